@@ -1,3 +1,4 @@
+import { performance } from 'node:perf_hooks';
 import { RedisMessagingAdmin } from './admin/redis-messaging-admin.js';
 import { sleep, within } from './async/timers.js';
 import type { Settings } from './options/module-options.js';
@@ -6,12 +7,7 @@ import { RedisPubSub } from './pubsub/redis-pubsub.js';
 import { Subscriptions } from './pubsub/subscriptions.js';
 import { RedisQueues } from './queues/redis-queues.js';
 import { isOutage } from './redis/call-error.js';
-import {
-  awaitServer,
-  bootFailure,
-  durabilityWarning,
-  inspectServer,
-} from './redis/server-check.js';
+import { awaitServer, bootFailure, inspectServer, warningsOf } from './redis/server-check.js';
 import { Runtime } from './runtime.js';
 import { Promoter } from './schedules/promoter.js';
 import { Scheduler } from './schedules/scheduler.js';
@@ -121,15 +117,8 @@ export class Engine {
     const info = await inspectServer(server);
     if (pubsubServer !== server) await inspectServer(pubsubServer);
     await this.consumers.createGroups();
-    const { replicas } = this.settings;
-    const connected = Number(info.get('connected_slaves') ?? replicas);
-    const warnings = [
-      durabilityWarning(info, server.address),
-      connected < replicas &&
-        !server.isCluster &&
-        `"replicas" is ${replicas}, but Redis at ${server.address} has ${connected}. Writes will fail until enough have joined.`,
-    ];
-    for (const message of warnings) if (message) this.runtime.report({ type: 'warning', message });
+    for (const message of warningsOf(info, server))
+      this.runtime.report({ type: 'warning', message });
   }
 
   private async prepareWithin(timeout: number): Promise<void> {

@@ -1,3 +1,6 @@
+import { performance } from 'node:perf_hooks';
+import { clearTimeout } from 'node:timers';
+import { detached } from './context.js';
 import { after } from './timers.js';
 
 /** Background work that repeats until stopped, survives its errors and never overlaps itself. */
@@ -21,7 +24,7 @@ export class Periodic {
   }
 
   start(): void {
-    if (this.state === 'new') void this.takeTurn();
+    if (this.state === 'new') void detached(() => this.takeTurn());
   }
 
   stop(): void {

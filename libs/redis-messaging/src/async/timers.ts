@@ -1,9 +1,25 @@
+import { clearTimeout, setImmediate, setTimeout } from 'node:timers';
+import { detached } from './context.js';
+
+/** Kept from the start, like the imports above, so that a test's fake timers stop nothing here. */
+const nextTick = process.nextTick.bind(process);
+
 /** Node runs a longer timer at once, so waits are cut to this. It is nearly 25 days. */
 const LONGEST_TIMER = 2 ** 31 - 1;
 
-/** `setTimeout` that is safe for any delay. */
+/** `setTimeout` that is safe for any delay, and calls back in an empty context. */
 export function after(ms: number, callback: () => void): NodeJS.Timeout {
-  return setTimeout(callback, Math.min(Math.max(Math.ceil(ms), 0), LONGEST_TIMER));
+  return detached(() => setTimeout(callback, Math.min(Math.max(Math.ceil(ms), 0), LONGEST_TIMER)));
+}
+
+/** Calls back once the code that is running, and the promises that it settles, have finished. */
+export function afterTick(callback: () => void): void {
+  detached(() => nextTick(callback));
+}
+
+/** Calls back once the event loop has read its sockets. */
+export function afterIo(callback: () => void): void {
+  detached(() => setImmediate(callback));
 }
 
 /** Calls `wake` once, after `ms` or as soon as `signal` aborts. Returns how to cancel that. */

@@ -1,3 +1,4 @@
+import { performance } from 'node:perf_hooks';
 import { createInterface } from 'node:readline';
 import { styleText } from 'node:util';
 import { printable } from '../wire/printable.js';

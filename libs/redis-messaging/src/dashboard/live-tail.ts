@@ -1,4 +1,5 @@
 import type { ServerResponse } from 'node:http';
+import { clearInterval, setInterval } from 'node:timers';
 import type { RedisPubSub } from '../pubsub/redis-pubsub.js';
 import { show } from './calls.js';
 import type { TailEvent } from './protocol.js';

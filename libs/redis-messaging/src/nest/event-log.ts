@@ -1,3 +1,4 @@
+import { performance } from 'node:perf_hooks';
 import type { LoggerService } from '@nestjs/common';
 import type { MessagingEvent } from '../events.js';
 import { describeFailure } from '../wire/failure.js';

@@ -1,3 +1,5 @@
+import { performance } from 'node:perf_hooks';
+import { clearTimeout } from 'node:timers';
 import { whenComplete } from '../async/completion.js';
 import { andThen } from '../async/eventually.js';
 import { Fifo } from '../async/fifo.js';

@@ -1,3 +1,4 @@
+import { clearTimeout } from 'node:timers';
 import type { Observable, Subscriber } from 'rxjs';
 import { InOrder } from '../async/eventually.js';
 import { Slots } from '../async/slots.js';

@@ -1,11 +1,18 @@
-import { Command, Redis, type RedisOptions } from 'ioredis';
+import { performance } from 'node:perf_hooks';
+import { clearInterval, setInterval } from 'node:timers';
+import { Redis, type RedisOptions } from 'ioredis';
+import { detached } from '../async/context.js';
 import { Deferred } from '../async/deferred.js';
-import { pauseAfter, sleep } from '../async/timers.js';
+import { afterTick, pauseAfter, sleep, within } from '../async/timers.js';
 import { CallError, isRefusal } from './call-error.js';
 import { safeMessageOf, silenceLimitOf, singleUse } from './client-options.js';
+import { type Argument, commandOf } from './command.js';
 import type { Script } from './script.js';
 
-export type Argument = string | number | Buffer;
+export type { Argument };
+
+/** How long closing waits for the socket to go. ioredis destroys it sooner than this. */
+const CLOSE_TIMEOUT_MS = 1000;
 
 export interface ConnectionOwner {
   /** Where to connect, asked before each try. */
@@ -39,7 +46,7 @@ export class Connection {
     private readonly options: RedisOptions,
     private readonly owner: ConnectionOwner,
   ) {
-    this.finished = this.stayOpen();
+    this.finished = detached(() => this.stayOpen());
   }
 
   get isReady(): boolean {
@@ -86,13 +93,14 @@ export class Connection {
   }
 
   /** Ends the socket for good, even in a blocked read. Resolves once it is gone. */
-  close(): Promise<void> {
+  async close(): Promise<void> {
     if (!this.isClosed) {
       this.closing.abort();
       this.opened.resolve();
       if (this.client?.status !== 'end') this.client?.disconnect();
     }
-    return this.finished;
+    // ioredis tells of the end through process.nextTick, which a test may have faked.
+    await within(CLOSE_TIMEOUT_MS, this.finished);
   }
 
   private send<Reply>(command: string, args: Argument[]): Promise<Reply> {
@@ -106,7 +114,7 @@ export class Connection {
     this.wasUsed = true;
     // The first command of a turn leaves at once. Those behind an unanswered one share a packet.
     if (client.commandQueue.length > 0) this.cork(client);
-    return client.sendCommand(new Command(command, args)) as Promise<Reply>;
+    return detached(() => client.sendCommand(commandOf(command, args)) as Promise<Reply>);
   }
 
   private readonly rethrow = (error: Error): never => {
@@ -158,6 +166,7 @@ export class Connection {
     else if (client.status !== 'end') client.disconnect();
 
     const probe = setInterval((): void => this.probe(client), silenceLimitOf(this.options) / 5);
+    probe.unref();
     await ended;
     clearInterval(probe);
     // The client's own connections to the Sentinels outlive its socket.
@@ -196,7 +205,7 @@ export class Connection {
     if (this.isCorked) return;
     this.isCorked = true;
     stream.cork();
-    process.nextTick((): void => {
+    afterTick(() => {
       this.isCorked = false;
       stream.uncork();
     });

@@ -1,6 +1,8 @@
+import { performance } from 'node:perf_hooks';
+import { detached } from '../async/context.js';
 import { Fifo } from '../async/fifo.js';
 import type { Tally } from '../async/tally.js';
-import { after, pauseAfter, sleep } from '../async/timers.js';
+import { after, afterTick, pauseAfter, sleep } from '../async/timers.js';
 import { SendError } from '../errors.js';
 import { CallError, isOutage } from './call-error.js';
 import type { Connection } from './connection.js';
@@ -83,9 +85,9 @@ export class Outbox<Item, Result> {
         this.route.writes.begin();
         this.timer.ref();
         // Lets the rest of this turn's calls join the batch, and waits for nothing else.
-        process.nextTick((): void => void this.sendAll());
+        afterTick(() => void this.sendAll());
       } else if (this.state === 'gathering' && this.waiting.length === this.route.headStart) {
-        void this.sendAll();
+        void detached(() => this.sendAll());
       }
     });
   }

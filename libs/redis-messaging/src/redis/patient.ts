@@ -1,3 +1,4 @@
+import { performance } from 'node:perf_hooks';
 import { pauseAfter, sleep } from '../async/timers.js';
 import { type CallError, isOutage } from './call-error.js';
 import type { Argument } from './connection.js';

@@ -1,3 +1,4 @@
+import { performance } from 'node:perf_hooks';
 import { within } from '../async/timers.js';
 import { RedisMessagingError } from '../errors.js';
 import { CallError, isOutage } from './call-error.js';
@@ -85,8 +86,20 @@ function checkServer(info: ServerInfo, { address, isCluster }: Server): void {
   }
 }
 
+/** What the boot should tell of a server that can do the job. */
+export function warningsOf(info: ServerInfo, server: Server): string[] {
+  const { address, isCluster, replicas = 0 } = server;
+  const connected = Number(info.get('connected_slaves') ?? replicas);
+  return [
+    durabilityWarning(info, address),
+    connected < replicas && !isCluster
+      ? `"replicas" is ${replicas}, but Redis at ${address} has ${connected}. Writes will fail, and handlers will wait, until enough have joined.`
+      : undefined,
+  ].filter((warning) => warning !== undefined);
+}
+
 /** Says how this server could lose what it has accepted, if `INFO` shows that it could. */
-export function durabilityWarning(info: ServerInfo, address: string): string | undefined {
+function durabilityWarning(info: ServerInfo, address: string): string | undefined {
   const risks: string[] = [];
   const policy = info.get('maxmemory_policy') ?? 'noeviction';
   if (policy !== 'noeviction' && Number(info.get('maxmemory')) > 0) {

@@ -23,8 +23,8 @@ export class Server {
   private readonly down: Set<Connection> = new Set();
 
   constructor(
-    private readonly settings: ConnectionSettings,
-    private readonly replicas: number,
+    readonly settings: ConnectionSettings,
+    readonly replicas: number,
     private readonly report: Report,
   ) {
     this.address = addressOf(settings);

@@ -1,3 +1,4 @@
+import { performance } from 'node:perf_hooks';
 import { Command, Redis, type RedisOptions } from 'ioredis';
 import { sleep } from '../async/timers.js';
 import type { ClusterSettings, NodeAddress } from '../options/connection-options.js';

@@ -1,4 +1,5 @@
-import { within } from '../async/timers.js';
+import { performance } from 'node:perf_hooks';
+import { afterIo, within } from '../async/timers.js';
 import type { Runtime } from '../runtime.js';
 import type { Delivery } from './delivery.js';
 import { Feed } from './feed.js';
@@ -126,7 +127,7 @@ export class Consumer {
 
   private pause(): void {
     this.isPausing = true;
-    setImmediate((): void => {
+    afterIo(() => {
       this.isPausing = false;
       this.wake();
     });

@@ -1,3 +1,4 @@
+import { performance } from 'node:perf_hooks';
 import { RedisMessagingError } from '../errors.js';
 import { invalidOption } from '../options/checks.js';
 import type { Runtime } from '../runtime.js';

@@ -1,3 +1,5 @@
+import { performance } from 'node:perf_hooks';
+import { clearTimeout } from 'node:timers';
 import { Fifo } from '../async/fifo.js';
 import { after, pauseAfter, sleep } from '../async/timers.js';
 import type { Connection } from '../redis/connection.js';

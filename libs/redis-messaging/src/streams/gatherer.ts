@@ -1,3 +1,4 @@
+import { clearTimeout } from 'node:timers';
 import { after } from '../async/timers.js';
 import type { Delivery } from './delivery.js';
 import { isSuspect } from './isolation.js';

@@ -1,5 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { hostname } from 'node:os';
+import { performance } from 'node:perf_hooks';
 import type { RateLimit } from '../options/handler-options.js';
 import { isRefusal } from '../redis/call-error.js';
 import type { Argument, Connection } from '../redis/connection.js';

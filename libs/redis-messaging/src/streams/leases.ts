@@ -1,3 +1,4 @@
+import { performance } from 'node:perf_hooks';
 import { Bag } from '../async/bag.js';
 import { Periodic } from '../async/periodic.js';
 import type { Runtime } from '../runtime.js';

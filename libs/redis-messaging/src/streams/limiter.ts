@@ -1,3 +1,5 @@
+import { performance } from 'node:perf_hooks';
+import { clearTimeout } from 'node:timers';
 import { after } from '../async/timers.js';
 import type { RateLimit } from '../options/handler-options.js';
 import type { Delivery } from './delivery.js';

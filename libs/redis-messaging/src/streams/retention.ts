@@ -1,3 +1,4 @@
+import { performance } from 'node:perf_hooks';
 import { Periodic } from '../async/periodic.js';
 import { policyFor, type RetentionPolicy } from '../options/retention-options.js';
 import type { Runtime } from '../runtime.js';

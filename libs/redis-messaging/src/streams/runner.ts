@@ -1,3 +1,5 @@
+import { performance } from 'node:perf_hooks';
+import { clearTimeout } from 'node:timers';
 import { Bag } from '../async/bag.js';
 import { whenComplete } from '../async/completion.js';
 import { Tally } from '../async/tally.js';

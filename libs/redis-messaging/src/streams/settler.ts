@@ -1,6 +1,6 @@
 import { setMaxListeners } from 'node:events';
 import { Tally } from '../async/tally.js';
-import { pauseAfter, sleep } from '../async/timers.js';
+import { afterIo, pauseAfter, sleep } from '../async/timers.js';
 import type { HandlerSettings } from '../options/handler-options.js';
 import { isOutage } from '../redis/call-error.js';
 import { type Delivery, inBatches, SCRIPT_BATCH } from './delivery.js';
@@ -32,7 +32,7 @@ export class Settler {
   acknowledge(delivery: Delivery): void {
     const waiting = this.succeeded.push(delivery);
     if (waiting >= SCRIPT_BATCH) this.sendAcknowledgements();
-    else if (waiting === 1) setImmediate((): void => this.sendAcknowledgements());
+    else if (waiting === 1) afterIo(() => this.sendAcknowledgements());
   }
 
   /** `isShared` says that the error is a whole batch's, and so may be another member's fault. */

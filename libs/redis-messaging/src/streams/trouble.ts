@@ -1,3 +1,4 @@
+import { performance } from 'node:perf_hooks';
 import { describeFailure } from '../wire/failure.js';
 
 /** Failing work is tried again within 2 s, so a longer quiet means that it has come through. */

@@ -1,3 +1,4 @@
+import { performance } from 'node:perf_hooks';
 import type { Attributes, Context, Span, SpanContext } from '@opentelemetry/api';
 import { isOwnError } from '../errors.js';
 import { DESTINATION, type Labels, OTHER, TEMPLATE } from './labels.js';

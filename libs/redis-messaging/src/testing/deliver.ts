@@ -1,3 +1,4 @@
+import { performance } from 'node:perf_hooks';
 import { whenComplete } from '../async/completion.js';
 import { within } from '../async/timers.js';
 import { type SourceContract, sourceContract } from '../contracts/source-contract.js';

@@ -1,3 +1,4 @@
+import { performance } from 'node:perf_hooks';
 import { sleep, within } from '../async/timers.js';
 import { RedisMessagingError } from '../errors.js';
 import type { Registration } from '../streams/consumers.js';
