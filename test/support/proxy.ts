@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import { type AddressInfo, connect, createServer, type Socket } from 'node:net';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { LOOPBACK } from '../../libs/redis-messaging/src/testing/spawn-server.js';
 
 interface Link {
@@ -7,6 +8,8 @@ interface Link {
   server: Socket;
   state: 'open' | 'black-hole' | 'cut-at-reply';
   onCut?: () => void;
+  /** Resolves once the replies that are held back have gone on. */
+  delayed?: Promise<void>;
 }
 
 /** A TCP proxy in front of a loopback port, which fails in the ways that a network does. */
@@ -16,6 +19,7 @@ export class FaultProxy {
     this.link(client),
   );
   private refusing = false;
+  private delay = 0;
   private cut?: { request: RegExp; onCut: () => void };
   private rewrite = (reply: string): string => reply;
 
@@ -70,6 +74,11 @@ export class FaultProxy {
     this.rewrite = rewrite;
   }
 
+  /** Holds each reply back for this long. What is held back is lost when the server goes. */
+  delayReplies(ms: number): void {
+    this.delay = ms;
+  }
+
   async stop(): Promise<void> {
     this.down();
     await once(this.listener.close(), 'close');
@@ -103,8 +112,13 @@ export class FaultProxy {
   }
 
   private forwardReply(link: Link, bytes: Buffer): void {
-    if (link.state === 'open') link.client.write(this.rewrite(bytes.toString('latin1')), 'latin1');
-    else if (link.state === 'cut-at-reply') this.sever(link);
+    if (link.state === 'cut-at-reply') return this.sever(link);
+    const forward = (): void => {
+      if (link.state !== 'open' || !link.client.writable) return;
+      link.client.write(this.rewrite(bytes.toString('latin1')), 'latin1');
+    };
+    if (this.delay === 0 && !link.delayed) forward();
+    else link.delayed = Promise.all([link.delayed, sleep(this.delay)]).then(forward);
   }
 
   private sever({ client, server, onCut }: Link): void {

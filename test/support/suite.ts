@@ -8,7 +8,7 @@ const BODY_TIMEOUT_MS = 45_000;
 const CLEAN_UP_TIMEOUT_MS = 30_000;
 const HANDLES = ['TCPSocketWrap', 'TCPServerWrap', 'ProcessWrap', 'Timeout'];
 /** A test that brings a server of its own would do the same on every topology. */
-const OWN_SERVER = /\b(t\.(server|cluster|sentinel)|breakableRedis)\(/;
+const OWN_SERVER = /\b(t\.(server|cluster|sentinel)|breakableRedis|replicaPair)\(/;
 
 type Body = (t: Scenario) => Promise<void>;
 

@@ -23,6 +23,7 @@ export type MessagingEvent =
   | (MessageEvent & { type: 'expired' })
   | (MessageEvent & { type: 'lease-lost' })
   | (GroupEvent & { type: 'recovered'; consumer: string; count: number })
+  | (GroupEvent & { type: 'lost'; count: number })
   | { type: 'broadcast-failed'; handler: string; channel: string; error: unknown }
   | { type: 'broadcast-dropped'; handler: string; count: number }
   | { type: 'connection'; status: 'lost' | 'restored'; server: string; cause?: string }

@@ -1,4 +1,5 @@
 import { Observable, Subject, type Subscriber } from 'rxjs';
+import { inSubscribersContext } from './async/context.js';
 import { Latch } from './async/latch.js';
 import { Tally } from './async/tally.js';
 import type { QueueContract } from './contracts/queue-contract.js';
@@ -15,8 +16,9 @@ import { StreamKeys } from './wire/keys.js';
 
 /** What every part of one engine shares. */
 export class Runtime {
-  readonly events: Subject<MessagingEvent> = new Subject();
-  readonly report: Report = (event): void => this.events.next(event);
+  private readonly reported = new Subject<MessagingEvent>();
+  readonly events: Observable<MessagingEvent> = this.reported.pipe(inSubscribersContext);
+  readonly report: Report = (event) => this.reported.next(event);
   readonly server: Server;
   /** The same as `server`, unless `pubsubConnection` is set. */
   readonly pubsubServer: Server;
@@ -31,9 +33,9 @@ export class Runtime {
 
   constructor(readonly settings: Settings) {
     const { connection, pubsubConnection, replicas, sendTimeout } = settings;
-    this.server = new Server(connection, replicas, this.report);
+    this.server = new Server(connection, this.report, replicas, sendTimeout);
     this.pubsubServer = pubsubConnection
-      ? new Server(pubsubConnection, 0, this.report)
+      ? new Server(pubsubConnection, this.report, 0, sendTimeout)
       : this.server;
     this.patient = new Patient(this.server, sendTimeout);
   }
@@ -56,12 +58,15 @@ export class Runtime {
     return { keys, contract };
   }
 
-  /** An Observable that completes at shutdown, so that an open response doesn't block it. */
+  /**
+   * An Observable that completes at shutdown, so that an open response doesn't block it. It calls
+   * each observer in the context in which that one subscribed.
+   */
   untilEnd<T>(start: (subscriber: Subscriber<T>) => void): Observable<T> {
-    return new Observable((subscriber): void => {
-      subscriber.add(this.ended.onOpen((): void => subscriber.complete()));
+    return new Observable<T>((subscriber) => {
+      subscriber.add(this.ended.onOpen(() => subscriber.complete()));
       if (!subscriber.closed) start(subscriber);
-    });
+    }).pipe(inSubscribersContext);
   }
 
   /** Reports an error of background work. An outage already has its own event. */

@@ -45,6 +45,8 @@ export interface GroupDetails extends GroupStats {
   readonly position: string;
   /** The messages that lie behind the group. It grows with throughput, and a seek or redrive moves it. */
   readonly finished: number;
+  /** Entries that another program removed before the group had read them. */
+  readonly lost: number;
   readonly consumerList: ConsumerStats[];
 }
 
@@ -120,6 +122,7 @@ export async function measureGroup(
     position,
     added,
     members,
+    lost,
   ] = reply;
   const unread = counted + (await countEntries(patient, keys, uncounted, lastId));
   const consumerList = members.map(([consumer, held, idle, isLive]): ConsumerStats => ({
@@ -138,7 +141,8 @@ export async function measureGroup(
     oldestPendingAge,
     isPaused: isPaused === 1,
     position: String(position),
-    finished: Math.max(added - unread - pending, 0),
+    finished: Math.max(added - unread - pending - lost, 0),
+    lost,
     consumerList,
   };
 }

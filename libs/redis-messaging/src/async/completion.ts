@@ -11,3 +11,18 @@ export function whenComplete(
     else done();
   }, failed);
 }
+
+/** The same for a call that may also throw. Neither callback comes before this has returned. */
+export function callUntilComplete(
+  call: () => unknown,
+  done: () => void,
+  failed: (error: unknown) => void,
+): void {
+  let result: unknown;
+  try {
+    result = call();
+  } catch (error) {
+    result = Promise.reject(error);
+  }
+  whenComplete(result, done, failed);
+}

@@ -1,4 +1,5 @@
 import { AsyncResource } from 'node:async_hooks';
+import { Observable } from 'rxjs';
 
 const TYPE = 'RedisMessaging';
 
@@ -32,4 +33,16 @@ function runInCopy<T>(work: () => T): T {
 /** Calls `work` in an empty context. Whatever it starts belongs to no caller. */
 export function detached<T>(work: () => T): T {
   return AsyncContext.EMPTY.run(work);
+}
+
+/** An RxJS operator that calls each observer in the context in which it subscribed. */
+export function inSubscribersContext<T>(source: Observable<T>): Observable<T> {
+  return new Observable((subscriber) => {
+    const context = new AsyncContext();
+    return source.subscribe({
+      next: (value) => context.run(() => subscriber.next(value)),
+      error: (error) => context.run(() => subscriber.error(error)),
+      complete: () => context.run(() => subscriber.complete()),
+    });
+  });
 }

@@ -75,6 +75,11 @@ function lineOf(event: MessagingEvent): Line {
         level: 'warn',
         text: `Recovered ${event.count} message(s) of ${place} from the consumer ${event.consumer}.`,
       };
+    case 'lost':
+      return {
+        level: 'error',
+        text: `${event.count} message(s) of ${place} were removed from the stream before the group had read them, and are lost. Stop the program that uses XTRIM, XDEL or MAXLEN on it, and set "retention" instead.`,
+      };
     case 'broadcast-failed':
       return {
         level: 'error',

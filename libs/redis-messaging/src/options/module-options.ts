@@ -37,7 +37,7 @@ export interface RedisMessagingOptions {
   connection: ConnectionOptions | undefined;
   /** Another server for channels. Default: `connection`. */
   pubsubConnection?: ConnectionOptions;
-  /** A write resolves only once this many replicas have it. Default: 0. */
+  /** A write resolves only once this many replicas have it. Default: those that are online. */
   replicas?: number | string;
   /** Goes before every key and every channel. Default: `''`. */
   prefix?: string;
@@ -67,7 +67,7 @@ export type CheckedOverride = CheckedHandlerOptions & { stream: string; group?: 
 export interface Settings {
   readonly connection: ConnectionSettings;
   readonly pubsubConnection?: ConnectionSettings;
-  readonly replicas: number;
+  readonly replicas?: number;
   readonly prefix: string;
   readonly consume: boolean | readonly string[];
   readonly defaults: CheckedHandlerOptions;
@@ -81,7 +81,6 @@ export interface Settings {
 }
 
 const DEFAULTS: Omit<Settings, 'connection'> = {
-  replicas: 0,
   prefix: '',
   consume: true,
   defaults: {},

@@ -1,6 +1,7 @@
 import { performance } from 'node:perf_hooks';
 import { clearTimeout } from 'node:timers';
-import { whenComplete } from '../async/completion.js';
+import { callUntilComplete } from '../async/completion.js';
+import { detached } from '../async/context.js';
 import { andThen } from '../async/eventually.js';
 import { Fifo } from '../async/fifo.js';
 import { Tally } from '../async/tally.js';
@@ -108,13 +109,8 @@ export class BroadcastListener {
   }
 
   private run({ channel, bytes }: Message): void {
-    let result: unknown;
-    try {
-      result = callBroadcast(this.handler, channel, bytes, this.runtime.telemetry);
-    } catch (error) {
-      result = Promise.reject(error);
-    }
-    whenComplete(result, this.runNext, (error): void => {
+    const call = (): unknown => callBroadcast(this.handler, channel, bytes, this.runtime.telemetry);
+    const failed = (error: unknown): void => {
       this.runtime.report({
         type: 'broadcast-failed',
         handler: this.handler.label,
@@ -122,7 +118,8 @@ export class BroadcastListener {
         error,
       });
       this.runNext();
-    });
+    };
+    detached(() => callUntilComplete(call, this.runNext, failed));
   }
 
   private readonly runNext = (): void => {

@@ -1,5 +1,6 @@
 import { clearTimeout } from 'node:timers';
 import type { Observable, Subscriber } from 'rxjs';
+import { AsyncContext } from '../async/context.js';
 import { InOrder } from '../async/eventually.js';
 import { Slots } from '../async/slots.js';
 import { after } from '../async/timers.js';
@@ -90,7 +91,8 @@ export class RedisPubSub {
     const audience = new Audience(contract, false, this.runtime.prefixOf(contract));
     callable(load, 'RedisPubSub.watch: "load"');
     return this.runtime.untilEnd((subscriber): void => {
-      const watcher = new Watcher(subscriber, load, this.reloadSlots, (error): void =>
+      const ownLoad = new AsyncContext().bind(load);
+      const watcher = new Watcher(subscriber, ownLoad, this.reloadSlots, (error): void =>
         this.runtime.report({ type: 'error', during: 'loading a watched value', error }),
       );
       let isLate = false;
@@ -117,13 +119,15 @@ export class RedisPubSub {
     const audience = new Audience(contract, isPattern, this.runtime.prefixOf(contract));
     return this.runtime.untilEnd((subscriber): void => {
       const order = new InOrder();
+      // The codec and the schema are the user's code too.
+      const read = new AsyncContext().bind((bytes: Buffer) => audience.read(bytes));
       const emit = async (channel: string, bytes: Buffer): Promise<void> => {
         const params = audience.paramsOf(channel);
         if (!params) return;
         const place = contract.params.length > 0 ? { channel, params } : { channel };
         if (order.waiting >= MOST_UNCHECKED)
           throw new Error('Its schema is too slow, so a message was dropped.');
-        await order.run('', audience.read(bytes), (payload): void =>
+        await order.run('', read(bytes), (payload): void =>
           subscriber.next({ ...place, payload: payload as Payload }),
         );
       };

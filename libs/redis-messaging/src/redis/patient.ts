@@ -19,6 +19,14 @@ export class Patient {
     return this.try((): Promise<Reply> => this.server.run(script, keys, args));
   }
 
+  /** Like `run`, but resolves only once the replicas have what the script wrote. */
+  write<Reply>(script: Script, keys: readonly string[], args: readonly Argument[]): Promise<Reply> {
+    const deadline = performance.now() + this.patience;
+    return this.try(() =>
+      this.server.write(script, keys, args, () => performance.now() < deadline),
+    );
+  }
+
   /** `key` says which node of a Cluster to ask. */
   call<Reply>(key: string, command: string, args: Argument[]): Promise<Reply> {
     return this.try((): Promise<Reply> => this.server.connectionFor(key).call(command, args));

@@ -1,14 +1,18 @@
 import type { Redis, RedisOptions } from 'ioredis';
+import { within } from '../async/timers.js';
 import type { Report } from '../events.js';
 import type { ConnectionSettings, NodeAddress } from '../options/connection-options.js';
-import { CallError } from './call-error.js';
 import { addressOf } from './client-options.js';
 import { type Argument, Connection, type ConnectionOwner } from './connection.js';
+import { ReplicaSets } from './replica-sets.js';
+import { type KeepWaiting, ReplicaWait } from './replica-wait.js';
 import type { Script } from './script.js';
 import { SlotMap } from './slot-map.js';
 
-/** How long one `WAIT` lasts. A write that it doesn't confirm is sent again, and waits again. */
-const REPLICATION_WAIT = 500;
+/** Longer than Sentinel takes to tell its clients of a replica that it has promoted. */
+const PROMOTION_GRACE_MS = 5000;
+/** How long a write waits for a connection that is not open, before it fails as not sent. */
+const OPENING_TIMEOUT_MS = 250;
 
 /**
  * This process's connections to one Redis, be it a single server, a Sentinel group or a Cluster.
@@ -21,12 +25,26 @@ export class Server {
   private readonly shared: Map<string, Connection> = new Map();
   private readonly open: Set<Connection> = new Set();
   private readonly down: Set<Connection> = new Set();
+  private readonly replicaSets: ReplicaSets;
+  private readonly replicaWaits = new WeakMap<Connection, ReplicaWait>();
+  private hasReplicas: boolean;
 
   constructor(
     readonly settings: ConnectionSettings,
-    readonly replicas: number,
     private readonly report: Report,
+    /** The `replicas` option. Where it is unset, writes wait for the replicas that are online. */
+    readonly replicas: number | undefined,
+    sendTimeout: number,
   ) {
+    this.hasReplicas = Boolean(replicas);
+    this.replicaSets = new ReplicaSets(
+      Math.min(PROMOTION_GRACE_MS, sendTimeout / 2),
+      Boolean(settings.cluster ?? settings.options.sentinels),
+      (reason) => {
+        const message = `Writes to Redis at ${this.address} go on without waiting for a replica, since ${reason}. A failover now could lose them.`;
+        report({ type: 'warning', message });
+      },
+    );
     this.address = addressOf(settings);
     this.slots = settings.cluster && new SlotMap(settings.cluster, settings.options);
   }
@@ -47,7 +65,7 @@ export class Server {
 
   /** The same, for users' writes. `WAIT` would hold up renewals, so it has a connection of its own. */
   writerFor(key: string): Connection {
-    return this.share(this.replicas > 0 ? 'writes' : 'commands', this.slots?.masterOf(key));
+    return this.share(this.hasReplicas ? 'writes' : 'commands', this.slots?.masterOf(key));
   }
 
   /** The command connection of each master, for questions about a whole server. */
@@ -60,13 +78,38 @@ export class Server {
     return this.connectionFor(keys[0]!).run(script, keys, args);
   }
 
-  /** Runs a script that is safe to repeat, and resolves once enough replicas have what it wrote. */
-  write<Reply>(script: Script, keys: readonly string[], args: readonly Argument[]): Promise<Reply> {
+  /**
+   * Runs a script, and resolves once the replicas have what it wrote. Redis 7.2 and later wait
+   * for nothing after a script that wrote nothing, whatever it has read.
+   */
+  write<Reply>(
+    script: Script,
+    keys: readonly string[],
+    args: readonly Argument[],
+    keepWaiting: KeepWaiting = () => false,
+  ): Promise<Reply> {
     const connection = this.writerFor(keys[0]!);
     const written = connection.run<Reply>(script, keys, args);
-    return this.replicas > 0
-      ? written.then((reply): Promise<Reply> => this.replicate(connection, reply))
-      : written;
+    const confirmed = this.confirm(connection, keepWaiting);
+    if (!confirmed) return written;
+    // The script's own error says more than that no replica confirmed it.
+    confirmed.catch(() => undefined);
+    return written.then((reply) => confirmed.then(() => reply));
+  }
+
+  /** `writerFor`, given a moment to open on its first use. */
+  async openWriterFor(key: string): Promise<Connection> {
+    const connection = this.writerFor(key);
+    if (!connection.isReady) await within(OPENING_TIMEOUT_MS, connection.ready());
+    return connection;
+  }
+
+  /** Waits until the replicas have all that was sent on `connection`, where there are any. */
+  confirm(connection: Connection, keepWaiting: KeepWaiting): Promise<void> | undefined {
+    const wait = this.replicaWaits.get(connection)!;
+    const confirmed = wait.confirm(keepWaiting);
+    if (this.hasReplicas) return confirmed;
+    return confirmed?.finally(() => (this.hasReplicas ||= wait.isWaitingNeeded));
   }
 
   /** Opens a connection of the caller's own, for blocking reads or subscriptions. It follows `key`. */
@@ -129,7 +172,15 @@ export class Server {
   }
 
   private track(owner: ConnectionOwner): Connection {
-    const connection = new Connection(this.settings.options, owner);
+    const connection = new Connection(this.settings.options, {
+      ...owner,
+      up: (client) => {
+        wait.noteNewSocket();
+        owner.up(client);
+      },
+    });
+    const wait = new ReplicaWait(connection, this.replicas ?? this.replicaSets);
+    this.replicaWaits.set(connection, wait);
     if (this.isClosed) void connection.close();
     else this.open.add(connection);
     return connection;
@@ -148,16 +199,5 @@ export class Server {
       this.report({ type: 'connection', status: 'restored', server: this.address });
     }
     return wasDown;
-  }
-
-  private async replicate<Reply>(connection: Connection, reply: Reply): Promise<Reply> {
-    const timeout = Math.min(REPLICATION_WAIT, connection.blockTime);
-    const count = await connection
-      .call<number>('wait', [this.replicas, timeout])
-      .catch((error: Error): never => {
-        throw new CallError('unanswered', `No replica confirmed it. ${error.message}`);
-      });
-    if (count >= this.replicas) return reply;
-    throw new CallError('unanswered', `${count} of the ${this.replicas} "replicas" confirmed it`);
   }
 }

@@ -60,7 +60,10 @@ export class Promoter {
     return nextDueIn ?? undefined;
   }
 
-  /** Resolves to how long the rows must be put off, which is 0 where they are done. */
+  /**
+   * Resolves to how long the rows must be put off, which is 0 where they are done. They may be on
+   * another master, so they are done only once the stream's replicas have the move.
+   */
   private async promote(keys: StreamKeys, rows: Row[]): Promise<number> {
     const redis = new Patient(this.runtime.server, PATIENCE);
     try {
@@ -68,7 +71,7 @@ export class Promoter {
         const args = rows
           .slice(done)
           .flatMap(([name, time]): string[] => [name.split(' ', 1)[0]!, time]);
-        done += await redis.run<number>(PROMOTE, [keys.stream, keys.scheduled], args);
+        done += await redis.write<number>(PROMOTE, [keys.stream, keys.scheduled], args);
       }
       return 0;
     } catch (error) {

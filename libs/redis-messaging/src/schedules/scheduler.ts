@@ -37,15 +37,13 @@ export class Scheduler {
 
   /** Resolves to whether the message was still waiting. */
   async cancel(keys: StreamKeys, scheduleId: string): Promise<boolean> {
-    const { patient, server } = this.runtime;
+    const { patient } = this.runtime;
     const dedupeKey = await patient.call<Buffer | null>(keys.scheduled, 'hget', [
       keys.scheduled,
       `dedupe:${scheduleId}`,
     ]);
     const scriptKeys = dedupeKey ? [keys.scheduled, String(dedupeKey)] : [keys.scheduled];
-    const removed = await patient.try((): Promise<number> =>
-      server.write(CANCEL, scriptKeys, [scheduleId]),
-    );
+    const removed = await patient.write<number>(CANCEL, scriptKeys, [scheduleId]);
     if (removed > 0) await this.unbook(rowOf(keys, scheduleId));
     return removed > 0;
   }

@@ -1,4 +1,5 @@
 import { performance } from 'node:perf_hooks';
+import { detached } from '../async/context.js';
 import { afterIo, within } from '../async/timers.js';
 import type { Runtime } from '../runtime.js';
 import type { Delivery } from './delivery.js';
@@ -88,7 +89,7 @@ export class Consumer {
   start(): void {
     this.isolation.onOpen.add(this.wake);
     this.leases.start();
-    this.wake();
+    detached(this.wake);
   }
 
   /** Lets running handlers finish until `deadline`, and gives everything else back. */

@@ -133,9 +133,8 @@ export class Feed {
     this.isReading = true;
     this.tookLast = false;
     try {
-      if (this.reader.isReady)
-        this.accept(await this.group.read(this.intake, this.reader, count), true);
-      else await this.reader.ready();
+      if (!this.reader.isReady) await this.reader.ready();
+      else await this.accept(await this.group.read(this.intake, this.reader, count), this.reader);
     } catch (error) {
       await this.backOff('reading', error);
     }
@@ -148,7 +147,8 @@ export class Feed {
     this.takeIsDue = false;
     this.tookAt = performance.now();
     try {
-      const [taken, holdBack, nextDueIn] = (await this.group.take(free, room)) ?? [
+      const writer = await this.server.openWriterFor(this.group.keys.stream);
+      const [taken, holdBack, nextDueIn] = (await this.group.take(writer, free, room)) ?? [
         [],
         'restored',
         0,
@@ -157,9 +157,9 @@ export class Feed {
       if (String(holdBack) === 'paused') this.releaseUnstarted();
       this.takeIsDue ||= nextDueIn === 0;
       this.takeIn(Math.min(nextDueIn || POLL_PERIOD, POLL_PERIOD));
-      this.accept(
+      await this.accept(
         taken.map((entry): Delivery => Delivery.taken(entry)),
-        false,
+        writer,
       );
     } catch (error) {
       await this.backOff('taking waiting messages', error);
@@ -170,11 +170,19 @@ export class Feed {
     this.resume();
   }
 
-  private accept(deliveries: Delivery[], areNew: boolean): void {
+  /** No handler gets an entry that a failover could still undo, or it would run under two ids. */
+  private async accept(deliveries: Delivery[], connection: Connection): Promise<void> {
     this.failures = 0;
     if (deliveries.length === 0) return;
     this.client.hold(deliveries);
     this.pace.noteArrival(deliveries);
+    try {
+      await this.group.confirm(connection, this.stopping.signal);
+    } catch (error) {
+      void this.release(deliveries);
+      throw error;
+    }
+    const areNew = connection === this.reader;
     // What overlapped a release follows it back, or it would jump the queue.
     if (this.isStopped || (areNew && !this.mayRead)) return void this.release(deliveries);
     const now = performance.now();

@@ -9,7 +9,7 @@ import { bootFailure } from '../redis/server-check.js';
 import type { Runtime } from '../runtime.js';
 import { type DeadLetterReason, readFailure } from '../wire/dead-letter.js';
 import { describeFailure } from '../wire/failure.js';
-import { idBefore } from '../wire/ids.js';
+import { idBefore, timeOf } from '../wire/ids.js';
 import type { StreamKeys } from '../wire/keys.js';
 import { Delivery } from './delivery.js';
 import type { Intake } from './intake.js';
@@ -29,6 +29,9 @@ import { SWEEP, type SweepReply } from './scripts/sweep.js';
 import { TAKE, type TakeReply } from './scripts/take.js';
 import { Trouble } from './trouble.js';
 
+/** No id that Redis takes from its clock is below this. */
+const EARLIEST_CLOCK = 1e12;
+
 type Letter = [id: Buffer, messageId: Buffer, reason: Buffer, error: Buffer];
 
 /** A consumer group in Redis, as one consumer sees it. Each method is one atomic step. */
@@ -44,6 +47,7 @@ export class Group {
   /** Everything up to this id is known to be finished. A vanished group is made again there. */
   private finishedUpTo: string = '0-0';
   private clockOffset: number = 0;
+  private retryCursor = '';
 
   constructor(
     private readonly runtime: Runtime,
@@ -75,8 +79,16 @@ export class Group {
     return entries?.map((entry): Delivery => Delivery.read(entry)) ?? [];
   }
 
-  async take(free: number, room: number): Promise<TakeReply | undefined> {
-    return this.restoring(this.run<TakeReply>(TAKE, [free, room]));
+  async take(writer: Connection, free: number, room: number): Promise<TakeReply | undefined> {
+    return this.restoring(this.run<TakeReply>(TAKE, [free, room], writer));
+  }
+
+  /** Waits until the replicas have what `connection` has read or written, however long that takes. */
+  confirm(connection: Connection, signal: AbortSignal): Promise<void> | undefined {
+    return this.runtime.server.confirm(connection, (delay) => {
+      this.trouble.note('waiting for a replica', delay);
+      return !signal.aborted;
+    });
   }
 
   async acknowledge(deliveries: readonly Delivery[]): Promise<void> {
@@ -115,8 +127,10 @@ export class Group {
     return codes.map((code): Renewal => RENEWALS[code]);
   }
 
-  async saveStep(delivery: Delivery, line: string): Promise<void> {
-    await this.run(SAVE_STEP, [delivery.ref, line]);
+  async saveStep(delivery: Delivery, line: string, signal: AbortSignal): Promise<void> {
+    const writer = await this.runtime.server.openWriterFor(this.keys.stream);
+    await this.run(SAVE_STEP, [delivery.ref, line], writer);
+    await this.confirm(writer, signal);
   }
 
   async exists(): Promise<boolean> {
@@ -137,10 +151,11 @@ export class Group {
   }
 
   async sweep(expectedAt: number, grace: number, isNew: boolean): Promise<SweepReply | undefined> {
-    const args = [this.runtime.settings.lease, expectedAt, grace, Number(isNew)];
+    const args = [this.runtime.settings.lease, expectedAt, grace, Number(isNew), this.retryCursor];
     const reply = await this.restoring(this.run<SweepReply>(SWEEP, args));
     this.noteProgress(reply?.[5]);
     if (reply) this.clockOffset = reply[0] - performance.now();
+    this.retryCursor = String(reply?.[6] ?? '');
     return reply;
   }
 
@@ -152,12 +167,17 @@ export class Group {
     this.runtime.reportError(`${action} for group "${this.name}" of "${this.keys.name}"`, error);
   }
 
-  async run<Reply>(script: Script, args: readonly Argument[]): Promise<Reply> {
-    const [reply, letters, hasFreed] = await this.runtime.server.run<[Reply, Letter[], 0 | 1]>(
+  async run<Reply>(
+    script: Script,
+    args: readonly Argument[],
+    connection: Connection = this.runtime.server.connectionFor(this.keys.stream),
+  ): Promise<Reply> {
+    const [reply, letters, hasFreed, lost] = await connection.run<[Reply, Letter[], 0 | 1, number]>(
       script,
       this.scriptKeys,
       [this.name, this.consumer, ...args],
     );
+    if (lost > 0) this.runtime.report({ type: 'lost', ...this.names, count: lost });
     if (hasFreed) this.onFreed?.();
     for (const [letterId, id, reason, error] of letters) {
       this.runtime.report({
@@ -197,7 +217,9 @@ export class Group {
     } catch (error) {
       if (!isRefusal(error, 'NOGROUP') && !isRefusal(error, 'UNBLOCKED')) throw error;
     }
-    if (await this.make('restore', this.finishedUpTo, 'Making a vanished group again')) {
+    // Ids that a program numbers itself may have been used again, for new entries.
+    const after = timeOf(this.finishedUpTo).getTime() < EARLIEST_CLOCK ? '0-0' : this.finishedUpTo;
+    if (await this.make('restore', after, 'Making a vanished group again')) {
       this.runtime.report({
         type: 'warning',
         message: `The group "${this.name}" of "${this.keys.name}" had vanished from Redis, and was made again.`,

@@ -9,7 +9,7 @@ export function intakeOf(
   report: Report,
 ): Intake {
   if (keys.list) return queueIntake(keys.list);
-  if (!settings.ordered) return plainIntake;
+  if (!settings.ordered) return plainIntake();
   const message = `${label} is ordered, but got a message with no key, which waits for no other. Pass "key" to add(). "by" names a field of the entry, and doesn't look inside a JSON payload.`;
   return orderedIntake(settings.ordered, (): void => report({ type: 'warning', message }));
 }

@@ -1,6 +1,8 @@
 import type { Connection } from '../redis/connection.js';
 import type { RawEntry, ReadReply } from '../wire/fields.js';
 import type { Group } from './group.js';
+import { CHECK_POSITION, type PositionReply } from './scripts/check-position.js';
+import { GIVE_BACK } from './scripts/give-back.js';
 import { type OrderedReply, READ_ORDERED } from './scripts/read-ordered.js';
 
 /**
@@ -9,37 +11,51 @@ import { type OrderedReply, READ_ORDERED } from './scripts/read-ordered.js';
  */
 export type Intake = (group: Group, reader: Connection, count: number) => Promise<RawEntry[]>;
 
-export const plainIntake: Intake = async (group, reader, count): Promise<RawEntry[]> => {
-  const args = ['GROUP', group.name, group.consumer, 'COUNT', count, 'BLOCK', reader.blockTime];
-  const reply = await reader.call<ReadReply>('xreadgroup', [
-    ...args,
-    'STREAMS',
-    group.keys.stream,
-    '>',
-  ]);
-  return reply?.[0][1] ?? [];
-};
+/**
+ * A blocked `XREADGROUP` would take entries with no check before it. So a plain read does the
+ * waiting, and the check and the claim follow it in the same packet.
+ */
+export function plainIntake(): Intake {
+  let caughtUpAt: Buffer | undefined;
+  return async (group, reader, count) => {
+    const { name, consumer, keys } = group;
+    const waiting = caughtUpAt && waitForEntry(reader, keys.stream, caughtUpAt);
+    caughtUpAt = undefined;
+    const args = ['GROUP', name, consumer, 'COUNT', count, 'STREAMS', keys.stream, '>'];
+    const [[position, spared], reply] = await Promise.all([
+      group.run<PositionReply>(CHECK_POSITION, [count], reader),
+      reader.call<ReadReply>('xreadgroup', args),
+      waiting,
+    ]);
+    const entries = reply?.[0][1] ?? [];
+    if (entries.length < count) caughtUpAt = entries.at(-1)?.[0] ?? position;
+    if (spared.length === 0) return entries;
+
+    const read = new Set(entries.map(([id]) => String(id)));
+    const taken = spared.filter(([id]) => read.delete(String(id)));
+    await group.run(GIVE_BACK, taken.flat(), reader);
+    return entries.filter(([id]) => read.has(String(id)));
+  };
+}
+
+function waitForEntry(reader: Connection, stream: string, after: Buffer): Promise<unknown> {
+  return reader.call('xread', ['COUNT', 1, 'BLOCK', reader.blockTime, 'STREAMS', stream, after]);
+}
 
 /** A script can't block, so a plain read, which claims nothing, does the waiting. */
 export function orderedIntake(by: string, onKeyless: () => void): Intake {
   let hasWarned = false;
   return async (group, reader, count): Promise<RawEntry[]> => {
-    const [free, caughtUpAt, keyless] = await group.run<OrderedReply>(READ_ORDERED, [count, by]);
+    const [free, caughtUpAt, keyless] = await group.run<OrderedReply>(
+      READ_ORDERED,
+      [count, by],
+      reader,
+    );
     if (keyless > 0 && !hasWarned) {
       hasWarned = true;
       onKeyless();
     }
-    if (free.length === 0 && caughtUpAt) {
-      await reader.call('xread', [
-        'COUNT',
-        1,
-        'BLOCK',
-        reader.blockTime,
-        'STREAMS',
-        group.keys.stream,
-        caughtUpAt,
-      ]);
-    }
+    if (free.length === 0 && caughtUpAt) await waitForEntry(reader, group.keys.stream, caughtUpAt);
     return free;
   };
 }

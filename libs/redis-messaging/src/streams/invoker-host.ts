@@ -12,7 +12,8 @@ export function invokerHost(runtime: Runtime, group: Group, settler: Settler): I
     maxMessageBytes: runtime.settings.maxMessageBytes,
 
     async saveStep(delivery, line): Promise<void> {
-      const save = (): Promise<boolean> => group.saveStep(delivery, line).then((): boolean => true);
+      const save = (): Promise<boolean> =>
+        group.saveStep(delivery, line, settler.signal).then(() => true);
       if (await settler.persist('storing a step', save)) return;
       throw new RedisMessagingError('SHUTDOWN', 'The app shut down before the step was stored.');
     },

@@ -1,3 +1,4 @@
+import { AsyncContext } from '../async/context.js';
 import type { Tally } from '../async/tally.js';
 import type { RedisMessagingError } from '../errors.js';
 import type { Delivery } from './delivery.js';
@@ -25,6 +26,8 @@ export class Run {
   place: number = 0;
   trace: RunTrace | undefined;
   private controller: AbortController | undefined;
+  /** Where the handler first asked for its signal, and so where its listeners run. */
+  private listenersContext: AsyncContext | undefined;
 
   constructor(
     readonly deliveries: readonly Delivery[],
@@ -36,13 +39,14 @@ export class Run {
   /** Made on first use, since it costs more than a quick handler does. */
   get signal(): AbortSignal {
     this.controller ??= new AbortController();
+    this.listenersContext ??= new AsyncContext();
     if (this.abortedBy) this.controller.abort(this.abortedBy);
     return this.controller.signal;
   }
 
   abort(reason: RedisMessagingError): void {
     this.abortedBy ??= reason;
-    this.controller?.abort(this.abortedBy);
+    this.listenersContext?.run(() => this.controller?.abort(this.abortedBy));
   }
 
   skipMember(delivery: Delivery): void {

@@ -1,7 +1,8 @@
 import { performance } from 'node:perf_hooks';
 import { clearTimeout } from 'node:timers';
 import { Bag } from '../async/bag.js';
-import { whenComplete } from '../async/completion.js';
+import { callUntilComplete } from '../async/completion.js';
+import { detached } from '../async/context.js';
 import { Tally } from '../async/tally.js';
 import { after } from '../async/timers.js';
 import { RedisMessagingError } from '../errors.js';
@@ -51,16 +52,12 @@ export class Runner {
     this.tally.begin();
     this.watchdog ??= after(this.handler.settings.timeout, (): void => this.checkDeadlines());
 
-    let result: unknown;
-    try {
-      result = this.invoker.invoke(run);
-    } catch (error) {
-      result = Promise.reject(error);
-    }
-    whenComplete(
-      result,
-      (): void => this.endAfterSteps(run, false, undefined),
-      (error): void => this.endAfterSteps(run, true, error),
+    detached(() =>
+      callUntilComplete(
+        () => this.invoker.invoke(run),
+        () => this.endAfterSteps(run, false, undefined),
+        (error) => this.endAfterSteps(run, true, error),
+      ),
     );
   }
 

@@ -28,6 +28,11 @@ export class Settler {
     setMaxListeners(0, this.givingUp.signal);
   }
 
+  /** Aborts once it has given up. */
+  get signal(): AbortSignal {
+    return this.givingUp.signal;
+  }
+
   /** The acknowledgements of one turn of the event loop travel together. */
   acknowledge(delivery: Delivery): void {
     const waiting = this.succeeded.push(delivery);

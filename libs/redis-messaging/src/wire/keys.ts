@@ -70,6 +70,16 @@ export class StreamKeys {
     return `${this.base}paused:${group}`;
   }
 
+  /** A hash of how many entries were removed before they were read, by group. */
+  get lost(): string {
+    return `${this.base}lost`;
+  }
+
+  /** A sorted set of the entries that were unfinished when a group was moved back over them. */
+  spared(group: string): string {
+    return `${this.base}spared:${group}`;
+  }
+
   /** An expiring list of when a rate-limited group's latest runs started. */
   starts(group: string): string {
     return `${this.base}starts:${group}`;

@@ -1,5 +1,6 @@
 import { BASICS, READ_ONLY, Script } from '../../redis/script.js';
 import { LEASE_OF, RETRYING } from '../../streams/scripts/group-script.js';
+import { POSITION } from '../../streams/scripts/position.js';
 import { WALK } from '../../streams/scripts/walk.js';
 
 /**
@@ -9,8 +10,8 @@ import { WALK } from '../../streams/scripts/walk.js';
  * Keys: those of `groupKeys`. Arguments: group, the lease for other programs' consumers.
  * Result: a `GroupStatsReply`, or nil where there is no such group.
  */
-export const GROUP_STATS: Script = new Script(`${READ_ONLY}${BASICS}${LEASE_OF}${WALK}
-local stream, redriven, paused, list = KEYS[1], KEYS[2], KEYS[9], KEYS[10]
+export const GROUP_STATS: Script = new Script(`${READ_ONLY}${BASICS}${LEASE_OF}${WALK}${POSITION}
+local stream, redriven, paused, lost_counts, list = KEYS[1], KEYS[2], KEYS[9], KEYS[10], KEYS[12]
 local name, lease = ARGV[1], tonumber(ARGV[2])
 local group, again = find_group(stream, name), find_group(redriven, name)
 if not group then return false end
@@ -42,7 +43,9 @@ for _, key in ipairs({ stream, again and redriven }) do
 end
 
 local listed, added = list and redis.call('LLEN', list) or 0, by_name(redis.call('XINFO', 'STREAM', stream))['entries-added']
-return { unread, uncounted, listed, pending, retrying, oldest_age, redis.call('EXISTS', paused), position, added, consumers }
+local lost = tonumber(redis.call('HGET', lost_counts, name) or 0)
+if may_have_lost(stream, group, list) then lost = lost + select(2, removed_before(stream, group)) end
+return { unread, uncounted, listed, pending, retrying, oldest_age, redis.call('EXISTS', paused), position, added, consumers, lost }
 `);
 
 export type GroupStatsReply = [
@@ -58,4 +61,5 @@ export type GroupStatsReply = [
   position: Buffer,
   added: number,
   consumers: [name: Buffer, pending: number, idle: number, isLive: 0 | 1][],
+  lost: number,
 ];

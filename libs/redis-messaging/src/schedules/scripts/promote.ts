@@ -1,4 +1,4 @@
-import { ALLOW_OOM, BASICS, Script } from '../../redis/script.js';
+import { ALLOW_OOM, BASICS, Script, TOUCH } from '../../redis/script.js';
 import { ADD_ENTRY } from '../../streams/scripts/add.js';
 
 /**
@@ -7,7 +7,7 @@ import { ADD_ENTRY } from '../../streams/scripts/add.js';
  * Keys: stream, scheduled entries. Arguments: an id and its due time, for each entry.
  * Result: how many of the ids it got to.
  */
-export const PROMOTE: Script = new Script(`${ALLOW_OOM}${BASICS}${ADD_ENTRY}
+export const PROMOTE: Script = new Script(`${ALLOW_OOM}${BASICS}${ADD_ENTRY}${TOUCH}
 local stream, scheduled = unpack(KEYS)
 local seen = 0
 while seen * 2 < #ARGV and budget > 0 do
@@ -21,5 +21,7 @@ while seen * 2 < #ARGV and budget > 0 do
     redis.call('HDEL', scheduled, id, 'dedupe:' .. id)
   end
 end
+-- Another process may have made the move, and no replica has it yet.
+touch(scheduled)
 return seen
 `);

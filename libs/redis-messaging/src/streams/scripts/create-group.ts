@@ -42,6 +42,7 @@ export const CREATE_GROUP: Script = groupScript(`
   else
     redis.call('XGROUP', 'CREATE', stream, group, id, 'MKSTREAM')
   end
+  check_position()
   return { 'made', first_unfinished(), now() }
 `);
 

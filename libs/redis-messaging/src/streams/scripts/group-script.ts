@@ -1,5 +1,6 @@
 import { ALLOW_OOM, BASICS, Script } from '../../redis/script.js';
 import type { StreamKeys } from '../../wire/keys.js';
+import { POSITION } from './position.js';
 
 /** The reserved consumer that holds entries while they wait for a retry. */
 export const RETRYING = '_retrying';
@@ -31,15 +32,17 @@ export function groupKeys(keys: StreamKeys, group: string): string[] {
     keys.heads(group),
     keys.chains(group),
     keys.paused(group),
+    keys.lost,
+    keys.spared(group),
     ...(keys.list === undefined ? [] : [keys.list]),
   ];
 }
 
 const PRELUDE = `
-local stream, redriven, retries, history, dlq, dlq_counts, heads, chains, paused, list = unpack(KEYS)
+local stream, redriven, retries, history, dlq, dlq_counts, heads, chains, paused, lost_counts, spared, list = unpack(KEYS)
 local group, me = ARGV[1], ARGV[2]
 local args = { unpack(ARGV, 3) }
-local letters, has_freed = {}, 0
+local letters, has_freed, lost = {}, 0, 0
 
 -- A group reads two streams. A ref is an entry's id, after an 'r' where the entry was redriven.
 local function locate(ref)
@@ -94,6 +97,47 @@ end
 local function read_new(key, count)
   local read = redis.call('XREADGROUP', 'GROUP', group, me, 'COUNT', count, 'STREAMS', key, '>')
   return read and read[1][2] or {}
+end
+
+-- Returns the group, once it has recorded the entries that were removed before it read them.
+local function check_position()
+  local found = find_group(stream, group)
+  if found and may_have_lost(stream, found, list) then
+    local count = recount(stream, found)
+    if count > 0 then redis.call('HINCRBY', lost_counts, group, count) end
+    lost = lost + count
+  end
+  return found
+end
+
+-- An id as text that sorts as ids do.
+local function sortable(id)
+  local time, sequence = string.match(id, '(%d+)-(%d+)')
+  return string.rep('0', 20 - #time) .. time .. string.rep('0', 20 - #sequence) .. sequence
+end
+
+-- After a move back, the entries ahead that were unfinished then. The replay spares them, so each
+-- keeps its steps and runs once. By id: its pending row, or one with no consumer if it has finished.
+local function spared_ahead(found, count)
+  local rows, position = {}, found['last-delivered-id']
+  if redis.call('EXISTS', spared) == 1 then
+    redis.call('ZREMRANGEBYLEX', spared, '-', '(' .. sortable(position) .. '~')
+    for _, member in ipairs(redis.call('ZRANGE', spared, 0, count - 1)) do
+      local id = string.sub(member, 41)
+      rows[id] = { id, '', 0, 0 }
+    end
+  end
+  if found.pending > 0 then
+    for _, row in ipairs(redis.call('XPENDING', stream, group, '(' .. position, '+', count)) do rows[row[1]] = row end
+  end
+  return rows
+end
+
+-- A read takes an entry from whoever holds it. This puts it back as its row says that it was.
+local function give_back(row)
+  local id, consumer, idle, count = unpack(row)
+  if consumer == '' then return redis.call('XACK', stream, group, id) end
+  redis.call('XCLAIM', stream, group, consumer, 0, id, 'IDLE', idle, 'RETRYCOUNT', count, 'JUSTID')
 end
 
 -- Where a finished entry was first in line for its key, the next falls due, as a retry would.
@@ -215,14 +259,14 @@ end
  * A script that changes one group's state.
  *
  * Keys: those of `groupKeys`. Arguments: the group, the consumer, then the script's own `args`.
- * Reply: the script's own result, `[id, message id, reason, error]` for each new dead letter, and
- * 1 where it has freed an entry that waited for its key.
+ * Reply: the script's own result, `[id, message id, reason, error]` for each new dead letter, 1
+ * where it has freed an entry that waited for its key, and the entries that it found lost.
  */
 export function groupScript(body: string): Script {
   return new Script(
-    `${ALLOW_OOM}${BASICS}${LEASE_OF}${PRELUDE}
+    `${ALLOW_OOM}${BASICS}${LEASE_OF}${POSITION}${PRELUDE}
 local function main()${body}end
 local result = main() or false
-return { result, letters, has_freed }`,
+return { result, letters, has_freed, lost }`,
   );
 }

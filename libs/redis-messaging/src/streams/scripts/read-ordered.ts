@@ -19,19 +19,10 @@ export const READ_ORDERED: Script = groupScript(`
     return key
   end
 
-  -- Pending entries lie ahead of the group only after it was moved back.
-  local function pending_ahead()
-    local found, rows = find_group(stream, group), {}
-    if not found or found.pending == 0 then return rows end
-    for _, row in ipairs(redis.call('XPENDING', stream, group, '(' .. found['last-delivered-id'], '+', 500)) do
-      rows[row[1]] = row
-    end
-    return rows
-  end
-
   local free, keyless = {}, 0
   while #free < room and budget > 0 do
-    local unfinished = pending_ahead()
+    local found = check_position()
+    local unfinished = found and spared_ahead(found, 100) or {}
     local entries = read_new(stream, math.min(room - #free, 100))
     if #entries == 0 then return { free, find_group(stream, group)['last-delivered-id'], keyless } end
 
@@ -40,8 +31,7 @@ export const READ_ORDERED: Script = groupScript(`
       local row, tail = unfinished[id], key and redis.call('HGET', chains, 'tail:' .. key)
       spend(entry[2])
       if row then
-        -- The read took it from its holder. It goes back as it was, or it would overlap itself.
-        redis.call('XCLAIM', stream, group, row[2], 0, id, 'IDLE', row[3], 'RETRYCOUNT', row[4], 'JUSTID')
+        give_back(row)
       elseif tail and redis.call('HEXISTS', heads, id) == 1 then
         -- An entry that another program acknowledged is still in line, and keeps its place.
         free[#free + 1] = entry

@@ -1,5 +1,5 @@
 import type { Script } from '../../redis/script.js';
-import { groupScript } from './group-script.js';
+import { groupScript, RETRYING, WAITING } from './group-script.js';
 
 /**
  * Shows that this consumer is alive, releases entries whose lease has run out, and removes the
@@ -11,7 +11,7 @@ import { groupScript } from './group-script.js';
  * A consumer that has only just started can't know of such a time, so it gives up no message.
  *
  * Arguments: lease, when this sweep was expected (0 for the first), grace, 1 in this consumer's
- * first lease. Result: a `SweepReply`.
+ * first lease, and where the last sweep stopped among the retries. Result: a `SweepReply`.
  */
 export const SWEEP: Script = groupScript(`
   local lease, expected, grace = tonumber(args[1]), tonumber(args[2]), tonumber(args[3])
@@ -41,6 +41,18 @@ export const SWEEP: Script = groupScript(`
     return true
   end
 
+  -- A retry whose due time was deleted or evicted would wait for ever. Each sweep looks at a page
+  -- of them, and goes straight on while it finds such retries or there are too few due times.
+  local retry_cursor, has_more = '', false
+  local function mend_retries(key, mark, count)
+    local from = key == stream and args[5] ~= '' and '(' .. args[5] or '-'
+    local rows, mended = redis.call('XPENDING', key, group, from, '+', key == stream and 200 or 1000, '${RETRYING}'), 0
+    for _, row in ipairs(rows) do mended = mended + redis.call('ZADD', retries, 'NX', time, mark .. row[1]) end
+    if key == stream and #rows == 200 then
+      retry_cursor, has_more = rows[#rows][1], mended > 0 or count > redis.call('ZCARD', retries)
+    end
+  end
+
   local pending = 0
   for _, source in ipairs(sources()) do
     local key, mark = unpack(source)
@@ -56,6 +68,14 @@ export const SWEEP: Script = groupScript(`
       if consumer.pending == 0 then
         if is_reserved(name) or consumer.idle > its_lease + grace then
           redis.call('XGROUP', 'DELCONSUMER', key, group, name)
+        end
+      elseif name == '${RETRYING}' then
+        mend_retries(key, mark, consumer.pending)
+      elseif name == '${WAITING}' and redis.call('EXISTS', heads) + redis.call('EXISTS', chains) < 2 then
+        -- The lines are gone, so nothing would ever pass a key on to these.
+        for _, row in ipairs(redis.call('XPENDING', key, group, '-', '+', 500, name)) do
+          spend()
+          release(row[1])
         end
       elseif not is_reserved(name) and budget > 0 then
         local has_died = (silence[name] or math.huge) > its_lease / 2
@@ -73,9 +93,14 @@ export const SWEEP: Script = groupScript(`
   if pending == 0 then redis.call('UNLINK', history, retries, heads, chains) end
   -- A head that another program acknowledged would hold up its key for ever.
   for _, id in ipairs(redis.call('HRANDFIELD', heads, 20)) do
-    if not pending_row(id) then forget({ id }) end
+    local row = pending_row(id)
+    if not row then forget({ id }) end
+    if row and row[2] == '${WAITING}' then redis.call('ZADD', retries, 'NX', time, id) end
   end
-  return { time, grace, shortest_lease, recovered, budget <= 0 and 1 or 0, first_unfinished() }
+  -- Redis 7.0 doesn't persist its count of what a group has read, so a restart leaves it behind.
+  local found = check_position()
+  if found.lag ~= 0 and not list then recount(stream, find_group(stream, group)) end
+  return { time, grace, shortest_lease, recovered, (has_more or budget <= 0) and 1 or 0, first_unfinished(), retry_cursor }
 `);
 
 export type SweepReply = [
@@ -85,4 +110,5 @@ export type SweepReply = [
   recovered: [consumer: Buffer, count: number][],
   hasMore: 0 | 1,
   firstUnfinished: Buffer | null,
+  retryCursor: Buffer,
 ];

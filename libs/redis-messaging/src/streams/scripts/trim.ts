@@ -1,4 +1,5 @@
 import { ALLOW_OOM, BASICS, Script } from '../../redis/script.js';
+import { POSITION } from './position.js';
 import { WALK } from './walk.js';
 
 /**
@@ -8,7 +9,7 @@ import { WALK } from './walk.js';
  * Arguments: maxAge, maxLength, deadLetterMaxAge, each '' for no limit.
  * Result: the entries and dead letters that remain, and 1 where there may be more to remove now.
  */
-export const TRIM: Script = new Script(`${ALLOW_OOM}${BASICS}${WALK}
+export const TRIM: Script = new Script(`${ALLOW_OOM}${BASICS}${WALK}${POSITION}
 local stream, dlq, dlq_counts = unpack(KEYS)
 local max_age, max_length, letter_age = tonumber(ARGV[1]), tonumber(ARGV[2]), tonumber(ARGV[3])
 
@@ -61,8 +62,15 @@ if letter_age then
 end
 -- A process that only pushes to a queue knows it by the name of its list.
 if redis.call('TYPE', stream).ok ~= 'stream' then return { 0, redis.call('XLEN', dlq), budget <= 0 and 1 or 0 } end
+local length = redis.call('XLEN', stream)
 if max_age then remove(stream, first_to_keep(stream, id_at_age(max_age)), math.huge) end
 if max_length then remove(stream, first_to_keep(stream), redis.call('XLEN', stream) - max_length) end
+-- Every group had read what went just now, so none may later take it for lost.
+if redis.call('XLEN', stream) < length then
+  for _, found in ipairs(groups_of(stream)) do
+    if may_have_lost(stream, found) then recount(stream, found) end
+  end
+end
 return { redis.call('XLEN', stream), letter_age and redis.call('XLEN', dlq) or 0, budget <= 0 and 1 or 0 }
 `);
 

@@ -1,0 +1,60 @@
+import { performance } from 'node:perf_hooks';
+
+/** A replica reports once a second, so one that has been silent for longer has fallen behind. */
+const MAX_LAG_S = 2;
+const MAX_PRIMARIES = 1000;
+
+/** What `INFO replication` says of a primary. */
+export interface ReplicaSet {
+  /** The id of its history, which changes when a replica is promoted. */
+  readonly id: string;
+  readonly online: number;
+  /** Those of the online replicas that keep up. */
+  readonly inSync: number;
+}
+
+export function parseReplicaSet(info: string): ReplicaSet {
+  const lags = [...info.matchAll(/^slave\d+:.*\bstate=online\b.*$/gm)].map(([line]) =>
+    Number(/\blag=(\d+)/.exec(line)?.[1] ?? 0),
+  );
+  return {
+    id: /^master_replid:(\w+)/m.exec(info)?.[1] ?? '',
+    online: lags.length,
+    inSync: lags.filter((lag) => lag <= MAX_LAG_S).length,
+  };
+}
+
+/** Decides how many replicas must confirm a write, where the app has not set `replicas`. */
+export class ReplicaSets {
+  private readonly known = new Map<string, { online: number; shrankAt?: number }>();
+
+  /**
+   * @param grace How long a replica that has left is still waited for. It may have been promoted,
+   * and then whatever the old primary takes is lost.
+   * @param areExpected Whether to warn of a primary that has no replica.
+   */
+  constructor(
+    private readonly grace: number,
+    private areExpected: boolean,
+    private readonly warn: (reason: string) => void,
+  ) {}
+
+  /** Every replica that is in sync, since any of them may take over, and at least one that is online. */
+  neededFor({ id, online, inSync }: ReplicaSet, now: number = performance.now()): number {
+    const before = this.known.get(id) ?? { online: 0 };
+    if (online < before.online && now - (before.shrankAt ??= now) < this.grace)
+      return before.online;
+
+    if (this.known.size >= MAX_PRIMARIES) this.known.clear();
+    this.known.set(id, { online });
+    this.areExpected ||= online > before.online;
+    return online > 0 ? Math.max(inSync, 1) : this.goWithout('it has no replica online');
+  }
+
+  /** Writes go on unconfirmed. That is told once, where replicas were expected. */
+  goWithout(reason: string): 0 {
+    if (this.areExpected) this.warn(reason);
+    this.areExpected = false;
+    return 0;
+  }
+}

@@ -1,0 +1,178 @@
+import { expect } from '@jest/globals';
+import { QueueHandler, RedisQueues } from 'nestjs-redis-messaging';
+import { timetableKey } from '../../libs/redis-messaging/src/wire/keys.js';
+import { range, recorder, sorted } from '../support/handlers.js';
+import { replicaPair } from '../support/replica-pair.js';
+import { GROUP } from '../support/scenario.js';
+import { scenarios } from '../support/suite.js';
+import { Traffic } from '../support/traffic.js';
+import { until } from '../support/until.js';
+
+const scenario = scenarios();
+const GOES_ON = /go on without waiting for a replica/;
+
+scenario('S17: by default, no resolved add is lost when a replica lags', async (t) => {
+  const pair = await replicaPair(t);
+  const app = await t.boot([], { connection: pair.front.url });
+  pair.link.delayReplies(300);
+  const ids = [];
+  let isOver = false;
+  const send = async () => {
+    while (!isOver) ids.push(await app.streams.add(t.stream, 'order'));
+  };
+  const senders = range(20).map(send);
+  await until(() => ids.length >= 60);
+  await pair.failOver();
+  isOver = true;
+  await Promise.all(senders);
+
+  const stored = await t.client(pair.replica.url).xrange(t.stream, '-', '+');
+  expect(stored.map(([id]) => id).toSorted()).toEqual(ids.toSorted());
+  expect(t.logged('warn', GOES_ON)).toHaveLength(1);
+});
+
+for (const kind of ['plain', 'ordered', 'queue']) {
+  scenario(`S17: a write that a failover undoes runs under one step key: ${kind}`, async (t) => {
+    const pair = await replicaPair(t);
+    const keys = range(50).map(() => new Set());
+    const charge = (n, ctx) => ctx.step('charge', (key) => void keys[n].add(key));
+    const handler =
+      kind === 'queue'
+        ? recorder(QueueHandler(t.stream, { concurrency: 50 }), charge)
+        : t.handler({ concurrency: 50, ordered: kind === 'ordered' }, charge);
+    const app = await t.boot([handler], { connection: pair.front.url });
+    const [primary, replica] = [t.client(pair.primary.url), t.client(pair.replica.url)];
+    primary.on('error', () => {});
+    const stream = kind === 'queue' ? `{${t.stream}}:jobs` : t.stream;
+    await until(() => replica.exists(stream));
+
+    pair.link.blackHole();
+    const queues = app.nest.get(RedisQueues);
+    const writes = range(50).map((n) =>
+      kind === 'queue' ? queues.push(t.stream, n) : app.streams.add(t.stream, n, { key: n }),
+    );
+    const group = kind === 'queue' ? t.stream : GROUP;
+    await until(async () => (await primary.xpending(stream, group))[0] === 50);
+    await pair.failOver();
+    await Promise.all(writes);
+    await until(() => keys.every(({ size }) => size > 0));
+    await until(async () => (await replica.xpending(stream, group))[0] === 0);
+    expect(keys.map(({ size }) => size)).toEqual(range(50).map(() => 1));
+  });
+}
+
+scenario("S17: a handler goes past a step only once a replica has the step's result", async (t) => {
+  const pair = await replicaPair(t);
+  const results = [];
+  let draws = 0;
+  const handler = t.handler({}, async (_, ctx) => {
+    pair.link.blackHole();
+    results.push(await ctx.step('draw', () => ++draws));
+    await t.gate().opened;
+  });
+  const options = { connection: pair.front.url, shutdownTimeout: 0 };
+  const app = await t.boot([handler], options);
+  await app.streams.add(t.stream, 'order').catch(() => {});
+  const primary = t.client(pair.primary.url).on('error', () => {});
+  await until(() => primary.exists(`{${t.stream}}:history:${GROUP}`));
+  expect(results).toEqual([]);
+
+  await pair.failOver();
+  await until(() => results.length === 1);
+  const history = await t.client(pair.replica.url).hvals(`{${t.stream}}:history:${GROUP}`);
+  expect(history).toEqual(['["draw",1]\n']);
+});
+
+scenario('S17: a planned Sentinel failover loses nothing by default', async (t) => {
+  const group = await t.sentinel({ downAfter: 30_000 });
+  const traffic = await new Traffic(t, t.id).boot({ connection: group.connection });
+  await traffic.round();
+  await traffic.through(() => group.failover());
+});
+
+scenario("S17: due schedules outlive the death of their stream's master", async (t) => {
+  const cluster = await t.cluster({ aof: false });
+  const keeper = await cluster.masterOf(timetableKey(''));
+  let stream = 'later';
+  while ((await cluster.masterOf(stream)) === keeper) stream += '+';
+  const master = await cluster.masterOf(stream);
+  const replica = await cluster.replicaOf(master);
+  const options = { connection: cluster.connection };
+  const app = await t.boot([], options);
+  const ids = await Promise.all(
+    range(100).map((n) => app.streams.schedule(stream, n, { delay: '1h' })),
+  );
+
+  // With a password that its master doesn't know, the replica gets nothing more.
+  await cluster.ask(replica, 'config', 'set', 'masterauth', 'wrong');
+  await cluster.ask(master, 'client', 'kill', 'type', 'replica');
+  const rows = ids.flatMap((id) => [0, `${id} ${stream}`]);
+  await cluster.ask(keeper, 'zadd', timetableKey(''), ...rows);
+  const other = await t.boot([], { ...options, replicas: 1 });
+  await until(async () => (await cluster.ask(master, 'xlen', stream)) === 100);
+  await master.kill();
+
+  const payloads = [];
+  await cluster.masters();
+  await other.close();
+  await app.streams.consume(stream, { group: GROUP }, (n) => void payloads.push(n));
+  await until(async () => (await cluster.ask(keeper, 'zcard', timetableKey(''))) === 0, 25_000);
+  await until(() => payloads.length >= 100);
+  expect(sorted(payloads)).toEqual(range(100));
+});
+
+scenario('a replica that hangs holds up writes, and the error names repl-timeout', async (t) => {
+  const pair = await replicaPair(t);
+  const options = { connection: pair.front.url, sendTimeout: '2s' };
+  const [app, careless] = [
+    await t.boot([], options),
+    await t.boot([], { ...options, replicas: 0 }),
+  ];
+  pair.link.blackHole();
+  await careless.streams.add(t.stream, 'at once');
+  await expect(app.streams.add(t.stream, 'order')).rejects.toMatchObject({
+    outcome: 'unknown',
+    message: expect.stringContaining('repl-timeout'),
+  });
+
+  pair.link.down();
+  for (const n of range(3)) await until(() => app.streams.add(t.stream, n).catch(() => false));
+  expect(t.logged('warn', GOES_ON)).toHaveLength(1);
+});
+
+scenario('a replica that joins later is waited for', async (t) => {
+  const pair = await replicaPair(t);
+  const primary = t.client(pair.primary.url);
+  pair.link.down();
+  await until(async () => (await primary.info('replication')).includes('connected_slaves:0'));
+  const app = await t.boot([], { connection: pair.front.url });
+  await app.streams.add(t.stream, 'alone');
+  pair.link.up();
+  await until(async () => {
+    await app.streams.add(t.stream, 'order');
+    return (await primary.info('commandstats')).includes('cmdstat_wait');
+  });
+});
+
+for (const command of ['wait', 'info']) {
+  scenario(`where ${command} is refused, writes go on and handlers run`, async (t) => {
+    const pair = await replicaPair(t);
+    await t.client(pair.primary.url).acl('SETUSER', 'default', `-${command}`);
+    const handler = t.handler();
+    const app = await t.boot([handler], { connection: pair.front.url });
+    for (const n of range(3)) await app.streams.add(t.stream, n);
+    await until(() => handler.calls.length === 3);
+    // Without INFO, nothing says that this server has a replica.
+    expect(t.logged('warn', GOES_ON)).toHaveLength(command === 'wait' ? 1 : 0);
+  });
+}
+
+scenario('a single server gets no WAIT, no warning and no further connection', async (t) => {
+  const { url } = await t.server();
+  const redis = t.client(url);
+  const app = await t.boot([], { connection: url });
+  for (const n of range(20)) await app.streams.add(t.stream, n);
+  expect(await redis.info('commandstats')).not.toContain('cmdstat_wait');
+  expect(await redis.info('clients')).toContain('connected_clients:2\r');
+  expect(t.logged('warn', GOES_ON)).toEqual([]);
+});

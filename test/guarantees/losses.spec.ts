@@ -1,0 +1,105 @@
+import { expect } from '@jest/globals';
+import { breakableRedis } from '../support/breakable-redis.js';
+import { decline, range } from '../support/handlers.js';
+import { GROUP } from '../support/scenario.js';
+import { scenarios } from '../support/suite.js';
+import { until } from '../support/until.js';
+
+const scenario = scenarios();
+const groupOf = async (app, stream) => (await app.admin.describe(stream)).groups[0];
+const lostIn = (app) => app.eventsOf('lost').reduce((sum, { count }) => sum + count, 0);
+
+for (const ordered of [false, true]) {
+  for (const kept of [1100, 0]) {
+    scenario(`S13: a trim of unread entries is counted: ${ordered}, ${kept} kept`, async (t) => {
+      const sender = await t.boot([t.handler()], { consume: false });
+      await sender.addAll(t.stream, range(900 + kept));
+      await t.redis.xtrim(t.stream, 'MAXLEN', kept);
+      expect(await groupOf(sender, t.stream)).toMatchObject({ lost: 900, lag: kept, finished: 0 });
+
+      const gate = t.gate();
+      const app = await t.boot([t.handler({ ordered }, () => gate.opened)]);
+      await until(() => lostIn(app) > 0);
+      await until(async () => {
+        const { lag, pending } = await groupOf(app, t.stream);
+        return lag + pending === kept && pending === Math.min(kept, 1);
+      });
+      gate.open();
+      await t.drained();
+      expect(await groupOf(app, t.stream)).toMatchObject({ lost: 900, lag: 0, finished: kept });
+      expect(app.eventsOf('lost')).toEqual([
+        { type: 'lost', stream: t.stream, group: GROUP, count: 900 },
+      ]);
+      expect(t.logged('error', /900 message\(s\) .* are lost/)).toHaveLength(1);
+    });
+  }
+}
+
+scenario('S13: a trim in the step that adds is counted by a consumer that waits', async (t) => {
+  const handler = t.handler();
+  const app = await t.boot([handler]);
+  await app.streams.add(t.stream, 'first');
+  await t.drained();
+  const burst = `for n = 1, 50 do redis.call('XADD', KEYS[1], 'MAXLEN', 10, '*', '_payload', n) end`;
+  await t.redis.eval(burst, 1, t.stream);
+  await until(() => handler.calls.length === 11);
+  expect(lostIn(app)).toBe(40);
+});
+
+scenario('S13: a trim of finished entries is no loss, after a restart too', async (t) => {
+  const own = await breakableRedis(t, { aof: true });
+  const options = { connection: own.server.url };
+  const first = await t.boot([t.handler()], options);
+  await first.addAll(t.stream, range(300));
+  await own.drained();
+  await first.close();
+  await own.server.restart();
+  await own.add(range(50));
+
+  const retention = { [t.stream]: { maxLength: 0 } };
+  const trimmer = await t.boot([], { ...options, retention });
+  await until(async () => (await own.redis.xlen(t.stream)) === 50);
+  await trimmer.close();
+  const app = await t.boot([t.handler()], options);
+  await own.drained();
+  await own.redis.xtrim(t.stream, 'MAXLEN', 0);
+  await own.add(['last']);
+  await own.drained();
+  expect(await groupOf(app, t.stream)).toMatchObject({ lost: 0, finished: 351 });
+  expect(lostIn(app)).toBe(0);
+});
+
+scenario('S4: retries that have lost their due time are found again', async (t) => {
+  const options = { backoff: '1h', concurrency: 50 };
+  const handler = t.handler(options, (_, { attempt }) => attempt === 1 && decline());
+  const app = await t.boot([handler], { lease: '2s' });
+  await app.addAll(t.stream, range(700));
+  await until(async () => (await app.groupStats(t.stream, GROUP)).retrying === 700);
+  await t.redis.del(`{${t.stream}}:retries:${GROUP}`);
+  await t.drained();
+  expect(handler.calls).toHaveLength(1400);
+});
+
+scenario('S16: messages whose line has been deleted still run', async (t) => {
+  const gate = t.gate();
+  const handler = t.handler({ ordered: true, concurrency: 5 }, (n) => n === 0 && gate.opened);
+  const app = await t.boot([handler], { lease: '2s' });
+  await Promise.all(range(5).map((n) => app.streams.add(t.stream, n, { key: 'one' })));
+  await until(async () => (await t.view()).pending.length === 5);
+  await t.redis.del(`{${t.stream}}:chains:${GROUP}`);
+  gate.open();
+  await t.drained();
+  expect(handler.payloads).toEqual(range(5));
+});
+
+scenario('S11: a stream that is refilled with the same ids is read from its start', async (t) => {
+  const handler = t.handler();
+  await t.boot([handler]);
+  const fill = `redis.call('DEL', KEYS[1])
+    for n = 1, ARGV[2] do redis.call('XADD', KEYS[1], n .. '-0', '_payload', ARGV[1] + n) end`;
+  for (const n of [1, 2]) await t.redis.xadd(t.stream, `${n}-0`, '_payload', n);
+  await t.drained();
+  await t.redis.eval(fill, 1, t.stream, 10, 3);
+  await until(() => handler.payloads.includes(13));
+  expect(handler.payloads).toEqual([1, 2, 11, 12, 13]);
+});
