@@ -1,12 +1,22 @@
 import type { RedisOptions } from 'ioredis';
-import type { ConnectionSettings } from '../options/connection-options.js';
+import type { NodeOptions } from '../options/connection-options.js';
+import { Connector } from './connector.js';
 
 /** Short, so that a node which has died in silence doesn't hold up the search for a master. */
 export const ASKING_TIMEOUT = 1500;
 
+const LONGEST_ERROR_CODE = 'CLUSTERDOWN'.length;
+
 /** How long a connection may owe a reply. It leaves a write time to be resent in `sendTimeout`. */
 export function silenceLimitOf(options: RedisOptions): number {
   return options.socketTimeout || 8000;
+}
+
+/** How long a socket may take from its first packet until it is ready, the search for it included. */
+export function handshakeLimitOf(options: RedisOptions): number {
+  const { sentinels = [], sentinelCommandTimeout, connectTimeout } = options;
+  const search = sentinels.length * (sentinelCommandTimeout || ASKING_TIMEOUT);
+  return search + (connectTimeout || 10_000) + silenceLimitOf(options);
 }
 
 /**
@@ -15,6 +25,7 @@ export function silenceLimitOf(options: RedisOptions): number {
  */
 export function singleUse(options: RedisOptions): RedisOptions {
   return {
+    ...(!options.sentinels && { Connector }),
     ...options,
     lazyConnect: true,
     retryStrategy: null,
@@ -41,23 +52,38 @@ export function singleUse(options: RedisOptions): RedisOptions {
 }
 
 /** Names the server for people, without credentials. A Cluster goes by its first seed. */
-export function addressOf({ options }: ConnectionSettings): string {
+export function addressOf({ options }: { readonly options: NodeOptions }): string {
   const { sentinels, name, path, host, port } = options;
   if (sentinels?.length) return `the Sentinel primary "${name}"`;
   return path ?? `${host}:${port ?? 6379}`;
 }
 
 /** An error's message without the password, which a server that lacks `AUTH` echoes back. */
-export function safeMessageOf(error: unknown, options: RedisOptions): string {
-  const { message, code } = error as NodeJS.ErrnoException;
-  let text = (message || code || 'unknown error').replace(/,? with args beginning with.*/s, '');
+export function safeMessageOf(
+  error: unknown,
+  options: RedisOptions,
+  otherSecrets: readonly string[] = [],
+): string {
+  const { message, code } = Object(error) as Record<string, unknown>;
+  const said = [error, message, code].find((each) => typeof each === 'string' && each !== '');
+  let text = ((said as string | undefined) ?? 'unknown error').replace(
+    /,? with args beginning with.*/s,
+    '',
+  );
   // Where in which script a command failed says nothing to a user.
   text = text.replace(/ script: [0-9a-f]{40}, on @user_script:\d+\.$/, '');
-  for (const secret of [options.password, options.sentinelPassword]) {
-    if (!secret) continue;
-    // Whole words only, or a short password would garble the error code that callers go by.
-    const escaped = secret.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&');
-    text = text.replace(new RegExp(`(?<![A-Za-z0-9])${escaped}(?![A-Za-z0-9])`, 'g'), '***');
-  }
+  const secrets = [options.password, options.sentinelPassword, ...otherSecrets]
+    .filter((secret): secret is string => Boolean(secret))
+    .flatMap((secret) => [secret, encodeURIComponent(secret.toWellFormed())])
+    // The longest goes first, since one may hold another.
+    .sort((a, b) => b.length - a.length);
+  for (const secret of secrets) text = hide(secret, text);
   return text;
+}
+
+function hide(secret: string, text: string): string {
+  if (secret.length > LONGEST_ERROR_CODE) return text.replaceAll(secret, '***');
+  // Whole words only, or a short password would garble the error code that callers go by.
+  const escaped = secret.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&');
+  return text.replace(new RegExp(`(?<![A-Za-z0-9])${escaped}(?![A-Za-z0-9])`, 'g'), '***');
 }
