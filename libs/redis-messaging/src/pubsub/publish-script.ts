@@ -1,4 +1,5 @@
-import { ALLOW_OOM, Script } from '../redis/script.js';
+import { ReadMostlyScript } from '../redis/read-mostly-script.js';
+import { ALLOW_OOM, type Script } from '../redis/script.js';
 
 /**
  * Publishes a batch of messages, which costs the client far less than a command for each.
@@ -6,7 +7,7 @@ import { ALLOW_OOM, Script } from '../redis/script.js';
  * Keys: the meeting point, which only picks the node. Arguments: a channel and a message, for each.
  * Result: for each, the subscriptions that it reached, or the text of Redis's refusal.
  */
-export const PUBLISH: Script = new Script(`${ALLOW_OOM}
+export const PUBLISH: Script = new ReadMostlyScript(`${ALLOW_OOM}
 local results = {}
 for i = 1, #ARGV, 2 do
   local result = redis.pcall('PUBLISH', ARGV[i], ARGV[i + 1])

@@ -23,6 +23,11 @@ export function isRefusal(error: unknown, code: string): boolean {
   return error instanceof CallError && error.fate === 'refused' && error.message.startsWith(code);
 }
 
+/** Whether Redis takes no write at all, because its disk failed or it has too few replicas. */
+export function refusesWrites(error: unknown): boolean {
+  return isRefusal(error, 'MISCONF') || isRefusal(error, 'NOREPLICAS');
+}
+
 /** Whether an error is part of an outage, which is reported once and not for each command. */
 export function isOutage(error: unknown): boolean {
   return error instanceof CallError && error.code === 'REDIS_UNAVAILABLE';

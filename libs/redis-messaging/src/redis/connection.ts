@@ -1,22 +1,27 @@
 import { performance } from 'node:perf_hooks';
 import { clearInterval, setInterval } from 'node:timers';
-import { Redis, type RedisOptions } from 'ioredis';
+import type { Redis } from 'ioredis';
 import { detached } from '../async/context.js';
 import { Deferred } from '../async/deferred.js';
 import { afterTick, pauseAfter, sleep, within } from '../async/timers.js';
-import { CallError, isRefusal } from './call-error.js';
-import { safeMessageOf, silenceLimitOf, singleUse } from './client-options.js';
+import type { NodeOptions } from '../options/connection-options.js';
+import { CallError, isRefusal, refusesWrites } from './call-error.js';
+import { safeMessageOf, silenceLimitOf } from './client-options.js';
 import { type Argument, commandOf } from './command.js';
+import { AWAITING_CREDENTIALS, withCredentials } from './credentials.js';
+import { Link } from './link.js';
+import { ReadMostlyScript } from './read-mostly-script.js';
 import type { Script } from './script.js';
 
 export type { Argument };
 
-/** How long closing waits for the socket to go. ioredis destroys it sooner than this. */
+/** How long closing waits for an owner that is still looking for its server. */
 const CLOSE_TIMEOUT_MS = 1000;
+const NO_ANSWER = 'there was no answer';
 
 export interface ConnectionOwner {
   /** Where to connect, asked before each try. */
-  locate(isRetry: boolean): RedisOptions | Promise<RedisOptions>;
+  locate(isRetry: boolean): NodeOptions | Promise<NodeOptions>;
   up(client: Redis): void;
   /** Called when the socket is lost, and after each failed try to open another. */
   down(cause: string): void;
@@ -29,10 +34,8 @@ export interface ConnectionOwner {
  * sent at most once, and its `CallError` says whether it left this process.
  */
 export class Connection {
-  /** Why the connection is down, or was last. */
-  cause: string = 'there was no answer';
-
-  private client: Redis | undefined;
+  private link: Link | undefined;
+  private lastCause: string = NO_ANSWER;
   private opened: Deferred = new Deferred();
   private readonly closing: AbortController = new AbortController();
   private readonly finished: Promise<void>;
@@ -43,14 +46,19 @@ export class Connection {
   private wasUsed: boolean = false;
 
   constructor(
-    private readonly options: RedisOptions,
+    private readonly options: NodeOptions,
     private readonly owner: ConnectionOwner,
   ) {
     this.finished = detached(() => this.stayOpen());
   }
 
+  /** Why the connection is down, or was last. */
+  get cause(): string {
+    return this.link?.cause ?? this.lastCause;
+  }
+
   get isReady(): boolean {
-    return this.isUp && this.client!.stream.writable;
+    return this.isUp && this.link!.client.stream.writable;
   }
 
   get isClosed(): boolean {
@@ -72,8 +80,41 @@ export class Connection {
     return this.send<Reply>(command, args).catch(this.rethrow);
   }
 
-  /** Runs a script. Its first use on a socket sends the source, so that calls keep their order. */
+  /** Resolves once Redis has answered all that was sent before. */
+  async ping(): Promise<void> {
+    await this.call('ping', []).catch(unlessPingRefused);
+  }
+
   run<Reply>(script: Script, keys: readonly string[], args: readonly Argument[]): Promise<Reply> {
+    const reply = this.evaluate<Reply>(script, keys, args);
+    if (!(script instanceof ReadMostlyScript)) return reply;
+    return reply.catch((error: unknown) => {
+      if (!refusesWrites(error)) throw error;
+      return this.evaluate<Reply>(script.plain, keys, args);
+    });
+  }
+
+  /** Drops the socket, so that the next one goes to wherever the owner then says. */
+  reopen(cause: string): void {
+    this.link?.client.stream?.destroy(new Error(cause));
+  }
+
+  /** Ends the socket for good, even in a blocked read. Resolves once it is gone. */
+  async close(): Promise<void> {
+    if (!this.isClosed) {
+      this.closing.abort();
+      this.opened.resolve();
+      void this.link?.close();
+    }
+    await within(CLOSE_TIMEOUT_MS, this.finished);
+  }
+
+  /** A script's first use on a socket sends the source, so that calls keep their order. */
+  private evaluate<Reply>(
+    script: Script,
+    keys: readonly string[],
+    args: readonly Argument[],
+  ): Promise<Reply> {
     const argsWith = (code: string): Argument[] => [code, keys.length, ...keys, ...args];
     if (!this.loaded.has(script)) {
       this.loaded.add(script);
@@ -87,24 +128,8 @@ export class Connection {
     );
   }
 
-  /** Drops the socket, so that the next one goes to wherever the owner then says. */
-  reopen(cause: string): void {
-    this.client?.stream?.destroy(new Error(cause));
-  }
-
-  /** Ends the socket for good, even in a blocked read. Resolves once it is gone. */
-  async close(): Promise<void> {
-    if (!this.isClosed) {
-      this.closing.abort();
-      this.opened.resolve();
-      if (this.client?.status !== 'end') this.client?.disconnect();
-    }
-    // ioredis tells of the end through process.nextTick, which a test may have faked.
-    await within(CLOSE_TIMEOUT_MS, this.finished);
-  }
-
   private send<Reply>(command: string, args: Argument[]): Promise<Reply> {
-    const client = this.client;
+    const client = this.link?.client;
     if (!client || !this.isReady) {
       const cause = this.isClosed ? 'the app has shut down' : this.cause;
       return Promise.reject(
@@ -122,7 +147,10 @@ export class Connection {
     if (error.name !== 'ReplyError') {
       throw new CallError('unanswered', `The connection to Redis was lost: ${this.cause}.`);
     }
-    const refusal = new CallError('refused', safeMessageOf(error, this.options));
+    const refusal = new CallError(
+      'refused',
+      this.link?.messageOf(error) ?? safeMessageOf(error, this.options),
+    );
     // A demoted primary keeps its clients, so look for the new one.
     if (isRefusal(refusal, 'READONLY')) {
       this.wasDemoted = true;
@@ -136,7 +164,8 @@ export class Connection {
     for (let failures = 1; !this.isClosed; failures++) {
       const startedAt = performance.now();
       const options = await this.owner.locate(failures > 1);
-      if (!this.isClosed) await this.liveOnce(options);
+      const link = this.isClosed ? undefined : await this.newLink(options);
+      if (link) await this.liveOnce(link);
       if (this.isClosed) return;
       this.owner.down(this.cause);
       if (performance.now() - startedAt > 2000) failures = 1;
@@ -144,38 +173,38 @@ export class Connection {
     }
   }
 
-  private async liveOnce(options: RedisOptions): Promise<void> {
-    const client = (this.client = new Redis(singleUse(options) as object));
-    const ended = new Promise((resolve): unknown => client.once('end', resolve));
-    let cause: string | undefined;
-    client.on('error', (error: Error): void => {
-      this.cause = cause ??= safeMessageOf(error, this.options);
-    });
-    client.once('close', (): void => {
-      this.cause = cause ??= 'the server closed the connection';
-      this.markDown();
-    });
+  private async newLink(options: NodeOptions): Promise<Link | undefined> {
+    const earlier = this.cause;
+    this.link = undefined;
+    this.lastCause = options.credentials && earlier === NO_ANSWER ? AWAITING_CREDENTIALS : earlier;
+    try {
+      const complete = await withCredentials(options, this.closing.signal);
+      this.lastCause = earlier;
+      if (!this.isClosed) this.link = new Link(complete);
+    } catch (error) {
+      this.lastCause = safeMessageOf(error, options);
+    }
+    return this.link;
+  }
 
-    await client.connect().catch((): void => undefined);
-    await this.greet(client).catch((error: Error): void => {
-      if (error.message.startsWith('NOPERM')) return;
-      this.cause = cause ??= safeMessageOf(error, this.options);
-    });
-    // ioredis carries on in database 0 after a refused SELECT, so any error here counts.
-    if (client.status === 'ready' && cause === undefined && !this.isClosed) this.markUp(client);
-    else if (client.status !== 'end') client.disconnect();
+  private async liveOnce(link: Link): Promise<void> {
+    const { client } = link;
+    if (await link.open(this.closing.signal)) {
+      client.stream.once('close', () => this.markDown());
+      await this.greet(client).catch((error: unknown) => link.fail(error));
+    }
+    if (link.cause !== undefined || this.isClosed) return link.close();
 
-    const probe = setInterval((): void => this.probe(client), silenceLimitOf(this.options) / 5);
+    this.markUp(client);
+    const probe = setInterval(() => this.probe(client), silenceLimitOf(this.options) / 5);
     probe.unref();
-    await ended;
+    await link.ended;
     clearInterval(probe);
-    // The client's own connections to the Sentinels outlive its socket.
-    if (options.sentinels && !this.isClosed) client.disconnect();
   }
 
   /** A server that wants a password, is loading or was demoted takes a socket, and little else. */
   private async greet(client: Redis): Promise<void> {
-    await client.ping();
+    await client.ping().catch(unlessPingRefused);
     if (this.wasDemoted && (await client.hello()).includes('replica')) {
       throw new Error('the server has become a replica');
     }
@@ -198,7 +227,7 @@ export class Connection {
   private probe(client: Redis): void {
     const isIdle = !this.wasUsed && client.commandQueue.length === 0;
     this.wasUsed = false;
-    if (isIdle) this.call('ping', []).catch((): void => undefined);
+    if (isIdle) this.ping().catch(() => undefined);
   }
 
   private cork({ stream }: Redis): void {
@@ -210,4 +239,9 @@ export class Connection {
       stream.uncork();
     });
   }
+}
+
+/** A user may lack `PING`, and a server with a failed disk refuses it, but both serve other commands. */
+function unlessPingRefused(error: Error): void {
+  if (!/^(NOPERM|MISCONF)\b/.test(error.message)) throw error;
 }

@@ -2,22 +2,35 @@ import { performance } from 'node:perf_hooks';
 import { within } from '../async/timers.js';
 import { RedisMessagingError } from '../errors.js';
 import { CallError, isOutage } from './call-error.js';
+import { findRefusedCommand } from './command-check.js';
 import type { Connection } from './connection.js';
+import { isAboutCredentials } from './credentials.js';
 import type { Server } from './server.js';
 
 /** The lines of `INFO`, by name. Empty where the server refuses the command. */
 export type ServerInfo = ReadonlyMap<string, string>;
 
-/** Causes that no amount of waiting cures, each with its fix. */
-const HOPELESS: readonly (readonly [RegExp, string])[] = [
-  [/^WRONGPASS|invalid password/, 'Check the username and password in "connection".'],
-  [/^NOAUTH/, 'The server wants a password. Put it in "connection".'],
-  [/DB index|SELECT is not allowed/, 'Check the database number in "connection".'],
-  [/unknown command .sentinel/i, 'An address in "sentinels" is not a Sentinel. Check its port.'],
-  [/No such master/, 'The Sentinels know no such primary. Check "name".'],
-  [/Last error: (NOAUTH|WRONGPASS)/, 'Check "sentinelUsername" and "sentinelPassword".'],
-  [/certificate/i, 'Give the certificate authority as "tls: { ca }" in "connection".'],
-];
+const WRONG_PASSWORD = /^WRONGPASS|invalid password/;
+
+/** The fix for a cause that no amount of waiting cures. `option` is the module option, in quotes. */
+function fixFor(cause: string, option: string): string | undefined {
+  const fixes: [RegExp, string][] = [
+    [WRONG_PASSWORD, `Check the username and password in ${option}.`],
+    [/^NOAUTH/, `The server wants a password. Put it in ${option}.`],
+    [/DB index|SELECT is not allowed/, `Check the database number in ${option}.`],
+    [/unknown command .sentinel/i, `An address in ${option} is not a Sentinel. Check its port.`],
+    [/No such master/, `The Sentinels know no such primary. Check "name" in ${option}.`],
+    [
+      /Last error: (NOAUTH|WRONGPASS)/,
+      `Check "sentinelUsername" and "sentinelPassword" in ${option}.`,
+    ],
+    [/does not match certificate/, `Use a host name that the certificate has in ${option}.`],
+    [/certificate required/, `Give a client certificate as "tls: { cert, key }" in ${option}.`],
+    [/certificate has expired/, `Renew the certificate of the server in ${option}.`],
+    [/certificate/i, `Give the certificate authority as "tls: { ca }" in ${option}.`],
+  ];
+  return fixes.find(([form]) => form.test(cause))?.[1];
+}
 
 export function bootFailure(message: string): RedisMessagingError {
   return new RedisMessagingError('BOOT_FAILED', message);
@@ -30,22 +43,39 @@ export async function awaitServer(server: Server, deadline: number): Promise<voi
     if (await within(Math.min(50, deadline - performance.now()), connection.ready())) {
       if (connection.isReady || server.isClosed) return;
     }
-    const fix = HOPELESS.find(([form]): boolean => form.test(connection.cause))?.[1];
-    if (fix) {
-      throw bootFailure(`Redis at ${server.address} refused us (${connection.cause}). ${fix}`);
-    }
-    if (performance.now() >= deadline) {
-      throw bootFailure(
-        `Redis at ${server.address} can't be reached (${connection.cause}). Start it, check "connection", or raise "bootTimeout".`,
-      );
-    }
+    const failure = failureOf(connection.cause, server, performance.now() >= deadline);
+    if (failure) throw bootFailure(failure);
   }
+}
+
+function failureOf(
+  cause: string,
+  { address, settings }: Server,
+  isLate: boolean,
+): string | undefined {
+  const option = `"${settings.option}"`;
+  // The next call of `credentials` may work, or give a password that the server has by then.
+  if (settings.options.credentials && (isAboutCredentials(cause) || WRONG_PASSWORD.test(cause))) {
+    if (!isLate) return undefined;
+    return `Can't log in to Redis at ${address} (${cause}). Check "credentials" in ${option}.`;
+  }
+  const fix = fixFor(cause, option);
+  if (fix) return `Redis at ${address} refused us (${cause}). ${fix}`;
+  if (!isLate) return undefined;
+  return `Redis at ${address} can't be reached (${cause}). Start it, check ${option}, or raise "bootTimeout".`;
 }
 
 /** Reads what a server says of itself, and throws if it can't do the job. */
 export async function inspectServer(server: Server): Promise<ServerInfo> {
-  const info = await readInfo(server.connectionFor(''));
+  const connection = server.connectionFor('');
+  const info = await readInfo(connection);
   checkServer(info, server);
+  const refused = await findRefusedCommand(connection, server);
+  if (refused) {
+    throw bootFailure(
+      `Redis at ${server.address} refuses ${refused.command} (${refused.reason}), which is needed ${refused.use}. Allow it for the user in "${server.settings.option}", or use a server that has it.`,
+    );
+  }
   await server.discover();
   return info;
 }
@@ -60,29 +90,32 @@ async function readInfo(connection: Connection): Promise<ServerInfo> {
   }
 }
 
-function checkServer(info: ServerInfo, { address, isCluster }: Server): void {
+function checkServer(info: ServerInfo, { address, isCluster, settings }: Server): void {
+  const option = `"${settings.option}"`;
   const mode = info.get('redis_mode') ?? info.get('server_mode');
   if (mode === 'sentinel') {
     throw bootFailure(
-      `${address} is a Sentinel. Give it as { sentinels: [{ host, port }], name: 'the primary' }.`,
+      `${address} is a Sentinel. Give it as { sentinels: [{ host, port }], name: 'the primary' } in ${option}.`,
     );
   }
   if (mode === 'cluster' && !isCluster) {
     throw bootFailure(
-      `Redis at ${address} is a node of a Cluster. Give it as { cluster: ['${address}'] }.`,
+      `Redis at ${address} is a node of a Cluster. Give it as { cluster: ['${address}'] } in ${option}.`,
     );
   }
   if (mode === 'standalone' && isCluster) {
-    throw bootFailure(`"cluster" is set, but ${address} is a single server. Give its URL alone.`);
+    throw bootFailure(
+      `"cluster" is set, but ${address} is a single server. Give its URL alone as ${option}.`,
+    );
   }
   const version = info.get('redis_version');
   if (version !== undefined && Number.parseInt(version, 10) < 7) {
     throw bootFailure(
-      `Redis at ${address} is version ${version}. Upgrade it to Redis 7.0 or later, or to Valkey.`,
+      `Redis at ${address} is version ${version}. Upgrade it to Redis 7.0 or later, or to Valkey, or change ${option}.`,
     );
   }
   if (info.get('role') === 'slave' && !isCluster) {
-    throw bootFailure(`Redis at ${address} is a replica. Point "connection" at its primary.`);
+    throw bootFailure(`Redis at ${address} is a replica. Point ${option} at its primary.`);
   }
 }
 

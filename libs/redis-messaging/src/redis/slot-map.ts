@@ -1,8 +1,11 @@
 import { performance } from 'node:perf_hooks';
-import { Command, Redis, type RedisOptions } from 'ioredis';
+import { Command } from 'ioredis';
+import { detached } from '../async/context.js';
 import { sleep } from '../async/timers.js';
-import type { ClusterSettings, NodeAddress } from '../options/connection-options.js';
-import { ASKING_TIMEOUT, singleUse } from './client-options.js';
+import type { ClusterSettings, NodeAddress, NodeOptions } from '../options/connection-options.js';
+import { ASKING_TIMEOUT } from './client-options.js';
+import { CredentialsError, withCredentials } from './credentials.js';
+import { Link } from './link.js';
 
 type SlotRange = [from: number, to: number, ...nodes: [host: string | null, port: number][]];
 
@@ -14,12 +17,12 @@ export class SlotMap {
   private nodes: NodeAddress[] = [];
   private refreshing: Promise<void> | undefined;
   private refreshedAt: number = -Infinity;
-  private asking: Redis | undefined;
+  private asking: Link | undefined;
   private readonly closing: AbortController = new AbortController();
 
   constructor(
     private readonly cluster: ClusterSettings,
-    private readonly options: RedisOptions,
+    private readonly options: NodeOptions,
   ) {}
 
   get isEmpty(): boolean {
@@ -46,7 +49,7 @@ export class SlotMap {
 
   /** Asks the Cluster again. Callers share one asking, and it never fails: the old map stays. */
   refresh(): Promise<void> {
-    return (this.refreshing ??= this.askAround().finally((): void => {
+    return (this.refreshing ??= detached(() => this.askAround()).finally(() => {
       this.refreshing = undefined;
       this.refreshedAt = performance.now();
     }));
@@ -54,8 +57,7 @@ export class SlotMap {
 
   async close(): Promise<void> {
     this.closing.abort();
-    this.hangUp();
-    await this.refreshing;
+    await Promise.all([this.asking?.close(), this.refreshing]);
   }
 
   private async askAround(): Promise<void> {
@@ -68,30 +70,30 @@ export class SlotMap {
       ...this.nodes.slice(0, start),
       ...this.cluster.seeds,
     ]) {
-      const ranges = signal.aborted ? [] : await this.ask(node);
-      if (ranges.length > 0) return this.adopt(ranges, node);
+      if (signal.aborted) return;
+      try {
+        const ranges = await this.ask(node);
+        if (ranges.length > 0) return this.adopt(ranges, node);
+      } catch (error) {
+        // The next node would need the same credentials.
+        if (error instanceof CredentialsError) return;
+      }
     }
   }
 
   private async ask(node: NodeAddress): Promise<SlotRange[]> {
+    const { signal } = this.closing;
+    const options = await withCredentials({ ...this.options, ...node }, signal);
+    if (signal.aborted) return [];
     const limits = { connectTimeout: ASKING_TIMEOUT, socketTimeout: ASKING_TIMEOUT };
-    const client = (this.asking = new Redis(
-      singleUse({ ...this.options, ...node, ...limits }) as object,
-    ));
-    client.on('error', (): void => undefined);
+    const link = (this.asking = new Link({ ...options, ...limits }));
     try {
-      await client.connect();
-      return (await client.call('cluster', 'slots')) as SlotRange[];
-    } catch {
-      return [];
+      if (!(await link.open(signal))) return [];
+      return (await link.client.call('cluster', 'slots')) as SlotRange[];
     } finally {
-      this.hangUp();
+      this.asking = undefined;
+      void link.close();
     }
-  }
-
-  private hangUp(): void {
-    if (this.asking?.status !== 'end') this.asking?.disconnect();
-    this.asking = undefined;
   }
 
   private adopt(ranges: SlotRange[], asked: NodeAddress): void {

@@ -1,12 +1,13 @@
-import { Redis, type RedisOptions } from 'ioredis';
+import type { Redis, RedisOptions } from 'ioredis';
 import { RedisMessagingError } from '../errors.js';
-import { addressOf, safeMessageOf, singleUse } from '../redis/client-options.js';
+import { addressOf, safeMessageOf } from '../redis/client-options.js';
+import { Link } from '../redis/link.js';
 import type { RawEntry } from '../wire/fields.js';
 import { escapeGlob, timetableKey } from '../wire/keys.js';
 
 /** The test's own connection to Redis, which outlives the apps. */
 export class Inspector {
-  private client: Promise<Redis> | undefined;
+  private link: Promise<Link> | undefined;
 
   constructor(private readonly options: RedisOptions) {}
 
@@ -40,13 +41,14 @@ export class Inspector {
   }
 
   async close(): Promise<void> {
-    const redis = await this.client?.catch((): undefined => undefined);
-    await redis?.quit().catch((): void => redis.disconnect());
+    const link = await this.link?.catch(() => undefined);
+    await link?.close();
   }
 
   private async use<Result>(work: (redis: Redis) => Promise<Result>): Promise<Result> {
     try {
-      return await work(await (this.client ??= this.connect()));
+      const { client } = await (this.link ??= this.connect());
+      return await work(client);
     } catch (error) {
       throw new RedisMessagingError(
         'REDIS_UNAVAILABLE',
@@ -55,16 +57,14 @@ export class Inspector {
     }
   }
 
-  private connect(): Promise<Redis> {
-    const redis = new Redis(singleUse(this.options));
-    redis.once('end', (): void => void (this.client = undefined));
-    return new Promise((resolve, reject): void => {
-      // The event has the cause, where connect() only says that the connection closed.
-      redis.on('error', (error): void => {
-        reject(error);
-        redis.disconnect();
-      });
-      redis.connect().then((): void => resolve(redis), reject);
-    });
+  private async connect(): Promise<Link> {
+    const link = new Link(this.options);
+    if (await link.open()) {
+      void link.ended.then(() => (this.link = undefined));
+      return link;
+    }
+    await link.close();
+    this.link = undefined;
+    throw new Error(link.cause);
   }
 }
