@@ -1,3 +1,5 @@
+import { readFileSync } from 'node:fs';
+import type { ConnectionOptions as TlsOptions } from 'node:tls';
 import type { RedisOptions } from 'ioredis';
 import { invalidOption } from '../options/checks.js';
 import { connection, type ConnectionOptions } from '../options/connection-options.js';
@@ -18,7 +20,7 @@ export function settingsOf(flags: Flags, env: NodeJS.ProcessEnv): Settings {
 }
 
 function connectionOf(
-  { url, cluster, sentinel }: Flags,
+  { url, cluster, sentinel, ca }: Flags,
   env: NodeJS.ProcessEnv,
 ): ConnectionOptions {
   const urls = (url ?? [env.REDIS_URL ?? '']).map((each): string => each.trim());
@@ -27,15 +29,26 @@ function connectionOf(
   if (cluster && sentinel !== undefined)
     throw invalidOption('Pass --cluster or --sentinel, not both.');
 
-  const nodes = urls.map(
-    (each): RedisOptions =>
-      connection(each.includes('://') ? each : `redis://${each}`, url ? '--url' : 'REDIS_URL')
-        .options,
-  );
+  const tls = ca === undefined ? undefined : trusting(ca);
+  const nodes = urls.map((each) => {
+    const whole = each.includes('://') ? each : `redis://${each}`;
+    return connection({ url: whole, tls }, url ? '--url' : 'REDIS_URL').options;
+  });
   if (cluster) return { cluster: nodes };
   if (sentinel !== undefined) return throughSentinels(nodes, sentinel.trim(), env);
   if (nodes.length > 1) throw invalidOption('Several URLs need --cluster or --sentinel.');
   return nodes[0]!;
+}
+
+function trusting(file: string): TlsOptions {
+  let ca: string;
+  try {
+    ca = readFileSync(file, 'utf8');
+  } catch (error) {
+    throw invalidOption(`--ca names a file that can't be read (${(error as Error).message}).`);
+  }
+  if (/-----BEGIN (TRUSTED )?CERTIFICATE-----/.test(ca)) return { ca };
+  throw invalidOption(`--ca needs a certificate in PEM format, and "${file}" holds none.`);
 }
 
 /** The hosts are the Sentinels'. The first URL's credentials and database are the primary's. */
@@ -51,6 +64,6 @@ function throughSentinels(
     name,
     sentinels: nodes.map(({ host, port }): { host?: string; port?: number } => ({ host, port })),
     sentinelPassword: env.REDIS_SENTINEL_PASSWORD,
-    ...(primary.tls && { enableTLSForSentinelMode: true, sentinelTLS: {} }),
+    tls: nodes.find(({ tls }) => tls)?.tls,
   };
 }

@@ -13,26 +13,27 @@ export const doctor: Command = {
   arity: [0, 0],
   summary: 'Find what would lose or stall messages',
   details: [
-    'It checks eviction, persistence, memory, subscribers, consumers and retention.',
+    'It checks eviction, persistence, replicas, memory, subscribers, consumers and retention.',
     'It changes nothing, and exits with 5 if it finds a problem.',
   ],
   examples: ['', '--json'],
   flags: ['max-length'],
   async run({ engine, flags, terminal }): Promise<number> {
     const maxLength = wholeNumber(1)(flags['max-length'] ?? 100_000, '--max-length');
-    const { servers, findings, unchecked } = await examineServers(engine.runtime);
+    const { servers, findings, notes, unchecked } = await examineServers(engine.runtime);
     const streams = await allStreams(engine);
     const problems = [
       ...findings,
       ...streams.flatMap((stream): Finding[] => examineStream(stream, maxLength)),
     ];
 
-    terminal.result({ problems, unchecked }, (): void => {
+    terminal.result({ problems, notes, unchecked }, (): void => {
       for (const { check, problem, fix } of problems) {
         terminal.line(['red', `✗ ${check}: `], problem);
         terminal.line(['dim', '  Fix: '], fix);
         terminal.line();
       }
+      for (const note of notes) terminal.line(['yellow', 'Note: '], note);
       for (const gap of unchecked) terminal.line(['yellow', '? '], gap);
       const verdict = problems.length > 0 ? counted(problems.length, 'problem') : 'No problems';
       terminal.line(

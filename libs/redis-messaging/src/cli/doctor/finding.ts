@@ -1,7 +1,14 @@
 /** Something that would lose or stall messages. */
 export interface Finding {
   readonly check:
-    'eviction' | 'persistence' | 'memory' | 'subscriber' | 'consumers' | 'paused' | 'retention';
+    | 'eviction'
+    | 'persistence'
+    | 'replicas'
+    | 'memory'
+    | 'subscriber'
+    | 'consumers'
+    | 'paused'
+    | 'retention';
   readonly problem: string;
   readonly fix: string;
 }

@@ -1,5 +1,7 @@
 import { CallError, isOutage } from '../../redis/call-error.js';
+import { refusalOf } from '../../redis/command-check.js';
 import type { Connection } from '../../redis/connection.js';
+import { ALLOW_OOM, Script } from '../../redis/script.js';
 import type { Runtime } from '../../runtime.js';
 import { megabytes } from '../format.js';
 import type { Finding } from './finding.js';
@@ -9,6 +11,8 @@ type Facts = Readonly<Record<string, string | undefined>>;
 export interface ServerReport {
   readonly servers: number;
   readonly findings: Finding[];
+  /** What is worth knowing, and is no failure. */
+  readonly notes: string[];
   /** What a server would not tell, as a managed one may not. */
   readonly unchecked: string[];
 }
@@ -16,6 +20,9 @@ export interface ServerReport {
 const NEARLY_FULL = 0.8;
 /** Well under Redis's default limits of 8 and 32 MB, and far over what a healthy subscriber owes. */
 const WORRYING_BUFFER = 2 ** 20;
+
+/** Redis takes it for a write, and refuses it as it would one, but it changes nothing. */
+const EMPTY_WRITE = new Script(`${ALLOW_OOM}\nreturn 1`);
 
 /** Examines each master. */
 export async function examineServers({ server, patient }: Runtime): Promise<ServerReport> {
@@ -33,6 +40,7 @@ export async function examineServers({ server, patient }: Runtime): Promise<Serv
 
   const masters = server.masters();
   const findings: Finding[] = [];
+  const notes: string[] = [];
   const unchecked: string[] = [];
   for (const master of masters) {
     const own = server.isCluster
@@ -45,6 +53,13 @@ export async function examineServers({ server, patient }: Runtime): Promise<Serv
         unchecked.push(`${redis} doesn't show its ${topic} in INFO, so that was not checked.`);
       else findings.push(...check(info, redis));
     }
+    if (info.aof_enabled === '0' && hasReplica(info)) {
+      notes.push(
+        `${redis} has no append-only file, so its replicas hold the only other copy of recent messages. It must fail over before it restarts, or they copy what it has lost.`,
+      );
+    }
+    const refusal = await refusalOf(patient.try(() => master.run(EMPTY_WRITE, [], [])));
+    findings.push(...checkWrites(refusal ?? '', info, redis));
     const clients = await ask(master, 'client', 'LIST', 'TYPE', 'pubsub');
     if (clients === undefined)
       unchecked.push(`${redis} refuses CLIENT LIST, so its subscribers were not checked.`);
@@ -53,7 +68,7 @@ export async function examineServers({ server, patient }: Runtime): Promise<Serv
         ...clients.split('\n').flatMap((line): Finding[] => checkSubscriber(fieldsOf(line), redis)),
       );
   }
-  return { servers: masters.length, findings, unchecked };
+  return { servers: masters.length, findings, notes, unchecked };
 }
 
 const INFO_CHECKS = [
@@ -83,26 +98,44 @@ function checkEviction({ maxmemory, maxmemory_policy: policy }: Facts, redis: st
   ];
 }
 
+/** A replica that is still loading its first copy holds nothing yet. */
+function hasReplica(info: Facts): boolean {
+  return Object.entries(info).some(
+    ([name, value]) => /^slave\d+$/.test(name) && value?.includes('state=online'),
+  );
+}
+
 function checkPersistence(info: Facts, redis: string): Finding[] {
-  const findings: Finding[] = [];
-  if (info.aof_enabled === '0') {
-    findings.push({
+  if (info.aof_enabled !== '0' || hasReplica(info)) return [];
+  return [
+    {
       check: 'persistence',
       problem: `${redis} has no append-only file, so a restart forgets recent messages.`,
       fix: 'Run "CONFIG SET appendonly yes", then put "appendonly yes" in its configuration.',
-    });
-  }
-  if (
-    [
-      info.aof_last_write_status,
-      info.aof_last_bgrewrite_status,
-      info.rdb_last_bgsave_status,
-    ].includes('err')
-  ) {
+    },
+  ];
+}
+
+function checkWrites(refusal: string, info: Facts, redis: string): Finding[] {
+  const findings: Finding[] = [];
+  const isRefusing = refusal.startsWith('MISCONF');
+  const saves = [
+    info.aof_last_write_status,
+    info.aof_last_bgrewrite_status,
+    info.rdb_last_bgsave_status,
+  ];
+  if (isRefusing || saves.includes('err')) {
     findings.push({
       check: 'persistence',
-      problem: `${redis} failed in its last write to disk, and may refuse new messages.`,
+      problem: `${redis} failed in its last write to disk, and ${isRefusing ? 'refuses' : 'may refuse'} new messages.`,
       fix: 'Read its log, and check the free space and permissions of its data folder.',
+    });
+  }
+  if (refusal.startsWith('NOREPLICAS')) {
+    findings.push({
+      check: 'replicas',
+      problem: `${redis} has fewer working replicas than "min-replicas-to-write", and refuses new messages.`,
+      fix: 'Bring its replicas back, or lower "min-replicas-to-write".',
     });
   }
   return findings;
