@@ -18,13 +18,13 @@ export interface RefusedCommand {
 /** Tries the commands that managed servers and narrow users often lack, and gives the first refusal. */
 export async function findRefusedCommand(
   connection: Connection,
-  { settings, isCluster, replicas = 0 }: Server,
+  { settings, isCluster, replicas }: Server,
 ): Promise<RefusedCommand | undefined> {
   if (isCluster) {
     const reason = await refusalOf(connection.call('cluster', ['slots']));
     if (reason) return { command: 'CLUSTER SLOTS', reason, use: 'to find the masters' };
   }
-  if (replicas > 0) {
+  if ((replicas ?? 0) > 0) {
     const reason = await refusalOf(connection.call('wait', [0, 1]));
     // A Cluster's seed may be a replica, which says this only to a user who may WAIT.
     if (reason && !reason.includes('cannot be used with replica'))

@@ -121,7 +121,8 @@ function checkServer(info: ServerInfo, { address, isCluster, settings }: Server)
 
 /** What the boot should tell of a server that can do the job. */
 export function warningsOf(info: ServerInfo, server: Server): string[] {
-  const { address, isCluster, replicas = 0 } = server;
+  const { address, isCluster } = server;
+  const replicas = server.replicas ?? 0;
   const connected = Number(info.get('connected_slaves') ?? replicas);
   return [
     durabilityWarning(info, address),
