@@ -295,7 +295,7 @@ test.concurrent('doctor passes a sound setup', async () => {
   await app.streams.consume('orders', { group: 'fulfillment' }, () => undefined);
   await until(async () => (await app.admin.stats('orders')).groups[0].consumers === 1);
 
-  expect(await json('doctor')).toEqual({ problems: [], unchecked: [] });
+  expect(await json('doctor')).toEqual({ problems: [], notes: [], unchecked: [] });
 });
 
 test.concurrent('doctor finds each kind of problem, and gives its fix', async () => {

@@ -58,7 +58,12 @@ export {
   RedisMessagingModule,
   type RedisMessagingOptionsFactory,
 } from './nest/redis-messaging.module.js';
-export type { ClusterConnectionOptions, ConnectionOptions } from './options/connection-options.js';
+export type {
+  ClusterConnectionOptions,
+  ConnectionOptions,
+  ServerConnectionOptions,
+} from './options/connection-options.js';
+export type { Credentials } from './options/server-options.js';
 export type { Duration } from './options/duration.js';
 export type {
   Backoff,

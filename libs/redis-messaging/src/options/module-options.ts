@@ -12,6 +12,7 @@ import {
   connection,
   type ConnectionOptions,
   type ConnectionSettings,
+  pubsubConnection,
 } from './connection-options.js';
 import { type Duration, duration, durationFrom } from './duration.js';
 import {
@@ -109,7 +110,7 @@ function override(value: unknown, where: string): CheckedOverride {
 
 const CHECKS = {
   connection,
-  pubsubConnection: connection,
+  pubsubConnection,
   replicas: wholeNumber(0, 100),
   prefix: text,
   consume,

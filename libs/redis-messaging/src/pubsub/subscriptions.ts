@@ -81,7 +81,7 @@ export class Subscriptions {
 
   /** Resolves once everything that Redis has published so far has reached its listeners. */
   async catchUp(): Promise<void> {
-    await this.connection?.call('ping', []);
+    await this.connection?.ping();
   }
 
   private open(kind: TopicKind, name: string): Topic {

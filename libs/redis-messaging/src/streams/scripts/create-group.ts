@@ -1,3 +1,4 @@
+import { ReadMostlyScript } from '../../redis/read-mostly-script.js';
 import type { Script } from '../../redis/script.js';
 import { groupScript } from './group-script.js';
 
@@ -11,7 +12,8 @@ import { groupScript } from './group-script.js';
  *
  * Arguments: the way, an id. Result: a `CreateReply`.
  */
-export const CREATE_GROUP: Script = groupScript(`
+export const CREATE_GROUP: Script = new ReadMostlyScript(
+  groupScript(`
   local way, id = unpack(args)
   local types = { [stream] = 'stream', [redriven] = 'stream', [dlq] = 'stream', [retries] = 'zset', [history] = 'hash', [dlq_counts] = 'hash' }
   if list then types[list] = 'list' end
@@ -44,7 +46,8 @@ export const CREATE_GROUP: Script = groupScript(`
   end
   check_position()
   return { 'made', first_unfinished(), now() }
-`);
+`).source,
+);
 
 export type CreateReply =
   | [outcome: 'found' | 'made', firstUnfinished: string, time: string]
