@@ -117,3 +117,24 @@ test('a broadcast reaches the handlers of its channel, and a named glob', async 
   ]);
   await expect(deliverBroadcast(module, 'user:ada', 'bad')).rejects.toBe(declined);
 });
+
+test('deliver keeps a step that is still running when the handler throws', async () => {
+  class Hasty {
+    @StreamHandler('orders', { group: 'billing' })
+    bill(_order, ctx) {
+      void ctx.step('charge', () => new Promise((resolve) => setImmediate(resolve, 'ch_1')));
+      throw declined;
+    }
+  }
+  class Slower {
+    @StreamHandler('orders', { group: 'billing' })
+    async bill(order, ctx) {
+      new Hasty().bill(order, ctx);
+    }
+  }
+
+  for (const provider of [Hasty, Slower]) {
+    const outcome = await deliver(await compile({ providers: [provider] }), 'orders', 1);
+    expect(outcome).toMatchObject({ status: 'retry', steps: { charge: 'ch_1' } });
+  }
+});

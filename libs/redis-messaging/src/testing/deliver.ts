@@ -142,7 +142,10 @@ async function runOnce(
   const run = new Run([delivery], performance.now(), (): void => undefined);
   const running = new Promise<void>((done, failed): void =>
     whenComplete(invoker.invoke(run), done, failed),
-  );
+  ).finally(() => {
+    run.hasReturned = true;
+    return run.steps?.idle();
+  });
   if (!(await within(settings.timeout, running))) {
     const message = `${label} ran past its timeout of ${settings.timeout} ms.`;
     run.abort(new RedisMessagingError('HANDLER_TIMEOUT', message));
