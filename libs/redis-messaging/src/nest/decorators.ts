@@ -12,8 +12,10 @@ import type { BatchMember } from '../streams/batch-member.js';
 import type { MessageContext } from '../streams/message-context.js';
 import { declare } from './declarations.js';
 
-/** A method decorator that compiles only on a method which can take these arguments. */
-export type HandlerDecorator<Args extends unknown[]> = <Method extends (...args: Args) => unknown>(
+/** Compiles only on a method which can take these arguments first. Decorated parameters may follow. */
+export type HandlerDecorator<Args extends unknown[]> = <
+  Method extends (...args: [...Args, ...never[]]) => unknown,
+>(
   prototype: object,
   name: string | symbol,
   descriptor: TypedPropertyDescriptor<Method>,

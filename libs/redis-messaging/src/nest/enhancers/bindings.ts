@@ -14,6 +14,7 @@ import {
 } from '@nestjs/common/constants.js';
 import { invalidOption } from '../../options/checks.js';
 import type { Declaration } from '../declarations.js';
+import { type Parameter, parametersOf } from './parameters.js';
 import type { Provided, RunScope } from './scope.js';
 
 /** A handler's method, and where Nest keeps its class. */
@@ -32,6 +33,8 @@ export interface Enhancers {
   readonly interceptors: readonly NestInterceptor[];
   readonly pipes: readonly PipeTransform[];
   readonly filters: readonly ExceptionFilter[];
+  /** Each parameter, with every pipe that its value goes through. */
+  readonly parameters: readonly (readonly [Parameter, readonly PipeTransform[]])[];
 }
 
 type Binding = { readonly instance: object } | Provided;
@@ -42,6 +45,7 @@ export class Bindings {
   private readonly interceptors: Binding[];
   private readonly pipes: Binding[];
   private readonly filters: Binding[];
+  private readonly parameters: (readonly [Parameter, Binding[]])[];
 
   constructor(private readonly site: Site) {
     this.guards = this.read(GUARDS_METADATA);
@@ -50,6 +54,7 @@ export class Bindings {
     // The class's pipes may be the very reason for a letter, and must not keep it from its handler.
     this.pipes = this.read(PIPES_METADATA, site.kind !== 'dead-letter');
     if (site.kind === 'batch' || site.kind === 'dead-letter') this.refuseBlindValidation();
+    this.parameters = parametersOf(site).map((each) => [each, this.pipesOf(each)]);
   }
 
   get isEmpty(): boolean {
@@ -57,20 +62,43 @@ export class Bindings {
   }
 
   async resolve(scope: RunScope): Promise<Enhancers> {
-    return {
-      guards: await instancesOf(this.guards, scope),
-      interceptors: await instancesOf(this.interceptors, scope),
-      pipes: await instancesOf(this.pipes, scope),
-      filters: await instancesOf(this.filters, scope),
-    };
+    const guards = await instancesOf<CanActivate>(this.guards, scope);
+    const interceptors = await instancesOf<NestInterceptor>(this.interceptors, scope);
+    const pipes = await instancesOf<PipeTransform>(this.pipes, scope);
+    const filters = await instancesOf<ExceptionFilter>(this.filters, scope);
+    const parameters: [Parameter, PipeTransform[]][] = [];
+    for (const [parameter, own] of this.parameters) {
+      const shared = this.sharesPipes(parameter) ? pipes : [];
+      const rest = own.length > 0 ? await instancesOf<PipeTransform>(own, scope) : [];
+      parameters.push([parameter, [...shared, ...rest]]);
+    }
+    return { guards, interceptors, pipes, filters, parameters };
+  }
+
+  /** In a batch or a letter, the handler's pipes get the payloads inside, and no parameter. */
+  private sharesPipes({ source }: Parameter): boolean {
+    return source !== 'context' && this.site.kind !== 'batch' && this.site.kind !== 'dead-letter';
+  }
+
+  private pipesOf(parameter: Parameter): Binding[] {
+    const isPiped =
+      parameter.pipes.length > 0 || (this.sharesPipes(parameter) && this.pipes.length > 0);
+    if ('schema' in parameter.metadata && !isPiped) {
+      throw invalidOption(
+        `${this.site.label}: parameter ${parameter.index + 1} has a schema, but no pipe checks it, since global pipes don't apply. Add StandardSchemaValidationPipe to it.`,
+      );
+    }
+    return parameter.pipes.map((pipe) => this.bind(pipe));
   }
 
   private read(key: string, withClass: boolean = true): Binding[] {
     const { specimen, method } = this.site;
     const ofClass: object[] = (withClass && Reflect.getMetadata(key, specimen.constructor)) || [];
-    return [...ofClass, ...boundTo(specimen, method, key)].map((enhancer): Binding =>
-      typeof enhancer === 'function' ? this.find(enhancer as Type) : { instance: enhancer },
-    );
+    return [...ofClass, ...boundTo(specimen, method, key)].map((enhancer) => this.bind(enhancer));
+  }
+
+  private bind(enhancer: object): Binding {
+    return typeof enhancer === 'function' ? this.find(enhancer as Type) : { instance: enhancer };
   }
 
   /** Nest itself skips an enhancer that it never made, which would leave a handler unguarded. */

@@ -1,40 +1,39 @@
-import type { Type } from '@nestjs/common';
 import type { DeadLetter } from '../../admin/dead-letter.js';
 import type { BatchMember } from '../../streams/batch-member.js';
 import { Bindings, type Site } from './bindings.js';
 import { Chain } from './chain.js';
 import { Execution } from './execution.js';
+import { hasParameterDecorators } from './parameters.js';
 import { isShared, RunScope } from './scope.js';
 
 export type Call = (payload: unknown, context?: unknown) => unknown;
 
-type Methods = Record<string | symbol, Call>;
+type Methods = Record<string | symbol, (...args: unknown[]) => unknown>;
+type Handle = (args: unknown[]) => unknown;
 type ChainOf = (...args: unknown[]) => Chain;
 
-/** How to call a handler. One of the default scope with no enhancers is called directly. */
+/** How to call a handler. One of the default scope with no enhancers or parameter decorators is called directly. */
 export function callOf(site: Site): Call {
   const { host, kind, method, specimen } = site;
   const bindings = new Bindings(site);
-  if (bindings.isEmpty && isShared(host.wrapper)) {
+  if (bindings.isEmpty && !hasParameterDecorators(site) && isShared(host.wrapper)) {
     return (payload, context): unknown => (specimen as Methods)[method]!(payload, context);
   }
 
-  const metatype: Type | undefined = Reflect.getMetadata(
-    'design:paramtypes',
-    specimen,
-    method,
-  )?.[0];
   return async (input, context): Promise<void> => {
     const scope = new RunScope(kind === 'batch' ? input : context);
     const instance = await scope.resolve<Methods>(host);
     const enhancers = await bindings.resolve(scope);
     const chainOf: ChainOf = (...args): Chain => new Chain(enhancers, new Execution(site, args));
-    const handle: Call = (value): unknown => instance[method]!(value, context);
+    const handle: Handle = (args) => instance[method]!(...args);
     if (kind === 'batch') return runBatch(input as BatchMember[], chainOf, handle);
 
     const chain = chainOf(input, context);
-    const piped = (): Promise<unknown> =>
-      kind === 'dead-letter' ? pipeInside(input as DeadLetter, chain) : chain.pipe(input, metatype);
+    const piped = async (): Promise<unknown[]> => {
+      if (kind !== 'dead-letter') return chain.arguments();
+      const letter = await pipeInside(input as DeadLetter, chain);
+      return chain.arguments(new Execution(site, [letter, context]));
+    };
     try {
       await chain.guard();
       await chain.intercept(async (): Promise<unknown> => handle(await piped()));
@@ -45,7 +44,7 @@ export function callOf(site: Site): Call {
 }
 
 /** Guards and pipes take the members one by one, so that a bad one fails alone. */
-async function runBatch(members: BatchMember[], chainOf: ChainOf, handle: Call): Promise<void> {
+async function runBatch(members: BatchMember[], chainOf: ChainOf, handle: Handle): Promise<void> {
   const admitted: BatchMember[] = [];
   for (const member of members) {
     const chain = chainOf(member.payload, member.ctx);
@@ -60,7 +59,7 @@ async function runBatch(members: BatchMember[], chainOf: ChainOf, handle: Call):
 
   const chain = chainOf(admitted);
   try {
-    await chain.intercept((): unknown => handle(admitted));
+    await chain.intercept(async () => handle(await chain.arguments()));
   } catch (error) {
     throw await chain.failureOf(error);
   }

@@ -1,7 +1,9 @@
 import {
+  type ArgumentMetadata,
   type ExceptionFilter,
   type ExecutionContext,
   ForbiddenException,
+  type PipeTransform,
   type Type,
 } from '@nestjs/common';
 import { FILTER_CATCH_EXCEPTIONS } from '@nestjs/common/constants.js';
@@ -40,20 +42,18 @@ export class Chain {
     }
   }
 
-  async pipe(payload: unknown, metatype?: Type): Promise<unknown> {
-    let value = payload;
-    for (const pipe of this.enhancers.pipes) {
-      try {
-        value = await pipe.transform(value, { type: 'body', metatype, data: undefined });
-      } catch (error) {
-        if (isRefusal(error)) {
-          const text = `${pipe.constructor.name} refused the payload: ${reasonsOf(error)}`;
-          this.verdicts.set(error, invalidMessage(text));
-        }
-        throw error;
-      }
+  /** Puts the payload of a batch's member or a letter through the handler's pipes. */
+  pipe(payload: unknown): Promise<unknown> {
+    return this.transform(payload, this.enhancers.pipes, { type: 'body' });
+  }
+
+  /** The handler's arguments, each through its pipes. They are read from `call`. */
+  async arguments(call: ExecutionContext = this.call): Promise<unknown[]> {
+    const values: unknown[] = [];
+    for (const [{ index, read, metadata }, pipes] of this.enhancers.parameters) {
+      values[index] = await this.transform(await read(call), pipes, metadata);
     }
-    return value;
+    return values;
   }
 
   intercept(handler: () => unknown): Promise<void> {
@@ -75,6 +75,27 @@ export class Chain {
       if (!(thrown instanceof OtherTransportError)) failure = thrown;
     }
     return this.verdicts.get(failure) ?? failure;
+  }
+
+  private async transform(
+    input: unknown,
+    pipes: readonly PipeTransform[],
+    metadata: ArgumentMetadata,
+  ): Promise<unknown> {
+    let value = input;
+    for (const pipe of pipes) {
+      try {
+        value = await pipe.transform(value, { ...metadata });
+      } catch (error) {
+        if (isRefusal(error)) {
+          const what = metadata.type === 'body' ? 'the payload' : 'a parameter';
+          const text = `${pipe.constructor.name} refused ${what}: ${reasonsOf(error)}`;
+          this.verdicts.set(error, invalidMessage(text));
+        }
+        throw error;
+      }
+    }
+    return value;
   }
 }
 
