@@ -17,6 +17,7 @@ import { breakableRedis } from './support/breakable-redis.js';
 import { broadcastHandler, decline, range, recorder } from './support/handlers.js';
 import { GROUP } from './support/scenario.js';
 import { scenarios } from './support/suite.js';
+import { TOPOLOGY } from './support/topology.js';
 import { until } from './support/until.js';
 
 const TRACE_ID = '4bf92f3577b34da6a3ce929d0e0e4736';
@@ -101,6 +102,9 @@ scenario('every retry, the dead letter and a redrive join the trace of the add',
   ]);
   const common = {
     'messaging.system': 'redis',
+    ...(TOPOLOGY === 'sentinel'
+      ? { 'server.address': t.connection.name }
+      : { 'server.address': '127.0.0.1', 'server.port': expect.any(Number) }),
     'messaging.destination.name': t.stream,
     'messaging.message.id': id,
   };

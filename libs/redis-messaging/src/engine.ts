@@ -2,7 +2,8 @@ import { performance } from 'node:perf_hooks';
 import { RedisMessagingAdmin } from './admin/redis-messaging-admin.js';
 import { sleep, within } from './async/timers.js';
 import type { Settings } from './options/module-options.js';
-import { type BroadcastDefinition, BroadcastListener } from './pubsub/broadcast-listener.js';
+import type { BroadcastDefinition } from './pubsub/broadcast-listener.js';
+import { Broadcasts } from './pubsub/broadcasts.js';
 import { RedisPubSub } from './pubsub/redis-pubsub.js';
 import { Subscriptions } from './pubsub/subscriptions.js';
 import { RedisQueues } from './queues/redis-queues.js';
@@ -13,12 +14,19 @@ import { Promoter } from './schedules/promoter.js';
 import { Scheduler } from './schedules/scheduler.js';
 import { LAST_WORD } from './streams/consumer.js';
 import { Consumers } from './streams/consumers.js';
+import type { DeclaredHandler } from './streams/handler-definition.js';
 import { Producer } from './streams/producer.js';
 import { RedisStreams } from './streams/redis-streams.js';
 import { Retention } from './streams/retention.js';
-import { findTelemetry } from './telemetry/find-telemetry.js';
+import { TelemetryFinder } from './telemetry/telemetry-finder.js';
 
-/** All of the messaging, without Nest. Its life is `connect`, `start`, `drain`, then `close`. */
+/** The handlers of some modules, in the engine's terms. */
+export interface Handlers {
+  readonly streams: readonly DeclaredHandler[];
+  readonly broadcasts: readonly BroadcastDefinition[];
+}
+
+/** All of the messaging, without Nest. Its life is `register`, `connect`, `start`, `drain`, then `close`. */
 export class Engine {
   /** From when the handlers have started until they are told to stop. */
   isRunning: boolean = false;
@@ -29,13 +37,16 @@ export class Engine {
   readonly pubsub: RedisPubSub;
   readonly admin: RedisMessagingAdmin;
   private readonly subscriptions: Subscriptions;
+  private readonly broadcasts: Broadcasts;
   private readonly retention: Retention;
   private readonly promoter: Promoter;
-  private listeners: BroadcastListener[] = [];
+  private readonly telemetry: TelemetryFinder;
   private readonly stopping: AbortController = new AbortController();
   private prepared: Promise<void> = Promise.resolve();
+  private consumersStopped: Promise<void> | undefined;
   private drained: Promise<void> | undefined;
-  private deadline: number = 0;
+  /** What is left of `shutdownTimeout`. The app's own hooks, between our steps, use none of it. */
+  private shutdownTime: number;
 
   constructor(private readonly settings: Settings) {
     this.runtime = new Runtime(settings);
@@ -49,29 +60,43 @@ export class Engine {
     this.queues = new RedisQueues(this.runtime, producer);
     this.pubsub = new RedisPubSub(this.runtime, this.subscriptions);
     this.admin = new RedisMessagingAdmin(this.runtime);
+    this.broadcasts = new Broadcasts(this.runtime, this.subscriptions);
+    this.telemetry = new TelemetryFinder(this.runtime, this.consumers, this.admin);
+    this.shutdownTime = settings.shutdownTimeout;
+  }
+
+  /** Takes the handlers that are known before `connect`. */
+  register({ streams, broadcasts }: Handlers): void {
+    for (const handler of streams) this.consumers.register(handler);
+    void this.broadcasts.add(broadcasts);
+  }
+
+  /** Takes later handlers, all or none. During the boot, they start when the others do. */
+  async add({ streams, broadcasts }: Handlers): Promise<void> {
+    try {
+      await this.awaitBroadcasts(this.broadcasts.add(broadcasts));
+      if (!this.stopping.signal.aborted) await this.consumers.addAll(streams);
+    } catch (error) {
+      await this.broadcasts.remove(broadcasts, performance.now());
+      throw error;
+    }
   }
 
   /** Checks the server and makes the groups. With no `bootTimeout`, that goes on in the background. */
   async connect(): Promise<void> {
-    await this.joinTelemetry();
+    await this.telemetry.look();
     const { bootTimeout } = this.settings;
     if (bootTimeout > 0) await this.orClose(this.prepareWithin(bootTimeout));
     else this.prepared = this.prepareInBackground();
   }
 
   /** Starts the handlers. Broadcasts come first, so that they hear what the stream handlers publish. */
-  async start(broadcasts: readonly BroadcastDefinition[]): Promise<void> {
-    await this.joinTelemetry();
+  async start(): Promise<void> {
+    // A provider's own hook may be what has started the SDK, or called `consume`.
+    await this.telemetry.look();
     if (this.stopping.signal.aborted) return;
-    this.listeners = broadcasts.map(
-      (handler): BroadcastListener =>
-        new BroadcastListener(this.runtime, this.subscriptions, handler),
-    );
-    const confirmed = Promise.all(
-      this.listeners.map((listener): Promise<void> => listener.confirmed),
-    );
-    if (this.settings.bootTimeout > 0) await this.orClose(this.awaitBroadcasts(confirmed));
-    else confirmed.catch((error): void => this.runtime.reportError('subscribing', error));
+    this.consumers.warnOfUnusedOptions();
+    await this.orClose(this.awaitBroadcasts(this.broadcasts.start()));
 
     void this.prepared.then((): void => {
       if (this.stopping.signal.aborted) return;
@@ -83,12 +108,21 @@ export class Engine {
   }
 
   /** Resolves once the broadcast handlers have finished with all that was published before the call. */
-  async broadcastsHandled(): Promise<void> {
-    await this.subscriptions.catchUp();
-    await Promise.all(this.listeners.map((listener): Promise<void> => listener.idle()));
+  broadcastsHandled(): Promise<void> {
+    return this.broadcasts.idle();
   }
 
-  /** Stops the handlers, then completes the Observables. Writes still work afterwards. */
+  /** Stops the stream handlers. Broadcasts, Observables and writes still work afterwards. */
+  stopConsuming(): Promise<void> {
+    return (this.consumersStopped ??= this.stopConsumers());
+  }
+
+  /** Completes the Observables and live replays, and those that start later at once. */
+  endObservables(): void {
+    this.runtime.ended.open();
+  }
+
+  /** Stops every handler, then completes the Observables. Writes still work afterwards. */
   drain(): Promise<void> {
     return (this.drained ??= this.stopHandlers());
   }
@@ -96,16 +130,8 @@ export class Engine {
   /** Lets waiting writes finish, and closes every connection. */
   async close(): Promise<void> {
     await this.drain();
-    await within(
-      Math.max(this.deadline - performance.now(), LAST_WORD),
-      this.runtime.writes.idle(),
-    );
+    await within(Math.max(this.shutdownTime, LAST_WORD), this.runtime.writes.idle());
     await this.disconnect();
-  }
-
-  /** Tried at both ends of the boot, since a provider's own hook may be what starts the SDK. */
-  private async joinTelemetry(): Promise<void> {
-    this.runtime.telemetry ??= await findTelemetry(this.runtime, this.consumers, this.admin);
   }
 
   private async disconnect(): Promise<void> {
@@ -148,7 +174,12 @@ export class Engine {
   }
 
   private async awaitBroadcasts(confirmed: Promise<unknown>): Promise<void> {
-    if (await within(this.settings.bootTimeout, confirmed)) return;
+    const { bootTimeout } = this.settings;
+    if (bootTimeout === 0) {
+      confirmed.catch((error) => this.runtime.reportError('subscribing', error));
+      return;
+    }
+    if (await within(bootTimeout, confirmed)) return;
     throw bootFailure(
       `Redis at ${this.runtime.pubsubServer.address} did not confirm the @Broadcast subscriptions in time. Check that it takes another connection, or raise "bootTimeout".`,
     );
@@ -165,17 +196,24 @@ export class Engine {
     }
   }
 
-  private async stopHandlers(): Promise<void> {
+  private stopConsumers(): Promise<void> {
     this.stopping.abort();
     this.isRunning = false;
     this.retention.stop();
     this.promoter.stop();
-    this.deadline = performance.now() + this.settings.shutdownTimeout;
+    return this.inShutdownTime((deadline) => this.consumers.stop(deadline));
+  }
+
+  private async stopHandlers(): Promise<void> {
     // Broadcast handlers listen until the stream handlers, which may publish, have finished.
-    await this.consumers.stop(this.deadline);
-    await Promise.all(
-      this.listeners.map((listener): Promise<void> => listener.stop(this.deadline)),
-    );
-    this.runtime.ended.open();
+    await this.stopConsuming();
+    await this.inShutdownTime((deadline) => this.broadcasts.stop(deadline));
+    this.endObservables();
+  }
+
+  private async inShutdownTime(stop: (deadline: number) => Promise<void>): Promise<void> {
+    const deadline = performance.now() + this.shutdownTime;
+    await stop(deadline);
+    this.shutdownTime = Math.max(deadline - performance.now(), 0);
   }
 }

@@ -1,3 +1,4 @@
+import { invalidOption } from '../options/checks.js';
 import type { HandlerKind } from '../streams/handler-definition.js';
 
 /** What a decorator recorded about a method. It is checked at boot, where errors can name it. */
@@ -12,8 +13,21 @@ type Declarations = Map<string | symbol, Declaration[]>;
 // Kept on the class and not on the method's function, which another decorator may replace.
 const DECLARATIONS = 'nestjs-redis-messaging:declarations';
 
+const declaringClasses = new Set<string>();
+
+/** Whether a class of this name has decorated a method, be it a provider or not. */
+export function declaresHandlers(className: string): boolean {
+  return declaringClasses.has(className);
+}
+
 export function declare(declaration: Declaration): MethodDecorator {
   return (prototype, method): void => {
+    if (typeof prototype === 'function') {
+      throw invalidOption(
+        `${prototype.name}.${String(method)} is static, and a handler is called on a provider's instance. Remove "static".`,
+      );
+    }
+    declaringClasses.add(prototype.constructor.name);
     const own: Declarations = Reflect.getOwnMetadata(DECLARATIONS, prototype) ?? new Map();
     own.set(method, [declaration, ...(own.get(method) ?? [])]);
     Reflect.defineMetadata(DECLARATIONS, own, prototype);

@@ -2,6 +2,7 @@ import { channelContract } from '../contracts/channel-contract.js';
 import { queueContract } from '../contracts/queue-contract.js';
 import { sourceContract } from '../contracts/source-contract.js';
 import { streamContract } from '../contracts/stream-contract.js';
+import type { Handlers } from '../engine.js';
 import { name } from '../options/checks.js';
 import { checkHandlerOptions, checkQueueOptions } from '../options/handler-options.js';
 import { Audience } from '../pubsub/audience.js';
@@ -10,6 +11,17 @@ import type { Runtime } from '../runtime.js';
 import type { DeclaredHandler, HandlerKind } from '../streams/handler-definition.js';
 import { isGlob } from '../wire/keys.js';
 import type { DiscoveredHandler } from './discovery.js';
+
+export function defineAll(runtime: Runtime, handlers: readonly DiscoveredHandler[]): Handlers {
+  return {
+    streams: handlers.flatMap((handler) =>
+      handler.kind === 'broadcast' ? [] : [defineHandler(runtime, handler.kind, handler)],
+    ),
+    broadcasts: handlers
+      .filter(({ kind }) => kind === 'broadcast')
+      .map((handler) => defineBroadcast(runtime, handler)),
+  };
+}
 
 /** Checks what a stream decorator was given, and puts it in the engine's terms. */
 export function defineHandler(

@@ -1,7 +1,8 @@
-import type { ModulesContainer } from '@nestjs/core';
 import { type Declaration, declarationsOf } from './declarations.js';
 import { type Call, callOf } from './enhancers/call.js';
 import { isShared, type Provided } from './enhancers/scope.js';
+import type { Module } from './modules.js';
+import { refuseHiddenHandlers } from './scoped-factories.js';
 
 /** A decorated method of a provider or controller. */
 export interface DiscoveredHandler extends Declaration {
@@ -11,28 +12,48 @@ export interface DiscoveredHandler extends Declaration {
   readonly call: Call;
 }
 
-export function discoverHandlers(modules: ModulesContainer): DiscoveredHandler[] {
-  return [...hostsIn(modules)].flatMap(([specimen, host]): DiscoveredHandler[] =>
-    [...declarationsOf(specimen)].flatMap(([method, declarations]): DiscoveredHandler[] =>
-      declarations.map((declaration): DiscoveredHandler => {
-        const label = `${specimen.constructor.name}.${String(method)}`;
-        const call = callOf({ host, specimen, method, label, kind: declaration.kind });
-        return { ...declaration, label, call };
-      }),
-    ),
+/** Finds the handlers of one app. A provider that several modules hold belongs to one of them. */
+export class Discovery {
+  /** Every provider and controller that has handlers, by an object of its class. */
+  private readonly hosts = new Map<object, Provided>();
+
+  handlersIn(modules: readonly Module[]): DiscoveredHandler[] {
+    const isAsked = new Set(modules);
+    // A module is asked for again where its load has failed.
+    for (const [specimen, { module }] of this.hosts) {
+      if (isAsked.has(module)) this.hosts.delete(specimen);
+    }
+    const provided = modules.flatMap((module) =>
+      [...module.providers.values(), ...module.controllers.values()].map((wrapper) => ({
+        module,
+        wrapper,
+      })),
+    );
+    const found = [...hostsAmong(provided)].filter(([specimen]) => !this.hosts.has(specimen));
+    for (const [specimen, host] of found) this.hosts.set(specimen, host);
+    refuseHiddenHandlers(provided, [...this.hosts.keys()]);
+    return found.flatMap(([specimen, host]) => handlersOf(specimen, host));
+  }
+}
+
+function handlersOf(specimen: object, host: Provided): DiscoveredHandler[] {
+  return [...declarationsOf(specimen)].flatMap(([method, declarations]) =>
+    declarations.map((declaration) => {
+      const label = `${specimen.constructor.name}.${String(method)}`;
+      const call = callOf({ host, specimen, method, label, kind: declaration.kind });
+      return { ...declaration, label, call };
+    }),
   );
 }
 
-/** Every provider and controller, once each, by an object of its class. */
-function hostsIn(modules: ModulesContainer): Map<object, Provided> {
+function hostsAmong(provided: readonly Provided[]): Map<object, Provided> {
   const hosts = new Map<object, Provided>();
-  for (const module of modules.values()) {
-    for (const wrapper of [...module.providers.values(), ...module.controllers.values()]) {
-      const specimen = wrapper.isAlias ? undefined : specimenOf(wrapper);
-      if (typeof specimen !== 'object' || specimen === null) continue;
-      // A factory may return another provider. The module that made it has its enhancers.
-      if (!hosts.has(specimen) || !wrapper.isNotMetatype) hosts.set(specimen, { module, wrapper });
-    }
+  for (const host of provided) {
+    const specimen = host.wrapper.isAlias ? undefined : specimenOf(host.wrapper);
+    if (typeof specimen !== 'object' || specimen === null) continue;
+    if (declarationsOf(specimen).size === 0) continue;
+    // A factory may return another provider. The module that made it has its enhancers.
+    if (!hosts.has(specimen) || !host.wrapper.isNotMetatype) hosts.set(specimen, host);
   }
   return hosts;
 }

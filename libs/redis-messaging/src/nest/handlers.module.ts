@@ -1,18 +1,23 @@
-import { Module, type OnApplicationBootstrap, type OnModuleDestroy } from '@nestjs/common';
+import {
+  Module,
+  type OnApplicationBootstrap,
+  type OnApplicationShutdown,
+  type OnModuleDestroy,
+} from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
 import { Lifecycle } from './lifecycle.js';
+import { boot } from './modules.js';
 
-/** Starts the handlers after every other provider has booted, and stops them before any is destroyed. */
+/** Its boot hook runs after every other provider's, and its shutdown hooks before theirs. */
 @Module({})
-export class HandlersModule implements OnApplicationBootstrap, OnModuleDestroy {
+export class HandlersModule
+  implements OnApplicationBootstrap, OnModuleDestroy, OnApplicationShutdown
+{
   constructor(
     private readonly lifecycle: Lifecycle,
     modules: ModulesContainer,
   ) {
-    // Nest boots modules from the greatest distance to the least, and destroys them in reverse.
-    for (const module of modules.values()) {
-      if (module.metatype === HandlersModule) module.distance = -1;
-    }
+    boot('last', HandlersModule, modules);
   }
 
   onApplicationBootstrap(): Promise<void> {
@@ -21,5 +26,9 @@ export class HandlersModule implements OnApplicationBootstrap, OnModuleDestroy {
 
   onModuleDestroy(): Promise<void> {
     return this.lifecycle.stopHandlers();
+  }
+
+  onApplicationShutdown(): Promise<void> {
+    return this.lifecycle.stopBroadcasts();
   }
 }

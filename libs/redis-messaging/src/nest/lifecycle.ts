@@ -1,45 +1,57 @@
-import { Injectable, Logger, type OnApplicationShutdown, type OnModuleInit } from '@nestjs/common';
-import { ModulesContainer } from '@nestjs/core';
+import {
+  type BeforeApplicationShutdown,
+  Injectable,
+  Logger,
+  type OnApplicationShutdown,
+  type OnModuleInit,
+} from '@nestjs/common';
+import { HttpAdapterHost, ModulesContainer } from '@nestjs/core';
 import { Engine } from '../engine.js';
 import { invalidOption } from '../options/checks.js';
-import type { BroadcastDefinition } from '../pubsub/broadcast-listener.js';
-import { defineBroadcast, defineHandler } from './definitions.js';
-import { discoverHandlers } from './discovery.js';
 import { EventLog } from './event-log.js';
+import { HandlerLoader } from './handler-loader.js';
+import { eagerModules, type Module } from './modules.js';
 
 /**
  * Opens the engine before other providers boot, and closes it after they have gone, so that every
- * hook of theirs can write. It lives in the global module, which Nest starts first and stops last.
+ * hook of theirs can write. Its module boots first and shuts down last.
  */
 @Injectable()
-export class Lifecycle implements OnModuleInit, OnApplicationShutdown {
-  private readonly broadcasts: BroadcastDefinition[] = [];
+export class Lifecycle implements OnModuleInit, BeforeApplicationShutdown, OnApplicationShutdown {
+  // Nest 11 runs the boot hooks up to three times in a microservice or a hybrid app.
+  private opened: Promise<void> | undefined;
+  private started: Promise<void> | undefined;
 
   constructor(
     private readonly engine: Engine,
+    private readonly handlers: HandlerLoader,
     private readonly modules: ModulesContainer,
+    private readonly http: HttpAdapterHost,
   ) {
+    this.refuseLazyImport();
     const log = new EventLog(new Logger('RedisMessaging'));
     engine.runtime.events.subscribe((event): void => log.write(event));
   }
 
-  async onModuleInit(): Promise<void> {
-    this.refuseSecondModule();
-    const { runtime, consumers } = this.engine;
-    for (const handler of discoverHandlers(this.modules)) {
-      const { kind } = handler;
-      if (kind === 'broadcast') this.broadcasts.push(defineBroadcast(runtime, handler));
-      else consumers.register(defineHandler(runtime, kind, handler));
-    }
-    consumers.warnOfUnusedOptions();
-    await this.engine.connect();
+  onModuleInit(): Promise<void> {
+    return (this.opened ??= this.open());
   }
 
   startHandlers(): Promise<void> {
-    return this.engine.start(this.broadcasts);
+    return (this.started ??= this.engine.start());
   }
 
+  /** Nest serves HTTP all through the destroy hooks, and those requests still need live signals. */
   stopHandlers(): Promise<void> {
+    return this.http.httpAdapter ? this.engine.stopConsuming() : this.engine.drain();
+  }
+
+  /** The last hook before Nest waits for open responses, which Observables would keep open. */
+  beforeApplicationShutdown(): void {
+    this.engine.endObservables();
+  }
+
+  stopBroadcasts(): Promise<void> {
     return this.engine.drain();
   }
 
@@ -47,13 +59,25 @@ export class Lifecycle implements OnModuleInit, OnApplicationShutdown {
     return this.engine.close();
   }
 
-  private refuseSecondModule(): void {
-    const hosts = [...this.modules.values()].filter((module): boolean =>
-      module.providers.has(Lifecycle),
-    );
-    if (hosts.length === 1) return;
+  private async open(): Promise<void> {
+    if (this.hosts().length > 1) {
+      throw invalidOption(
+        'RedisMessagingModule is imported more than once. It is global: call forRoot or forRootAsync in the root module only.',
+      );
+    }
+    await this.handlers.loadAll();
+    await this.engine.connect();
+  }
+
+  private refuseLazyImport(): void {
+    const eager = eagerModules(this.modules);
+    if (this.hosts().every((module) => eager.has(module))) return;
     throw invalidOption(
-      'RedisMessagingModule is imported more than once. It is global: call forRoot or forRootAsync in the root module only.',
+      'RedisMessagingModule is imported by a lazily loaded module, whose hooks Nest never runs. Import it in the root module. Handlers can stay where they are.',
     );
+  }
+
+  private hosts(): Module[] {
+    return [...this.modules.values()].filter((module) => module.providers.has(Lifecycle));
   }
 }

@@ -7,6 +7,7 @@ import {
   type Provider,
   type Type,
 } from '@nestjs/common';
+import { ModulesContainer } from '@nestjs/core';
 import { RedisMessagingAdmin } from '../admin/redis-messaging-admin.js';
 import { Engine } from '../engine.js';
 import { invalidOption } from '../options/checks.js';
@@ -14,9 +15,12 @@ import { checkModuleOptions, type RedisMessagingOptions } from '../options/modul
 import { RedisPubSub } from '../pubsub/redis-pubsub.js';
 import { RedisQueues } from '../queues/redis-queues.js';
 import { RedisStreams } from '../streams/redis-streams.js';
+import { HandlerLoader } from './handler-loader.js';
 import { HandlersModule } from './handlers.module.js';
 import { RedisMessagingHealth } from './health.js';
 import { Lifecycle } from './lifecycle.js';
+import { boot } from './modules.js';
+import { unlessInRepl } from './repl.js';
 
 /** A class that gives the module its options, for `useClass` and `useExisting`. */
 export interface RedisMessagingOptionsFactory {
@@ -44,7 +48,8 @@ function fromEngine<T>(provide: Type<T>, useFactory: (engine: Engine) => T): Pro
   providers: [
     {
       provide: Engine,
-      useFactory: (options: unknown): Engine => new Engine(checkModuleOptions(options)),
+      useFactory: (options: unknown): Engine =>
+        new Engine(unlessInRepl(checkModuleOptions(options))),
       inject: [OPTIONS],
     },
     fromEngine(RedisStreams, (engine): RedisStreams => engine.streams),
@@ -52,6 +57,7 @@ function fromEngine<T>(provide: Type<T>, useFactory: (engine: Engine) => T): Pro
     fromEngine(RedisPubSub, (engine): RedisPubSub => engine.pubsub),
     fromEngine(RedisMessagingAdmin, (engine): RedisMessagingAdmin => engine.admin),
     RedisMessagingHealth,
+    HandlerLoader,
     Lifecycle,
   ],
   exports: [
@@ -64,6 +70,10 @@ function fromEngine<T>(provide: Type<T>, useFactory: (engine: Engine) => T): Pro
   ],
 })
 export class RedisMessagingModule {
+  constructor(modules: ModulesContainer) {
+    boot('first', RedisMessagingModule, modules);
+  }
+
   static forRoot(options: RedisMessagingOptions): DynamicModule {
     // A factory keeps the password out of the module's metadata, which Nest may hash or print.
     return RedisMessagingModule.forRootAsync({ useFactory: (): RedisMessagingOptions => options });

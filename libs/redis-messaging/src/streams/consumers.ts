@@ -66,16 +66,22 @@ export class Consumers {
     if (this.state === 'stopped') {
       throw new RedisMessagingError('SHUTDOWN', `${declared.label}: the app is shutting down.`);
     }
-    const registration = this.register(declared);
-    const stop = (): Promise<void> => this.remove(registration);
+    const [registration] = await this.addAll([declared]);
+    return { stop: () => this.remove(registration!) };
+  }
+
+  /** The same for several. Where one is refused, none stays. */
+  async addAll(handlers: readonly DeclaredHandler[]): Promise<Registration[]> {
+    const added: Registration[] = [];
     try {
-      await this.runtime.patient.try((): Promise<void> => this.createGroup(registration));
+      for (const declared of handlers) added.push(this.register(declared));
+      if (added.length > 0) await this.runtime.patient.try(() => this.createGroups(added));
     } catch (error) {
-      await stop();
+      await Promise.all(added.map((registration) => this.remove(registration)));
       throw error;
     }
-    this.launch(registration);
-    return { stop };
+    for (const registration of added) this.launch(registration);
+    return added;
   }
 
   /** Warns of names in the options that match no handler, since those are likely typos. */
@@ -86,24 +92,24 @@ export class Consumers {
       if (this.all.some(({ handler }): boolean => covers(override, handler))) continue;
       const group = override.group === undefined ? '' : ` and the group "${override.group}"`;
       warn(
-        `The entry in "overrides" for the stream "${override.stream}"${group} matches no handler.`,
+        `The entry in "overrides" for the stream "${override.stream}"${group} matches no handler yet.`,
       );
     }
     for (const name of typeof consume === 'boolean' ? [] : consume) {
       if (this.all.some(({ handler }): boolean => handler.group === name)) continue;
-      warn(`"consume" lists "${name}", but no handler has that group or queue.`);
+      warn(`"consume" lists "${name}", but no handler has that group or queue yet.`);
     }
   }
 
   /** Makes every group, also those that run elsewhere, so that they miss nothing from now on. */
-  async createGroups(): Promise<void> {
+  async createGroups(registrations: readonly Registration[] = this.all): Promise<void> {
     // A group that skips history would look like one that has finished it, so those come last.
     const rank = ({ handler }: Registration): number =>
       Number(handler.settings.startFrom !== 'unset');
-    for (const registration of this.all.toSorted((a, b): number => rank(a) - rank(b))) {
+    for (const registration of registrations.toSorted((a, b): number => rank(a) - rank(b))) {
       await this.createGroup(registration);
     }
-    for (const { handler } of this.all) await this.warnOfUnknownGroup(handler);
+    for (const { handler } of registrations) await this.warnOfUnknownGroup(handler);
   }
 
   start(): void {

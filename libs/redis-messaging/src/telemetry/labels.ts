@@ -1,7 +1,8 @@
 import type { Attributes } from '@opentelemetry/api';
 import { isOwnError } from '../errors.js';
-import type { Report } from '../events.js';
 import type { Audience } from '../pubsub/audience.js';
+import type { Server } from '../redis/server.js';
+import type { Runtime } from '../runtime.js';
 
 export const DESTINATION = 'messaging.destination.name';
 export const TEMPLATE = 'messaging.destination.template';
@@ -13,12 +14,18 @@ const MOST_NAMES = 100;
 
 /** The labels of metrics. Each value makes a time series for good, so each kind has a limit. */
 export class Labels {
+  /** Any channel may be one user's, so a publish is labelled with its server alone. */
+  readonly ofPublish: Attributes;
+  private readonly ofServer: Attributes;
   private readonly seen: Map<string, Set<string>> = new Map();
 
-  constructor(private readonly report: Report) {}
+  constructor(private readonly runtime: Runtime) {
+    this.ofServer = addressOf(runtime.server);
+    this.ofPublish = addressOf(runtime.pubsubServer);
+  }
 
   ofStream(stream: string): Attributes {
-    return { [DESTINATION]: this.bounded('stream', stream) };
+    return { ...this.ofServer, [DESTINATION]: this.bounded('stream', stream) };
   }
 
   ofGroup({ stream, group }: { stream: string; group: string }): Attributes {
@@ -27,7 +34,7 @@ export class Labels {
 
   /** What a broadcast handler declared, and never the channel that a message came by. */
   ofAudience({ pattern, declaredName }: Audience): Attributes {
-    return { [pattern === undefined ? DESTINATION : TEMPLATE]: declaredName };
+    return { ...this.ofPublish, [pattern === undefined ? DESTINATION : TEMPLATE]: declaredName };
   }
 
   ofError(error: unknown): Attributes {
@@ -45,8 +52,15 @@ export class Labels {
     if (!names.has(OTHER)) {
       names.add(OTHER);
       const message = `Metrics tell ${MOST_NAMES} ${kind} names apart. Further ones are counted as "${OTHER}", and have no gauges.`;
-      this.report({ type: 'warning', message });
+      this.runtime.report({ type: 'warning', message });
     }
     return OTHER;
   }
+}
+
+/** The server as it was configured, which a failover doesn't change. */
+function addressOf({ settings }: Server): Attributes {
+  const { sentinels, name, path, host, port = 6379 } = settings.options;
+  if (sentinels?.length) return { 'server.address': name };
+  return path ? { 'server.address': path } : { 'server.address': host, 'server.port': port };
 }

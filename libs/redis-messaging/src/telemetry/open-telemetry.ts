@@ -1,5 +1,6 @@
 import type { Attributes, Context, SpanContext } from '@opentelemetry/api';
 import { whenComplete } from '../async/completion.js';
+import type { MessagingEvent } from '../events.js';
 import type { Audience } from '../pubsub/audience.js';
 import type { Runtime } from '../runtime.js';
 import type { Delivery } from '../streams/delivery.js';
@@ -21,12 +22,13 @@ export class OpenTelemetry implements Telemetry {
     private readonly runtime: Runtime,
     private readonly signals: Signals,
     private readonly labels: Labels,
-  ) {
-    runtime.events.subscribe((event): void => {
-      if (event.type !== 'dead-letter') return;
-      const attributes = { ...labels.ofGroup(event), 'redis_messaging.reason': event.reason };
-      signals.safely((): void => signals.deadLettered.add(1, attributes));
-    });
+  ) {}
+
+  countEvent(event: MessagingEvent): void {
+    if (event.type !== 'dead-letter') return;
+    const { signals, labels } = this;
+    const attributes = { ...labels.ofGroup(event), 'redis_messaging.reason': event.reason };
+    signals.safely(() => signals.deadLettered.add(1, attributes));
   }
 
   write(
@@ -53,9 +55,8 @@ export class OpenTelemetry implements Telemetry {
     });
   }
 
-  /** Any channel may be one user's, so its name goes on the span alone. */
   publish(channel: string, publish: () => Promise<number>): Promise<number> {
-    return this.beginSend('publish', {}, channel).around(publish);
+    return this.beginSend('publish', this.labels.ofPublish, channel).around(publish);
   }
 
   /** It begins with the handler's call, so that an expired message or another group's letter has none. */

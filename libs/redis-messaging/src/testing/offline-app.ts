@@ -2,7 +2,7 @@ import { devNull } from 'node:os';
 import type { INestApplicationContext } from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
 import { Engine } from '../engine.js';
-import { type DiscoveredHandler, discoverHandlers } from '../nest/discovery.js';
+import { type DiscoveredHandler, Discovery } from '../nest/discovery.js';
 import { OPTIONS } from '../nest/redis-messaging.module.js';
 import { checkModuleOptions } from '../options/module-options.js';
 
@@ -16,6 +16,6 @@ export function openOffline(app: CompiledApp): { engine: Engine; handlers: Disco
   const options = hasOptions ? app.get<object>(OPTIONS, { strict: false }) : {};
   return {
     engine: new Engine(checkModuleOptions({ ...options, connection: { path: devNull } })),
-    handlers: discoverHandlers(modules),
+    handlers: new Discovery().handlersIn([...modules.values()]),
   };
 }

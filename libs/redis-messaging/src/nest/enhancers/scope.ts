@@ -1,6 +1,6 @@
-import { ContextIdFactory, ModuleRef, type ModulesContainer } from '@nestjs/core';
+import { ContextIdFactory, ModuleRef } from '@nestjs/core';
+import type { Module } from '../modules.js';
 
-type Module = NonNullable<ReturnType<ModulesContainer['get']>>;
 type Wrapper = ReturnType<Module['getProviderByKey']>;
 
 /** Something that Nest's injector makes, and the module that it makes it in. */
