@@ -5,10 +5,11 @@ import { startRedis } from '../redis/index.js';
 import { run } from './run.js';
 
 const FIXTURES = 'tools/check-package';
+const PROGRAMS = ['dist/main.js', 'plain/mixed.mjs', 'bundles/esbuild.cjs', 'bundles/webpack.cjs'];
 
 /**
  * Makes an app from the shared files in `app` and one flavour's `package.json`. Installs the
- * package from `source`, builds the app, and runs it under plain Node and under its own Jest.
+ * package from `source`, builds the app, and runs it under plain Node, bundled and under its own Jest.
  * Then runs the installed command line on what the app left in Redis.
  */
 export async function checkApp(flavour: string, source: string, cwd: string): Promise<void> {
@@ -19,9 +20,14 @@ export async function checkApp(flavour: string, source: string, cwd: string): Pr
   const redis = await startRedis();
   try {
     const env = { ...process.env, REDIS_URL: redis.url };
-    // Node also exits with 0 when a promise is left waiting and nothing keeps the process up.
-    const output = await run('node', ['dist/main.js'], { cwd, env });
-    if (!output.includes('Every check passed.')) throw new Error(`It ended early:\n${output}`);
+    await run('node', ['plain/bundle.mjs'], { cwd });
+    for (const program of PROGRAMS) {
+      // Node also exits with 0 when a promise is left waiting and nothing keeps the process up.
+      const output = await run('node', [program], { cwd, env });
+      if (!output.includes('Every check passed.')) {
+        throw new Error(`${program} ended early:\n${output}`);
+      }
+    }
     await run('npm', ['test'], { cwd, env });
     await checkCommandLine({ cwd, env });
   } finally {

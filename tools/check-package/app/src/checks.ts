@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import type { INestApplicationContext } from '@nestjs/common';
 import { RedisMessagingAdmin, RedisStreams } from 'nestjs-redis-messaging';
 import { filter, firstValueFrom, type Observable, take, timeout, toArray } from 'rxjs';
+import { boots } from './boots.js';
 import { Orders } from './contracts.js';
 import { checkDashboard } from './dashboard.js';
 import { Fulfillment } from './fulfillment.js';
@@ -42,4 +43,6 @@ export const checks: Record<string, (app: INestApplicationContext) => Promise<vo
   },
 
   'the dashboard is served, behind its guard': checkDashboard,
+
+  ...boots,
 };
