@@ -46,7 +46,7 @@ for (const when of ['a factory', 'onModuleInit', 'onApplicationBootstrap']) {
     const [handler, listener] = [t.handler(), broadcastHandler(t.channel)];
     const Lazy = moduleOf({ providers: [handler, listener] });
     const useFactory = async (loader) => {
-      const loadIt = async () => void (await loader.load(() => Lazy, { logger: false }));
+      const loadIt = () => loader.load(() => Lazy, { logger: false });
       return when === 'a factory' ? loadIt() : { [when]: loadIt };
     };
     const app = await t.boot([{ provide: 'loads', inject: [LazyModuleLoader], useFactory }]);

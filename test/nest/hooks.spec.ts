@@ -100,6 +100,25 @@ for (const Adapter of [ExpressAdapter, FastifyAdapter]) {
   });
 }
 
+scenario('with HTTP, a running stream handler still ends before any destroy hook', async (t) => {
+  const order = [];
+  const closing = t.gate();
+  const handler = t.handler({}, async () => {
+    await closing.opened;
+    await t.redis.ping();
+    order.push('finished');
+  });
+  const hooks = { provide: 'hooks', useValue: { onModuleDestroy: () => order.push('destroyed') } };
+  const module = await compile({ imports: [t.module()], providers: [handler, hooks] });
+  const app = await t.start(module.createNestApplication(new ExpressAdapter()));
+  await app.streams.add(t.stream, 'order');
+  await until(() => handler.calls.length === 1);
+  closing.open();
+  await app.close();
+
+  expect(order).toEqual(['finished', 'destroyed']);
+});
+
 scenario('with no HTTP, broadcasts and Observables end before any destroy hook', async (t) => {
   const order = [];
   const closing = t.gate();
