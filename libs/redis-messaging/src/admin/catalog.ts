@@ -1,6 +1,7 @@
 import { performance } from 'node:perf_hooks';
 import type { Runtime } from '../runtime.js';
 import { escapeGlob, StreamKeys } from '../wire/keys.js';
+import { FIND_RIVAL } from './scripts/find-rival.js';
 import { describeStream } from './stream-stats.js';
 
 /** A search is reused for this many times as long as it took, so a large Redis is rarely scanned. */
@@ -65,7 +66,7 @@ export class Catalog {
     const { prefix } = this.runtime.settings;
     const [, base, role] = /^([^{]*\{[^}]+\}.*?):(jobs$|dlq$|redriven:)/s.exec(key) ?? [];
     if (role === 'redriven:') return undefined;
-    const owner = base?.replace(/^\{([^}]+)\}$/s, '$1') ?? key;
+    const owner = base === undefined ? key : await this.ownerOf(base);
     // A dead-letter handler has dead letters of its own, under a name that has no prefix.
     if (role === 'dlq' && owner.startsWith(`{${prefix}`) && owner.endsWith('}:dlq')) {
       return `{${owner.slice(prefix.length + 1)}`;
@@ -73,6 +74,13 @@ export class Catalog {
     const isOwner = role !== 'jobs' || (await this.hasGroup(key, owner.slice(prefix.length)));
     const name = isOwner ? owner : key;
     return name.startsWith(prefix) ? name.slice(prefix.length) : undefined;
+  }
+
+  /** Keys that start with "{orders}" are those of "orders", unless "{orders}" is the name in use. */
+  private async ownerOf(base: string): Promise<string> {
+    const bare = base.replace(/^\{([^}]+)\}$/s, '$1');
+    if (bare === base || !base.startsWith(this.runtime.settings.prefix)) return bare;
+    return (await this.runtime.patient.run(FIND_RIVAL, [bare], [])) ? base : bare;
   }
 
   /** A user's own stream may end in ":jobs" too. Only a queue's has a group of the queue's name. */

@@ -1,4 +1,7 @@
-/** Every Redis key that belongs to a stream. All of them share its Cluster slot. */
+/**
+ * Every Redis key that belongs to a stream. All of them share its Cluster slot. `RIVAL_NAME` knows
+ * each helper key's suffix, to refuse a stream that would be named like one.
+ */
 export class StreamKeys {
   /** The stream itself. For a queue, it is the private one that holds the jobs in progress. */
   readonly stream: string;
@@ -97,7 +100,9 @@ export class StreamKeys {
 
   /** An expiring string with the ids of a producer's last batch. */
   receipt(producer: string): string {
-    return `${this.base}receipt:${producer}`;
+    // "orders" and "{orders}" have one base, and neither may take the other's receipt for its own.
+    const mark = (this.list ?? this.stream).endsWith('}') ? '.tagged' : '';
+    return `${this.base}receipt:${producer}${this.list ? '.list' : ''}${mark}`;
   }
 }
 

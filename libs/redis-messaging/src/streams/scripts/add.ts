@@ -1,4 +1,5 @@
 import { BASICS, Script } from '../../redis/script.js';
+import { RIVAL_NAME } from './rival-name.js';
 
 /** What goes before an entry's values, where a bare count of them won't do. */
 export interface EntryTerms {
@@ -27,6 +28,9 @@ end
  * Adds a batch of entries, once however often it is sent. The receipt holds the number and the
  * ids of this producer's last batch, so a repeat gets those ids and a straggler adds nothing.
  *
+ * A name that would share keys with another is refused with `NAMECLASH`. That is checked for a
+ * producer's first batch, and for one with dedupe keys, which the other name's could match.
+ *
  * It has no shebang, so that at `maxmemory` a repeat can still read its receipt.
  *
  * Keys: stream, receipt, scheduled entries, then any dedupe keys. Arguments: batch number, the
@@ -42,6 +46,14 @@ if receipt and tonumber(string.match(receipt, '^%d+')) >= tonumber(ARGV[1]) then
   return receipt
 end
 
+if not receipt or #KEYS > 3 then${BASICS}${RIVAL_NAME}
+  local rival = rival_of(stream, string.find(ARGV[3], '"isJob"', 1, true), true)
+  -- Where other programs have made both streams, the dedupe keys are those of the name without braces.
+  local twin = #KEYS > 3 and has_tag(stream) and twin_of(stream)
+  if twin and type_of(twin) == 'stream' then rival = twin end
+  if rival then return redis.error_reply('NAMECLASH ' .. name_clash(stream, rival)) end
+end
+
 -- The shared functions are defined in here, where a plain entry doesn't pay for them.
 local function add_on_terms(terms, fields)${BASICS}${ADD_ENTRY}
   if terms.isJob then return redis.call('LPUSH', stream, fields[2]) end
@@ -51,6 +63,11 @@ local function add_on_terms(terms, fields)${BASICS}${ADD_ENTRY}
 
   if terms.scheduleId then
     id = terms.scheduleId
+    -- The stream's key shows that the name is in use, and only a group makes one with no entry.
+    if redis.call('EXISTS', stream) == 0 then
+      redis.call('XGROUP', 'CREATE', stream, '_new', '0', 'MKSTREAM')
+      redis.call('XGROUP', 'DESTROY', stream, '_new')
+    end
     redis.call('HSET', scheduled, id, cmsgpack.pack(fields, terms.ttl))
     if dedupe_key then redis.call('HSET', scheduled, 'dedupe:' .. id, dedupe_key) end
   else
