@@ -131,7 +131,10 @@ scenario('seek runs history again from an id, a time or the beginning', async (t
     [new Date(2500), 2],
     ['beginning', 4],
   ]) {
-    expect(await admin.seek(t.stream, { ...group, to })).toEqual({ replayed, skipped: 0 });
+    expect(await admin.seek(t.stream, { ...group, to, confirm: true })).toEqual({
+      replayed,
+      skipped: 0,
+    });
     // An entry wakes the blocked read, which Redis doesn't do for a move.
     await t.redis
       .multi()
@@ -170,7 +173,7 @@ scenario('an ordered group that is moved back never overlaps a key', async (t) =
   const app = await t.boot([handler]);
   await Promise.all(range(3).map((n) => app.streams.add(t.stream, n, { key: 'ada' })));
   await until(() => handler.calls.length === 2);
-  await app.admin.seek(t.stream, { ...group, to: 'beginning' });
+  await app.admin.seek(t.stream, { ...group, to: 'beginning', confirm: true });
   await app.streams.add(t.stream, 'other', { key: 'bob' });
   await until(() => handler.payloads.includes('other'));
 

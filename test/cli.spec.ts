@@ -272,11 +272,15 @@ test.concurrent(
   },
 );
 
-test.concurrent('seek replays freely, and skips only with --yes', async () => {
+test.concurrent('seek replays and skips only with --yes', async () => {
   const { cli, json, group, fail } = await setUp();
   await fail([1, 2, 3]);
 
-  expect(await json('seek', 'orders', '2h', 'ago')).toMatchObject({ replayed: 3 });
+  expect(await cli('seek', 'orders', '2h', 'ago')).toMatchObject({
+    code: 4,
+    stderr: expect.stringContaining('run 3 message(s) again'),
+  });
+  expect(await json('seek', 'orders', '2h', 'ago', '--yes')).toMatchObject({ replayed: 3 });
   expect(await cli('seek', 'orders', '01/02/2026')).toMatchObject({
     code: 2,
     stderr: expect.stringContaining('ambiguous'),
@@ -288,6 +292,19 @@ test.concurrent('seek replays freely, and skips only with --yes', async () => {
   expect((await group()).lag).toBe(3);
   expect(await json('seek', 'orders', 'now', '--yes')).toMatchObject({ skipped: 3 });
   expect((await group()).lag).toBe(0);
+});
+
+test.concurrent('a move forward keeps what arrives while the prompt waits', async () => {
+  const { app, startAtTerminal, group, fail } = await setUp();
+  await fail([1]);
+  await app.streams.add('orders', 'counted');
+  const { child, output, ended } = startAtTerminal('seek', 'orders', 'now');
+  await until(() => output.stderr.includes('skip 1 message'));
+  await app.streams.add('orders', 'late');
+  child.stdin.end('y\n');
+
+  expect((await ended).stdout).toContain('It skipped 1 message.');
+  expect((await group()).lag).toBe(1);
 });
 
 test.concurrent('doctor passes a sound setup', async () => {
@@ -399,21 +416,21 @@ test.concurrent('the commands in the manual run', async () => {
     expect([args, await cli(...args)]).toMatchObject([args, { code: 0 }]);
 });
 
-test.concurrent(
-  'a prompt is asked again where its cost has grown, and only a yes is a yes',
-  async () => {
-    const { prefix, startAtTerminal, fail } = await setUp();
-    await fail([1, 2]);
-    const letters = `{${prefix}orders}:dlq`;
-    const { child, output, ended } = startAtTerminal('dlq', 'discard', 'orders');
-    await until(() => output.stderr.includes('delete 2 dead letters'));
-    const [[, fields]] = await redis.xrange(letters, '-', '+');
-    await redis.xadd(letters, '*', ...fields);
-    child.stdin.write(' Yes\n');
-    await until(() => output.stderr.includes('delete 3 dead letters'));
-    child.stdin.end('\n');
+test.concurrent('an answer covers only what was counted, and only a yes is a yes', async () => {
+  const { prefix, startAtTerminal, fail } = await setUp();
+  await fail([1, 2]);
+  const letters = `{${prefix}orders}:dlq`;
+  const { child, output, ended } = startAtTerminal('dlq', 'discard', 'orders');
+  await until(() => output.stderr.includes('delete 2 dead letters'));
+  const [[, fields]] = await redis.xrange(letters, '-', '+');
+  await redis.xadd(letters, '*', ...fields);
+  child.stdin.end(' Yes\n');
+  expect(await ended).toMatchObject({ code: 0, stdout: 'Discarded 2 dead letters.\n' });
+  expect(await redis.xlen(letters)).toBe(1);
 
-    expect((await ended).code).toBe(4);
-    expect(await redis.xlen(letters)).toBe(3);
-  },
-);
+  const second = startAtTerminal('dlq', 'discard', 'orders');
+  await until(() => second.output.stderr.includes('delete 1 dead letter'));
+  second.child.stdin.end('\n');
+  expect((await second.ended).code).toBe(4);
+  expect(await redis.xlen(letters)).toBe(1);
+});

@@ -109,11 +109,14 @@ const MARKUP = '<img src=x onerror=alert(1)>';
     expect(await page.locator('dialog[open] :invalid').count()).toBeGreaterThan(0);
     await page.getByRole('textbox').fill(' New ');
     await page.keyboard.press('Enter');
-    await see(/would skip \d message/);
-    await agree('Skip messages');
-    await see('messages skipped');
+    await see('would skip 5 message');
+    await app.streams.add(t.stream, 'late');
+    await agree('Move');
+    await see('5 messages skipped');
     await button('Resume').click();
     await see('Running');
+    await until(() => handler.calls.length > 0);
+    expect(handler.payloads).toEqual(['late']);
     await app.addAll(t.stream, range(20));
     await see(/^Throughput[1-9][\d.]*\/s$/);
     expect(await page.locator('svg.rate .line').getAttribute('d')).toMatch(/^M[\d.]+,100L/);
@@ -220,6 +223,45 @@ const MARKUP = '<img src=x onerror=alert(1)>';
     await agree('Discard');
     await see('No dead letters');
     expect(await app.admin.deadLetters(t.stream)).toEqual([]);
+  });
+
+  scenario('a double click asks once, and the answer covers only what was counted', async (t) => {
+    const fail = (n) => {
+      throw new Error(
+        n < 3 ? `order ${n} timed out` : `${'The query failed. '.repeat(20)}Got ${n}`,
+      );
+    };
+    const { app, page, button, go, see, agree } = await visit(t, [t.handler({ retries: 0 }, fail)]);
+    await app.addAll(t.stream, [0, 1, 2, 404, 503]);
+    await app.untilDeadLetters(t.stream, 5);
+    await go({ stream: t.stream, tab: 'letters' });
+    await see('Error: order <0, 1, …> timed out');
+    expect(await page.locator('.cause').count()).toBe(3);
+
+    await button('Redrive all').dblclick();
+    await see('would run 3 dead letter');
+    await button('Cancel').click();
+    await button('Discard everything').dblclick();
+    await see('would delete 5 dead letter');
+    expect(await page.locator('dialog').count()).toBe(1);
+    await app.streams.add(t.stream, 500);
+    await app.untilDeadLetters(t.stream, 6);
+    await agree('Discard');
+    await see('Discarded 5 dead letters');
+    expect(await app.admin.deadLetters(t.stream)).toMatchObject([{ payload: 500 }]);
+  });
+
+  scenario('a move back says how many messages will run again', async (t) => {
+    const handler = t.handler();
+    const { app, page, button, go, see, agree } = await visit(t, [handler]);
+    await app.addAll(t.stream, range(3));
+    await t.drained();
+    await go({ stream: t.stream });
+    await button('Move…').click();
+    await page.keyboard.type('beginning\n');
+    await see('would run 3 message(s) again');
+    await agree('Move');
+    await until(() => handler.calls.length === 6);
   });
 
   scenario('read-only shows no action', async (t) => {

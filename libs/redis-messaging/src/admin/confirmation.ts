@@ -1,16 +1,69 @@
+import { createHash } from 'node:crypto';
 import { RedisMessagingError } from '../errors.js';
+import { type Check, flag, invalidOption, mustBe } from '../options/checks.js';
 
-/** Nothing was done: the call would skip or destroy unfinished work. Repeat it with `confirm: true`. */
+/** An error's `confirmation` agrees to what that error counted, and `true` to whatever there is. */
+export type Confirm = boolean | string;
+
+export const HOW_TO_CONFIRM =
+  'To do it, pass this error\'s "confirmation" as "confirm", or confirm: true.';
+
+/** Nothing was done: the call would skip, repeat or destroy work. Repeat it with `confirm`. */
 export class ConfirmationRequiredError extends RedisMessagingError {
   override readonly name: string = 'ConfirmationRequiredError';
 
   constructor(
     /** What would happen, as a sentence for a person. */
     readonly consequence: string,
-    /** How many messages it would cost. */
+    /** How many messages it would touch. */
     readonly messages: number,
-    fix: string = 'Pass confirm: true to do it.',
+    fix: string = HOW_TO_CONFIRM,
+    /** Pass it as `confirm` to the same call, which then touches only what was counted. */
+    readonly confirmation: string = '',
   ) {
     super('CONFIRMATION_REQUIRED', `${consequence} ${fix}`);
+  }
+}
+
+const CONFIRMATION = /^[\da-f]{12}(\.\d+(-\d+)?)*$/;
+
+export const confirm: Check<Confirm> = (value, where) => {
+  if (typeof value === 'string' && CONFIRMATION.test(value)) return value;
+  try {
+    return flag(value, where);
+  } catch {
+    throw mustBe('true, false or the "confirmation" of a ConfirmationRequiredError', value, where);
+  }
+};
+
+/**
+ * The question that one call asks. A confirmation holds the ids and counts that bound what was
+ * counted, so any process can act on it, and a hash that ties them to the call and its arguments.
+ */
+export class Question {
+  constructor(private readonly call: readonly unknown[]) {}
+
+  ask(
+    consequence: string,
+    messages: number,
+    bounds: readonly (string | number)[],
+    fix?: string,
+  ): ConfirmationRequiredError {
+    const confirmation = this.confirmationOf(bounds.map(String));
+    return new ConfirmationRequiredError(consequence, messages, fix, confirmation);
+  }
+
+  /** The bounds that `ask` was given. */
+  boundsOf(confirmation: string): string[] {
+    const bounds = confirmation.split('.').slice(1);
+    if (confirmation === this.confirmationOf(bounds)) return bounds;
+    throw invalidOption(
+      '"confirm" holds the confirmation of another call. Repeat the call that asked, with the same stream and options. Nothing was changed.',
+    );
+  }
+
+  private confirmationOf(bounds: readonly string[]): string {
+    const hash = createHash('sha256').update(JSON.stringify([this.call, bounds]));
+    return [hash.digest('hex').slice(0, 12), ...bounds].join('.');
   }
 }

@@ -4,11 +4,12 @@ import { SCRIPT_BATCH } from '../streams/delivery.js';
 import type { Source } from '../streams/source.js';
 import { pairsOf } from '../wire/fields.js';
 import { timeOf } from '../wire/ids.js';
+import { type Cause, CauseLabel, causeOf } from './cause.js';
 import { type DeadLetter, presentLetter } from './dead-letter.js';
 import { notFound } from './not-found.js';
 import { COUNT_LETTERS } from './scripts/count-letters.js';
+import { FIND_RIVAL } from './scripts/find-rival.js';
 import { LIST_LETTERS, type ListedLetter, type ListReply } from './scripts/list-letters.js';
-import { REMOVE_LETTERS } from './scripts/remove-letters.js';
 import { describeStream } from './stream-stats.js';
 
 /** Which dead letters are meant. With nothing set, all of them. */
@@ -34,13 +35,22 @@ export interface DeadLetterCause {
   /** For the `cause` option of `deadLetters`, `redrive` and `discard`, with `group`. */
   readonly id: string;
   readonly group: string;
+  /** Their error, with examples where it varies: `Error: order <17, 18, …> timed out`. */
+  readonly label: string;
   readonly count: number;
   readonly lastFailedAt: Date;
   /** The oldest of them. */
   readonly example: DeadLetter;
 }
 
-type Action = 'redrive' | 'discard';
+interface Tally {
+  readonly id: string;
+  readonly group: string;
+  readonly label: CauseLabel;
+  readonly firstId: string;
+  lastId: string;
+  count: number;
+}
 
 /** Causes past this many, as from errors that never repeat, are not told apart. */
 const MOST_CAUSES = 10_000;
@@ -48,6 +58,7 @@ const MOST_CAUSES = 10_000;
 /** The dead letters of one stream. Every call to Redis is short, however many there are. */
 export class DeadLetterStore {
   private readonly stream: string;
+  private last: { reason: Buffer; error: Buffer; cause: Cause } | undefined;
 
   constructor(
     private readonly redis: Patient,
@@ -61,8 +72,15 @@ export class DeadLetterStore {
     if (filter.group) await this.checkNames(filter);
     const letters: DeadLetter[] = [];
     for (let from = after ? `(${after}` : '-'; from && letters.length < limit;) {
-      const [cursor, page] = await this.readPage(from, '+', filter, limit - letters.length, true);
-      letters.push(...page.map((letter): DeadLetter => this.present(letter)));
+      const room = limit - letters.length;
+      // Only the error tells a letter's cause, so the bodies of other causes are never fetched.
+      const [cursor, page] = filter.cause
+        ? await this.readPage(from, '+', filter, SCRIPT_BATCH, false)
+        : await this.readPage(from, '+', filter, room, true);
+      const found = filter.cause
+        ? await Promise.all(page.slice(0, room).map(([id]) => this.read(String(id))))
+        : page.map((letter) => this.present(letter));
+      letters.push(...found.filter((letter) => letter !== undefined));
       from = cursor?.toString() ?? '';
     }
     return letters;
@@ -71,40 +89,32 @@ export class DeadLetterStore {
   /** The most common first. It reads every letter. */
   async causes(filter: LetterFilter, limit: number): Promise<DeadLetterCause[]> {
     if (filter.group) await this.checkNames(filter);
-    const tallies = new Map<string, { first: ListedLetter; lastId: Buffer; count: number }>();
+    const tallies = new Map<string, Tally>();
     for await (const page of this.scan(filter)) {
       for (const letter of page) {
-        const [id, group, , cause] = letter;
-        const key = `${String(cause)} ${String(group)}`;
-        const { first = letter, count = 0 } = tallies.get(key) ?? {};
-        if (count > 0 || tallies.size < MOST_CAUSES)
-          tallies.set(key, { first, lastId: id, count: count + 1 });
+        const [id, group, cause] = [String(letter[0]), String(letter[1]), this.causeOf(letter)];
+        const key = `${cause.id} ${group}`;
+        const tally = tallies.get(key);
+        if (tally) {
+          tally.count++;
+          tally.lastId = id;
+          tally.label.add(cause);
+        } else if (tallies.size < MOST_CAUSES) {
+          const label = new CauseLabel(cause);
+          tallies.set(key, { id: cause.id, group, label, firstId: id, lastId: id, count: 1 });
+        }
       }
     }
 
     const causes: DeadLetterCause[] = [];
-    for (const { first, lastId, count } of [...tallies.values()]
-      .sort((a, b): number => b.count - a.count)
-      .slice(0, limit)) {
-      const [id, group, , cause] = first;
-      const [, [whole]] = await this.readPage(String(id), String(id), {}, 1, true);
-      if (!whole) continue;
-      causes.push({
-        id: String(cause),
-        group: String(group),
-        count,
-        lastFailedAt: timeOf(String(lastId)),
-        example: this.present(whole),
-      });
+    const mostCommon = [...tallies.values()].sort((a, b) => b.count - a.count).slice(0, limit);
+    for (const { id, group, label, firstId, lastId, count } of mostCommon) {
+      const example = await this.read(firstId);
+      if (!example) continue;
+      const lastFailedAt = timeOf(lastId);
+      causes.push({ id, group, label: label.toString(), count, lastFailedAt, example });
     }
     return causes;
-  }
-
-  async count(filter: LetterFilter): Promise<number> {
-    await this.checkNames(filter);
-    let count = 0;
-    for await (const page of this.scan(filter)) count += page.length;
-    return count;
   }
 
   async countByGroup(): Promise<Map<string, number>> {
@@ -125,42 +135,11 @@ export class DeadLetterStore {
     return counts;
   }
 
-  /** Resolves to how many letters it redrove or discarded. */
-  async remove(action: Action, selection: LetterSelection): Promise<number> {
-    const { ids, signal, onProgress } = selection;
-    const groups = await this.checkNames(selection);
-    const wasNamed = ids !== undefined || selection.group !== undefined;
-    // Nothing would run or show a message that went back to a removed group, so its letter stays.
-    const canTake = ([, group]: ListedLetter): boolean => {
-      if (action === 'discard' || groups.includes(String(group))) return true;
-      if (wasNamed) throw notFound(this.source.keys.name, String(group), groups);
-      return false;
-    };
-
-    let removed = 0;
-    for await (const page of ids ? [await this.find(ids, selection)] : this.scan(selection)) {
-      for (const [group, owned] of byGroup(page.filter(canTake), action, ids !== undefined)) {
-        const keys = [
-          this.stream,
-          this.source.keys.deadLetterCounts,
-          this.source.keys.redriven(group),
-        ];
-        for (let start = 0; start < owned.length && !signal?.aborted;) {
-          const args = [group, action, ...owned.slice(start, start + SCRIPT_BATCH)];
-          const [seen, done] = await this.redis.run<[number, number]>(REMOVE_LETTERS, keys, args);
-          start += seen;
-          removed += done;
-          onProgress?.(removed);
-        }
-      }
-      if (signal?.aborted) break;
-    }
-    return removed;
-  }
-
   /** A mistyped name must not pass for one with no dead letters. Resolves to the stream's groups. */
-  private async checkNames({ group }: LetterFilter): Promise<string[]> {
+  async checkNames({ group }: LetterFilter): Promise<string[]> {
     const { keys } = this.source;
+    const clash = await this.redis.run<Buffer | null>(FIND_RIVAL, [keys.list ?? keys.stream], []);
+    if (clash) throw invalidOption(String(clash));
     const { added, groups } = await describeStream(this.redis, keys);
     if (group === undefined ? added + groups.length > 0 : groups.includes(group)) return groups;
     const counts = await this.countByGroup();
@@ -168,15 +147,21 @@ export class DeadLetterStore {
     throw notFound(keys.name, group, groups);
   }
 
-  private async find(ids: readonly string[], filter: LetterFilter): Promise<ListedLetter[]> {
+  async find(ids: readonly string[], filter: LetterFilter): Promise<ListedLetter[]> {
     const found: ListedLetter[] = [];
-    for (const id of ids) found.push(...(await this.readPage(id, id, filter, 1, false))[1]);
+    for (const id of new Set(ids))
+      found.push(...(await this.readPage(id, id, filter, 1, false))[1]);
     return found;
   }
 
-  /** Stops at the letter that is newest now, or a redriven message that fails again would loop. */
-  private async *scan(filter: LetterFilter): AsyncGenerator<ListedLetter[]> {
-    const { lastId } = await describeStream(this.redis, { stream: this.stream });
+  /** The id of the newest letter that there has been. */
+  async lastId(): Promise<string> {
+    return (await describeStream(this.redis, { stream: this.stream })).lastId;
+  }
+
+  /** Stops at `upTo`, or the letter that is newest now, or a redriven message that fails again would loop. */
+  async *scan(filter: LetterFilter, upTo?: string): AsyncGenerator<ListedLetter[]> {
+    const lastId = upTo ?? (await this.lastId());
     for (let from = '-'; from;) {
       const [cursor, page] = await this.readPage(from, lastId, filter, SCRIPT_BATCH, false);
       yield page;
@@ -184,41 +169,31 @@ export class DeadLetterStore {
     }
   }
 
-  private readPage(
+  private async read(id: string): Promise<DeadLetter | undefined> {
+    const [, [letter]] = await this.readPage(id, id, {}, 1, true);
+    return letter && this.present(letter);
+  }
+
+  private async readPage(
     from: string,
     to: string,
-    { group = '', cause = '' }: LetterFilter,
+    { group = '', cause }: LetterFilter,
     limit: number,
     withFields: boolean,
   ): Promise<ListReply> {
-    return this.redis.run(
-      LIST_LETTERS,
-      [this.stream],
-      [from, to, group, cause, limit, Number(withFields)],
-    );
+    const args = [from, to, group, limit, Number(withFields)];
+    const [cursor, page] = await this.redis.run<ListReply>(LIST_LETTERS, [this.stream], args);
+    return [cursor, cause ? page.filter((letter) => this.causeOf(letter).id === cause) : page];
+  }
+
+  /** An outage leaves long runs of one error, which is worked out once. */
+  private causeOf([, , reason, error]: ListedLetter): Cause {
+    if (!this.last?.error.equals(error) || !this.last.reason.equals(reason))
+      this.last = { reason, error, cause: causeOf(String(reason), String(error)) };
+    return this.last.cause;
   }
 
   private present([id, , , , stored]: ListedLetter): DeadLetter {
     return presentLetter(id.toString(), stored, this.source.contract, this.maxMessageBytes)[0];
   }
-}
-
-/** A letter with no body can't be redriven. It is passed over, unless it was asked for by its id. */
-function byGroup(
-  letters: ListedLetter[],
-  action: Action,
-  wereNamed: boolean,
-): Map<string, string[]> {
-  const ids = new Map<string, string[]>();
-  for (const [id, group, reason] of letters) {
-    if (action === 'redrive' && String(reason) === 'trimmed') {
-      if (!wereNamed) continue;
-      throw invalidOption(
-        `The dead letter ${String(id)} has no body, because its entry was trimmed. It can only be discarded. Nothing was redriven.`,
-      );
-    }
-    if (!ids.has(String(group))) ids.set(String(group), []);
-    ids.get(String(group))!.push(String(id));
-  }
-  return ids;
 }

@@ -1,34 +1,23 @@
 import { sleep } from '../async/timers.js';
 import { RedisMessagingError } from '../errors.js';
-import { invalidOption } from '../options/checks.js';
 import type { Runtime } from '../runtime.js';
 import { POLL_PERIOD } from '../streams/feed.js';
 import { groupKeys } from '../streams/scripts/group-script.js';
-import { compareIds, idBefore } from '../wire/ids.js';
 import type { StreamKeys } from '../wire/keys.js';
-import { ConfirmationRequiredError } from './confirmation.js';
+import { type Confirm, Question } from './confirmation.js';
 import { notFound } from './not-found.js';
-import { MOVE_GROUP } from './scripts/move-group.js';
 import { REMOVE_GROUP } from './scripts/remove-group.js';
 import { SET_PAUSED } from './scripts/set-paused.js';
-import { countEntries, describeStream, type GroupState, measureGroup } from './stream-stats.js';
+import { describeStream, type GroupState, measureGroup } from './stream-stats.js';
 
-/** What moving a group did. */
-export interface SeekResult {
-  /** Entries that the group had read, and will now run again. */
-  readonly replayed: number;
-  /** Entries that it will now never run. */
-  readonly skipped: number;
-}
-
-/** Pauses, moves and removes one group, for every process that shares it. */
+/** Pauses and removes one group, for every process that shares it. */
 export class GroupControl {
-  private readonly title: string;
+  readonly title: string;
 
   constructor(
     private readonly runtime: Runtime,
-    private readonly keys: StreamKeys,
-    private readonly group: string,
+    readonly keys: StreamKeys,
+    readonly group: string,
   ) {
     this.title = `the group "${group}" of "${keys.name}"`;
   }
@@ -40,56 +29,32 @@ export class GroupControl {
     if (isPaused) await sleep(POLL_PERIOD * 1.25);
   }
 
-  /** `to` is the first id to deliver from now on, or `'new'`. */
-  async seek(to: string, isConfirmed: boolean): Promise<SeekResult> {
-    const { patient } = this.runtime;
-    const { keys } = this;
-    if (keys.list)
-      throw invalidOption(`"${keys.name}" is a queue, which keeps no history to move through.`);
-    const { position } = await this.measure();
-    const { lastId, added } = await describeStream(patient, keys);
-    // A position past the last entry would skip messages that have yet to be added.
-    const target = to === 'new' || compareIds(to, lastId) > 0 ? lastId : idBefore(to);
-
-    const isForward = compareIds(target, position) > 0;
-    const between = await countEntries(
-      patient,
-      keys,
-      `(${isForward ? position : target}`,
-      isForward ? target : position,
-    );
-    if (isForward && between > 0 && !isConfirmed) {
-      throw new ConfirmationRequiredError(
-        `Moving ${this.title} would skip ${between} message(s) that it has not run.`,
-        between,
-      );
-    }
-    const ahead = await countEntries(patient, keys, `(${target}`, lastId);
-    await patient.run(MOVE_GROUP, [keys.stream], [this.group, target, Math.max(added - ahead, 0)]);
-    return isForward ? { replayed: 0, skipped: between } : { replayed: between, skipped: 0 };
-  }
-
   /** Resolves to the number of unfinished messages that went with the group. */
-  async remove(isConfirmed: boolean): Promise<number> {
-    const { consumers, lag, pending, listed } = await this.measure();
-    if (consumers > 0) {
-      throw new RedisMessagingError(
-        'GROUP_IN_USE',
-        `${consumers} consumer(s) are running in ${this.title}, and would make it again. Stop them first.`,
+  async remove(confirm: Confirm): Promise<number> {
+    const { keys, group, runtime } = this;
+    const question = new Question(['removeGroup', keys.stream, group]);
+    const agreed = typeof confirm === 'string' ? question.boundsOf(confirm) : undefined;
+    const isUnbounded = confirm === true || agreed?.length === 0;
+
+    for (;;) {
+      const lastIds = await this.lastIds();
+      const unfinished = await this.unfinishedOfIdle();
+      const bounds = [...lastIds, unfinished];
+      if (unfinished > 0 && !isUnbounded && String(bounds) !== String(agreed)) {
+        const cost = `Removing ${this.title} would drop ${unfinished} message(s) that it has not finished`;
+        if (!agreed) throw question.ask(`${cost}.`, unfinished, bounds);
+        // A count of a stream that is being written to never holds, so the second question says so.
+        const consequence = `The count has changed, so nothing was removed. ${cost}, and any more that reach it before you answer.`;
+        throw question.ask(consequence, unfinished, []);
+      }
+      const args = [group, '', runtime.settings.lease, ...(isUnbounded ? [] : lastIds)];
+      const [removed] = await runtime.patient.run<[0 | 1]>(
+        REMOVE_GROUP,
+        groupKeys(keys, group),
+        args,
       );
+      if (removed) return unfinished;
     }
-    const unfinished = lag + pending - listed;
-    if (unfinished > 0 && !isConfirmed) {
-      throw new ConfirmationRequiredError(
-        `Removing ${this.title} would drop ${unfinished} message(s) that it has not finished.`,
-        unfinished,
-      );
-    }
-    await this.runtime.patient.run(REMOVE_GROUP, groupKeys(this.keys, this.group), [
-      this.group,
-      '',
-    ]);
-    return unfinished;
   }
 
   /** Throws where there is no such group, so that a mistyped name never passes for done. */
@@ -98,5 +63,23 @@ export class GroupControl {
     const state = await measureGroup(this.runtime, this.keys, this.group, lastId);
     if (state) return state;
     throw notFound(this.keys.name, this.group, groups);
+  }
+
+  /** Of the two streams that the group reads. */
+  private lastIds(): Promise<string[]> {
+    return Promise.all(
+      [this.keys.stream, this.keys.redriven(this.group)].map(
+        async (stream) => (await describeStream(this.runtime.patient, { stream })).lastId,
+      ),
+    );
+  }
+
+  private async unfinishedOfIdle(): Promise<number> {
+    const { consumers, lag, pending, listed } = await this.measure();
+    if (consumers === 0) return lag + pending - listed;
+    throw new RedisMessagingError(
+      'GROUP_IN_USE',
+      `${consumers} consumer(s) are running in ${this.title}, and would make it again. Stop them first.`,
+    );
   }
 }

@@ -14,6 +14,7 @@ import {
 import { HANDLER_CHECKS } from '../options/handler-options.js';
 import { entryId, type Position } from '../options/position.js';
 import { signal } from '../options/replay-options.js';
+import { type Confirm, confirm } from './confirmation.js';
 import type { LetterFilter, LetterSelection } from './dead-letter-store.js';
 
 /** One page of a list. */
@@ -27,10 +28,16 @@ export interface PageQuery {
 /** The options of `RedisMessagingAdmin.deadLetters`. */
 export interface DeadLetterQuery extends PageQuery, LetterFilter {}
 
+/** The options of `RedisMessagingAdmin.redrive`. */
+export interface RedriveOptions extends LetterSelection {
+  /** `false` only counts, and throws a `ConfirmationRequiredError`. Default: `true`. */
+  confirm?: Confirm;
+}
+
 /** The options of `RedisMessagingAdmin.discard`. */
 export interface DiscardOptions extends LetterSelection {
-  /** Needed to delete letters without naming their `ids`. */
-  confirm?: boolean;
+  /** Needed to delete letters without naming their `ids`: the error's `confirmation`, or `true`. */
+  confirm?: Confirm;
 }
 
 /** The group that a call is about. For a queue, it is the queue's name. */
@@ -46,8 +53,8 @@ export interface PendingQuery extends PageQuery, GroupQuery {
 
 /** The options of `RedisMessagingAdmin.removeGroup`. */
 export interface RemoveGroupOptions extends GroupQuery {
-  /** Needed where the call would cost messages that the group has not finished. */
-  confirm?: boolean;
+  /** Needed where the call would drop, skip or repeat messages: the error's `confirmation`, or `true`. */
+  confirm?: Confirm;
 }
 
 /** The options of `RedisMessagingAdmin.seek`. */
@@ -85,12 +92,12 @@ const QUERIES = {
   channels: { limit, after: literal, pattern: literal },
   deadLetters: { limit, after: entryId, ...filter },
   deadLetterCauses: { limit, group: name },
-  redrive: selection,
-  discard: { ...selection, confirm: flag },
+  redrive: { ...selection, confirm },
+  discard: { ...selection, confirm },
   pause: { group: name },
   resume: { group: name },
-  seek: { group: name, to: HANDLER_CHECKS.startFrom, confirm: flag },
-  removeGroup: { group: name, confirm: flag },
+  seek: { group: name, to: HANDLER_CHECKS.startFrom, confirm },
+  removeGroup: { group: name, confirm },
 } as const satisfies Record<string, Record<string, Check<unknown>>>;
 
 type Queries = typeof QUERIES;

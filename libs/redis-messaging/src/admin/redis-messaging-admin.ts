@@ -5,15 +5,12 @@ import type { StreamEntry } from '../streams/replay.js';
 import type { Source } from '../streams/source.js';
 import { Catalog } from './catalog.js';
 import { type ChannelStats, listChannels } from './channels.js';
-import { ConfirmationRequiredError } from './confirmation.js';
-import {
-  type DeadLetterCause,
-  DeadLetterStore,
-  type LetterSelection,
-} from './dead-letter-store.js';
+import { type DeadLetterCause, DeadLetterStore } from './dead-letter-store.js';
 import type { DeadLetter } from './dead-letter.js';
 import { type AnySource, findSource } from './find-source.js';
-import { GroupControl, type SeekResult } from './group-control.js';
+import { GroupControl } from './group-control.js';
+import { GroupMove, type SeekResult } from './group-move.js';
+import { LetterRepair } from './letter-repair.js';
 import { listPending, type PendingEntry } from './pending-entries.js';
 import {
   type ChannelQuery,
@@ -23,6 +20,7 @@ import {
   type GroupQuery,
   type PageQuery,
   type PendingQuery,
+  type RedriveOptions,
   type RemoveGroupOptions,
   type SeekOptions,
 } from './queries.js';
@@ -120,22 +118,16 @@ export class RedisMessagingAdmin {
   }
 
   /** Sends dead letters back to the group that failed, from attempt 1. Resolves to how many. */
-  async redrive(stream: AnySource, selection?: LetterSelection): Promise<number> {
-    const checked = checkQuery('redrive', selection);
-    return this.lettersOf(await findSource(this.runtime, stream)).remove('redrive', checked);
+  async redrive(stream: AnySource, options?: RedriveOptions): Promise<number> {
+    const { confirm = true, ...selection } = checkQuery('redrive', options);
+    return (await this.repair(stream, 'redrive')).run(selection, confirm);
   }
 
   /** Deletes dead letters for good: those with the given `ids`, or with `confirm` all that match. */
   async discard(stream: AnySource, options: DiscardOptions): Promise<number> {
     const { confirm, ...selection } = checkQuery('discard', options);
-    const letters = this.lettersOf(await findSource(this.runtime, stream));
-    if (selection.ids || confirm) return letters.remove('discard', selection);
-    const count = await letters.count(selection);
-    throw new ConfirmationRequiredError(
-      `This would delete ${count} dead letter(s) for good.`,
-      count,
-      'Name their "ids", or pass confirm: true.',
-    );
+    const repair = await this.repair(stream, 'discard');
+    return repair.run(selection, confirm || selection.ids !== undefined);
   }
 
   /** Stops a group from starting messages, in every process, until `resume`. Running ones finish. */
@@ -148,10 +140,11 @@ export class RedisMessagingAdmin {
     await (await this.control(stream, checkQuery('resume', query, 'group'))).setPaused(false);
   }
 
-  /** Moves a group back to run history again, or, with `confirm`, forward past unread messages. */
+  /** Makes `to` a group's next entry. It needs `confirm` to run messages again or to skip any. */
   async seek(stream: AnySource, options: SeekOptions): Promise<SeekResult> {
     const checked = checkQuery('seek', options, 'group', 'to');
-    return (await this.control(stream, checked)).seek(checked.to, checked.confirm ?? false);
+    const move = new GroupMove(this.runtime.patient, await this.control(stream, checked));
+    return move.seek(checked.to, checked.confirm ?? false);
   }
 
   /** Removes a group that has no live consumer. Resolves to the unfinished messages that it dropped. */
@@ -162,6 +155,11 @@ export class RedisMessagingAdmin {
 
   private lettersOf(source: Source): DeadLetterStore {
     return new DeadLetterStore(this.runtime.patient, source, this.runtime.settings.maxMessageBytes);
+  }
+
+  private async repair(stream: AnySource, action: 'redrive' | 'discard'): Promise<LetterRepair> {
+    const source = await findSource(this.runtime, stream);
+    return new LetterRepair(this.runtime.patient, source.keys, this.lettersOf(source), action);
   }
 
   private async control(stream: AnySource, { group }: GroupQuery): Promise<GroupControl> {

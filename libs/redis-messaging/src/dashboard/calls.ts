@@ -24,10 +24,9 @@ export const READS: Calls<Reads> = {
   stream: ({ admin, stream }): Promise<Reads['stream']> => admin.describe(stream),
   async causes({ admin, stream }): Promise<Cause[]> {
     return (await admin.deadLetterCauses(stream, { limit: MESSAGES })).map(
-      ({ example: { reason, error }, lastFailedAt, ...cause }): Cause => ({
+      ({ example: { reason }, lastFailedAt, ...cause }): Cause => ({
         ...cause,
         reason,
-        error,
         lastFailedAt: lastFailedAt.getTime(),
       }),
     );

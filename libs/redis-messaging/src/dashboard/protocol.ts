@@ -1,5 +1,5 @@
 import type { ChannelStats } from '../admin/channels.js';
-import type { SeekResult } from '../admin/group-control.js';
+import type { SeekResult } from '../admin/group-move.js';
 import type { PendingEntry } from '../admin/pending-entries.js';
 import type { StreamDetails } from '../admin/stream-stats.js';
 import type { Failure } from '../wire/failure.js';
@@ -24,7 +24,7 @@ export interface Cause {
   readonly count: number;
   readonly lastFailedAt: number;
   readonly reason: string;
-  readonly error: Failure;
+  readonly label: string;
 }
 
 export interface Letter {
@@ -73,8 +73,10 @@ export interface Actions {
 /** The body of every answer that is not a success. */
 export interface Refusal {
   readonly message: string;
-  /** What the action would cost. Repeat it with `confirm` to go ahead. */
+  /** What the action would cost. */
   readonly consequence?: string;
+  /** Repeat the action with this as `confirm` to go ahead with what was counted. */
+  readonly confirmation?: string;
 }
 
 /** An event of `GET api/tail`. */

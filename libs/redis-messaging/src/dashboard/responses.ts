@@ -38,6 +38,10 @@ export function refuse(response: ServerResponse, status: number, message: string
 export function sendError(response: ServerResponse, error: unknown): void {
   if (response.headersSent) return void response.destroy();
   if (!isOwnError(error)) return refuse(response, 500, String(error));
-  const { message, code, consequence } = error as ConfirmationRequiredError;
-  sendJson(response, STATUSES[code] ?? 500, { message, consequence } satisfies Refusal);
+  const { message, code, consequence, confirmation } = error as ConfirmationRequiredError;
+  sendJson(response, STATUSES[code] ?? 500, {
+    message,
+    consequence,
+    confirmation,
+  } satisfies Refusal);
 }

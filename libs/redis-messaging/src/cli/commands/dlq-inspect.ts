@@ -78,7 +78,7 @@ export const dlqCauses: Command = {
           each.group,
           each.count,
           ago(each.lastFailedAt),
-          errorOf(each.example),
+          shortLabel(each.label),
         ]),
       ),
     );
@@ -117,6 +117,13 @@ function limitOf({ flags }: Invocation): number {
 
 function errorOf({ error }: DeadLetter): string {
   return clipped(`${error.name}: ${error.message}`, 80);
+}
+
+/** Keeps both ends, since long errors tend to differ at the end. */
+function shortLabel(label: string): string {
+  const characters = Array.from(label.replace(/\s+/g, ' '));
+  if (characters.length > 160) characters.splice(80, characters.length - 159, '…');
+  return characters.join('');
 }
 
 function showTable(terminal: Terminal, headings: string[], rows: Cell[][]): void {

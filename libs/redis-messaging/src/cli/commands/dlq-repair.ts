@@ -1,5 +1,5 @@
-import { ConfirmationRequiredError } from '../../admin/confirmation.js';
-import type { LetterFilter, LetterSelection } from '../../admin/dead-letter-store.js';
+import type { Confirm, ConfirmationRequiredError } from '../../admin/confirmation.js';
+import type { LetterSelection } from '../../admin/dead-letter-store.js';
 import type { Command, Invocation } from '../command.js';
 import { asRefusal, consent } from '../consent.js';
 import { EXIT } from '../exit.js';
@@ -22,12 +22,12 @@ export const dlqRedrive: Command = {
       words: [stream],
     } = invocation;
     const selection = await selectionOf(invocation);
-    return work(
-      invocation,
-      'Redrove',
-      await countOf(invocation, selection),
-      (watch): Promise<number> => engine.admin.redrive(stream, { ...selection, ...watch }),
+    const { total, confirm } = await countOf(invocation, 'redrive', selection);
+    const exit = await work(invocation, 'Redrove', total, (watch) =>
+      engine.admin.redrive(stream, { ...selection, ...watch, confirm }),
     );
+    if (exit === EXIT.done && !selection.ids) await noteRest(invocation, selection);
+    return exit;
   },
 };
 
@@ -41,23 +41,16 @@ export const dlqDiscard: Command = {
   async run(invocation): Promise<number> {
     const {
       engine,
-      flags,
       words: [stream],
     } = invocation;
     const selection = await selectionOf(invocation);
-    let total = await countOf(invocation, selection);
-    // More may arrive while the prompt waits, and nobody has agreed to lose those.
-    for (
-      let agreed = 0;
-      total > agreed && !flags.yes;
-      total = await countOf(invocation, selection)
-    ) {
+    const { total, confirm } = await countOf(invocation, 'discard', selection);
+    if (total > 0) {
       const consequence = `This would delete ${counted(total, 'dead letter')} of "${stream}" for good.`;
       await consent(invocation, { consequence, messages: total });
-      agreed = total;
     }
-    return work(invocation, 'Discarded', total, async (watch): Promise<number> =>
-      total === 0 ? 0 : engine.admin.discard(stream, { ...selection, ...watch, confirm: true }),
+    return work(invocation, 'Discarded', total, (watch) =>
+      engine.admin.discard(stream, { ...selection, ...watch, confirm }),
     );
   },
 };
@@ -68,15 +61,26 @@ async function selectionOf(invocation: Invocation): Promise<LetterSelection> {
   return { ...filter, ids: (await namedLetters(invocation, filter)).map(({ id }): string => id) };
 }
 
+/** How many letters the action would take, and the `confirm` that holds it to those. */
 async function countOf(
   { engine, words: [stream] }: Invocation,
-  { ids, group, cause }: LetterSelection,
-): Promise<number> {
-  if (ids) return ids.length;
-  const filter: LetterFilter = { group, cause };
-  // Without ids or "confirm", the admin deletes nothing and says how many it would.
-  const outcome = await engine.admin.discard(stream, filter).catch(asRefusal);
-  return outcome instanceof ConfirmationRequiredError ? outcome.messages : outcome;
+  action: 'redrive' | 'discard',
+  selection: LetterSelection,
+): Promise<{ total: number; confirm: Confirm }> {
+  if (selection.ids) return { total: selection.ids.length, confirm: true };
+  const options = { ...selection, confirm: false };
+  const outcome = await engine.admin[action](stream, options).catch(asRefusal);
+  const { messages, confirmation } = outcome as ConfirmationRequiredError;
+  return { total: messages, confirm: confirmation };
+}
+
+/** A discard's count includes the letters that a redrive passes over. */
+async function noteRest(invocation: Invocation, selection: LetterSelection): Promise<void> {
+  const { total } = await countOf(invocation, 'discard', selection);
+  if (total === 0) return;
+  invocation.terminal.note(
+    `That leaves ${counted(total, 'dead letter')}: new since the count, or with no body or no group left, which can only be discarded.`,
+  );
 }
 
 async function work(
@@ -104,9 +108,6 @@ async function work(
   );
   if (interrupted)
     terminal.note('Interrupted. The rest are untouched: run the command again to go on.');
-  else if (count < total && verb === 'Redrove')
-    terminal.note(
-      'The rest were taken meanwhile, or have no body or no group left and can only be discarded.',
-    );
+  else if (count < total) terminal.note('The rest were taken meanwhile.');
   return interrupted ? EXIT.interrupted : EXIT.done;
 }

@@ -1,7 +1,4 @@
 import { ConfirmationRequiredError } from '../../admin/confirmation.js';
-import { findSource } from '../../admin/find-source.js';
-import { describeStream } from '../../admin/stream-stats.js';
-import { idAfter } from '../../wire/ids.js';
 import type { Command, Invocation } from '../command.js';
 import { asRefusal, consent } from '../consent.js';
 import { counted } from '../format.js';
@@ -36,35 +33,35 @@ export const seek: Command = {
   summary: 'Move a group, to replay or to skip messages',
   details: [
     'The time is "2h ago", "2026-01-02T15:04Z", an entry id, "beginning" or "now".',
-    'Moving back runs messages again. Moving forward skips them, and asks first.',
+    'Moving back runs messages again, and forward skips them. It says how many, and asks first.',
     GROUP_HELP,
   ],
   examples: ['orders "2h ago" --group analytics', 'orders now --group analytics --yes'],
   flags: ['group', 'yes'],
   async run(invocation): Promise<void> {
     const {
-      engine: { admin, runtime },
+      engine: { admin },
+      flags,
       terminal,
       words: [stream, ...time],
     } = invocation;
-    let to = parsePlace(time.join(' '), 'The time');
+    const place = parsePlace(time.join(' '), 'The time');
+    const to = place === END ? 'new' : place;
     const group = await chosenGroup(invocation);
-    if (to === END) {
-      // Pinned, so that what arrives while the prompt waits isn't skipped uncounted.
-      const { keys } = await findSource(runtime, stream);
-      to = idAfter((await describeStream(runtime.patient, keys)).lastId);
-    }
-
-    let outcome = await admin.seek(stream, { group, to }).catch(asRefusal);
-    if (outcome instanceof ConfirmationRequiredError) {
+    let outcome = await admin.seek(stream, { group, to, confirm: flags.yes }).catch(asRefusal);
+    // The admin asks again where the group has gone on while the prompt waited.
+    while (outcome instanceof ConfirmationRequiredError) {
       await consent(invocation, outcome);
-      outcome = await admin.seek(stream, { group, to, confirm: true });
+      const confirm = outcome.confirmation;
+      outcome = await admin.seek(stream, { group, to, confirm }).catch(asRefusal);
     }
     const { replayed, skipped } = outcome;
-    const effect =
-      skipped > 0
-        ? `It skipped ${counted(skipped, 'message')}`
-        : `It will run ${counted(replayed, 'message')} again`;
+    const effect = [
+      skipped > 0 && `It skipped ${counted(skipped, 'message')}`,
+      (replayed > 0 || skipped === 0) && `It will run ${counted(replayed, 'message')} again`,
+    ]
+      .filter(Boolean)
+      .join('. ');
     terminal.result({ stream, group, replayed, skipped }, (): void =>
       terminal.line(`Moved the group "${group}" of "${stream}". ${effect}.`),
     );

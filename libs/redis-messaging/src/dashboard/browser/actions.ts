@@ -5,6 +5,7 @@ import { button } from './widgets.js';
 
 export const toast: HTMLElement = h('div', { class: 'toast', role: 'status' });
 let fading: number | undefined;
+const underWay = new Set<string>();
 
 /** Resolves to whether the user agreed. Cancel has the focus, unless `field` takes it. */
 export function ask(
@@ -13,6 +14,9 @@ export function ask(
   kind: 'primary' | 'destroy',
   field?: Child,
 ): Promise<boolean> {
+  const agree = h('button', kind, verb);
+  // A dialog can open under the pointer between the two clicks of a double click.
+  agree.onclick = ({ detail }) => detail < 2;
   const form = h(
     'form',
     '',
@@ -23,7 +27,7 @@ export function ask(
       'footer',
       '',
       button('Cancel', (): void => dialog.close()),
-      h('button', kind, verb),
+      agree,
     ),
   );
   const dialog = h('dialog', { 'aria-labelledby': 'verb', 'aria-describedby': 'question' }, form);
@@ -33,8 +37,11 @@ export function ask(
   };
   document.body.append(dialog);
   dialog.showModal();
+  const cancel = (): void => dialog.close();
+  addEventListener('hashchange', cancel);
   return new Promise((resolve): void => {
     dialog.onclose = (): void => {
+      removeEventListener('hashchange', cancel);
       dialog.remove();
       resolve(dialog.returnValue === 'yes');
     };
@@ -43,6 +50,18 @@ export function ask(
 
 /** Runs an action and reports how it went. Where the server wants a confirmation, it asks. */
 export async function perform<Name extends keyof Actions>(
+  verb: string,
+  name: Name,
+  query: Query,
+  describe: (answer: Actions[Name]) => string,
+): Promise<void> {
+  const key = JSON.stringify([name, query]);
+  if (underWay.has(key)) return;
+  underWay.add(key);
+  await attempt(verb, name, query, describe).finally(() => underWay.delete(key));
+}
+
+async function attempt<Name extends keyof Actions>(
   verb: string,
   name: Name,
   query: Query,
@@ -57,8 +76,8 @@ export async function perform<Name extends keyof Actions>(
   } catch (error) {
     if (error instanceof CallFailed && error.consequence) {
       say();
-      if (await ask(verb, error.consequence, 'destroy'))
-        await perform(verb, name, { ...query, confirm: 'true' }, describe);
+      if (await ask(verb, error.consequence, name === 'redrive' ? 'primary' : 'destroy'))
+        await attempt(verb, name, { ...query, confirm: error.confirmation }, describe);
       return;
     }
     say(

@@ -10,6 +10,7 @@ export class CallFailed extends Error {
   constructor(
     message: string,
     readonly consequence?: string,
+    readonly confirmation?: string,
   ) {
     super(message);
   }
@@ -46,10 +47,11 @@ async function call<Answer>(name: string, query: Query, init: RequestInit): Prom
   });
   const body: unknown = await response.json().catch((): undefined => undefined);
   if (response.ok && body !== undefined) return body as Answer;
-  const { message, consequence } = (body ?? {}) as Partial<Refusal>;
+  const { message, consequence, confirmation } = (body ?? {}) as Partial<Refusal>;
   throw new CallFailed(
     message ?? `The server's answer (${response.status}) is not the dashboard's. Reload the page.`,
     consequence,
+    confirmation,
   );
 }
 

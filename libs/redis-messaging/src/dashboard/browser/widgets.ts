@@ -20,7 +20,10 @@ export function button(
   kind: string = '',
 ): HTMLButtonElement {
   const element = h('button', { type: 'button', class: kind }, label);
-  element.onclick = (): void => void onClick();
+  // The second click of a double click would repeat the action, or hit what has taken its place.
+  element.onclick = ({ detail }) => {
+    if (detail < 2) void onClick();
+  };
   return element;
 }
 

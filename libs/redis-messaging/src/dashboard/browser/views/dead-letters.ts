@@ -60,13 +60,11 @@ export function deadLettersView(stream: string, monitor: Monitor): View {
 
 function repairsOf(stream: string, refresh: () => Promise<unknown>): Repairs {
   const redrive = async (letters: Query): Promise<void> => {
-    const which = letters.cause ? 'with this error' : `of "${stream}"`;
-    const question = `Every dead letter ${which} will run again, from its first attempt.`;
-    if (!letters.ids && !(await ask('Redrive', question, 'primary'))) return;
+    // Without ids, the server counts the letters and asks.
     await perform(
       'Redrive',
       'redrive',
-      { stream, ...letters },
+      { stream, ...letters, confirm: letters.ids ? undefined : 'false' },
       (done): string => `Redrove ${plural(done, 'dead letter')}.`,
     );
     await refresh();
@@ -101,7 +99,7 @@ function repairsOf(stream: string, refresh: () => Promise<unknown>): Repairs {
 }
 
 function causeRow(
-  { id, group, error, reason, lastFailedAt, count: letters }: Cause,
+  { id, group, label, reason, lastFailedAt, count: letters }: Cause,
   repairs: Repairs,
 ): HTMLElement {
   const here = route();
@@ -113,7 +111,7 @@ function causeRow(
     h(
       'div',
       'what',
-      link({ ...here, group, cause: id, after: undefined }, isChosen, errorLine(error)),
+      link({ ...here, group, cause: id, after: undefined }, isChosen, label),
       h('span', 'muted', `${group} · ${reason} · last on ${time(lastFailedAt)}`),
     ),
     h('div', 'controls', ...repairs(' all', (): Query => ({ group, cause: id }))),

@@ -90,16 +90,16 @@ async function move(target: Target): Promise<void> {
   input.oninput = (): void =>
     input.setCustomValidity(POSITION.test(input.value.trim()) ? '' : POSITION_HELP);
   const field = h('label', '', 'An entry id, a time with its zone, "beginning" or "new"', input);
-  const question = `"${target.group}" will go on from there. Moving back runs finished messages again.`;
+  const question = `"${target.group}" will go on from there. If that skips messages or runs them again, you will be told how many first.`;
   if (!(await ask('Move group', question, 'primary', field))) return;
-  await perform(
-    'Skip messages',
-    'seek',
-    { ...target, to: input.value },
-    ({ replayed, skipped }): string =>
-      skipped > 0
-        ? `Moved. ${plural(skipped, 'message')} skipped.`
-        : `Moved. ${plural(replayed, 'message')} will run again.`,
+  await perform('Move', 'seek', { ...target, to: input.value }, ({ replayed, skipped }) =>
+    [
+      'Moved.',
+      skipped > 0 && `${plural(skipped, 'message')} skipped.`,
+      (replayed > 0 || skipped === 0) && `${plural(replayed, 'message')} will run again.`,
+    ]
+      .filter(Boolean)
+      .join(' '),
   );
 }
 

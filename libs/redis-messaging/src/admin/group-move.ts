@@ -1,0 +1,162 @@
+import { invalidOption } from '../options/checks.js';
+import type { Patient } from '../redis/patient.js';
+import type { Script } from '../redis/script.js';
+import { groupKeys } from '../streams/scripts/group-script.js';
+import { compareIds, idBefore } from '../wire/ids.js';
+import type { StreamKeys } from '../wire/keys.js';
+import { type Confirm, Question } from './confirmation.js';
+import type { GroupControl } from './group-control.js';
+import { MOVE_GROUP } from './scripts/move-group.js';
+import {
+  COUNT_PENDING,
+  COUNT_UNSTARTED,
+  SKIP_UNSTARTED,
+  UNREAD_UNSTARTED,
+} from './scripts/pending-range.js';
+import { countEntries, describeStream } from './stream-stats.js';
+
+/** What moving a group did. */
+export interface SeekResult {
+  /** Entries that lay behind the group and were not pending. They will now run again. */
+  readonly replayed: number;
+  /** Entries that it had not started, and will now never run. */
+  readonly skipped: number;
+}
+
+/** A move, and what it costs from `position`. */
+interface Plan extends SeekResult {
+  /** The id to go on after. */
+  readonly target: string;
+  readonly position: string;
+  /** The part of `skipped` that the group has not read. */
+  readonly unread: number;
+  /** False where the position is right as it is. */
+  readonly setsPosition: boolean;
+}
+
+/** Moves one group, at no greater cost than its caller has agreed to. */
+export class GroupMove {
+  private readonly keys: StreamKeys;
+
+  constructor(
+    private readonly redis: Patient,
+    private readonly control: GroupControl,
+  ) {
+    this.keys = control.keys;
+  }
+
+  /** `to` is the first id to deliver from now on, or `'new'`. */
+  async seek(to: string, confirm: Confirm): Promise<SeekResult> {
+    const { keys, group } = this.control;
+    if (keys.list)
+      throw invalidOption(`"${keys.name}" is a queue, which keeps no history to move through.`);
+    const question = new Question(['seek', keys.stream, group, to]);
+    const agreed =
+      typeof confirm === 'string' ? agreementOf(question.boundsOf(confirm)) : undefined;
+
+    for (;;) {
+      const plan = await this.plan(to, agreed);
+      const { target, position, replayed, skipped } = plan;
+      if (confirm !== true && !(await this.isCovered(plan, agreed))) {
+        const bounds = [target, position, replayed, skipped];
+        throw question.ask(this.consequenceOf(plan, agreed), replayed + skipped, bounds);
+      }
+      const result = await this.carryOut(plan, confirm === true);
+      if (result) return result;
+    }
+  }
+
+  private async plan(to: string, agreed: Agreement | undefined): Promise<Plan> {
+    const { position } = await this.control.measure();
+    const { lastId } = await describeStream(this.redis, this.keys);
+    // A position past the last entry would skip messages that have yet to be added.
+    const target =
+      agreed?.target ?? (to === 'new' || compareIds(to, lastId) > 0 ? lastId : idBefore(to));
+    const unstarted = await this.overPending(COUNT_UNSTARTED, '-', target);
+
+    // A move that was agreed as one forward never turns into a replay.
+    const isBack = [position, agreed?.position ?? position].every(
+      (from) => compareIds(target, from) < 0,
+    );
+    if (!isBack) {
+      const unread = await this.entriesIn(position, target);
+      const setsPosition = compareIds(position, target) < 0;
+      return { target, position, unread, setsPosition, replayed: 0, skipped: unread + unstarted };
+    }
+    const replayed = await this.finishedIn(target, position);
+    // Where all that lies between is pending it runs anyway, and a move could only run it twice.
+    const setsPosition = replayed > 0 || (await this.entriesIn(target, position)) === 0;
+    return { target, position, unread: 0, setsPosition, replayed, skipped: unstarted };
+  }
+
+  private async isCovered(plan: Plan, agreed: Agreement | undefined): Promise<boolean> {
+    if (plan.replayed + plan.skipped === 0) return true;
+    if (!agreed || plan.replayed > agreed.replayed || plan.skipped > agreed.skipped) return false;
+    // Equal counts may be of other entries, where the group has moved since.
+    if (plan.unread > 0) return compareIds(plan.position, agreed.position) >= 0;
+    return plan.replayed === 0 || (await this.finishedIn(agreed.position, plan.position)) === 0;
+  }
+
+  /** Resolves to `undefined`, with nothing changed, where the plan is out of date. */
+  private async carryOut(plan: Plan, mayCostMore: boolean): Promise<SeekResult | undefined> {
+    const { target, position } = plan;
+    let readSince = 0;
+    if (plan.setsPosition) {
+      const { lastId, added } = await describeStream(this.redis, this.keys);
+      const entriesRead = added - (await this.entriesIn(target, lastId));
+      const args = [this.control.group, target, entriesRead, position, Number(mayCostMore)];
+      const from = await this.redis.run<Buffer | null>(MOVE_GROUP, [this.keys.stream], args);
+      if (!from) return undefined;
+      readSince = await this.entriesIn(position, String(from));
+    }
+    const unstarted = await this.overPending(SKIP_UNSTARTED, '-', target);
+    await this.overPending(UNREAD_UNSTARTED, `(${target}`, '+');
+    return {
+      replayed: plan.replayed > 0 ? plan.replayed + readSince : 0,
+      skipped: Math.max(plan.unread - readSince, 0) + unstarted,
+    };
+  }
+
+  private consequenceOf({ replayed, skipped }: Plan, agreed: Agreement | undefined): string {
+    const effects = [
+      replayed > 0 && `run ${replayed} message(s) again`,
+      skipped > 0 && `skip ${skipped} message(s) that it has not run`,
+    ].filter(Boolean);
+    const consequence = `Moving ${this.control.title} would ${effects.join(', and ')}.`;
+    return agreed
+      ? `The group has gone on since the count, so it was not moved. Pause it to keep the count still. ${consequence}`
+      : consequence;
+  }
+
+  private async entriesIn(after: string, upTo: string): Promise<number> {
+    if (compareIds(after, upTo) >= 0) return 0;
+    return countEntries(this.redis, this.keys, `(${after}`, upTo);
+  }
+
+  private async finishedIn(after: string, upTo: string): Promise<number> {
+    const entries = await this.entriesIn(after, upTo);
+    if (entries === 0) return 0;
+    return Math.max(entries - (await this.overPending(COUNT_PENDING, `(${after}`, upTo)), 0);
+  }
+
+  private async overPending(script: Script, first: string, last: string): Promise<number> {
+    const { group } = this.control;
+    let total = 0;
+    for (let from: Buffer | string | null = first; from;) {
+      const [[cursor, count]]: [[Buffer | null, number]] = await this.redis.run(
+        script,
+        groupKeys(this.keys, group),
+        [group, '', from, last],
+      );
+      total += count;
+      from = cursor;
+    }
+    return total;
+  }
+}
+
+type Agreement = Pick<Plan, 'target' | 'position' | 'replayed' | 'skipped'>;
+
+function agreementOf([target = '', position = '', replayed, skipped]: string[]): Agreement {
+  return { target, position, replayed: Number(replayed), skipped: Number(skipped) };
+}
