@@ -136,7 +136,9 @@ async function useAdmin(t, { admin, pubsub, streams }, stream, queue) {
   const group = { group: 'retired' };
   await (await streams.consume(stream, { ...group, startFrom: 'new' }, () => {})).stop();
   await admin.pause(stream, group);
-  expect(await admin.seek(stream, { ...group, to: 'beginning' })).toMatchObject({ replayed: 3 });
+  expect(await admin.seek(stream, { ...group, to: 'beginning', confirm: true })).toMatchObject({
+    replayed: 3,
+  });
   await admin.resume(stream, group);
   expect(await admin.pending(stream, group)).toEqual([]);
   expect(await admin.removeGroup(stream, { ...group, confirm: true })).toBe(3);

@@ -2,7 +2,7 @@ export type { ChannelStats } from './admin/channels.js';
 export { ConfirmationRequiredError } from './admin/confirmation.js';
 export type { DeadLetterCause, LetterFilter, LetterSelection } from './admin/dead-letter-store.js';
 export { DeadLetter } from './admin/dead-letter.js';
-export type { SeekResult } from './admin/group-control.js';
+export type { SeekResult } from './admin/group-move.js';
 export type { PendingEntry, PendingState } from './admin/pending-entries.js';
 export type {
   ChannelQuery,
@@ -11,6 +11,7 @@ export type {
   GroupQuery,
   PageQuery,
   PendingQuery,
+  RedriveOptions,
   RemoveGroupOptions,
   SeekOptions,
 } from './admin/queries.js';

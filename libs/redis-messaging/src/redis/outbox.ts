@@ -50,7 +50,7 @@ const MAX_WAITING_BYTES = 2 ** 30;
 /** About what a waiting call takes in memory beside its payload. */
 const WRITE_OVERHEAD = 256;
 /** Refusals that come before a command has changed anything. */
-const HARMLESS = /^(OOM|WRONGTYPE|NOPERM|NOAUTH|MISCONF|NOREPLICAS)\b/;
+const HARMLESS = /^(NAMECLASH|OOM|WRONGTYPE|NOPERM|NOAUTH|MISCONF|NOREPLICAS)\b/;
 
 let lastBatchNumber = 0;
 

@@ -199,6 +199,8 @@ export class Group {
         throw bootFailure(
           `${where}: the key "${reply[1]}" holds a ${reply[2]}, and the ${this.keys.list ? 'queue' : 'stream'} "${this.keys.name}" needs it. Use another name, set a "prefix", or delete that key.`,
         );
+      case 'name-clash':
+        throw bootFailure(`${where}: ${reply[1]}`);
       case 'has-history':
         throw bootFailure(
           `${where}: the group "${this.name}" is new, and "${this.keys.name}" holds entries over a day old that the group "${reply[1]}" has finished. Set "startFrom" to 'beginning' to run them all in this group too, or to 'new' to skip them.`,
