@@ -1,7 +1,7 @@
 import { performance } from 'node:perf_hooks';
 import type { LoggerService } from '@nestjs/common';
 import type { MessagingEvent } from '../events.js';
-import { describeFailure } from '../wire/failure.js';
+import { describeFailure, explain } from '../wire/failure.js';
 import { printable } from '../wire/printable.js';
 
 interface Line {
@@ -46,7 +46,8 @@ export class EventLog {
 }
 
 function lineOf(event: MessagingEvent): Line {
-  const { message: cause, stack } = describeFailure('error' in event ? event.error : '');
+  const failure = describeFailure('error' in event ? event.error : '');
+  const [cause, stack] = [explain(failure), failure.stack];
   const place = 'stream' in event ? `"${event.stream}" (group "${event.group}")` : '';
   switch (event.type) {
     case 'retry':

@@ -1,5 +1,5 @@
 import { invalidMessage, invalidPayload } from '../errors.js';
-import { describeFailure } from './failure.js';
+import { describeFailure, explain } from './failure.js';
 import { textOrBytes } from './message.js';
 
 /** Turns a payload into bytes and back, in place of JSON. */
@@ -38,7 +38,7 @@ export function encodeWith(codec: Codec, value: unknown): Buffer {
       typeof encoded === 'string' ? Buffer.from(textCodec.encode(encoded)) : encoded,
     );
   } catch (error) {
-    throw invalidPayload(`The codec can't encode the payload: ${describeFailure(error).message}`);
+    throw invalidPayload(`The codec can't encode the payload: ${explain(describeFailure(error))}`);
   }
 }
 
@@ -46,6 +46,6 @@ export function decodeWith(codec: Codec, bytes: Buffer): unknown {
   try {
     return codec.decode(Buffer.from(bytes));
   } catch (error) {
-    throw invalidMessage(`The codec can't decode the payload: ${describeFailure(error).message}`);
+    throw invalidMessage(`The codec can't decode the payload: ${explain(describeFailure(error))}`);
   }
 }

@@ -1,23 +1,48 @@
 import { inspect } from 'node:util';
+import { causeOf } from './error-cause.js';
+import { isRecord } from './record.js';
+import { excerpt } from './redact.js';
 
-/** An error, as a dead letter stores it. */
+/** An error, as a dead letter stores it. The credentials of any URL in it are hidden. */
 export interface Failure {
   readonly name: string;
   readonly message: string;
+  /** What else the error says about why: its code, an HTTP status, and the errors behind it. */
+  readonly cause?: string | undefined;
   readonly stack?: string | undefined;
 }
+
+const SECRET_NAME = /pass|pwd|secret|token|auth|key|cookie|credential|header|config|data|body/i;
 
 /** Describes whatever was thrown, `undefined` and circular objects too, in bounded text. */
 export function describeFailure(thrown: unknown): Failure {
   try {
-    const { name, message, stack } = Object(thrown) as Partial<Record<keyof Failure, unknown>>;
+    const error = Object(thrown) as Partial<Record<keyof Failure, unknown>>;
+    const { name, message, stack } = error;
     const text = typeof thrown === 'string' ? thrown : message;
+    // Dead letters are grouped by the text before "stack", so the order of these counts.
     return {
-      name: typeof name === 'string' ? name.slice(0, 200) : 'Error',
-      message: (typeof text === 'string' ? text : inspect(thrown)).slice(0, 4000),
-      stack: typeof stack === 'string' ? stack.slice(0, 16_000) : undefined,
+      name: typeof name === 'string' ? excerpt(name, 200) : 'Error',
+      message: excerpt(typeof text === 'string' ? text : outline(thrown), 4000),
+      cause: causeOf(error),
+      stack: typeof stack === 'string' ? excerpt(stack, 16_000) : undefined,
     };
   } catch {
     return { name: 'Error', message: 'The thrown value could not be read.' };
   }
+}
+
+/** A failure's message, followed by its cause. */
+export function explain({ message, cause }: Failure): string {
+  return cause ? `${message} (${cause})`.trimStart() : message;
+}
+
+/** The top level of a value that is no error. It may be a response, with its request inside. */
+function outline(thrown: unknown): string {
+  if (!isRecord(thrown)) return inspect(thrown, { depth: Array.isArray(thrown) ? 0 : -1 });
+  const members = Object.entries(thrown).map(([name, value]) => [
+    name,
+    SECRET_NAME.test(name) ? '***' : value,
+  ]);
+  return inspect(Object.fromEntries(members), { depth: 0 });
 }
