@@ -194,7 +194,7 @@ scenario('a value that would arrive as something else is refused, with its path'
   const { streams, pubsub } = await t.boot();
   const cycle = {};
   cycle.again = cycle;
-  const values = [NaN, Infinity, 2 ** 53, new Map(), new Set(), Buffer.from('x'), 1n, cycle];
+  const values = [NaN, Infinity, new Date(NaN), new Map(), new Set(), Buffer.from('x'), 1n, cycle];
   for (const write of [
     (value) => streams.add(t.stream, value),
     (value) => pubsub.publish(t.channel, value),
@@ -203,6 +203,24 @@ scenario('a value that would arrive as something else is refused, with its path'
     for (const total of values)
       await expectRefusal(t, () => write({ order: { total } }), 'order.total');
   }
+  expect(await t.redis.exists(t.stream)).toBe(0);
+});
+
+scenario('headers or options that are no plain object are refused at the sender', async (t) => {
+  const { streams } = await t.boot();
+  const url = new URL(`https://ann:${PASSWORD}@example.test`);
+  const others = [new Date(), new Map([['a', 'b']]), new Error('x'), /x/, Promise.resolve({}), url];
+  class Token {
+    toJSON() {
+      return 'text';
+    }
+  }
+  for (const headers of [...others, new Headers({ a: 'b' }), new Token(), ['a'], { count: 1 }]) {
+    await expectRefusal(t, () => streams.add(t.stream, 1, { headers }), 'headers');
+    await expectRefusal(t, () => streams.schedule(t.stream, 1, { headers, delay: 0 }), 'headers');
+  }
+  for (const options of others)
+    await expectRefusal(t, () => streams.add(t.stream, 1, options), 'an object of options');
   expect(await t.redis.exists(t.stream)).toBe(0);
 });
 

@@ -24,18 +24,17 @@ async function addFromOutside(t) {
   for (const text of TEXTS) await t.redis.xadd(t.stream, '*', '_payload', text);
 }
 
-scenario('a payload nested 100,000 deep is refused at the sender', async (t) => {
-  const app = await t.boot();
-  const refusal = {
-    code: 'INVALID_PAYLOAD',
-    outcome: 'not-sent',
-    message: expect.stringMatching(/^payload.{0,80} is nested more than 500 levels deep/),
-  };
+scenario('a payload nested 100,000 deep is sent whole', async (t) => {
+  const [handler, listener] = [t.handler(), broadcastHandler(t.channel)];
+  const app = await t.boot([handler, listener]);
   for (const payload of TEXTS.map((text) => JSON.parse(text))) {
-    await expect(app.streams.add(t.stream, payload)).rejects.toMatchObject(refusal);
-    await expect(app.pubsub.publish(t.channel, payload)).rejects.toMatchObject(refusal);
+    await app.streams.add(t.stream, payload);
+    await app.pubsub.publish(t.channel, payload);
   }
-  expect(await t.redis.exists(t.stream)).toBe(0);
+  await until(() => handler.calls.length === 3 && listener.calls.length === 3);
+
+  expect(handler.payloads.map(depthOf)).toEqual([DEPTH, DEPTH, DEPTH]);
+  expect(listener.payloads.map(depthOf)).toEqual([DEPTH, DEPTH, DEPTH]);
 });
 
 scenario('from another program it runs and is replayed whole', async (t) => {

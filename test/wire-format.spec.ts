@@ -1,5 +1,7 @@
+import { once } from 'node:events';
+import { createServer } from 'node:net';
 import { expect } from '@jest/globals';
-import { broadcastHandler, decline, range } from './support/handlers.js';
+import { broadcastHandler, decline, range, streamHandler } from './support/handlers.js';
 import { rawEntries } from './support/outside-view.js';
 import { scenarios } from './support/suite.js';
 import { until } from './support/until.js';
@@ -147,4 +149,47 @@ scenario('a string is published bare, unless it would read back as something els
   await until(() => heard.length === 4);
 
   expect(heard).toEqual(['refresh', '"42"', '42', '{"a":1}']);
+});
+
+scenario('a handler can store and send on its payload and headers', async (t) => {
+  const onward = `${t.stream}-onward`;
+  const next = streamHandler(onward, { group: 'next' });
+  const listener = broadcastHandler(t.channel);
+  const handler = t.handler({}, async (payload, ctx) => {
+    const stored = await ctx.step('keep', () => payload);
+    await app.streams.add(onward, stored, { headers: ctx.headers });
+    await app.pubsub.publish(t.channel, stored);
+  });
+  const app = await t.boot([handler, next, listener]);
+  const headers = '{"try":3,"tags":["a"],"tenant":"acme"}';
+  for (const json of ['{"atoms":6.022e23,"wei":1e20,"id":9223372036854775807}', '1e20'])
+    await t.redis.xadd(t.stream, '*', '_payload', json, '_headers', headers);
+  await until(() => next.calls.length === 2 && listener.calls.length === 2);
+
+  const expected = [{ atoms: 6.022e23, wei: 1e20, id: '9223372036854775807' }, 1e20];
+  expect([next.payloads, listener.payloads]).toEqual([expected, expected]);
+  expect(next.calls[0].ctx.headers).toEqual({ try: '3', tags: '["a"]', tenant: 'acme' });
+});
+
+scenario("a failed fetch says why in the log, the retry's record and the letter", async (t) => {
+  const server = createServer((socket) => socket.once('data', () => socket.end()));
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  t.defer(() => once(server.close(), 'close'));
+  const call = () => fetch(`http://127.0.0.1:${server.address().port}/charge`);
+  const waiting = t.handler({ group: 'waiting', backoff: '1h' }, call);
+  const app = await t.boot([t.handler({ retries: 0 }, call), waiting]);
+  await app.streams.add(t.stream, 'order');
+
+  const [letter] = await app.untilDeadLetters(t.stream, 1);
+  const { error } = await until(async () =>
+    (await app.admin.pending(t.stream, { group: 'waiting' })).find((entry) => entry.error),
+  );
+  const cause = 'SocketError: other side closed (code UND_ERR_SOCKET)';
+  for (const failure of [letter.error, error])
+    expect(failure).toMatchObject({ message: 'fetch failed', cause });
+  for (const level of ['warn', 'error'] as const)
+    await until(() => t.logged(level, /fetch failed \(SocketError: other side closed/).length);
+  const [stored] = await rawEntries(t.redis, `{${t.stream}}:dlq`);
+  const members = Object.keys(JSON.parse(String(stored['_dlq.error'])));
+  expect(members).toEqual(['name', 'message', 'cause', 'stack']);
 });

@@ -1,5 +1,7 @@
 import { inspect } from 'node:util';
 import { RedisMessagingError } from '../errors.js';
+import { isRecord, typeOf } from '../wire/record.js';
+import { redact } from '../wire/redact.js';
 
 /** Turns what a user gave into a clean value, or throws. `where` names the option in errors. */
 export type Check<T> = (value: unknown, where: string) => T;
@@ -14,15 +16,22 @@ export function invalidOption(message: string): RedisMessagingError {
 
 /** The error for a value of the wrong kind. Objects and URLs may hold secrets and aren't shown. */
 export function mustBe(expected: string, value: unknown, where: string): RedisMessagingError {
-  const shown =
-    typeof value === 'string' && /:.*@/s.test(value)
-      ? 'a URL'
-      : inspect(value, { depth: -1, maxStringLength: 60 });
-  return invalidOption(`${where} must be ${expected}, but it is ${shown}.`);
+  return invalidOption(`${where} must be ${expected}, but it is ${shown(value)}.`);
+}
+
+function shown(value: unknown): string {
+  if (typeof value === 'string' && /:.*@/s.test(value)) return 'a URL';
+  if (isObject(value) && typeOf(value) === 'URL') return 'a URL object';
+  return redact(inspect(value, { depth: -1, maxStringLength: 60 }));
 }
 
 export function isObject(value: unknown): value is Record<string, unknown> {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
+}
+
+/** A `Date`, `Map` or promise has no keys, and would pass for an object with no option set. */
+function isOptions(value: unknown): value is Record<string, unknown> {
+  return isRecord(value) || (isObject(value) && typeOf(value) === 'Module');
 }
 
 /** Checks each key of an object and refuses unknown keys. Unset keys are left out. */
@@ -31,7 +40,7 @@ export function checkObject<Shape extends Record<string, Check<unknown>>>(
   value: unknown,
   where: string,
 ): Checked<Shape> {
-  if (!isObject(value)) throw mustBe('an object of options', value, where);
+  if (!isOptions(value)) throw mustBe('an object of options', value, where);
   const checked: Record<string, unknown> = {};
   for (const [key, given] of Object.entries(value)) {
     const check = Object.hasOwn(shape, key) ? shape[key] : undefined;

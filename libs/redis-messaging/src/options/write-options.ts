@@ -1,13 +1,7 @@
 import type { Headers } from '../wire/entry.js';
-import {
-  type Checked,
-  checkObject,
-  invalidOption,
-  isObject,
-  literal,
-  mustBe,
-  text,
-} from './checks.js';
+import { isRecord } from '../wire/record.js';
+import { hasToJson } from '../wire/write-json.js';
+import { type Checked, checkObject, invalidOption, literal, mustBe } from './checks.js';
 import { type Duration, duration, durationFrom } from './duration.js';
 import { epochOf } from './position.js';
 
@@ -41,9 +35,11 @@ function key(value: unknown, where: string): string {
 }
 
 function headers(value: unknown, where: string): Headers {
-  if (!isObject(value) || Symbol.iterator in value) throw mustBe('a plain object', value, where);
+  if (!isRecord(value) || Symbol.iterator in value || hasToJson(value))
+    throw mustBe('a plain object', value, where);
   for (const [header, given] of Object.entries(value)) {
-    if (given !== undefined) text(given, `${where}: ${JSON.stringify(header)}`);
+    if (given !== undefined && typeof given !== 'string')
+      throw mustBe('text', given, `${where}: ${JSON.stringify(header)}`);
   }
   return value as Headers;
 }

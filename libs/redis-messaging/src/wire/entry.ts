@@ -3,7 +3,9 @@ import { type Codec, decodeWith, encodeWith } from './codec.js';
 import { type Fields, pairsOf, sizeOf, spells, type Written } from './fields.js';
 import { decodeMessage, encodeMessage, textOrBytes } from './message.js';
 import { parseJson } from './parse-json.js';
-import { formatPath, stringifyJson } from './stringify-json.js';
+import { formatPath } from './payload-errors.js';
+import { isRecord } from './record.js';
+import { stringifyJson } from './stringify-json.js';
 
 export type Headers = Readonly<Record<string, string>>;
 
@@ -90,9 +92,8 @@ export function inspectEntry(fields: Fields, how: EntryFormat, maxBytes: number)
 }
 
 function flatten(payload: unknown, maxBytes: number): Written[] {
-  const isRecord = Object.prototype.toString.call(payload) === '[object Object]';
-  const members = isRecord
-    ? Object.entries(payload as object).filter(([, value]): boolean => value !== undefined)
+  const members = isRecord(payload)
+    ? Object.entries(payload).filter(([, value]) => value !== undefined)
     : [];
   if (members.length === 0 || members.length > MOST_FLAT_FIELDS) {
     throw invalidPayload(
@@ -104,7 +105,7 @@ function flatten(payload: unknown, maxBytes: number): Written[] {
     if (name === PAYLOAD || ENVELOPE_FIELDS.includes(name)) {
       throw invalidPayload(`${path} has a name that the entry format reserves. Rename it.`);
     }
-    if (Buffer.isBuffer(value)) return [name, Buffer.from(value)];
+    if (Buffer.isBuffer(value) && name.isWellFormed()) return [name, Buffer.from(value)];
     const plain: unknown = JSON.parse(stringifyJson(value, maxBytes, path));
     if (typeof plain !== 'object' && `${name} ${plain as string}`.isWellFormed())
       return [name, `${plain as string}`];
@@ -164,9 +165,12 @@ function readJson(field: string, value: Buffer): unknown {
 
 function readHeaders(value: Buffer): Headers {
   const headers = readJson(HEADERS, value);
-  if (typeof headers === 'object' && headers !== null && !Array.isArray(headers))
-    return headers as Headers;
-  throw invalidMessage(`${HEADERS} is not a JSON object.`);
+  if (!isRecord(headers)) throw invalidMessage(`${HEADERS} is not a JSON object.`);
+  // Handlers are promised text, and another program may have written any JSON.
+  for (const name in headers) {
+    if (typeof headers[name] !== 'string') headers[name] = stringifyJson(headers[name], Infinity);
+  }
+  return headers as Headers;
 }
 
 /** Seconds would read as a time in 1970, and the message would be dropped unrun. */

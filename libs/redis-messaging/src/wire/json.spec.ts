@@ -1,7 +1,7 @@
 import { describe, expect, it } from '@jest/globals';
 import fc from 'fast-check';
 import { parseJson } from './parse-json.js';
-import { MAX_DEPTH, stringifyJson } from './stringify-json.js';
+import { stringifyJson } from './stringify-json.js';
 
 const LIMIT = 2 ** 20;
 const nested = (depth) => Array.from({ length: depth }).reduce((inner) => [inner], 1);
@@ -27,6 +27,8 @@ describe('parseJson', () => {
     ['1e-400', '1e-400'],
     ['1e300', 1e300],
     ['0e-400', 0],
+    [`0.${'0'.repeat(400)}1`, `0.${'0'.repeat(400)}1`],
+    ['0.00000000000000000000', 0],
     ['12345678901234567891.0', '12345678901234567891.0'],
   ])('reads %s as %p', (text, value) => expect(parseJson(text)).toBe(value));
 
@@ -70,7 +72,7 @@ describe('stringifyJson', () => {
 
   it.each([
     [{ items: [{ price: NaN }] }, 'payload.items[0].price is NaN'],
-    [{ 'a b': 2 ** 53 }, 'payload["a b"] is an unsafe integer'],
+    [{ 'a b': 2n ** 53n }, 'payload["a b"] is a BigInt'],
     [[1, undefined], 'payload[1] is undefined'],
     [{ at: new Date(NaN) }, 'payload.at is an invalid Date'],
     [{ file: Buffer.from('x') }, 'payload.file is a Buffer'],
@@ -87,9 +89,30 @@ describe('stringifyJson', () => {
     expect(() => stringifyJson(shared, LIMIT)).toThrow('payload.self is a circular reference');
   });
 
-  it('refuses deep nesting, and a small graph that would print without end', () => {
-    expect(stringifyJson(nested(MAX_DEPTH), LIMIT)).toHaveLength(2 * MAX_DEPTH + 1);
-    expect(() => stringifyJson(nested(100_000), LIMIT)).toThrow('levels deep');
+  it.each([
+    [6.022e23, '6.022e+23'],
+    [-1e20, '-1e+20'],
+    [2 ** 53, '9.007199254740992e+15'],
+    [2 ** 53 - 1, '9007199254740991'],
+    [{ toJSON: () => new Date(0) }, '"1970-01-01T00:00:00.000Z"'],
+  ])('writes %p as %s', (value, text) => expect(stringifyJson(value, LIMIT)).toBe(text));
+
+  it('writes the same text beside a large number as without one', () => {
+    fc.assert(
+      fc.property(fc.jsonValue({ stringUnit: 'binary' }), (value) => {
+        const payload = { value, gone: undefined, at: new Date(0) };
+        expect(stringifyJson([payload, 1e20], LIMIT)).toBe(
+          `[${stringifyJson(payload, LIMIT)},1e+20]`,
+        );
+      }),
+      { seed: 6, numRuns: 300 },
+    );
+  });
+
+  it('writes any depth, and refuses a small graph that would print without end', () => {
+    expect(stringifyJson(nested(100_000), LIMIT)).toHaveLength(200_001);
+    const endless = () => ({ toJSON: () => ({ next: endless() }) });
+    expect(() => stringifyJson(endless(), LIMIT)).toThrow('maxMessageBytes');
     const doubling = Array.from({ length: 100 }).reduce((inner) => [inner, inner], 1);
     expect(() => stringifyJson(doubling, LIMIT)).toThrow('maxMessageBytes');
   });

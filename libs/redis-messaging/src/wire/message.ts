@@ -1,6 +1,8 @@
 import { isUtf8 } from 'node:buffer';
+import type { Written } from './fields.js';
 import { parseJson } from './parse-json.js';
 import { stringifyJson } from './stringify-json.js';
+import { numberText } from './write-json.js';
 
 /** UTF-8 as a string. Other bytes stay bytes, copied so that they pin no socket buffer. */
 export function textOrBytes(bytes: Buffer): string | Buffer {
@@ -14,17 +16,22 @@ export function decodeMessage(bytes: Buffer): unknown {
   return typeof text === 'string' ? decodeText(text) : text;
 }
 
-/** Writes a channel message. A string goes bare, unless it would read back as something else. */
-export function encodeMessage(payload: unknown, maxBytes: number): string {
-  const isBare =
-    typeof payload === 'string' && payload.isWellFormed() && decodeText(payload) === payload;
-  return isBare ? payload : stringifyJson(payload, maxBytes);
+/** Writes a channel message. Bytes go as they are, where they would read back as bytes. */
+export function encodeMessage(payload: unknown, maxBytes: number): Written {
+  if (typeof payload === 'string') return encodeText(payload, maxBytes);
+  if (Buffer.isBuffer(payload) && !isUtf8(payload)) return Buffer.from(payload);
+  return stringifyJson(payload, maxBytes);
+}
+
+/** A string goes bare, unless it would read back as something else. */
+export function encodeText(text: string, maxBytes: number): string {
+  return text.isWellFormed() && decodeText(text) === text ? text : stringifyJson(text, maxBytes);
 }
 
 function decodeText(text: string): unknown {
   if (!text.startsWith('{') && !/^\s*([{["]|true|false|null)/.test(text)) {
     const number = Number(text);
-    return String(number) === text && Math.abs(number) <= Number.MAX_SAFE_INTEGER ? number : text;
+    return Number.isFinite(number) && numberText(number) === text ? number : text;
   }
   try {
     return parseJson(text);

@@ -19,6 +19,6 @@ export function parseJson(text: string): unknown {
 /** An exponent marks a float, which may round as it does everywhere, but not to zero or infinity. */
 function fits(token: string): boolean {
   const size = Math.abs(Number(token));
-  if (!/e/i.test(token)) return size <= Number.MAX_SAFE_INTEGER;
-  return size === 0 ? /^-?[0.]+e/i.test(token) : size < Infinity;
+  if (size === 0) return /^-?[0.]+(?:e|$)/i.test(token);
+  return /e/i.test(token) ? size < Infinity : size <= Number.MAX_SAFE_INTEGER;
 }

@@ -1,16 +1,15 @@
-import { isUtf8 } from 'node:buffer';
 import { findSource } from '../../admin/find-source.js';
 import { describeStream } from '../../admin/stream-stats.js';
 import { defineQueue } from '../../contracts/queue-contract.js';
 import { defineStream } from '../../contracts/stream-contract.js';
-import { invalidPayload } from '../../errors.js';
 import { invalidOption, literal } from '../../options/checks.js';
 import type { AddOptions } from '../../options/write-options.js';
 import { textCodec } from '../../wire/codec.js';
-import { encodeMessage } from '../../wire/message.js';
-import type { Command, Invocation } from '../command.js';
+import { encodeText } from '../../wire/message.js';
+import type { Command } from '../command.js';
 import type { Flags } from '../flags.js';
 import { counted } from '../format.js';
+import { payloadOf } from '../payload.js';
 import { parseDuration } from '../times.js';
 
 const PAYLOAD_HELP = 'The payload is JSON, or else a string. "-" reads it from stdin.';
@@ -40,7 +39,7 @@ export const add: Command = {
         throw invalidOption("A queue's job has no --key, --header, --dedupe-key or --ttl.");
       const length = await engine.queues.push(
         defineQueue(name, VERBATIM),
-        await payloadOf(invocation, encodeMessage),
+        await payloadOf(invocation, encodeText),
       );
       return terminal.result({ length }, (): void =>
         terminal.line(`Pushed. The queue held ${counted(length, 'job')}.`),
@@ -79,7 +78,7 @@ export const publish: Command = {
     } as const;
     const subscriptions = await engine.pubsub.publish(
       channel,
-      await payloadOf(invocation, encodeMessage),
+      await payloadOf(invocation, encodeText),
     );
     terminal.result({ subscriptions }, (): void =>
       terminal.line(`Reached ${counted(subscriptions, 'subscription')}.`),
@@ -99,38 +98,4 @@ function addOptionsOf({ key, header, ttl, 'dedupe-key': dedupeKey }: Flags): Add
     headers: pairs && Object.fromEntries(pairs),
     ttl: ttl === undefined ? ttl : parseDuration(ttl, '--ttl'),
   };
-}
-
-/** The payload as it goes on the wire. `encodeString` is for one that isn't JSON. */
-async function payloadOf(
-  { engine, flags, words }: Invocation,
-  encodeString: (text: string, maxBytes: number) => string,
-): Promise<string> {
-  const { maxMessageBytes } = engine.runtime.settings;
-  const text = words[1] === '-' ? await readInput(maxMessageBytes) : words[1]!;
-  if (flags.text) return encodeString(text, maxMessageBytes);
-  if (text.trim() === '')
-    throw invalidPayload('The payload is empty. To send it anyway, add --text.');
-  try {
-    JSON.parse(text);
-    return text.trim();
-  } catch (error) {
-    if (!/^\s*'?[{["]/.test(text)) return encodeString(text, maxMessageBytes);
-    throw invalidPayload(
-      `The payload looks like JSON, but isn't: ${(error as Error).message}. Fix its quoting, or add --text to send it as a string.`,
-    );
-  }
-}
-
-async function readInput(maxBytes: number): Promise<string> {
-  const chunks: Buffer[] = [];
-  let size = 0;
-  for await (const chunk of process.stdin as AsyncIterable<Buffer>) {
-    chunks.push(chunk);
-    size += chunk.length;
-    if (size > maxBytes) throw invalidPayload(`The payload is over ${counted(maxBytes, 'byte')}.`);
-  }
-  const bytes = Buffer.concat(chunks);
-  if (!isUtf8(bytes)) throw invalidPayload('The payload is not UTF-8 text.');
-  return bytes.toString().replace(/^\ufeff|\r?\n$/g, '');
 }
