@@ -11,7 +11,11 @@ permissions:
 jobs:
   check:
     runs-on: ubuntu-latest
-    container: node:20-bookworm
+    strategy:
+      fail-fast: false
+      matrix:
+        node: [20, 22, 24]
+    container: node:${{ matrix.node }}-bookworm
     timeout-minutes: 30
     steps:
       - uses: actions/checkout@v4
