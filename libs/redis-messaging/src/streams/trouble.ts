@@ -1,5 +1,5 @@
 import { performance } from 'node:perf_hooks';
-import { describeFailure } from '../wire/failure.js';
+import { describeFailure, explain } from '../wire/failure.js';
 
 /** Failing work is tried again within 2 s, so a longer quiet means that it has come through. */
 const QUIET = 2500;
@@ -23,6 +23,6 @@ export class Trouble {
     const now = performance.now();
     if (now - this.lastAt >= QUIET) this.since = now;
     this.lastAt = now;
-    this.description = `${action} keeps failing: ${describeFailure(error).message}`;
+    this.description = `${action} keeps failing: ${explain(describeFailure(error))}`;
   }
 }

@@ -1,6 +1,7 @@
 import { performance } from 'node:perf_hooks';
 import type { Attributes, Context, Span, SpanContext } from '@opentelemetry/api';
 import { isOwnError } from '../errors.js';
+import { describeFailure, explain } from '../wire/failure.js';
 import { DESTINATION, type Labels, OTHER, TEMPLATE } from './labels.js';
 import type { Signals } from './signals.js';
 
@@ -95,13 +96,13 @@ export class Operation {
 
   private markFailed(error: unknown): void {
     const { span } = this;
-    const message: unknown = (error as Error | undefined)?.message ?? error;
+    const failure = span && error ? describeFailure(error) : undefined;
     span?.setAttributes(this.labels.ofError(error));
     span?.setStatus({
       code: this.signals.api.SpanStatusCode.ERROR,
-      ...(typeof message === 'string' && { message }),
+      ...(failure && { message: explain(failure) }),
     });
-    if (error) span?.recordException(error as Error);
+    if (failure) span?.recordException({ ...failure, code: (error as { code?: string }).code });
   }
 }
 

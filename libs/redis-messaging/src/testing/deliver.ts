@@ -23,6 +23,7 @@ import type { DeadLetterReason } from '../wire/dead-letter.js';
 import { encodeEntry } from '../wire/entry.js';
 import { bytesOf } from '../wire/fields.js';
 import { parseJson } from '../wire/parse-json.js';
+import { stringifyJson } from '../wire/stringify-json.js';
 import { type CompiledApp, openOffline } from './offline-app.js';
 
 /** The options of `deliver`. */
@@ -50,7 +51,10 @@ export type DeliveryOutcome = Verdict & { readonly steps: Record<string, unknown
 function stepLines(value: unknown, where: string): string {
   if (!isObject(value)) throw mustBe('an object of results, by step', value, where);
   return Object.entries(value)
-    .map((step): string => `${JSON.stringify(step[1] === undefined ? [step[0]] : step)}\n`)
+    .map(
+      (step): string =>
+        `${stringifyJson(step[1] === undefined ? [step[0]] : step, Infinity, 'step')}\n`,
+    )
     .join('');
 }
 

@@ -1,5 +1,6 @@
 import type { DeadLetter } from '../../admin/dead-letter.js';
 import { wholeNumber } from '../../options/checks.js';
+import { explain } from '../../wire/failure.js';
 import { preview } from '../../wire/preview.js';
 import type { Command, Invocation } from '../command.js';
 import { ago, clipped } from '../format.js';
@@ -116,7 +117,7 @@ function limitOf({ flags }: Invocation): number {
 }
 
 function errorOf({ error }: DeadLetter): string {
-  return clipped(`${error.name}: ${error.message}`, 80);
+  return clipped(`${error.name}: ${explain(error)}`, 120);
 }
 
 /** Keeps both ends, since long errors tend to differ at the end. */
@@ -140,6 +141,7 @@ function showLetter(terminal: Terminal, letter: DeadLetter): void {
     Reason: letter.reason,
     Runs: String(letter.attempts),
     Error: `${error.name}: ${error.message}`,
+    ...(error.cause && { Why: error.cause }),
     Payload: preview(letter.payload, LONGEST_PAYLOAD, '  ').text,
     Stack: error.stack || '-',
   };

@@ -1,6 +1,7 @@
 import type { PendingEntry } from '../../admin/pending-entries.js';
 import type { GroupDetails, StreamDetails } from '../../admin/stream-stats.js';
 import { wholeNumber } from '../../options/checks.js';
+import { explain } from '../../wire/failure.js';
 import type { Command, Invocation } from '../command.js';
 import { age, clipped } from '../format.js';
 import { allStreams, existingStream } from '../lookup.js';
@@ -84,7 +85,7 @@ async function showOne(
         group,
         retryAt ? `retry in ${age(retryAt.getTime() - Date.now())}` : state,
         attempts,
-        error ? clipped(`${error.name}: ${error.message}`, 80) : '-',
+        error ? clipped(`${error.name}: ${explain(error)}`, 120) : '-',
       ]),
     );
   });

@@ -98,13 +98,14 @@ export function code(label: string, { text, isCut }: Omit<Shown, 'line'>): HTMLE
   return h('div', '', heading, h('pre', { tabindex: 0 }, text));
 }
 
-export function errorLine({ name, message: text }: Failure): string {
-  return `${name}: ${text}`;
+export function errorLine({ name, message: text, cause }: Failure): string {
+  return `${name}: ${text}${cause ? ` (${cause})` : ''}`;
 }
 
 export function stack(error: Failure): HTMLElement {
   const { stack: trace = '', message: text } = error;
-  const whole = trace && trace.includes(text) ? trace : `${errorLine(error)}\n${trace}`;
+  const whole =
+    trace && trace.includes(text) && !error.cause ? trace : `${errorLine(error)}\n${trace}`;
   return code('Error', { text: whole.trimEnd(), isCut: false });
 }
 
