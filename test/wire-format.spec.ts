@@ -162,11 +162,11 @@ scenario('a handler can store and send on its payload and headers', async (t) =>
   });
   const app = await t.boot([handler, next, listener]);
   const headers = '{"try":3,"tags":["a"],"tenant":"acme"}';
-  for (const json of ['{"atoms":6.022e23,"wei":1e20,"id":9223372036854775807}', '1e20'])
+  for (const json of ['{"atoms":6.022e23,"wei":1e20,"id":9223372036854775807}', '[1e20]'])
     await t.redis.xadd(t.stream, '*', '_payload', json, '_headers', headers);
   await until(() => next.calls.length === 2 && listener.calls.length === 2);
 
-  const expected = [{ atoms: 6.022e23, wei: 1e20, id: '9223372036854775807' }, 1e20];
+  const expected = [{ atoms: 6.022e23, wei: 1e20, id: '9223372036854775807' }, [1e20]];
   expect([next.payloads, listener.payloads]).toEqual([expected, expected]);
   expect(next.calls[0].ctx.headers).toEqual({ try: '3', tags: '["a"]', tenant: 'acme' });
 });

@@ -1,20 +1,15 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { once } from 'node:events';
 import { expect } from '@jest/globals';
-import { Controller, Sse } from '@nestjs/common';
-import { ClsModule, ClsService } from 'nestjs-cls';
 import {
   DeadLetterHandler,
   defineChannel,
   QueueHandler,
-  RedisPubSub,
   RedisQueues,
   StreamBatchHandler,
   textCodec,
   UnrecoverableError,
 } from 'nestjs-redis-messaging';
-import { map } from 'rxjs';
-import { compile } from '../support/app.js';
 import { broadcastHandler, decline, range, recorder } from '../support/handlers.js';
 import { GROUP } from '../support/scenario.js';
 import { scenarios } from '../support/suite.js';
@@ -22,47 +17,8 @@ import { until } from '../support/until.js';
 
 const scenario = scenarios();
 
-scenario("with nestjs-cls, each user's badge is loaded as that user", async (t) => {
-  @Controller('badge')
-  class BadgeController {
-    constructor(
-      private readonly pubsub: RedisPubSub,
-      private readonly cls: ClsService,
-    ) {}
-
-    @Sse()
-    badge() {
-      return this.pubsub
-        .watch(`${t.channel}:${this.cls.get('user')}`, () => `inbox of ${this.cls.get('user')}`)
-        .pipe(map((data) => ({ data })));
-    }
-  }
-  const setup = (cls, request) => cls.set('user', request.headers.user);
-  const module = await compile({
-    imports: [t.module(), ClsModule.forRoot({ middleware: { mount: true, setup } })],
-    controllers: [BadgeController],
-  });
-  const nest = module.createNestApplication({ forceCloseConnections: true });
-  const app = await t.start(nest);
-  await nest.listen(0, '127.0.0.1');
-
-  const seen = { ada: [], bob: [] };
-  for (const [user, values] of Object.entries(seen)) {
-    const { body } = await fetch(`${await nest.getUrl()}/badge`, { headers: { user } });
-    const write = (text) => void values.push(...(text.match(/inbox of \w+/g) ?? []));
-    body
-      .pipeThrough(new TextDecoderStream())
-      .pipeTo(new WritableStream({ write }))
-      .catch(() => {});
-    await until(() => values.length === 1);
-  }
-  await app.pubsub.publish(`${t.channel}:bob`, 'look again');
-  await until(() => seen.bob.length === 2);
-  expect(seen).toEqual({ ada: ['inbox of ada'], bob: ['inbox of bob', 'inbox of bob'] });
-});
-
 scenario('every Observable calls back in the context in which it was subscribed', async (t) => {
-  const als = new AsyncLocalStorage();
+  const als = new AsyncLocalStorage<string>();
   const proxy = await t.proxy(await t.server());
   const app = await t.boot([], { connection: proxy.url });
   const seen = new Set();
@@ -92,7 +48,7 @@ scenario('every Observable calls back in the context in which it was subscribed'
 });
 
 scenario('every run of every kind of handler starts in a new, empty context', async (t) => {
-  const als = new AsyncLocalStorage();
+  const als = new AsyncLocalStorage<string>();
   const stores = [];
   const enter = () => (stores.push(als.getStore()), als.enterWith('acme'));
   const queue = `${t.id}-jobs`;
@@ -121,8 +77,8 @@ scenario('every run of every kind of handler starts in a new, empty context', as
 });
 
 scenario("a run's steps and abort listeners see its own context", async (t) => {
-  const als = new AsyncLocalStorage();
-  const seen = [];
+  const als = new AsyncLocalStorage<string>();
+  const seen: string[] = [];
   const handler = t.handler({ concurrency: 2, timeout: 300, retries: 0 }, (tenant, ctx) =>
     als.run(tenant, async () => {
       ctx.signal.addEventListener('abort', () => seen.push(`abort ${tenant} ${als.getStore()}`));

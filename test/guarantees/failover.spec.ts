@@ -27,7 +27,7 @@ scenario('S17: by default, no resolved add is lost when a replica lags', async (
   await Promise.all(senders);
 
   const stored = await t.client(pair.replica.url).xrange(t.stream, '-', '+');
-  expect(stored.map(([id]) => id).toSorted()).toEqual(ids.toSorted());
+  expect(stored.map(([id]) => id)).toEqual(ids);
   expect(t.logged('warn', GOES_ON)).toHaveLength(1);
 });
 

@@ -103,3 +103,34 @@ scenario('S11: a stream that is refilled with the same ids is read from its star
   await until(() => handler.payloads.includes(13));
   expect(handler.payloads).toEqual([1, 2, 11, 12, 13]);
 });
+
+for (const ordered of [false, true]) {
+  for (const isDue of [false, true]) {
+    scenario(`a move back spares a retry: ordered ${ordered}, due ${isDue}`, async (t) => {
+      const charges = [];
+      const handler = t.handler({ ordered, backoff: '1h' }, async (n, ctx) => {
+        await ctx.step('charge', () => void charges.push(n));
+        if (n === 1 && ctx.attempt === 1) decline();
+      });
+      const app = await t.boot([handler]);
+      const ids = await Promise.all(range(3).map((n) => app.streams.add(t.stream, n, { key: n })));
+      await until(async () => charges.length === 3 && (await t.view()).pending.length === 1);
+      const fallDue = () => t.redis.zadd(`{${t.stream}}:retries:${GROUP}`, 0, ids[1]);
+      await app.close();
+
+      const admin = (await t.boot()).admin;
+      const moved = await admin.seek(t.stream, { group: GROUP, to: 'beginning', confirm: true });
+      expect(moved).toEqual({ replayed: 2, skipped: 0 });
+      if (isDue) await fallDue();
+      await t.boot([handler]);
+      await until(() => charges.length >= 5);
+      if (!isDue) await fallDue();
+      await t.drained();
+
+      expect(charges).toEqual([0, 1, 2, 0, 2]);
+      const runs = handler.calls.filter(({ payload }) => payload === 1);
+      expect(runs.map(({ ctx }) => ctx.attempt)).toEqual([1, 2]);
+      await until(async () => !(await t.redis.exists(`{${t.stream}}:spared:${GROUP}`)));
+    });
+  }
+}

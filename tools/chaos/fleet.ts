@@ -74,7 +74,6 @@ export class Fleet {
       role,
       seed: this.report.seed,
       connection: route.connection,
-      replicas: this.topology.replicas,
       ledger: join(this.dir, name),
       firstMessage,
       stride: producers,

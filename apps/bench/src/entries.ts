@@ -44,6 +44,7 @@ const distant = { delayMs: 1, settings: { concurrency: 32 } };
 const readBack = { settings: { concurrency: 64 } };
 // Code that runs once for each round trip takes this many calls to be compiled.
 const single = { warmUp: 15_000 };
+const unconfirmed = { replica: true, settings: { replicas: 0 } };
 const pipelining = eitherWay('autoPipelining', [{}]);
 
 export const ENTRIES = {
@@ -91,6 +92,10 @@ export const ENTRIES = {
   }),
   idle: entry(OURS, 'idle', 'streams', 10, { warmUp: 0, once: true }),
   aof: entry(OURS, 'drain', 'streams', 300_000, { aof: true }),
+  replicaDrain: entry(OURS, 'drain', 'streams', 300_000, { replica: true }),
+  unconfirmedDrain: entry('replicas: 0', 'drain', 'streams', 300_000, unconfirmed),
+  replicaAdd: entry(OURS, 'add', 'streams', 300_000, { callers: 128, replica: true }),
+  unconfirmedAdd: entry('replicas: 0', 'add', 'streams', 300_000, { callers: 128, ...unconfirmed }),
 } satisfies Record<string, Entry>;
 
 export type EntryId = keyof typeof ENTRIES;

@@ -110,6 +110,18 @@ export const ROWS: Row[] = [
     ours: 'aof',
     targets: [ratio('rate', 'drain', 'AOF off')],
   },
+  {
+    name: 'replica-drain',
+    title: 'Drain with a replica',
+    ours: 'replicaDrain',
+    targets: [rate(0.7, 'unconfirmedDrain', 'replicas: 0')],
+  },
+  {
+    name: 'replica-add',
+    title: 'Add with a replica, 128 callers at once',
+    ours: 'replicaAdd',
+    targets: [rate(0.7, 'unconfirmedAdd', 'replicas: 0')],
+  },
 ];
 
 /** The rows in a list such as `drain,add`. */

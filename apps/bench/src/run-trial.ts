@@ -42,11 +42,21 @@ export async function withRedis<T>(
 }
 
 export function runTrial(trial: Trial, profile?: string): Promise<Figures> {
-  return withRedis(trial.aof ?? false, async (redis, address): Promise<Figures> => {
-    const backlog = trial.work === 'drain' ? await fillBacklogs(trial, redis, address) : {};
-    const assignment = { trial, ...address, receiverPort: address.port, profile };
-    const run = trial.delayMs ? throughProxy(assignment, trial.delayMs) : inProcess(assignment);
-    return { ...backlog, ...(await run) };
+  return withRedis(trial.aof ?? false, async (redis, address) => {
+    const measure = async (): Promise<Figures> => {
+      const backlog = trial.work === 'drain' ? await fillBacklogs(trial, redis, address) : {};
+      const assignment = { trial, ...address, receiverPort: address.port, profile };
+      const run = trial.delayMs ? throughProxy(assignment, trial.delayMs) : inProcess(assignment);
+      return { ...backlog, ...(await run) };
+    };
+    if (!trial.replica) return measure();
+    return withRedis(false, async (replica) => {
+      await redis.config('SET', 'repl-diskless-sync-delay', 0);
+      await replica.replicaof(address.host, address.port);
+      await redis.set('synced', 1);
+      await redis.wait(1, TIME_LIMIT_MS);
+      return measure();
+    });
   });
 }
 

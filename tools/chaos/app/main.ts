@@ -18,7 +18,6 @@ const ledger = new LedgerWriter(assignment.ledger);
   imports: [
     RedisMessagingModule.forRoot({
       connection: assignment.connection,
-      replicas: assignment.replicas,
       lease: LEASE,
       bootTimeout: PATIENCE,
       sendTimeout: SEND_TIMEOUT,

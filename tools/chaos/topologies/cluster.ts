@@ -7,7 +7,6 @@ import { type NatMap, Topology } from './topology.js';
 
 /** Three masters, each with a replica. With no AOF, only a replica can save a write. */
 export class ClusterTopology extends Topology {
-  readonly replicas: number = 1;
   private readonly owners: Map<string, RedisServer> = new Map();
 
   private constructor(private readonly cluster: RedisCluster) {
@@ -34,6 +33,10 @@ export class ClusterTopology extends Topology {
 
   override healthy(): Promise<void> {
     return this.cluster.healthy();
+  }
+
+  override replicaOf(primary: RedisServer): Promise<RedisServer> {
+    return this.cluster.replicaOf(primary);
   }
 
   override async handOver(primary: RedisServer): Promise<void> {

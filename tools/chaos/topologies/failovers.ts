@@ -1,11 +1,9 @@
-import { packId } from '../ledger.js';
-
 /** How far a replica may trail on a busy machine, and a process's record trail its command. */
 const SLACK = 250;
 
 /**
- * The last moments of primaries that were replaced. Only users' writes wait for a replica, so what
- * else a primary did then may be undone: a read, an acknowledgement, or a write yet to resolve.
+ * The last moments of primaries that were replaced. Nothing waits for a replica to have a run's
+ * outcome, so one that a primary took then may be undone, and its message runs again.
  */
 export class Failovers {
   private readonly spans: { from: number; to: number }[] = [];
@@ -19,12 +17,5 @@ export class Failovers {
 
   mayHaveUndone(time: number): boolean {
     return this.spans.some(({ from, to }): boolean => from <= time && time <= to);
-  }
-
-  /** Takes an id by `packId`. */
-  mayHaveUndoneEntry(id: number): boolean {
-    return this.spans.some(
-      ({ from, to }): boolean => packId(`${from}-0`) <= id && id <= packId(`${to}-0`),
-    );
   }
 }

@@ -6,8 +6,6 @@ import { type NatMap, Topology } from './topology.js';
 
 /** A primary, a replica and three Sentinels. The apps reach the Sentinels with no proxy. */
 export class SentinelTopology extends Topology {
-  readonly replicas: number = 1;
-
   private constructor(private readonly group: SentinelGroup) {
     super(group.nodes);
   }
@@ -26,6 +24,10 @@ export class SentinelTopology extends Topology {
 
   override healthy(): Promise<void> {
     return this.group.healthy();
+  }
+
+  override replicaOf(): Promise<RedisServer> {
+    return this.group.replica();
   }
 
   /** Sentinel doesn't pause the old primary, and all that it does after the promotion is undone. */

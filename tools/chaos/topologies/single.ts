@@ -5,8 +5,6 @@ import { type NatMap, Topology } from './topology.js';
 
 /** One server, which only its AOF protects. */
 export class SingleTopology extends Topology {
-  readonly replicas: number = 0;
-
   private constructor(private readonly server: RedisServer) {
     super([server]);
   }

@@ -17,8 +17,6 @@ export type NatMap = Record<string, { host: string; port: number }>;
 
 /** The servers under test. */
 export abstract class Topology {
-  /** The apps' `replicas` option. */
-  abstract readonly replicas: number;
   readonly failovers: Failovers = new Failovers();
   private readonly clients: Map<RedisServer, Redis> = new Map();
   private readonly proxies: FaultProxy[] = [];
@@ -30,6 +28,7 @@ export abstract class Topology {
   abstract primaryOf(key: string): Promise<RedisServer>;
   /** Resolves once every primary has a replica that could take over. */
   healthy?(): Promise<void>;
+  replicaOf?(primary: RedisServer): Promise<RedisServer>;
   /** Has a living primary give way to its replica. */
   handOver?(primary: RedisServer): Promise<void>;
   /** Moves a key's slot to another primary. `midway` runs while its keys are split. */

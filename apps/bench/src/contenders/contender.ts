@@ -9,6 +9,7 @@ export interface Settings {
   removeOnComplete?: boolean;
   autoPipelining?: boolean;
   channels?: number;
+  replicas?: number;
 }
 
 export interface Setup {

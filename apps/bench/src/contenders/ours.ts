@@ -22,8 +22,14 @@ import {
 import { pending } from './pending.js';
 import { subscribed } from './subscribed.js';
 
-function boot({ host, port }: Setup, providers: Provider[] = []): Promise<INestApplicationContext> {
-  @Module({ imports: [RedisMessagingModule.forRoot({ connection: { host, port } })], providers })
+function boot(
+  { host, port, settings: { replicas } }: Setup,
+  providers: Provider[] = [],
+): Promise<INestApplicationContext> {
+  @Module({
+    imports: [RedisMessagingModule.forRoot({ connection: { host, port }, replicas })],
+    providers,
+  })
   class AppModule {}
   // Every boot would warn that this throwaway server has no AOF.
   return NestFactory.createApplicationContext(AppModule, { logger: ['error'] });

@@ -15,6 +15,8 @@ export interface Trial {
   callers?: number;
   handlerMs?: number;
   aof?: boolean;
+  /** Whether the server has a replica. */
+  replica?: boolean;
   /** Added each way between the contender and Redis. */
   delayMs?: number;
 }

@@ -25,7 +25,11 @@ export class GroupControl {
   /** Pausing resolves once every consumer has had time to notice. */
   async setPaused(isPaused: boolean): Promise<void> {
     await this.measure();
-    await this.runtime.patient.run(SET_PAUSED, [this.keys.paused(this.group)], [Number(isPaused)]);
+    await this.runtime.patient.write(
+      SET_PAUSED,
+      [this.keys.paused(this.group)],
+      [Number(isPaused)],
+    );
     if (isPaused) await sleep(POLL_PERIOD * 1.25);
   }
 
@@ -48,7 +52,7 @@ export class GroupControl {
         throw question.ask(consequence, unfinished, []);
       }
       const args = [group, '', runtime.settings.lease, ...(isUnbounded ? [] : lastIds)];
-      const [removed] = await runtime.patient.run<[0 | 1]>(
+      const [removed] = await runtime.patient.write<[0 | 1]>(
         REMOVE_GROUP,
         groupKeys(keys, group),
         args,

@@ -11,6 +11,7 @@ import {
   COUNT_PENDING,
   COUNT_UNSTARTED,
   SKIP_UNSTARTED,
+  SPARE_PENDING,
   UNREAD_UNSTARTED,
 } from './scripts/pending-range.js';
 import { countEntries, describeStream } from './stream-stats.js';
@@ -105,8 +106,13 @@ export class GroupMove {
       const { lastId, added } = await describeStream(this.redis, this.keys);
       const entriesRead = added - (await this.entriesIn(target, lastId));
       const args = [this.control.group, target, entriesRead, position, Number(mayCostMore)];
-      const from = await this.redis.run<Buffer | null>(MOVE_GROUP, [this.keys.stream], args);
+      const from = await this.redis.write<Buffer | null>(
+        MOVE_GROUP,
+        [this.keys.stream, this.keys.spared(this.control.group)],
+        args,
+      );
       if (!from) return undefined;
+      await this.overPending(SPARE_PENDING, `(${target}`, '+');
       readSince = await this.entriesIn(position, String(from));
     }
     const unstarted = await this.overPending(SKIP_UNSTARTED, '-', target);
@@ -143,11 +149,9 @@ export class GroupMove {
     const { group } = this.control;
     let total = 0;
     for (let from: Buffer | string | null = first; from;) {
-      const [[cursor, count]]: [[Buffer | null, number]] = await this.redis.run(
-        script,
-        groupKeys(this.keys, group),
-        [group, '', from, last],
-      );
+      const [[cursor, count]]: [[Buffer | null, number]] = await this.redis[
+        script === COUNT_PENDING || script === COUNT_UNSTARTED ? 'run' : 'write'
+      ](script, groupKeys(this.keys, group), [group, '', from, last]);
       total += count;
       from = cursor;
     }

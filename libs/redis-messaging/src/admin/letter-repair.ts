@@ -46,7 +46,7 @@ export class LetterRepair {
         const keys = [this.keys.deadLetters, this.keys.deadLetterCounts, this.keys.redriven(group)];
         for (let start = 0; start < ids.length && !signal?.aborted;) {
           const args = [group, this.action, ...ids.slice(start, start + SCRIPT_BATCH)];
-          const [seen, done] = await this.redis.run<[number, number]>(REMOVE_LETTERS, keys, args);
+          const [seen, done] = await this.redis.write<[number, number]>(REMOVE_LETTERS, keys, args);
           start += seen;
           removed += done;
           onProgress?.(removed);

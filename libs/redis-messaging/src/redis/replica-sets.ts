@@ -26,6 +26,8 @@ export function parseReplicaSet(info: string): ReplicaSet {
 
 /** Decides how many replicas must confirm a write, where the app has not set `replicas`. */
 export class ReplicaSets {
+  /** Once one has been online, a primary that has none is likely to get one back at any moment. */
+  hasSeenReplica = false;
   private readonly known = new Map<string, { online: number; shrankAt?: number }>();
 
   /**
@@ -47,6 +49,7 @@ export class ReplicaSets {
 
     if (this.known.size >= MAX_PRIMARIES) this.known.clear();
     this.known.set(id, { online });
+    this.hasSeenReplica ||= online > 0;
     this.areExpected ||= online > before.online;
     return online > 0 ? Math.max(inSync, 1) : this.goWithout('it has no replica online');
   }

@@ -1,8 +1,8 @@
 import { isUtf8 } from 'node:buffer';
+import { invalidPayload } from '../errors.js';
 import type { Written } from './fields.js';
 import { parseJson } from './parse-json.js';
 import { stringifyJson } from './stringify-json.js';
-import { numberText } from './write-json.js';
 
 /** UTF-8 as a string. Other bytes stay bytes, copied so that they pin no socket buffer. */
 export function textOrBytes(bytes: Buffer): string | Buffer {
@@ -20,7 +20,11 @@ export function decodeMessage(bytes: Buffer): unknown {
 export function encodeMessage(payload: unknown, maxBytes: number): Written {
   if (typeof payload === 'string') return encodeText(payload, maxBytes);
   if (Buffer.isBuffer(payload) && !isUtf8(payload)) return Buffer.from(payload);
-  return stringifyJson(payload, maxBytes);
+  const json = stringifyJson(payload, maxBytes);
+  if (!/^-?\d/.test(json) || decodeText(json) !== json) return json;
+  throw invalidPayload(
+    'A number this large would arrive as text, where it is a whole message or job. Put it in an object.',
+  );
 }
 
 /** A string goes bare, unless it would read back as something else. */
@@ -31,7 +35,7 @@ export function encodeText(text: string, maxBytes: number): string {
 function decodeText(text: string): unknown {
   if (!text.startsWith('{') && !/^\s*([{["]|true|false|null)/.test(text)) {
     const number = Number(text);
-    return Number.isFinite(number) && numberText(number) === text ? number : text;
+    return String(number) === text && Math.abs(number) <= Number.MAX_SAFE_INTEGER ? number : text;
   }
   try {
     return parseJson(text);

@@ -47,24 +47,38 @@ const { json } = fc.letrec((tie) => ({
   ),
 }));
 
+/** Alone, it would be bare text, and jobs that are stored as such text must stay text. */
+const isBareLargeNumber = (value, way) =>
+  way in MESSAGE_TRIPS && typeof value === 'number' && Math.abs(value) > Number.MAX_SAFE_INTEGER;
+
+function expectUnchanged(value, way, trip) {
+  if (!isBareLargeNumber(value, way)) return expect(trip(value)).toEqual(value);
+  expect(() => trip(value)).toThrow(/Put it in an object/);
+  expect(trip([value])).toEqual([value]);
+}
+
+it.each(Object.entries(MESSAGE_TRIPS))('text such as 6.022e+23 stays text, as %s', (_, trip) => {
+  expect(decodeMessage(Buffer.from('6.022e+23'))).toBe('6.022e+23');
+  expect(trip('6.022e+23')).toBe('6.022e+23');
+});
+
 describe('what arrives can be sent on', () => {
-  it.each(Object.entries(TRIPS))('any JSON, as %s', (_, trip) => {
+  it.each(Object.entries(TRIPS))('any JSON, as %s', (way, trip) => {
     fc.assert(
       fc.property(json, (text) => {
-        const arrived = parseJson(text);
-        expect(trip(arrived)).toEqual(arrived);
+        expectUnchanged(parseJson(text), way, trip);
       }),
       { seed: 7, numRuns: 500 },
     );
   });
 
-  it.each(Object.entries(TRIPS))('any finite number, as %s', (_, trip) => {
+  it.each(Object.entries(TRIPS))('any finite number, as %s', (way, trip) => {
     const numbers = fc.oneof(
       fc.double({ noNaN: true, noDefaultInfinity: true }),
       fc.double({ min: 2 ** 52, max: 1e22, noNaN: true }),
     );
     fc.assert(
-      fc.property(numbers, (value) => trip(value) === value),
+      fc.property(numbers, (value) => expectUnchanged(value + 0, way, trip)),
       { seed: 8, numRuns: 500 },
     );
   });

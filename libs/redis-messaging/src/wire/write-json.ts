@@ -21,7 +21,7 @@ export function hasToJson(value: object): value is { toJSON(): unknown } {
 }
 
 /** Past the safe range a number gets an exponent, since bare digits would arrive as text. */
-export function numberText(number: number): string {
+function numberText(number: number): string {
   return Math.abs(number) > Number.MAX_SAFE_INTEGER ? number.toExponential() : String(number);
 }
 

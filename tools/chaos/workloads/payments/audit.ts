@@ -76,8 +76,7 @@ export class PaymentAudit implements Audit {
     const client = await this.topology.clientFor(STREAM);
     const stories = new Map<number, Story>();
     const storyOf = (message: number): Story => {
-      if (!stories.has(message))
-        stories.set(message, new Story(paymentOf(seed, message), this.topology.failovers));
+      if (!stories.has(message)) stories.set(message, new Story(paymentOf(seed, message)));
       return stories.get(message)!;
     };
     const byId = new Map<number, number>();

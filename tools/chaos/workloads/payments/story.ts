@@ -1,7 +1,6 @@
 import type { AppProcess } from '../../app-process.js';
 import { Kind, type LedgerRecord, packId } from '../../ledger.js';
 import { LEASE } from '../../timings.js';
-import type { Failovers } from '../../topologies/failovers.js';
 import type { Entry, Letter } from '../redis-view.js';
 import { GROUPS, type Payment } from './plan.js';
 
@@ -22,10 +21,7 @@ export class Story {
   readonly entries: Entry[] = [];
   readonly letters: Letter[] = [];
 
-  constructor(
-    readonly payment: Payment,
-    private readonly failovers: Failovers,
-  ) {}
+  constructor(readonly payment: Payment) {}
 
   get wasCancelled(): boolean {
     return this.all(Kind.CancelResolved)[0]?.value === 1;
@@ -68,12 +64,11 @@ export class Story {
   private *ofSteps(): Generator<string> {
     const ran = this.all(Kind.StepRan);
     const resolved = this.all(Kind.StepResolved);
-    // A failover can undo a stored result, or the very entry whose id made the key.
-    if (ran.some(({ time }): boolean => this.failovers.mayHaveUndone(time))) return;
     if (ran.some(({ value }): boolean => value !== ran[0]!.value)) yield "a step's key changed";
     if (resolved.some(({ value }): boolean => value !== ran[0]?.value)) yield 'a wrong step result';
 
     // A run that lost its lease overlaps its successor, and neither can know the other's step.
+    // A failover can undo an acknowledgement, but not the steps that were stored before it.
     const storedAt = Math.min(
       ...resolved.filter((one): boolean => !followsSilence(one)).map(({ time }): number => time),
     );

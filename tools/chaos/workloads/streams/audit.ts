@@ -87,11 +87,7 @@ export class StreamAudit implements Audit {
   private noteId(message: number, id: number): void {
     const known = this.ids.get(message);
     if (known === 0) this.ids.set(message, id);
-    else if (known === id) return;
-    // A write that a failover undid before it resolved is sent again, and gets a later id.
-    else if (this.topology.failovers.mayHaveUndoneEntry(Math.min(known, id))) {
-      this.ids.set(message, Math.max(known, id));
-    } else this.doubled.add(message);
+    else if (known !== id) this.doubled.add(message);
   }
 
   private objectionTo(letter: Letter): string | undefined {
@@ -120,7 +116,6 @@ export class StreamAudit implements Audit {
     const id = this.ids.get(message);
     if (id === 0) return;
     if (outcome === Kind.NotSent) report.violation("'not-sent' arrived", `message ${message}`);
-    if (outcome !== Kind.Accepted && this.topology.failovers.mayHaveUndoneEntry(id)) return;
 
     this.groups.forEach(({ successes, lettered }, group): void => {
       const count = successes.get(message);

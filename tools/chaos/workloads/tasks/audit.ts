@@ -63,12 +63,10 @@ class TaskAudit implements Audit {
 
   private *violationsOf(history: History, seed: number): Generator<string> {
     const { message, runs, letters, wasAccepted, wasNotSent, finishedAt } = history;
-    const { failovers } = this.topology;
     const ids = new Set(runs.map(({ id }): number => id));
-    const lasting = [...ids].filter((id): boolean => !failovers.mayHaveUndoneEntry(id));
-    if (lasting.length > 1) yield 'two entries';
+    if (ids.size > 1) yield 'two entries';
     if (wasNotSent && ids.size > 0) yield "'not-sent' arrived";
-    if ((wasAccepted || lasting.length > 0) && finishedAt === Infinity) yield 'lost';
+    if ((wasAccepted || ids.size > 0) && finishedAt === Infinity) yield 'lost';
     if (letters.length > 1) yield 'two dead letters';
     for (const letter of letters) {
       const isEarned = this.crashes.isEarned(letter, taskOf(seed, message).nature === 'hopeless');

@@ -4,7 +4,8 @@ import { ALLOW_OOM, BASICS, Script } from '../../redis/script.js';
  * Moves a group's position, unless it has changed in a way that makes the move cost more than was
  * counted. A group that has read past the target of a forward move stays where it is.
  *
- * Keys: stream. Arguments: group, the id to go on after, the number of entries ever added up to it,
+ * Keys: stream, the entries that a replay spares.
+ * Arguments: group, the id to go on after, the number of entries ever added up to it,
  * the position that was counted from, 1 where a move back may start from a later one.
  * Result: the position that it had, or nil where the move must be counted again.
  */
@@ -26,5 +27,7 @@ end
 local info = by_name(redis.call('XINFO', 'STREAM', stream))
 entries_read = math.max(tonumber(entries_read), info['entries-added'] - info.length)
 redis.call('XGROUP', 'SETID', stream, name, target, 'ENTRIESREAD', string.format('%d', entries_read))
+-- What has finished since an earlier move back was counted as a replay this time.
+if is_before(target, position) then redis.call('UNLINK', KEYS[2]) end
 return position
 `);

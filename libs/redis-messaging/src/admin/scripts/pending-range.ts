@@ -66,6 +66,12 @@ export const UNREAD_UNSTARTED: Script = pendingScript(`
       return false
     end
     if not has_entry(id) then return false end
+    redis.call('ZREM', spared, sortable(id) .. id)
     finish({ id })
     return true
+`);
+
+/** Notes the entries that a move back has left pending, so that the replay spares them once they end. */
+export const SPARE_PENDING: Script = pendingScript(`
+    if is_before(found['last-delivered-id'], id) then redis.call('ZADD', spared, 0, sortable(id) .. id) end
 `);

@@ -23,6 +23,7 @@ export const REMOVE_GROUP: Script = groupScript(`
   end
 
   if list then redis.call('UNLINK', stream) else redis.call('XGROUP', 'DESTROY', stream, group) end
-  redis.call('UNLINK', redriven, retries, history, heads, chains, paused)
+  redis.call('UNLINK', redriven, retries, history, heads, chains, paused, spared)
+  redis.call('HDEL', lost_counts, group)
   return 1
 `);

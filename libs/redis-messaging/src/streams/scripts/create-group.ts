@@ -54,7 +54,7 @@ export const CREATE_GROUP: Script = new ReadMostlyScript(
     end
   end
 
-  redis.call('UNLINK', heads, chains)
+  redis.call('UNLINK', heads, chains, spared)
   if way == 'restore' and is_before(info['last-generated-id'], id) then id = '0-0' end
   if way == 'new' then
     redis.call('XGROUP', 'CREATE', stream, group, '$', 'MKSTREAM', 'ENTRIESREAD', info['entries-added'])

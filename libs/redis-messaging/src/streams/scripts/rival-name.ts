@@ -56,8 +56,8 @@ local function owns_helper(owner, role, key, is_write)
   if string.find(role, '^redriven:') then return is_used(owner) end
   -- The others are of other types, so a stream or list there is known to have come first.
   local kind = string.match(role, '^(%l+):') or ''
-  local is_helper = role == 'dlq-counts' or role == 'scheduled'
-    or string.find(' retries history heads chains paused starts dedupe receipt ', ' ' .. kind .. ' ', 1, true)
+  local is_helper = role == 'dlq-counts' or role == 'scheduled' or role == 'lost'
+    or string.find(' retries history heads chains paused spared starts dedupe receipt ', ' ' .. kind .. ' ', 1, true)
   return is_helper and not holds_messages(key) and is_used(owner)
 end
 

@@ -6,12 +6,24 @@ import { scenarios } from '../support/suite.js';
 
 const scenario = scenarios();
 
+/** These libraries need Node's own module loader, so each app runs in a process. */
+async function runApp(file, ...args) {
+  const entry = join(process.env.TEST_WORKER_BUILD, 'libs/redis-messaging/src/index.js');
+  const command = [`test/context/${file}`, entry, ...args];
+  return (await promisify(execFile)(process.execPath, command, { timeout: 40_000 })).stdout;
+}
+
+scenario("with nestjs-cls, each user's badge is loaded as that user", async (t) => {
+  expect(JSON.parse(await runApp('badge-app.mjs', (await t.server()).url))).toEqual({
+    ada: ['inbox of ada'],
+    bob: ['inbox of bob', 'inbox of bob'],
+  });
+});
+
 for (const needsParent of [true, false]) {
   scenario(`ioredis's spans hold no payload, with requireParentSpan: ${needsParent}`, async (t) => {
     const { url } = await t.server();
-    const entry = join(process.env.TEST_WORKER_BUILD, 'libs/redis-messaging/src/index.js');
-    const args = ['test/context/instrumented-app.mjs', entry, url, String(needsParent)];
-    const { stdout } = await promisify(execFile)(process.execPath, args, { timeout: 40_000 });
+    const stdout = await runApp('instrumented-app.mjs', url, String(needsParent));
     const spans = JSON.parse(stdout);
     const namesBeside = (request) =>
       spans
