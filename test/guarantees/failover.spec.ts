@@ -55,8 +55,10 @@ for (const kind of ['plain', 'ordered', 'queue']) {
     await until(async () => (await primary.xpending(stream, group))[0] === 50);
     await pair.failOver();
     await Promise.all(writes);
-    await until(() => keys.every(({ size }) => size > 0));
-    await until(async () => (await replica.xpending(stream, group))[0] === 0);
+    await until(async () => {
+      const [{ lag, pending }] = (await app.admin.stats(t.stream)).groups;
+      return lag + pending === 0;
+    });
     expect(keys.map(({ size }) => size)).toEqual(range(50).map(() => 1));
   });
 }
