@@ -21,7 +21,7 @@ export class Traffic {
   private readonly names: Record<'stream' | 'ordered' | 'later' | 'queue', string>;
   private readonly durable: Recorder<MessageContext>[];
   private readonly listeners: Recorder<unknown>[];
-  private sent: number = 0;
+  private sent = 0;
 
   constructor(
     private readonly t: Scenario,

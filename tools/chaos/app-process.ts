@@ -19,14 +19,14 @@ export class AppProcess {
   readonly silences: Silence[] = [];
   /** Resolves once it is gone and its ledger is read: to how it ended, if nothing asked for that. */
   readonly ended: Promise<string | undefined>;
-  isAlive: boolean = true;
+  isAlive = true;
   /** Where the producer that replaces this one must go on. */
   nextMessage: number;
 
   private readonly child: ChildProcess;
   private readonly ledger: LedgerReader;
   private readonly counts: number[] = [];
-  private readonly signalled: Set<NodeJS.Signals | null> = new Set();
+  private readonly signalled = new Set<NodeJS.Signals | null>();
   private culprit: LedgerRecord | undefined;
 
   constructor(
@@ -47,8 +47,8 @@ export class AppProcess {
       detached: true,
     });
     closeSync(log);
-    this.ended = new Promise((resolve): void => {
-      this.child.once('exit', (code, signal): void => resolve(this.noteEnd(code, signal)));
+    this.ended = new Promise((resolve) => {
+      this.child.once('exit', (code, signal) => resolve(this.noteEnd(code, signal)));
     });
   }
 
@@ -63,9 +63,7 @@ export class AppProcess {
 
   /** Whether it was stalled or cut off then or just before, and so may have acted on old knowledge. */
   wasSilentAround(start: number, end: number = start): boolean {
-    return this.silences.some(
-      ({ from, to }): boolean => from < to && from <= end && start <= to + LEASE,
-    );
+    return this.silences.some(({ from, to }) => from < to && from <= end && start <= to + LEASE);
   }
 
   count(kind: Kind): number {
@@ -79,7 +77,7 @@ export class AppProcess {
 
   /** An order to a process that has just died is dropped, and its fault sees no effect. */
   order(order: Order): void {
-    this.child.send(order, (): void => undefined);
+    this.child.send(order, () => undefined);
   }
 
   readLedger(): void {

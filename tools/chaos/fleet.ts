@@ -13,11 +13,11 @@ export class Fleet {
   /** The dead too. */
   readonly processes: AppProcess[] = [];
   readonly listeners: ((record: LedgerRecord, app: AppProcess) => void)[] = [];
-  private readonly retired: Set<Role> = new Set();
-  private readonly following: NodeJS.Timeout = setInterval((): void => {
+  private readonly retired = new Set<Role>();
+  private readonly following: NodeJS.Timeout = setInterval(() => {
     for (const app of this.processes) app.readLedger();
   }, 50);
-  private startedAt: number = 0;
+  private startedAt = 0;
 
   constructor(
     private readonly options: Options,
@@ -34,14 +34,14 @@ export class Fleet {
   }
 
   alive(role: Role): AppProcess[] {
-    return this.processes.filter((app): boolean => app.role === role && app.isAlive);
+    return this.processes.filter((app) => app.role === role && app.isAlive);
   }
 
   /** Asks a process to shut down, which it must do by itself. */
   async terminate(app: AppProcess): Promise<void> {
-    await cameTrue((): boolean => app.isReady || !app.isAlive, PATIENCE);
+    await cameTrue(() => app.isReady || !app.isAlive, PATIENCE);
     app.signal('SIGTERM');
-    if (await cameTrue((): boolean => !app.isAlive, PATIENCE)) return;
+    if (await cameTrue(() => !app.isAlive, PATIENCE)) return;
     this.report.violation('hung at shutdown', app.name);
     app.signal('SIGKILL');
     await app.ended;
@@ -50,7 +50,7 @@ export class Fleet {
   /** Shuts down every process of a role, for good. */
   async retire(role: Role): Promise<void> {
     this.retired.add(role);
-    await Promise.all(this.alive(role).map((app): Promise<void> => this.terminate(app)));
+    await Promise.all(this.alive(role).map((app) => this.terminate(app)));
   }
 
   /** Needs no further turn of the event loop, so it works while the suite exits. */
@@ -63,7 +63,7 @@ export class Fleet {
   private async startAll(role: Role, count: number): Promise<void> {
     for (let slot = 0; slot < count; slot++)
       this.spawn(role, await this.topology.openRoute(), slot);
-    const areReady = (): boolean => this.alive(role).every((app): boolean => app.isReady);
+    const areReady = (): boolean => this.alive(role).every((app) => app.isReady);
     if (!(await cameTrue(areReady, PATIENCE))) throw new Error(`The ${role}s did not boot.`);
   }
 
@@ -80,11 +80,11 @@ export class Fleet {
       startedAt: this.startedAt,
       interval: (seconds * 1000) / messages,
     };
-    const app: AppProcess = new AppProcess(name, route, assignment, (record): void => {
+    const app: AppProcess = new AppProcess(name, route, assignment, (record) => {
       for (const listener of this.listeners) listener(record, app);
     });
     this.processes.push(app);
-    void app.ended.then((surprise): void => {
+    void app.ended.then((surprise) => {
       if (surprise) this.report.violation('ended by itself', `${name}, with ${surprise}`);
       if (!this.retired.has(role)) this.spawn(role, route, app.nextMessage);
     });

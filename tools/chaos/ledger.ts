@@ -87,7 +87,7 @@ export class LedgerWriter {
 export class LedgerReader {
   private readonly file: number;
   private readonly bytes: Buffer = Buffer.alloc(RECORD_BYTES * 4096);
-  private position: number = 0;
+  private position = 0;
 
   constructor(path: string) {
     this.file = openSync(path, 'a+');

@@ -32,14 +32,12 @@ export function readOptions(args: string[]): Options {
     },
   });
   const topology = oneOf(Object.keys(TOPOLOGIES), values.topology, 'topology');
-  const possible = FAULTS.filter(
-    ({ topologies }): boolean => topologies?.includes(topology) ?? true,
-  );
-  const names = possible.map(({ name }): string => name);
-  const chosen = values.only?.split(',').map((name): string => oneOf(names, name, 'only')) ?? names;
-  const kinds = FAULTS.filter(({ name }): boolean => chosen.includes(name));
+  const possible = FAULTS.filter(({ topologies }) => topologies?.includes(topology) ?? true);
+  const names = possible.map(({ name }) => name);
+  const chosen = values.only?.split(',').map((name) => oneOf(names, name, 'only')) ?? names;
+  const kinds = FAULTS.filter(({ name }) => chosen.includes(name));
   return {
-    seeds: values.seed.split(',').map((seed): number => wholeNumber(seed, 0, 'seed')),
+    seeds: values.seed.split(',').map((seed) => wholeNumber(seed, 0, 'seed')),
     messages: wholeNumber(values.messages, 1, 'messages'),
     faults: wholeNumber(values.faults ?? String(kinds.length), 0, 'faults'),
     seconds: wholeNumber(values.seconds, 1, 'seconds'),

@@ -11,7 +11,7 @@ export function chance(...parts: number[]): number {
 
 /** A repeatable series of draws. */
 export class Random {
-  private draws: number = 0;
+  private draws = 0;
 
   constructor(private readonly seed: number) {}
 
@@ -27,6 +27,6 @@ export class Random {
 
   shuffled<Item>(items: readonly Item[]): Item[] {
     const left = [...items];
-    return items.map((): Item => left.splice(this.between(0, left.length), 1)[0]!);
+    return items.map(() => left.splice(this.between(0, left.length), 1)[0]!);
   }
 }

@@ -2,9 +2,9 @@ const EXAMPLES = 5;
 
 /** What one seed's run counted, and every way in which it broke a guarantee. */
 export class Report {
-  private readonly figures: Map<string, number> = new Map();
-  private readonly faults: Map<string, number> = new Map();
-  private readonly violations: Map<string, string[]> = new Map();
+  private readonly figures = new Map<string, number>();
+  private readonly faults = new Map<string, number>();
+  private readonly violations = new Map<string, string[]>();
   private readonly startedAt: number = Date.now();
 
   constructor(readonly seed: number) {}
@@ -29,15 +29,15 @@ export class Report {
 
   toString(): string {
     const seconds = Math.round((Date.now() - this.startedAt) / 1000);
-    const faults = [...this.faults].sort(([a], [b]): number => a.localeCompare(b));
-    const total = faults.reduce((sum, [, count]): number => sum + count, 0);
+    const faults = [...this.faults].sort(([a], [b]) => a.localeCompare(b));
+    const total = faults.reduce((sum, [, count]) => sum + count, 0);
     return [
-      ...[...this.figures].map(([name, count]): string => row(name, count)),
+      ...[...this.figures].map(([name, count]) => row(name, count)),
       row('faults', total),
-      ...faults.map(([name, count]): string => row(`  ${name}`, count)),
-      ...[...this.violations].flatMap(([kind, examples]): string[] => [
+      ...faults.map(([name, count]) => row(`  ${name}`, count)),
+      ...[...this.violations].flatMap(([kind, examples]) => [
         row(`VIOLATION: ${kind}`, examples.length),
-        ...examples.slice(0, EXAMPLES).map((example): string => `    ${example}`),
+        ...examples.slice(0, EXAMPLES).map((example) => `    ${example}`),
       ]),
       `Seed ${this.seed} ${this.hasPassed ? 'passed' : 'FAILED'} in ${seconds} s.`,
     ].join('\n');

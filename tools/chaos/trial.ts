@@ -18,7 +18,7 @@ export class Trial {
   readonly report: Report;
   readonly fleet: Fleet;
   private readonly audits: Audit[];
-  private isOver: boolean = false;
+  private isOver = false;
 
   constructor(
     seed: number,
@@ -28,14 +28,14 @@ export class Trial {
   ) {
     this.report = new Report(seed);
     this.fleet = new Fleet(options, dir, topology, this.report);
-    this.audits = WORKLOADS.flatMap((workload): Audit[] => workload.audits(topology, this.fleet));
+    this.audits = WORKLOADS.flatMap((workload) => workload.audits(topology, this.fleet));
     for (const audit of this.audits) this.fleet.listeners.push(audit.read.bind(audit));
   }
 
   async run(): Promise<void> {
     await this.fleet.start();
-    const watches = this.audits.map((audit): Promise<void> => this.watch(audit));
-    await Promise.all([...watches, this.load().then((): Promise<void> => this.settle())]);
+    const watches = this.audits.map((audit) => this.watch(audit));
+    await Promise.all([...watches, this.load().then(() => this.settle())]);
     for (const audit of this.audits) await audit.check(this.report);
   }
 
@@ -44,7 +44,7 @@ export class Trial {
     const random = new Random(report.seed);
     await injectFaults(options, { fleet, topology, random, busy: new Set() }, report);
     const hasEnough = (): boolean =>
-      this.audits.every(({ accepted = Infinity }): boolean => accepted >= options.messages);
+      this.audits.every(({ accepted = Infinity }) => accepted >= options.messages);
     if (!(await cameTrue(hasEnough, phaseLimit(options)))) {
       report.violation('writes stalled', `fewer than ${options.messages} were accepted`);
     }
@@ -70,7 +70,7 @@ export class Trial {
 
   private async watch(audit: Audit): Promise<void> {
     while (!this.isOver) {
-      await audit.watch().catch((error: Error): void => {
+      await audit.watch().catch((error: Error) => {
         // Its keys are on their way to another node, where the next look finds them.
         if (!IN_TRANSIT.test(error.message)) throw error;
       });

@@ -8,8 +8,8 @@ export function run(
   args: readonly string[],
   options: Pick<ExecFileOptions, 'cwd' | 'env'> = {},
 ): Promise<string> {
-  return new Promise((resolve, reject): void => {
-    execFile(program, args, { ...options, timeout: TIMEOUT_MS }, (error, stdout, stderr): void => {
+  return new Promise((resolve, reject) => {
+    execFile(program, args, { ...options, timeout: TIMEOUT_MS }, (error, stdout, stderr) => {
       if (!error) return resolve(stdout);
       const how = error.killed ? 'did not exit in time' : `failed (${error.code ?? error.signal})`;
       reject(new Error(`${[program, ...args].join(' ')} ${how}:\n${stdout}${stderr}`));

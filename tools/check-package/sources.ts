@@ -19,8 +19,8 @@ export async function checkContents(tarball: string): Promise<void> {
   const strays = (await run('tar', ['-tzf', tarball]))
     .trim()
     .split('\n')
-    .map((path): string => path.replace(/^package\//, ''))
-    .filter((path): boolean => !ALLOWED.test(path) || NOT_LIBRARY.test(path));
+    .map((path) => path.replace(/^package\//, ''))
+    .filter((path) => !ALLOWED.test(path) || NOT_LIBRARY.test(path));
   if (strays.length > 0) throw new Error(`The tarball must not hold:\n${strays.join('\n')}`);
 }
 

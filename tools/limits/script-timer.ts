@@ -10,11 +10,11 @@ type SlowCommand = [id: number, at: number, microseconds: number, words: string[
  */
 export class ScriptTimer {
   /** In milliseconds, by the wall clock. */
-  longest: number = 0;
+  longest = 0;
   /** An upper bound on any script's CPU time, in milliseconds. */
-  costliest: number = 0;
-  private cpuTime: number = 0;
-  private isStopped: boolean = false;
+  costliest = 0;
+  private cpuTime = 0;
+  private isStopped = false;
   private readonly finished: Promise<void>;
 
   constructor(private readonly redis: Redis) {

@@ -64,7 +64,7 @@ export async function startRedis(options: StartRedisOptions = {}): Promise<Redis
     get pid(): number {
       return server.pid;
     },
-    kill: (): Promise<void> => server.end('SIGKILL'),
+    kill: () => server.end('SIGKILL'),
     async restart(): Promise<void> {
       await server.end('SIGTERM');
       server = await spawnServer(binary, { ...spawnOptions, port });

@@ -18,7 +18,7 @@ export type Ask = <Reply = string>(
 
 /** Sends each command on a connection of its own, since nodes come and go. */
 export function asker(password?: string): Ask {
-  return async <Reply>(...[{ host, port }, command, ...args]: Parameters<Ask>): Promise<Reply> => {
+  return async <Reply>(...[{ host, port }, command, ...args]: Parameters<Ask>) => {
     const once = { retryStrategy: null, enableReadyCheck: false, commandTimeout: 10_000 };
     const client = new Redis({
       host,
@@ -28,7 +28,7 @@ export function asker(password?: string): Ask {
       disableClientInfo: true,
       ...once,
     });
-    client.on('error', (): void => undefined);
+    client.on('error', () => undefined);
     try {
       return (await client.call(command, args)) as Reply;
     } finally {
@@ -50,7 +50,7 @@ export async function settle<T>(
   const deadline = Date.now() + SETTLE_TIMEOUT_MS;
   let cause: unknown;
   while (Date.now() < deadline) {
-    const answer = await look().catch((error: unknown): void => void (cause = error));
+    const answer = await look().catch((error: unknown) => void (cause = error));
     if (answer) return answer;
     await sleep(100);
   }
@@ -67,8 +67,8 @@ export async function askLiving<Reply = string>(
   const answers = new Map<RedisServer, Reply>();
   for (const node of nodes) {
     await ask<Reply>(node, command, ...args).then(
-      (answer): unknown => answers.set(node, answer),
-      (): void => undefined,
+      (answer) => answers.set(node, answer),
+      () => undefined,
     );
   }
   return answers;
@@ -90,5 +90,5 @@ export function replicaOf(
 
 /** Ends servers for good. A clean stop would wait for lagging replicas. */
 export async function discard(nodes: readonly RedisServer[]): Promise<void> {
-  await Promise.all(nodes.map((node): Promise<void> => node.kill().then(() => node.stop())));
+  await Promise.all(nodes.map((node) => node.kill().then(() => node.stop())));
 }

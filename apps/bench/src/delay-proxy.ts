@@ -18,7 +18,7 @@ interface Parcel {
  */
 export class DelayProxy {
   private readonly parcels: Parcel[] = [];
-  private readonly server = createServer({ noDelay: true }, (client): void => this.link(client));
+  private readonly server = createServer({ noDelay: true }, (client) => this.link(client));
   private delivered = 0;
   private heldMs = 0;
 
@@ -54,8 +54,8 @@ export class DelayProxy {
       if (waiting === 1) setImmediate(this.deliver);
     };
     from.on('data', hold);
-    from.on('close', (): void => hold(null));
-    from.on('error', (): void => void to.destroy());
+    from.on('close', () => hold(null));
+    from.on('error', () => void to.destroy());
   }
 
   private readonly deliver = (): void => {

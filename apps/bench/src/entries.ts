@@ -28,12 +28,12 @@ function entry(
 }
 
 const eitherWay = (key: 'removeOnComplete' | 'autoPipelining', others: Settings[]): Settings[] =>
-  others.flatMap((other): Settings[] => [
+  others.flatMap((other) => [
     { ...other, [key]: false },
     { ...other, [key]: true },
   ]);
 const concurrencies = (...values: number[]): Settings[] =>
-  values.map((concurrency): Settings => ({ concurrency }));
+  values.map((concurrency) => ({ concurrency }));
 const bullmqAt = (...values: number[]): Settings[] =>
   eitherWay('autoPipelining', eitherWay('removeOnComplete', concurrencies(...values)));
 

@@ -9,7 +9,7 @@ import { ROWS, rowsNamed } from './rows.js';
 
 const USAGE = `npm run bench -- [options]
 
-  --only <rows>   Some of: ${ROWS.map((row): string => row.name).join(',')}
+  --only <rows>   Some of: ${ROWS.map((row) => row.name).join(',')}
   --ours          Leave out the peers, and so their ratios
   --rounds <n>    Default: 3
   --json <file>   Write the results
@@ -43,7 +43,7 @@ async function main(): Promise<void> {
     ? (JSON.parse(await readFile(flags.from, 'utf8')) as Results)
     : await measure({ rows, rounds, oursOnly: flags.ours, profile: flags.profile });
   if (!Array.isArray(results.rows)) throw new Error(`${flags.from} was not written by --json.`);
-  const shown = rows.filter((row): boolean => results.rows.includes(row.name));
+  const shown = rows.filter((row) => results.rows.includes(row.name));
 
   console.log(report(results, shown, flags.markdown));
   if (flags.json) await writeFile(flags.json, `${JSON.stringify(results, null, 2)}\n`);
@@ -52,10 +52,10 @@ async function main(): Promise<void> {
 
 // Exiting runs the hooks that end the server and the contender.
 for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP'] as const) {
-  process.on(signal, (): never => process.exit(128 + constants.signals[signal]));
+  process.on(signal, () => process.exit(128 + constants.signals[signal]));
 }
 
-await main().catch((error: Error): never => {
+await main().catch((error: Error) => {
   console.error(error.message);
   process.exit(1);
 });

@@ -21,7 +21,7 @@ export interface Plan {
 
 export async function measure({ rows, rounds, oursOnly, profile }: Plan): Promise<Results> {
   const ours = (id: EntryId): boolean => isOurs(ENTRIES[id].trial.contender);
-  const ids = [...new Set(rows.flatMap(entriesOf))].filter((id): boolean => !oursOnly || ours(id));
+  const ids = [...new Set(rows.flatMap(entriesOf))].filter((id) => !oursOnly || ours(id));
   const entries: Results['entries'] = {};
   for (const id of ids) entries[id] = { settings: await bestSettings(id), samples: [] };
 
@@ -40,7 +40,7 @@ export async function measure({ rows, rounds, oursOnly, profile }: Plan): Promis
     const file = `${PROFILES}/${id}.cpuprofile`;
     await run(file, id, entries[id]!.settings, file);
   }
-  const names = rows.map((row): string => row.name);
+  const names = rows.map((row) => row.name);
   return { machine: await describeMachine(), rounds, rows: names, entries };
 }
 
@@ -62,7 +62,7 @@ async function run(
   file?: string,
 ): Promise<Figures> {
   const figures = await runTrial({ ...ENTRIES[id].trial, settings }, file);
-  const metric = (['rate', 'p50', 'commands'] as const).find((m: Metric): boolean => m in figures)!;
+  const metric = (['rate', 'p50', 'commands'] as const).find((m: Metric) => m in figures)!;
   const figure = quantity(figures[metric]!, metric).padStart(14);
   console.error(`${stage.padEnd(10)} ${id.padEnd(17)}${figure}  ${describeSettings(settings)}`);
   return figures;
@@ -73,9 +73,7 @@ async function describeMachine(): Promise<string> {
     const manifest = await readFile(`node_modules/${name}/package.json`, 'utf8');
     return (JSON.parse(manifest) as { version: string }).version;
   };
-  const redis = await withRedis(false, (client): Promise<string> =>
-    infoField(client, 'redis_version'),
-  );
+  const redis = await withRedis(false, (client) => infoField(client, 'redis_version'));
   return [
     `${availableParallelism()} cores of ${cpus()[0]?.model}`,
     `Node ${process.versions.node}`,

@@ -127,14 +127,14 @@ export const ROWS: Row[] = [
 /** The rows in a list such as `drain,add`. */
 export function rowsNamed(list: string): Row[] {
   const names = list.toLowerCase().match(/[^,\s]+/g) ?? [list];
-  const known = ROWS.map((row): string => row.name);
-  const unknown = names.find((name): boolean => !known.includes(name));
+  const known = ROWS.map((row) => row.name);
+  const unknown = names.find((name) => !known.includes(name));
   if (unknown !== undefined) {
     throw new Error(`There is no row "${unknown}". The rows are ${known.join(', ')}.`);
   }
-  return ROWS.filter((row): boolean => names.includes(row.name));
+  return ROWS.filter((row) => names.includes(row.name));
 }
 
 export function entriesOf({ ours, targets }: Row): EntryId[] {
-  return [ours, ...targets.flatMap(({ against }): EntryId[] => (against ? [against.entry] : []))];
+  return [ours, ...targets.flatMap(({ against }) => (against ? [against.entry] : []))];
 }

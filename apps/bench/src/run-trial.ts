@@ -66,7 +66,7 @@ async function fillBacklogs(trial: Trial, redis: Redis, address: Address): Promi
   const settings = { ...trial.settings, autoPipelining: true };
   const fill = async (name: string, count: number): Promise<void> => {
     const sender = await contender.sender({ ...address, name, count, settings });
-    await inParallel(count, FILLERS, (id): Promise<unknown> => sender.send(orderOf(id)));
+    await inParallel(count, FILLERS, (id) => sender.send(orderOf(id)));
     await sender.close();
   };
   await fill(WARM_UP, trial.warmUp);
@@ -108,7 +108,7 @@ async function inProcess(assignment: Assignment): Promise<Figures> {
   const kill = (): void => void child.kill('SIGKILL');
   process.once('exit', kill);
   let figures: Figures | undefined;
-  child.on('message', (message: Figures): void => void (figures = message));
+  child.on('message', (message: Figures) => void (figures = message));
   await once(child, 'close');
   process.off('exit', kill);
   if (figures) return figures;

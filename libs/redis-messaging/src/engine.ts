@@ -29,7 +29,7 @@ export interface Handlers {
 /** All of the messaging, without Nest. Its life is `register`, `connect`, `start`, `drain`, then `close`. */
 export class Engine {
   /** From when the handlers have started until they are told to stop. */
-  isRunning: boolean = false;
+  isRunning = false;
   readonly runtime: Runtime;
   readonly consumers: Consumers;
   readonly streams: RedisStreams;
@@ -41,7 +41,7 @@ export class Engine {
   private readonly retention: Retention;
   private readonly promoter: Promoter;
   private readonly telemetry: TelemetryFinder;
-  private readonly stopping: AbortController = new AbortController();
+  private readonly stopping = new AbortController();
   private prepared: Promise<void> = Promise.resolve();
   private consumersStopped: Promise<void> | undefined;
   private drained: Promise<void> | undefined;
@@ -98,7 +98,7 @@ export class Engine {
     this.consumers.warnOfUnusedOptions();
     await this.orClose(this.awaitBroadcasts(this.broadcasts.start()));
 
-    void this.prepared.then((): void => {
+    void this.prepared.then(() => {
       if (this.stopping.signal.aborted) return;
       this.isRunning = true;
       this.consumers.start();
@@ -135,7 +135,7 @@ export class Engine {
   }
 
   private async disconnect(): Promise<void> {
-    await Promise.all(this.runtime.servers.map((server): Promise<void> => server.close()));
+    await Promise.all(this.runtime.servers.map((server) => server.close()));
   }
 
   private async prepare(): Promise<void> {

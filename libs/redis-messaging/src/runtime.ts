@@ -25,9 +25,9 @@ export class Runtime {
   /** `server`, for calls whose caller waits for the answer. */
   readonly patient: Patient;
   /** Writes that have yet to settle. Shutdown waits for them. */
-  readonly writes: Tally = new Tally();
+  readonly writes = new Tally();
   /** Opens once the handlers have stopped, which ends Observables and live replays. */
-  readonly ended: Latch = new Latch();
+  readonly ended = new Latch();
   /** Set during the boot, where the app has registered an OpenTelemetry SDK. */
   telemetry: Telemetry | undefined;
 

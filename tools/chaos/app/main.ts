@@ -1,8 +1,9 @@
 import 'reflect-metadata';
 import { Module } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
+import { RedisMessagingAdmin } from '../../../libs/redis-messaging/src/admin/redis-messaging-admin.js';
+import { RedisMessagingModule } from '../../../libs/redis-messaging/src/nest/redis-messaging.module.js';
 import { Kind, LedgerWriter } from '../ledger.js';
-import { RedisMessagingAdmin, RedisMessagingModule } from '../library.js';
 import { LEASE, PATIENCE, SEND_TIMEOUT, SHUTDOWN_TIMEOUT } from '../timings.js';
 import { WORKLOADS } from '../workloads/index.js';
 import { Orders } from './orders.js';
@@ -38,16 +39,16 @@ const ledger = new LedgerWriter(assignment.ledger);
 class AppModule {}
 
 // The suite is gone, so nobody else would end this process.
-process.on('disconnect', (): never => process.exit(1));
+process.on('disconnect', () => process.exit(1));
 
 const app = await NestFactory.createApplicationContext(AppModule, { logger: ['error', 'warn'] });
 app.enableShutdownHooks(['SIGTERM']);
-app.get(RedisMessagingAdmin).events$.subscribe((event): void => {
+app.get(RedisMessagingAdmin).events$.subscribe((event) => {
   if (event.type === 'connection' && event.status === 'lost') ledger.write(Kind.Disconnected);
 });
 
 let lastPulse = performance.now();
-setInterval((): void => {
+setInterval(() => {
   const gap = performance.now() - lastPulse;
   lastPulse += gap;
   if (gap > LEASE / 2) ledger.write(Kind.Stalled, { value: gap });

@@ -4,10 +4,10 @@ import type { Order } from './protocol.js';
 /** What the suite has told this process to do wrong. */
 @Injectable()
 export class Orders {
-  private readonly owed: Map<Order['to'], number> = new Map();
+  private readonly owed = new Map<Order['to'], number>();
 
   constructor() {
-    process.on('message', ({ to, amount }: Order): void => {
+    process.on('message', ({ to, amount }: Order) => {
       if (to === 'block') Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, amount);
       else this.owed.set(to, amount);
     });

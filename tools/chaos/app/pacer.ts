@@ -10,7 +10,7 @@ const MOST_IN_FLIGHT = 2000;
 export class Pacer implements OnApplicationBootstrap, OnModuleDestroy {
   readonly senders: ((message: number) => Promise<void>)[] = [];
   private next: number;
-  private inFlight: number = 0;
+  private inFlight = 0;
   private timer: NodeJS.Timeout | undefined;
 
   constructor(
@@ -21,7 +21,7 @@ export class Pacer implements OnApplicationBootstrap, OnModuleDestroy {
   }
 
   onApplicationBootstrap(): void {
-    this.timer = setInterval((): void => this.sendDue(), TICK);
+    this.timer = setInterval(() => this.sendDue(), TICK);
   }
 
   onModuleDestroy(): void {
@@ -39,7 +39,7 @@ export class Pacer implements OnApplicationBootstrap, OnModuleDestroy {
   private async send(message: number): Promise<void> {
     this.ledger.write(Kind.Sending, { message });
     this.inFlight++;
-    await Promise.all(this.senders.map((send): Promise<void> => send(message)));
+    await Promise.all(this.senders.map((send) => send(message)));
     this.inFlight--;
   }
 }

@@ -1,4 +1,4 @@
-import type { ConnectionOptions } from '../library.js';
+import type { ConnectionOptions } from '../../../libs/redis-messaging/src/options/connection-options.js';
 
 export type Role = 'producer' | 'worker';
 

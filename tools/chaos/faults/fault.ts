@@ -42,7 +42,7 @@ async function strikeOne<Target>(
   part: (target: Target) => object,
   strike: Strike<Target>,
 ): Promise<boolean> {
-  const target = stage.random.shuffled(targets).find((one): boolean => !stage.busy.has(part(one)));
+  const target = stage.random.shuffled(targets).find((one) => !stage.busy.has(part(one)));
   if (!target) return false;
   stage.busy.add(part(target));
   try {
@@ -53,7 +53,7 @@ async function strikeOne<Target>(
 }
 
 function ready({ fleet }: Stage, role: Role): AppProcess[] {
-  return fleet.alive(role).filter((app): boolean => app.isReady);
+  return fleet.alive(role).filter((app) => app.isReady);
 }
 
 export function processFault(name: string, role: Role, strike: Strike<AppProcess>): Fault {
@@ -82,6 +82,6 @@ export async function causes(app: AppProcess, kind: Kind, act: () => unknown): P
   app.readLedger();
   const before = app.count(kind);
   await act();
-  await cameTrue((): boolean => app.count(kind) > before || !app.isAlive, 3 * LEASE);
+  await cameTrue(() => app.count(kind) > before || !app.isAlive, 3 * LEASE);
   return app.count(kind) > before;
 }

@@ -7,11 +7,11 @@ import { causes, type Fault, networkFault } from './fault.js';
 
 /** Redis gets a request that matches, and acts on it, but the sender never learns. */
 function cutReply(name: string, role: Role, request: RegExp): Fault {
-  return networkFault(name, role, ({ route }): Promise<boolean> => {
+  return networkFault(name, role, ({ route }) => {
     let wasCut = false;
     for (const proxy of route.proxies)
       void proxy.cutBeforeReply(request).then(() => (wasCut = true));
-    return cameTrue((): boolean => wasCut, 3 * LEASE);
+    return cameTrue(() => wasCut, 3 * LEASE);
   });
 }
 
@@ -20,7 +20,7 @@ function connectionFaults(role: Role): Fault[] {
     networkFault(`reset-${role}`, role, (app) =>
       causes(app, Kind.Disconnected, () => app.route.proxies.forEach((proxy) => proxy.reset())),
     ),
-    networkFault(`black-hole-${role}`, role, async (app): Promise<boolean> => {
+    networkFault(`black-hole-${role}`, role, async (app) => {
       const from = Date.now();
       const wasNoticed = await causes(app, Kind.Disconnected, () =>
         app.route.proxies.forEach((proxy) => proxy.blackHole()),
@@ -29,12 +29,12 @@ function connectionFaults(role: Role): Fault[] {
       return wasNoticed;
     }),
     networkFault(`partition-${role}`, role, (app, { random, fleet }) =>
-      causes(app, Kind.Disconnected, async (): Promise<void> => {
+      causes(app, Kind.Disconnected, async () => {
         const from = Date.now();
         for (const proxy of app.route.proxies) proxy.down();
         await sleep(Math.max(LEASE, SEND_TIMEOUT) + random.between(500, 1500));
         for (const proxy of app.route.proxies) proxy.up();
-        const last = fleet.processes.findLast(({ route }): boolean => route === app.route)!;
+        const last = fleet.processes.findLast(({ route }) => route === app.route)!;
         last.silences.push({ from, to: Date.now() });
       }),
     ),

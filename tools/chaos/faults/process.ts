@@ -5,7 +5,7 @@ import { LEASE } from '../timings.js';
 import { causes, type Fault, processFault } from './fault.js';
 
 function sigkill(role: Role): Fault {
-  return processFault(`sigkill-${role}`, role, async (app): Promise<boolean> => {
+  return processFault(`sigkill-${role}`, role, async (app) => {
     app.signal('SIGKILL');
     await app.ended;
     return app.count(Kind.Exiting) === 0;
@@ -19,19 +19,19 @@ function ordered(name: string, role: Role, order: Order): Fault {
 export const PROCESS_FAULTS: readonly Fault[] = [
   sigkill('worker'),
   sigkill('producer'),
-  processFault('sigterm', 'worker', async (app, { fleet }): Promise<boolean> => {
+  processFault('sigterm', 'worker', async (app, { fleet }) => {
     await fleet.terminate(app);
     return app.count(Kind.Exiting) === 0;
   }),
   processFault('sigstop', 'worker', (app, { random }) =>
-    causes(app, Kind.Stalled, async (): Promise<void> => {
+    causes(app, Kind.Stalled, async () => {
       app.signal('SIGSTOP');
       await sleep(random.between(1.3 * LEASE, 2 * LEASE));
       app.signal('SIGCONT');
     }),
   ),
   processFault('blocked-event-loop', 'worker', (app, { random }) =>
-    causes(app, Kind.Stalled, (): void =>
+    causes(app, Kind.Stalled, () =>
       app.order({ to: 'block', amount: random.between(1.3 * LEASE, 2 * LEASE) }),
     ),
   ),

@@ -19,7 +19,7 @@ async function killAheadOf(replica: Redis, primary: RedisServer): Promise<void> 
 
 export const REPLICATION_FAULTS: readonly Fault[] = [
   {
-    ...serverFault('primary-killed', async ({ server, key }, { topology }): Promise<boolean> => {
+    ...serverFault('primary-killed', async ({ server, key }, { topology }) => {
       const replica = topology.clientOf(await topology.replicaOf!(server));
       await topology.failovers.during(() => killAheadOf(replica, server));
       const successor = await topology.primaryOf(key);
@@ -30,7 +30,7 @@ export const REPLICATION_FAULTS: readonly Fault[] = [
     topologies: REPLICATED,
   },
   {
-    ...serverFault('planned-failover', async ({ server, key }, { topology }): Promise<boolean> => {
+    ...serverFault('planned-failover', async ({ server, key }, { topology }) => {
       await topology.handOver!(server);
       await topology.healthy!();
       return (await topology.primaryOf(key)) !== server;
@@ -38,7 +38,7 @@ export const REPLICATION_FAULTS: readonly Fault[] = [
     topologies: REPLICATED,
   },
   {
-    ...serverFault('slot-migration', async ({ server, key }, stage): Promise<boolean> => {
+    ...serverFault('slot-migration', async ({ server, key }, stage) => {
       const { topology, random } = stage;
       await topology.migrate!(key, () => sleep(random.between(0, LEASE / 2)));
       return (await topology.primaryOf(key)) !== server;

@@ -15,7 +15,7 @@ export async function injectFaults(options: Options, stage: Stage, report: Repor
   const spacing = (options.seconds * 1000) / options.faults;
 
   await Promise.all(
-    deck.slice(0, options.faults).map(async (fault, index): Promise<void> => {
+    deck.slice(0, options.faults).map(async (fault, index) => {
       const random = stage.random.fork();
       await sleep(random.between(index * spacing, (index + 1) * spacing));
       const inject = (): Promise<boolean> => fault.inject({ ...stage, random });

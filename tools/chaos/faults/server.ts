@@ -15,12 +15,12 @@ async function provokes(
     Number(pattern.exec(await client.info('errorstats'))?.[1] ?? 0);
   const before = await count();
   await act();
-  return cameTrue(async (): Promise<boolean> => (await count()) > before, LEASE);
+  return cameTrue(async () => (await count()) > before, LEASE);
 }
 
 export const SERVER_FAULTS: readonly Fault[] = [
   {
-    ...serverFault('redis-killed', async ({ server, client }, { random }): Promise<boolean> => {
+    ...serverFault('redis-killed', async ({ server, client }, { random }) => {
       await server.kill();
       await sleep(random.between(0, 1.5 * LEASE));
       await server.restart();
@@ -33,7 +33,7 @@ export const SERVER_FAULTS: readonly Fault[] = [
   serverFault('script-flush', ({ client }) =>
     provokes(client, 'NOSCRIPT', () => client.script('FLUSH')),
   ),
-  serverFault('maxmemory', async ({ client }, { random }): Promise<boolean> => {
+  serverFault('maxmemory', async ({ client }, { random }) => {
     // One byte, since trimming would soon get back under a limit near the present use.
     const wasFull = await provokes(client, 'OOM', () => client.config('SET', 'maxmemory', 1));
     await sleep(random.between(LEASE / 4, LEASE));

@@ -1,13 +1,13 @@
+import type { ConnectionOptions } from '../../../libs/redis-messaging/src/options/connection-options.js';
 import { type RedisCluster, startCluster } from '../../redis/cluster.js';
 import type { RedisServer } from '../../redis/index.js';
 import { settle } from '../../redis/nodes.js';
-import type { ConnectionOptions } from '../library.js';
 import { SOCKET_TIMEOUT } from '../timings.js';
 import { type NatMap, Topology } from './topology.js';
 
 /** Three masters, each with a replica. With no AOF, only a replica can save a write. */
 export class ClusterTopology extends Topology {
-  private readonly owners: Map<string, RedisServer> = new Map();
+  private readonly owners = new Map<string, RedisServer>();
 
   private constructor(private readonly cluster: RedisCluster) {
     super(cluster.nodes);
@@ -59,6 +59,6 @@ export class ClusterTopology extends Topology {
   private async serves(node: RedisServer, key: string): Promise<boolean> {
     const client = this.clientOf(node);
     if (client.status !== 'ready') return false;
-    return (await client.type(key).catch((): undefined => undefined)) !== undefined;
+    return (await client.type(key).catch(() => undefined)) !== undefined;
   }
 }

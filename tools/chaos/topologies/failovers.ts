@@ -16,6 +16,6 @@ export class Failovers {
   }
 
   mayHaveUndone(time: number): boolean {
-    return this.spans.some(({ from, to }): boolean => from <= time && time <= to);
+    return this.spans.some(({ from, to }) => from <= time && time <= to);
   }
 }

@@ -1,6 +1,6 @@
+import type { ConnectionOptions } from '../../../libs/redis-messaging/src/options/connection-options.js';
 import type { RedisServer } from '../../redis/index.js';
 import { type SentinelGroup, startSentinel } from '../../redis/sentinel.js';
-import type { ConnectionOptions } from '../library.js';
 import { SOCKET_TIMEOUT } from '../timings.js';
 import { type NatMap, Topology } from './topology.js';
 

@@ -1,5 +1,5 @@
+import type { ConnectionOptions } from '../../../libs/redis-messaging/src/options/connection-options.js';
 import { type RedisServer, startRedis } from '../../redis/index.js';
-import type { ConnectionOptions } from '../library.js';
 import { SOCKET_TIMEOUT } from '../timings.js';
 import { type NatMap, Topology } from './topology.js';
 

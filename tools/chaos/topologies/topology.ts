@@ -1,7 +1,7 @@
 import { Redis } from 'ioredis';
+import type { ConnectionOptions } from '../../../libs/redis-messaging/src/options/connection-options.js';
 import { FaultProxy } from '../../../test/support/proxy.js';
 import type { RedisServer } from '../../redis/index.js';
-import type { ConnectionOptions } from '../library.js';
 import { PATIENCE } from '../timings.js';
 import { Failovers } from './failovers.js';
 
@@ -17,8 +17,8 @@ export type NatMap = Record<string, { host: string; port: number }>;
 
 /** The servers under test. */
 export abstract class Topology {
-  readonly failovers: Failovers = new Failovers();
-  private readonly clients: Map<RedisServer, Redis> = new Map();
+  readonly failovers = new Failovers();
+  private readonly clients = new Map<RedisServer, Redis>();
   private readonly proxies: FaultProxy[] = [];
 
   constructor(private readonly nodes: readonly RedisServer[]) {}
@@ -60,20 +60,20 @@ export abstract class Topology {
 
   async stop(): Promise<void> {
     for (const client of this.clients.values()) client.disconnect();
-    await Promise.all(this.proxies.map((proxy): Promise<void> => proxy.stop()));
+    await Promise.all(this.proxies.map((proxy) => proxy.stop()));
     await this.stopServers();
   }
 }
 
 function connect({ url }: RedisServer): Redis {
   const client = new Redis(url, {
-    retryStrategy: (): number => 50,
+    retryStrategy: () => 50,
     maxRetriesPerRequest: null,
     commandTimeout: PATIENCE,
     // By default it sleeps for Redis's estimate of its loading time, and would miss what happens.
     maxLoadingRetryTime: 50,
   });
   // It waits out the kills that the suite makes.
-  client.on('error', (): void => undefined);
+  client.on('error', () => undefined);
   return client;
 }

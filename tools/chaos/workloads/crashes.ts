@@ -7,9 +7,9 @@ const DEATHS = 3;
 
 /** Decides whether a `'crashed'` letter was earned. A mark lasts a lease first, so polling sees it. */
 export class Crashes {
-  private readonly lastMarks: Map<string, { consumer: string; seenAt: number }> = new Map();
+  private readonly lastMarks = new Map<string, { consumer: string; seenAt: number }>();
   /** A process marks one message at a time, so one silence explains one letter. */
-  private readonly spent: Set<Silence> = new Set();
+  private readonly spent = new Set<Silence>();
 
   constructor(private readonly fleet: Fleet) {}
 
@@ -29,17 +29,17 @@ export class Crashes {
 
   /** Why the letter should not exist, if it shouldn't. */
   objectionTo({ group, entryId, message, time }: Letter): string | undefined {
-    const workers = this.fleet.processes.filter(({ role }): boolean => role === 'worker');
+    const workers = this.fleet.processes.filter(({ role }) => role === 'worker');
     const inItsLife = workers
-      .flatMap(({ silences }): Silence[] => silences)
-      .filter(({ from, to }): boolean => to >= parseInt(entryId) && from <= time);
+      .flatMap(({ silences }) => silences)
+      .filter(({ from, to }) => to >= parseInt(entryId) && from <= time);
     if (inItsLife.length < DEATHS) return `workers fell silent only ${inItsLife.length} times`;
 
     const mark = this.lastMarks.get(`${group} ${entryId}`);
-    const holder = mark && workers.findLast((app): boolean => app.owns(mark.consumer));
+    const holder = mark && workers.findLast((app) => app.owns(mark.consumer));
     if (!holder) return 'it was never marked to run alone';
 
-    const silence = holder.silences.find((one): boolean => {
+    const silence = holder.silences.find((one) => {
       const { culprit, to } = one;
       const isAnothers = culprit && (culprit.message !== message || culprit.group !== group);
       const isInTime = inItsLife.includes(one) && to >= mark.seenAt - 2 * LEASE;

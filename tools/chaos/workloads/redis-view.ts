@@ -38,7 +38,7 @@ function byName(flat: unknown[]): Record<string, string> {
 }
 
 export async function readEntries(client: Redis, stream: string): Promise<Entry[]> {
-  return (await client.xrange(stream, '-', '+')).map(([id, flat]): Entry => {
+  return (await client.xrange(stream, '-', '+')).map(([id, flat]) => {
     const fields = byName(flat);
     const { message } = JSON.parse(fields._payload ?? fields['_queue.job'] ?? '{}') as {
       message?: number;
@@ -51,13 +51,13 @@ export async function readLetters(
   client: Redis,
   { deadLetters, groups }: Layout,
 ): Promise<Letter[]> {
-  return (await readEntries(client, deadLetters)).map(({ id, message, fields }): Letter => {
+  return (await readEntries(client, deadLetters)).map(({ id, message, fields }) => {
     return {
       id,
       time: parseInt(id),
       entryId: fields['_dlq.id']!,
       message,
-      group: groups.findIndex((name): boolean => name === fields['_dlq.group']),
+      group: groups.findIndex((name) => name === fields['_dlq.group']),
       reason: fields['_dlq.reason']!,
     };
   });
@@ -86,7 +86,7 @@ export async function readUnfinished(
   fleet: Fleet,
 ): Promise<string[]> {
   const isLive = (consumer: string): boolean =>
-    fleet.alive('worker').some((app): boolean => app.owns(consumer));
+    fleet.alive('worker').some((app) => app.owns(consumer));
   const found: string[] = [];
   const info = byName((await client.xinfo('STREAM', stream)) as unknown[]);
   for (const group of ((await client.xinfo('GROUPS', stream)) as unknown[][]).map(byName)) {

@@ -1,9 +1,9 @@
 import type { Provider } from '@nestjs/common';
+import type { RetentionOptions } from '../../../libs/redis-messaging/src/options/retention-options.js';
 import type { AppProcess } from '../app-process.js';
 import type { Role } from '../app/protocol.js';
 import type { Fleet } from '../fleet.js';
 import type { LedgerRecord } from '../ledger.js';
-import type { RetentionOptions } from '../library.js';
 import type { Report } from '../report.js';
 import type { Topology } from '../topologies/topology.js';
 

@@ -10,14 +10,14 @@ export const bullmq: Contender = {
     });
     await queue.waitUntilReady();
     return {
-      send: (order: Order): Promise<unknown> => queue.add('order', order),
-      unacknowledged: (): Promise<number> => queue.getActiveCount(),
-      close: (): Promise<void> => queue.close(),
+      send: (order: Order) => queue.add('order', order),
+      unacknowledged: () => queue.getActiveCount(),
+      close: () => queue.close(),
     };
   },
 
   async receiver({ host, port, name, settings }: Setup, handle: Handler): Promise<Closable> {
-    const worker = new Worker<Order>(name, (job): Promise<void> => handle(job.data), {
+    const worker = new Worker<Order>(name, (job) => handle(job.data), {
       connection: { host, port, enableAutoPipelining: settings.autoPipelining ?? false },
       concurrency: settings.concurrency ?? 1,
     });

@@ -1,14 +1,12 @@
-import type { Contender } from './contender.js';
-
 /** Loaded on demand, so that a contender's process holds no other's code. */
 export const CONTENDERS = {
-  streams: async (): Promise<Contender> => (await import('./ours.js')).streams,
-  broadcast: async (): Promise<Contender> => (await import('./ours.js')).broadcast,
-  observers: async (): Promise<Contender> => (await import('./ours.js')).observers,
-  bullmq: async (): Promise<Contender> => (await import('./bullmq.js')).bullmq,
-  ioredis: async (): Promise<Contender> => (await import('./ioredis.js')).ioredis,
-  transport: async (): Promise<Contender> => (await import('./transport.js')).transport,
-  noRedis: async (): Promise<Contender> => (await import('./no-redis.js')).noRedis,
+  streams: async () => (await import('./ours.js')).streams,
+  broadcast: async () => (await import('./ours.js')).broadcast,
+  observers: async () => (await import('./ours.js')).observers,
+  bullmq: async () => (await import('./bullmq.js')).bullmq,
+  ioredis: async () => (await import('./ioredis.js')).ioredis,
+  transport: async () => (await import('./transport.js')).transport,
+  noRedis: async () => (await import('./no-redis.js')).noRedis,
 };
 
 export type ContenderName = keyof typeof CONTENDERS;

@@ -18,10 +18,9 @@ export const ioredis: Contender = {
     const redis = new Redis({ host, port, enableAutoPipelining: settings.autoPipelining ?? false });
     await redis.ping();
     return {
-      send: (order: Order): Promise<unknown> =>
-        redis.xadd(name, '*', 'payload', JSON.stringify(order)),
-      unacknowledged: (): Promise<number> => pending(redis, name),
-      close: async (): Promise<void> => redis.disconnect(),
+      send: (order: Order) => redis.xadd(name, '*', 'payload', JSON.stringify(order)),
+      unacknowledged: () => pending(redis, name),
+      close: async () => redis.disconnect(),
     };
   },
 
@@ -33,11 +32,11 @@ export const ioredis: Contender = {
       for (;;) {
         const [, entries] = ((await redis.xreadgroup(...read)) as ReadReply)[0]!;
         for (const [, fields] of entries) await handle(JSON.parse(fields[1]) as Order);
-        await redis.xack(name, GROUP, ...entries.map(([id]): string => id));
+        await redis.xack(name, GROUP, ...entries.map(([id]) => id));
       }
     };
     let closed = false;
-    const ended = loop().catch((error: unknown): void => {
+    const ended = loop().catch((error: unknown) => {
       if (!closed) throw error;
     });
     return {

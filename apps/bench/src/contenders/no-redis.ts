@@ -5,7 +5,6 @@ import {
   type Contender,
   type Handler,
   nothingToAcknowledge,
-  type Sender,
   type Setup,
 } from './contender.js';
 
@@ -13,12 +12,12 @@ const nothing = (): Promise<void> => Promise.resolve();
 
 /** The ceiling for a slow handler: the same calls at the same concurrency, from memory. */
 export const noRedis: Contender = {
-  sender: (): Promise<Sender> =>
+  sender: () =>
     Promise.resolve({ send: nothing, unacknowledged: nothingToAcknowledge, close: nothing }),
 
   async receiver({ count, settings }: Setup, handle: Handler): Promise<Closable> {
     const run = (id: number): Promise<void> => handle(orderOf(id));
     const ended = inParallel(count, settings.concurrency ?? 1, run);
-    return { close: (): Promise<void> => ended };
+    return { close: () => ended };
   },
 };

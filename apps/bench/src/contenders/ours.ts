@@ -39,9 +39,9 @@ async function publisher(setup: Setup, channelOf: (order: Order) => string): Pro
   const app = await boot(setup);
   const pubsub = app.get(RedisPubSub);
   return {
-    send: (order: Order): Promise<number> => pubsub.publish(channelOf(order), order),
+    send: (order: Order) => pubsub.publish(channelOf(order), order),
     unacknowledged: nothingToAcknowledge,
-    close: (): Promise<void> => app.close(),
+    close: () => app.close(),
   };
 }
 
@@ -52,9 +52,9 @@ export const streams: Contender = {
     const producer = app.get(RedisStreams);
     const redis = new Redis({ host, port });
     return {
-      send: (order: Order): Promise<string> =>
+      send: (order: Order) =>
         producer.add(name, order, settings.ordered ? { key: order.userId } : undefined),
-      unacknowledged: (): Promise<number> => pending(redis, name),
+      unacknowledged: () => pending(redis, name),
       close(): Promise<void> {
         redis.disconnect();
         return app.close();
@@ -76,7 +76,7 @@ export const streams: Contender = {
 };
 
 export const broadcast: Contender = {
-  sender: (setup: Setup): Promise<Sender> => publisher(setup, (): string => setup.name),
+  sender: (setup: Setup) => publisher(setup, () => setup.name),
 
   async receiver(setup: Setup, handle: Handler): Promise<Closable> {
     @Injectable()
@@ -96,8 +96,7 @@ const channelFor = ({ name, settings }: Setup, id: number): string =>
   `${name}:${id % settings.channels!}`;
 
 export const observers: Contender = {
-  sender: (setup: Setup): Promise<Sender> =>
-    publisher(setup, (order): string => channelFor(setup, order.id)),
+  sender: (setup: Setup) => publisher(setup, (order) => channelFor(setup, order.id)),
 
   async receiver(setup: Setup, handle: Handler): Promise<Closable> {
     const app = await boot(setup);
@@ -105,7 +104,7 @@ export const observers: Contender = {
     for (let id = 0; id < setup.settings.channels!; id++) {
       pubsub
         .observe(channelFor(setup, id))
-        .subscribe(({ payload }): void => void handle(payload as Order));
+        .subscribe(({ payload }) => void handle(payload as Order));
     }
     await subscribed(setup);
     return app;

@@ -32,7 +32,7 @@ export const transport: Contender = {
     const client = ClientProxyFactory.create(optionsOf(setup));
     await client.connect();
     return {
-      send: (order: Order): Promise<unknown> =>
+      send: (order: Order) =>
         lastValueFrom(client.emit(setup.name, order), { defaultValue: undefined }),
       unacknowledged: nothingToAcknowledge,
       async close(): Promise<void> {

@@ -33,13 +33,13 @@ export function chart(results: Results, rows: Row[]): string {
       'Longer is faster. Each group has its own scale. The thin line is the range of the rounds.',
     ),
   ];
-  const compared = rows.filter((row): boolean => barsOf(results, row).length > 1);
+  const compared = rows.filter((row) => barsOf(results, row).length > 1);
   if (compared.length === 0)
     throw new Error("There is nothing to chart: no row has a peer's rate.");
   let y = 100;
   for (const row of compared) {
     const bars = barsOf(results, row);
-    const scale = BAR_SPAN / Math.max(...bars.map(({ max }): number => max));
+    const scale = BAR_SPAN / Math.max(...bars.map(({ max }) => max));
     shapes.push(text(MARGIN, y, 'strong', row.title));
     for (const bar of bars) shapes.push(draw(bar, (y += LINE), scale));
     y += LINE + 14;
@@ -62,11 +62,11 @@ function barsOf(results: Results, row: Row): Bar[] {
       labels.set(against.entry, against.name);
   }
   return [...labels]
-    .flatMap(([id, label]): Bar[] => {
+    .flatMap(([id, label]) => {
       const summary = summaryOf(results, id, 'rate');
       return summary ? [{ label, ...summary }] : [];
     })
-    .sort((a, b): number => b.median - a.median);
+    .sort((a, b) => b.median - a.median);
 }
 
 function draw({ label, median, min, max }: Bar, y: number, scale: number): string {

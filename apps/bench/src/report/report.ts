@@ -54,7 +54,7 @@ function figure(results: Results, id: EntryId, metric: Metric): string {
 }
 
 function targetLines(results: Results, row: Row, markdown: boolean): string[][] {
-  return row.targets.map((target: Target, index: number): string[] => {
+  return row.targets.map((target: Target, index: number) => {
     const { metric, against, limit } = target;
     const { value, outcome } = judge(results, row, target);
     const times = against ? ' ×' : '';
@@ -101,8 +101,8 @@ function estimateLines(results: Results): string[][] {
 
 function proxyLines(results: Results): string[][] {
   return (Object.keys(results.entries) as EntryId[])
-    .filter((id): boolean => summaryOf(results, id, 'roundTrip') !== undefined)
-    .map((id): string[] => [
+    .filter((id) => summaryOf(results, id, 'roundTrip') !== undefined)
+    .map((id) => [
       ENTRIES[id].label,
       figure(results, id, 'roundTrip'),
       figure(results, id, 'proxyDelay'),

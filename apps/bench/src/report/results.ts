@@ -12,8 +12,6 @@ export interface Results {
 }
 
 export function summaryOf(results: Results, id: EntryId, metric: Metric): Summary | undefined {
-  const values = results.entries[id]?.samples.flatMap(
-    (sample): number | [] => sample[metric] ?? [],
-  );
+  const values = results.entries[id]?.samples.flatMap((sample) => sample[metric] ?? []);
   return values?.length ? summarize(values) : undefined;
 }

@@ -7,7 +7,7 @@ export interface Summary {
 /** Interpolates between the two nearest ranks. */
 export function percentile(values: readonly number[], percent: number): number {
   if (values.length === 0) throw new RangeError('A percentile needs at least one value.');
-  const sorted = values.toSorted((a, b): number => a - b);
+  const sorted = values.toSorted((a, b) => a - b);
   const rank = ((sorted.length - 1) * percent) / 100;
   const below = sorted[Math.floor(rank)]!;
   return below + (sorted[Math.ceil(rank)]! - below) * (rank % 1);

@@ -15,7 +15,7 @@ export class Ledger {
   ) {
     this.seen = new Uint8Array(count);
     this.missing = count;
-    this.complete = new Promise((resolve, reject): void => {
+    this.complete = new Promise((resolve, reject) => {
       this.resolve = resolve;
       this.reject = reject;
     });

@@ -1,12 +1,11 @@
 import { writeFile } from 'node:fs/promises';
 import { Session } from 'node:inspector/promises';
 import { Redis } from 'ioredis';
-import type { Closable } from '../contenders/contender.js';
 import { CONTENDERS } from '../contenders/index.js';
 import { type Assignment, type Figures, MEASURED, WARM_UP } from './trial.js';
 import { WORKS } from './works.js';
 
-process.on('disconnect', (): never => process.exit(1));
+process.on('disconnect', () => process.exit(1));
 
 const { trial, host, port, receiverPort, profile } = JSON.parse(process.argv[2]!) as Assignment;
 const contender = await CONTENDERS[trial.contender]();
@@ -21,8 +20,7 @@ async function pass(name: string, count: number): Promise<Figures> {
     isWarmUp: name === WARM_UP,
     redis,
     sender,
-    receive: (handle): Promise<Closable> =>
-      contender.receiver({ ...setup, port: receiverPort }, handle),
+    receive: (handle) => contender.receiver({ ...setup, port: receiverPort }, handle),
   });
   await sender.close();
   return figures;
@@ -42,4 +40,4 @@ async function profiled(file: string, work: () => Promise<Figures>): Promise<Fig
 if (trial.warmUp > 0) await pass(WARM_UP, trial.warmUp);
 const measure = (): Promise<Figures> => pass(MEASURED, trial.count);
 const figures = await (profile ? profiled(profile, measure) : measure());
-process.send!(figures, (): never => process.exit(0));
+process.send!(figures, () => process.exit(0));

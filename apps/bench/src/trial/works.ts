@@ -33,7 +33,7 @@ async function drain({ trial, count, redis, sender, receive }: Pass): Promise<Fi
   const sampler = setInterval(sample, MEMORY_SAMPLE_MS);
   const cpuBefore = await cpuMicroseconds(redis);
   let start = 0;
-  const receiver = await receive(async (order: Order): Promise<void> => {
+  const receiver = await receive(async (order: Order) => {
     start ||= performance.now();
     if (trial.handlerMs) await sleep(trial.handlerMs);
     ledger.record(order);
@@ -54,7 +54,7 @@ async function send(
 ): Promise<Figures> {
   const cpuBefore = await cpuMicroseconds(redis);
   const start = performance.now();
-  await inParallel(count, trial.callers ?? 1, (id): Promise<unknown> => sender.send(orderOf(id)));
+  await inParallel(count, trial.callers ?? 1, (id) => sender.send(orderOf(id)));
   await arrival;
   const rate = rateSince(start, count);
   return { rate, redisCpu: ((await cpuMicroseconds(redis)) - cpuBefore) / count };
@@ -69,7 +69,7 @@ async function add(pass: Pass): Promise<Figures> {
 
 async function publish(pass: Pass): Promise<Figures> {
   const ledger = new Ledger(pass.count);
-  const receiver = await pass.receive(async (order): Promise<void> => ledger.record(order));
+  const receiver = await pass.receive(async (order) => ledger.record(order));
   const figures = await send(pass, ledger.complete);
   await receiver.close();
   return figures;
@@ -78,7 +78,7 @@ async function publish(pass: Pass): Promise<Figures> {
 async function latency({ count, isWarmUp, sender, receive }: Pass): Promise<Figures> {
   const ledger = new Ledger(count);
   let arrive: (at: number) => void;
-  const receiver = await receive(async (order: Order): Promise<void> => {
+  const receiver = await receive(async (order: Order) => {
     arrive(performance.now());
     ledger.record(order);
   });
@@ -86,7 +86,7 @@ async function latency({ count, isWarmUp, sender, receive }: Pass): Promise<Figu
   for (let id = 0; id < count; id++) {
     if (!isWarmUp) await sleep(QUIET_MS);
     const order = orderOf(id);
-    const arrival = new Promise<number>((resolve): void => void (arrive = resolve));
+    const arrival = new Promise<number>((resolve) => void (arrive = resolve));
     const start = performance.now();
     await sender.send(order);
     delays.push(((await arrival) - start) * 1000);
@@ -100,12 +100,12 @@ async function latency({ count, isWarmUp, sender, receive }: Pass): Promise<Figu
 async function idle({ count: seconds, redis, sender, receive }: Pass): Promise<Figures> {
   // The sender is an app of its own, with no handler.
   await sender.close();
-  const receiver = await receive((): Promise<void> => Promise.resolve());
+  const receiver = await receive(() => Promise.resolve());
   // The first read and sweep belong to the boot.
   await sleep(500);
   const monitor = await redis.monitor();
   let commands = 0;
-  monitor.on('monitor', (_time: string, _args: string[], source: string): void => {
+  monitor.on('monitor', (_time: string, _args: string[], source: string) => {
     if (source !== 'lua') commands++;
   });
   await sleep(seconds * 1000);

@@ -34,7 +34,7 @@ export class FakePayments {
   /** Every request that the provider got for an order, oldest first. */
   async requests(orderId: string): Promise<PaymentRequest[]> {
     const log = await this.db.lrange(`fake-payments:requests:${orderId}`, 0, -1);
-    return log.map((json): PaymentRequest => JSON.parse(json));
+    return log.map((json) => JSON.parse(json));
   }
 
   private async decide(order: Order, key: string): Promise<PaymentRequest['outcome']> {

@@ -11,7 +11,7 @@ const QUICK_SEARCH = 50;
 /** Finds an app's streams and queues with `SCAN`, which never holds Redis as `KEYS` would. */
 export class Catalog {
   private search: Promise<string[]> | undefined;
-  private staleAt: number = Infinity;
+  private staleAt = Infinity;
 
   constructor(private readonly runtime: Runtime) {}
 
@@ -22,11 +22,11 @@ export class Catalog {
       this.staleAt = Infinity;
       this.search = this.scan();
       this.search.then(
-        (): void => {
+        () => {
           const took = performance.now() - startedAt;
           this.staleAt = took < QUICK_SEARCH ? 0 : performance.now() + took * REST_FACTOR;
         },
-        (): void => void (this.staleAt = 0),
+        () => void (this.staleAt = 0),
       );
     }
     return this.search;
@@ -48,9 +48,7 @@ export class Catalog {
           'TYPE',
           'stream',
         ];
-        const [next, keys] = await patient.try((): Promise<[Buffer, Buffer[]]> =>
-          master.call('scan', args),
-        );
+        const [next, keys] = await patient.try(() => master.call<[Buffer, Buffer[]]>('scan', args));
         for (const key of keys) {
           const name = await this.nameOf(String(key));
           if (name !== undefined && this.isUsable(name)) found.add(name);

@@ -22,25 +22,21 @@ export async function listChannels(
   await pubsubServer.discover();
   const ask = <Reply>(args: string[]): Promise<Reply[]> =>
     Promise.all(
-      pubsubServer
-        .masters()
-        .map((master): Promise<Reply> =>
-          patient.try((): Promise<Reply> => master.call('pubsub', args)),
-        ),
+      pubsubServer.masters().map((master) => patient.try(() => master.call<Reply>('pubsub', args))),
     );
 
   const all = new Set(
     (await ask<Buffer[]>(['CHANNELS', escapeGlob(prefix) + pattern])).flat().map(String),
   );
   const page = [...all]
-    .filter((channel): boolean => channel > prefix + after && channel !== SENTINELS_CHANNEL)
+    .filter((channel) => channel > prefix + after && channel !== SENTINELS_CHANNEL)
     .sort()
     .slice(0, limit);
   const counts = new Map(page.map((channel): [string, number] => [channel, 0]));
   for (const [channel, count] of pairsOf((await ask<unknown[]>(['NUMSUB', ...page])).flat())) {
     counts.set(String(channel), (counts.get(String(channel)) ?? 0) + Number(count));
   }
-  return [...counts].map(([channel, subscribers]): ChannelStats => ({
+  return [...counts].map(([channel, subscribers]) => ({
     name: channel.slice(prefix.length),
     subscribers,
   }));

@@ -25,12 +25,7 @@ import {
   type SeekOptions,
 } from './queries.js';
 import { listEntries } from './stream-entries.js';
-import {
-  type GroupStats,
-  measureStream,
-  type StreamDetails,
-  type StreamStats,
-} from './stream-stats.js';
+import { measureStream, type StreamDetails, type StreamStats } from './stream-stats.js';
 
 const PAGE = 100;
 
@@ -41,19 +36,15 @@ export class RedisMessagingAdmin {
   private readonly catalog: Catalog;
 
   constructor(private readonly runtime: Runtime) {
-    this.events$ = runtime.untilEnd(
-      (subscriber): void => void runtime.events.subscribe(subscriber),
-    );
+    this.events$ = runtime.untilEnd((subscriber) => void runtime.events.subscribe(subscriber));
     this.catalog = new Catalog(runtime);
   }
 
   /** A page of the streams and queues under the prefix, by name, each in full. */
   async overview(query?: PageQuery): Promise<StreamDetails[]> {
     const { limit = PAGE, after = '' } = checkQuery('overview', query);
-    const page = (await this.catalog.list())
-      .filter((name): boolean => name > after)
-      .slice(0, limit);
-    return Promise.all(page.map((name): Promise<StreamDetails> => this.describe(name)));
+    const page = (await this.catalog.list()).filter((name) => name > after).slice(0, limit);
+    return Promise.all(page.map((name) => this.describe(name)));
   }
 
   /** One stream in full: its groups, with their oldest pending age, position and consumers. */
@@ -67,16 +58,14 @@ export class RedisMessagingAdmin {
     const { length, groups } = await this.describe(stream);
     return {
       length,
-      groups: groups.map(
-        ({ name, lag, pending, retrying, deadLetters, consumers }): GroupStats => ({
-          name,
-          lag,
-          pending,
-          retrying,
-          deadLetters,
-          consumers,
-        }),
-      ),
+      groups: groups.map(({ name, lag, pending, retrying, deadLetters, consumers }) => ({
+        name,
+        lag,
+        pending,
+        retrying,
+        deadLetters,
+        consumers,
+      })),
     };
   }
 

@@ -95,7 +95,7 @@ export async function measureStream(
     kind: keys.list ? 'queue' : 'stream',
     length: length + listed,
     added: added + listed,
-    deadLetters: [...letters.values()].reduce((sum, count): number => sum + count, 0),
+    deadLetters: [...letters.values()].reduce((sum, count) => sum + count, 0),
     groups,
   };
 }
@@ -125,7 +125,7 @@ export async function measureGroup(
     lost,
   ] = reply;
   const unread = counted + (await countEntries(patient, keys, uncounted, lastId));
-  const consumerList = members.map(([consumer, held, idle, isLive]): ConsumerStats => ({
+  const consumerList = members.map(([consumer, held, idle, isLive]) => ({
     name: String(consumer),
     pending: held,
     idle,
@@ -137,7 +137,7 @@ export async function measureGroup(
     listed,
     pending,
     retrying,
-    consumers: consumerList.filter(({ isLive }): boolean => isLive).length,
+    consumers: consumerList.filter(({ isLive }) => isLive).length,
     oldestPendingAge,
     isPaused: isPaused === 1,
     position: String(position),

@@ -6,7 +6,7 @@ export function whenComplete(
   done: () => void,
   failed: (error: unknown) => void,
 ): void {
-  Promise.resolve(result).then((value): void => {
+  Promise.resolve(result).then((value) => {
     if (isObservable(value)) lastValueFrom(value, { defaultValue: undefined }).then(done, failed);
     else done();
   }, failed);

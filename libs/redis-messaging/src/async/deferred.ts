@@ -2,7 +2,7 @@
 export class Deferred<T = void> {
   resolve!: (value: T) => void;
   reject!: (error: unknown) => void;
-  readonly promise: Promise<T> = new Promise((resolve, reject): void => {
+  readonly promise: Promise<T> = new Promise((resolve, reject) => {
     this.resolve = resolve;
     this.reject = reject;
   });

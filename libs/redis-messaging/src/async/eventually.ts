@@ -16,8 +16,8 @@ export function andThen<T, Next>(
 /** Keeps calls in order by name, though some of them have to wait for their value first. */
 export class InOrder {
   /** Calls whose turn has not come. */
-  waiting: number = 0;
-  private readonly tails: Map<string, Promise<unknown>> = new Map();
+  waiting = 0;
+  private readonly tails = new Map<string, Promise<unknown>>();
 
   isBusy(name: string): boolean {
     return this.tails.has(name);
@@ -34,14 +34,14 @@ export class InOrder {
 
     this.waiting++;
     const turn = Promise.allSettled([value, earlier]);
-    const result = turn.then(([own]): Eventually<Next> => {
+    const result = turn.then(([own]) => {
       this.waiting--;
       if (this.tails.get(name) === tail) this.tails.delete(name);
       if (own.status === 'rejected') throw own.reason;
       return next(own.value);
     });
     // The tail resolves to nothing, or each would keep every value before it alive.
-    const tail = turn.then((): void => undefined);
+    const tail = turn.then(() => undefined);
     this.tails.set(name, tail);
     return result;
   }

@@ -1,7 +1,7 @@
 /** A first-in, first-out queue. Unlike `Array.shift`, taking stays O(1) at any length. */
 export class Fifo<T> {
   private items: (T | undefined)[] = [];
-  private head: number = 0;
+  private head = 0;
 
   get length(): number {
     return this.items.length - this.head;

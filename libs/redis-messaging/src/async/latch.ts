@@ -6,7 +6,7 @@ export class Latch {
   onOpen(listener: () => void): () => void {
     if (this.listeners) this.listeners.add(listener);
     else listener();
-    return (): void => void this.listeners?.delete(listener);
+    return () => void this.listeners?.delete(listener);
   }
 
   open(): void {

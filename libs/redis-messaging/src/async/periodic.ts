@@ -6,7 +6,7 @@ import { after } from './timers.js';
 /** Background work that repeats until stopped, survives its errors and never overlaps itself. */
 export class Periodic {
   private state: 'new' | 'turning' | 'waiting' | 'stopped' = 'new';
-  private nextAt: number = Infinity;
+  private nextAt = Infinity;
   private timer: NodeJS.Timeout | undefined;
 
   /**
@@ -43,7 +43,7 @@ export class Periodic {
   private wait(): void {
     this.state = 'waiting';
     clearTimeout(this.timer);
-    this.timer = after(this.nextAt - performance.now(), (): void => void this.takeTurn());
+    this.timer = after(this.nextAt - performance.now(), () => void this.takeTurn());
   }
 
   private async takeTurn(): Promise<void> {

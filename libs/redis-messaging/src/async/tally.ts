@@ -2,7 +2,7 @@ import { Deferred } from './deferred.js';
 
 /** Counts work in progress, so that others can wait for it to end. */
 export class Tally {
-  private count: number = 0;
+  private count = 0;
   private waiting: Deferred | undefined;
 
   begin(): void {
@@ -18,7 +18,7 @@ export class Tally {
   /** Counts `work` until it settles. */
   during<T>(work: Promise<T>): Promise<T> {
     this.begin();
-    return work.finally((): void => this.end());
+    return work.finally(() => this.end());
   }
 
   /** Resolves once nothing is in progress. */

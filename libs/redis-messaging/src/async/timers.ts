@@ -40,14 +40,14 @@ function wakeAfter(ms: number, signal: AbortSignal | undefined, wake: () => void
 
 /** Resolves after `ms`, or as soon as `signal` aborts. */
 export function sleep(ms: number, signal?: AbortSignal): Promise<void> {
-  return new Promise((resolve): void => void wakeAfter(ms, signal, resolve));
+  return new Promise((resolve) => void wakeAfter(ms, signal, resolve));
 }
 
 /** Waits for `work`, but not past `ms` or the abort of `signal`. Resolves to whether it finished. */
 export function within(ms: number, work: Promise<unknown>, signal?: AbortSignal): Promise<boolean> {
-  return new Promise((resolve, reject): void => {
-    const cancel = wakeAfter(ms, signal, (): void => resolve(false));
-    void work.then((): void => resolve(true), reject).then(cancel);
+  return new Promise((resolve, reject) => {
+    const cancel = wakeAfter(ms, signal, () => resolve(false));
+    void work.then(() => resolve(true), reject).then(cancel);
   });
 }
 

@@ -47,7 +47,7 @@ export interface Explanation {
 /** Says what went wrong in the words of the command line, without a URL's credentials. */
 export function explain(error: unknown): Explanation {
   const message = WORDING.reduce(
-    (text, [form, words]): string => text.replace(form, words),
+    (text, [form, words]) => text.replace(form, words),
     error instanceof Error ? error.message : String(error),
   );
   return isOwnError(error)

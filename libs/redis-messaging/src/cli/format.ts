@@ -16,7 +16,7 @@ export function counted(count: number, noun: string): string {
 
 /** A span of time in its largest unit. */
 export function age(ms: number): string {
-  const [unit, size] = AGES.find(([, length]): boolean => ms >= length) ?? ['s', 1000];
+  const [unit, size] = AGES.find(([, length]) => ms >= length) ?? ['s', 1000];
   return `${Math.max(Math.floor(ms / size), 0)}${unit}`;
 }
 
@@ -46,7 +46,5 @@ export function toJson(value: unknown): string {
 
 function isTooDeep(value: unknown, depth: number = 0): boolean {
   if (typeof value !== 'object' || value === null || Buffer.isBuffer(value)) return false;
-  return (
-    depth > DEEPEST || Object.values(value).some((member): boolean => isTooDeep(member, depth + 1))
-  );
+  return depth > DEEPEST || Object.values(value).some((member) => isTooDeep(member, depth + 1));
 }

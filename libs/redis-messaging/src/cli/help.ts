@@ -17,11 +17,7 @@ export function usageOf({ name, usage }: Command): string {
 
 export function showOverview(terminal: Terminal, commands: readonly Command[]): void {
   terminal.line(['bold', PROGRAM], ': inspect and repair streams, queues and channels');
-  section(
-    terminal,
-    'Commands',
-    aligned(commands.map((each): Row => [usageOf(each), each.summary])),
-  );
+  section(terminal, 'Commands', aligned(commands.map((each) => [usageOf(each), each.summary])));
   section(terminal, 'Options', aligned(COMMON_FLAGS.map(rowOf)));
   section(terminal, 'Exit codes', EXIT_CODES);
   terminal.line();
@@ -36,7 +32,7 @@ export function showHelp(terminal: Terminal, command: Command): void {
   section(
     terminal,
     'Examples',
-    command.examples.map((rest): string => `${PROGRAM} ${command.name} ${rest}`.trim()),
+    command.examples.map((rest) => `${PROGRAM} ${command.name} ${rest}`.trim()),
   );
 }
 
@@ -46,8 +42,8 @@ function rowOf(name: FlagName): Row {
 }
 
 function aligned(rows: readonly Row[]): string[] {
-  const width = Math.max(...rows.map(([term]): number => term.length));
-  return rows.map(([term, meaning]): string => term.padEnd(width + 2) + meaning);
+  const width = Math.max(...rows.map(([term]) => term.length));
+  return rows.map(([term, meaning]) => term.padEnd(width + 2) + meaning);
 }
 
 function section(terminal: Terminal, title: string, lines: readonly string[]): void {

@@ -23,13 +23,13 @@ export async function namedLetters(
 ): Promise<DeadLetter[]> {
   // An argument with no id in it, as from an unset variable, is an error and never means "all".
   const ids = typed
-    .flatMap((word): string[] =>
+    .flatMap((word) =>
       word
         .trim()
         .replace(/,$/, '')
         .split(/[\s,]+/),
     )
-    .map((id): string => entryId(id, "A dead letter's id"));
+    .map((id) => entryId(id, "A dead letter's id"));
   const letters: DeadLetter[] = [];
   for (const id of new Set(ids)) {
     const [letter] = await engine.admin.deadLetters(stream, {

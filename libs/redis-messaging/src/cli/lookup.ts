@@ -24,7 +24,7 @@ export async function existingStream({ admin }: Engine, name: string): Promise<S
 
 /** The group that `--group` names, or else the only one. */
 export async function chosenGroup({ engine, words: [name], flags }: Invocation): Promise<string> {
-  const groups = (await existingStream(engine, name)).groups.map((group): string => group.name);
+  const groups = (await existingStream(engine, name)).groups.map((group) => group.name);
   if (flags.group !== undefined) return flags.group;
   if (groups.length === 1) return groups[0]!;
   if (groups.length === 0) throw notFound(`"${name}" has no groups.`);

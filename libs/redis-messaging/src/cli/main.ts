@@ -1,4 +1,4 @@
 #!/usr/bin/env node
 import { run } from './program.js';
 
-void run(process.argv.slice(2)).then((code): void => void (process.exitCode = code));
+void run(process.argv.slice(2)).then((code) => void (process.exitCode = code));

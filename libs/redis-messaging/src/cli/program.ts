@@ -57,8 +57,8 @@ async function dispatch(typed: string[], flags: Flags, terminal: Terminal): Prom
   const saysHelp = typed[0]?.toLowerCase() === 'help';
   const wantsHelp = saysHelp || flags.help;
   const words = typed.slice(Number(saysHelp));
-  const command = COMMANDS.find(({ name }): boolean =>
-    name.split(' ').every((part, index): boolean => part === words[index]?.toLowerCase()),
+  const command = COMMANDS.find(({ name }) =>
+    name.split(' ').every((part, index) => part === words[index]?.toLowerCase()),
   );
   if (!command) {
     if (words.length > 0 && !wantsHelp) throw unknownCommand(words[0]!);
@@ -71,7 +71,7 @@ async function dispatch(typed: string[], flags: Flags, terminal: Terminal): Prom
   checkUsage(command, rest, flags);
   const engine = new Engine(settingsOf(flags, process.env));
   await engine.connect();
-  const outages = engine.admin.events$.subscribe((event): void => noteOutage(terminal, event));
+  const outages = engine.admin.events$.subscribe((event) => noteOutage(terminal, event));
   try {
     return await command.run({
       words: rest as unknown as Invocation['words'],
@@ -86,9 +86,9 @@ async function dispatch(typed: string[], flags: Flags, terminal: Terminal): Prom
 }
 
 function unknownCommand(word: string): Error {
-  const names = COMMANDS.map(({ name }): string => name);
-  const near = names.filter((name): boolean =>
-    name.split(' ').some((part): boolean => part.startsWith(word.toLowerCase().slice(0, 3))),
+  const names = COMMANDS.map(({ name }) => name);
+  const near = names.filter((name) =>
+    name.split(' ').some((part) => part.startsWith(word.toLowerCase().slice(0, 3))),
   );
   const hint =
     near.length > 0

@@ -23,7 +23,7 @@ function connectionOf(
   { url, cluster, sentinel, ca }: Flags,
   env: NodeJS.ProcessEnv,
 ): ConnectionOptions {
-  const urls = (url ?? [env.REDIS_URL ?? '']).map((each): string => each.trim());
+  const urls = (url ?? [env.REDIS_URL ?? '']).map((each) => each.trim());
   if (urls.includes(''))
     throw invalidOption('No server is given. Pass --url redis://host:6379, or set REDIS_URL.');
   if (cluster && sentinel !== undefined)
@@ -62,7 +62,7 @@ function throughSentinels(
   return {
     ...primary,
     name,
-    sentinels: nodes.map(({ host, port }): { host?: string; port?: number } => ({ host, port })),
+    sentinels: nodes.map(({ host, port }) => ({ host, port })),
     sentinelPassword: env.REDIS_SENTINEL_PASSWORD,
     tls: nodes.find(({ tls }) => tls)?.tls,
   };

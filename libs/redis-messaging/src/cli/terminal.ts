@@ -21,27 +21,26 @@ const CLEAR_LINE = '\r\u001b[K';
  * Every character is escaped here, so no command can let a payload steer the terminal.
  */
 export class Terminal {
-  private readonly stopping: AbortController = new AbortController();
-  private progressDueAt: number = 0;
-  private showsProgress: boolean = false;
+  private readonly stopping = new AbortController();
+  private progressDueAt = 0;
+  private showsProgress = false;
 
   constructor(readonly isJson: boolean) {
-    process.stdout.on('error', (error: NodeJS.ErrnoException): void => {
+    process.stdout.on('error', (error: NodeJS.ErrnoException) => {
       // A reader that has seen enough, as "head" does, is no failure. A full disk is.
       if (error.code !== 'EPIPE' && !this.stopping.signal.aborted) {
         this.note(`The output can't be written: ${error.message}`);
-        process.once('exit', (): void => void (process.exitCode = 1));
+        process.once('exit', () => void (process.exitCode = 1));
       }
       this.stopping.abort();
     });
-    process.stderr.on('error', (): void => undefined);
+    process.stderr.on('error', () => undefined);
   }
 
   /** From now on Ctrl-C aborts this signal, and no longer ends the process. So does a closed stdout. */
   interruption(): AbortSignal {
     // Not "once": npx forwards the signal that the terminal has sent already.
-    for (const signal of ['SIGINT', 'SIGTERM'])
-      process.on(signal, (): void => this.stopping.abort());
+    for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => this.stopping.abort());
     return this.stopping.signal;
   }
 
@@ -62,13 +61,13 @@ export class Terminal {
   table(headings: readonly string[], rows: readonly (readonly Cell[])[]): void {
     const contentOf = (cell: Cell): string | number => (typeof cell === 'object' ? cell[1] : cell);
     const textOf = (cell: Cell): string => printable(contentOf(cell).toLocaleString('en-US'));
-    const all = [headings.map((heading): Cell => ['dim', heading]), ...rows];
-    const columns = headings.map((_heading, column): { width: number; isNumeric: boolean } => ({
-      width: all.reduce((most, row): number => Math.max(most, textOf(row[column]!).length), 0),
-      isNumeric: rows.some((row): boolean => typeof contentOf(row[column]!) === 'number'),
+    const all = [headings.map<Cell>((heading) => ['dim', heading]), ...rows];
+    const columns = headings.map((_heading, column) => ({
+      width: all.reduce((most, row) => Math.max(most, textOf(row[column]!).length), 0),
+      isNumeric: rows.some((row) => typeof contentOf(row[column]!) === 'number'),
     }));
     for (const row of all) {
-      const spans = row.map((cell, column): Span => {
+      const spans = row.map<Span>((cell, column) => {
         const { width, isNumeric } = columns[column]!;
         const text = isNumeric ? textOf(cell).padStart(width) : textOf(cell);
         const padded = column < row.length - 1 ? text.padEnd(width + 2) : text;

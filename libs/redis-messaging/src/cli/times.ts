@@ -80,6 +80,6 @@ function refuseUnclear(
   typed: string,
   where: string,
 ): void {
-  const [, reason] = ambiguities.find(([form]): boolean => form.test(text)) ?? [];
+  const [, reason] = ambiguities.find(([form]) => form.test(text)) ?? [];
   if (reason) throw invalidOption(`${where}: "${typed.trim()}" is ambiguous: ${reason}.`);
 }

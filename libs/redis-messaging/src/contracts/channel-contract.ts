@@ -48,14 +48,14 @@ export function defineChannel(text: string, options: object = {}): object {
       name: channel,
       ...checked,
       params: [],
-      for: (): ChannelContract => contract,
+      for: () => contract,
     };
     return contract;
   };
   return Object.freeze({
     ...single(text),
     params: template.params,
-    for: (params: unknown): ChannelContract => single(template.fill(params)),
+    for: (params: unknown) => single(template.fill(params)),
   });
 }
 

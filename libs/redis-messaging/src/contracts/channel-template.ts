@@ -21,11 +21,11 @@ export class ChannelTemplate {
     private readonly where: string,
   ) {
     const parts = template.split(/\{([^{}]*)\}/);
-    this.literals = parts.filter((_, index): boolean => index % 2 === 0);
-    this.params = parts.filter((_, index): boolean => index % 2 === 1);
+    this.literals = parts.filter((_, index) => index % 2 === 0);
+    this.params = parts.filter((_, index) => index % 2 === 1);
 
     const isSeparator = (character: string = ''): boolean => /^[ -$&-/:-@[-`{-~]$/.test(character);
-    const neighbours = this.params.flatMap((param, index): (string | undefined)[] => {
+    const neighbours = this.params.flatMap((param, index) => {
       const next = this.literals[index + 1]![0];
       const isLast = index === this.params.length - 1;
       if (!/^[a-z_$][\w$]*$/i.test(param) || this.params.indexOf(param) < index) {
@@ -46,10 +46,10 @@ export class ChannelTemplate {
 
   fill(values: unknown): string {
     if (!isObject(values)) throw mustBe('an object of parameters', values, `${this.where}.for`);
-    return this.params.reduce((channel, param, index): string => {
+    return this.params.reduce((channel, param, index) => {
       const value = Number.isSafeInteger(values[param]) ? String(values[param]) : values[param];
       const text = literal(value, `${this.where}: the parameter "${param}"`);
-      const safe = text.replace(/[ -~]/g, (character): string =>
+      const safe = text.replace(/[ -~]/g, (character) =>
         this.escaped.has(character)
           ? `%${character.charCodeAt(0).toString(16).toUpperCase()}`
           : character,
@@ -69,7 +69,7 @@ export class ChannelTemplate {
       if (raw === '' || raw.includes(':') || !channel.startsWith(next, end)) return undefined;
       params.push([
         param,
-        raw.replace(/%([0-9A-F]{2})/g, (code, hex: string): string => this.unescape(code, hex)),
+        raw.replace(/%([0-9A-F]{2})/g, (code, hex: string) => this.unescape(code, hex)),
       ]);
       offset = end + next.length;
     }

@@ -33,12 +33,10 @@ export function validate(
   fault: (message: string) => Error,
 ): Eventually<unknown> {
   if (!against) return value;
-  return andThen(against['~standard'].validate(value), (result): unknown => {
+  return andThen(against['~standard'].validate(value), (result) => {
     if (!result.issues) return result.value;
-    const lines = result.issues.slice(0, ISSUES_SHOWN).map(({ path = [], message }): string => {
-      const keys = Array.from(path, (step): PropertyKey =>
-        typeof step === 'object' ? step.key : step,
-      );
+    const lines = result.issues.slice(0, ISSUES_SHOWN).map(({ path = [], message }) => {
+      const keys = Array.from(path, (step) => (typeof step === 'object' ? step.key : step));
       return `${formatPath('payload', keys)}: ${message.slice(0, 300)}`;
     });
     throw fault(`The payload doesn't match its schema. ${lines.join('; ')}`);

@@ -21,10 +21,10 @@ export const READS: Calls<Reads> = {
   async overview({ admin, options }): Promise<Reads['overview']> {
     return pageOf(await admin.overview({ ...options, limit: NAMES + 1 }), NAMES, 'name');
   },
-  stream: ({ admin, stream }): Promise<Reads['stream']> => admin.describe(stream),
+  stream: ({ admin, stream }) => admin.describe(stream),
   async causes({ admin, stream }): Promise<Cause[]> {
     return (await admin.deadLetterCauses(stream, { limit: MESSAGES })).map(
-      ({ example: { reason }, lastFailedAt, ...cause }): Cause => ({
+      ({ example: { reason }, lastFailedAt, ...cause }) => ({
         ...cause,
         reason,
         lastFailedAt: lastFailedAt.getTime(),
@@ -33,7 +33,7 @@ export const READS: Calls<Reads> = {
   },
   async letters({ admin, stream, options }): Promise<Page<Letter>> {
     const letters = await admin.deadLetters(stream, { ...options, limit: MESSAGES + 1 });
-    const shown = letters.map((letter): Letter => ({
+    const shown = letters.map((letter) => ({
       ...withText(letter),
       failedAt: letter.failedAt.getTime(),
     }));
@@ -41,7 +41,7 @@ export const READS: Calls<Reads> = {
   },
   async pending({ admin, stream, options }): Promise<Page<Pending>> {
     const entries = await admin.pending(stream, { ...options, limit: MESSAGES + 1 });
-    const shown = entries.map((entry): Pending => ({
+    const shown = entries.map((entry) => ({
       ...withText(entry),
       retryAt: entry.retryAt?.getTime(),
     }));
@@ -49,7 +49,7 @@ export const READS: Calls<Reads> = {
   },
   async entries({ admin, stream, options }): Promise<Page<Entry>> {
     const entries = await admin.entries(stream, { ...options, limit: MESSAGES + 1 });
-    const shown = entries.map((entry): Entry => ({
+    const shown = entries.map((entry) => ({
       ...withText(entry),
       key: entry.key?.slice(0, 1000),
       headers: show(entry.headers),
@@ -62,14 +62,12 @@ export const READS: Calls<Reads> = {
 };
 
 export const ACTIONS: Calls<Actions> = {
-  redrive: ({ admin, stream, options, signal }): Promise<number> =>
-    admin.redrive(stream, { ...options, signal }),
-  discard: ({ admin, stream, options, signal }): Promise<number> =>
-    admin.discard(stream, { ...options, signal }),
-  pause: ({ admin, stream, options }): Promise<void> => admin.pause(stream, options),
-  resume: ({ admin, stream, options }): Promise<void> => admin.resume(stream, options),
-  seek: ({ admin, stream, options }): Promise<Actions['seek']> => admin.seek(stream, options),
-  remove: ({ admin, stream, options }): Promise<number> => admin.removeGroup(stream, options),
+  redrive: ({ admin, stream, options, signal }) => admin.redrive(stream, { ...options, signal }),
+  discard: ({ admin, stream, options, signal }) => admin.discard(stream, { ...options, signal }),
+  pause: ({ admin, stream, options }) => admin.pause(stream, options),
+  resume: ({ admin, stream, options }) => admin.resume(stream, options),
+  seek: ({ admin, stream, options }) => admin.seek(stream, options),
+  remove: ({ admin, stream, options }) => admin.removeGroup(stream, options),
 };
 
 export function show(payload: unknown): Shown {

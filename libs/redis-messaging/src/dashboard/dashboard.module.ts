@@ -29,7 +29,7 @@ const CHECKS = {
   path: mountPath,
   guards: guardList,
   readOnly: flag,
-  imports: listOf((module): Type => module as Type),
+  imports: listOf((module) => module as Type),
 } as const;
 
 /** Serves the dashboard from an Express or Fastify app that imports `RedisMessagingModule`. */
@@ -53,7 +53,7 @@ export class RedisMessagingDashboardModule implements NestModule {
         { provide: Mount, useValue: mount },
         {
           provide: Dashboard,
-          useFactory: (admin: RedisMessagingAdmin, pubsub: RedisPubSub): Dashboard =>
+          useFactory: (admin: RedisMessagingAdmin, pubsub: RedisPubSub) =>
             new Dashboard({ admin, pubsub, readOnly }),
           inject: [RedisMessagingAdmin, RedisPubSub],
         },

@@ -23,7 +23,7 @@ const ANSWERS: ReadonlyMap<string, Answer> = new Map<string, Answer>([
 
 /** The dashboard on Node's own request and response. Whoever mounts it decides who may reach it. */
 export class Dashboard {
-  private readonly open: Set<ServerResponse> = new Set();
+  private readonly open = new Set<ServerResponse>();
 
   constructor(private readonly parts: DashboardParts) {}
 
@@ -32,7 +32,7 @@ export class Dashboard {
     // A caller who left while a guard was at work has had its only 'close' event.
     if (response.destroyed) return;
     this.open.add(response);
-    response.once('close', (): void => void this.open.delete(response));
+    response.once('close', () => void this.open.delete(response));
     try {
       if (subPath.startsWith('/api/')) await this.answer(request, response, subPath);
       else this.serveFile(request, response, subPath);
@@ -81,7 +81,7 @@ export class Dashboard {
     }
 
     const caller = new AbortController();
-    response.once('close', (): void => caller.abort());
+    response.once('close', () => caller.abort());
     const options: object = ids === undefined ? rest : { ...rest, ids: ids.split(',') };
     const call = { admin, stream, options, signal: caller.signal } as Call;
     sendJson(response, 200, await answer(call));

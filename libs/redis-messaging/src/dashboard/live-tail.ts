@@ -24,24 +24,24 @@ export function tail(pubsub: RedisPubSub, pattern: string, response: ServerRespo
       if (hasRoom()) send({ channel: channel.slice(0, 1000), payload: show(payload) });
       else dropped++;
     },
-    error: (error: unknown): void => send({ notice: String(error) }),
+    error: (error: unknown) => send({ notice: String(error) }),
   });
   const gaps = pubsub.gaps$.subscribe({
     next(): void {
       if (hasRoom()) send({ notice: 'Redis was out of reach, so messages may be missing here.' });
     },
     // The engine is shutting down. `end` would wait for a stalled reader.
-    complete: (): void => void response.destroy(),
+    complete: () => void response.destroy(),
   });
-  const heartbeat = setInterval((): void => {
+  const heartbeat = setInterval(() => {
     if (hasRoom()) response.write(':\n\n');
   }, HEARTBEAT);
 
-  response.on('drain', (): void => {
+  response.on('drain', () => {
     if (dropped > 0) send({ notice: `${dropped} message(s) came too fast to show.` });
     dropped = 0;
   });
-  response.once('close', (): void => {
+  response.once('close', () => {
     clearInterval(heartbeat);
     subscription.unsubscribe();
     gaps.unsubscribe();

@@ -3,7 +3,7 @@
  * proxy. `lastSegment` is what follows the last slash of its address, which a browser would drop.
  */
 export function page(lastSegment: string, readOnly: boolean): string {
-  const folder = lastSegment.replace(/[^\w-]/g, (unsafe): string => `&#${unsafe.charCodeAt(0)};`);
+  const folder = lastSegment.replace(/[^\w-]/g, (unsafe) => `&#${unsafe.charCodeAt(0)};`);
   const assets = `./${folder && `${folder}/`}assets`;
   return `<!doctype html>
 <html lang="en">

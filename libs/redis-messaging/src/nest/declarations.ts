@@ -21,7 +21,7 @@ export function declaresHandlers(className: string): boolean {
 }
 
 export function declare(declaration: Declaration): MethodDecorator {
-  return (prototype, method): void => {
+  return (prototype, method) => {
     if (typeof prototype === 'function') {
       throw invalidOption(
         `${prototype.name}.${String(method)} is static, and a handler is called on a provider's instance. Remove "static".`,

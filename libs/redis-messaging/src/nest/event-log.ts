@@ -15,9 +15,9 @@ const LINES_PER_WINDOW = 50;
 
 /** Writes events to Nest's logger, and keeps a storm of them from flooding it. */
 export class EventLog {
-  private windowEndsAt: number = 0;
-  private readonly counts: Map<string, number> = new Map();
-  private readonly errorsSeen: Set<string> = new Set();
+  private windowEndsAt = 0;
+  private readonly counts = new Map<string, number>();
+  private readonly errorsSeen = new Set<string>();
 
   constructor(private readonly logger: LoggerService) {}
 

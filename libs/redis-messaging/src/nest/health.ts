@@ -88,14 +88,14 @@ export class RedisMessagingHealth {
     const outage = runtime.server.outage ?? runtime.pubsubServer.outage;
     if (outage !== undefined) return [`The connection to Redis is down (${outage}).`];
     if (!isRunning) return ['The app is starting or shutting down.'];
-    return consumers.all.flatMap(({ handler, consumer }): string[] => {
+    return consumers.all.flatMap(({ handler, consumer }) => {
       const problem = consumer?.problem;
       return problem === undefined ? [] : [`${handler.label} is stuck (${problem}).`];
     });
   }
 
   private async passedLimits(limits: readonly Limit[], timeout: number): Promise<string[]> {
-    const measured = Promise.all(limits.map((each): Promise<string[]> => this.measure(each)));
+    const measured = Promise.all(limits.map((each) => this.measure(each)));
     try {
       if (await within(timeout, measured)) return (await measured).flat();
       return [`Redis did not answer within ${timeout} ms.`];
@@ -108,7 +108,7 @@ export class RedisMessagingHealth {
     const { stream, group, maxLag = Infinity, maxDeadLetters = Infinity } = limit;
     const title = typeof stream === 'string' ? stream : stream.name;
     const stats = await this.engine.admin.stats(stream);
-    const groups = stats.groups.filter(({ name }): boolean => name === (group ?? name));
+    const groups = stats.groups.filter(({ name }) => name === (group ?? name));
     // A misspelt name would otherwise be healthy for ever.
     if (groups.length === 0) {
       return [`"${title}" has no group${group === undefined ? '' : ` "${group}"`}.`];

@@ -30,7 +30,7 @@ export class Lifecycle implements OnModuleInit, BeforeApplicationShutdown, OnApp
   ) {
     this.refuseLazyImport();
     const log = new EventLog(new Logger('RedisMessaging'));
-    engine.runtime.events.subscribe((event): void => log.write(event));
+    engine.runtime.events.subscribe((event) => log.write(event));
   }
 
   onModuleInit(): Promise<void> {

@@ -48,14 +48,13 @@ function fromEngine<T>(provide: Type<T>, useFactory: (engine: Engine) => T): Pro
   providers: [
     {
       provide: Engine,
-      useFactory: (options: unknown): Engine =>
-        new Engine(unlessInRepl(checkModuleOptions(options))),
+      useFactory: (options: unknown) => new Engine(unlessInRepl(checkModuleOptions(options))),
       inject: [OPTIONS],
     },
-    fromEngine(RedisStreams, (engine): RedisStreams => engine.streams),
-    fromEngine(RedisQueues, (engine): RedisQueues => engine.queues),
-    fromEngine(RedisPubSub, (engine): RedisPubSub => engine.pubsub),
-    fromEngine(RedisMessagingAdmin, (engine): RedisMessagingAdmin => engine.admin),
+    fromEngine(RedisStreams, (engine) => engine.streams),
+    fromEngine(RedisQueues, (engine) => engine.queues),
+    fromEngine(RedisPubSub, (engine) => engine.pubsub),
+    fromEngine(RedisMessagingAdmin, (engine) => engine.admin),
     RedisMessagingHealth,
     HandlerLoader,
     Lifecycle,
@@ -76,7 +75,7 @@ export class RedisMessagingModule {
 
   static forRoot(options: RedisMessagingOptions): DynamicModule {
     // A factory keeps the password out of the module's metadata, which Nest may hash or print.
-    return RedisMessagingModule.forRootAsync({ useFactory: (): RedisMessagingOptions => options });
+    return RedisMessagingModule.forRootAsync({ useFactory: () => options });
   }
 
   static forRootAsync(options: RedisMessagingAsyncOptions): DynamicModule {
@@ -102,8 +101,7 @@ function optionProviders({
   if (useFactory) return [{ provide: OPTIONS, useFactory, inject }];
   const fromClass: Provider = {
     provide: OPTIONS,
-    useFactory: (factory: RedisMessagingOptionsFactory): unknown =>
-      factory.createRedisMessagingOptions(),
+    useFactory: (factory: RedisMessagingOptionsFactory) => factory.createRedisMessagingOptions(),
     inject: [(useClass ?? useExisting)!],
   };
   return useClass ? [useClass, fromClass] : [fromClass];

@@ -56,7 +56,7 @@ function unknownKey(key: string, known: string[], where: string): RedisMessaging
       .toLowerCase()
       .replace(/[\s_-]/g, '')
       .slice(0, 4);
-  const near = known.filter((name): boolean => stem(name) === stem(key));
+  const near = known.filter((name) => stem(name) === stem(key));
   const hint = near.length > 0 ? ` Did you mean "${near.join('" or "')}"?` : '';
   return invalidOption(
     `${where}: there is no option ${JSON.stringify(key)}.${hint} The options are ${known.join(', ')}.`,
@@ -64,15 +64,15 @@ function unknownKey(key: string, known: string[], where: string): RedisMessaging
 }
 
 export function listOf<T>(check: Check<T>): Check<T[]> {
-  return (value, where): T[] => {
+  return (value, where) => {
     if (!Array.isArray(value)) throw mustBe('an array', value, where);
-    return value.map((item, index): T => check(item, `${where}[${index}]`));
+    return value.map((item, index) => check(item, `${where}[${index}]`));
   };
 }
 
 /** A whole number, or the text of one, as an environment variable gives it. */
 export function wholeNumber(least: number, most: number = Number.MAX_SAFE_INTEGER): Check<number> {
-  return (value, where): number => {
+  return (value, where) => {
     const number = typeof value === 'string' && /^\s*\d+\s*$/.test(value) ? Number(value) : value;
     if (typeof number === 'number' && Number.isInteger(number)) {
       if (number >= least && number <= most) return number;

@@ -22,7 +22,7 @@ export function duration(value: unknown, where: string): number {
 }
 
 export function durationFrom(least: number): Check<number> {
-  return (value, where): number => {
+  return (value, where) => {
     const ms = duration(value, where);
     if (ms >= least) return ms;
     throw mustBe(`at least ${least} ms (a bare number is milliseconds)`, value, where);
@@ -34,11 +34,11 @@ function parse(text: string, where: string): number {
   let total = 0;
   const rest = text.replace(
     /(\d+(?:\.\d+)?|\.\d+)\s*([a-z]+)[\s,]*/giy,
-    (_part: string, amount: string, unit: string): string => {
+    (_part: string, amount: string, unit: string) => {
       if (unit === 'M') {
         throw invalidOption(`${where}: 'M' could be minutes or months. Write 'min', or use days.`);
       }
-      total += Number(amount) * (UNITS.find(([form]): boolean => form.test(unit))?.[1] ?? NaN);
+      total += Number(amount) * (UNITS.find(([form]) => form.test(unit))?.[1] ?? NaN);
       return '';
     },
   );

@@ -91,10 +91,10 @@ export const HANDLER_DEFAULTS: HandlerSettings = {
 
 function backoff(value: unknown, where: string): HandlerSettings['backoff'] {
   if (typeof value === 'function') {
-    return (attempt, error): number => duration(value(attempt, error), `${where}: its result`);
+    return (attempt, error) => duration(value(attempt, error), `${where}: its result`);
   }
   const wait = duration(value, where);
-  return (): number => wait;
+  return () => wait;
 }
 
 function timeout(value: unknown, where: string): number {

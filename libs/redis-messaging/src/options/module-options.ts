@@ -8,13 +8,9 @@ import {
   text,
   wholeNumber,
 } from './checks.js';
-import {
-  connection,
-  type ConnectionOptions,
-  type ConnectionSettings,
-  pubsubConnection,
-} from './connection-options.js';
-import { type Duration, duration, durationFrom } from './duration.js';
+import { connection, type ConnectionOptions, pubsubConnection } from './connection-options.js';
+import type { ConnectionSettings } from './connection-settings.js';
+import { duration, type Duration, durationFrom } from './duration.js';
 import {
   BATCH_CHECKS,
   type BatchHandlerOptions,
@@ -114,8 +110,7 @@ const CHECKS = {
   replicas: wholeNumber(0, 100),
   prefix: text,
   consume,
-  defaults: (value: unknown, where: string): CheckedHandlerOptions =>
-    checkObject(HANDLER_CHECKS, value, where),
+  defaults: (value: unknown, where: string) => checkObject(HANDLER_CHECKS, value, where),
   overrides: listOf(override),
   lease: durationFrom(100),
   bootTimeout: duration,

@@ -37,8 +37,8 @@ export function retention(value: unknown, where: string): RetentionRules {
 /** A stream's own rule, or else that of the longest name with `*` that covers it. */
 export function policyFor(rules: RetentionRules, stream: string): RetentionPolicy | undefined {
   const [best] = [...rules.keys()]
-    .filter((pattern): boolean => covers(pattern, stream))
-    .sort((a, b): number => b.length - a.length);
+    .filter((pattern) => covers(pattern, stream))
+    .sort((a, b) => b.length - a.length);
   return rules.get(stream) ?? (best === undefined ? undefined : rules.get(best));
 }
 

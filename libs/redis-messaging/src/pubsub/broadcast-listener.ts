@@ -42,7 +42,7 @@ export function callBroadcast(
   if (!params) return undefined;
   const context = { channel, pattern: audience.pattern, params };
   const call = (): unknown =>
-    andThen(audience.read(bytes), (payload): unknown => handler.call(payload, context));
+    andThen(audience.read(bytes), (payload) => handler.call(payload, context));
   return telemetry ? telemetry.broadcast(audience, channel, call) : call();
 }
 
@@ -50,11 +50,11 @@ export function callBroadcast(
 export class BroadcastListener {
   readonly confirmed: Promise<void>;
   private readonly subscription: Subscription;
-  private readonly backlog: Fifo<Message> = new Fifo();
-  private backlogBytes: number = 0;
-  private readonly work: Tally = new Tally();
-  private isRunning: boolean = false;
-  private dropped: number = 0;
+  private readonly backlog = new Fifo<Message>();
+  private backlogBytes = 0;
+  private readonly work = new Tally();
+  private isRunning = false;
+  private dropped = 0;
   private dropTimer: NodeJS.Timeout | undefined;
 
   constructor(
@@ -63,10 +63,8 @@ export class BroadcastListener {
     private readonly handler: BroadcastDefinition,
   ) {
     const { audience } = handler;
-    this.subscription = subscriptions.subscribe(
-      audience.kind,
-      audience.topic,
-      (channel, bytes): void => this.receive({ channel: audience.nameOf(channel), bytes }),
+    this.subscription = subscriptions.subscribe(audience.kind, audience.topic, (channel, bytes) =>
+      this.receive({ channel: audience.nameOf(channel), bytes }),
     );
     this.confirmed = this.subscription.confirmed;
     // A counter shows its first increase only if it was seen at zero.
@@ -98,7 +96,7 @@ export class BroadcastListener {
     while (this.backlog.length > (this.backlogBytes > MOST_BYTES ? 1 : MOST_MESSAGES)) {
       this.takeOldest();
       this.dropped++;
-      this.dropTimer ??= after(DROP_REPORT_PERIOD, (): void => this.reportDrops());
+      this.dropTimer ??= after(DROP_REPORT_PERIOD, () => this.reportDrops());
     }
   }
 

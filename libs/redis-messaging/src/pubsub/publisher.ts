@@ -1,7 +1,6 @@
 import type { ChannelTerms } from '../contracts/channel-contract.js';
 import { invalidPayload } from '../errors.js';
 import { CallError } from '../redis/call-error.js';
-import type { Connection } from '../redis/connection.js';
 import { Outbox } from '../redis/outbox.js';
 import { WriteOrder } from '../redis/write-order.js';
 import type { Runtime } from '../runtime.js';
@@ -31,7 +30,7 @@ export class Publisher {
   publish(contract: ChannelTerms, payload: unknown): Promise<number> {
     const { telemetry } = this.runtime;
     if (!telemetry) return this.enqueue(contract, payload);
-    return telemetry.publish(contract.name, (): Promise<number> => this.enqueue(contract, payload));
+    return telemetry.publish(contract.name, () => this.enqueue(contract, payload));
   }
 
   private enqueue(contract: ChannelTerms, payload: unknown): Promise<number> {
@@ -43,7 +42,7 @@ export class Publisher {
     const bytes = Buffer.byteLength(message);
     if (bytes > maxMessageBytes) throw tooLarge('message', maxMessageBytes);
     const checked = contract.schema && readMessage(contract, bytesOf(message), invalidPayload);
-    return this.order.run(channel, checked, (): Promise<number> =>
+    return this.order.run(channel, checked, () =>
       (this.outbox ??= this.openOutbox()).push([channel, message], bytes),
     );
   }
@@ -56,9 +55,9 @@ export class Publisher {
         action: 'publish',
         server,
         writes,
-        connection: (): Connection => server.connectionFor(key),
-        hold: (): Promise<unknown> | undefined => this.subscriptions.pendingConfirmations(),
-        send: (publications): Promise<(number | CallError)[]> => this.send(key, publications),
+        connection: () => server.connectionFor(key),
+        hold: () => this.subscriptions.pendingConfirmations(),
+        send: (publications) => this.send(key, publications),
       },
       settings.sendTimeout,
     );
@@ -73,13 +72,13 @@ export class Publisher {
         [key],
         args,
       );
-      return results.map((result): number | CallError =>
+      return results.map((result) =>
         typeof result === 'number' ? result : new CallError('not-sent', String(result)),
       );
     } catch (error) {
       // With no answer it may have been published, so that is final, and the outbox won't resend it.
       if ((error as CallError).fate !== 'unanswered') throw error;
-      return publications.map((): CallError => error as CallError);
+      return publications.map(() => error as CallError);
     }
   }
 }

@@ -39,15 +39,15 @@ export class RedisPubSub {
   /** Emits when messages may have been missed and delivery is back. Clear a cache on it. */
   readonly gaps$: Observable<Gap>;
   private readonly publisher: Publisher;
-  private readonly reloadSlots: Slots = new Slots(RELOADS_AT_ONCE);
+  private readonly reloadSlots = new Slots(RELOADS_AT_ONCE);
 
   constructor(
     private readonly runtime: Runtime,
     private readonly subscriptions: Subscriptions,
   ) {
     this.publisher = new Publisher(runtime, subscriptions);
-    this.gaps$ = runtime.untilEnd((subscriber): void =>
-      subscriber.add(subscriptions.onGap((gap): void => subscriber.next(gap))),
+    this.gaps$ = runtime.untilEnd((subscriber) =>
+      subscriber.add(subscriptions.onGap((gap) => subscriber.next(gap))),
     );
   }
 
@@ -90,13 +90,13 @@ export class RedisPubSub {
     const contract = oneChannel(channel, 'RedisPubSub.watch: the channel');
     const audience = new Audience(contract, false, this.runtime.prefixOf(contract));
     callable(load, 'RedisPubSub.watch: "load"');
-    return this.runtime.untilEnd((subscriber): void => {
+    return this.runtime.untilEnd((subscriber) => {
       const ownLoad = new AsyncContext().bind(load);
-      const watcher = new Watcher(subscriber, ownLoad, this.reloadSlots, (error): void =>
+      const watcher = new Watcher(subscriber, ownLoad, this.reloadSlots, (error) =>
         this.runtime.report({ type: 'error', during: 'loading a watched value', error }),
       );
       let isLate = false;
-      const patience = after(CONFIRMATION_PATIENCE, (): void => {
+      const patience = after(CONFIRMATION_PATIENCE, () => {
         isLate = true;
         watcher.refresh();
       });
@@ -105,9 +105,9 @@ export class RedisPubSub {
         if (isLate) watcher.refreshInTurn();
         else watcher.refresh();
       };
-      subscriber.add((): void => clearTimeout(patience));
-      subscriber.add(this.subscriptions.onGap((): void => watcher.refreshInTurn()));
-      this.listen(audience, subscriber, (): void => watcher.refresh(), onConfirmed);
+      subscriber.add(() => clearTimeout(patience));
+      subscriber.add(this.subscriptions.onGap(() => watcher.refreshInTurn()));
+      this.listen(audience, subscriber, () => watcher.refresh(), onConfirmed);
     });
   }
 
@@ -117,7 +117,7 @@ export class RedisPubSub {
     isPattern: boolean,
   ): Observable<ChannelMessage<Payload>> {
     const audience = new Audience(contract, isPattern, this.runtime.prefixOf(contract));
-    return this.runtime.untilEnd((subscriber): void => {
+    return this.runtime.untilEnd((subscriber) => {
       const order = new InOrder();
       // The codec and the schema are the user's code too.
       const read = new AsyncContext().bind((bytes: Buffer) => audience.read(bytes));
@@ -127,13 +127,13 @@ export class RedisPubSub {
         const place = contract.params.length > 0 ? { channel, params } : { channel };
         if (order.waiting >= MOST_UNCHECKED)
           throw new Error('Its schema is too slow, so a message was dropped.');
-        await order.run('', read(bytes), (payload): void =>
+        await order.run('', read(bytes), (payload) =>
           subscriber.next({ ...place, payload: payload as Payload }),
         );
       };
-      this.listen(audience, subscriber, (fullName, bytes): void => {
+      this.listen(audience, subscriber, (fullName, bytes) => {
         const channel = audience.nameOf(fullName);
-        emit(channel, bytes).catch((error): void =>
+        emit(channel, bytes).catch((error) =>
           this.runtime.report({ type: 'broadcast-failed', handler: 'An observer', channel, error }),
         );
       });
@@ -147,7 +147,7 @@ export class RedisPubSub {
     onConfirmed?: () => void,
   ): void {
     const subscription = this.subscriptions.subscribe(audience.kind, audience.topic, listener);
-    subscription.confirmed.then(onConfirmed, (error): void => subscriber.error(error));
-    subscriber.add((): void => subscription.cancel());
+    subscription.confirmed.then(onConfirmed, (error) => subscriber.error(error));
+    subscriber.add(() => subscription.cancel());
   }
 }

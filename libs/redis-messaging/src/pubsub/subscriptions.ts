@@ -37,12 +37,12 @@ const UNSUBSCRIBE = { channel: 'unsubscribe', pattern: 'punsubscribe' } as const
 
 /** Every subscription of this process, on one connection that opens on first use. */
 export class Subscriptions {
-  private readonly gapListeners: Set<(gap: Gap) => void> = new Set();
+  private readonly gapListeners = new Set<(gap: Gap) => void>();
   private readonly topics: Record<TopicKind, Map<string, Topic>> = {
     channel: new Map(),
     pattern: new Map(),
   };
-  private readonly unconfirmed: Set<Topic> = new Set();
+  private readonly unconfirmed = new Set<Topic>();
   private connection: Connection | undefined;
 
   constructor(private readonly runtime: Runtime) {}
@@ -53,7 +53,7 @@ export class Subscriptions {
     topic.listeners.add(listener);
     return {
       confirmed: topic.confirmation.promise,
-      cancel: (): void => {
+      cancel: () => {
         if (topic.listeners.delete(listener) && topic.listeners.size === 0) this.close(topic);
       },
     };
@@ -62,7 +62,7 @@ export class Subscriptions {
   /** Returns how to stop listening. */
   onGap(listener: (gap: Gap) => void): () => void {
     this.gapListeners.add(listener);
-    return (): void => void this.gapListeners.delete(listener);
+    return () => void this.gapListeners.delete(listener);
   }
 
   announceGap(reason: Gap['reason']): void {
@@ -72,9 +72,7 @@ export class Subscriptions {
   /** What a publish waits for, so that a subscription made before it receives it. */
   pendingConfirmations(): Promise<unknown> | undefined {
     if (this.unconfirmed.size === 0) return undefined;
-    const confirmations = [...this.unconfirmed].map(
-      (topic): Promise<void> => topic.confirmation.promise,
-    );
+    const confirmations = [...this.unconfirmed].map((topic) => topic.confirmation.promise);
     // Half the time, so that a subscriber which can't connect doesn't fail the publish too.
     return within(this.runtime.settings.sendTimeout / 2, Promise.allSettled(confirmations));
   }
@@ -91,7 +89,7 @@ export class Subscriptions {
     this.unconfirmed.add(topic);
     this.connection ??= this.runtime.pubsubServer.connect(
       meetingPoint(this.runtime.settings.prefix),
-      (client, afterOutage): void => this.attach(client, afterOutage),
+      (client, afterOutage) => this.attach(client, afterOutage),
     );
     if (this.connection.isReady) void this.confirm([topic], false);
     return topic;
@@ -107,15 +105,15 @@ export class Subscriptions {
     this.unconfirmed.delete(topic);
     topic.confirmation.resolve();
     // It fails only with the connection, which takes the subscription with it.
-    this.connection?.call(UNSUBSCRIBE[topic.kind], [topic.name]).catch((): void => undefined);
+    this.connection?.call(UNSUBSCRIBE[topic.kind], [topic.name]).catch(() => undefined);
   }
 
   private attach(client: Redis, afterOutage: boolean): void {
-    client.on('messageBuffer', (channel: Buffer, bytes: Buffer): void => {
+    client.on('messageBuffer', (channel: Buffer, bytes: Buffer) => {
       const name = channel.toString();
       this.dispatch(this.topics.channel.get(name), name, bytes);
     });
-    client.on('pmessageBuffer', (pattern: string, channel: Buffer, bytes: Buffer): void => {
+    client.on('pmessageBuffer', (pattern: string, channel: Buffer, bytes: Buffer) => {
       this.dispatch(this.topics.pattern.get(pattern), channel.toString(), bytes);
     });
     void this.confirm(
@@ -133,12 +131,12 @@ export class Subscriptions {
 
   /** One command for each topic, so that a refused name takes no other with it. */
   private async confirm(topics: Topic[], isGap: boolean): Promise<void> {
-    const results = await Promise.all(topics.map((topic): Promise<boolean> => this.ask(topic)));
+    const results = await Promise.all(topics.map((topic) => this.ask(topic)));
     if (isGap && results.includes(true)) this.announceGap('reconnect');
 
-    const refused = topics.filter((topic, index): boolean => !results[index] && this.isOpen(topic));
+    const refused = topics.filter((topic, index) => !results[index] && this.isOpen(topic));
     if (refused.length === 0 || !this.connection?.isReady) return;
-    after(1000, (): void => void this.confirm(refused, true)).unref();
+    after(1000, () => void this.confirm(refused, true)).unref();
   }
 
   private async ask(topic: Topic): Promise<boolean> {

@@ -6,11 +6,11 @@ const LONGEST_TURN = 10_000;
 
 /** Loads a value for one observer whenever it may be out of date. Loads never overlap. */
 export class Watcher<Value> {
-  private isStale: boolean = false;
-  private isLoading: boolean = false;
+  private isStale = false;
+  private isLoading = false;
   /** Whether the next load is one that every watcher makes at the same time. */
-  private isCrowded: boolean = false;
-  private readonly closing: AbortController = new AbortController();
+  private isCrowded = false;
+  private readonly closing = new AbortController();
 
   constructor(
     private readonly subscriber: Subscriber<Value>,
@@ -18,7 +18,7 @@ export class Watcher<Value> {
     private readonly crowdSlots: Slots,
     private readonly onError: (error: unknown) => void,
   ) {
-    subscriber.add((): void => this.closing.abort());
+    subscriber.add(() => this.closing.abort());
   }
 
   refresh(): void {
@@ -50,7 +50,7 @@ export class Watcher<Value> {
   /** A load that hangs gives up its slot after a while, or it would starve every other watcher. */
   private async emitInTurn(): Promise<void> {
     let loading: Promise<void> | undefined;
-    await this.crowdSlots.run((): Promise<unknown> =>
+    await this.crowdSlots.run(() =>
       within(LONGEST_TURN, (loading = this.emit()), this.closing.signal),
     );
     await loading;

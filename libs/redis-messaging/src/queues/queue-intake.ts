@@ -8,7 +8,7 @@ const POLL_PERIOD = 250;
 
 /** Moving a list's last job onto its own end waits for a job, and removes nothing. */
 export function queueIntake(list: string): Intake {
-  return async (group, reader, count): Promise<RawEntry[]> => {
+  return async (group, reader, count) => {
     const jobs = await group.run<RawEntry[]>(POP_JOBS, [count], reader);
     if (jobs.length > 0) return jobs;
     try {

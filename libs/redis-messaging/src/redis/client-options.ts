@@ -1,5 +1,5 @@
 import type { RedisOptions } from 'ioredis';
-import type { NodeOptions } from '../options/connection-options.js';
+import type { NodeOptions } from '../options/connection-settings.js';
 import { Connector } from './connector.js';
 
 /** Short, so that a node which has died in silence doesn't hold up the search for a master. */
@@ -29,7 +29,7 @@ export function singleUse(options: RedisOptions): RedisOptions {
     ...options,
     lazyConnect: true,
     retryStrategy: null,
-    sentinelRetryStrategy: (): null => null,
+    sentinelRetryStrategy: () => null,
     // ioredis would wait for ever on a silent Sentinel, and never ask the next.
     sentinelCommandTimeout: options.sentinelCommandTimeout ?? ASKING_TIMEOUT,
     // A primary that Sentinel has replaced goes on taking writes for seconds, and loses them.

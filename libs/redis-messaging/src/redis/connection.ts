@@ -4,10 +4,10 @@ import type { Redis } from 'ioredis';
 import { detached } from '../async/context.js';
 import { Deferred } from '../async/deferred.js';
 import { afterTick, pauseAfter, sleep, within } from '../async/timers.js';
-import type { NodeOptions } from '../options/connection-options.js';
+import type { NodeOptions } from '../options/connection-settings.js';
 import { CallError, isRefusal, refusesWrites } from './call-error.js';
 import { safeMessageOf, silenceLimitOf } from './client-options.js';
-import { type Argument, commandOf } from './command.js';
+import { Argument, commandOf } from './command.js';
 import { AWAITING_CREDENTIALS, withCredentials } from './credentials.js';
 import { Link } from './link.js';
 import { ReadMostlyScript } from './read-mostly-script.js';
@@ -36,14 +36,14 @@ export interface ConnectionOwner {
 export class Connection {
   private link: Link | undefined;
   private lastCause: string = NO_ANSWER;
-  private opened: Deferred = new Deferred();
-  private readonly closing: AbortController = new AbortController();
+  private opened = new Deferred();
+  private readonly closing = new AbortController();
   private readonly finished: Promise<void>;
-  private readonly loaded: Set<Script> = new Set();
-  private isUp: boolean = false;
-  private isCorked: boolean = false;
-  private wasDemoted: boolean = false;
-  private wasUsed: boolean = false;
+  private readonly loaded = new Set<Script>();
+  private isUp = false;
+  private isCorked = false;
+  private wasDemoted = false;
+  private wasUsed = false;
 
   constructor(
     private readonly options: NodeOptions,
@@ -120,11 +120,10 @@ export class Connection {
       this.loaded.add(script);
       return this.call('eval', argsWith(script.source));
     }
-    return this.send<Reply>('evalsha', argsWith(script.sha)).catch(
-      (error: Error): Promise<Reply> =>
-        error.message.startsWith('NOSCRIPT')
-          ? this.call('eval', argsWith(script.source))
-          : this.rethrow(error),
+    return this.send<Reply>('evalsha', argsWith(script.sha)).catch((error: Error) =>
+      error.message.startsWith('NOSCRIPT')
+        ? this.call('eval', argsWith(script.source))
+        : this.rethrow(error),
     );
   }
 

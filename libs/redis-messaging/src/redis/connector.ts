@@ -1,7 +1,7 @@
 import { connect, type Socket } from 'node:net';
 import { connect as connectTls, type ConnectionOptions as TlsOptions } from 'node:tls';
 import { AbstractConnector } from 'ioredis';
-import type { NodeOptions } from '../options/connection-options.js';
+import type { NodeOptions } from '../options/connection-settings.js';
 import { withServerName } from './server-name.js';
 
 /**

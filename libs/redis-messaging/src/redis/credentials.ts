@@ -1,7 +1,7 @@
 import { detached } from '../async/context.js';
 import { within } from '../async/timers.js';
 import { isObject } from '../options/checks.js';
-import type { NodeOptions } from '../options/connection-options.js';
+import type { NodeOptions } from '../options/connection-settings.js';
 import type { Credentials } from '../options/server-options.js';
 import { safeMessageOf } from './client-options.js';
 

@@ -2,7 +2,7 @@ import { performance } from 'node:perf_hooks';
 import { Redis } from 'ioredis';
 import { Deferred } from '../async/deferred.js';
 import { within } from '../async/timers.js';
-import type { NodeOptions } from '../options/connection-options.js';
+import type { NodeOptions } from '../options/connection-settings.js';
 import { handshakeLimitOf, safeMessageOf, singleUse } from './client-options.js';
 
 const STATUS_INTERVAL = 50;

@@ -56,13 +56,13 @@ let lastBatchNumber = 0;
 
 /** Sends writes in order, one batch at a time, and tells the truth about those that fail. */
 export class Outbox<Item, Result> {
-  private readonly waiting: Fifo<Write<Item, Result>> = new Fifo();
-  private waitingBytes: number = 0;
+  private readonly waiting = new Fifo<Write<Item, Result>>();
+  private waitingBytes = 0;
   private batch: Write<Item, Result>[] = [];
   /** Whether the current batch was sent without an answer, or is on its way now. */
-  private mayHaveArrived: boolean = false;
+  private mayHaveArrived = false;
   private state: 'idle' | 'gathering' | 'sending' = 'idle';
-  private answeredAt: number = 0;
+  private answeredAt = 0;
   private lastError: string | undefined;
   private timer: NodeJS.Timeout | undefined;
 
@@ -72,14 +72,14 @@ export class Outbox<Item, Result> {
   ) {}
 
   push(item: Item, size: number): Promise<Result> {
-    return new Promise((resolve, reject): void => {
+    return new Promise((resolve, reject) => {
       const bytes = size + WRITE_OVERHEAD;
       if (this.waitingBytes + bytes > MAX_WAITING_BYTES) {
         throw this.failure(false, '1 GiB of writes is already waiting. Await some of them first.');
       }
       this.waitingBytes += bytes;
       this.waiting.push({ item, bytes, madeAt: performance.now(), resolve, reject });
-      this.timer ??= after(this.timeout, (): void => this.expire());
+      this.timer ??= after(this.timeout, () => this.expire());
       if (this.state === 'idle') {
         this.state = 'gathering';
         this.route.writes.begin();
@@ -104,7 +104,7 @@ export class Outbox<Item, Result> {
       this.settle(answered, answer);
     }
     // The timer stays for the next write, which is cheaper than a new one for each.
-    (this.timer ??= after(this.timeout, (): void => this.expire())).unref();
+    (this.timer ??= after(this.timeout, () => this.expire())).unref();
     this.state = 'idle';
     this.route.writes.end();
   }
@@ -143,14 +143,14 @@ export class Outbox<Item, Result> {
       const wasUnanswered = this.mayHaveArrived;
       this.mayHaveArrived = true;
       try {
-        const items = this.batch.map((write): Item => write.item);
+        const items = this.batch.map((write) => write.item);
         return { results: await this.route.send(items, number), wasUnanswered: false };
       } catch (thrown) {
         const error =
           thrown instanceof CallError ? thrown : new CallError('unanswered', String(thrown));
         this.mayHaveArrived = wasUnanswered || mayHaveActed(error);
         if (!isOutage(error) || this.route.server.isClosed) {
-          return { results: this.batch.map((): CallError => error), wasUnanswered };
+          return { results: this.batch.map(() => error), wasUnanswered };
         }
         this.lastError = error.message;
       }
@@ -182,7 +182,7 @@ export class Outbox<Item, Result> {
     for (let write; (write = this.batch[0] ?? this.waiting.peek());) {
       const left = Math.max(write.madeAt, this.answeredAt) + this.timeout - performance.now();
       if (left > 0) {
-        this.timer = after(left, (): void => this.expire());
+        this.timer = after(left, () => this.expire());
         return;
       }
       const wasInBatch = this.batch.shift() !== undefined;

@@ -16,7 +16,7 @@ export class Patient {
   ) {}
 
   run<Reply>(script: Script, keys: readonly string[], args: readonly Argument[]): Promise<Reply> {
-    return this.try((): Promise<Reply> => this.server.run(script, keys, args));
+    return this.try(() => this.server.run(script, keys, args));
   }
 
   /** Like `run`, but resolves only once the replicas have what the script wrote. */
@@ -29,7 +29,7 @@ export class Patient {
 
   /** `key` says which node of a Cluster to ask. */
   call<Reply>(key: string, command: string, args: Argument[]): Promise<Reply> {
-    return this.try((): Promise<Reply> => this.server.connectionFor(key).call(command, args));
+    return this.try(() => this.server.connectionFor(key).call(command, args));
   }
 
   async try<Reply>(call: () => Promise<Reply>): Promise<Reply> {

@@ -57,7 +57,7 @@ export class ReplicaWait {
   private async untilConfirmed(keepWaiting: KeepWaiting): Promise<void> {
     const { socket } = this;
     for (;;) {
-      const confirmed = await this.ask().catch((error: Error): never => {
+      const confirmed = await this.ask().catch((error: Error) => {
         throw unconfirmed(error.message);
       });
       if (socket !== this.socket) throw unconfirmed('The connection to Redis was lost.');

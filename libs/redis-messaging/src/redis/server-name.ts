@@ -1,6 +1,6 @@
 import { isIP } from 'node:net';
 import { checkServerIdentity, type ConnectionOptions as TlsOptions } from 'node:tls';
-import type { NodeOptions } from '../options/connection-options.js';
+import type { NodeOptions } from '../options/connection-settings.js';
 
 /** TLS options that send the server's name (SNI), by which a proxy picks its certificate. */
 export function withServerName(tls: TlsOptions, node: NodeOptions): TlsOptions {

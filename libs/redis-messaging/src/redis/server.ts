@@ -1,7 +1,7 @@
-import type { Redis, RedisOptions } from 'ioredis';
+import type { Redis } from 'ioredis';
 import { within } from '../async/timers.js';
 import type { Report } from '../events.js';
-import type { ConnectionSettings, NodeAddress } from '../options/connection-options.js';
+import type { ConnectionSettings, NodeAddress } from '../options/connection-settings.js';
 import { addressOf } from './client-options.js';
 import { type Argument, Connection, type ConnectionOwner } from './connection.js';
 import { ReplicaSets } from './replica-sets.js';
@@ -20,11 +20,11 @@ const OPENING_TIMEOUT_MS = 250;
  */
 export class Server {
   readonly address: string;
-  isClosed: boolean = false;
+  isClosed = false;
   private readonly slots: SlotMap | undefined;
-  private readonly shared: Map<string, Connection> = new Map();
-  private readonly open: Set<Connection> = new Set();
-  private readonly down: Set<Connection> = new Set();
+  private readonly shared = new Map<string, Connection>();
+  private readonly open = new Set<Connection>();
+  private readonly down = new Set<Connection>();
   private readonly replicaSets: ReplicaSets;
   private readonly replicaWaits = new WeakMap<Connection, ReplicaWait>();
   private hasReplicas: boolean;
@@ -71,7 +71,7 @@ export class Server {
   /** The command connection of each master, for questions about a whole server. */
   masters(): Connection[] {
     const nodes = this.slots?.masters ?? [undefined];
-    return [...new Set(nodes.map((node): Connection => this.share('commands', node)))];
+    return [...new Set(nodes.map((node) => this.share('commands', node)))];
   }
 
   run<Reply>(script: Script, keys: readonly string[], args: readonly Argument[]): Promise<Reply> {
@@ -115,16 +115,16 @@ export class Server {
   /** Opens a connection of the caller's own, for blocking reads or subscriptions. It follows `key`. */
   connect(key: string, onUp?: (client: Redis, afterOutage: boolean) => void): Connection {
     const connection: Connection = this.track({
-      locate: async (isRetry): Promise<RedisOptions> => {
+      locate: async (isRetry) => {
         if (isRetry || this.slots?.isEmpty) await this.discover();
         return { ...this.settings.options, ...this.slots?.masterOf(key) };
       },
-      up: (client): void => {
+      up: (client) => {
         const wasDown = this.noteUp(connection);
         onUp?.(client, wasDown);
       },
-      down: (cause): void => this.noteDown(connection, cause),
-      moved: (): void => connection.reopen('its keys moved to another node'),
+      down: (cause) => this.noteDown(connection, cause),
+      moved: () => connection.reopen('its keys moved to another node'),
     });
     return connection;
   }
@@ -143,7 +143,7 @@ export class Server {
 
   async close(): Promise<void> {
     this.isClosed = true;
-    const connections = [...this.open].map((each): Promise<void> => this.disconnect(each));
+    const connections = [...this.open].map((each) => this.disconnect(each));
     await Promise.all([...connections, this.slots?.close()]);
   }
 
@@ -159,13 +159,13 @@ export class Server {
       void this.disconnect(connection);
     };
     const connection: Connection = this.track({
-      locate: (): RedisOptions => ({ ...this.settings.options, ...node }),
-      up: (): void => void this.noteUp(connection),
-      down: (cause): void => {
+      locate: () => ({ ...this.settings.options, ...node }),
+      up: () => void this.noteUp(connection),
+      down: (cause) => {
         this.noteDown(connection, cause);
         void this.discover().then(retireUnlessMaster);
       },
-      moved: (): void => void this.discover(),
+      moved: () => void this.discover(),
     });
     this.shared.set(name, connection);
     return connection;

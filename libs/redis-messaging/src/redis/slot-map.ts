@@ -2,7 +2,7 @@ import { performance } from 'node:perf_hooks';
 import { Command } from 'ioredis';
 import { detached } from '../async/context.js';
 import { sleep } from '../async/timers.js';
-import type { ClusterSettings, NodeAddress, NodeOptions } from '../options/connection-options.js';
+import type { ClusterSettings, NodeAddress, NodeOptions } from '../options/connection-settings.js';
 import { ASKING_TIMEOUT } from './client-options.js';
 import { CredentialsError, withCredentials } from './credentials.js';
 import { Link } from './link.js';
@@ -16,9 +16,9 @@ export class SlotMap {
   private ranges: { from: number; to: number; master: NodeAddress }[] = [];
   private nodes: NodeAddress[] = [];
   private refreshing: Promise<void> | undefined;
-  private refreshedAt: number = -Infinity;
+  private refreshedAt = -Infinity;
   private asking: Link | undefined;
-  private readonly closing: AbortController = new AbortController();
+  private readonly closing = new AbortController();
 
   constructor(
     private readonly cluster: ClusterSettings,
@@ -32,19 +32,17 @@ export class SlotMap {
   /** A seed stands in until the Cluster has answered. It redirects what it can't serve. */
   masterOf(key: string): NodeAddress {
     const slot = new Command('type', [key]).getSlot() ?? 0;
-    const range = this.ranges.find(({ from, to }): boolean => from <= slot && slot <= to);
+    const range = this.ranges.find(({ from, to }) => from <= slot && slot <= to);
     return range?.master ?? this.cluster.seeds[0]!;
   }
 
   /** One for each range of slots, so a master may come more than once. */
   get masters(): readonly NodeAddress[] {
-    return this.ranges.length > 0
-      ? this.ranges.map(({ master }): NodeAddress => master)
-      : this.cluster.seeds;
+    return this.ranges.length > 0 ? this.ranges.map(({ master }) => master) : this.cluster.seeds;
   }
 
   isMaster({ host, port }: NodeAddress): boolean {
-    return this.masters.some((master): boolean => master.host === host && master.port === port);
+    return this.masters.some((master) => master.host === host && master.port === port);
   }
 
   /** Asks the Cluster again. Callers share one asking, and it never fails: the old map stays. */
@@ -98,8 +96,8 @@ export class SlotMap {
 
   private adopt(ranges: SlotRange[], asked: NodeAddress): void {
     const nodes = new Map<string, NodeAddress>();
-    this.ranges = ranges.map(([from, to, ...replicaSet]): (typeof this.ranges)[number] => {
-      const [master] = replicaSet.map(([announced, port]): NodeAddress => {
+    this.ranges = ranges.map(([from, to, ...replicaSet]) => {
+      const [master] = replicaSet.map(([announced, port]) => {
         const host = announced || asked.host;
         const node = this.cluster.translate(`${host}:${port}`) ?? { host, port };
         nodes.set(`${host}:${port}`, node);

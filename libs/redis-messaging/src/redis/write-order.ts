@@ -5,7 +5,7 @@ import { SendError } from '../errors.js';
 
 /** Keeps writes in the order of their calls, where some must first wait for an asynchronous schema. */
 export class WriteOrder {
-  private readonly order: InOrder = new InOrder();
+  private readonly order = new InOrder();
 
   constructor(
     private readonly writes: Tally,

@@ -24,8 +24,8 @@ export function rowOf(keys: StreamKeys, scheduleId: string): string {
 export class Promoter {
   private readonly upkeep: Periodic = new Periodic(
     POLL_PERIOD,
-    (): Promise<number | void> => this.promoteDue(),
-    (error): void => this.runtime.reportError('looking for scheduled messages', error),
+    () => this.promoteDue(),
+    (error) => this.runtime.reportError('looking for scheduled messages', error),
   );
 
   constructor(private readonly runtime: Runtime) {}
@@ -68,9 +68,7 @@ export class Promoter {
     const redis = new Patient(this.runtime.server, PATIENCE);
     try {
       for (let done = 0; done < rows.length;) {
-        const args = rows
-          .slice(done)
-          .flatMap(([name, time]): string[] => [name.split(' ', 1)[0]!, time]);
+        const args = rows.slice(done).flatMap(([name, time]) => [name.split(' ', 1)[0]!, time]);
         done += await redis.write<number>(PROMOTE, [keys.stream, keys.scheduled], args);
       }
       return 0;

@@ -1,7 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { SendError } from '../errors.js';
 import type { When } from '../options/write-options.js';
-import type { Connection } from '../redis/connection.js';
 import { Outbox } from '../redis/outbox.js';
 import type { Runtime } from '../runtime.js';
 import type { Draft, Producer } from '../streams/producer.js';
@@ -18,7 +17,7 @@ import { CANCEL } from './scripts/cancel.js';
  */
 export class Scheduler {
   private readonly sender: string = randomBytes(6).toString('hex');
-  private count: number = 0;
+  private count = 0;
   private outbox: Outbox<Booking, Booked> | undefined;
 
   constructor(
@@ -59,7 +58,7 @@ export class Scheduler {
 
     const id = await this.producer
       .write(keys, { ...draft, scheduleId })
-      .catch(async (error: SendError): Promise<never> => {
+      .catch(async (error: SendError) => {
         if (error.outcome === 'not-sent') await this.unbook(row);
         throw error;
       });
@@ -90,9 +89,8 @@ export class Scheduler {
         action: 'timetable row',
         writes: this.runtime.writes,
         server,
-        connection: (): Connection => server.writerFor(this.timetable),
-        send: (bookings): Promise<Booked[]> =>
-          server.write(BOOK, [this.timetable], bookings.flat()),
+        connection: () => server.writerFor(this.timetable),
+        send: (bookings) => server.write(BOOK, [this.timetable], bookings.flat()),
       },
       settings.sendTimeout,
     );
@@ -109,6 +107,6 @@ export class Scheduler {
     await this.runtime.server
       .connectionFor(this.timetable)
       .call('zrem', [this.timetable, row])
-      .catch((): void => undefined);
+      .catch(() => undefined);
   }
 }

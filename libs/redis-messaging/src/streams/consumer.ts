@@ -32,9 +32,9 @@ export class Consumer {
   private readonly limiter: Limiter | undefined;
   private readonly gatherer: Gatherer;
   /** Messages that hold a slot while they wait to run alone. */
-  private readonly suspects: Set<Delivery> = new Set();
-  private sliceStartedAt: number = 0;
-  private isPausing: boolean = false;
+  private readonly suspects = new Set<Delivery>();
+  private sliceStartedAt = 0;
+  private isPausing = false;
   private stopped: Promise<void> | undefined;
 
   constructor(
@@ -48,31 +48,31 @@ export class Consumer {
     // A list keeps its jobs for other programs, and under a rate limit read-ahead would only wait.
     const pace = new Pace(concurrency, !group.keys.list && !rateLimit);
     const room = (): number => Math.max(this.freeSlots * size - this.gatherer.count, 0);
-    group.onFreed = (): void => this.feed.takeIn(0);
+    group.onFreed = () => this.feed.takeIn(0);
     this.leases = new Leases(runtime, group, {
-      lost: (delivery): void => this.runner.noteLost(delivery),
-      recovered: (): void => this.feed.takeIn(0),
+      lost: (delivery) => this.runner.noteLost(delivery),
+      recovered: () => this.feed.takeIn(0),
     });
     this.settler = new Settler(group, handler.settings, {
-      settled: (deliveries): void => {
+      settled: (deliveries) => {
         this.leases.drop(deliveries);
         this.feed.fill();
       },
-      parked: (delay): void => this.feed.takeIn(delay),
+      parked: (delay) => this.feed.takeIn(delay),
     });
     this.runner = new Runner(runtime, handler, group, this.settler, pace);
     this.feed = new Feed(runtime.server, group, intakeOf(handler, runtime.report), pace, {
-      freeSlots: (): number => (this.limiter?.isPaused ? 0 : room()),
-      isBacklogged: (): boolean =>
+      freeSlots: () => (this.limiter?.isPaused ? 0 : room()),
+      isBacklogged: () =>
         this.leases.count > capacity + MOST_HELD ||
         (this.leases.count > 2 * capacity && this.leases.bytes > MOST_HELD_BYTES),
-      hold: (deliveries): void => this.leases.hold(deliveries),
-      release: (deliveries): Promise<void> => this.settler.release(deliveries),
+      hold: (deliveries) => this.leases.hold(deliveries),
+      release: (deliveries) => this.settler.release(deliveries),
       wake: this.wake,
     });
     this.limiter = rateLimit && new Limiter(this.feed, group, rateLimit, room, this.wake);
     this.gatherer = new Gatherer(this.limiter ?? this.feed, size, wait, this.wake);
-    this.feed.onPaused = (): Delivery[] => this.gatherer.close();
+    this.feed.onPaused = () => this.gatherer.close();
   }
 
   private get freeSlots(): number {
@@ -117,7 +117,7 @@ export class Consumer {
       if (!delivery) continue;
       if (isSuspect(delivery)) {
         this.suspects.add(delivery);
-        void this.isolation.alone((): Promise<void> => this.runAlone(delivery));
+        void this.isolation.alone(() => this.runAlone(delivery));
       } else {
         this.isolation.runs.begin();
         this.runner.start(deliveries, now, this.onRunEnd);
@@ -140,7 +140,7 @@ export class Consumer {
     const mark = (): Promise<boolean> => this.group.isolate(delivery);
     const isMarked = await this.settler.persist('isolating a message', mark);
     if (!this.suspects.delete(delivery) || !isMarked) return;
-    await new Promise<void>((end): void => this.runner.start([delivery], performance.now(), end));
+    await new Promise<void>((end) => this.runner.start([delivery], performance.now(), end));
     await this.settler.flush();
   }
 
@@ -156,7 +156,7 @@ export class Consumer {
     this.runner.stop();
     await within(
       left(LAST_WORD),
-      readerClosed.then((): Promise<void> => this.leave()),
+      readerClosed.then(() => this.leave()),
     );
     this.leases.stop();
     this.settler.giveUp();
@@ -165,6 +165,6 @@ export class Consumer {
   private async leave(): Promise<void> {
     await this.settler.flush();
     this.leases.stop();
-    await this.group.leave().catch((error): void => this.group.reportError('leaving', error));
+    await this.group.leave().catch((error) => this.group.reportError('leaving', error));
   }
 }

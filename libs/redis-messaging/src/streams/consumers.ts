@@ -28,8 +28,8 @@ export interface Registration {
 
 /** Every stream handler of one app. */
 export class Consumers {
-  private readonly registered: Map<string, Registration> = new Map();
-  private readonly isolation: Isolation = new Isolation();
+  private readonly registered = new Map<string, Registration>();
+  private readonly isolation = new Isolation();
   private state: 'booting' | 'running' | 'stopped' = 'booting';
 
   constructor(
@@ -89,14 +89,14 @@ export class Consumers {
     const { overrides, consume } = this.runtime.settings;
     const warn = (message: string): void => this.runtime.report({ type: 'warning', message });
     for (const override of overrides) {
-      if (this.all.some(({ handler }): boolean => covers(override, handler))) continue;
+      if (this.all.some(({ handler }) => covers(override, handler))) continue;
       const group = override.group === undefined ? '' : ` and the group "${override.group}"`;
       warn(
         `The entry in "overrides" for the stream "${override.stream}"${group} matches no handler yet.`,
       );
     }
     for (const name of typeof consume === 'boolean' ? [] : consume) {
-      if (this.all.some(({ handler }): boolean => handler.group === name)) continue;
+      if (this.all.some(({ handler }) => handler.group === name)) continue;
       warn(`"consume" lists "${name}", but no handler has that group or queue yet.`);
     }
   }
@@ -106,7 +106,7 @@ export class Consumers {
     // A group that skips history would look like one that has finished it, so those come last.
     const rank = ({ handler }: Registration): number =>
       Number(handler.settings.startFrom !== 'unset');
-    for (const registration of registrations.toSorted((a, b): number => rank(a) - rank(b))) {
+    for (const registration of registrations.toSorted((a, b) => rank(a) - rank(b))) {
       await this.createGroup(registration);
     }
     for (const { handler } of registrations) await this.warnOfUnknownGroup(handler);
@@ -119,9 +119,7 @@ export class Consumers {
 
   async stop(deadline: number): Promise<void> {
     this.state = 'stopped';
-    await Promise.all(
-      this.all.map(async ({ consumer }): Promise<void> => consumer?.stop(deadline)),
-    );
+    await Promise.all(this.all.map(async ({ consumer }) => consumer?.stop(deadline)));
   }
 
   /** Neither key exists at the first boot, so Redis can't tell that one name has two uses. */

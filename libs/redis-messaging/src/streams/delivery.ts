@@ -14,19 +14,19 @@ export interface History {
 /** One handing of an entry to this consumer. */
 export class Delivery {
   /** Failed runs before this one. */
-  failures: number = 0;
+  failures = 0;
   /** Processes that died while they held the message. */
-  crashes: number = 0;
+  crashes = 0;
   /** Set once a whole batch has failed with it, so that from now on it answers only for itself. */
-  isUnbatched: boolean = false;
+  isUnbatched = false;
   /** The stored results of `ctx.step`. */
-  steps: string = '';
+  steps = '';
   /** When it reached this process. */
-  arrivedAt: number = 0;
+  arrivedAt = 0;
   /** Set once the message is no longer ours, so it must not start and can't be failed. */
-  isLost: boolean = false;
+  isLost = false;
   /** Its place among the consumer's leases. */
-  place: number = 0;
+  place = 0;
   readonly bytes: number;
 
   private constructor(

@@ -34,19 +34,19 @@ const HOARD_LIMIT = 1000;
 export class Feed {
   /** Called while the group is paused. Gives up what has left the feed and has not started. */
   onPaused: (() => Delivery[]) | undefined;
-  private readonly buffer: Fifo<Delivery> = new Fifo();
+  private readonly buffer = new Fifo<Delivery>();
   private readonly reader: Connection;
-  private readonly stopping: AbortController = new AbortController();
-  private isReading: boolean = false;
-  private isTaking: boolean = false;
-  private tookLast: boolean = false;
-  private tookAt: number = 0;
-  private failures: number = 0;
+  private readonly stopping = new AbortController();
+  private isReading = false;
+  private isTaking = false;
+  private tookLast = false;
+  private tookAt = 0;
+  private failures = 0;
   /** Reading waits while the group is paused, and while released entries, which are older, remain. */
-  private isHeldBack: boolean = true;
-  private releasing: number = 0;
-  private takeIsDue: boolean = true;
-  private takeAt: number = Infinity;
+  private isHeldBack = true;
+  private releasing = 0;
+  private takeIsDue = true;
+  private takeAt = Infinity;
   private takeTimer: NodeJS.Timeout | undefined;
   private hoardTimer: NodeJS.Timeout | undefined;
 
@@ -85,7 +85,7 @@ export class Feed {
   /** Fetches more where there is room. The next read overlaps with the work on the last. */
   fill(): void {
     const waiting = this.buffer.length;
-    if (waiting > 0) this.hoardTimer ??= after(HOARD_LIMIT, (): void => this.checkHoard());
+    if (waiting > 0) this.hoardTimer ??= after(HOARD_LIMIT, () => this.checkHoard());
     if (this.isTaking || (this.isReading && !this.takeIsDue)) return;
 
     const { readAhead } = this.pace;
@@ -113,7 +113,7 @@ export class Feed {
     if (at >= this.takeAt || this.isStopped) return;
     clearTimeout(this.takeTimer);
     this.takeAt = at;
-    this.takeTimer = after(delay, (): void => {
+    this.takeTimer = after(delay, () => {
       this.takeAt = Infinity;
       this.takeIn(0);
       this.checkPause();
@@ -158,7 +158,7 @@ export class Feed {
       this.takeIsDue ||= nextDueIn === 0;
       this.takeIn(Math.min(nextDueIn || POLL_PERIOD, POLL_PERIOD));
       await this.accept(
-        taken.map((entry): Delivery => Delivery.taken(entry)),
+        taken.map((entry) => Delivery.taken(entry)),
         writer,
       );
     } catch (error) {
@@ -215,7 +215,7 @@ export class Feed {
     if (!oldest) return;
     const left = oldest.arrivedAt + HOARD_LIMIT - performance.now();
     if (left > 0) {
-      this.hoardTimer = after(left, (): void => this.checkHoard());
+      this.hoardTimer = after(left, () => this.checkHoard());
     } else {
       this.pace.reset();
       void this.release(this.buffer.drain());

@@ -13,7 +13,7 @@ export interface Supply {
 export class Gatherer {
   private members: Delivery[] = [];
   private timer: NodeJS.Timeout | undefined;
-  private isOverdue: boolean = false;
+  private isOverdue = false;
 
   constructor(
     private readonly supply: Supply,
@@ -35,7 +35,7 @@ export class Gatherer {
     }
     if (this.isOverdue) return this.close();
     if (this.members.length === 0) return undefined;
-    this.timer ??= after(this.wait, (): void => {
+    this.timer ??= after(this.wait, () => {
       this.isOverdue = true;
       this.onOverdue();
     });
@@ -44,7 +44,7 @@ export class Gatherer {
 
   /** Ends the batch that is being collected, and returns what is still ours of it. */
   close(): Delivery[] {
-    const members = this.members.filter(({ isLost }): boolean => !isLost);
+    const members = this.members.filter(({ isLost }) => !isLost);
     clearTimeout(this.timer);
     this.timer = undefined;
     this.isOverdue = false;

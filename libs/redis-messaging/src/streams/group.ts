@@ -40,13 +40,13 @@ export class Group {
   readonly names: { readonly stream: string; readonly group: string };
   /** Unique to this start of this process. It carries the lease, for others to judge it by. */
   readonly consumer: string;
-  readonly trouble: Trouble = new Trouble();
+  readonly trouble = new Trouble();
   /** Called when an entry that waited for its key can be taken. */
   onFreed: (() => void) | undefined;
   private readonly scriptKeys: readonly string[];
   /** Everything up to this id is known to be finished. A vanished group is made again there. */
-  private finishedUpTo: string = '0-0';
-  private clockOffset: number = 0;
+  private finishedUpTo = '0-0';
+  private clockOffset = 0;
   private retryCursor = '';
 
   constructor(
@@ -76,7 +76,7 @@ export class Group {
   /** Waits on `reader` for entries that the group has never read. */
   async read(intake: Intake, reader: Connection, count: number): Promise<Delivery[]> {
     const entries = await this.restoring(intake(this, reader, count));
-    return entries?.map((entry): Delivery => Delivery.read(entry)) ?? [];
+    return entries?.map((entry) => Delivery.read(entry)) ?? [];
   }
 
   async take(writer: Connection, free: number, room: number): Promise<TakeReply | undefined> {
@@ -95,7 +95,7 @@ export class Group {
     this.noteProgress(
       await this.run(
         ACKNOWLEDGE,
-        deliveries.map(({ ref }): string => ref),
+        deliveries.map(({ ref }) => ref),
       ),
     );
   }
@@ -124,7 +124,7 @@ export class Group {
 
   async renew(deliveries: readonly Delivery[]): Promise<Renewal[]> {
     const codes = await this.run<(0 | 1 | 2)[]>(RENEW, proofOf(deliveries));
-    return codes.map((code): Renewal => RENEWALS[code]);
+    return codes.map((code) => RENEWALS[code]);
   }
 
   async saveStep(delivery: Delivery, line: string, signal: AbortSignal): Promise<void> {
@@ -237,7 +237,7 @@ export class Group {
 }
 
 function proofOf(deliveries: readonly Delivery[]): Argument[] {
-  return deliveries.flatMap(({ ref, count }): Argument[] => [ref, count]);
+  return deliveries.flatMap(({ ref, count }) => [ref, count]);
 }
 
 function stored(error: unknown): string {

@@ -18,8 +18,8 @@ export function settingsOf(
 ): HandlerSettings {
   const { kind, label, options } = declared;
   // An override that names the group is the more exact one, so it goes last.
-  const matching = overrides.filter((override): boolean => covers(override, declared));
-  matching.sort((a, b): number => Number('group' in a) - Number('group' in b));
+  const matching = overrides.filter((override) => covers(override, declared));
+  matching.sort((a, b) => Number('group' in a) - Number('group' in b));
   const settings = { ...HANDLER_DEFAULTS, ...defaults, ...KIND_DEFAULTS[kind], ...options };
   Object.assign(settings, ...matching, kind === 'batch' ? {} : { size: 1 });
 

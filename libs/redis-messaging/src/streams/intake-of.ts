@@ -11,5 +11,5 @@ export function intakeOf(
   if (keys.list) return queueIntake(keys.list);
   if (!settings.ordered) return plainIntake();
   const message = `${label} is ordered, but got a message with no key, which waits for no other. Pass "key" to add(). "by" names a field of the entry, and doesn't look inside a JSON payload.`;
-  return orderedIntake(settings.ordered, (): void => report({ type: 'warning', message }));
+  return orderedIntake(settings.ordered, () => report({ type: 'warning', message }));
 }

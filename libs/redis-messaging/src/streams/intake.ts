@@ -45,7 +45,7 @@ function waitForEntry(reader: Connection, stream: string, after: Buffer): Promis
 /** A script can't block, so a plain read, which claims nothing, does the waiting. */
 export function orderedIntake(by: string, onKeyless: () => void): Intake {
   let hasWarned = false;
-  return async (group, reader, count): Promise<RawEntry[]> => {
+  return async (group, reader, count) => {
     const [free, caughtUpAt, keyless] = await group.run<OrderedReply>(
       READ_ORDERED,
       [count, by],

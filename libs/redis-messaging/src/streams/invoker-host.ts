@@ -25,11 +25,7 @@ export function invokerHost(runtime: Runtime, group: Group, settler: Settler): I
     },
 
     async isStillInStream(id): Promise<boolean> {
-      return (
-        (await settler.persist('finding a dead letter', (): Promise<boolean> =>
-          group.hasEntry(id),
-        )) ?? false
-      );
+      return (await settler.persist('finding a dead letter', () => group.hasEntry(id))) ?? false;
     },
   };
 }

@@ -39,7 +39,7 @@ export class Invoker {
     if (!envelope) return undefined;
     const context = new RunContext(this.host, run, delivery, envelope);
     if (!this.handler.source.contract.schema) return this.call(run, envelope.payload, context);
-    return andThen(this.check(envelope), (payload): unknown => this.call(run, payload, context));
+    return andThen(this.check(envelope), (payload) => this.call(run, payload, context));
   }
 
   private async invokeWithBatch(run: Run): Promise<unknown> {
@@ -86,7 +86,7 @@ export class Invoker {
 
   /** Apart from `call`, so that an untraced run allocates nothing for the closure. */
   private callTraced(trace: RunTrace, input: unknown, context?: RunContext): unknown {
-    return trace.call((): unknown => this.handler.call(input, context));
+    return trace.call(() => this.handler.call(input, context));
   }
 
   /** `undefined` where the message has expired. One that is half done, or was redriven, never does. */

@@ -12,11 +12,11 @@ export function isSuspect(delivery: Delivery): boolean {
 /** Lets a message that may have killed its processes run with no other stream handler beside it. */
 export class Isolation {
   /** The ordinary runs of every consumer in this process. */
-  readonly runs: Tally = new Tally();
+  readonly runs = new Tally();
   /** Called when ordinary runs may start again. */
-  readonly onOpen: Set<() => void> = new Set();
-  private readonly turns: Slots = new Slots(1);
-  private suspects: number = 0;
+  readonly onOpen = new Set<() => void>();
+  private readonly turns = new Slots(1);
+  private suspects = 0;
 
   get isOpen(): boolean {
     return this.suspects === 0;
@@ -24,7 +24,7 @@ export class Isolation {
 
   async alone(task: () => Promise<void>): Promise<void> {
     this.suspects++;
-    await this.turns.run((): Promise<void> => this.runs.idle().then(task));
+    await this.turns.run(() => this.runs.idle().then(task));
     if (--this.suspects === 0) for (const wake of this.onOpen) wake();
   }
 }

@@ -18,15 +18,15 @@ const TURNS_PER_LEASE = 5;
 /** Keeps the leases on what this consumer holds, and frees what others have let lapse. */
 export class Leases {
   /** Everything between its arrival and Redis's word that it is settled. */
-  private readonly held: Bag<Delivery> = new Bag();
-  private heldBytes: number = 0;
+  private readonly held = new Bag<Delivery>();
+  private heldBytes = 0;
   private readonly upkeep: Periodic;
   private readonly period: number;
   private readonly startedAt: number = performance.now();
   // All three are on Redis's clock. See the sweep script for what they mean.
-  private nextSweepAt: number = 0;
-  private grace: number = 0;
-  private graceEndsAt: number = 0;
+  private nextSweepAt = 0;
+  private grace = 0;
+  private graceEndsAt = 0;
 
   constructor(
     private readonly runtime: Runtime,
@@ -37,8 +37,8 @@ export class Leases {
     this.upkeep = new Periodic(
       this.period,
       // Renewing comes first, so that after a stall we don't sweep up our own running work.
-      (): Promise<number> => this.renew().then((): Promise<number> => this.sweep()),
-      (error): void => group.reportError('keeping leases', error),
+      () => this.renew().then(() => this.sweep()),
+      (error) => group.reportError('keeping leases', error),
     );
   }
 
@@ -74,7 +74,7 @@ export class Leases {
   private async renew(): Promise<void> {
     for (const batch of inBatches(this.held.list())) {
       const renewals = await this.group.renew(batch);
-      batch.forEach((delivery, index): void => {
+      batch.forEach((delivery, index) => {
         if (renewals[index] === 'kept' || !this.held.has(delivery)) return;
         this.drop([delivery]);
         // A trimmed entry lives on only here, so it still gets its run.

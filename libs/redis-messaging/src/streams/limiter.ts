@@ -14,12 +14,12 @@ const PAUSE_AFTER_ERROR = 250;
 
 /** Lets messages out of a feed no faster than the group's rate limit, which Redis keeps. */
 export class Limiter implements Supply {
-  private permits: number = 0;
-  private appetite: number = 1;
-  private grantedAt: number = 0;
-  private isAsking: boolean = false;
+  private permits = 0;
+  private appetite = 1;
+  private grantedAt = 0;
+  private isAsking = false;
   private pause: NodeJS.Timeout | undefined;
-  private isStopped: boolean = false;
+  private isStopped = false;
 
   constructor(
     private readonly feed: Feed,
@@ -68,7 +68,7 @@ export class Limiter implements Supply {
     this.permits = granted;
     this.grantedAt = performance.now();
     if (wait > 0) {
-      this.pause = after(wait, (): void => {
+      this.pause = after(wait, () => {
         this.pause = undefined;
         this.wake();
       });

@@ -8,9 +8,9 @@ const MOST_BYTES = 4 * 2 ** 20;
 
 /** Measures a handler and its messages, to decide how far to read ahead. */
 export class Pace {
-  private runs: number = 0;
-  private runTime: number = 0;
-  private entryBytes: number = 0;
+  private runs = 0;
+  private runTime = 0;
+  private entryBytes = 0;
 
   constructor(
     private readonly concurrency: number,
@@ -33,7 +33,7 @@ export class Pace {
 
   /** Large entries count at once, and are forgotten over a few reads. */
   noteArrival(deliveries: readonly Delivery[]): void {
-    const bytes = deliveries.reduce((sum, delivery): number => sum + delivery.bytes, 0);
+    const bytes = deliveries.reduce((sum, delivery) => sum + delivery.bytes, 0);
     this.entryBytes = Math.max(bytes / deliveries.length, this.entryBytes / 2);
   }
 

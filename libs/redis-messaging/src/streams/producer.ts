@@ -3,7 +3,7 @@ import { andThen, type Eventually } from '../async/eventually.js';
 import { validate } from '../contracts/schema.js';
 import { invalidPayload } from '../errors.js';
 import type { WriteOptions } from '../options/write-options.js';
-import type { Argument, Connection } from '../redis/connection.js';
+import type { Argument } from '../redis/connection.js';
 import { Outbox } from '../redis/outbox.js';
 import { WriteOrder } from '../redis/write-order.js';
 import type { Runtime } from '../runtime.js';
@@ -35,7 +35,7 @@ const EXPIRY_BYTES = 21;
 /** Adds entries. Each stream has its own outbox while it is being written to. */
 export class Producer {
   private readonly id: string = randomBytes(9).toString('base64url');
-  private readonly outboxes: Map<string, Outbox<Draft, string>> = new Map();
+  private readonly outboxes = new Map<string, Outbox<Draft, string>>();
   private readonly order: WriteOrder;
 
   constructor(
@@ -46,12 +46,8 @@ export class Producer {
   }
 
   add(source: Source, payload: unknown, options: WriteOptions): Promise<string> {
-    return this.prepare(
-      source.keys.list ? 'push' : 'add',
-      source,
-      payload,
-      options,
-      (draft): Promise<string> => this.write(source.keys, draft),
+    return this.prepare(source.keys.list ? 'push' : 'add', source, payload, options, (draft) =>
+      this.write(source.keys, draft),
     );
   }
 
@@ -98,7 +94,7 @@ export class Producer {
     }
     if (!contract.schema) return draft;
     const arriving = decodeEntry(fields.map(bytesOf), contract, maxMessageBytes).payload;
-    return andThen(validate(contract.schema, arriving, invalidPayload), (): Draft => draft);
+    return andThen(validate(contract.schema, arriving, invalidPayload), () => draft);
   }
 
   private openOutbox(keys: StreamKeys): Outbox<Draft, string> {
@@ -107,11 +103,11 @@ export class Producer {
       {
         action: `${keys.list ? 'push' : 'add'} to "${keys.name}"`,
         server,
-        connection: (): Connection => server.writerFor(keys.stream),
-        send: (drafts, batch): Promise<string[]> => this.send(keys, drafts, batch),
+        connection: () => server.writerFor(keys.stream),
+        send: (drafts, batch) => this.send(keys, drafts, batch),
         writes,
         headStart: HEAD_START,
-        unused: (): void => void this.outboxes.delete(keys.stream),
+        unused: () => void this.outboxes.delete(keys.stream),
       },
       settings.sendTimeout,
     );

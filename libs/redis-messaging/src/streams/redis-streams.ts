@@ -52,7 +52,7 @@ export class RedisStreams {
   ): Promise<string> {
     const source = this.sourceOf(stream);
     const { when, ...rest } = checkScheduleOptions(options);
-    return this.producer.prepare('schedule', source, payload, rest, (draft): Promise<string> =>
+    return this.producer.prepare('schedule', source, payload, rest, (draft) =>
       this.scheduler.schedule(source.keys, draft, when),
     );
   }
@@ -89,7 +89,7 @@ export class RedisStreams {
     const source = this.sourceOf(stream);
     const range = checkReplayOptions(options);
     return {
-      [Symbol.asyncIterator]: (): AsyncIterator<StreamEntry<Payload>> =>
+      [Symbol.asyncIterator]: () =>
         replay(this.runtime, source, range) as AsyncIterator<StreamEntry<Payload>>,
     };
   }

@@ -40,9 +40,7 @@ export async function* replay(
     for (let cursor = idBefore(from), count = 8; !isOver() && cursor !== to;) {
       const page = reader
         ? await awaitPage(reader, keys, cursor, count)
-        : await patient.try((): Promise<RawEntry[]> =>
-            readPage(server.connectionFor(keys.stream), keys, cursor, count),
-          );
+        : await patient.try(() => readPage(server.connectionFor(keys.stream), keys, cursor, count));
       let bytes = 1;
       for (const [id, fields] of page ?? []) {
         cursor = id.toString();

@@ -23,19 +23,19 @@ const WORRYING_LENGTH = 1_000_000;
 
 /** Trims the streams that this process handles or adds to, and warns of one that only grows. */
 export class Retention {
-  private readonly streams: Map<string, Tracked> = new Map();
-  private readonly warnedOf: Set<string> = new Set();
+  private readonly streams = new Map<string, Tracked>();
+  private readonly warnedOf = new Set<string>();
   private readonly upkeep: Periodic = new Periodic(
     TRIM_PERIOD,
-    (): Promise<number> => this.visitDue(),
-    (error): void => this.runtime.reportError('applying retention', error),
+    () => this.visitDue(),
+    (error) => this.runtime.reportError('applying retention', error),
   );
 
   constructor(private readonly runtime: Runtime) {}
 
   start(): void {
     for (const name of this.runtime.settings.retention.keys()) {
-      const isKnown = [...this.streams.values()].some(({ keys }): boolean => keys.name === name);
+      const isKnown = [...this.streams.values()].some(({ keys }) => keys.name === name);
       if (!isKnown && !name.includes('*'))
         this.pin(this.runtime.sourceOf({ kind: 'stream', name }).keys, true);
     }

@@ -57,16 +57,16 @@ export class RunContext extends MessageContext {
       scope: [this.#host.streamKey, this.group, this.id],
       earlier: this.#delivery.steps,
       maxBytes: this.#host.maxMessageBytes,
-      checkRunning: (): void => {
+      checkRunning: () => {
         if (this.#run.abortedBy) throw this.#run.abortedBy;
         if (!this.#run.hasReturned) return;
         throw new UnrecoverableError(
           'ctx.step was called after its handler had finished. Await every step.',
         );
       },
-      save: (line): Promise<void> => this.#host.saveStep(this.#delivery, line),
+      save: (line) => this.#host.saveStep(this.#delivery, line),
     }));
-    return <T>(name: string, action: (key: string) => T | PromiseLike<T>): Promise<Stored<T>> =>
+    return <T>(name: string, action: (key: string) => T | PromiseLike<T>) =>
       (this.#run.steps ??= new Tally()).during(steps.run(name, action)) as Promise<Stored<T>>;
   }
 }

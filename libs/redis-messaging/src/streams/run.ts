@@ -21,9 +21,9 @@ export class Run {
   /** Steps in progress. The run outlasts them, or their results would be lost with it. */
   steps: Tally | undefined;
   /** Set once the handler has returned or thrown. A branch of it that goes on may start no step. */
-  hasReturned: boolean = false;
+  hasReturned = false;
   /** Its place among the runs in progress. */
-  place: number = 0;
+  place = 0;
   trace: RunTrace | undefined;
   private controller: AbortController | undefined;
   /** Where the handler first asked for its signal, and so where its listeners run. */

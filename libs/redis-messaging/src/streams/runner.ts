@@ -18,8 +18,8 @@ import type { Settler } from './settler.js';
 
 /** Calls the handler, holds it to its timeout, and passes on how each run ended. */
 export class Runner {
-  private readonly runs: Bag<Run> = new Bag();
-  private readonly tally: Tally = new Tally();
+  private readonly runs = new Bag<Run>();
+  private readonly tally = new Tally();
   private readonly invoker: Invoker;
   /** One timer serves every run: it is set for the next that can time out. */
   private watchdog: NodeJS.Timeout | undefined;
@@ -41,7 +41,7 @@ export class Runner {
   /** Whether every slot is held by a run that was told to stop, and hasn't. */
   get isJammed(): boolean {
     const isFull = this.runs.size >= this.handler.settings.concurrency;
-    return isFull && this.runs.list().every(({ abortedBy }): boolean => abortedBy !== undefined);
+    return isFull && this.runs.list().every(({ abortedBy }) => abortedBy !== undefined);
   }
 
   /** `onEnd` is called once, and never before `start` has returned. */
@@ -50,7 +50,7 @@ export class Runner {
     run.trace = this.runtime.telemetry?.traceRun(this.handler, run);
     this.runs.add(run);
     this.tally.begin();
-    this.watchdog ??= after(this.handler.settings.timeout, (): void => this.checkDeadlines());
+    this.watchdog ??= after(this.handler.settings.timeout, () => this.checkDeadlines());
 
     detached(() =>
       callUntilComplete(
@@ -85,7 +85,7 @@ export class Runner {
 
   private endAfterSteps(run: Run, hasFailed: boolean, error: unknown): void {
     run.hasReturned = true;
-    if (run.steps) void run.steps.idle().then((): void => this.end(run, hasFailed, error));
+    if (run.steps) void run.steps.idle().then(() => this.end(run, hasFailed, error));
     else this.end(run, hasFailed, error);
   }
 
@@ -123,6 +123,6 @@ export class Runner {
       if (toAbandonment <= 0) this.end(run, true, undefined);
       else next = Math.min(next, toTimeout > 0 ? toTimeout : toAbandonment);
     }
-    this.watchdog = this.runs.size > 0 ? after(next, (): void => this.checkDeadlines()) : undefined;
+    this.watchdog = this.runs.size > 0 ? after(next, () => this.checkDeadlines()) : undefined;
   }
 }

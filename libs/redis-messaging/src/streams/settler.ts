@@ -17,8 +17,8 @@ export interface SettlerListener {
 /** Tells Redis what became of each message, and keeps trying through an outage. */
 export class Settler {
   private succeeded: Delivery[] = [];
-  private readonly calls: Tally = new Tally();
-  private readonly givingUp: AbortController = new AbortController();
+  private readonly calls = new Tally();
+  private readonly givingUp = new AbortController();
 
   constructor(
     private readonly group: Group,
@@ -42,13 +42,13 @@ export class Settler {
 
   /** `isShared` says that the error is a whole batch's, and so may be another member's fault. */
   fail(delivery: Delivery, error: unknown, isShared: boolean = false): void {
-    const own = outcomeOf(error, delivery.failures + 1, this.settings, (backoffError): void =>
+    const own = outcomeOf(error, delivery.failures + 1, this.settings, (backoffError) =>
       this.group.reportError('working out the backoff', backoffError),
     );
     const outcome = isShared ? sharedOutcome(own, delivery.failures) : own;
     const isPostponed = own.next === 'retry' && own.failures === delivery.failures;
     delivery.isUnbatched ||= isShared && !isPostponed;
-    void this.settle([delivery], 'recording a failure', async (): Promise<void> => {
+    void this.settle([delivery], 'recording a failure', async () => {
       if (outcome.next === 'dead-letter')
         return this.group.deadLetter(delivery, outcome.reason, error);
       await this.group.retry(delivery, outcome.delay, outcome.failures, error);
@@ -58,8 +58,8 @@ export class Settler {
 
   async release(deliveries: readonly Delivery[]): Promise<void> {
     await Promise.all(
-      [...inBatches(deliveries)].map((batch): Promise<void> =>
-        this.settle(batch, 'releasing messages', (): Promise<void> => this.group.release(batch)),
+      [...inBatches(deliveries)].map((batch) =>
+        this.settle(batch, 'releasing messages', () => this.group.release(batch)),
       ),
     );
   }
@@ -94,7 +94,7 @@ export class Settler {
     const batch = this.succeeded;
     if (batch.length === 0) return;
     this.succeeded = [];
-    void this.settle(batch, 'acknowledging', (): Promise<void> => this.group.acknowledge(batch));
+    void this.settle(batch, 'acknowledging', () => this.group.acknowledge(batch));
   }
 
   private async settle(

@@ -26,8 +26,8 @@ const MOST_STEPS = 1000;
 
 /** The steps of one run of one message. */
 export class Steps {
-  private readonly results: Map<string, unknown> = new Map();
-  private readonly begun: Set<string> = new Set();
+  private readonly results = new Map<string, unknown>();
+  private readonly begun = new Set<string>();
   private bytes: number;
 
   constructor(private readonly store: StepStore) {

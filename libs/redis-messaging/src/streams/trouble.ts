@@ -8,9 +8,9 @@ const PATIENCE = 1000;
 
 /** Tells a passing error from one that keeps a consumer from getting on. */
 export class Trouble {
-  private since: number = 0;
-  private lastAt: number = -Infinity;
-  private description: string = '';
+  private since = 0;
+  private lastAt = -Infinity;
+  private description = '';
 
   /** What keeps failing, if anything does. */
   get lasting(): string | undefined {

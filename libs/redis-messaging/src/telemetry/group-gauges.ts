@@ -9,17 +9,17 @@ import { DESTINATION, GROUP, type Labels, OTHER } from './labels.js';
 type Reading = (group: GroupDetails) => number;
 
 const GAUGES: readonly [name: string, unit: string, description: string, read: Reading][] = [
-  ['lag', '{message}', 'Messages not yet read.', ({ lag }): number => lag],
-  ['pending', '{message}', 'Messages read and not finished.', ({ pending }): number => pending],
+  ['lag', '{message}', 'Messages not yet read.', ({ lag }) => lag],
+  ['pending', '{message}', 'Messages read and not finished.', ({ pending }) => pending],
   [
     'oldest_pending_age',
     's',
     'The age of the oldest pending message.',
-    ({ oldestPendingAge }): number => oldestPendingAge / 1000,
+    ({ oldestPendingAge }) => oldestPendingAge / 1000,
   ],
-  ['dead_letters', '{message}', 'Dead letters kept.', ({ deadLetters }): number => deadLetters],
-  ['consumers', '{consumer}', 'Live consumers.', ({ consumers }): number => consumers],
-  ['paused', '', '1 while the group is paused.', ({ isPaused }): number => Number(isPaused)],
+  ['dead_letters', '{message}', 'Dead letters kept.', ({ deadLetters }) => deadLetters],
+  ['consumers', '{consumer}', 'Live consumers.', ({ consumers }) => consumers],
+  ['paused', '', '1 while the group is paused.', ({ isPaused }) => Number(isPaused)],
 ];
 
 /** How long a collection waits for Redis, well inside Prometheus's 10 s. */
@@ -40,7 +40,7 @@ interface Watched {
 export class GroupGauges {
   private readonly up: ObservableGauge;
   private readonly gauges: Map<ObservableGauge, Reading>;
-  private readonly watched: Map<string, Watched> = new Map();
+  private readonly watched = new Map<string, Watched>();
 
   constructor(
     private readonly meter: Meter,
@@ -65,13 +65,11 @@ export class GroupGauges {
     const observe = async (result: BatchObservableResult): Promise<void> => {
       this.watchNewStreams();
       await Promise.all(
-        [...this.watched].map(([stream, watched]): Promise<void> =>
-          this.observe(result, stream, watched),
-        ),
+        [...this.watched].map(([stream, watched]) => this.observe(result, stream, watched)),
       );
     };
     this.meter.addBatchObservableCallback(observe, instruments);
-    return (): void => this.meter.removeBatchObservableCallback(observe, instruments);
+    return () => this.meter.removeBatchObservableCallback(observe, instruments);
   }
 
   /** Goes by the keys, since a dead-letter handler's contract names the stream whose messages failed. */
@@ -101,7 +99,7 @@ export class GroupGauges {
       if (this.labels.ofGroup({ stream, group: name })[GROUP] !== OTHER) watched.groups.add(name);
     }
     for (const group of watched.groups) {
-      const details = groups.find(({ name }): boolean => name === group);
+      const details = groups.find(({ name }) => name === group);
       const labels = this.labels.ofGroup({ stream, group });
       for (const [gauge, read] of this.gauges)
         result.observe(gauge, details ? read(details) : 0, labels);

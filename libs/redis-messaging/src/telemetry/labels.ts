@@ -17,7 +17,7 @@ export class Labels {
   /** Any channel may be one user's, so a publish is labelled with its server alone. */
   readonly ofPublish: Attributes;
   private readonly ofServer: Attributes;
-  private readonly seen: Map<string, Set<string>> = new Map();
+  private readonly seen = new Map<string, Set<string>>();
 
   constructor(private readonly runtime: Runtime) {
     this.ofServer = addressOf(runtime.server);

@@ -9,7 +9,7 @@ import type { Run, RunTrace } from '../streams/run.js';
 import type { Source } from '../streams/source.js';
 import type { Headers } from '../wire/entry.js';
 import { DESTINATION, GROUP, type Labels } from './labels.js';
-import { type Fault, Operation, type OperationTerms } from './operation.js';
+import { Operation, type OperationTerms } from './operation.js';
 import type { Signals } from './signals.js';
 import type { Telemetry, WriteOperation } from './telemetry.js';
 import { canCarryTrace, contextIn, headersIn, withTrace } from './trace-headers.js';
@@ -44,13 +44,10 @@ export class OpenTelemetry implements Telemetry {
     const traced =
       given || !canCarryTrace(contract, headers)
         ? headers
-        : signals.safely((): Headers | undefined =>
-            withTrace(signals.api, operation.context, headers),
-          );
-    return operation.around(async (): Promise<string> => {
+        : signals.safely(() => withTrace(signals.api, operation.context, headers));
+    return operation.around(async () => {
       const id = await write(traced ?? headers);
-      if (name === 'add')
-        signals.safely((): unknown => operation.span?.setAttribute(MESSAGE_ID, id));
+      if (name === 'add') signals.safely(() => operation.span?.setAttribute(MESSAGE_ID, id));
       return id;
     });
   }
@@ -63,11 +60,10 @@ export class OpenTelemetry implements Telemetry {
   traceRun(handler: StreamHandlerDefinition, run: Run): RunTrace {
     let operation: Operation | undefined;
     return {
-      call: (call): Promise<void> =>
-        (operation = this.beginRun(handler, run)).within((): Promise<void> => completionOf(call)),
-      end: (hasFailed, error): void => {
+      call: (call) => (operation = this.beginRun(handler, run)).within(() => completionOf(call)),
+      end: (hasFailed, error) => {
         const shared = run.abortedBy || hasFailed ? { error: run.abortedBy ?? error } : undefined;
-        const faults = membersOf(run).map((delivery): Fault =>
+        const faults = membersOf(run).map((delivery) =>
           run.failedMembers?.has(delivery) ? { error: run.failedMembers.get(delivery) } : shared,
         );
         if (faults.some(Boolean)) operation ??= this.beginRun(handler, run);
@@ -83,12 +79,12 @@ export class OpenTelemetry implements Telemetry {
       labels: this.labels.ofAudience(audience),
       details: { [DESTINATION]: channel },
       parent: this.signals.api.ROOT_CONTEXT,
-    }).around((): Promise<void> => completionOf(call));
+    }).around(() => completionOf(call));
   }
 
   countDropped(audience: Audience, count: number): void {
     const { signals, labels } = this;
-    signals.safely((): void => signals.dropped.add(count, labels.ofAudience(audience)));
+    signals.safely(() => signals.dropped.add(count, labels.ofAudience(audience)));
   }
 
   private beginSend(name: string, labels: Attributes, to: string, link?: SpanContext): Operation {
@@ -101,7 +97,7 @@ export class OpenTelemetry implements Telemetry {
   private beginRun({ kind, source, group }: StreamHandlerDefinition, run: Run): Operation {
     const members = membersOf(run);
     const { maxMessageBytes } = this.runtime.settings;
-    const origins = members.map(({ fields, bytes }): Context =>
+    const origins = members.map(({ fields, bytes }) =>
       this.originOf(bytes > maxMessageBytes ? {} : headersIn(fields)),
     );
     const { id, failures } = run.deliveries[0]!;
@@ -118,7 +114,7 @@ export class OpenTelemetry implements Telemetry {
           : { [MESSAGE_ID]: id, 'redis_messaging.attempt': failures + 1 }),
       },
       parent: kind === 'batch' ? this.signals.api.ROOT_CONTEXT : origins[0]!,
-      links: origins.map((origin): SpanContext | undefined => this.spanIn(origin)),
+      links: origins.map((origin) => this.spanIn(origin)),
     });
   }
 
@@ -128,7 +124,7 @@ export class OpenTelemetry implements Telemetry {
 
   private originOf(headers: object): Context {
     const { api } = this.signals;
-    return this.signals.safely((): Context => contextIn(api, headers)) ?? api.ROOT_CONTEXT;
+    return this.signals.safely(() => contextIn(api, headers)) ?? api.ROOT_CONTEXT;
   }
 
   private spanIn(context: Context): SpanContext | undefined {
@@ -137,10 +133,10 @@ export class OpenTelemetry implements Telemetry {
 }
 
 function membersOf({ deliveries, skippedMembers }: Run): Delivery[] {
-  return deliveries.filter((delivery): boolean => !skippedMembers?.has(delivery));
+  return deliveries.filter((delivery) => !skippedMembers?.has(delivery));
 }
 
 /** An Observable does its work when it is subscribed to, so that too must happen within the span. */
 function completionOf(call: () => unknown): Promise<void> {
-  return new Promise((done, failed): void => whenComplete(call(), done, failed));
+  return new Promise((done, failed) => whenComplete(call(), done, failed));
 }

@@ -45,9 +45,9 @@ export class Operation {
     const options = {
       kind: this.isSend ? api.SpanKind.PRODUCER : api.SpanKind.CONSUMER,
       attributes: { ...this.attributes, ...details },
-      links: links.flatMap((context): { context: SpanContext }[] => (context ? [{ context }] : [])),
+      links: links.flatMap((context) => (context ? [{ context }] : [])),
     };
-    this.span = signals.safely((): Span =>
+    this.span = signals.safely(() =>
       tracer.startSpan(destination === OTHER ? name : `${name} ${destination}`, options, parent),
     );
     this.context = this.span ? api.trace.setSpan(parent, this.span) : parent;
@@ -73,7 +73,7 @@ export class Operation {
   end(messages: readonly Fault[]): void {
     const { signals, span, attributes } = this;
     const seconds = (performance.now() - this.startedAt) / 1000;
-    signals.safely((): void => {
+    signals.safely(() => {
       const faults = messages.filter(isFailure);
       const [first] = faults;
       const outcome = first ? this.attributesOf(first.error) : attributes;
@@ -87,7 +87,7 @@ export class Operation {
       }
       if (first) this.markFailed(first.error);
     });
-    signals.safely((): void => span?.end());
+    signals.safely(() => span?.end());
   }
 
   private attributesOf(error: unknown): Attributes {

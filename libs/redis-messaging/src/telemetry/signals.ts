@@ -24,7 +24,7 @@ export class Signals {
   readonly dropped: Counter;
   readonly sendTime: Histogram;
   readonly handlerTime: Histogram;
-  private hasFailed: boolean = false;
+  private hasFailed = false;
 
   constructor(
     readonly api: Api,

@@ -20,7 +20,7 @@ export function withTrace(api: Api, context: Context, headers?: Headers): Header
   const trace: Record<string, string> = {};
   api.propagation.inject(context, trace);
   const taken = headers ? lowerCased(headers) : {};
-  const added = Object.entries(trace).filter(([name]): boolean => !(name in taken));
+  const added = Object.entries(trace).filter(([name]) => !(name in taken));
   return added.length > 0 ? { ...headers, ...Object.fromEntries(added) } : headers;
 }
 
@@ -33,7 +33,7 @@ export function contextIn(api: Api, headers: object): Context {
 export function headersIn(fields: Fields): object {
   let headers = {};
   for (const [name, value] of pairsOf(fields)) {
-    const bare = W3C_HEADERS.find((header): boolean => spells(name, header));
+    const bare = W3C_HEADERS.find((header) => spells(name, header));
     if (bare) headers = { [bare]: value.toString(), ...headers };
     else if (spells(name, '_headers')) headers = { ...headers, ...parseLeniently(value) };
   }
@@ -53,7 +53,7 @@ function parseLeniently(json: Buffer): object | undefined {
 function lowerCased(headers: object): Headers {
   return Object.fromEntries(
     Object.entries(headers)
-      .filter(([, value]): boolean => typeof value === 'string')
+      .filter(([, value]) => typeof value === 'string')
       .map(([name, value]): [string, string] => [name.toLowerCase(), value as string]),
   );
 }

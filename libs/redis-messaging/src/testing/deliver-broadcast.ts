@@ -1,9 +1,9 @@
 import { whenComplete } from '../async/completion.js';
-import { type OneChannel, oneChannel } from '../contracts/channel-contract.js';
+import { oneChannel, type OneChannel } from '../contracts/channel-contract.js';
 import { defineBroadcast } from '../nest/definitions.js';
 import { checkObject, invalidOption, literal } from '../options/checks.js';
 import type { Audience } from '../pubsub/audience.js';
-import { type BroadcastDefinition, callBroadcast } from '../pubsub/broadcast-listener.js';
+import { callBroadcast } from '../pubsub/broadcast-listener.js';
 import { bytesOnChannel } from './channel-message.js';
 import { type CompiledApp, openOffline } from './offline-app.js';
 
@@ -27,9 +27,9 @@ export async function deliverBroadcast<Input = unknown>(
   const contract = oneChannel(channel, 'deliverBroadcast: the channel');
   const { engine, handlers } = openOffline(app);
   const listeners = handlers
-    .filter(({ kind }): boolean => kind === 'broadcast')
-    .map((handler): BroadcastDefinition => defineBroadcast(engine.runtime, handler))
-    .filter(({ audience }): boolean => hears(audience, contract.name, pattern));
+    .filter(({ kind }) => kind === 'broadcast')
+    .map((handler) => defineBroadcast(engine.runtime, handler))
+    .filter(({ audience }) => hears(audience, contract.name, pattern));
   if (listeners.length === 0) {
     throw invalidOption(
       `deliverBroadcast: no handler takes "${contract.name}". For a handler with a glob, give that glob as "pattern".`,
@@ -37,7 +37,7 @@ export async function deliverBroadcast<Input = unknown>(
   }
   const bytes = bytesOnChannel(contract, payload, engine.runtime.settings.maxMessageBytes);
   for (const listener of listeners) {
-    await new Promise<void>((done, failed): void =>
+    await new Promise<void>((done, failed) =>
       whenComplete(callBroadcast(listener, contract.name, bytes), done, failed),
     );
   }

@@ -51,10 +51,7 @@ export type DeliveryOutcome = Verdict & { readonly steps: Record<string, unknown
 function stepLines(value: unknown, where: string): string {
   if (!isObject(value)) throw mustBe('an object of results, by step', value, where);
   return Object.entries(value)
-    .map(
-      (step): string =>
-        `${stringifyJson(step[1] === undefined ? [step[0]] : step, Infinity, 'step')}\n`,
-    )
+    .map((step) => `${stringifyJson(step[1] === undefined ? [step[0]] : step, Infinity, 'step')}\n`)
     .join('');
 }
 
@@ -62,8 +59,8 @@ const CHECKS = {
   group: name,
   attempt: wholeNumber(1),
   id: entryId,
-  key: (key: unknown): unknown => key,
-  headers: (headers: unknown): unknown => headers,
+  key: (key: unknown) => key,
+  headers: (headers: unknown) => headers,
   steps: stepLines,
 } as const;
 
@@ -100,13 +97,13 @@ export async function deliver<Input = unknown>(
     streamKey: handler.source.keys.stream,
     group: handler.group,
     maxMessageBytes,
-    saveStep: async (_delivery, line): Promise<void> => void (saved += line),
-    expire: (): boolean => false,
-    isStillInStream: async (): Promise<boolean> => true,
+    saveStep: async (_delivery, line) => void (saved += line),
+    expire: () => false,
+    isStillInStream: async () => true,
   });
   const verdict = await runOnce(invoker, delivery, handler).then(
-    (): Verdict => ({ status: 'acknowledged' }),
-    (error): Verdict => verdictOn(error, attempt, handler),
+    () => ({ status: 'acknowledged' }) as const,
+    (error) => verdictOn(error, attempt, handler),
   );
   const lines = saved.split('\n').filter(Boolean);
   const results = lines.map((line): [string, unknown] => parseJson(line) as [string, unknown]);
@@ -124,13 +121,13 @@ function findHandler(
     if (each.kind === 'broadcast' || each.kind === 'dead-letter') continue;
     consumers.register(defineHandler(runtime, each.kind, each));
   }
-  const all = consumers.all.map(({ handler }): StreamHandlerDefinition => handler);
+  const all = consumers.all.map(({ handler }) => handler);
   const [handler, rival] = all.filter(
-    (each): boolean => each.source.keys.name === stream && each.group === (group ?? each.group),
+    (each) => each.source.keys.name === stream && each.group === (group ?? each.group),
   );
   if (handler && !rival) return { handler, maxMessageBytes: runtime.settings.maxMessageBytes };
 
-  const known = all.map((each): string => `"${each.source.keys.name}" (group "${each.group}")`);
+  const known = all.map((each) => `"${each.source.keys.name}" (group "${each.group}")`);
   const fault = handler
     ? `"${stream}" has several handlers, so name a "group"`
     : `no handler takes "${stream}"${group === undefined ? '' : ` in the group "${group}"`}`;
@@ -143,8 +140,8 @@ async function runOnce(
   delivery: Delivery,
   { label, settings }: StreamHandlerDefinition,
 ): Promise<void> {
-  const run = new Run([delivery], performance.now(), (): void => undefined);
-  const running = new Promise<void>((done, failed): void =>
+  const run = new Run([delivery], performance.now(), () => undefined);
+  const running = new Promise<void>((done, failed) =>
     whenComplete(invoker.invoke(run), done, failed),
   ).finally(() => {
     run.hasReturned = true;
@@ -160,7 +157,7 @@ async function runOnce(
 
 function verdictOn(error: unknown, attempt: number, handler: StreamHandlerDefinition): Verdict {
   // In an app, a broken backoff function is only logged. A test should fail of it.
-  const outcome = outcomeOf(error, attempt, handler.settings, (backoffError): never => {
+  const outcome = outcomeOf(error, attempt, handler.settings, (backoffError) => {
     throw backoffError;
   });
   return outcome.next === 'retry'

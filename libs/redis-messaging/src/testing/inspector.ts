@@ -12,16 +12,16 @@ export class Inspector {
   constructor(private readonly options: RedisOptions) {}
 
   async ping(): Promise<void> {
-    await this.use((redis): Promise<unknown> => redis.ping());
+    await this.use((redis) => redis.ping());
   }
 
   entriesOf(key: string): Promise<RawEntry[]> {
-    return this.use((redis): Promise<RawEntry[]> => redis.xrangeBuffer(key, '-', '+'));
+    return this.use((redis) => redis.xrangeBuffer(key, '-', '+'));
   }
 
   /** How many scheduled messages are due on Redis's clock, and have yet to enter their stream. */
   countDue(prefix: string): Promise<number> {
-    return this.use(async (redis): Promise<number> => {
+    return this.use(async (redis) => {
       const [seconds, micros] = await redis.time();
       const now = Number(seconds) * 1000 + Number(micros) / 1000;
       return redis.zcount(timetableKey(prefix), '-inf', now);
@@ -30,7 +30,7 @@ export class Inspector {
 
   /** A stream's key starts with the prefix, and those beside it with a brace and then the prefix. */
   removeKeys(prefix: string): Promise<void> {
-    return this.use(async (redis): Promise<void> => {
+    return this.use(async (redis) => {
       for (const start of [prefix, `{${prefix}`]) {
         const pages = redis.scanBufferStream({ match: `${escapeGlob(start)}*`, count: 1000 });
         for await (const keys of pages as AsyncIterable<Buffer[]>) {

@@ -26,7 +26,7 @@ export async function startLocalServer(): Promise<LocalServer> {
     const server = await spawnServer({ path }, { args: ['--dir', dir, '--save', ''] });
     return {
       url: `redis://${LOOPBACK}:${server.port}`,
-      stop: (): Promise<void> => server.end('SIGKILL').then(removeDir),
+      stop: () => server.end('SIGKILL').then(removeDir),
     };
   } catch (error) {
     await removeDir();

@@ -12,7 +12,7 @@ export type CompiledApp = Pick<INestApplicationContext, 'get'>;
 /** An app's handlers, and an engine that has the app's options, if any, and never connects. */
 export function openOffline(app: CompiledApp): { engine: Engine; handlers: DiscoveredHandler[] } {
   const modules = app.get(ModulesContainer, { strict: false });
-  const hasOptions = [...modules.values()].some(({ providers }): boolean => providers.has(OPTIONS));
+  const hasOptions = [...modules.values()].some(({ providers }) => providers.has(OPTIONS));
   const options = hasOptions ? app.get<object>(OPTIONS, { strict: false }) : {};
   return {
     engine: new Engine(checkModuleOptions({ ...options, connection: { path: devNull } })),

@@ -39,7 +39,7 @@ export async function settle(
     unfinished = marks === undefined ? found.unfinished : ['new work keeps arriving'];
     if (marks === undefined) await sleep(PAUSE);
   }
-  const lines = [...new Set(unfinished)].map((line): string => `\n- ${line}`);
+  const lines = [...new Set(unfinished)].map((line) => `\n- ${line}`);
   throw new RedisMessagingError(
     'NOT_SETTLED',
     `The messaging had not settled after ${timeout} ms:${lines.join('')}`,
@@ -47,15 +47,13 @@ export async function settle(
 }
 
 async function survey(engines: readonly TestEngine[], inspector: Inspector): Promise<Survey> {
-  const activity = (): number[] => engines.map((engine): number => engine.activity);
+  const activity = (): number[] => engines.map((engine) => engine.activity);
   const found: Survey = { unfinished: [], marks: activity() };
   await Promise.all(
-    engines
-      .filter((engine): boolean => !engine.hasEnded)
-      .map((engine): Promise<Survey> => surveyApp(engine, inspector)),
+    engines.filter((engine) => !engine.hasEnded).map((engine) => surveyApp(engine, inspector)),
   ).then(
-    (parts): void => parts.forEach((part): void => merge(found, part)),
-    (error): void => void found.unfinished.push(describeFailure(error).message),
+    (parts) => parts.forEach((part) => merge(found, part)),
+    (error) => void found.unfinished.push(describeFailure(error).message),
   );
   found.marks.push(...activity());
   return found;
@@ -73,7 +71,7 @@ async function surveyApp(engine: TestEngine, inspector: Inspector): Promise<Surv
   }
   const due = await inspector.countDue(settings.prefix);
   if (due > 0) found.unfinished.push(`${due} scheduled message(s) are due`);
-  const parts = engine.consumers.all.map((each): Promise<Survey> => surveyHandler(engine, each));
+  const parts = engine.consumers.all.map((each) => surveyHandler(engine, each));
   for (const part of await Promise.all(parts)) merge(found, part);
   return found;
 }
@@ -88,7 +86,7 @@ async function surveyHandler(
   if (!consumer) return { unfinished: [], marks: [] };
 
   const { length, groups } = await engine.statsAt(source.keys);
-  const stats = groups.find(({ name }): boolean => name === group);
+  const stats = groups.find(({ name }) => name === group);
   if (!stats) return waitingFor(`${place} has lost its group`);
   const { lag, pending, retrying } = stats;
   if (lag + pending === 0) return { unfinished: [], marks: [length] };

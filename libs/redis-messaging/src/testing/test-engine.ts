@@ -5,13 +5,8 @@ import { streamContract } from '../contracts/stream-contract.js';
 import { Engine } from '../engine.js';
 import { invalidMessage } from '../errors.js';
 import { isObject } from '../options/checks.js';
-import {
-  type CheckedOverride,
-  checkModuleOptions,
-  type Settings,
-} from '../options/module-options.js';
+import { checkModuleOptions, type Settings } from '../options/module-options.js';
 import { readMessage } from '../pubsub/audience.js';
-import type { Registration } from '../streams/consumers.js';
 import { decodeEntry, encodeEntry } from '../wire/entry.js';
 import { bytesOf } from '../wire/fields.js';
 import type { StreamKeys } from '../wire/keys.js';
@@ -41,18 +36,18 @@ export interface Sandbox {
 /** The real engine, held inside a sandbox and with no backoff. */
 export class TestEngine extends Engine {
   /** Grows with each publish, push and event, which leave no lasting mark on a stream's length. */
-  activity: number = 0;
-  hasEnded: boolean = false;
+  activity = 0;
+  hasEnded = false;
   /** Contracts whose name is already a whole key. */
-  private readonly exact: WeakSet<object> = new WeakSet();
+  private readonly exact = new WeakSet<object>();
 
   constructor(
     appOptions: unknown,
     private readonly sandbox: Sandbox,
   ) {
     super(settingsIn(sandbox, appOptions));
-    this.runtime.events.subscribe((): number => this.activity++);
-    this.runtime.ended.onOpen((): void => void (this.hasEnded = true));
+    this.runtime.events.subscribe(() => this.activity++);
+    this.runtime.ended.onOpen(() => void (this.hasEnded = true));
     this.confineForeignNames();
     this.removeBackoff();
     this.recordPublishing();
@@ -69,20 +64,20 @@ export class TestEngine extends Engine {
   /** On a shared server, a `prefix: false` contract would name another program's real stream. */
   private confineForeignNames(): void {
     const prefixOf = this.runtime.prefixOf.bind(this.runtime);
-    this.runtime.prefixOf = (contract): string =>
+    this.runtime.prefixOf = (contract) =>
       this.exact.has(contract) ? '' : prefixOf(contract) || this.sandbox.prefix;
   }
 
   private removeBackoff(): void {
     const register = this.consumers.register.bind(this.consumers);
-    this.consumers.register = (declared): Registration =>
+    this.consumers.register = (declared) =>
       register({ ...declared, options: { ...declared.options, backoff: noBackoff } });
   }
 
   /** A subscription of the test's own would raise the count that `publish` gives the app. */
   private recordPublishing(): void {
     const publish = this.pubsub.publish.bind(this.pubsub);
-    this.pubsub.publish = async (channel, payload): Promise<number> => {
+    this.pubsub.publish = async (channel, payload) => {
       const contract = oneChannel(channel, 'RedisPubSub.publish: the channel');
       const bytes = bytesOnChannel(contract, payload, this.runtime.settings.maxMessageBytes);
       const count = await publish(channel, payload);
@@ -97,7 +92,7 @@ export class TestEngine extends Engine {
   /** A finished job leaves nothing in Redis for the test to read. */
   private recordPushing(): void {
     const push = this.queues.push.bind(this.queues);
-    this.queues.push = async (queue, payload): Promise<number> => {
+    this.queues.push = async (queue, payload) => {
       const contract = queueContract(queue, 'RedisQueues.push: the queue');
       const { maxMessageBytes } = this.runtime.settings;
       const fields = encodeEntry({ payload }, contract, maxMessageBytes).map(bytesOf);
@@ -123,7 +118,7 @@ function settingsIn({ url, prefix }: Sandbox, appOptions: unknown): Settings {
   return {
     ...settings,
     prefix: prefix + settings.prefix,
-    overrides: settings.overrides.map((each): CheckedOverride => ({ ...each, backoff: noBackoff })),
+    overrides: settings.overrides.map((each) => ({ ...each, backoff: noBackoff })),
     // What was added must still be there when the test looks.
     retention: new Map(),
   };

@@ -2,8 +2,8 @@ import { randomBytes } from 'node:crypto';
 import type { FactoryProvider } from '@nestjs/common';
 import { type DeadLetter, presentLetter } from '../admin/dead-letter.js';
 import { type AnyChannel, channelContract, templateOf } from '../contracts/channel-contract.js';
-import { type QueueContract, queueContract } from '../contracts/queue-contract.js';
-import { type SourceContract, sourceContract } from '../contracts/source-contract.js';
+import { queueContract, type QueueContract } from '../contracts/queue-contract.js';
+import { sourceContract, type SourceContract } from '../contracts/source-contract.js';
 import type { StreamContract } from '../contracts/stream-contract.js';
 import { Engine } from '../engine.js';
 import { OPTIONS } from '../nest/redis-messaging.module.js';
@@ -11,7 +11,6 @@ import { checkObject, invalidOption, text } from '../options/checks.js';
 import { connection } from '../options/connection-options.js';
 import { type Duration, durationFrom } from '../options/duration.js';
 import type { ChannelMessage } from '../pubsub/redis-pubsub.js';
-import type { Registration } from '../streams/consumers.js';
 import type { StreamEntry } from '../streams/replay.js';
 import type { Source } from '../streams/source.js';
 import { inspectEntry } from '../wire/entry.js';
@@ -83,8 +82,8 @@ export class TestMessaging {
     const sandbox: Sandbox = {
       url: this.url,
       prefix: this.prefix,
-      notePublished: (publication): void => void this.publications.push(publication),
-      notePushed: (push): void => void this.pushes.push(push),
+      notePublished: (publication) => void this.publications.push(publication),
+      notePushed: (push) => void this.pushes.push(push),
     };
     const factory = (appOptions: unknown): Engine => {
       const engine = new TestEngine(appOptions, sandbox);
@@ -114,7 +113,7 @@ export class TestMessaging {
     if (keys.list || this.isQueue(keys.name)) {
       throw invalidOption(`TestMessaging.added: "${keys.name}" is a queue. Use pushed().`);
     }
-    return (await this.inspector.entriesOf(keys.stream)).map(([id, fields]): StreamEntry<Input> => {
+    return (await this.inspector.entriesOf(keys.stream)).map(([id, fields]) => {
       const { payload, key, headers = {} } = inspectEntry(fields, contract, Infinity);
       return { id: id.toString(), payload: payload as Input, key, headers };
     });
@@ -124,9 +123,7 @@ export class TestMessaging {
   pushed<Input = unknown>(queue: string | QueueContract<Input, unknown>): Input[] {
     this.requireApp();
     const { name } = queueContract(queue, 'TestMessaging.pushed: the queue');
-    return this.pushes
-      .filter((each): boolean => each.queue === name)
-      .map((each): Input => each.read() as Input);
+    return this.pushes.filter((each) => each.queue === name).map((each) => each.read() as Input);
   }
 
   /** The dead letters of a stream or a queue, of every group, oldest first. */
@@ -135,7 +132,7 @@ export class TestMessaging {
   ): Promise<DeadLetter<Input>[]> {
     const { keys, contract } = this.sourceOf(stream);
     return (await this.inspector.entriesOf(keys.deadLetters)).map(
-      ([id, fields]): DeadLetter<Input> =>
+      ([id, fields]) =>
         presentLetter(id.toString(), fields, contract, Infinity)[0] as DeadLetter<Input>,
     );
   }
@@ -145,10 +142,10 @@ export class TestMessaging {
     channel?: string | AnyChannel<Input, unknown>,
   ): ChannelMessage<Input>[] {
     this.requireApp();
-    const isWanted = channel === undefined ? (): boolean => true : matcherOf(channel);
+    const isWanted = channel === undefined ? () => true : matcherOf(channel);
     return this.publications
-      .filter((each): boolean => isWanted(each.channel))
-      .map((each): ChannelMessage<Input> => ({
+      .filter((each) => isWanted(each.channel))
+      .map((each) => ({
         channel: each.channel,
         payload: each.read() as Input,
       }));
@@ -162,7 +159,7 @@ export class TestMessaging {
   private async cleanUp(): Promise<void> {
     try {
       // A consumer that still ran would make its group again.
-      await Promise.all(this.engines.map((engine): Promise<void> => engine.close()));
+      await Promise.all(this.engines.map((engine) => engine.close()));
       if (!this.ownServer) await this.inspector.removeKeys(this.prefix);
     } finally {
       await this.inspector.close();
@@ -176,8 +173,8 @@ export class TestMessaging {
 
   private isQueue(name: string): boolean {
     return this.engines
-      .flatMap(({ consumers }): readonly Registration[] => consumers.all)
-      .some(({ handler }): boolean => handler.kind === 'queue' && handler.group === name);
+      .flatMap(({ consumers }) => consumers.all)
+      .some(({ handler }) => handler.kind === 'queue' && handler.group === name);
   }
 
   private requireApp(): TestEngine {
@@ -192,7 +189,7 @@ export class TestMessaging {
 
 function matcherOf(channel: unknown): (name: string) => boolean {
   const contract = channelContract(channel, 'TestMessaging.published: the channel');
-  if (contract.params.length === 0) return (name): boolean => name === contract.name;
+  if (contract.params.length === 0) return (name) => name === contract.name;
   const template = templateOf(contract.name);
-  return (name): boolean => template.parse(name) !== undefined;
+  return (name) => template.parse(name) !== undefined;
 }

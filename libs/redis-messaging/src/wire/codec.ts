@@ -27,7 +27,7 @@ export const bytesCodec: Codec<Buffer> = {
     if (ArrayBuffer.isView(value)) return value;
     throw new TypeError('bytesCodec takes a Buffer.');
   },
-  decode: (bytes: Buffer): Buffer => bytes,
+  decode: (bytes: Buffer) => bytes,
 };
 
 /** Bytes are copied both ways, so that neither side sees a later change by the other. */

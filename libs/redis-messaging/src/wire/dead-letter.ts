@@ -22,7 +22,7 @@ export interface StoredLetter {
  */
 export function readLetter(stored: Fields): StoredLetter {
   const found = stored.findLastIndex(
-    (field, index): boolean => index % 2 === 0 && field.toString() === '_dlq.id',
+    (field, index) => index % 2 === 0 && field.toString() === '_dlq.id',
   );
   const start = found < 0 ? stored.length : found;
   const record = new Map(

@@ -100,7 +100,7 @@ function flatten(payload: unknown, maxBytes: number): Written[] {
       `With format 'fields', the payload must be an object of 1 to ${MOST_FLAT_FIELDS} fields.`,
     );
   }
-  return members.flatMap(([name, value]): Written[] => {
+  return members.flatMap(([name, value]) => {
     const path = formatPath('payload', [name]);
     if (name === PAYLOAD || ENVELOPE_FIELDS.includes(name)) {
       throw invalidPayload(`${path} has a name that the entry format reserves. Rename it.`);

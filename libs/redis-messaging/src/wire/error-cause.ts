@@ -42,8 +42,8 @@ export function causeOf(error: object): string | undefined {
 }
 
 class CauseWalk {
-  readonly parts: Set<string> = new Set();
-  private readonly seen: Set<object> = new Set();
+  readonly parts = new Set<string>();
+  private readonly seen = new Set<object>();
 
   constructor(private readonly thrownMessage: unknown) {}
 

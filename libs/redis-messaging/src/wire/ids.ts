@@ -5,7 +5,7 @@ export function parseId(id: string): [time: bigint, sequence: bigint] | undefine
   const [, time, sequence] = /^(\d{1,20})-(\d{1,20})$/.exec(id) ?? [];
   if (time === undefined || sequence === undefined) return undefined;
   const parts: [bigint, bigint] = [BigInt(time), BigInt(sequence)];
-  return parts.every((part): boolean => part <= LAST_SEQUENCE) ? parts : undefined;
+  return parts.every((part) => part <= LAST_SEQUENCE) ? parts : undefined;
 }
 
 function rankOf(id: string): bigint {

@@ -9,7 +9,7 @@ export function parseJson(text: string): unknown {
   if (!MANY_DIGITS.test(text) && !LARGE_EXPONENT.test(text)) return value;
 
   let inString = false;
-  const exact = text.replace(TOKEN, (token): string => {
+  const exact = text.replace(TOKEN, (token) => {
     if (token === '"') inString = !inString;
     return inString || token === '"' || fits(token) ? token : `"${token}"`;
   });

@@ -8,7 +8,7 @@ export function tooLarge(label: string, maxBytes: number): SendError {
 
 /** A path as JavaScript writes it, such as `payload.items[0].price`. */
 export function formatPath(root: string, path: readonly PropertyKey[]): string {
-  const steps = path.slice(0, 20).map((key): string => {
+  const steps = path.slice(0, 20).map((key) => {
     if (typeof key !== 'string') return `[${String(key)}]`;
     return /^[a-z_$][\w$]*$/i.test(key) ? `.${key}` : `[${JSON.stringify(key.slice(0, 60))}]`;
   });

@@ -33,8 +33,8 @@ export function writeJson(value: unknown, maxBytes: number, label: string): stri
 class JsonWriter {
   private readonly parts: string[] = [];
   private readonly levels: Level[] = [];
-  private readonly parents: Set<unknown> = new Set();
-  private length: number = 0;
+  private readonly parents = new Set<unknown>();
+  private length = 0;
 
   constructor(
     private readonly maxBytes: number,

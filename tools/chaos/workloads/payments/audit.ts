@@ -54,7 +54,7 @@ export class PaymentAudit implements Audit {
       const { message, way, nature } = story.payment;
       const violations = [
         ...story.violations(),
-        ...story.letters.flatMap((letter): string[] => [...this.violationsOf(letter, story)]),
+        ...story.letters.flatMap((letter) => [...this.violationsOf(letter, story)]),
       ];
       for (const { value: key } of story.all(Kind.StepRan)) {
         if ((owners.get(key) ?? story) !== story) violations.push("another's step key");
@@ -99,9 +99,7 @@ export class PaymentAudit implements Audit {
     const isEarned = this.crashes.isEarned(letter, isDoomed(story.payment));
     if (!isEarned) yield `'${reason}' without cause in ${GROUPS[group]}`;
 
-    const wasHandled = story
-      .all(Kind.LetterHandled)
-      .some(({ value }): boolean => value === packId(id));
+    const wasHandled = story.all(Kind.LetterHandled).some(({ value }) => value === packId(id));
     if (group === CHARGING && !wasHandled) yield 'a dead letter was never handled';
     if (group !== CHARGING && wasHandled) yield "another group's letter was handled";
   }

@@ -1,16 +1,16 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Injectable } from '@nestjs/common';
-import { Kind, LedgerWriter, packId } from '../../ledger.js';
+import { DeadLetter } from '../../../../libs/redis-messaging/src/admin/dead-letter.js';
+import { RedisMessagingAdmin } from '../../../../libs/redis-messaging/src/admin/redis-messaging-admin.js';
 import {
-  BatchMember,
-  DeadLetter,
   DeadLetterHandler,
-  MessageContext,
-  RedisMessagingAdmin,
-  RetryLaterError,
   StreamBatchHandler,
   StreamHandler,
-} from '../../library.js';
+} from '../../../../libs/redis-messaging/src/nest/decorators.js';
+import { BatchMember } from '../../../../libs/redis-messaging/src/streams/batch-member.js';
+import { MessageContext } from '../../../../libs/redis-messaging/src/streams/message-context.js';
+import { RetryLaterError } from '../../../../libs/redis-messaging/src/streams/outcome.js';
+import { Kind, LedgerWriter, packId } from '../../ledger.js';
 import { HANDLER_TIMEOUT, LEASE } from '../../timings.js';
 import { BOOKKEEPING, CHARGING, GROUPS, isDoomed, type Payment, STREAM } from './plan.js';
 
@@ -27,9 +27,9 @@ export class PaymentHandlers {
     private readonly ledger: LedgerWriter,
     admin: RedisMessagingAdmin,
   ) {
-    admin.events$.subscribe((event): void => {
+    admin.events$.subscribe((event) => {
       if (event.type !== 'expired') return;
-      const group = GROUPS.findIndex((name): boolean => name === event.group);
+      const group = GROUPS.findIndex((name) => name === event.group);
       ledger.write(Kind.PaymentExpired, { group, value: packId(event.id) });
     });
   }
@@ -43,7 +43,7 @@ export class PaymentHandlers {
     // These come back long after their `ttl`, and must then not run.
     if (way === 'expiring' && message % 2 === 0) throw new RetryLaterError(LEASE);
 
-    const result = await ctx.step('charge', async (key): Promise<number> => {
+    const result = await ctx.step('charge', async (key) => {
       const receipt = parseInt(key.slice(0, 12), 16);
       note(Kind.StepRan, receipt);
       await sleep(message % 20);
@@ -62,7 +62,7 @@ export class PaymentHandlers {
       this.ledger.write(kind, { group: BOOKKEEPING, message, attempt });
     for (const { payload, ctx } of members) note(Kind.PaymentBegan, payload, ctx);
     await sleep(10);
-    if (members.some(({ payload }): boolean => payload.nature === 'spoiler')) throw FAILURE;
+    if (members.some(({ payload }) => payload.nature === 'spoiler')) throw FAILURE;
     for (const { payload, ctx, fail } of members) {
       if (fails(payload, ctx)) fail(FAILURE);
       else if (!ctx.signal.aborted) note(Kind.PaymentDone, payload, ctx);

@@ -1,9 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Injectable } from '@nestjs/common';
+import { RedisMessagingError, SendError } from '../../../../libs/redis-messaging/src/errors.js';
+import { RedisStreams } from '../../../../libs/redis-messaging/src/streams/redis-streams.js';
 import { Pacer } from '../../app/pacer.js';
 import { Assignment } from '../../app/protocol.js';
 import { Kind, LedgerWriter, packId } from '../../ledger.js';
-import { RedisMessagingError, RedisStreams, SendError } from '../../library.js';
 import { type Payment, paymentOf, STREAM } from './plan.js';
 
 const MESSAGES_PER_PAYMENT = 10;
@@ -16,7 +17,7 @@ export class PaymentSender {
     { seed }: Assignment,
     pacer: Pacer,
   ) {
-    pacer.senders.push(async (message): Promise<void> => {
+    pacer.senders.push(async (message) => {
       const turn = message % MESSAGES_PER_PAYMENT;
       const payment = paymentOf(seed, Math.floor(message / MESSAGES_PER_PAYMENT));
       // Neighbouring numbers belong to different producers, so the copies race.

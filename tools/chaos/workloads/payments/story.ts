@@ -29,7 +29,7 @@ export class Story {
 
   all(wanted: Kind, inGroup?: number): Sighting[] {
     return this.sightings.filter(
-      ({ kind, group }): boolean => kind === wanted && (inGroup ?? group) === group,
+      ({ kind, group }) => kind === wanted && (inGroup ?? group) === group,
     );
   }
 
@@ -53,7 +53,7 @@ export class Story {
       if (isOwed && !this.wasCancelled && !mayBeCancelled) yield 'never entered its stream';
       return;
     }
-    if (added.some(({ value }): boolean => value !== packId(entry.id))) yield 'a wrong id';
+    if (added.some(({ value }) => value !== packId(entry.id))) yield 'a wrong id';
     if (this.all(Kind.PaymentNotSent).length === sent.length) yield "'not-sent' arrived";
     if (this.wasCancelled) yield 'entered though cancelled';
     const { way, wait } = this.payment;
@@ -64,15 +64,15 @@ export class Story {
   private *ofSteps(): Generator<string> {
     const ran = this.all(Kind.StepRan);
     const resolved = this.all(Kind.StepResolved);
-    if (ran.some(({ value }): boolean => value !== ran[0]!.value)) yield "a step's key changed";
-    if (resolved.some(({ value }): boolean => value !== ran[0]?.value)) yield 'a wrong step result';
+    if (ran.some(({ value }) => value !== ran[0]!.value)) yield "a step's key changed";
+    if (resolved.some(({ value }) => value !== ran[0]?.value)) yield 'a wrong step result';
 
     // A run that lost its lease overlaps its successor, and neither can know the other's step.
     // A failover can undo an acknowledgement, but not the steps that were stored before it.
     const storedAt = Math.min(
-      ...resolved.filter((one): boolean => !followsSilence(one)).map(({ time }): number => time),
+      ...resolved.filter((one) => !followsSilence(one)).map(({ time }) => time),
     );
-    if (ran.some((one): boolean => one.time > storedAt && !followsSilence(one))) {
+    if (ran.some((one) => one.time > storedAt && !followsSilence(one))) {
       yield 'a stored step ran again';
     }
   }
@@ -82,13 +82,13 @@ export class Story {
     const expiries = this.all(Kind.PaymentExpired, group);
     // A `ttl` is for starting. Work that has failed or run a step may be finished later.
     const isFresh = ({ attempt, time }: Sighting): boolean =>
-      attempt === 1 && this.all(Kind.StepRan, group).every((step): boolean => step.time >= time);
+      attempt === 1 && this.all(Kind.StepRan, group).every((step) => step.time >= time);
     const isLate = (run: Sighting): boolean =>
       isFresh(run) && run.time > expiresAt + CLOCK_SLACK && !followsSilence(run);
     if (this.all(Kind.PaymentBegan, group).some(isLate)) yield 'ran past its ttl';
-    if (expiries.some(({ time }): boolean => time < expiresAt - 5)) yield 'expired early';
+    if (expiries.some(({ time }) => time < expiresAt - 5)) yield 'expired early';
 
-    const letters = this.letters.filter((letter): boolean => letter.group === group);
+    const letters = this.letters.filter((letter) => letter.group === group);
     if (letters.length > 1) yield 'two dead letters';
     const ends = this.all(Kind.PaymentDone, group).length + expiries.length + letters.length;
     if (ends === 0) yield `lost in ${GROUPS[group]}`;

@@ -10,11 +10,11 @@ import { type Letter, readLetters, readMarks, readUnfinished } from '../redis-vi
 
 /** What one group did with each message. */
 class Runs {
-  readonly successes: Column = new Column();
+  readonly successes = new Column();
   /** Bit `n - 1` is set where attempt `n` threw or timed out. */
-  readonly failedAttempts: Column = new Column();
-  readonly rejected: Set<number> = new Set();
-  readonly lettered: Set<number> = new Set();
+  readonly failedAttempts = new Column();
+  readonly rejected = new Set<number>();
+  readonly lettered = new Set<number>();
 }
 
 const EVERY_ATTEMPT = 2 ** (RETRIES + 1) - 1;
@@ -26,15 +26,15 @@ const OUTCOMES: ReadonlyMap<Kind, string> = new Map([
 ]);
 
 export class StreamAudit implements Audit {
-  accepted: number = 0;
-  private messages: number = 0;
-  private runCount: number = 0;
+  accepted = 0;
+  private messages = 0;
+  private runCount = 0;
   /** The last that its producer said of each message. */
-  private readonly outcomes: Column = new Column();
+  private readonly outcomes = new Column();
   /** Retention removes the entries, so two for one message show as two ids in the ledgers. */
-  private readonly ids: Column = new Column();
-  private readonly doubled: Set<number> = new Set();
-  private readonly groups: Runs[] = GROUPS.map((): Runs => new Runs());
+  private readonly ids = new Column();
+  private readonly doubled = new Set<number>();
+  private readonly groups: Runs[] = GROUPS.map(() => new Runs());
   private readonly crashes: Crashes;
 
   constructor(
@@ -117,7 +117,7 @@ export class StreamAudit implements Audit {
     if (id === 0) return;
     if (outcome === Kind.NotSent) report.violation("'not-sent' arrived", `message ${message}`);
 
-    this.groups.forEach(({ successes, lettered }, group): void => {
+    this.groups.forEach(({ successes, lettered }, group) => {
       const count = successes.get(message);
       if (count > 1) report.count('repeated runs', count - 1);
       if (count > 0 || lettered.has(message)) return;

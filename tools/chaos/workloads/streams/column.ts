@@ -1,6 +1,6 @@
 /** A number for each message, at first 0. A million objects would slow the proxies down. */
 export class Column {
-  private values: Float64Array = new Float64Array(1024);
+  private values = new Float64Array(1024);
 
   get(index: number): number {
     return this.values[index] ?? 0;

@@ -1,14 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Injectable } from '@nestjs/common';
+import { UnrecoverableError } from '../../../../libs/redis-messaging/src/errors.js';
+import { StreamHandler } from '../../../../libs/redis-messaging/src/nest/decorators.js';
+import { MessageContext } from '../../../../libs/redis-messaging/src/streams/message-context.js';
+import { RetryLaterError } from '../../../../libs/redis-messaging/src/streams/outcome.js';
 import { Orders } from '../../app/orders.js';
 import { Assignment, HANDLER_EXIT, type Order } from '../../app/protocol.js';
 import { Kind, LedgerWriter, packId } from '../../ledger.js';
-import {
-  MessageContext,
-  RetryLaterError,
-  StreamHandler,
-  UnrecoverableError,
-} from '../../library.js';
 import { chance } from '../../random.js';
 import { HANDLER_TIMEOUT } from '../../timings.js';
 import { GROUPS, type Payload, RETRIES, STREAM } from './plan.js';
@@ -61,7 +59,7 @@ export class Handlers {
     }
     if (this.obeys('hang')) {
       noteTimeout(ctx, note);
-      return new Promise((): void => undefined);
+      return new Promise(() => undefined);
     }
     const isFlaking = nature === 'flaky' && ctx.attempt <= 1 + (message % RETRIES);
     if (nature === 'hopeless' || isFlaking || this.obeys('fail')) {
@@ -93,7 +91,7 @@ export class Handlers {
 
 /** Of the reasons to abort a run, only a timeout may cost an attempt. */
 function noteTimeout({ signal }: MessageContext, note: (kind: Kind) => void): void {
-  signal.addEventListener('abort', (): void => {
+  signal.addEventListener('abort', () => {
     if ((signal.reason as { code: string }).code === 'HANDLER_TIMEOUT') note(Kind.Failed);
   });
 }

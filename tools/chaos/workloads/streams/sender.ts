@@ -1,8 +1,9 @@
 import { Injectable } from '@nestjs/common';
+import { SendError } from '../../../../libs/redis-messaging/src/errors.js';
+import { RedisStreams } from '../../../../libs/redis-messaging/src/streams/redis-streams.js';
 import { Orders } from '../../app/orders.js';
 import { Pacer } from '../../app/pacer.js';
 import { Kind, LedgerWriter, packId } from '../../ledger.js';
-import { RedisStreams, SendError } from '../../library.js';
 import { type Payload, STREAM } from './plan.js';
 
 /** Adds each message once, whatever its outcome. */
@@ -14,7 +15,7 @@ export class Sender {
     private readonly orders: Orders,
     pacer: Pacer,
   ) {
-    pacer.senders.push((message): Promise<void> => this.send(message));
+    pacer.senders.push((message) => this.send(message));
   }
 
   private async send(message: number): Promise<void> {

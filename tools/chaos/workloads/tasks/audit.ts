@@ -13,7 +13,7 @@ import { type Lane, LANES, ORDERED, QUEUE, QUEUED, taskOf } from './plan.js';
 /** What both lanes promise: each task has one entry, and succeeds or earns a dead letter. */
 class TaskAudit implements Audit {
   protected readonly lane: Lane;
-  private readonly histories: Map<number, History> = new Map();
+  private readonly histories = new Map<number, History>();
   private readonly crashes: Crashes;
 
   constructor(
@@ -63,7 +63,7 @@ class TaskAudit implements Audit {
 
   private *violationsOf(history: History, seed: number): Generator<string> {
     const { message, runs, letters, wasAccepted, wasNotSent, finishedAt } = history;
-    const ids = new Set(runs.map(({ id }): number => id));
+    const ids = new Set(runs.map(({ id }) => id));
     if (ids.size > 1) yield 'two entries';
     if (wasNotSent && ids.size > 0) yield "'not-sent' arrived";
     if ((wasAccepted || ids.size > 0) && finishedAt === Infinity) yield 'lost';

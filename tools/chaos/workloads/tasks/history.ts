@@ -16,21 +16,18 @@ export interface Run {
 export class History {
   readonly runs: Run[] = [];
   readonly letters: Letter[] = [];
-  wasAccepted: boolean = false;
-  wasNotSent: boolean = false;
+  wasAccepted = false;
+  wasNotSent = false;
 
   constructor(readonly message: number) {}
 
   get successes(): Run[] {
-    return this.runs.filter(({ hasSucceeded }): boolean => hasSucceeded);
+    return this.runs.filter(({ hasSucceeded }) => hasSucceeded);
   }
 
   /** When it first succeeded or became a dead letter. `Infinity` if it never did. */
   get finishedAt(): number {
-    return Math.min(
-      ...this.successes.map(({ to }): number => to),
-      ...this.letters.map(({ time }): number => time),
-    );
+    return Math.min(...this.successes.map(({ to }) => to), ...this.letters.map(({ time }) => time));
   }
 
   read({ kind, time, value }: LedgerRecord, app: AppProcess): void {
@@ -39,7 +36,7 @@ export class History {
     else if (kind === Kind.TaskBegan) {
       this.runs.push({ app, id: value, from: time, to: time, hasSucceeded: false });
     } else {
-      const run = this.runs.find((one): boolean => one.app === app && one.to === one.from)!;
+      const run = this.runs.find((one) => one.app === app && one.to === one.from)!;
       run.to = time;
       run.hasSucceeded = kind === Kind.TaskDone;
     }

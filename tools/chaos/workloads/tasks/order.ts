@@ -9,12 +9,12 @@ export function checkOrder(line: History[], failovers: Failovers, report: Report
   const runs = line.flatMap((history, place) =>
     liveRuns(history, failovers).map((run) => ({ ...run, place, message: history.message })),
   );
-  const total = line.reduce((sum, history): number => sum + history.runs.length, 0);
+  const total = line.reduce((sum, history) => sum + history.runs.length, 0);
   report.count('ordered: runs by live holders', runs.length);
   report.count('ordered: runs whose lease was in doubt', total - runs.length);
 
-  runs.sort((a, b): number => a.from - b.from || a.place - b.place);
-  runs.forEach((run, index): void => {
+  runs.sort((a, b) => a.from - b.from || a.place - b.place);
+  runs.forEach((run, index) => {
     const last = runs[index - 1];
     if (!last) return;
     const pair = `task ${run.message} in ${run.app.name} at ${run.from}, after task ${last.message} in ${last.app.name} from ${last.from} to ${last.to}`;
@@ -27,7 +27,7 @@ export function checkOrder(line: History[], failovers: Failovers, report: Report
 function checkStarts(line: History[], failovers: Failovers, report: Report): void {
   let freeAt = 0;
   for (const { message, runs, letters, finishedAt } of line) {
-    const early = runs.find(({ from }): boolean => from < freeAt && !failovers.mayHaveUndone(from));
+    const early = runs.find(({ from }) => from < freeAt && !failovers.mayHaveUndone(from));
     if (early) report.violation('ordered: inversion', `task ${message} at ${early.from}`);
     // A letter that a failover undid has freed the key once, before the letter that stayed.
     const wasUndone = letters.length > 0 && runs.some(({ to }) => failovers.mayHaveUndone(to));
@@ -43,5 +43,5 @@ function liveRuns({ runs, successes }: History, failovers: Failovers): Run[] {
   const isInDoubt = ({ app, from, to }: Run): boolean =>
     app.wasSilentAround(from, to) || failovers.mayHaveUndone(from);
   const finishedInDoubtAt = Math.min(...successes.filter(isInDoubt).map(({ from }) => from));
-  return runs.filter((run): boolean => !isInDoubt(run) && run.from < finishedInDoubtAt);
+  return runs.filter((run) => !isInDoubt(run) && run.from < finishedInDoubtAt);
 }

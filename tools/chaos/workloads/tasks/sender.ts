@@ -1,8 +1,10 @@
 import { Injectable } from '@nestjs/common';
+import { SendError } from '../../../../libs/redis-messaging/src/errors.js';
+import { RedisQueues } from '../../../../libs/redis-messaging/src/queues/redis-queues.js';
+import { RedisStreams } from '../../../../libs/redis-messaging/src/streams/redis-streams.js';
 import { Pacer } from '../../app/pacer.js';
 import { Assignment } from '../../app/protocol.js';
 import { Kind, LedgerWriter } from '../../ledger.js';
-import { RedisQueues, RedisStreams, SendError } from '../../library.js';
 import { ORDERED, ORDERED_STREAM, QUEUE, QUEUED, taskOf } from './plan.js';
 
 /** Odd, so that two producers take turns. */
@@ -17,7 +19,7 @@ export class TaskSender {
     { seed }: Assignment,
     pacer: Pacer,
   ) {
-    pacer.senders.push(async (message): Promise<void> => {
+    pacer.senders.push(async (message) => {
       if (message % MESSAGES_PER_TASK !== 0) return;
       const task = taskOf(seed, message);
       await Promise.all([

@@ -11,7 +11,7 @@ import { Orders, UserEvents } from './contracts.js';
 
 @Injectable()
 export class Fulfillment {
-  readonly heard: Subject<unknown> = new Subject();
+  readonly heard = new Subject<unknown>();
 
   constructor(private readonly pubsub: RedisPubSub) {}
 

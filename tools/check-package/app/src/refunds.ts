@@ -25,7 +25,7 @@ class RefundDto {
 
 @Injectable()
 export class Audit {
-  readonly lines: Subject<string> = new Subject();
+  readonly lines = new Subject<string>();
 }
 
 @Injectable({ scope: Scope.REQUEST })
@@ -51,7 +51,7 @@ class AuditResult implements NestInterceptor {
   constructor(private readonly audit: Audit) {}
 
   intercept(_call: ExecutionContext, next: CallHandler<string>): Observable<string> {
-    return next.handle().pipe(tap((result): void => this.audit.lines.next(result)));
+    return next.handle().pipe(tap((result) => this.audit.lines.next(result)));
   }
 }
 

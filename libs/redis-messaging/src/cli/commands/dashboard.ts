@@ -22,7 +22,7 @@ export const dashboard: Command = {
     const port = wholeNumber(0, 65_535)(flags.port ?? 0, '--port');
     const pages = new Dashboard({ admin, pubsub, readOnly: flags['read-only'] ?? false });
     const token = randomBytes(24).toString('base64url');
-    const server = createServer((request, response): void => {
+    const server = createServer((request, response) => {
       const [, given = '', subPath = ''] = /^\/([^/?]*)([^?]*)/.exec(request.url ?? '') ?? [];
       if (OWN_HOST.test(request.headers.host ?? '') && isSame(given, token))
         void pages.handle(request, response, subPath);
@@ -32,7 +32,7 @@ export const dashboard: Command = {
     const stopped = once(terminal.interruption(), 'abort');
     await once(server.listen(port, LOOPBACK), 'listening');
     const url = `http://${LOOPBACK}:${(server.address() as AddressInfo).port}/${token}/`;
-    terminal.result({ url }, (): void => terminal.line(['cyan', url]));
+    terminal.result({ url }, () => terminal.line(['cyan', url]));
     terminal.note(['dim', 'Open this address, and keep it to yourself. Ctrl-C stops.']);
 
     await stopped;

@@ -32,11 +32,11 @@ export const dlqList: Command = {
       limit: limit + 1,
     });
     const letters = found.slice(0, limit);
-    terminal.result(letters, (): void =>
+    terminal.result(letters, () =>
       showTable(
         terminal,
         ['ID', 'GROUP', 'FAILED', 'REASON', 'RUNS', 'ERROR'],
-        letters.map((each): Cell[] => [
+        letters.map((each) => [
           ['cyan', each.id],
           each.group,
           ago(each.failedAt),
@@ -70,11 +70,11 @@ export const dlqCauses: Command = {
       group,
       limit: limitOf(invocation),
     });
-    terminal.result(causes, (): void =>
+    terminal.result(causes, () =>
       showTable(
         terminal,
         ['CAUSE', 'GROUP', 'COUNT', 'LAST', 'ERROR'],
-        causes.map((each): Cell[] => [
+        causes.map((each) => [
           ['cyan', each.id],
           each.group,
           each.count,
@@ -105,7 +105,7 @@ export const dlqShow: Command = {
       ids.length > 0
         ? await namedLetters(invocation, filter)
         : await engine.admin.deadLetters(stream, { ...filter, limit: 1 });
-    terminal.result(letters, (): void => {
+    terminal.result(letters, () => {
       if (letters.length === 0) terminal.line(NONE);
       for (const letter of letters) showLetter(terminal, letter);
     });

@@ -58,7 +58,7 @@ export const dlqDiscard: Command = {
 async function selectionOf(invocation: Invocation): Promise<LetterSelection> {
   const filter = await filterOf(invocation);
   if (invocation.words.length === 1) return filter;
-  return { ...filter, ids: (await namedLetters(invocation, filter)).map(({ id }): string => id) };
+  return { ...filter, ids: (await namedLetters(invocation, filter)).map(({ id }) => id) };
 }
 
 /** How many letters the action would take, and the `confirm` that holds it to those. */
@@ -97,13 +97,13 @@ async function work(
     count = done;
     terminal.progress(`${tally(done)}. Ctrl-C stops.`);
   };
-  count = await act({ signal, onProgress }).catch((error: unknown): never => {
+  count = await act({ signal, onProgress }).catch((error: unknown) => {
     if (count > 0) terminal.note(`${tally(count)} before this error.`);
     throw error;
   });
 
   const interrupted = signal.aborted && count < total;
-  terminal.result({ count, interrupted }, (): void =>
+  terminal.result({ count, interrupted }, () =>
     terminal.line(count < total ? `${tally(count)}.` : `${verb} ${counted(count, 'dead letter')}.`),
   );
   if (interrupted)

@@ -2,7 +2,6 @@ import { wholeNumber } from '../../options/checks.js';
 import type { Command } from '../command.js';
 import { examineServers } from '../doctor/server-checks.js';
 import { examineStream } from '../doctor/stream-checks.js';
-import type { Finding } from '../doctor/finding.js';
 import { EXIT } from '../exit.js';
 import { counted } from '../format.js';
 import { allStreams } from '../lookup.js';
@@ -24,10 +23,10 @@ export const doctor: Command = {
     const streams = await allStreams(engine);
     const problems = [
       ...findings,
-      ...streams.flatMap((stream): Finding[] => examineStream(stream, maxLength)),
+      ...streams.flatMap((stream) => examineStream(stream, maxLength)),
     ];
 
-    terminal.result({ problems, notes, unchecked }, (): void => {
+    terminal.result({ problems, notes, unchecked }, () => {
       for (const { check, problem, fix } of problems) {
         terminal.line(['red', `✗ ${check}: `], problem);
         terminal.line(['dim', '  Fix: '], fix);

@@ -15,7 +15,7 @@ export const pause: Command = {
   details: ['Running messages finish, and new ones wait in Redis.', GROUP_HELP],
   examples: ['orders --group fulfillment'],
   flags: ['group'],
-  run: (invocation): Promise<void> => setPaused(invocation, true),
+  run: (invocation) => setPaused(invocation, true),
 };
 
 export const resume: Command = {
@@ -23,7 +23,7 @@ export const resume: Command = {
   name: 'resume',
   summary: 'Let a paused group go on',
   details: [GROUP_HELP],
-  run: (invocation): Promise<void> => setPaused(invocation, false),
+  run: (invocation) => setPaused(invocation, false),
 };
 
 export const seek: Command = {
@@ -62,7 +62,7 @@ export const seek: Command = {
     ]
       .filter(Boolean)
       .join('. ');
-    terminal.result({ stream, group, replayed, skipped }, (): void =>
+    terminal.result({ stream, group, replayed, skipped }, () =>
       terminal.line(`Moved the group "${group}" of "${stream}". ${effect}.`),
     );
   },
@@ -76,7 +76,7 @@ async function setPaused(invocation: Invocation, isPaused: boolean): Promise<voi
   } = invocation;
   const group = await chosenGroup(invocation);
   await engine.admin[isPaused ? 'pause' : 'resume'](stream, { group });
-  terminal.result({ stream, group, isPaused }, (): void =>
+  terminal.result({ stream, group, isPaused }, () =>
     terminal.line(`${isPaused ? 'Paused' : 'Resumed'} the group "${group}" of "${stream}".`),
   );
 }

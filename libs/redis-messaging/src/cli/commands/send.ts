@@ -35,21 +35,21 @@ export const add: Command = {
     const options = addOptionsOf(flags);
     const { keys } = await findSource(engine.runtime, name);
     if (flags.queue || keys.list) {
-      if (Object.values(options).some((value): boolean => value !== undefined))
+      if (Object.values(options).some((value) => value !== undefined))
         throw invalidOption("A queue's job has no --key, --header, --dedupe-key or --ttl.");
       const length = await engine.queues.push(
         defineQueue(name, VERBATIM),
         await payloadOf(invocation, encodeText),
       );
-      return terminal.result({ length }, (): void =>
+      return terminal.result({ length }, () =>
         terminal.line(`Pushed. The queue held ${counted(length, 'job')}.`),
       );
     }
 
     const { groups } = await describeStream(engine.runtime.patient, keys);
-    const payload = await payloadOf(invocation, (text): string => JSON.stringify(text));
+    const payload = await payloadOf(invocation, (text) => JSON.stringify(text));
     const id = await engine.streams.add(defineStream(name, VERBATIM), payload, options);
-    terminal.result({ id }, (): void => terminal.line(id));
+    terminal.result({ id }, () => terminal.line(id));
     if (groups.length === 0)
       terminal.note(['yellow', `"${name}" has no group yet, so nothing runs this message.`]);
   },
@@ -80,7 +80,7 @@ export const publish: Command = {
       channel,
       await payloadOf(invocation, encodeText),
     );
-    terminal.result({ subscriptions }, (): void =>
+    terminal.result({ subscriptions }, () =>
       terminal.line(`Reached ${counted(subscriptions, 'subscription')}.`),
     );
   },

@@ -40,13 +40,13 @@ async function showAll({ engine, terminal }: Invocation, limit: number): Promise
   const streams = await allStreams(engine);
   const found = await engine.admin.channels({ limit: limit + 1 });
   const channels = found.slice(0, limit);
-  terminal.result({ streams, channels }, (): void => {
+  terminal.result({ streams, channels }, () => {
     if (streams.length > 0) terminal.table(HEADINGS, streams.flatMap(rowsOf));
     else terminal.line('There are no streams or queues here. Check the URL and --prefix.');
     subtable(
       terminal,
       ['CHANNEL', 'SUBSCRIBERS'],
-      channels.map(({ name, subscribers }): Cell[] => [name, subscribers]),
+      channels.map(({ name, subscribers }) => [name, subscribers]),
     );
   });
   if (found.length > limit) terminal.note('There are more channels. Raise --limit to see them.');
@@ -62,13 +62,13 @@ async function showOne(
     for (const entry of await engine.admin.pending(name, { group, limit }))
       pending.push({ ...entry, group });
   }
-  terminal.result({ ...stream, pending }, (): void => {
+  terminal.result({ ...stream, pending }, () => {
     terminal.table(HEADINGS, rowsOf(stream));
     subtable(
       terminal,
       ['CONSUMER', 'GROUP', 'PENDING', 'SILENT FOR', 'STATE'],
       stream.groups.flatMap((group): Cell[][] =>
-        group.consumerList.map((each): Cell[] => [
+        group.consumerList.map((each) => [
           each.name,
           group.name,
           each.pending,
@@ -80,7 +80,7 @@ async function showOne(
     subtable(
       terminal,
       ['PENDING', 'GROUP', 'STATE', 'FAILURES', 'LAST ERROR'],
-      pending.map(({ messageId, group, state, retryAt, attempts, error }): Cell[] => [
+      pending.map(({ messageId, group, state, retryAt, attempts, error }) => [
         messageId,
         group,
         retryAt ? `retry in ${age(retryAt.getTime() - Date.now())}` : state,
@@ -95,7 +95,7 @@ function rowsOf({ name, kind, length, groups, deadLetters }: StreamDetails): Cel
   const dead = (count: number): Cell => (count > 0 ? ['red', count] : count);
   if (groups.length === 0)
     return [[['bold', name], length, '-', '-', '-', '-', dead(deadLetters), '-', 'no group']];
-  return groups.map((group): Cell[] => [
+  return groups.map((group) => [
     ['bold', name],
     length,
     kind === 'queue' ? '(queue)' : group.name,

@@ -80,7 +80,7 @@ async function tailStream(
   if (range.follow) terminal.note(['dim', `Following "${name}". Ctrl-C stops.`]);
   let shown = 0;
   for await (const entry of everyEntry(engine, source, range)) {
-    terminal.result(entry, (): void =>
+    terminal.result(entry, () =>
       terminal.line(
         ['dim', `${timeOf(entry.id).toJSON() ?? '-'}  `],
         ['cyan', entry.id],
@@ -135,7 +135,7 @@ async function showQueue(
   const last = (limit === Infinity ? RECENT : limit) - 1;
   const jobs = await engine.runtime.patient.call<Buffer[]>(list, 'lrange', [list, 0, last]);
   for (const payload of jobs.reverse().map(decodeMessage)) {
-    terminal.result({ payload }, (): void => terminal.line(lineOf(payload)));
+    terminal.result({ payload }, () => terminal.line(lineOf(payload)));
   }
   terminal.note([
     'dim',
@@ -155,27 +155,23 @@ async function tailChannel(
   );
   const subscriptions = new Subscriptions(runtime);
   const ended = new Deferred();
-  terminal.interruption().addEventListener('abort', (): void => ended.resolve());
-  subscriptions.onGap((): void => terminal.note(['yellow', 'Messages may have been missed.']));
+  terminal.interruption().addEventListener('abort', () => ended.resolve());
+  subscriptions.onGap(() => terminal.note(['yellow', 'Messages may have been missed.']));
 
   let shown = 0;
-  const subscription = subscriptions.subscribe(
-    audience.kind,
-    audience.topic,
-    (topic, bytes): void => {
-      if (shown === limit) return;
-      const message = { channel: audience.nameOf(topic), payload: decodeMessage(bytes) };
-      terminal.result(message, (): void =>
-        terminal.line(
-          ['dim', `${new Date().toJSON()}  `],
-          ['cyan', message.channel],
-          `  ${lineOf(message.payload)}`,
-        ),
-      );
-      if (++shown === limit) ended.resolve();
-    },
-  );
-  const listening = subscription.confirmed.then((): Promise<void> => {
+  const subscription = subscriptions.subscribe(audience.kind, audience.topic, (topic, bytes) => {
+    if (shown === limit) return;
+    const message = { channel: audience.nameOf(topic), payload: decodeMessage(bytes) };
+    terminal.result(message, () =>
+      terminal.line(
+        ['dim', `${new Date().toJSON()}  `],
+        ['cyan', message.channel],
+        `  ${lineOf(message.payload)}`,
+      ),
+    );
+    if (++shown === limit) ended.resolve();
+  });
+  const listening = subscription.confirmed.then(() => {
     terminal.note(['dim', `Listening to "${name}". Ctrl-C stops.`]);
     return ended.promise;
   });

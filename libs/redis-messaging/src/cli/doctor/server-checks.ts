@@ -32,8 +32,8 @@ export async function examineServers({ server, patient }: Runtime): Promise<Serv
     ...args: string[]
   ): Promise<string | undefined> =>
     patient
-      .try((): Promise<Buffer> => master.call(command, args))
-      .then(String, (error: unknown): undefined => {
+      .try(() => master.call(command, args))
+      .then(String, (error: unknown) => {
         if (error instanceof CallError && !isOutage(error)) return undefined;
         throw error;
       });
@@ -65,7 +65,7 @@ export async function examineServers({ server, patient }: Runtime): Promise<Serv
       unchecked.push(`${redis} refuses CLIENT LIST, so its subscribers were not checked.`);
     else
       findings.push(
-        ...clients.split('\n').flatMap((line): Finding[] => checkSubscriber(fieldsOf(line), redis)),
+        ...clients.split('\n').flatMap((line) => checkSubscriber(fieldsOf(line), redis)),
       );
   }
   return { servers: masters.length, findings, notes, unchecked };

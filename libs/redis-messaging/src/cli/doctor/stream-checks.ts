@@ -4,7 +4,7 @@ import type { Finding } from './finding.js';
 
 export function examineStream(stream: StreamDetails, maxLength: number): Finding[] {
   return [
-    ...stream.groups.flatMap((group): Finding[] => checkGroup(stream, group)),
+    ...stream.groups.flatMap((group) => checkGroup(stream, group)),
     ...checkRetention(stream, maxLength),
   ];
 }

@@ -26,12 +26,12 @@ export function ask(
     h(
       'footer',
       '',
-      button('Cancel', (): void => dialog.close()),
+      button('Cancel', () => dialog.close()),
       agree,
     ),
   );
   const dialog = h('dialog', { 'aria-labelledby': 'verb', 'aria-describedby': 'question' }, form);
-  form.onsubmit = (event): void => {
+  form.onsubmit = (event) => {
     event.preventDefault();
     dialog.close('yes');
   };
@@ -39,8 +39,8 @@ export function ask(
   dialog.showModal();
   const cancel = (): void => dialog.close();
   addEventListener('hashchange', cancel);
-  return new Promise((resolve): void => {
-    dialog.onclose = (): void => {
+  return new Promise((resolve) => {
+    dialog.onclose = () => {
       removeEventListener('hashchange', cancel);
       dialog.remove();
       resolve(dialog.returnValue === 'yes');
@@ -69,7 +69,7 @@ async function attempt<Name extends keyof Actions>(
 ): Promise<void> {
   const work = new AbortController();
   const canStop = name === 'redrive' || name === 'discard';
-  say('Working…', canStop && button('Stop', (): void => work.abort()));
+  say('Working…', canStop && button('Stop', () => work.abort()));
   try {
     say(describe(await act(name, query, work.signal)));
     fading = window.setTimeout(say, 6000);

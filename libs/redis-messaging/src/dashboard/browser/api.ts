@@ -42,10 +42,10 @@ export function act<Name extends keyof Actions>(
 }
 
 async function call<Answer>(name: string, query: Query, init: RequestInit): Promise<Answer> {
-  const response = await fetch(urlOf(`api/${name}`, query), init).catch((): never => {
+  const response = await fetch(urlOf(`api/${name}`, query), init).catch(() => {
     throw new CallFailed('The server did not answer.');
   });
-  const body: unknown = await response.json().catch((): undefined => undefined);
+  const body: unknown = await response.json().catch(() => undefined);
   if (response.ok && body !== undefined) return body as Answer;
   const { message, consequence, confirmation } = (body ?? {}) as Partial<Refusal>;
   throw new CallFailed(

@@ -23,7 +23,7 @@ export function sparkline(samples: Sample[], series: Series): HTMLElement {
 
 export function chart(samples: Sample[], series: Series): HTMLElement {
   const top = ceiling(samples, series);
-  const ticks = [top, top / 2, 0].map((tick): Node => h('span', '', count(tick)));
+  const ticks = [top, top / 2, 0].map((tick) => h('span', '', count(tick)));
   return h(
     'figure',
     'chart',
@@ -62,7 +62,7 @@ function spanOf(samples: Sample[]): number {
 
 /** A round number at or above every value, whose half is round too. */
 function ceiling(samples: Sample[], series: Series): number {
-  const most = Math.max(2, ...samples.map((sample): number => sample[series] ?? 0));
+  const most = Math.max(2, ...samples.map((sample) => sample[series] ?? 0));
   const step = 2 * 10 ** Math.floor(Math.log10(most / 2));
   return Math.ceil(most / step) * step;
 }

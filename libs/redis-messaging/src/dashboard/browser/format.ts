@@ -14,7 +14,7 @@ export function plural(value: number, noun: string): string {
 }
 
 export function duration(ms: number): string {
-  const [unit, size] = UNITS.find(([, least]): boolean => ms >= least) ?? ['ms', 1];
+  const [unit, size] = UNITS.find(([, least]) => ms >= least) ?? ['ms', 1];
   return `${Math.floor(Math.max(ms, 0) / size)} ${unit}`;
 }
 

@@ -24,7 +24,7 @@ function menuItems(): Child[] {
     link({}, !stream && !name, 'Overview'),
     link({ view: 'channels' }, name === 'channels', 'Channels'),
     streams.length > 0 && h('p', '', 'Streams and queues'),
-    ...streams.map(({ name: own, deadLetters }): Node =>
+    ...streams.map(({ name: own, deadLetters }) =>
       link(
         { stream: own, from },
         own === stream,
@@ -62,7 +62,7 @@ function navigate(): void {
 
 fill(
   document.body,
-  button('Skip to content', (): void => main.focus(), 'skip'),
+  button('Skip to content', () => main.focus(), 'skip'),
   h(
     'aside',
     '',
@@ -73,10 +73,10 @@ fill(
   h('div', 'content', banner, main),
   toast,
 );
-addEventListener('hashchange', (): void => {
+addEventListener('hashchange', () => {
   navigate();
   main.focus({ preventScroll: true });
   scrollTo(0, 0);
 });
-document.addEventListener('visibilitychange', (): void => void monitor.poll());
+document.addEventListener('visibilitychange', () => void monitor.poll());
 navigate();

@@ -21,14 +21,14 @@ export class Monitor {
   /** Why the figures are stale, while they are. */
   trouble: string | undefined;
   private streams: StreamDetails[] = [];
-  private history: Map<string, Sample[]> = new Map();
+  private history = new Map<string, Sample[]>();
   private timer: number | undefined;
-  private round: number = 0;
+  private round = 0;
 
   constructor(private readonly onChange: () => void) {}
 
   stream(name: string): StreamDetails | undefined {
-    return this.streams.find((stream): boolean => stream.name === name);
+    return this.streams.find((stream) => stream.name === name);
   }
 
   samples(stream: string, group: string): Sample[] {
@@ -49,7 +49,7 @@ export class Monitor {
       const { stream, from } = route();
       const overview = await read('overview', { after: from });
       const streams = [...overview.items];
-      if (stream && !streams.some(({ name }): boolean => name === stream))
+      if (stream && !streams.some(({ name }) => name === stream))
         streams.push(await read('stream', { stream }));
       if (round === this.round) this.record(overview, streams);
       report(undefined);
@@ -58,7 +58,7 @@ export class Monitor {
     }
     clearTimeout(late);
     if (round === this.round && !document.hidden)
-      this.timer = window.setTimeout((): void => void this.poll(), PERIOD);
+      this.timer = window.setTimeout(() => void this.poll(), PERIOD);
   }
 
   private record(overview: Page<StreamDetails>, streams: StreamDetails[]): void {

@@ -6,7 +6,7 @@ const KEY = 'redis-messaging-theme';
 export function themeButton(): HTMLElement {
   const { dataset } = document.documentElement;
   dataset.theme = localStorage.getItem(KEY) ?? '';
-  return button('Switch theme', (): void => {
+  return button('Switch theme', () => {
     const system = matchMedia('(prefers-color-scheme: dark)').matches ? 'dark' : 'light';
     dataset.theme = (dataset.theme || system) === 'dark' ? 'light' : 'dark';
     localStorage.setItem(KEY, dataset.theme);

@@ -65,7 +65,7 @@ export function table(kind: string, headings: string[], rows: Child[][]): HTMLEl
     'table',
     kind,
     h('thead', '', h('tr', '', ...headings.map(heading))),
-    h('tbody', '', ...rows.map((row): Node => h('tr', '', ...row.map(cell)))),
+    h('tbody', '', ...rows.map((row) => h('tr', '', ...row.map(cell)))),
   );
 }
 
@@ -89,7 +89,7 @@ export function pager(
 export function message(summary: Child[], inside: () => Child[]): HTMLElement {
   const body = h('div', 'inside');
   const details = h('details', 'message', h('summary', '', ...summary), body);
-  details.addEventListener('toggle', (): void => fill(body, ...inside()), { once: true });
+  details.addEventListener('toggle', () => fill(body, ...inside()), { once: true });
   return details;
 }
 
@@ -113,7 +113,7 @@ export function stack(error: Failure): HTMLElement {
 export function loaded(load: (reload: () => Promise<void>) => Promise<Child[]>): HTMLElement {
   const element = h('div', { class: 'stack', tabindex: -1 }, h('p', 'empty', 'Loading…'));
   const reload = async (): Promise<void> => {
-    const children = await load(reload).catch((error): Child[] => [
+    const children = await load(reload).catch((error) => [
       card(
         [h('h2', '', 'Not loaded'), button('Try again', reload)],
         empty('This could not be loaded', messageOf(error)),

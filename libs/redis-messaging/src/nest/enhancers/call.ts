@@ -17,10 +17,10 @@ export function callOf(site: Site): Call {
   const { host, kind, method, specimen } = site;
   const bindings = new Bindings(site);
   if (bindings.isEmpty && !hasParameterDecorators(site) && isShared(host.wrapper)) {
-    return (payload, context): unknown => (specimen as Methods)[method]!(payload, context);
+    return (payload, context) => (specimen as Methods)[method]!(payload, context);
   }
 
-  return async (input, context): Promise<void> => {
+  return async (input, context) => {
     const scope = new RunScope(kind === 'batch' ? input : context);
     const instance = await scope.resolve<Methods>(host);
     const enhancers = await bindings.resolve(scope);
@@ -36,7 +36,7 @@ export function callOf(site: Site): Call {
     };
     try {
       await chain.guard();
-      await chain.intercept(async (): Promise<unknown> => handle(await piped()));
+      await chain.intercept(async () => handle(await piped()));
     } catch (error) {
       throw await chain.failureOf(error);
     }

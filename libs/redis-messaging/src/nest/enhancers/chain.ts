@@ -19,7 +19,7 @@ import { isRefusal, reasonsOf } from './refusal.js';
  */
 export class Chain {
   /** Interceptors and filters see a refusal as it was thrown. The engine gets its verdict. */
-  private readonly verdicts: Map<unknown, Error> = new Map();
+  private readonly verdicts = new Map<unknown, Error>();
 
   constructor(
     private readonly enhancers: Enhancers,
@@ -30,7 +30,7 @@ export class Chain {
     for (const guard of this.enhancers.guards) {
       try {
         let answer: unknown;
-        await drain(guard.canActivate(this.call), (value): unknown => (answer = value));
+        await drain(guard.canActivate(this.call), (value) => (answer = value));
         if (!answer) throw new ForbiddenException();
       } catch (error) {
         if (isRefusal(error)) {
@@ -59,7 +59,7 @@ export class Chain {
   intercept(handler: () => unknown): Promise<void> {
     const innermost: Stage = async (emit): Promise<void> => drain(handler(), emit);
     return this.enhancers.interceptors.reduceRight(
-      (inner, interceptor): Stage => around(inner, interceptor, this.call),
+      (inner, interceptor) => around(inner, interceptor, this.call),
       innermost,
     )(ignore);
   }
@@ -68,7 +68,7 @@ export class Chain {
   async failureOf(error: unknown): Promise<unknown> {
     let failure = error;
     try {
-      const filter = this.enhancers.filters.findLast((each): boolean => catches(each, error));
+      const filter = this.enhancers.filters.findLast((each) => catches(each, error));
       await drain(filter?.catch(error, this.call), ignore);
     } catch (thrown) {
       // A controller's HTTP filter has nothing to say here, and must not hide the real error.
@@ -101,5 +101,5 @@ export class Chain {
 
 function catches(filter: ExceptionFilter, error: unknown): boolean {
   const types: Type[] = Reflect.getMetadata(FILTER_CATCH_EXCEPTIONS, filter.constructor) ?? [];
-  return types.length === 0 || types.some((type): boolean => error instanceof type);
+  return types.length === 0 || types.some((type) => error instanceof type);
 }

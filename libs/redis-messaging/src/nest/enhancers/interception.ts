@@ -19,17 +19,17 @@ export function ignore(): void {}
  * end, and the result is a failure if its last run was: only a run that succeeds mends one.
  */
 export function around(inner: Stage, interceptor: NestInterceptor, call: ExecutionContext): Stage {
-  return async (emit): Promise<void> => {
+  return async (emit) => {
     const runs: Promise<void>[] = [];
     const handle = (): Observable<unknown> => {
       // Keeps an AsyncLocalStorage store that was entered around `handle()` alone.
       const resource = new AsyncResource('RedisMessagingInterceptor');
-      return new Observable((subscriber): void => {
+      return new Observable((subscriber) => {
         const run = resource
-          .runInAsyncScope(inner, undefined, (value: unknown): void => subscriber.next(value))
+          .runInAsyncScope(inner, undefined, (value: unknown) => subscriber.next(value))
           .then(
-            (): void => subscriber.complete(),
-            (error: unknown): never => {
+            () => subscriber.complete(),
+            (error: unknown) => {
               subscriber.error(error);
               throw error;
             },

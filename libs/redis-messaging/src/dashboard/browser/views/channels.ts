@@ -1,5 +1,5 @@
 import { read } from '../api.js';
-import { type Child, h } from '../dom.js';
+import { h } from '../dom.js';
 import { count } from '../format.js';
 import { route } from '../route.js';
 import { button, card, empty, loaded, pager, table, title, type View } from '../widgets.js';
@@ -8,12 +8,12 @@ import { LiveTail } from './live-tail.js';
 export function channelsView(): View {
   const { after } = route();
   const tail = new LiveTail();
-  const list = loaded(async (reload): Promise<Child[]> => {
+  const list = loaded(async (reload) => {
     const page = await read('channels', { after });
-    const rows = page.items.map(({ name, subscribers }): Child[] => [
+    const rows = page.items.map(({ name, subscribers }) => [
       h('code', '', name),
       count(subscribers),
-      button('Tail', (): void => tail.start(name.replace(/[*?[\]\\]/g, '\\$&'))),
+      button('Tail', () => tail.start(name.replace(/[*?[\]\\]/g, '\\$&'))),
     ]);
     return [
       card(
@@ -30,6 +30,6 @@ export function channelsView(): View {
   });
   return {
     element: h('div', 'stack', title('Channels'), tail.element, list),
-    leave: (): void => tail.stop(),
+    leave: () => tail.stop(),
   };
 }

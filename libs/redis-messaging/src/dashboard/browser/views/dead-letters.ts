@@ -1,7 +1,7 @@
 import type { Cause, Letter, Page } from '../../protocol.js';
 import { ask, perform } from '../actions.js';
 import { isReadOnly, type Query, read } from '../api.js';
-import { type Child, h } from '../dom.js';
+import { h } from '../dom.js';
 import { count, plural, time } from '../format.js';
 import type { Monitor } from '../monitor.js';
 import { route } from '../route.js';
@@ -26,7 +26,7 @@ type Repairs = (suffix: string, select: () => Query) => HTMLButtonElement[];
 
 export function deadLettersView(stream: string, monitor: Monitor): View {
   const { group, cause, after } = route();
-  const element = loaded(async (reload): Promise<Child[]> => {
+  const element = loaded(async (reload) => {
     const [causes, letters] = await Promise.all([
       read('causes', { stream }),
       read('letters', { stream, group, cause, after }),
@@ -41,16 +41,14 @@ export function deadLettersView(stream: string, monitor: Monitor): View {
         ),
       ];
     }
-    const repairs = repairsOf(stream, (): Promise<unknown> =>
-      Promise.all([reload(), monitor.poll()]),
-    );
+    const repairs = repairsOf(stream, () => Promise.all([reload(), monitor.poll()]));
     return [
       card(
         [
           h('h2', '', 'Most common errors'),
-          h('div', 'controls end', refresh, ...repairs(' everything', (): Query => ({}))),
+          h('div', 'controls end', refresh, ...repairs(' everything', () => ({}))),
         ],
-        ...causes.map((each): Node => causeRow(each, repairs)),
+        ...causes.map((each) => causeRow(each, repairs)),
       ),
       letterList(letters, repairs),
     ];
@@ -65,7 +63,7 @@ function repairsOf(stream: string, refresh: () => Promise<unknown>): Repairs {
       'Redrive',
       'redrive',
       { stream, ...letters, confirm: letters.ids ? undefined : 'false' },
-      (done): string => `Redrove ${plural(done, 'dead letter')}.`,
+      (done) => `Redrove ${plural(done, 'dead letter')}.`,
     );
     await refresh();
   };
@@ -85,16 +83,16 @@ function repairsOf(stream: string, refresh: () => Promise<unknown>): Repairs {
       'Discard',
       'discard',
       { stream, ...letters },
-      (done): string => `Discarded ${plural(done, 'dead letter')}.`,
+      (done) => `Discarded ${plural(done, 'dead letter')}.`,
     );
     await refresh();
   };
-  return (suffix, select): HTMLButtonElement[] =>
+  return (suffix, select) =>
     isReadOnly
       ? []
       : [
-          button(`Redrive${suffix}`, (): Promise<void> => redrive(select())),
-          button(`Discard${suffix}`, (): Promise<void> => discard(select()), 'danger'),
+          button(`Redrive${suffix}`, () => redrive(select())),
+          button(`Discard${suffix}`, () => discard(select()), 'danger'),
         ];
 }
 
@@ -114,26 +112,25 @@ function causeRow(
       link({ ...here, group, cause: id, after: undefined }, isChosen, label),
       h('span', 'muted', `${group} · ${reason} · last on ${time(lastFailedAt)}`),
     ),
-    h('div', 'controls', ...repairs(' all', (): Query => ({ group, cause: id }))),
+    h('div', 'controls', ...repairs(' all', () => ({ group, cause: id }))),
   );
 }
 
 function letterList(page: Page<Letter>, repairs: Repairs): HTMLElement {
   const { stream, tab, from, group, cause } = route();
   const all = h('input', { type: 'checkbox', 'aria-label': 'Select all on this page' });
-  const boxes = page.items.map(({ id }): HTMLInputElement =>
+  const boxes = page.items.map(({ id }) =>
     h('input', { type: 'checkbox', value: id, 'aria-label': `Select ${id}` }),
   );
-  const chosen = (): string[] =>
-    boxes.flatMap(({ checked, value }): string[] => (checked ? [value] : []));
-  const buttons = repairs(' selected', (): Query => ({ ids: chosen().join(',') }));
+  const chosen = (): string[] => boxes.flatMap(({ checked, value }) => (checked ? [value] : []));
+  const buttons = repairs(' selected', () => ({ ids: chosen().join(',') }));
   const sync = (): void => {
     const { length } = chosen();
     for (const each of buttons) each.disabled = length === 0;
     all.checked = length > 0 && length === boxes.length;
     all.indeterminate = length > 0 && !all.checked;
   };
-  all.onchange = (): void => {
+  all.onchange = () => {
     for (const box of boxes) box.checked = all.checked;
   };
   const list = card(
@@ -147,7 +144,7 @@ function letterList(page: Page<Letter>, repairs: Repairs): HTMLElement {
       group && link({ stream, tab, from }, false, 'Show all'),
       h('div', 'controls end', ...buttons),
     ],
-    ...page.items.map((letter, at): Node =>
+    ...page.items.map((letter, at) =>
       h('div', 'selectable', !isReadOnly && boxes[at], letterRow(letter, repairs)),
     ),
     boxes.length === 0 && empty('None left here', 'Other errors or pages still have letters.'),
@@ -165,7 +162,7 @@ function letterRow(letter: Letter, repairs: Repairs): HTMLElement {
     h('code', 'clip', payload.line),
     h('span', 'clip muted', errorLine(error)),
   ];
-  return message(summary, (): Child[] => [
+  return message(summary, () => [
     h(
       'dl',
       'facts',
@@ -177,6 +174,6 @@ function letterRow(letter: Letter, repairs: Repairs): HTMLElement {
     ),
     code('Payload', payload),
     stack(error),
-    h('div', 'controls', ...repairs('', (): Query => ({ ids: id }))),
+    h('div', 'controls', ...repairs('', () => ({ ids: id }))),
   ]);
 }

@@ -1,13 +1,13 @@
 import type { Entry } from '../../protocol.js';
 import { read } from '../api.js';
-import { type Child, h } from '../dom.js';
+import { h } from '../dom.js';
 import { time } from '../format.js';
 import { route } from '../route.js';
 import { button, card, code, empty, loaded, message, pager, stat, type View } from '../widgets.js';
 
 export function entriesView(stream: string): View {
   const { after } = route();
-  const element = loaded(async (reload): Promise<Child[]> => {
+  const element = loaded(async (reload) => {
     const page = await read('entries', { stream, after });
     return [
       card(
@@ -26,7 +26,7 @@ export function entriesView(stream: string): View {
 }
 
 function entryRow({ id, key, headers, payload }: Entry): HTMLElement {
-  return message([h('code', 'when', id), h('code', 'clip', payload.line)], (): Child[] => [
+  return message([h('code', 'when', id), h('code', 'clip', payload.line)], () => [
     h('dl', 'facts', stat('Added', time(Number.parseInt(id))), key && stat('Key', key)),
     code('Payload', payload),
     headers.line !== '{}' && code('Headers', headers),

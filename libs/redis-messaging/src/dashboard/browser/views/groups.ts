@@ -22,16 +22,16 @@ export function groupsView(name: string, monitor: Monitor): View {
       return [
         h('div', 'card', empty('No groups', 'A group appears when its handler first boots.')),
       ];
-    return stream.groups.map((group): Node => groupCard(monitor, stream, group));
+    return stream.groups.map((group) => groupCard(monitor, stream, group));
   };
-  return { element, update: (): void => patch(element, ...content(monitor.stream(name))) };
+  return { element, update: () => patch(element, ...content(monitor.stream(name))) };
 }
 
 function groupCard(monitor: Monitor, stream: StreamDetails, group: GroupDetails): HTMLElement {
   const target = { stream: stream.name, group: group.name };
   const samples = monitor.samples(stream.name, group.name);
   const control = (label: string, run: (target: Target) => Promise<void>, kind?: string): Node =>
-    button(label, (): Promise<void> => run(target).then((): Promise<void> => monitor.poll()), kind);
+    button(label, () => run(target).then(() => monitor.poll()), kind);
   const controls = h(
     'div',
     'controls end',
@@ -69,16 +69,11 @@ function consumerRow({ name, isLive, pending, idle }: ConsumerStats): Child[] {
 }
 
 function pause(target: Target): Promise<void> {
-  return perform(
-    'Pause',
-    'pause',
-    target,
-    (): string => `Paused "${target.group}" in every process.`,
-  );
+  return perform('Pause', 'pause', target, () => `Paused "${target.group}" in every process.`);
 }
 
 function resume(target: Target): Promise<void> {
-  return perform('Resume', 'resume', target, (): string => `Resumed "${target.group}".`);
+  return perform('Resume', 'resume', target, () => `Resumed "${target.group}".`);
 }
 
 async function move(target: Target): Promise<void> {
@@ -87,7 +82,7 @@ async function move(target: Target): Promise<void> {
     placeholder: '2026-01-31T09:00Z',
     spellcheck: 'false',
   });
-  input.oninput = (): void =>
+  input.oninput = () =>
     input.setCustomValidity(POSITION.test(input.value.trim()) ? '' : POSITION_HELP);
   const field = h('label', '', 'An entry id, a time with its zone, "beginning" or "new"', input);
   const question = `"${target.group}" will go on from there. If that skips messages or runs them again, you will be told how many first.`;
@@ -112,5 +107,5 @@ async function remove(target: Target): Promise<void> {
     ))
   )
     return;
-  await perform('Drop messages', 'remove', target, (): string => `Removed "${target.group}".`);
+  await perform('Drop messages', 'remove', target, () => `Removed "${target.group}".`);
 }

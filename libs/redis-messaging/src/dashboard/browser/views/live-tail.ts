@@ -1,6 +1,6 @@
 import type { TailEvent } from '../../protocol.js';
 import { urlOf } from '../api.js';
-import { type Child, fill, h } from '../dom.js';
+import { fill, h } from '../dom.js';
 import { badge, card, code, empty, message, type Tone } from '../widgets.js';
 
 const ROWS = 200;
@@ -23,12 +23,12 @@ export class LiveTail {
 
   constructor() {
     const form = h('form', 'controls end', this.input, this.toggle);
-    form.onsubmit = (event): void => {
+    form.onsubmit = (event) => {
       event.preventDefault();
       if (this.source) this.stop();
       else this.start(this.input.value);
     };
-    this.input.oninput = (): void => this.stop();
+    this.input.oninput = () => this.stop();
     this.element = card(
       [h('h2', '', 'Live tail'), this.state, form],
       this.rows,
@@ -58,14 +58,13 @@ export class LiveTail {
   private connect(pattern: string): void {
     const source = new EventSource(urlOf('api/tail', { pattern }));
     this.source = source;
-    source.onopen = (): void => this.show('Listening', 'good');
-    source.onmessage = ({ data }: MessageEvent<string>): void =>
-      this.add(JSON.parse(data) as TailEvent);
+    source.onopen = () => this.show('Listening', 'good');
+    source.onmessage = ({ data }: MessageEvent<string>) => this.add(JSON.parse(data) as TailEvent);
     // A browser gives up for good on an error status, such as a proxy's during a deploy.
-    source.onerror = (): void => {
+    source.onerror = () => {
       source.close();
       this.show('Reconnecting, and missing messages', 'bad');
-      this.reconnecting = window.setTimeout((): void => this.connect(pattern), RECONNECT_AFTER);
+      this.reconnecting = window.setTimeout(() => this.connect(pattern), RECONNECT_AFTER);
     };
   }
 
@@ -83,7 +82,7 @@ export class LiveTail {
               h('b', 'when clip', event.channel),
               h('code', 'clip', event.payload.line),
             ],
-            (): Child[] => [code('Payload', event.payload)],
+            () => [code('Payload', event.payload)],
           ),
     );
     this.rows.children[ROWS]?.remove();

@@ -21,7 +21,7 @@ const HEADINGS = ['Group', 'State', 'Throughput', 'Lag', 'Pending', 'Oldest', 'D
 
 export function overviewView(monitor: Monitor): View {
   const element = h('div', 'stack');
-  return { element, update: (): void => patch(element, ...content(monitor)) };
+  return { element, update: () => patch(element, ...content(monitor)) };
 }
 
 function content(monitor: Monitor): Child[] {
@@ -37,7 +37,7 @@ function content(monitor: Monitor): Child[] {
   return [
     title('Overview', Boolean(next ?? route().from) && badge('Totals are for this page')),
     totals(monitor, items),
-    ...items.map((stream): Node => streamCard(monitor, stream)),
+    ...items.map((stream) => streamCard(monitor, stream)),
     pager(overview, 'from'),
   ];
 }

@@ -1,6 +1,6 @@
 import type { Pending } from '../../protocol.js';
 import { read } from '../api.js';
-import { type Child, h } from '../dom.js';
+import { h } from '../dom.js';
 import { count, duration, time } from '../format.js';
 import { route } from '../route.js';
 import {
@@ -21,12 +21,11 @@ import {
 
 export function pendingView(stream: string): View {
   const here = route();
-  const element = loaded(async (reload): Promise<Child[]> => {
+  const element = loaded(async (reload) => {
     const { groups } = await read('stream', { stream });
-    const group =
-      here.group ?? (groups.find(({ pending }): boolean => pending > 0) ?? groups[0])?.name;
+    const group = here.group ?? (groups.find(({ pending }) => pending > 0) ?? groups[0])?.name;
     const page = group ? await read('pending', { stream, group, after: here.after }) : undefined;
-    const choices = groups.map(({ name, pending }): Node =>
+    const choices = groups.map(({ name, pending }) =>
       link(
         { ...here, group: name, after: undefined },
         name === group,
@@ -57,7 +56,7 @@ function pendingRow(entry: Pending): HTMLElement {
     h('span', 'clip muted', error ? errorLine(error) : consumer),
     badge(state, state === 'retrying' ? 'warn' : ''),
   ];
-  return message(summary, (): Child[] => [
+  return message(summary, () => [
     h(
       'dl',
       'facts',

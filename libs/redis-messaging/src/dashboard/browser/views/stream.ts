@@ -18,12 +18,12 @@ const TABS = [
 
 export function streamView(monitor: Monitor, stream: string): View {
   const { tab, from } = route();
-  const current = TABS.find(({ id }): boolean => id === tab) ?? TABS[0];
+  const current = TABS.find(({ id }) => id === tab) ?? TABS[0];
   const body = current.open(stream, monitor);
   const head = h('div', 'stack');
   const update = (): void => {
     const details = monitor.stream(stream);
-    const tabs = TABS.map(({ id, label }): Node =>
+    const tabs = TABS.map(({ id, label }) =>
       link({ stream, tab: id, from }, id === current.id, label, details && tally(id, details)),
     );
     patch(
@@ -42,6 +42,6 @@ export function streamView(monitor: Monitor, stream: string): View {
 
 function tally(tab: string, { deadLetters, groups }: StreamDetails): Child {
   if (tab === 'letters') return deadLetters > 0 && badge(count(deadLetters), 'bad');
-  const pending = groups.reduce((sum, group): number => sum + group.pending, 0);
+  const pending = groups.reduce((sum, group) => sum + group.pending, 0);
   return tab === 'pending' && pending > 0 && badge(count(pending));
 }
