@@ -1,6 +1,6 @@
 import { expect } from '@jest/globals';
 import { Cluster } from 'ioredis';
-import { meetingPoint, timetableKey } from '../libs/redis-messaging/src/wire/keys.js';
+import { pubsubRoutingKey, scheduleIndexKey } from '../libs/redis-messaging/src/wire/keys.js';
 import { freePort } from '../tools/redis/index.js';
 import { broadcastHandler, decline, range, streamHandler } from './support/handlers.js';
 import { GROUP } from './support/scenario.js';
@@ -11,7 +11,7 @@ import { until } from './support/until.js';
 const scenario = scenarios();
 const STEADY = { nodeTimeout: 30_000 };
 /** As a hash tag, it puts a key on the master that has the app's subscriptions. */
-const SUBSCRIBER = meetingPoint('');
+const SUBSCRIBER = pubsubRoutingKey('');
 
 scenario('on a Cluster, any name goes through retry, dead letter and redrive', async (t) => {
   const cluster = await t.cluster(STEADY);
@@ -57,7 +57,7 @@ scenario('everything goes on through slot migrations and a planned failover', as
       /errorstat_(ASK|TRYAGAIN)/.test(await cluster.ask(source, 'info', 'errorstats')),
     );
   await traffic.through(() => cluster.migrateSlot(SUBSCRIBER, turnedAway));
-  await traffic.through(() => cluster.migrateSlot(timetableKey('')));
+  await traffic.through(() => cluster.migrateSlot(scheduleIndexKey('')));
   await traffic.through(async () => cluster.failover(await cluster.masterOf(SUBSCRIBER)));
 
   expect(traffic.app.eventsOf('error')).toEqual([]);
@@ -123,7 +123,7 @@ scenario('a single server given as a Cluster, or no server at all, stops the boo
 scenario('a due message is not put off for a node that the app has yet to use', async (t) => {
   const cluster = await t.cluster(STEADY);
   const { connection } = cluster;
-  const timetable = timetableKey('');
+  const timetable = scheduleIndexKey('');
   const [keeper, ...used] = await Promise.all([timetable, ''].map((key) => cluster.masterOf(key)));
   let stream = 'later';
   while ([keeper, ...used].includes(await cluster.masterOf(stream))) stream += '+';

@@ -1,6 +1,6 @@
 import { expect } from '@jest/globals';
 import { QueueHandler, RedisQueues } from 'nestjs-redis-messaging';
-import { timetableKey } from '../../libs/redis-messaging/src/wire/keys.js';
+import { scheduleIndexKey } from '../../libs/redis-messaging/src/wire/keys.js';
 import { range, recorder, sorted } from '../support/handlers.js';
 import { replicaPair } from '../support/replica-pair.js';
 import { GROUP } from '../support/scenario.js';
@@ -94,7 +94,7 @@ scenario('S17: a planned Sentinel failover loses nothing by default', async (t) 
 
 scenario("S17: due schedules outlive the death of their stream's master", async (t) => {
   const cluster = await t.cluster({ aof: false });
-  const keeper = await cluster.masterOf(timetableKey(''));
+  const keeper = await cluster.masterOf(scheduleIndexKey(''));
   let stream = 'later';
   while ((await cluster.masterOf(stream)) === keeper) stream += '+';
   const master = await cluster.masterOf(stream);
@@ -109,7 +109,7 @@ scenario("S17: due schedules outlive the death of their stream's master", async 
   await cluster.ask(replica, 'config', 'set', 'masterauth', 'wrong');
   await cluster.ask(master, 'client', 'kill', 'type', 'replica');
   const rows = ids.flatMap((id) => [0, `${id} ${stream}`]);
-  await cluster.ask(keeper, 'zadd', timetableKey(''), ...rows);
+  await cluster.ask(keeper, 'zadd', scheduleIndexKey(''), ...rows);
   const other = await t.boot([], { ...options, replicas: 1 });
   await until(async () => (await cluster.ask(master, 'xlen', stream)) === 100);
   await master.kill();
@@ -118,7 +118,7 @@ scenario("S17: due schedules outlive the death of their stream's master", async 
   await cluster.masters();
   await other.close();
   await app.streams.consume(stream, { group: GROUP }, (n) => void payloads.push(n));
-  await until(async () => (await cluster.ask(keeper, 'zcard', timetableKey(''))) === 0, 25_000);
+  await until(async () => (await cluster.ask(keeper, 'zcard', scheduleIndexKey(''))) === 0, 25_000);
   await until(() => payloads.length >= 100);
   expect(sorted(payloads)).toEqual(range(100));
 });

@@ -1,6 +1,6 @@
 import { Cluster, Redis } from 'ioredis';
 import type { RedisMessagingOptions } from 'nestjs-redis-messaging';
-import { meetingPoint } from '../../libs/redis-messaging/src/wire/keys.js';
+import { pubsubRoutingKey } from '../../libs/redis-messaging/src/wire/keys.js';
 import { startCluster } from '../../tools/redis/cluster.js';
 import { startRedis } from '../../tools/redis/index.js';
 import { startSentinel } from '../../tools/redis/sentinel.js';
@@ -31,7 +31,7 @@ const TOPOLOGIES: Record<string, () => Promise<Topology>> = {
     const client = new Cluster(cluster.connection.cluster);
     await client.ping();
     // ioredis would pick any node for each message, and Redis keeps no order between nodes.
-    const { port } = await cluster.masterOf(meetingPoint(''));
+    const { port } = await cluster.masterOf(pubsubRoutingKey(''));
     const node = client.nodes('master').find(({ options }) => options.port === port)!;
     client.publish = node.publish.bind(node);
     return topology(cluster.connection, client as unknown as Redis, cluster);

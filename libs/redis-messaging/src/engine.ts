@@ -1,7 +1,11 @@
 import { performance } from 'node:perf_hooks';
 import { RedisMessagingAdmin } from './admin/redis-messaging-admin.js';
 import { sleep, within } from './async/timers.js';
+import { FINAL_FLUSH_TIMEOUT_MS } from './consumer/consumer.js';
+import { Consumers } from './consumer/consumers.js';
+import type { DeclaredHandler } from './consumer/handler-definition.js';
 import type { Settings } from './options/module-options.js';
+import { Producer } from './producer/producer.js';
 import type { BroadcastDefinition } from './pubsub/broadcast-listener.js';
 import { Broadcasts } from './pubsub/broadcasts.js';
 import { RedisPubSub } from './pubsub/redis-pubsub.js';
@@ -9,15 +13,11 @@ import { Subscriptions } from './pubsub/subscriptions.js';
 import { RedisQueues } from './queues/redis-queues.js';
 import { isOutage } from './redis/call-error.js';
 import { awaitServer, bootFailure, inspectServer, warningsOf } from './redis/server-check.js';
+import { Retention } from './retention/retention.js';
 import { Runtime } from './runtime.js';
 import { Promoter } from './schedules/promoter.js';
 import { Scheduler } from './schedules/scheduler.js';
-import { LAST_WORD } from './streams/consumer.js';
-import { Consumers } from './streams/consumers.js';
-import type { DeclaredHandler } from './streams/handler-definition.js';
-import { Producer } from './streams/producer.js';
 import { RedisStreams } from './streams/redis-streams.js';
-import { Retention } from './streams/retention.js';
 import { TelemetryFinder } from './telemetry/telemetry-finder.js';
 
 /** The handlers of some modules, in the engine's terms. */
@@ -130,7 +130,7 @@ export class Engine {
   /** Lets waiting writes finish, and closes every connection. */
   async close(): Promise<void> {
     await this.drain();
-    await within(Math.max(this.shutdownTime, LAST_WORD), this.runtime.writes.idle());
+    await within(Math.max(this.shutdownTime, FINAL_FLUSH_TIMEOUT_MS), this.runtime.writes.idle());
     await this.disconnect();
   }
 

@@ -1,7 +1,7 @@
 export type { ChannelStats } from './admin/channels.js';
 export { ConfirmationRequiredError } from './admin/confirmation.js';
 export type { DeadLetterCause, LetterFilter, LetterSelection } from './admin/dead-letter-store.js';
-export { DeadLetter } from './admin/dead-letter.js';
+export { DeadLetter } from './wire/presented-letter.js';
 export type { SeekResult } from './admin/group-move.js';
 export type { PendingEntry, PendingState } from './admin/pending-entries.js';
 export type {
@@ -82,13 +82,13 @@ export { BroadcastContext } from './pubsub/broadcast-context.js';
 export { type ChannelMessage, RedisPubSub } from './pubsub/redis-pubsub.js';
 export type { Gap } from './pubsub/subscriptions.js';
 export { RedisQueues } from './queues/redis-queues.js';
-export { BatchMember } from './streams/batch-member.js';
-export type { RunningHandler } from './streams/consumers.js';
-export { MessageContext } from './streams/message-context.js';
-export { RetryLaterError } from './streams/outcome.js';
+export { BatchMember } from './consumer/execute/batch-member.js';
+export type { RunningHandler } from './consumer/consumers.js';
+export { MessageContext } from './consumer/execute/message-context.js';
+export { RetryLaterError } from './consumer/execute/outcome.js';
 export { RedisStreams } from './streams/redis-streams.js';
 export type { StreamEntry } from './streams/replay.js';
-export type { Stored } from './streams/steps.js';
+export type { Stored } from './consumer/execute/steps.js';
 export { bytesCodec, type Codec, textCodec } from './wire/codec.js';
 export type { DeadLetterReason } from './wire/dead-letter.js';
 export type { Failure } from './wire/failure.js';

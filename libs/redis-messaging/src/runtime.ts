@@ -1,16 +1,16 @@
 import { Observable, Subject, type Subscriber } from 'rxjs';
 import { inSubscribersContext } from './async/context.js';
 import { Latch } from './async/latch.js';
-import { Tally } from './async/tally.js';
+import { WaitGroup } from './async/wait-group.js';
 import type { QueueContract } from './contracts/queue-contract.js';
+import type { Source } from './contracts/source.js';
 import type { StreamContract } from './contracts/stream-contract.js';
 import type { MessagingEvent, Report } from './events.js';
 import { invalidOption } from './options/checks.js';
 import type { Settings } from './options/module-options.js';
 import { isOutage } from './redis/call-error.js';
-import { Patient } from './redis/patient.js';
+import { RetryingClient } from './redis/retrying-client.js';
 import { Server } from './redis/server.js';
-import type { Source } from './streams/source.js';
 import type { Telemetry } from './telemetry/telemetry.js';
 import { StreamKeys } from './wire/keys.js';
 
@@ -23,9 +23,9 @@ export class Runtime {
   /** The same as `server`, unless `pubsubConnection` is set. */
   readonly pubsubServer: Server;
   /** `server`, for calls whose caller waits for the answer. */
-  readonly patient: Patient;
+  readonly redis: RetryingClient;
   /** Writes that have yet to settle. Shutdown waits for them. */
-  readonly writes = new Tally();
+  readonly writes = new WaitGroup();
   /** Opens once the handlers have stopped, which ends Observables and live replays. */
   readonly ended = new Latch();
   /** Set during the boot, where the app has registered an OpenTelemetry SDK. */
@@ -37,7 +37,7 @@ export class Runtime {
     this.pubsubServer = pubsubConnection
       ? new Server(pubsubConnection, this.report, 0, sendTimeout)
       : this.server;
-    this.patient = new Patient(this.server, sendTimeout);
+    this.redis = new RetryingClient(this.server, sendTimeout);
   }
 
   get servers(): Server[] {

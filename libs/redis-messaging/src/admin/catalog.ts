@@ -33,7 +33,7 @@ export class Catalog {
   }
 
   private async scan(): Promise<string[]> {
-    const { patient, server, settings } = this.runtime;
+    const { redis, server, settings } = this.runtime;
     const found = new Set<string>();
     await server.discover();
     for (const master of server.masters()) {
@@ -48,7 +48,7 @@ export class Catalog {
           'TYPE',
           'stream',
         ];
-        const [next, keys] = await patient.try(() => master.call<[Buffer, Buffer[]]>('scan', args));
+        const [next, keys] = await redis.try(() => master.call<[Buffer, Buffer[]]>('scan', args));
         for (const key of keys) {
           const name = await this.nameOf(String(key));
           if (name !== undefined && this.isUsable(name)) found.add(name);
@@ -78,12 +78,12 @@ export class Catalog {
   private async ownerOf(base: string): Promise<string> {
     const bare = base.replace(/^\{([^}]+)\}$/s, '$1');
     if (bare === base || !base.startsWith(this.runtime.settings.prefix)) return bare;
-    return (await this.runtime.patient.run(FIND_RIVAL, [bare], [])) ? base : bare;
+    return (await this.runtime.redis.run(FIND_RIVAL, [bare], [])) ? base : bare;
   }
 
   /** A user's own stream may end in ":jobs" too. Only a queue's has a group of the queue's name. */
   private async hasGroup(stream: string, group: string): Promise<boolean> {
-    return (await describeStream(this.runtime.patient, { stream })).groups.includes(group);
+    return (await describeStream(this.runtime.redis, { stream })).groups.includes(group);
   }
 
   /** Another program's stream may have a name that this package refuses. */

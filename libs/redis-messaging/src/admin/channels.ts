@@ -13,7 +13,7 @@ const SENTINELS_CHANNEL = '__sentinel__:hello';
 
 /** Sorted by name. Each node of a Cluster knows only its own subscribers. */
 export async function listChannels(
-  { patient, pubsubServer, settings }: Runtime,
+  { redis, pubsubServer, settings }: Runtime,
   pattern: string,
   limit: number,
   after: string,
@@ -22,7 +22,7 @@ export async function listChannels(
   await pubsubServer.discover();
   const ask = <Reply>(args: string[]): Promise<Reply[]> =>
     Promise.all(
-      pubsubServer.masters().map((master) => patient.try(() => master.call<Reply>('pubsub', args))),
+      pubsubServer.masters().map((master) => redis.try(() => master.call<Reply>('pubsub', args))),
     );
 
   const all = new Set(

@@ -1,11 +1,11 @@
+import type { Source } from '../contracts/source.js';
 import { invalidOption } from '../options/checks.js';
-import type { Patient } from '../redis/patient.js';
-import { SCRIPT_BATCH } from '../streams/delivery.js';
-import type { Source } from '../streams/source.js';
+import type { RetryingClient } from '../redis/retrying-client.js';
+import { SCRIPT_BATCH } from '../store/delivery.js';
 import { pairsOf } from '../wire/fields.js';
 import { timeOf } from '../wire/ids.js';
+import { type DeadLetter, presentLetter } from '../wire/presented-letter.js';
 import { type Cause, CauseLabel, causeOf } from './cause.js';
-import { type DeadLetter, presentLetter } from './dead-letter.js';
 import { notFound } from './not-found.js';
 import { COUNT_LETTERS } from './scripts/count-letters.js';
 import { FIND_RIVAL } from './scripts/find-rival.js';
@@ -43,7 +43,7 @@ export interface DeadLetterCause {
   readonly example: DeadLetter;
 }
 
-interface Tally {
+interface WaitGroup {
   readonly id: string;
   readonly group: string;
   readonly label: CauseLabel;
@@ -53,7 +53,7 @@ interface Tally {
 }
 
 /** Causes past this many, as from errors that never repeat, are not told apart. */
-const MOST_CAUSES = 10_000;
+const MAX_CAUSES = 10_000;
 
 /** The dead letters of one stream. Every call to Redis is short, however many there are. */
 export class DeadLetterStore {
@@ -61,7 +61,7 @@ export class DeadLetterStore {
   private last: { reason: Buffer; error: Buffer; cause: Cause } | undefined;
 
   constructor(
-    private readonly redis: Patient,
+    private readonly redis: RetryingClient,
     private readonly source: Source,
     private readonly maxMessageBytes: number,
   ) {
@@ -89,7 +89,7 @@ export class DeadLetterStore {
   /** The most common first. It reads every letter. */
   async causes(filter: LetterFilter, limit: number): Promise<DeadLetterCause[]> {
     if (filter.group) await this.checkNames(filter);
-    const tallies = new Map<string, Tally>();
+    const tallies = new Map<string, WaitGroup>();
     for await (const page of this.scan(filter)) {
       for (const letter of page) {
         const [id, group, cause] = [String(letter[0]), String(letter[1]), this.causeOf(letter)];
@@ -99,7 +99,7 @@ export class DeadLetterStore {
           tally.count++;
           tally.lastId = id;
           tally.label.add(cause);
-        } else if (tallies.size < MOST_CAUSES) {
+        } else if (tallies.size < MAX_CAUSES) {
           const label = new CauseLabel(cause);
           tallies.set(key, { id: cause.id, group, label, firstId: id, lastId: id, count: 1 });
         }

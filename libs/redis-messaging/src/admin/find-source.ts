@@ -1,8 +1,8 @@
 import type { QueueContract } from '../contracts/queue-contract.js';
 import { sourceContract } from '../contracts/source-contract.js';
+import type { Source } from '../contracts/source.js';
 import type { AnyStream } from '../contracts/stream-contract.js';
 import type { Runtime } from '../runtime.js';
-import type { Source } from '../streams/source.js';
 
 /** The name or contract of a stream or a queue. */
 export type AnySource = AnyStream | QueueContract<never, unknown>;
@@ -13,7 +13,7 @@ export async function findSource(runtime: Runtime, source: AnySource): Promise<S
   if (typeof source !== 'string') return given;
 
   const typeOf = async (key: string): Promise<string> =>
-    String(await runtime.patient.call<Buffer>(key, 'type', [key]));
+    String(await runtime.redis.call<Buffer>(key, 'type', [key]));
   const queue = runtime.sourceOf({ kind: 'queue', name: source });
   const type = await typeOf(given.keys.stream);
   return type === 'list' || (type === 'none' && (await typeOf(queue.keys.stream)) === 'stream')

@@ -1,8 +1,8 @@
 import { sleep } from '../async/timers.js';
+import { POLL_PERIOD } from '../consumer/fetch/prefetcher.js';
 import { RedisMessagingError } from '../errors.js';
 import type { Runtime } from '../runtime.js';
-import { POLL_PERIOD } from '../streams/feed.js';
-import { groupKeys } from '../streams/scripts/group-script.js';
+import { groupKeys } from '../store/group-script.js';
 import type { StreamKeys } from '../wire/keys.js';
 import { type Confirm, Question } from './confirmation.js';
 import { notFound } from './not-found.js';
@@ -25,11 +25,7 @@ export class GroupControl {
   /** Pausing resolves once every consumer has had time to notice. */
   async setPaused(isPaused: boolean): Promise<void> {
     await this.measure();
-    await this.runtime.patient.write(
-      SET_PAUSED,
-      [this.keys.paused(this.group)],
-      [Number(isPaused)],
-    );
+    await this.runtime.redis.write(SET_PAUSED, [this.keys.paused(this.group)], [Number(isPaused)]);
     if (isPaused) await sleep(POLL_PERIOD * 1.25);
   }
 
@@ -52,7 +48,7 @@ export class GroupControl {
         throw question.ask(consequence, unfinished, []);
       }
       const args = [group, '', runtime.settings.lease, ...(isUnbounded ? [] : lastIds)];
-      const [removed] = await runtime.patient.write<[0 | 1]>(
+      const [removed] = await runtime.redis.write<[0 | 1]>(
         REMOVE_GROUP,
         groupKeys(keys, group),
         args,
@@ -63,7 +59,7 @@ export class GroupControl {
 
   /** Throws where there is no such group, so that a mistyped name never passes for done. */
   async measure(): Promise<GroupState> {
-    const { lastId, groups } = await describeStream(this.runtime.patient, this.keys);
+    const { lastId, groups } = await describeStream(this.runtime.redis, this.keys);
     const state = await measureGroup(this.runtime, this.keys, this.group, lastId);
     if (state) return state;
     throw notFound(this.keys.name, this.group, groups);
@@ -73,7 +69,7 @@ export class GroupControl {
   private lastIds(): Promise<string[]> {
     return Promise.all(
       [this.keys.stream, this.keys.redriven(this.group)].map(
-        async (stream) => (await describeStream(this.runtime.patient, { stream })).lastId,
+        async (stream) => (await describeStream(this.runtime.redis, { stream })).lastId,
       ),
     );
   }

@@ -1,7 +1,7 @@
 import { invalidOption } from '../options/checks.js';
-import type { Patient } from '../redis/patient.js';
+import type { RetryingClient } from '../redis/retrying-client.js';
 import type { Script } from '../redis/script.js';
-import { groupKeys } from '../streams/scripts/group-script.js';
+import { groupKeys } from '../store/group-script.js';
 import { compareIds, idBefore } from '../wire/ids.js';
 import type { StreamKeys } from '../wire/keys.js';
 import { type Confirm, Question } from './confirmation.js';
@@ -40,7 +40,7 @@ export class GroupMove {
   private readonly keys: StreamKeys;
 
   constructor(
-    private readonly redis: Patient,
+    private readonly redis: RetryingClient,
     private readonly control: GroupControl,
   ) {
     this.keys = control.keys;

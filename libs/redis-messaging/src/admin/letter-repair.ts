@@ -1,6 +1,6 @@
 import { invalidOption } from '../options/checks.js';
-import type { Patient } from '../redis/patient.js';
-import { SCRIPT_BATCH } from '../streams/delivery.js';
+import type { RetryingClient } from '../redis/retrying-client.js';
+import { SCRIPT_BATCH } from '../store/delivery.js';
 import type { StreamKeys } from '../wire/keys.js';
 import { type Confirm, HOW_TO_CONFIRM, Question } from './confirmation.js';
 import type { DeadLetterStore, LetterSelection } from './dead-letter-store.js';
@@ -13,7 +13,7 @@ type Batch = [group: string, ids: string[]];
 /** A redrive or a discard. Letters only arrive at the end, so the last id bounds what was counted. */
 export class LetterRepair {
   constructor(
-    private readonly redis: Patient,
+    private readonly redis: RetryingClient,
     private readonly keys: StreamKeys,
     private readonly letters: DeadLetterStore,
     private readonly action: 'redrive' | 'discard',

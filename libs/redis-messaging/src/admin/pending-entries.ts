@@ -1,7 +1,7 @@
+import type { Source } from '../contracts/source.js';
 import type { Runtime } from '../runtime.js';
-import type { History } from '../streams/delivery.js';
-import { RELEASED, RETRYING, WAITING } from '../streams/scripts/group-script.js';
-import type { Source } from '../streams/source.js';
+import type { History } from '../store/delivery.js';
+import { RELEASED, RETRYING, WAITING } from '../store/group-script.js';
 import { readFailure, readLetter } from '../wire/dead-letter.js';
 import { inspectEntry } from '../wire/entry.js';
 import type { Failure } from '../wire/failure.js';
@@ -55,7 +55,7 @@ export async function listPending(
 ): Promise<PendingEntry[]> {
   const { keys } = source;
   const { group, limit, after = '', retrying } = selection;
-  const { groups } = await describeStream(runtime.patient, keys);
+  const { groups } = await describeStream(runtime.redis, keys);
   if (!groups.includes(group)) throw notFound(keys.name, group, groups);
 
   const entries: PendingEntry[] = [];
@@ -74,7 +74,7 @@ export async function listPending(
         Math.min(limit - entries.length, 500),
         retrying ? RETRYING : '',
       ];
-      const reply = await runtime.patient.run<PendingReply>(LIST_PENDING, scriptKeys, args);
+      const reply = await runtime.redis.run<PendingReply>(LIST_PENDING, scriptKeys, args);
       hasMore = reply[0];
       for (const row of reply[1]) {
         entries.push(present(runtime, source, mark, row));

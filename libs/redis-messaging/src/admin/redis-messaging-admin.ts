@@ -1,12 +1,12 @@
 import type { Observable } from 'rxjs';
+import type { Source } from '../contracts/source.js';
 import type { MessagingEvent } from '../events.js';
 import type { Runtime } from '../runtime.js';
 import type { StreamEntry } from '../streams/replay.js';
-import type { Source } from '../streams/source.js';
+import type { DeadLetter } from '../wire/presented-letter.js';
 import { Catalog } from './catalog.js';
 import { type ChannelStats, listChannels } from './channels.js';
 import { type DeadLetterCause, DeadLetterStore } from './dead-letter-store.js';
-import type { DeadLetter } from './dead-letter.js';
 import { type AnySource, findSource } from './find-source.js';
 import { GroupControl } from './group-control.js';
 import { GroupMove, type SeekResult } from './group-move.js';
@@ -132,7 +132,7 @@ export class RedisMessagingAdmin {
   /** Makes `to` a group's next entry. It needs `confirm` to run messages again or to skip any. */
   async seek(stream: AnySource, options: SeekOptions): Promise<SeekResult> {
     const checked = checkQuery('seek', options, 'group', 'to');
-    const move = new GroupMove(this.runtime.patient, await this.control(stream, checked));
+    const move = new GroupMove(this.runtime.redis, await this.control(stream, checked));
     return move.seek(checked.to, checked.confirm ?? false);
   }
 
@@ -143,12 +143,12 @@ export class RedisMessagingAdmin {
   }
 
   private lettersOf(source: Source): DeadLetterStore {
-    return new DeadLetterStore(this.runtime.patient, source, this.runtime.settings.maxMessageBytes);
+    return new DeadLetterStore(this.runtime.redis, source, this.runtime.settings.maxMessageBytes);
   }
 
   private async repair(stream: AnySource, action: 'redrive' | 'discard'): Promise<LetterRepair> {
     const source = await findSource(this.runtime, stream);
-    return new LetterRepair(this.runtime.patient, source.keys, this.lettersOf(source), action);
+    return new LetterRepair(this.runtime.redis, source.keys, this.lettersOf(source), action);
   }
 
   private async control(stream: AnySource, { group }: GroupQuery): Promise<GroupControl> {

@@ -1,19 +1,19 @@
+import type { Source } from '../contracts/source.js';
 import type { Runtime } from '../runtime.js';
 import type { StreamEntry } from '../streams/replay.js';
-import type { Source } from '../streams/source.js';
 import { inspectEntry } from '../wire/entry.js';
 import { type EntriesReply, LIST_ENTRIES } from './scripts/list-entries.js';
 
 /** Newest first, for a person to look at: an entry that can't be read is shown unparsed. */
 export async function listEntries(
-  { patient, settings }: Runtime,
+  { redis, settings }: Runtime,
   { keys, contract }: Source,
   limit: number,
   before: string | undefined,
 ): Promise<StreamEntry[]> {
   const entries: StreamEntry[] = [];
   for (let from = before ? `(${before}` : '+'; from && entries.length < limit;) {
-    const [cursor, page] = await patient.run<EntriesReply>(
+    const [cursor, page] = await redis.run<EntriesReply>(
       LIST_ENTRIES,
       [keys.stream],
       [from, limit - entries.length],

@@ -1,6 +1,6 @@
-import type { Patient } from '../redis/patient.js';
+import type { RetryingClient } from '../redis/retrying-client.js';
 import type { Runtime } from '../runtime.js';
-import { groupKeys } from '../streams/scripts/group-script.js';
+import { groupKeys } from '../store/group-script.js';
 import type { StreamKeys } from '../wire/keys.js';
 import { COUNT_ENTRIES } from './scripts/count-entries.js';
 import { DESCRIBE_STREAM, type StreamReply } from './scripts/describe-stream.js';
@@ -64,7 +64,7 @@ export interface StreamDetails extends StreamStats {
 export type GroupState = Omit<GroupDetails, 'deadLetters'> & { readonly listed: number };
 
 export async function describeStream(
-  redis: Patient,
+  redis: RetryingClient,
   { stream }: Pick<StreamKeys, 'stream'>,
 ): Promise<{ length: number; added: number; lastId: string; groups: string[] }> {
   const [length, added, lastId, groups] = await redis.run<StreamReply>(
@@ -80,8 +80,8 @@ export async function measureStream(
   keys: StreamKeys,
   letters: ReadonlyMap<string, number>,
 ): Promise<StreamDetails> {
-  const { patient } = runtime;
-  const { length, added, lastId, groups: names } = await describeStream(patient, keys);
+  const { redis } = runtime;
+  const { length, added, lastId, groups: names } = await describeStream(redis, keys);
   const groups: GroupDetails[] = [];
   for (const name of names) {
     const state = await measureGroup(runtime, keys, name, lastId);
@@ -89,7 +89,7 @@ export async function measureStream(
     const { listed: _listed, ...details } = state;
     groups.push({ ...details, deadLetters: letters.get(name) ?? 0 });
   }
-  const listed = keys.list ? await patient.call<number>(keys.list, 'llen', [keys.list]) : 0;
+  const listed = keys.list ? await redis.call<number>(keys.list, 'llen', [keys.list]) : 0;
   return {
     name: keys.name,
     kind: keys.list ? 'queue' : 'stream',
@@ -101,12 +101,12 @@ export async function measureStream(
 }
 
 export async function measureGroup(
-  { patient, settings }: Runtime,
+  { redis, settings }: Runtime,
   keys: StreamKeys,
   name: string,
   lastId: string,
 ): Promise<GroupState | undefined> {
-  const reply = await patient.run<GroupStatsReply | null>(GROUP_STATS, groupKeys(keys, name), [
+  const reply = await redis.run<GroupStatsReply | null>(GROUP_STATS, groupKeys(keys, name), [
     name,
     settings.lease,
   ]);
@@ -124,7 +124,7 @@ export async function measureGroup(
     members,
     lost,
   ] = reply;
-  const unread = counted + (await countEntries(patient, keys, uncounted, lastId));
+  const unread = counted + (await countEntries(redis, keys, uncounted, lastId));
   const consumerList = members.map(([consumer, held, idle, isLive]) => ({
     name: String(consumer),
     pending: held,
@@ -148,7 +148,7 @@ export async function measureGroup(
 }
 
 export async function countEntries(
-  redis: Patient,
+  redis: RetryingClient,
   keys: StreamKeys,
   from: Buffer | string | null,
   to: string,

@@ -1,7 +1,7 @@
 import type { LetterFilter } from '../admin/dead-letter-store.js';
-import type { DeadLetter } from '../admin/dead-letter.js';
 import { entryId } from '../options/position.js';
 import { idBefore } from '../wire/ids.js';
+import type { DeadLetter } from '../wire/presented-letter.js';
 import type { Invocation } from './command.js';
 import { notFound } from './exit.js';
 import { existingStream } from './lookup.js';

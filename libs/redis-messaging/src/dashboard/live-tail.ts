@@ -6,7 +6,7 @@ import type { TailEvent } from './protocol.js';
 import { begin } from './responses.js';
 
 /** While this many bytes wait for a slow reader, messages are dropped and counted. */
-const MOST_UNSENT = 512 * 1024;
+const MAX_UNSENT = 512 * 1024;
 /** Often enough that a proxy doesn't take a quiet tail for a dead one. */
 const HEARTBEAT = 15_000;
 
@@ -14,7 +14,7 @@ const HEARTBEAT = 15_000;
 export function tail(pubsub: RedisPubSub, pattern: string, response: ServerResponse): void {
   const messages = pubsub.observePattern(pattern);
   let dropped = 0;
-  const hasRoom = (): boolean => response.writableLength < MOST_UNSENT;
+  const hasRoom = (): boolean => response.writableLength < MAX_UNSENT;
   const send = (event: TailEvent): void =>
     void response.write(`data: ${JSON.stringify(event)}\n\n`);
 

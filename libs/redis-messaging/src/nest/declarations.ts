@@ -1,5 +1,5 @@
+import type { HandlerKind } from '../consumer/handler-definition.js';
 import { invalidOption } from '../options/checks.js';
-import type { HandlerKind } from '../streams/handler-definition.js';
 
 /** What a decorator recorded about a method. It is checked at boot, where errors can name it. */
 export interface Declaration {

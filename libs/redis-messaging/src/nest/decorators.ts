@@ -1,4 +1,5 @@
-import type { DeadLetter } from '../admin/dead-letter.js';
+import type { BatchMember } from '../consumer/execute/batch-member.js';
+import type { MessageContext } from '../consumer/execute/message-context.js';
 import type { AnyChannel } from '../contracts/channel-contract.js';
 import type { QueueContract } from '../contracts/queue-contract.js';
 import type { StreamContract } from '../contracts/stream-contract.js';
@@ -8,8 +9,7 @@ import type {
   StreamHandlerOptions,
 } from '../options/handler-options.js';
 import type { BroadcastContext } from '../pubsub/broadcast-context.js';
-import type { BatchMember } from '../streams/batch-member.js';
-import type { MessageContext } from '../streams/message-context.js';
+import type { DeadLetter } from '../wire/presented-letter.js';
 import { declare } from './declarations.js';
 
 /** Compiles only on a method which can take these arguments first. Decorated parameters may follow. */

@@ -1,3 +1,4 @@
+import type { DeclaredHandler, HandlerKind } from '../consumer/handler-definition.js';
 import { channelContract } from '../contracts/channel-contract.js';
 import { queueContract } from '../contracts/queue-contract.js';
 import { sourceContract } from '../contracts/source-contract.js';
@@ -5,10 +6,9 @@ import { streamContract } from '../contracts/stream-contract.js';
 import type { Handlers } from '../engine.js';
 import { name } from '../options/checks.js';
 import { checkHandlerOptions, checkQueueOptions } from '../options/handler-options.js';
-import { Audience } from '../pubsub/audience.js';
 import type { BroadcastDefinition } from '../pubsub/broadcast-listener.js';
+import { ChannelMatcher } from '../pubsub/channel-matcher.js';
 import type { Runtime } from '../runtime.js';
-import type { DeclaredHandler, HandlerKind } from '../streams/handler-definition.js';
 import { isGlob } from '../wire/keys.js';
 import type { DiscoveredHandler } from './discovery.js';
 
@@ -74,5 +74,9 @@ export function defineBroadcast(
   const where = `${label}: the channel`;
   const contract = channelContract(source, where);
   const isPattern = typeof source === 'string' && isGlob(name(source, where));
-  return { label, audience: new Audience(contract, isPattern, runtime.prefixOf(contract)), call };
+  return {
+    label,
+    matcher: new ChannelMatcher(contract, isPattern, runtime.prefixOf(contract)),
+    call,
+  };
 }

@@ -20,8 +20,8 @@ export class Discovery {
   handlersIn(modules: readonly Module[]): DiscoveredHandler[] {
     const isAsked = new Set(modules);
     // A module is asked for again where its load has failed.
-    for (const [specimen, { module }] of this.hosts) {
-      if (isAsked.has(module)) this.hosts.delete(specimen);
+    for (const [metadataTarget, { module }] of this.hosts) {
+      if (isAsked.has(module)) this.hosts.delete(metadataTarget);
     }
     const provided = modules.flatMap((module) =>
       [...module.providers.values(), ...module.controllers.values()].map((wrapper) => ({
@@ -29,18 +29,20 @@ export class Discovery {
         wrapper,
       })),
     );
-    const found = [...hostsAmong(provided)].filter(([specimen]) => !this.hosts.has(specimen));
-    for (const [specimen, host] of found) this.hosts.set(specimen, host);
+    const found = [...hostsAmong(provided)].filter(
+      ([metadataTarget]) => !this.hosts.has(metadataTarget),
+    );
+    for (const [metadataTarget, host] of found) this.hosts.set(metadataTarget, host);
     refuseHiddenHandlers(provided, [...this.hosts.keys()]);
-    return found.flatMap(([specimen, host]) => handlersOf(specimen, host));
+    return found.flatMap(([metadataTarget, host]) => handlersOf(metadataTarget, host));
   }
 }
 
-function handlersOf(specimen: object, host: Provided): DiscoveredHandler[] {
-  return [...declarationsOf(specimen)].flatMap(([method, declarations]) =>
+function handlersOf(metadataTarget: object, host: Provided): DiscoveredHandler[] {
+  return [...declarationsOf(metadataTarget)].flatMap(([method, declarations]) =>
     declarations.map((declaration) => {
-      const label = `${specimen.constructor.name}.${String(method)}`;
-      const call = callOf({ host, specimen, method, label, kind: declaration.kind });
+      const label = `${metadataTarget.constructor.name}.${String(method)}`;
+      const call = callOf({ host, metadataTarget, method, label, kind: declaration.kind });
       return { ...declaration, label, call };
     }),
   );
@@ -49,17 +51,17 @@ function handlersOf(specimen: object, host: Provided): DiscoveredHandler[] {
 function hostsAmong(provided: readonly Provided[]): Map<object, Provided> {
   const hosts = new Map<object, Provided>();
   for (const host of provided) {
-    const specimen = host.wrapper.isAlias ? undefined : specimenOf(host.wrapper);
-    if (typeof specimen !== 'object' || specimen === null) continue;
-    if (declarationsOf(specimen).size === 0) continue;
+    const metadataTarget = host.wrapper.isAlias ? undefined : metadataTargetOf(host.wrapper);
+    if (typeof metadataTarget !== 'object' || metadataTarget === null) continue;
+    if (declarationsOf(metadataTarget).size === 0) continue;
     // A factory may return another provider. The module that made it has its enhancers.
-    if (!hosts.has(specimen) || !host.wrapper.isNotMetatype) hosts.set(specimen, host);
+    if (!hosts.has(metadataTarget) || !host.wrapper.isNotMetatype) hosts.set(metadataTarget, host);
   }
   return hosts;
 }
 
 /** A scoped provider has no instance at boot, so an empty object of its class stands in. */
-function specimenOf(wrapper: Provided['wrapper']): unknown {
+function metadataTargetOf(wrapper: Provided['wrapper']): unknown {
   if (isShared(wrapper)) return wrapper.instance;
   const type = wrapper.isFactory ? wrapper.token : wrapper.metatype;
   return typeof type === 'function' && Object.create(type.prototype ?? null);

@@ -1,6 +1,6 @@
 import { Injectable } from '@nestjs/common';
 import { LazyModuleLoader, ModuleRef, ModulesContainer } from '@nestjs/core';
-import { Tally } from '../async/tally.js';
+import { WaitGroup } from '../async/wait-group.js';
 import { Engine } from '../engine.js';
 import { defineAll } from './definitions.js';
 import { Discovery } from './discovery.js';
@@ -11,7 +11,7 @@ import { type Module, withImports } from './modules.js';
 export class HandlerLoader {
   private readonly discovery = new Discovery();
   private readonly loaded = new Map<Module, Promise<void>>();
-  private readonly building = new Tally();
+  private readonly building = new WaitGroup();
   private hasBooted = false;
 
   constructor(

@@ -4,19 +4,19 @@ import { callUntilComplete } from '../async/completion.js';
 import { detached } from '../async/context.js';
 import { andThen } from '../async/eventually.js';
 import { Fifo } from '../async/fifo.js';
-import { Tally } from '../async/tally.js';
 import { after, within } from '../async/timers.js';
+import { WaitGroup } from '../async/wait-group.js';
 import type { Runtime } from '../runtime.js';
 import type { Telemetry } from '../telemetry/telemetry.js';
-import type { Audience } from './audience.js';
 import type { BroadcastContext } from './broadcast-context.js';
+import type { ChannelMatcher } from './channel-matcher.js';
 import type { Subscription, Subscriptions } from './subscriptions.js';
 
 /** All that the engine knows of a broadcast handler. */
 export interface BroadcastDefinition {
   /** Names the handler in events, as in `Feed.onUserEvent`. */
   readonly label: string;
-  readonly audience: Audience;
+  readonly matcher: ChannelMatcher;
   call(payload: unknown, context: BroadcastContext): unknown;
 }
 
@@ -25,8 +25,8 @@ interface Message {
   readonly bytes: Buffer;
 }
 
-const MOST_MESSAGES = 10_000;
-const MOST_BYTES = 32 * 2 ** 20;
+const MAX_MESSAGES = 10_000;
+const MAX_BYTES = 32 * 2 ** 20;
 /** Drops are counted, and told at most once in this many ms. */
 const DROP_REPORT_PERIOD = 1000;
 
@@ -37,13 +37,13 @@ export function callBroadcast(
   bytes: Buffer,
   telemetry?: Telemetry,
 ): unknown {
-  const { audience } = handler;
-  const params = audience.paramsOf(channel);
+  const { matcher } = handler;
+  const params = matcher.paramsOf(channel);
   if (!params) return undefined;
-  const context = { channel, pattern: audience.pattern, params };
+  const context = { channel, pattern: matcher.pattern, params };
   const call = (): unknown =>
-    andThen(audience.read(bytes), (payload) => handler.call(payload, context));
-  return telemetry ? telemetry.broadcast(audience, channel, call) : call();
+    andThen(matcher.read(bytes), (payload) => handler.call(payload, context));
+  return telemetry ? telemetry.broadcast(matcher, channel, call) : call();
 }
 
 /** Runs one broadcast handler on its messages, one at a time and in order. */
@@ -52,7 +52,7 @@ export class BroadcastListener {
   private readonly subscription: Subscription;
   private readonly backlog = new Fifo<Message>();
   private backlogBytes = 0;
-  private readonly work = new Tally();
+  private readonly work = new WaitGroup();
   private isRunning = false;
   private dropped = 0;
   private dropTimer: NodeJS.Timeout | undefined;
@@ -62,13 +62,13 @@ export class BroadcastListener {
     private readonly subscriptions: Subscriptions,
     private readonly handler: BroadcastDefinition,
   ) {
-    const { audience } = handler;
-    this.subscription = subscriptions.subscribe(audience.kind, audience.topic, (channel, bytes) =>
-      this.receive({ channel: audience.nameOf(channel), bytes }),
+    const { matcher } = handler;
+    this.subscription = subscriptions.subscribe(matcher.kind, matcher.topic, (channel, bytes) =>
+      this.receive({ channel: matcher.nameOf(channel), bytes }),
     );
     this.confirmed = this.subscription.confirmed;
     // A counter shows its first increase only if it was seen at zero.
-    runtime.telemetry?.countDropped(audience, 0);
+    runtime.telemetry?.countDropped(matcher, 0);
   }
 
   idle(): Promise<void> {
@@ -93,7 +93,7 @@ export class BroadcastListener {
     const bytes = this.backlog.length < 500 ? message.bytes : Buffer.from(message.bytes);
     this.backlog.push({ channel: message.channel, bytes });
     this.backlogBytes += bytes.length;
-    while (this.backlog.length > (this.backlogBytes > MOST_BYTES ? 1 : MOST_MESSAGES)) {
+    while (this.backlog.length > (this.backlogBytes > MAX_BYTES ? 1 : MAX_MESSAGES)) {
       this.takeOldest();
       this.dropped++;
       this.dropTimer ??= after(DROP_REPORT_PERIOD, () => this.reportDrops());
@@ -131,7 +131,7 @@ export class BroadcastListener {
     clearTimeout(this.dropTimer);
     this.dropTimer = undefined;
     if (this.dropped === 0) return;
-    this.runtime.telemetry?.countDropped(this.handler.audience, this.dropped);
+    this.runtime.telemetry?.countDropped(this.handler.matcher, this.dropped);
     this.runtime.report({
       type: 'broadcast-dropped',
       handler: this.handler.label,

@@ -1,15 +1,15 @@
 import type { ChannelTerms } from '../contracts/channel-contract.js';
 import { invalidPayload } from '../errors.js';
 import { CallError } from '../redis/call-error.js';
-import { Outbox } from '../redis/outbox.js';
+import { WriteBatcher } from '../redis/write-batcher.js';
 import { WriteOrder } from '../redis/write-order.js';
 import type { Runtime } from '../runtime.js';
 import { encodeWith } from '../wire/codec.js';
 import { bytesOf, type Written } from '../wire/fields.js';
-import { meetingPoint } from '../wire/keys.js';
+import { pubsubRoutingKey } from '../wire/keys.js';
 import { encodeMessage } from '../wire/message.js';
 import { tooLarge } from '../wire/stringify-json.js';
-import { readMessage } from './audience.js';
+import { readMessage } from './channel-matcher.js';
 import { PUBLISH } from './publish-script.js';
 import type { Subscriptions } from './subscriptions.js';
 
@@ -18,7 +18,7 @@ type Publication = [channel: string, message: Written];
 /** Publishes messages in the order of the calls, and none of them twice. */
 export class Publisher {
   private readonly order: WriteOrder;
-  private outbox: Outbox<Publication, number> | undefined;
+  private batcher: WriteBatcher<Publication, number> | undefined;
 
   constructor(
     private readonly runtime: Runtime,
@@ -43,14 +43,14 @@ export class Publisher {
     if (bytes > maxMessageBytes) throw tooLarge('message', maxMessageBytes);
     const checked = contract.schema && readMessage(contract, bytesOf(message), invalidPayload);
     return this.order.run(channel, checked, () =>
-      (this.outbox ??= this.openOutbox()).push([channel, message], bytes),
+      (this.batcher ??= this.openBatcher()).push([channel, message], bytes),
     );
   }
 
-  private openOutbox(): Outbox<Publication, number> {
+  private openBatcher(): WriteBatcher<Publication, number> {
     const { pubsubServer: server, settings, writes } = this.runtime;
-    const key = meetingPoint(settings.prefix);
-    return new Outbox(
+    const key = pubsubRoutingKey(settings.prefix);
+    return new WriteBatcher(
       {
         action: 'publish',
         server,
@@ -77,7 +77,7 @@ export class Publisher {
       );
     } catch (error) {
       // With no answer it may have been published, so that is final, and the outbox won't resend it.
-      if ((error as CallError).fate !== 'unanswered') throw error;
+      if ((error as CallError).sendState !== 'unanswered') throw error;
       return publications.map(() => error as CallError);
     }
   }

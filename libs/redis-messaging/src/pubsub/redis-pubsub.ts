@@ -2,7 +2,7 @@ import { clearTimeout } from 'node:timers';
 import type { Observable, Subscriber } from 'rxjs';
 import { AsyncContext } from '../async/context.js';
 import { InOrder } from '../async/eventually.js';
-import { Slots } from '../async/slots.js';
+import { Semaphore } from '../async/semaphore.js';
 import { after } from '../async/timers.js';
 import {
   type AnyChannel,
@@ -14,7 +14,7 @@ import {
 import type { ChannelParams } from '../contracts/channel-template.js';
 import { callable } from '../options/checks.js';
 import type { Runtime } from '../runtime.js';
-import { Audience } from './audience.js';
+import { ChannelMatcher } from './channel-matcher.js';
 import { Publisher } from './publisher.js';
 import type { Gap, Listener, Subscriptions } from './subscriptions.js';
 import { Watcher } from './watcher.js';
@@ -32,14 +32,14 @@ export interface ChannelMessage<Payload = unknown> {
 const CONFIRMATION_PATIENCE = 1000;
 const RELOADS_AT_ONCE = 16;
 /** The most messages of one observer that wait for an asynchronous schema. */
-const MOST_UNCHECKED = 10_000;
+const MAX_UNCHECKED = 10_000;
 
 /** Live signals: each reaches whoever is listening at that moment, at most once. */
 export class RedisPubSub {
   /** Emits when messages may have been missed and delivery is back. Clear a cache on it. */
   readonly gaps$: Observable<Gap>;
   private readonly publisher: Publisher;
-  private readonly reloadSlots = new Slots(RELOADS_AT_ONCE);
+  private readonly reloadSlots = new Semaphore(RELOADS_AT_ONCE);
 
   constructor(
     private readonly runtime: Runtime,
@@ -88,7 +88,7 @@ export class RedisPubSub {
     load: () => Value | PromiseLike<Value>,
   ): Observable<Value> {
     const contract = oneChannel(channel, 'RedisPubSub.watch: the channel');
-    const audience = new Audience(contract, false, this.runtime.prefixOf(contract));
+    const matcher = new ChannelMatcher(contract, false, this.runtime.prefixOf(contract));
     callable(load, 'RedisPubSub.watch: "load"');
     return this.runtime.untilEnd((subscriber) => {
       const ownLoad = new AsyncContext().bind(load);
@@ -107,7 +107,7 @@ export class RedisPubSub {
       };
       subscriber.add(() => clearTimeout(patience));
       subscriber.add(this.subscriptions.onGap(() => watcher.refreshInTurn()));
-      this.listen(audience, subscriber, () => watcher.refresh(), onConfirmed);
+      this.listen(matcher, subscriber, () => watcher.refresh(), onConfirmed);
     });
   }
 
@@ -116,23 +116,23 @@ export class RedisPubSub {
     contract: ChannelTerms,
     isPattern: boolean,
   ): Observable<ChannelMessage<Payload>> {
-    const audience = new Audience(contract, isPattern, this.runtime.prefixOf(contract));
+    const matcher = new ChannelMatcher(contract, isPattern, this.runtime.prefixOf(contract));
     return this.runtime.untilEnd((subscriber) => {
       const order = new InOrder();
       // The codec and the schema are the user's code too.
-      const read = new AsyncContext().bind((bytes: Buffer) => audience.read(bytes));
+      const read = new AsyncContext().bind((bytes: Buffer) => matcher.read(bytes));
       const emit = async (channel: string, bytes: Buffer): Promise<void> => {
-        const params = audience.paramsOf(channel);
+        const params = matcher.paramsOf(channel);
         if (!params) return;
         const place = contract.params.length > 0 ? { channel, params } : { channel };
-        if (order.waiting >= MOST_UNCHECKED)
+        if (order.waiting >= MAX_UNCHECKED)
           throw new Error('Its schema is too slow, so a message was dropped.');
         await order.run('', read(bytes), (payload) =>
           subscriber.next({ ...place, payload: payload as Payload }),
         );
       };
-      this.listen(audience, subscriber, (fullName, bytes) => {
-        const channel = audience.nameOf(fullName);
+      this.listen(matcher, subscriber, (fullName, bytes) => {
+        const channel = matcher.nameOf(fullName);
         emit(channel, bytes).catch((error) =>
           this.runtime.report({ type: 'broadcast-failed', handler: 'An observer', channel, error }),
         );
@@ -141,12 +141,12 @@ export class RedisPubSub {
   }
 
   private listen<T>(
-    audience: Audience,
+    matcher: ChannelMatcher,
     subscriber: Subscriber<T>,
     listener: Listener,
     onConfirmed?: () => void,
   ): void {
-    const subscription = this.subscriptions.subscribe(audience.kind, audience.topic, listener);
+    const subscription = this.subscriptions.subscribe(matcher.kind, matcher.topic, listener);
     subscription.confirmed.then(onConfirmed, (error) => subscriber.error(error));
     subscriber.add(() => subscription.cancel());
   }

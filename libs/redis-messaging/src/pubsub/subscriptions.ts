@@ -5,7 +5,7 @@ import { RedisMessagingError } from '../errors.js';
 import { isOutage } from '../redis/call-error.js';
 import type { Connection } from '../redis/connection.js';
 import type { Runtime } from '../runtime.js';
-import { meetingPoint } from '../wire/keys.js';
+import { pubsubRoutingKey } from '../wire/keys.js';
 
 /** Messages may have been missed, and delivery is back. */
 export interface Gap {
@@ -88,7 +88,7 @@ export class Subscriptions {
     this.topics[kind].set(name, topic);
     this.unconfirmed.add(topic);
     this.connection ??= this.runtime.pubsubServer.connect(
-      meetingPoint(this.runtime.settings.prefix),
+      pubsubRoutingKey(this.runtime.settings.prefix),
       (client, afterOutage) => this.attach(client, afterOutage),
     );
     if (this.connection.isReady) void this.confirm([topic], false);

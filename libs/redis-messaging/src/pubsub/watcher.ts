@@ -1,5 +1,5 @@
 import type { Subscriber } from 'rxjs';
-import type { Slots } from '../async/slots.js';
+import type { Semaphore } from '../async/semaphore.js';
 import { pauseAfter, sleep, within } from '../async/timers.js';
 
 const LONGEST_TURN = 10_000;
@@ -15,7 +15,7 @@ export class Watcher<Value> {
   constructor(
     private readonly subscriber: Subscriber<Value>,
     private readonly load: () => Value | PromiseLike<Value>,
-    private readonly crowdSlots: Slots,
+    private readonly crowdSlots: Semaphore,
     private readonly onError: (error: unknown) => void,
   ) {
     subscriber.add(() => this.closing.abort());

@@ -1,6 +1,6 @@
-import { type QueueContract, queueContract } from '../contracts/queue-contract.js';
+import { queueContract, type QueueContract } from '../contracts/queue-contract.js';
+import type { Producer } from '../producer/producer.js';
 import type { Runtime } from '../runtime.js';
-import type { Producer } from '../streams/producer.js';
 
 /** Pushes jobs onto plain Redis lists, which other programs can push to and pop from too. */
 export class RedisQueues {

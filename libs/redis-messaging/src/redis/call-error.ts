@@ -8,11 +8,11 @@ export class CallError extends RedisMessagingError {
   override readonly name: string = 'CallError';
 
   constructor(
-    readonly fate: 'not-sent' | 'unanswered' | 'refused',
+    readonly sendState: 'not-sent' | 'unanswered' | 'refused',
     message: string,
   ) {
     super(
-      fate !== 'refused' || PASSING.test(message) ? 'REDIS_UNAVAILABLE' : 'REDIS_REFUSED',
+      sendState !== 'refused' || PASSING.test(message) ? 'REDIS_UNAVAILABLE' : 'REDIS_REFUSED',
       message,
     );
   }
@@ -20,7 +20,9 @@ export class CallError extends RedisMessagingError {
 
 /** Whether Redis refused a command with this error code, such as `NOGROUP`. */
 export function isRefusal(error: unknown, code: string): boolean {
-  return error instanceof CallError && error.fate === 'refused' && error.message.startsWith(code);
+  return (
+    error instanceof CallError && error.sendState === 'refused' && error.message.startsWith(code)
+  );
 }
 
 /** Whether Redis takes no write at all, because its disk failed or it has too few replicas. */

@@ -1,6 +1,6 @@
 import { type Eventually, InOrder, isPending } from '../async/eventually.js';
-import type { Tally } from '../async/tally.js';
 import { within } from '../async/timers.js';
+import type { WaitGroup } from '../async/wait-group.js';
 import { SendError } from '../errors.js';
 
 /** Keeps writes in the order of their calls, where some must first wait for an asynchronous schema. */
@@ -8,7 +8,7 @@ export class WriteOrder {
   private readonly order = new InOrder();
 
   constructor(
-    private readonly writes: Tally,
+    private readonly writes: WaitGroup,
     private readonly timeout: number,
   ) {}
 

@@ -1,11 +1,11 @@
 import { Periodic } from '../async/periodic.js';
-import { Patient } from '../redis/patient.js';
+import { RetryingClient } from '../redis/retrying-client.js';
 import type { Runtime } from '../runtime.js';
 import { pairsOf } from '../wire/fields.js';
-import { StreamKeys, timetableKey } from '../wire/keys.js';
+import { scheduleIndexKey, StreamKeys } from '../wire/keys.js';
 import { type DueReply, FIND_DUE } from './scripts/find-due.js';
 import { PROMOTE } from './scripts/promote.js';
-import { STRIKE } from './scripts/strike.js';
+import { UNINDEX_SCHEDULE } from './scripts/unindex-schedule.js';
 
 type Row = [name: string, time: string];
 
@@ -45,8 +45,8 @@ export class Promoter {
   /** Resolves to the time until the next row is due. */
   private async promoteDue(): Promise<number | void> {
     const { server, settings } = this.runtime;
-    const timetable = [timetableKey(settings.prefix)];
-    const [due, nextDueIn] = await server.run<DueReply>(FIND_DUE, timetable, []);
+    const scheduleIndex = [scheduleIndexKey(settings.prefix)];
+    const [due, nextDueIn] = await server.run<DueReply>(FIND_DUE, scheduleIndex, []);
 
     const byStream = new Map<string, Row[]>();
     for (const row of pairsOf(due.map(String))) {
@@ -55,7 +55,7 @@ export class Promoter {
     }
     for (const [stream, rows] of byStream) {
       const delay = await this.promote(new StreamKeys(stream, ''), rows);
-      await server.run(STRIKE, timetable, [delay, ...rows.flat()]);
+      await server.run(UNINDEX_SCHEDULE, scheduleIndex, [delay, ...rows.flat()]);
     }
     return nextDueIn ?? undefined;
   }
@@ -65,7 +65,7 @@ export class Promoter {
    * another master, so they are done only once the stream's replicas have the move.
    */
   private async promote(keys: StreamKeys, rows: Row[]): Promise<number> {
-    const redis = new Patient(this.runtime.server, PATIENCE);
+    const redis = new RetryingClient(this.runtime.server, PATIENCE);
     try {
       for (let done = 0; done < rows.length;) {
         const args = rows.slice(done).flatMap(([name, time]) => [name.split(' ', 1)[0]!, time]);

@@ -1,13 +1,13 @@
 import { randomBytes } from 'node:crypto';
 import { SendError } from '../errors.js';
 import type { When } from '../options/write-options.js';
-import { Outbox } from '../redis/outbox.js';
+import type { Draft, Producer } from '../producer/producer.js';
+import { WriteBatcher } from '../redis/write-batcher.js';
 import type { Runtime } from '../runtime.js';
-import type { Draft, Producer } from '../streams/producer.js';
-import { type StreamKeys, timetableKey } from '../wire/keys.js';
+import { scheduleIndexKey, type StreamKeys } from '../wire/keys.js';
 import { type Promoter, rowOf } from './promoter.js';
-import { BOOK, type Booked, type Booking } from './scripts/book.js';
 import { CANCEL } from './scripts/cancel.js';
+import { INDEX_SCHEDULE, type Indexed, type IndexRow } from './scripts/index-schedule.js';
 
 /**
  * Stores messages for later. The entry waits beside its stream, and its time is a row in the one
@@ -18,7 +18,7 @@ import { CANCEL } from './scripts/cancel.js';
 export class Scheduler {
   private readonly sender: string = randomBytes(6).toString('hex');
   private count = 0;
-  private outbox: Outbox<Booking, Booked> | undefined;
+  private batcher: WriteBatcher<IndexRow, Indexed> | undefined;
 
   constructor(
     private readonly runtime: Runtime,
@@ -26,8 +26,8 @@ export class Scheduler {
     private readonly promoter: Promoter,
   ) {}
 
-  private get timetable(): string {
-    return timetableKey(this.runtime.settings.prefix);
+  private get scheduleIndex(): string {
+    return scheduleIndexKey(this.runtime.settings.prefix);
   }
 
   schedule(keys: StreamKeys, draft: Draft, when: When): Promise<string> {
@@ -36,14 +36,14 @@ export class Scheduler {
 
   /** Resolves to whether the message was still waiting. */
   async cancel(keys: StreamKeys, scheduleId: string): Promise<boolean> {
-    const { patient } = this.runtime;
-    const dedupeKey = await patient.call<Buffer | null>(keys.scheduled, 'hget', [
+    const { redis } = this.runtime;
+    const dedupeKey = await redis.call<Buffer | null>(keys.scheduled, 'hget', [
       keys.scheduled,
       `dedupe:${scheduleId}`,
     ]);
     const scriptKeys = dedupeKey ? [keys.scheduled, String(dedupeKey)] : [keys.scheduled];
-    const removed = await patient.write<number>(CANCEL, scriptKeys, [scheduleId]);
-    if (removed > 0) await this.unbook(rowOf(keys, scheduleId));
+    const removed = await redis.write<number>(CANCEL, scriptKeys, [scheduleId]);
+    if (removed > 0) await this.unindex(rowOf(keys, scheduleId));
     return removed > 0;
   }
 
@@ -52,50 +52,50 @@ export class Scheduler {
     const scheduleId = `${this.sender}${(++this.count).toString(16).padStart(12, '0')}`;
     const row = rowOf(keys, scheduleId);
     const margin = this.runtime.settings.sendTimeout + 1000;
-    const booking: Booking =
+    const indexRow: IndexRow =
       'at' in when ? [row, when.at, 0, margin] : [row, '', when.delay, margin];
-    const [due] = await this.book(booking, 'not-sent');
+    const [due] = await this.index(indexRow, 'not-sent');
 
     const id = await this.producer
       .write(keys, { ...draft, scheduleId })
       .catch(async (error: SendError) => {
-        if (error.outcome === 'not-sent') await this.unbook(row);
+        if (error.outcome === 'not-sent') await this.unindex(row);
         throw error;
       });
     if (id === scheduleId)
-      this.promoter.lookIn((await this.book([row, due, 0, 0], 'unknown'))[1] + 1);
-    else await Promise.all([this.unbook(row), this.adopt(keys, id, due)]);
+      this.promoter.lookIn((await this.index([row, due, 0, 0], 'unknown'))[1] + 1);
+    else await Promise.all([this.unindex(row), this.adopt(keys, id, due)]);
     return id;
   }
 
   /** The first write with a `dedupeKey` may have failed halfway, and left its entry with no row. */
   private async adopt(keys: StreamKeys, scheduleId: string, due: number): Promise<void> {
-    const { patient } = this.runtime;
+    const { redis } = this.runtime;
     const row = rowOf(keys, scheduleId);
     try {
-      if (await patient.call(this.timetable, 'zscore', [this.timetable, row])) return;
-      if (!(await patient.call(keys.scheduled, 'hexists', [keys.scheduled, scheduleId]))) return;
+      if (await redis.call(this.scheduleIndex, 'zscore', [this.scheduleIndex, row])) return;
+      if (!(await redis.call(keys.scheduled, 'hexists', [keys.scheduled, scheduleId]))) return;
     } catch (error) {
       throw new SendError('unknown', `The message may be scheduled. ${(error as Error).message}`);
     }
-    await this.book([row, due, 0, 0], 'unknown');
+    await this.index([row, due, 0, 0], 'unknown');
   }
 
   /** `outcome` is what a failure here means for the message as a whole. */
-  private async book(booking: Booking, outcome: SendError['outcome']): Promise<Booked> {
+  private async index(indexRow: IndexRow, outcome: SendError['outcome']): Promise<Indexed> {
     const { server, settings } = this.runtime;
-    this.outbox ??= new Outbox(
+    this.batcher ??= new WriteBatcher(
       {
         action: 'timetable row',
         writes: this.runtime.writes,
         server,
-        connection: () => server.writerFor(this.timetable),
-        send: (bookings) => server.write(BOOK, [this.timetable], bookings.flat()),
+        connection: () => server.writerFor(this.scheduleIndex),
+        send: (rows) => server.write(INDEX_SCHEDULE, [this.scheduleIndex], rows.flat()),
       },
       settings.sendTimeout,
     );
     try {
-      return await this.outbox.push(booking, booking[0].length);
+      return await this.batcher.push(indexRow, indexRow[0].length);
     } catch (error) {
       const verdict = outcome === 'not-sent' ? 'was not scheduled' : 'may be scheduled';
       throw new SendError(outcome, `The message ${verdict}. ${(error as Error).message}`);
@@ -103,10 +103,10 @@ export class Scheduler {
   }
 
   /** Only tidies up: a row with no entry does nothing, and is removed when it falls due. */
-  private async unbook(row: string): Promise<void> {
+  private async unindex(row: string): Promise<void> {
     await this.runtime.server
-      .connectionFor(this.timetable)
-      .call('zrem', [this.timetable, row])
+      .connectionFor(this.scheduleIndex)
+      .call('zrem', [this.scheduleIndex, row])
       .catch(() => undefined);
   }
 }

@@ -1,7 +1,10 @@
+import type { Consumers, RunningHandler } from '../consumer/consumers.js';
+import type { MessageContext } from '../consumer/execute/message-context.js';
+import type { Source } from '../contracts/source.js';
 import {
   type AnyStream,
-  type StreamContract,
   streamContract,
+  type StreamContract,
 } from '../contracts/stream-contract.js';
 import { callable, literal } from '../options/checks.js';
 import { checkHandlerOptions, type StreamHandlerOptions } from '../options/handler-options.js';
@@ -12,13 +15,10 @@ import {
   checkScheduleOptions,
   type ScheduleOptions,
 } from '../options/write-options.js';
+import type { Producer } from '../producer/producer.js';
 import type { Runtime } from '../runtime.js';
 import type { Scheduler } from '../schedules/scheduler.js';
-import type { Consumers, RunningHandler } from './consumers.js';
-import type { MessageContext } from './message-context.js';
-import type { Producer } from './producer.js';
 import { replay, type StreamEntry } from './replay.js';
-import type { Source } from './source.js';
 
 /** Adds messages to streams, now or later, and reads them. */
 export class RedisStreams {

@@ -1,5 +1,6 @@
 import { sleep } from '../async/timers.js';
 import { validate } from '../contracts/schema.js';
+import type { Source } from '../contracts/source.js';
 import { invalidMessage, RedisMessagingError } from '../errors.js';
 import type { ReplayRange } from '../options/replay-options.js';
 import { isOutage } from '../redis/call-error.js';
@@ -9,7 +10,6 @@ import { decodeEntry, type Headers } from '../wire/entry.js';
 import { type RawEntry, type ReadReply, sizeOf } from '../wire/fields.js';
 import { compareIds, idAfter, idBefore, timeOf } from '../wire/ids.js';
 import type { StreamKeys } from '../wire/keys.js';
-import type { Source } from './source.js';
 
 /** An entry, as `replay` gives it. */
 export interface StreamEntry<Payload = unknown> {
@@ -28,7 +28,7 @@ export async function* replay(
   source: Source,
   { from = '0-0', to, follow = false, signal }: ReplayRange,
 ): AsyncGenerator<StreamEntry, void> {
-  const { server, patient, ended } = runtime;
+  const { server, redis, ended } = runtime;
   const { keys } = source;
   const reader = follow && !signal?.aborted ? server.connect(keys.stream) : undefined;
   const isOver = (): boolean => Boolean(signal?.aborted || reader?.isClosed);
@@ -40,7 +40,7 @@ export async function* replay(
     for (let cursor = idBefore(from), count = 8; !isOver() && cursor !== to;) {
       const page = reader
         ? await awaitPage(reader, keys, cursor, count)
-        : await patient.try(() => readPage(server.connectionFor(keys.stream), keys, cursor, count));
+        : await redis.try(() => readPage(server.connectionFor(keys.stream), keys, cursor, count));
       let bytes = 1;
       for (const [id, fields] of page ?? []) {
         cursor = id.toString();

@@ -3,7 +3,7 @@ import type { AnySource } from '../admin/find-source.js';
 import type { RedisMessagingAdmin } from '../admin/redis-messaging-admin.js';
 import type { GroupDetails } from '../admin/stream-stats.js';
 import { within } from '../async/timers.js';
-import type { Consumers } from '../streams/consumers.js';
+import type { Consumers } from '../consumer/consumers.js';
 import { DESTINATION, GROUP, type Labels, OTHER } from './labels.js';
 
 type Reading = (group: GroupDetails) => number;

@@ -1,6 +1,6 @@
 import type { Attributes } from '@opentelemetry/api';
 import { isOwnError } from '../errors.js';
-import type { Audience } from '../pubsub/audience.js';
+import type { ChannelMatcher } from '../pubsub/channel-matcher.js';
 import type { Server } from '../redis/server.js';
 import type { Runtime } from '../runtime.js';
 
@@ -10,7 +10,7 @@ export const GROUP = 'messaging.consumer.group.name';
 /** Stands for every name past the limit. It is the conventions' word for that. */
 export const OTHER = '_OTHER';
 
-const MOST_NAMES = 100;
+const MAX_NAMES = 100;
 
 /** The labels of metrics. Each value makes a time series for good, so each kind has a limit. */
 export class Labels {
@@ -33,7 +33,7 @@ export class Labels {
   }
 
   /** What a broadcast handler declared, and never the channel that a message came by. */
-  ofAudience({ pattern, declaredName }: Audience): Attributes {
+  ofMatcher({ pattern, declaredName }: ChannelMatcher): Attributes {
     return { ...this.ofPublish, [pattern === undefined ? DESTINATION : TEMPLATE]: declaredName };
   }
 
@@ -45,13 +45,13 @@ export class Labels {
   private bounded(kind: string, name: string): string {
     const names = this.seen.get(kind) ?? new Set();
     if (names.has(name)) return name;
-    if (names.size < MOST_NAMES) {
+    if (names.size < MAX_NAMES) {
       this.seen.set(kind, names.add(name));
       return name;
     }
     if (!names.has(OTHER)) {
       names.add(OTHER);
-      const message = `Metrics tell ${MOST_NAMES} ${kind} names apart. Further ones are counted as "${OTHER}", and have no gauges.`;
+      const message = `Metrics tell ${MAX_NAMES} ${kind} names apart. Further ones are counted as "${OTHER}", and have no gauges.`;
       this.runtime.report({ type: 'warning', message });
     }
     return OTHER;

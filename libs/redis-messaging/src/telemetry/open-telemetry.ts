@@ -1,12 +1,12 @@
 import type { Attributes, Context, SpanContext } from '@opentelemetry/api';
 import { whenComplete } from '../async/completion.js';
+import type { Run, RunTrace } from '../consumer/execute/run.js';
+import type { StreamHandlerDefinition } from '../consumer/handler-definition.js';
+import type { Source } from '../contracts/source.js';
 import type { MessagingEvent } from '../events.js';
-import type { Audience } from '../pubsub/audience.js';
+import type { ChannelMatcher } from '../pubsub/channel-matcher.js';
 import type { Runtime } from '../runtime.js';
-import type { Delivery } from '../streams/delivery.js';
-import type { StreamHandlerDefinition } from '../streams/handler-definition.js';
-import type { Run, RunTrace } from '../streams/run.js';
-import type { Source } from '../streams/source.js';
+import type { Delivery } from '../store/delivery.js';
 import type { Headers } from '../wire/entry.js';
 import { DESTINATION, GROUP, type Labels } from './labels.js';
 import { Operation, type OperationTerms } from './operation.js';
@@ -72,19 +72,19 @@ export class OpenTelemetry implements Telemetry {
     };
   }
 
-  broadcast(audience: Audience, channel: string, call: () => unknown): Promise<void> {
+  broadcast(matcher: ChannelMatcher, channel: string, call: () => unknown): Promise<void> {
     return this.begin({
       type: 'process',
       name: 'process',
-      labels: this.labels.ofAudience(audience),
+      labels: this.labels.ofMatcher(matcher),
       details: { [DESTINATION]: channel },
       parent: this.signals.api.ROOT_CONTEXT,
     }).around(() => completionOf(call));
   }
 
-  countDropped(audience: Audience, count: number): void {
+  countDropped(matcher: ChannelMatcher, count: number): void {
     const { signals, labels } = this;
-    signals.safely(() => signals.dropped.add(count, labels.ofAudience(audience)));
+    signals.safely(() => signals.dropped.add(count, labels.ofMatcher(matcher)));
   }
 
   private beginSend(name: string, labels: Attributes, to: string, link?: SpanContext): Operation {

@@ -1,6 +1,6 @@
 import type { RedisMessagingAdmin } from '../admin/redis-messaging-admin.js';
+import type { Consumers } from '../consumer/consumers.js';
 import type { Runtime } from '../runtime.js';
-import type { Consumers } from '../streams/consumers.js';
 import { GroupGauges } from './group-gauges.js';
 import { Labels } from './labels.js';
 import { OpenTelemetry } from './open-telemetry.js';

@@ -1,7 +1,7 @@
-import type { Audience } from '../pubsub/audience.js';
-import type { StreamHandlerDefinition } from '../streams/handler-definition.js';
-import type { Run, RunTrace } from '../streams/run.js';
-import type { Source } from '../streams/source.js';
+import type { Run, RunTrace } from '../consumer/execute/run.js';
+import type { StreamHandlerDefinition } from '../consumer/handler-definition.js';
+import type { Source } from '../contracts/source.js';
+import type { ChannelMatcher } from '../pubsub/channel-matcher.js';
 import type { Headers } from '../wire/entry.js';
 
 /** The method that wrote an entry. */
@@ -21,6 +21,6 @@ export interface Telemetry {
   ): Promise<string>;
   publish(channel: string, publish: () => Promise<number>): Promise<number>;
   traceRun(handler: StreamHandlerDefinition, run: Run): RunTrace;
-  broadcast(audience: Audience, channel: string, call: () => unknown): Promise<void>;
-  countDropped(audience: Audience, count: number): void;
+  broadcast(matcher: ChannelMatcher, channel: string, call: () => unknown): Promise<void>;
+  countDropped(matcher: ChannelMatcher, count: number): void;
 }

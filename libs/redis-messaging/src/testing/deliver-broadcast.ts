@@ -2,8 +2,8 @@ import { whenComplete } from '../async/completion.js';
 import { oneChannel, type OneChannel } from '../contracts/channel-contract.js';
 import { defineBroadcast } from '../nest/definitions.js';
 import { checkObject, invalidOption, literal } from '../options/checks.js';
-import type { Audience } from '../pubsub/audience.js';
 import { callBroadcast } from '../pubsub/broadcast-listener.js';
+import type { ChannelMatcher } from '../pubsub/channel-matcher.js';
 import { bytesOnChannel } from './channel-message.js';
 import { type CompiledApp, openOffline } from './offline-app.js';
 
@@ -29,7 +29,7 @@ export async function deliverBroadcast<Input = unknown>(
   const listeners = handlers
     .filter(({ kind }) => kind === 'broadcast')
     .map((handler) => defineBroadcast(engine.runtime, handler))
-    .filter(({ audience }) => hears(audience, contract.name, pattern));
+    .filter(({ matcher }) => hears(matcher, contract.name, pattern));
   if (listeners.length === 0) {
     throw invalidOption(
       `deliverBroadcast: no handler takes "${contract.name}". For a handler with a glob, give that glob as "pattern".`,
@@ -43,8 +43,8 @@ export async function deliverBroadcast<Input = unknown>(
   }
 }
 
-function hears(audience: Audience, channel: string, pattern: string | undefined): boolean {
-  if (audience.pattern === undefined) return audience.nameOf(audience.topic) === channel;
-  const params = audience.paramsOf(channel);
-  return params !== undefined && (Object.keys(params).length > 0 || audience.pattern === pattern);
+function hears(matcher: ChannelMatcher, channel: string, pattern: string | undefined): boolean {
+  if (matcher.pattern === undefined) return matcher.nameOf(matcher.topic) === channel;
+  const params = matcher.paramsOf(channel);
+  return params !== undefined && (Object.keys(params).length > 0 || matcher.pattern === pattern);
 }

@@ -1,7 +1,11 @@
 import { performance } from 'node:perf_hooks';
 import { whenComplete } from '../async/completion.js';
 import { within } from '../async/timers.js';
-import { type SourceContract, sourceContract } from '../contracts/source-contract.js';
+import { Invoker } from '../consumer/execute/invoker.js';
+import { outcomeOf } from '../consumer/execute/outcome.js';
+import { Run } from '../consumer/execute/run.js';
+import type { StreamHandlerDefinition } from '../consumer/handler-definition.js';
+import { sourceContract, type SourceContract } from '../contracts/source-contract.js';
 import { RedisMessagingError } from '../errors.js';
 import { defineHandler } from '../nest/definitions.js';
 import {
@@ -14,11 +18,7 @@ import {
 } from '../options/checks.js';
 import { entryId } from '../options/position.js';
 import { checkAddOptions } from '../options/write-options.js';
-import { Delivery } from '../streams/delivery.js';
-import type { StreamHandlerDefinition } from '../streams/handler-definition.js';
-import { Invoker } from '../streams/invoker.js';
-import { outcomeOf } from '../streams/outcome.js';
-import { Run } from '../streams/run.js';
+import { Delivery } from '../store/delivery.js';
 import type { DeadLetterReason } from '../wire/dead-letter.js';
 import { encodeEntry } from '../wire/entry.js';
 import { bytesOf } from '../wire/fields.js';

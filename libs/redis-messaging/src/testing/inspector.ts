@@ -3,7 +3,7 @@ import { RedisMessagingError } from '../errors.js';
 import { addressOf, safeMessageOf } from '../redis/client-options.js';
 import { Link } from '../redis/link.js';
 import type { RawEntry } from '../wire/fields.js';
-import { escapeGlob, timetableKey } from '../wire/keys.js';
+import { escapeGlob, scheduleIndexKey } from '../wire/keys.js';
 
 /** The test's own connection to Redis, which outlives the apps. */
 export class Inspector {
@@ -24,7 +24,7 @@ export class Inspector {
     return this.use(async (redis) => {
       const [seconds, micros] = await redis.time();
       const now = Number(seconds) * 1000 + Number(micros) / 1000;
-      return redis.zcount(timetableKey(prefix), '-inf', now);
+      return redis.zcount(scheduleIndexKey(prefix), '-inf', now);
     });
   }
 

@@ -1,7 +1,7 @@
 import { performance } from 'node:perf_hooks';
 import { sleep, within } from '../async/timers.js';
+import type { Registration } from '../consumer/consumers.js';
 import { RedisMessagingError } from '../errors.js';
-import type { Registration } from '../streams/consumers.js';
 import { describeFailure } from '../wire/failure.js';
 import type { Inspector } from './inspector.js';
 import type { TestEngine } from './test-engine.js';

@@ -6,7 +6,7 @@ import { Engine } from '../engine.js';
 import { invalidMessage } from '../errors.js';
 import { isObject } from '../options/checks.js';
 import { checkModuleOptions, type Settings } from '../options/module-options.js';
-import { readMessage } from '../pubsub/audience.js';
+import { readMessage } from '../pubsub/channel-matcher.js';
 import { decodeEntry, encodeEntry } from '../wire/entry.js';
 import { bytesOf } from '../wire/fields.js';
 import type { StreamKeys } from '../wire/keys.js';

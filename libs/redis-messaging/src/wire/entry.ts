@@ -33,7 +33,7 @@ const EXPIRES = '_expires';
 /** The one field of a queue's entry, which holds the job as it was in the list. */
 export const JOB = '_queue.job';
 export const ENVELOPE_FIELDS: readonly string[] = [HEADERS, KEY, EXPIRES];
-const MOST_FLAT_FIELDS = 1000;
+const MAX_FLAT_FIELDS = 1000;
 
 export function encodeEntry(
   { payload, key, headers }: Envelope,
@@ -95,9 +95,9 @@ function flatten(payload: unknown, maxBytes: number): Written[] {
   const members = isRecord(payload)
     ? Object.entries(payload).filter(([, value]) => value !== undefined)
     : [];
-  if (members.length === 0 || members.length > MOST_FLAT_FIELDS) {
+  if (members.length === 0 || members.length > MAX_FLAT_FIELDS) {
     throw invalidPayload(
-      `With format 'fields', the payload must be an object of 1 to ${MOST_FLAT_FIELDS} fields.`,
+      `With format 'fields', the payload must be an object of 1 to ${MAX_FLAT_FIELDS} fields.`,
     );
   }
   return members.flatMap(([name, value]) => {

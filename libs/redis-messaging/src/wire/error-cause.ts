@@ -4,8 +4,8 @@ import { excerpt } from './redact.js';
 const LONGEST_CAUSE = 2000;
 const LONGEST_MESSAGE = 400;
 const LONGEST_FACT = 100;
-const MOST_ERRORS = 20;
-const MOST_MEMBERS = 5;
+const MAX_ERRORS = 20;
+const MAX_MEMBERS = 5;
 
 // Only the properties named here are read. Clients hang their whole request on an error, with its
 // headers and body, under names that can't all be known.
@@ -52,13 +52,13 @@ class CauseWalk {
       if (role === 'error' && isFact(value)) this.add(oneLine(value, LONGEST_CAUSE));
       return;
     }
-    if (this.seen.has(value) || this.seen.size >= MOST_ERRORS) return;
+    if (this.seen.has(value) || this.seen.size >= MAX_ERRORS) return;
     this.seen.add(value);
 
     if (Array.isArray(value)) {
       if (role !== 'error') return;
-      for (const member of value.slice(0, MOST_MEMBERS)) this.visit(member, role);
-      if (value.length > MOST_MEMBERS) this.add(`and ${value.length - MOST_MEMBERS} more`);
+      for (const member of value.slice(0, MAX_MEMBERS)) this.visit(member, role);
+      if (value.length > MAX_MEMBERS) this.add(`and ${value.length - MAX_MEMBERS} more`);
       return;
     }
     const [heading, facts] = [role === 'thrown' ? '' : this.headingOf(value), factsOf(value)];
@@ -72,7 +72,7 @@ class CauseWalk {
     const [name, message] = [read(error, 'name'), read(error, 'message')];
     if (message === undefined || message === this.thrownMessage) return '';
     // A validation pipe gives a list of messages.
-    const messages: unknown[] = Array.isArray(message) ? message.slice(0, MOST_MEMBERS) : [message];
+    const messages: unknown[] = Array.isArray(message) ? message.slice(0, MAX_MEMBERS) : [message];
     const said = messages.filter(isFact).join(', ');
     return oneLine([name, said].filter(isFact).join(': '), LONGEST_MESSAGE);
   }

@@ -107,12 +107,12 @@ export class StreamKeys {
 }
 
 /** A sorted set of when each scheduled entry is due, for every stream of the app. */
-export function timetableKey(prefix: string): string {
+export function scheduleIndexKey(prefix: string): string {
   return `${prefix}redis-messaging:timetable`;
 }
 
 /** On a Cluster, an app publishes and subscribes on this name's node, so that counts are whole. */
-export function meetingPoint(prefix: string): string {
+export function pubsubRoutingKey(prefix: string): string {
   return `${prefix}redis-messaging:channels`;
 }
 

@@ -14,7 +14,7 @@ interface Level {
   index: number;
 }
 
-const MOST_TO_JSON_CALLS = 100;
+const MAX_TO_JSON_CALLS = 100;
 
 export function hasToJson(value: object): value is { toJSON(): unknown } {
   return 'toJSON' in value && typeof value.toJSON === 'function';
@@ -87,7 +87,7 @@ class JsonWriter {
 
   /** What `toJSON` gives, which may have a `toJSON` of its own. */
   private jsonOf(value: unknown): unknown {
-    for (let calls = 0; calls < MOST_TO_JSON_CALLS; calls++) {
+    for (let calls = 0; calls < MAX_TO_JSON_CALLS; calls++) {
       if (ArrayBuffer.isView(value)) {
         this.refuse(
           'a Buffer or typed array',

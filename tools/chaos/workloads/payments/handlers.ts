@@ -1,15 +1,15 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Injectable } from '@nestjs/common';
-import { DeadLetter } from '../../../../libs/redis-messaging/src/admin/dead-letter.js';
 import { RedisMessagingAdmin } from '../../../../libs/redis-messaging/src/admin/redis-messaging-admin.js';
+import { BatchMember } from '../../../../libs/redis-messaging/src/consumer/execute/batch-member.js';
+import { MessageContext } from '../../../../libs/redis-messaging/src/consumer/execute/message-context.js';
+import { RetryLaterError } from '../../../../libs/redis-messaging/src/consumer/execute/outcome.js';
 import {
   DeadLetterHandler,
   StreamBatchHandler,
   StreamHandler,
 } from '../../../../libs/redis-messaging/src/nest/decorators.js';
-import { BatchMember } from '../../../../libs/redis-messaging/src/streams/batch-member.js';
-import { MessageContext } from '../../../../libs/redis-messaging/src/streams/message-context.js';
-import { RetryLaterError } from '../../../../libs/redis-messaging/src/streams/outcome.js';
+import { DeadLetter } from '../../../../libs/redis-messaging/src/wire/presented-letter.js';
 import { Kind, LedgerWriter, packId } from '../../ledger.js';
 import { HANDLER_TIMEOUT, LEASE } from '../../timings.js';
 import { BOOKKEEPING, CHARGING, GROUPS, isDoomed, type Payment, STREAM } from './plan.js';

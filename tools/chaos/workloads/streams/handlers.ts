@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Injectable } from '@nestjs/common';
+import { MessageContext } from '../../../../libs/redis-messaging/src/consumer/execute/message-context.js';
+import { RetryLaterError } from '../../../../libs/redis-messaging/src/consumer/execute/outcome.js';
 import { UnrecoverableError } from '../../../../libs/redis-messaging/src/errors.js';
 import { StreamHandler } from '../../../../libs/redis-messaging/src/nest/decorators.js';
-import { MessageContext } from '../../../../libs/redis-messaging/src/streams/message-context.js';
-import { RetryLaterError } from '../../../../libs/redis-messaging/src/streams/outcome.js';
 import { Orders } from '../../app/orders.js';
 import { Assignment, HANDLER_EXIT, type Order } from '../../app/protocol.js';
 import { Kind, LedgerWriter, packId } from '../../ledger.js';

@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Injectable } from '@nestjs/common';
+import { MessageContext } from '../../../../libs/redis-messaging/src/consumer/execute/message-context.js';
 import {
   QueueHandler,
   StreamHandler,
 } from '../../../../libs/redis-messaging/src/nest/decorators.js';
-import { MessageContext } from '../../../../libs/redis-messaging/src/streams/message-context.js';
 import { Kind, LedgerWriter, packId } from '../../ledger.js';
 import { HANDLER_TIMEOUT } from '../../timings.js';
 import { LANES, ORDERED, ORDERED_STREAM, QUEUE, QUEUED, type Task } from './plan.js';

@@ -1,5 +1,5 @@
 import { BASICS, READ_ONLY, Script } from '../../redis/script.js';
-import { WALK } from '../../streams/scripts/walk.js';
+import { WALK } from '../../store/lua/walk.js';
 
 /**
  * Counts a page of a stream's entries.

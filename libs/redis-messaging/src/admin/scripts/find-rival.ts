@@ -1,5 +1,5 @@
 import { BASICS, READ_ONLY, Script } from '../../redis/script.js';
-import { RIVAL_NAME } from '../../streams/scripts/rival-name.js';
+import { RIVAL_NAME } from '../../store/lua/rival-name.js';
 
 /**
  * Checks that a name's helper keys are its own.

@@ -1,7 +1,7 @@
 import { BASICS, READ_ONLY, Script } from '../../redis/script.js';
-import { LEASE_OF, RETRYING } from '../../streams/scripts/group-script.js';
-import { POSITION } from '../../streams/scripts/position.js';
-import { WALK } from '../../streams/scripts/walk.js';
+import { LEASE_OF, RETRYING } from '../../store/group-script.js';
+import { POSITION } from '../../store/lua/position.js';
+import { WALK } from '../../store/lua/walk.js';
 
 /**
  * Measures one group. Redis's own lag can be missing, or wrong after a trim, so a short backlog

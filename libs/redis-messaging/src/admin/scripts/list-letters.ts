@@ -1,5 +1,5 @@
 import { BASICS, READ_ONLY, Script } from '../../redis/script.js';
-import { WALK } from '../../streams/scripts/walk.js';
+import { WALK } from '../../store/lua/walk.js';
 import type { Fields } from '../../wire/fields.js';
 
 /**

@@ -1,5 +1,5 @@
 import type { Script } from '../../redis/script.js';
-import { groupScript, RELEASED, WAITING } from '../../streams/scripts/group-script.js';
+import { groupScript, RELEASED, WAITING } from '../../store/group-script.js';
 
 /**
  * A script that runs `visit` for a page of a group's pending entries, with `id` and `owner` set,

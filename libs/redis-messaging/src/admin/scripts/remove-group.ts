@@ -1,5 +1,5 @@
 import type { Script } from '../../redis/script.js';
-import { groupScript } from '../../streams/scripts/group-script.js';
+import { groupScript } from '../../store/group-script.js';
 
 /**
  * Destroys a group and all that is kept for it. Its dead letters stay, and so does a queue's list.

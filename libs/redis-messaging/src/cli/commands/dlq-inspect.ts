@@ -1,6 +1,6 @@
-import type { DeadLetter } from '../../admin/dead-letter.js';
 import { wholeNumber } from '../../options/checks.js';
 import { explain } from '../../wire/failure.js';
+import type { DeadLetter } from '../../wire/presented-letter.js';
 import { preview } from '../../wire/preview.js';
 import type { Command, Invocation } from '../command.js';
 import { ago, clipped } from '../format.js';

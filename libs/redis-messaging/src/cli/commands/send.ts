@@ -46,7 +46,7 @@ export const add: Command = {
       );
     }
 
-    const { groups } = await describeStream(engine.runtime.patient, keys);
+    const { groups } = await describeStream(engine.runtime.redis, keys);
     const payload = await payloadOf(invocation, (text) => JSON.stringify(text));
     const id = await engine.streams.add(defineStream(name, VERBATIM), payload, options);
     terminal.result({ id }, () => terminal.line(id));

@@ -2,14 +2,14 @@ import { findSource } from '../../admin/find-source.js';
 import { describeStream } from '../../admin/stream-stats.js';
 import { Deferred } from '../../async/deferred.js';
 import { channelContract } from '../../contracts/channel-contract.js';
+import type { Source } from '../../contracts/source.js';
 import type { Engine } from '../../engine.js';
 import { isOwnError } from '../../errors.js';
 import { invalidOption, wholeNumber } from '../../options/checks.js';
 import type { ReplayOptions } from '../../options/replay-options.js';
-import { Audience } from '../../pubsub/audience.js';
+import { ChannelMatcher } from '../../pubsub/channel-matcher.js';
 import { Subscriptions } from '../../pubsub/subscriptions.js';
 import type { StreamEntry } from '../../streams/replay.js';
-import type { Source } from '../../streams/source.js';
 import { inspectEntry } from '../../wire/entry.js';
 import type { RawEntry } from '../../wire/fields.js';
 import { idAfter, timeOf } from '../../wire/ids.js';
@@ -60,7 +60,7 @@ async function tailStream(
   limit: number,
 ): Promise<void> {
   const { name } = source.keys;
-  const { lastId } = await describeStream(engine.runtime.patient, source.keys);
+  const { lastId } = await describeStream(engine.runtime.redis, source.keys);
   const end = flags.to === undefined ? undefined : parsePlace(flags.to, '--to');
   let from = parsePlace(flags.from ?? 'beginning', '--from');
   if (from === END) from = idAfter(lastId);
@@ -108,7 +108,7 @@ async function* everyEntry(
     } catch (error) {
       if (!isOwnError(error) || error.code !== 'UNREADABLE_ENTRY') throw error;
     }
-    const [raw] = await runtime.patient.call<RawEntry[]>(keys.stream, 'xrange', [
+    const [raw] = await runtime.redis.call<RawEntry[]>(keys.stream, 'xrange', [
       keys.stream,
       from,
       '+',
@@ -133,7 +133,7 @@ async function showQueue(
   limit: number,
 ): Promise<void> {
   const last = (limit === Infinity ? RECENT : limit) - 1;
-  const jobs = await engine.runtime.patient.call<Buffer[]>(list, 'lrange', [list, 0, last]);
+  const jobs = await engine.runtime.redis.call<Buffer[]>(list, 'lrange', [list, 0, last]);
   for (const payload of jobs.reverse().map(decodeMessage)) {
     terminal.result({ payload }, () => terminal.line(lineOf(payload)));
   }
@@ -148,7 +148,7 @@ async function tailChannel(
   { engine: { runtime }, terminal, words: [name] }: Invocation,
   limit: number,
 ): Promise<void> {
-  const audience = new Audience(
+  const matcher = new ChannelMatcher(
     channelContract(name, 'The channel'),
     isGlob(name),
     runtime.settings.prefix,
@@ -159,9 +159,9 @@ async function tailChannel(
   subscriptions.onGap(() => terminal.note(['yellow', 'Messages may have been missed.']));
 
   let shown = 0;
-  const subscription = subscriptions.subscribe(audience.kind, audience.topic, (topic, bytes) => {
+  const subscription = subscriptions.subscribe(matcher.kind, matcher.topic, (topic, bytes) => {
     if (shown === limit) return;
-    const message = { channel: audience.nameOf(topic), payload: decodeMessage(bytes) };
+    const message = { channel: matcher.nameOf(topic), payload: decodeMessage(bytes) };
     terminal.result(message, () =>
       terminal.line(
         ['dim', `${new Date().toJSON()}  `],

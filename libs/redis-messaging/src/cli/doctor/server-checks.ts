@@ -25,13 +25,13 @@ const WORRYING_BUFFER = 2 ** 20;
 const EMPTY_WRITE = new Script(`${ALLOW_OOM}\nreturn 1`);
 
 /** Examines each master. */
-export async function examineServers({ server, patient }: Runtime): Promise<ServerReport> {
+export async function examineServers({ server, redis: client }: Runtime): Promise<ServerReport> {
   const ask = (
     master: Connection,
     command: string,
     ...args: string[]
   ): Promise<string | undefined> =>
-    patient
+    client
       .try(() => master.call(command, args))
       .then(String, (error: unknown) => {
         if (error instanceof CallError && !isOutage(error)) return undefined;
@@ -58,7 +58,7 @@ export async function examineServers({ server, patient }: Runtime): Promise<Serv
         `${redis} has no append-only file, so its replicas hold the only other copy of recent messages. It must fail over before it restarts, or they copy what it has lost.`,
       );
     }
-    const refusal = await refusalOf(patient.try(() => master.run(EMPTY_WRITE, [], [])));
+    const refusal = await refusalOf(client.try(() => master.run(EMPTY_WRITE, [], [])));
     findings.push(...checkWrites(refusal ?? '', info, redis));
     const clients = await ask(master, 'client', 'LIST', 'TYPE', 'pubsub');
     if (clients === undefined)

@@ -23,7 +23,7 @@ export interface Site {
   readonly label: string;
   readonly host: Provided;
   /** An object of the class, to read metadata from. Where the class is scoped, it can't be called. */
-  readonly specimen: object;
+  readonly metadataTarget: object;
   readonly method: string | symbol;
 }
 
@@ -92,9 +92,12 @@ export class Bindings {
   }
 
   private read(key: string, withClass: boolean = true): Binding[] {
-    const { specimen, method } = this.site;
-    const ofClass: object[] = (withClass && Reflect.getMetadata(key, specimen.constructor)) || [];
-    return [...ofClass, ...boundTo(specimen, method, key)].map((enhancer) => this.bind(enhancer));
+    const { metadataTarget, method } = this.site;
+    const ofClass: object[] =
+      (withClass && Reflect.getMetadata(key, metadataTarget.constructor)) || [];
+    return [...ofClass, ...boundTo(metadataTarget, method, key)].map((enhancer) =>
+      this.bind(enhancer),
+    );
   }
 
   private bind(enhancer: object): Binding {

@@ -1,5 +1,5 @@
-import type { DeadLetter } from '../../admin/dead-letter.js';
-import type { BatchMember } from '../../streams/batch-member.js';
+import type { BatchMember } from '../../consumer/execute/batch-member.js';
+import type { DeadLetter } from '../../wire/presented-letter.js';
 import { Bindings, type Site } from './bindings.js';
 import { Chain } from './chain.js';
 import { Execution } from './execution.js';
@@ -14,10 +14,10 @@ type ChainOf = (...args: unknown[]) => Chain;
 
 /** How to call a handler. One of the default scope with no enhancers or parameter decorators is called directly. */
 export function callOf(site: Site): Call {
-  const { host, kind, method, specimen } = site;
+  const { host, kind, method, metadataTarget } = site;
   const bindings = new Bindings(site);
   if (bindings.isEmpty && !hasParameterDecorators(site) && isShared(host.wrapper)) {
-    return (payload, context) => (specimen as Methods)[method]!(payload, context);
+    return (payload, context) => (metadataTarget as Methods)[method]!(payload, context);
   }
 
   return async (input, context) => {

@@ -17,11 +17,11 @@ export class Execution implements ExecutionContext {
   }
 
   getClass<T>(): Type<T> {
-    return this.site.specimen.constructor as Type<T>;
+    return this.site.metadataTarget.constructor as Type<T>;
   }
 
   getHandler(): Type {
-    return Reflect.get(this.site.specimen, this.site.method) as Type;
+    return Reflect.get(this.site.metadataTarget, this.site.method) as Type;
   }
 
   getArgs<T extends unknown[]>(): T {

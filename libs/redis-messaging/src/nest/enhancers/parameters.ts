@@ -44,9 +44,9 @@ export function parametersOf(site: Site): Parameter[] {
   return parameters.toSorted((a, b) => a.index - b.index);
 }
 
-function recordsOf({ specimen, method }: Site): [string, Recorded][] {
+function recordsOf({ metadataTarget, method }: Site): [string, Recorded][] {
   return Object.entries(
-    Reflect.getMetadata(ROUTE_ARGS_METADATA, specimen.constructor, method) ?? {},
+    Reflect.getMetadata(ROUTE_ARGS_METADATA, metadataTarget.constructor, method) ?? {},
   );
 }
 
@@ -76,7 +76,8 @@ function sourceOf({ label, kind }: Site, key: string, record: Recorded): Paramet
 
 function parameterOf(site: Site, source: Parameter['source'], record: Recorded): Parameter {
   const { index, data, pipes = [], schema } = record;
-  const types: Type[] = Reflect.getMetadata('design:paramtypes', site.specimen, site.method) ?? [];
+  const types: Type[] =
+    Reflect.getMetadata('design:paramtypes', site.metadataTarget, site.method) ?? [];
   return {
     index,
     source,

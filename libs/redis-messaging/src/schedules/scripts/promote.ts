@@ -1,5 +1,5 @@
 import { ALLOW_OOM, BASICS, Script, TOUCH } from '../../redis/script.js';
-import { ADD_ENTRY } from '../../streams/scripts/add.js';
+import { ADD_ENTRY } from '../../store/scripts/add.js';
 
 /**
  * Moves scheduled entries into their stream. Each is moved once, however many processes ask.

@@ -1,0 +1,180 @@
+import { performance } from 'node:perf_hooks';
+import { RedisMessagingError } from '../errors.js';
+import { invalidOption } from '../options/checks.js';
+import type { Retention } from '../retention/retention.js';
+import type { Runtime } from '../runtime.js';
+import { GroupStore } from '../store/group-store.js';
+import { Consumer } from './consumer.js';
+import { Isolation } from './dispatch/isolation.js';
+import type { DeclaredHandler, StreamHandlerDefinition } from './handler-definition.js';
+import { covers, settingsOf } from './handler-settings.js';
+
+/** A handler that `RedisStreams.consume` has started. */
+export interface RunningHandler {
+  /**
+   * Lets running messages finish, as shutdown does, so the handler itself must not await it. The
+   * group stays, with all of its work.
+   */
+  stop(): Promise<void>;
+}
+
+export interface Registration {
+  readonly handler: StreamHandlerDefinition;
+  readonly group: GroupStore;
+  hasGroup: boolean;
+  /** Set while the handler runs in this process. */
+  consumer?: Consumer;
+}
+
+/** Every stream handler of one app. */
+export class Consumers {
+  private readonly registered = new Map<string, Registration>();
+  private readonly isolation = new Isolation();
+  private state: 'booting' | 'running' | 'stopped' = 'booting';
+
+  constructor(
+    private readonly runtime: Runtime,
+    private readonly retention: Retention,
+  ) {}
+
+  get all(): readonly Registration[] {
+    return [...this.registered.values()];
+  }
+
+  register(declared: DeclaredHandler): Registration {
+    const { label, source, group } = declared;
+    const rival = this.registered.get(idOf(declared))?.handler.label;
+    if (rival !== undefined) {
+      throw invalidOption(
+        `${rival} and ${label} both handle "${source.keys.name}" in the group "${group}", so each would get only some messages. Give each its own "group". If they are one provider, list it in one module only.`,
+      );
+    }
+    this.refuseClash(declared);
+    const handler = { ...declared, settings: settingsOf(declared, this.runtime.settings) };
+    const registration = {
+      handler,
+      group: new GroupStore(this.runtime, source.keys, group),
+      hasGroup: false,
+    };
+    this.registered.set(idOf(declared), registration);
+    this.pin(handler);
+    return registration;
+  }
+
+  /** Registers a handler at run time. During the boot, it starts when the others do. */
+  async add(declared: DeclaredHandler): Promise<RunningHandler> {
+    if (this.state === 'stopped') {
+      throw new RedisMessagingError('SHUTDOWN', `${declared.label}: the app is shutting down.`);
+    }
+    const [registration] = await this.addAll([declared]);
+    return { stop: () => this.remove(registration!) };
+  }
+
+  /** The same for several. Where one is refused, none stays. */
+  async addAll(handlers: readonly DeclaredHandler[]): Promise<Registration[]> {
+    const added: Registration[] = [];
+    try {
+      for (const declared of handlers) added.push(this.register(declared));
+      if (added.length > 0) await this.runtime.redis.try(() => this.createGroups(added));
+    } catch (error) {
+      await Promise.all(added.map((registration) => this.remove(registration)));
+      throw error;
+    }
+    for (const registration of added) this.launch(registration);
+    return added;
+  }
+
+  /** Warns of names in the options that match no handler, since those are likely typos. */
+  warnOfUnusedOptions(): void {
+    const { overrides, consume } = this.runtime.settings;
+    const warn = (message: string): void => this.runtime.report({ type: 'warning', message });
+    for (const override of overrides) {
+      if (this.all.some(({ handler }) => covers(override, handler))) continue;
+      const group = override.group === undefined ? '' : ` and the group "${override.group}"`;
+      warn(
+        `The entry in "overrides" for the stream "${override.stream}"${group} matches no handler yet.`,
+      );
+    }
+    for (const name of typeof consume === 'boolean' ? [] : consume) {
+      if (this.all.some(({ handler }) => handler.group === name)) continue;
+      warn(`"consume" lists "${name}", but no handler has that group or queue yet.`);
+    }
+  }
+
+  /** Makes every group, also those that run elsewhere, so that they miss nothing from now on. */
+  async createGroups(registrations: readonly Registration[] = this.all): Promise<void> {
+    // A group that skips history would look like one that has finished it, so those come last.
+    const rank = ({ handler }: Registration): number =>
+      Number(handler.settings.startFrom !== 'unset');
+    for (const registration of registrations.toSorted((a, b) => rank(a) - rank(b))) {
+      await this.createGroup(registration);
+    }
+    for (const { handler } of registrations) await this.warnOfUnknownGroup(handler);
+  }
+
+  start(): void {
+    this.state = 'running';
+    for (const registration of this.all) this.launch(registration);
+  }
+
+  async stop(deadline: number): Promise<void> {
+    this.state = 'stopped';
+    await Promise.all(this.all.map(async ({ consumer }) => consumer?.stop(deadline)));
+  }
+
+  /** Neither key exists at the first boot, so Redis can't tell that one name has two uses. */
+  private refuseClash({ label, source: { keys } }: DeclaredHandler): void {
+    for (const { handler } of this.registered.values()) {
+      const other = handler.source.keys;
+      if (other.list !== keys.stream && other.stream !== keys.list) continue;
+      throw invalidOption(
+        `${handler.label} and ${label} use "${keys.name}" as both a queue and a stream. Rename one of them.`,
+      );
+    }
+  }
+
+  private async createGroup(registration: Registration): Promise<void> {
+    const { handler, group } = registration;
+    await group.create(handler.settings.startFrom, handler.label);
+    registration.hasGroup = true;
+  }
+
+  /** A dead-letter handler for a misspelt group would wait in silence for ever. */
+  private async warnOfUnknownGroup({
+    label,
+    parent,
+    group,
+  }: StreamHandlerDefinition): Promise<void> {
+    if (!parent || (await new GroupStore(this.runtime, parent, group).exists())) return;
+    this.runtime.report({
+      type: 'warning',
+      message: `${label} waits for the dead letters of the group "${group}", but "${parent.name}" has no such group yet.`,
+    });
+  }
+
+  private launch(registration: Registration): void {
+    const { consume } = this.runtime.settings;
+    const { handler, group, hasGroup, consumer } = registration;
+    if (this.state !== 'running' || !hasGroup || consumer) return;
+    if (typeof consume === 'boolean' ? !consume : !consume.includes(handler.group)) return;
+    registration.consumer = new Consumer(this.runtime, handler, group, this.isolation);
+    registration.consumer.start();
+  }
+
+  private async remove(registration: Registration): Promise<void> {
+    const { handler, consumer } = registration;
+    await consumer?.stop(performance.now() + this.runtime.settings.shutdownTimeout);
+    if (this.registered.get(idOf(handler)) !== registration) return;
+    this.registered.delete(idOf(handler));
+    this.pin(handler, false);
+  }
+
+  /** Dead letters have a limit of their own, so `*` in `retention` must not reach their stream. */
+  private pin({ kind, source }: StreamHandlerDefinition, isPinned: boolean = true): void {
+    if (kind !== 'dead-letter') this.retention.pin(source.keys, isPinned);
+  }
+}
+
+function idOf({ source, group }: Omit<DeclaredHandler, 'options'>): string {
+  return JSON.stringify([source.keys.stream, group]);
+}

@@ -1,0 +1,72 @@
+import { WaitGroup } from '../../async/wait-group.js';
+import { UnrecoverableError } from '../../errors.js';
+import type { Delivery } from '../../store/delivery.js';
+import type { Envelope, Headers } from '../../wire/entry.js';
+import { timeOf } from '../../wire/ids.js';
+import { MessageContext } from './message-context.js';
+import type { Run } from './run.js';
+import { Steps, type Stored } from './steps.js';
+
+/** What the contexts of one handler share. */
+export interface ContextHost {
+  readonly stream: string;
+  /** The stream's key in Redis, which has the prefix. */
+  readonly streamKey: string;
+  readonly group: string;
+  readonly maxMessageBytes: number;
+  saveStep(delivery: Delivery, line: string): Promise<void>;
+}
+
+/** What a handler sees of its run. */
+export class RunContext extends MessageContext {
+  readonly id: string;
+  readonly stream: string;
+  readonly group: string;
+  readonly attempt: number;
+  readonly key: string | undefined;
+  readonly headers: Headers;
+  readonly #host: ContextHost;
+  readonly #run: Run;
+  readonly #delivery: Delivery;
+  #steps: Steps | undefined;
+
+  constructor(host: ContextHost, run: Run, delivery: Delivery, envelope: Envelope) {
+    super();
+    this.id = delivery.id;
+    this.stream = host.stream;
+    this.group = host.group;
+    this.attempt = delivery.failures + 1;
+    this.key = envelope.key;
+    this.headers = envelope.headers ?? {};
+    this.#host = host;
+    this.#run = run;
+    this.#delivery = delivery;
+  }
+
+  get timestamp(): Date {
+    return timeOf(this.id);
+  }
+
+  get signal(): AbortSignal {
+    return this.#run.signal;
+  }
+
+  /** A getter, so that `{ step }` works as a handler's parameter. */
+  get step(): MessageContext['step'] {
+    const steps = (this.#steps ??= new Steps({
+      scope: [this.#host.streamKey, this.group, this.id],
+      earlier: this.#delivery.steps,
+      maxBytes: this.#host.maxMessageBytes,
+      checkRunning: () => {
+        if (this.#run.abortedBy) throw this.#run.abortedBy;
+        if (!this.#run.hasReturned) return;
+        throw new UnrecoverableError(
+          'ctx.step was called after its handler had finished. Await every step.',
+        );
+      },
+      save: (line) => this.#host.saveStep(this.#delivery, line),
+    }));
+    return <T>(name: string, action: (key: string) => T | PromiseLike<T>) =>
+      (this.#run.steps ??= new WaitGroup()).during(steps.run(name, action)) as Promise<Stored<T>>;
+  }
+}

@@ -1,0 +1,26 @@
+import type { Source } from '../contracts/source.js';
+import type { CheckedHandlerOptions, HandlerSettings } from '../options/handler-options.js';
+import type { StreamKeys } from '../wire/keys.js';
+import type { MessageContext } from './execute/message-context.js';
+
+/** What a handler is called with: `(payload, ctx)`, `(members)` or `(letter, ctx)`. */
+export type HandlerKind = 'stream' | 'queue' | 'batch' | 'dead-letter';
+
+/** All that the engine knows of a handler. */
+export interface StreamHandlerDefinition {
+  readonly kind: HandlerKind;
+  /** Names the handler in errors, as in `Fulfillment.fulfill`. */
+  readonly label: string;
+  /** For a dead-letter handler, the keys are those of the dead-letter stream. */
+  readonly source: Source;
+  /** For a dead-letter handler, the stream whose messages failed, where that is known. */
+  readonly parent?: StreamKeys;
+  readonly group: string;
+  readonly settings: HandlerSettings;
+  readonly call: (input: unknown, context?: MessageContext) => unknown;
+}
+
+/** A handler as its author declared it, before the module's defaults and overrides apply. */
+export type DeclaredHandler = Omit<StreamHandlerDefinition, 'settings'> & {
+  readonly options: CheckedHandlerOptions;
+};

@@ -1,0 +1,112 @@
+import { performance } from 'node:perf_hooks';
+import { Bag } from '../async/bag.js';
+import { Periodic } from '../async/periodic.js';
+import type { Runtime } from '../runtime.js';
+import { type Delivery, inBatches } from '../store/delivery.js';
+import type { GroupStore } from '../store/group-store.js';
+
+export interface LeaseListener {
+  /** The message is now another consumer's. */
+  lost(delivery: Delivery): void;
+  /** Messages of a silent consumer are free to take. */
+  recovered(): void;
+}
+
+/** Five turns to a lease leave room for a missed renewal, and recover within 1.25 leases. */
+const TURNS_PER_LEASE = 5;
+
+/** Keeps the leases on what this consumer holds, and frees what others have let lapse. */
+export class Leases {
+  /** Everything between its arrival and Redis's word that it is settled. */
+  private readonly held = new Bag<Delivery>();
+  private heldBytes = 0;
+  private readonly upkeep: Periodic;
+  private readonly period: number;
+  private readonly startedAt: number = performance.now();
+  // All three are on Redis's clock. See the sweep script for what they mean.
+  private nextSweepAt = 0;
+  private grace = 0;
+  private graceEndsAt = 0;
+
+  constructor(
+    private readonly runtime: Runtime,
+    private readonly group: GroupStore,
+    private readonly listener: LeaseListener,
+  ) {
+    this.period = Math.floor(runtime.settings.lease / TURNS_PER_LEASE);
+    this.upkeep = new Periodic(
+      this.period,
+      // Renewing comes first, so that after a stall we don't sweep up our own running work.
+      () => this.renew().then(() => this.sweep()),
+      (error) => group.reportError('keeping leases', error),
+    );
+  }
+
+  get count(): number {
+    return this.held.size;
+  }
+
+  get bytes(): number {
+    return this.heldBytes;
+  }
+
+  hold(deliveries: readonly Delivery[]): void {
+    for (const delivery of deliveries) {
+      this.held.add(delivery);
+      this.heldBytes += delivery.bytes;
+    }
+  }
+
+  drop(deliveries: readonly Delivery[]): void {
+    for (const delivery of deliveries) {
+      if (this.held.delete(delivery)) this.heldBytes -= delivery.bytes;
+    }
+  }
+
+  start(): void {
+    this.upkeep.start();
+  }
+
+  stop(): void {
+    this.upkeep.stop();
+  }
+
+  private async renew(): Promise<void> {
+    for (const batch of inBatches(this.held.list())) {
+      const renewals = await this.group.renew(batch);
+      batch.forEach((delivery, index) => {
+        if (renewals[index] === 'kept' || !this.held.has(delivery)) return;
+        this.drop([delivery]);
+        // A trimmed entry lives on only here, so it still gets its run.
+        if (renewals[index] === 'trimmed') return;
+        delivery.isLost = true;
+        this.listener.lost(delivery);
+      });
+    }
+  }
+
+  /** Resolves to the pause before the next turn. */
+  private async sweep(): Promise<number> {
+    // A sweep is also a sign of life, and would put our name back after we have left.
+    if (this.upkeep.isStopped) return 0;
+    const isNew = performance.now() - this.startedAt < this.runtime.settings.lease;
+    const reply = await this.group.sweep(this.nextSweepAt, this.grace, isNew);
+    if (!reply) return this.period;
+    const [time, grace, shortestLease, recovered, hasMore] = reply;
+
+    if (grace > this.grace) this.graceEndsAt = time + this.runtime.settings.lease;
+    this.nextSweepAt = time + this.period;
+    this.grace = this.nextSweepAt < this.graceEndsAt ? grace : 0;
+
+    for (const [name, count] of recovered) {
+      this.runtime.report({
+        type: 'recovered',
+        ...this.group.names,
+        consumer: String(name),
+        count,
+      });
+    }
+    if (recovered.length > 0) this.listener.recovered();
+    return hasMore ? 0 : Math.max(shortestLease, 100) / TURNS_PER_LEASE;
+  }
+}

@@ -1,0 +1,143 @@
+import { randomBytes } from 'node:crypto';
+import { andThen, type Eventually } from '../async/eventually.js';
+import { validate } from '../contracts/schema.js';
+import type { Source } from '../contracts/source.js';
+import { invalidPayload } from '../errors.js';
+import type { WriteOptions } from '../options/write-options.js';
+import type { Argument } from '../redis/connection.js';
+import { WriteBatcher } from '../redis/write-batcher.js';
+import { WriteOrder } from '../redis/write-order.js';
+import type { Retention } from '../retention/retention.js';
+import type { Runtime } from '../runtime.js';
+import { ADD, type EntryTerms } from '../store/scripts/add.js';
+import type { WriteOperation } from '../telemetry/telemetry.js';
+import { decodeEntry, encodeEntry, type Headers } from '../wire/entry.js';
+import { bytesOf, sizeOf, type Written } from '../wire/fields.js';
+import type { StreamKeys } from '../wire/keys.js';
+import { tooLarge } from '../wire/stringify-json.js';
+
+/** An entry that is encoded and has passed its schema. */
+export interface Draft {
+  readonly fields: Written[];
+  readonly bytes: number;
+  readonly options: WriteOptions;
+  readonly scheduleId?: string;
+}
+
+/** How long TCP may go on trying to deliver what an abandoned socket was given. */
+const STRAGGLER_LIFE = 16 * 60_000;
+/** Redis takes about as long over an entry as we do, so it starts on these while we encode more. */
+const HEAD_START = 64;
+const DEFAULT_DEDUPE_LIFE = 3_600_000;
+/** What `_expires` adds to an entry, which must still fit when the handler reads it. */
+const EXPIRY_BYTES = 21;
+
+/** Adds entries. Each stream has its own outbox while it is being written to. */
+export class Producer {
+  private readonly id: string = randomBytes(9).toString('base64url');
+  private readonly batchers = new Map<string, WriteBatcher<Draft, string>>();
+  private readonly order: WriteOrder;
+
+  constructor(
+    private readonly runtime: Runtime,
+    private readonly retention: Retention,
+  ) {
+    this.order = new WriteOrder(runtime.writes, runtime.settings.sendTimeout);
+  }
+
+  add(source: Source, payload: unknown, options: WriteOptions): Promise<string> {
+    return this.prepare(source.keys.list ? 'push' : 'add', source, payload, options, (draft) =>
+      this.write(source.keys, draft),
+    );
+  }
+
+  /** Encodes and checks a message, and hands it to `next` after those of all earlier calls. */
+  prepare(
+    operation: WriteOperation,
+    source: Source,
+    payload: unknown,
+    options: WriteOptions,
+    next: (draft: Draft) => Promise<string>,
+  ): Promise<string> {
+    const { telemetry } = this.runtime;
+    const write = (headers: Headers | undefined): Promise<string> =>
+      this.order.run(source.keys.stream, this.draft(source, payload, options, headers), next);
+    return telemetry
+      ? telemetry.write(operation, source, options.headers, write)
+      : write(options.headers);
+  }
+
+  write(keys: StreamKeys, draft: Draft): Promise<string> {
+    return (this.batchers.get(keys.stream) ?? this.openBatcher(keys)).push(draft, draft.bytes);
+  }
+
+  /** The schema checks what the handler will read, and not what the sender gave. */
+  private draft(
+    source: Source,
+    payload: unknown,
+    options: WriteOptions,
+    headers: Headers | undefined,
+  ): Eventually<Draft> {
+    const { contract } = source;
+    const { maxMessageBytes } = this.runtime.settings;
+    const { key, ttl } = options;
+    const fields = encodeEntry({ payload, key, headers }, contract, maxMessageBytes);
+    const draft = {
+      fields,
+      bytes: sizeOf(fields) + (ttl === undefined ? 0 : EXPIRY_BYTES),
+      options,
+    };
+    if (draft.bytes > maxMessageBytes) {
+      // A message that fits only without its trace goes without it.
+      if (headers !== options.headers) return this.draft(source, payload, options, options.headers);
+      throw tooLarge('message', maxMessageBytes);
+    }
+    if (!contract.schema) return draft;
+    const arriving = decodeEntry(fields.map(bytesOf), contract, maxMessageBytes).payload;
+    return andThen(validate(contract.schema, arriving, invalidPayload), () => draft);
+  }
+
+  private openBatcher(keys: StreamKeys): WriteBatcher<Draft, string> {
+    const { server, settings, writes } = this.runtime;
+    const batcher: WriteBatcher<Draft, string> = new WriteBatcher(
+      {
+        action: `${keys.list ? 'push' : 'add'} to "${keys.name}"`,
+        server,
+        connection: () => server.writerFor(keys.stream),
+        send: (drafts, batch) => this.send(keys, drafts, batch),
+        writes,
+        headStart: HEAD_START,
+        unused: () => void this.batchers.delete(keys.stream),
+      },
+      settings.sendTimeout,
+    );
+    this.batchers.set(keys.stream, batcher);
+    return batcher;
+  }
+
+  private async send(keys: StreamKeys, drafts: Draft[], batch: number): Promise<string[]> {
+    const { server, settings } = this.runtime;
+    const scriptKeys = [keys.list ?? keys.stream, keys.receipt(this.id), keys.scheduled];
+    const args: Argument[] = [batch, settings.sendTimeout + STRAGGLER_LIFE];
+    for (const { fields, options, scheduleId } of drafts) {
+      const { ttl, dedupeKey, dedupeFor = DEFAULT_DEDUPE_LIFE } = options;
+      const terms: EntryTerms = {
+        count: fields.length,
+        ttl,
+        scheduleId,
+        isJob: keys.list ? true : undefined,
+      };
+      if (dedupeKey !== undefined) {
+        terms.dedupe = [
+          scriptKeys.push(keys.dedupe(scheduleId ? 'schedule' : 'add', dedupeKey)),
+          dedupeFor,
+        ];
+      }
+      const isPlain = ttl === undefined && !scheduleId && !terms.dedupe && !terms.isJob;
+      args.push(isPlain ? fields.length : JSON.stringify(terms), ...fields);
+    }
+    const receipt = await server.write<Buffer>(ADD, scriptKeys, args);
+    this.retention.noteAdd(keys);
+    return receipt.toString().split(' ').slice(1);
+  }
+}

@@ -1,0 +1,47 @@
+import { performance } from 'node:perf_hooks';
+import { pauseAfter, sleep } from '../async/timers.js';
+import { type CallError, isOutage } from './call-error.js';
+import type { Argument } from './connection.js';
+import type { Script } from './script.js';
+import type { Server } from './server.js';
+
+/**
+ * Redis for a caller who waits for the answer. A call sits out an outage for up to `sendTimeout`,
+ * but is made again only where it is known to have done nothing.
+ */
+export class RetryingClient {
+  constructor(
+    private readonly server: Server,
+    private readonly patience: number,
+  ) {}
+
+  run<Reply>(script: Script, keys: readonly string[], args: readonly Argument[]): Promise<Reply> {
+    return this.try(() => this.server.run(script, keys, args));
+  }
+
+  /** Like `run`, but resolves only once the replicas have what the script wrote. */
+  write<Reply>(script: Script, keys: readonly string[], args: readonly Argument[]): Promise<Reply> {
+    const deadline = performance.now() + this.patience;
+    return this.try(() =>
+      this.server.write(script, keys, args, () => performance.now() < deadline),
+    );
+  }
+
+  /** `key` says which node of a Cluster to ask. */
+  call<Reply>(key: string, command: string, args: Argument[]): Promise<Reply> {
+    return this.try(() => this.server.connectionFor(key).call(command, args));
+  }
+
+  async try<Reply>(call: () => Promise<Reply>): Promise<Reply> {
+    const deadline = performance.now() + this.patience;
+    for (let failures = 1; ; failures++) {
+      try {
+        return await call();
+      } catch (error) {
+        const didNothing = isOutage(error) && (error as CallError).sendState !== 'unanswered';
+        if (!didNothing || this.server.isClosed || performance.now() >= deadline) throw error;
+        await sleep(Math.min(pauseAfter(failures, 250), deadline - performance.now()));
+      }
+    }
+  }
+}

@@ -1,0 +1,112 @@
+import { performance } from 'node:perf_hooks';
+import { Periodic } from '../async/periodic.js';
+import { policyFor, type RetentionPolicy } from '../options/retention-options.js';
+import type { Runtime } from '../runtime.js';
+import type { StreamKeys } from '../wire/keys.js';
+import { TRIM, type TrimReply } from './trim.js';
+
+interface Tracked {
+  readonly keys: StreamKeys;
+  readonly policy: RetentionPolicy | undefined;
+  /** How many handlers and rules name the stream. While any does, it is not forgotten. */
+  pins: number;
+  wasAddedTo: boolean;
+  dueAt: number;
+}
+
+const TRIM_PERIOD = 1000;
+/** Streams with no limit are only measured, so that an idle process stays quiet. */
+const MEASURE_PERIOD = 30_000;
+/** With many streams each is visited less often, to keep to 100 visits a second. */
+const TIME_PER_STREAM = 10;
+const WORRYING_LENGTH = 1_000_000;
+
+/** Trims the streams that this process handles or adds to, and warns of one that only grows. */
+export class Retention {
+  private readonly streams = new Map<string, Tracked>();
+  private readonly warnedOf = new Set<string>();
+  private readonly upkeep: Periodic = new Periodic(
+    TRIM_PERIOD,
+    () => this.visitDue(),
+    (error) => this.runtime.reportError('applying retention', error),
+  );
+
+  constructor(private readonly runtime: Runtime) {}
+
+  start(): void {
+    for (const name of this.runtime.settings.retention.keys()) {
+      const isKnown = [...this.streams.values()].some(({ keys }) => keys.name === name);
+      if (!isKnown && !name.includes('*'))
+        this.pin(this.runtime.sourceOf({ kind: 'stream', name }).keys, true);
+    }
+    this.upkeep.start();
+  }
+
+  stop(): void {
+    this.upkeep.stop();
+  }
+
+  pin(keys: StreamKeys, isPinned: boolean): void {
+    this.track(keys).pins += isPinned ? 1 : -1;
+  }
+
+  noteAdd(keys: StreamKeys): void {
+    this.track(keys).wasAddedTo = true;
+  }
+
+  private track(keys: StreamKeys): Tracked {
+    let stream = this.streams.get(keys.stream);
+    if (!stream) {
+      const policy = policyFor(this.runtime.settings.retention, keys.name);
+      stream = { keys, policy, pins: 0, wasAddedTo: false, dueAt: 0 };
+      this.streams.set(keys.stream, stream);
+    }
+    return stream;
+  }
+
+  /** Resolves to the pause before the next turn. */
+  private async visitDue(): Promise<number> {
+    let pause = TRIM_PERIOD;
+    for (const stream of this.streams.values()) {
+      if (stream.dueAt > performance.now() || this.upkeep.isStopped) continue;
+      const period = stream.policy ? TRIM_PERIOD / 2 : MEASURE_PERIOD;
+      stream.dueAt = performance.now() + Math.max(period, this.streams.size * TIME_PER_STREAM);
+      try {
+        if (await this.visit(stream)) pause = stream.dueAt = 0;
+      } catch (error) {
+        this.runtime.reportError(`applying retention to "${stream.keys.name}"`, error);
+      }
+    }
+    return pause;
+  }
+
+  /** Resolves to whether there is more to remove now. */
+  private async visit(stream: Tracked): Promise<boolean> {
+    const { keys, policy: { maxAge = '', maxLength = '', deadLetterMaxAge = '' } = {} } = stream;
+    const { wasAddedTo } = stream;
+    stream.wasAddedTo = false;
+    const [length, deadLetters, hasMore] = await this.runtime.server.run<TrimReply>(
+      TRIM,
+      [keys.stream, keys.deadLetters, keys.deadLetterCounts],
+      [maxAge, maxLength, deadLetterMaxAge],
+    );
+    if (maxAge === '' && maxLength === '' && length > WORRYING_LENGTH) this.warnOfGrowth(keys);
+
+    const hasWorkLeft =
+      (maxAge !== '' && length > 0) ||
+      (maxLength !== '' && length > maxLength) ||
+      (deadLetterMaxAge !== '' && deadLetters > 0);
+    const isInUse = stream.pins > 0 || wasAddedTo || stream.wasAddedTo;
+    if (!hasWorkLeft && !isInUse) this.streams.delete(keys.stream);
+    return hasMore === 1;
+  }
+
+  private warnOfGrowth({ name }: StreamKeys): void {
+    if (this.warnedOf.has(name)) return;
+    this.warnedOf.add(name);
+    this.runtime.report({
+      type: 'warning',
+      message: `The stream "${name}" holds over a million entries, and will grow until Redis is full. Give it a "maxAge" or "maxLength" in the "retention" option, which removes only finished entries.`,
+    });
+  }
+}

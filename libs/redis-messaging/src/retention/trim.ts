@@ -1,0 +1,77 @@
+import { ALLOW_OOM, BASICS, Script } from '../redis/script.js';
+import { POSITION } from '../store/lua/position.js';
+import { WALK } from '../store/lua/walk.js';
+
+/**
+ * Applies a retention policy, and removes nothing that an existing group has yet to finish.
+ *
+ * Keys: stream, dead letters, their counts.
+ * Arguments: maxAge, maxLength, deadLetterMaxAge, each '' for no limit.
+ * Result: the entries and dead letters that remain, and 1 where there may be more to remove now.
+ */
+export const TRIM: Script = new Script(`${ALLOW_OOM}${BASICS}${WALK}${POSITION}
+local stream, dlq, dlq_counts = unpack(KEYS)
+local max_age, max_length, letter_age = tonumber(ARGV[1]), tonumber(ARGV[2]), tonumber(ARGV[3])
+
+local function id_after(id)
+  local time, sequence = string.match(id, '(%d+)-(%d+)')
+  -- Where Lua can't add exactly, the id itself will do: that only keeps one more entry.
+  if #sequence > 13 then return id end
+  return time .. '-' .. (sequence + 1)
+end
+
+-- The first id that must stay: that of the oldest unfinished entry, or \`keep\` if that is earlier.
+local function first_to_keep(key, keep)
+  for _, group in ipairs(groups_of(key)) do
+    local unfinished = id_after(group['last-delivered-id'])
+    if group.pending > 0 then
+      local oldest = redis.call('XPENDING', key, group.name, '-', '+', 1)[1][1]
+      if is_before(oldest, unfinished) then unfinished = oldest end
+    end
+    if not keep or is_before(unfinished, keep) then keep = unfinished end
+  end
+  return keep
+end
+
+local function id_at_age(age)
+  return math.max(now() - age, 0) .. '-0'
+end
+
+-- Removes up to \`most\` entries before \`keep\`: whole blocks while it can, then the rest singly.
+local function remove(key, keep, most, on_entry)
+  if not keep or most <= 0 or is_before(keep, '0-2') then return end
+  if not on_entry and redis.call('XTRIM', key, 'MINID', '~', keep, 'LIMIT', math.min(most, 1000)) > 0 then
+    budget = 0
+    return
+  end
+  local count = 0
+  walk(key, '-', '(' .. keep, function(_, fields)
+    if on_entry then on_entry(fields) end
+    count = count + 1
+    return count == most
+  end)
+  if count > 0 then redis.call('XTRIM', key, 'MAXLEN', redis.call('XLEN', key) - count) end
+end
+
+if letter_age then
+  remove(dlq, first_to_keep(dlq, id_at_age(letter_age)), math.huge, function(fields)
+    local group = recorded(fields, 'group')
+    if redis.call('HINCRBY', dlq_counts, group, -1) <= 0 then redis.call('HDEL', dlq_counts, group) end
+  end)
+  if redis.call('XLEN', dlq) == 0 and #groups_of(dlq) == 0 then redis.call('DEL', dlq, dlq_counts) end
+end
+-- A process that only pushes to a queue knows it by the name of its list.
+if redis.call('TYPE', stream).ok ~= 'stream' then return { 0, redis.call('XLEN', dlq), budget <= 0 and 1 or 0 } end
+local length = redis.call('XLEN', stream)
+if max_age then remove(stream, first_to_keep(stream, id_at_age(max_age)), math.huge) end
+if max_length then remove(stream, first_to_keep(stream), redis.call('XLEN', stream) - max_length) end
+-- Every group had read what went just now, so none may later take it for lost.
+if redis.call('XLEN', stream) < length then
+  for _, found in ipairs(groups_of(stream)) do
+    if may_have_lost(stream, found) then recount(stream, found) end
+  end
+end
+return { redis.call('XLEN', stream), letter_age and redis.call('XLEN', dlq) or 0, budget <= 0 and 1 or 0 }
+`);
+
+export type TrimReply = [length: number, deadLetters: number, hasMore: 0 | 1];

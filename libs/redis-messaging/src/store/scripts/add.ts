@@ -1,0 +1,95 @@
+import { BASICS, Script } from '../../redis/script.js';
+import { RIVAL_NAME } from '../lua/rival-name.js';
+
+/** What goes before an entry's values, where a bare count of them won't do. */
+export interface EntryTerms {
+  count: number;
+  ttl?: number | undefined;
+  /** The place of the entry's dedupe key among the script's keys, and that key's life in ms. */
+  dedupe?: [place: number, life: number] | undefined;
+  /** The entry is stored under this id for later, and not added now. */
+  scheduleId?: string | undefined;
+  /** The key is a list, and the entry's one value is pushed onto it. Its "id" is the new length. */
+  isJob?: true | undefined;
+}
+
+/** Lua that adds an entry, stamped with its expiry where it has one. */
+export const ADD_ENTRY = `
+local function add_entry(stream, fields, expires_at)
+  if expires_at then
+    fields[#fields + 1] = '_expires'
+    fields[#fields + 1] = string.format('%d', math.max(expires_at, 1e11))
+  end
+  return redis.call('XADD', stream, '*', unpack(fields))
+end
+`;
+
+/**
+ * Adds a batch of entries, once however often it is sent. The receipt holds the number and the
+ * ids of this producer's last batch, so a repeat gets those ids and a straggler adds nothing.
+ *
+ * A name that would share keys with another is refused with `NAMECLASH`. That is checked for a
+ * producer's first batch, and for one with dedupe keys, which the other name's could match.
+ *
+ * It has no shebang, so that at `maxmemory` a repeat can still read its receipt.
+ *
+ * Keys: stream, receipt, scheduled entries, then any dedupe keys. Arguments: batch number, the
+ * receipt's life in ms, then for each entry a count or `EntryTerms`, and that many values.
+ * Result: the batch number and the ids, joined by spaces.
+ */
+export const ADD: Script = new Script(`
+local stream, receipt_key, scheduled = KEYS[1], KEYS[2], KEYS[3]
+local receipt = redis.call('GET', receipt_key)
+if receipt and tonumber(string.match(receipt, '^%d+')) >= tonumber(ARGV[1]) then
+  -- A write, so that a WAIT after this repeat covers the batch itself.
+  redis.call('PEXPIRE', receipt_key, ARGV[2])
+  return receipt
+end
+
+if not receipt or #KEYS > 3 then${BASICS}${RIVAL_NAME}
+  local rival = rival_of(stream, string.find(ARGV[3], '"isJob"', 1, true), true)
+  -- Where other programs have made both streams, the dedupe keys are those of the name without braces.
+  local twin = #KEYS > 3 and has_tag(stream) and twin_of(stream)
+  if twin and type_of(twin) == 'stream' then rival = twin end
+  if rival then return redis.error_reply('NAMECLASH ' .. name_clash(stream, rival)) end
+end
+
+-- The shared functions are defined in here, where a plain entry doesn't pay for them.
+local function add_on_terms(terms, fields)${BASICS}${ADD_ENTRY}
+  if terms.isJob then return redis.call('LPUSH', stream, fields[2]) end
+  local dedupe_key = terms.dedupe and KEYS[terms.dedupe[1]]
+  local id = dedupe_key and redis.call('GET', dedupe_key)
+  if id then return id end
+
+  if terms.scheduleId then
+    id = terms.scheduleId
+    -- The stream's key shows that the name is in use, and only a group makes one with no entry.
+    if redis.call('EXISTS', stream) == 0 then
+      redis.call('XGROUP', 'CREATE', stream, '_new', '0', 'MKSTREAM')
+      redis.call('XGROUP', 'DESTROY', stream, '_new')
+    end
+    redis.call('HSET', scheduled, id, cmsgpack.pack(fields, terms.ttl))
+    if dedupe_key then redis.call('HSET', scheduled, 'dedupe:' .. id, dedupe_key) end
+  else
+    id = add_entry(stream, fields, terms.ttl and now() + terms.ttl)
+  end
+  if dedupe_key then redis.call('SET', dedupe_key, id, 'PX', terms.dedupe[2]) end
+  return id
+end
+
+local ids, i = { ARGV[1] }, 3
+while i <= #ARGV do
+  local count = tonumber(ARGV[i])
+  if count then
+    ids[#ids + 1] = redis.call('XADD', stream, '*', unpack(ARGV, i + 1, i + count))
+  else
+    local terms = cjson.decode(ARGV[i])
+    count = terms.count
+    ids[#ids + 1] = add_on_terms(terms, { unpack(ARGV, i + 1, i + count) })
+  end
+  i = i + count + 1
+end
+receipt = table.concat(ids, ' ')
+redis.call('SET', receipt_key, receipt, 'PX', ARGV[2])
+return receipt
+`);

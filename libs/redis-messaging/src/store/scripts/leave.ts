@@ -1,0 +1,25 @@
+import type { Script } from '../../redis/script.js';
+import { groupScript, RELEASED, RETRYING, WAITING } from '../group-script.js';
+
+/**
+ * Releases whatever this consumer still holds, then removes its name.
+ *
+ * Result: 1 where there is more to release.
+ */
+export const LEAVE: Script = groupScript(`
+  for _, source in ipairs(sources()) do
+    local key, mark = unpack(source)
+    if find_group(key, group) then
+      local rows = redis.call('XPENDING', key, group, '-', '+', 500, me)
+      for _, row in ipairs(rows) do release(mark .. row[1]) end
+      if #rows > 0 then return 1 end
+
+      for _, name in ipairs({ me, '${RETRYING}', '${RELEASED}', '${WAITING}' }) do
+        if #redis.call('XPENDING', key, group, '-', '+', 1, name) == 0 then
+          redis.call('XGROUP', 'DELCONSUMER', key, group, name)
+        end
+      end
+    end
+  end
+  return 0
+`);

@@ -1,0 +1,26 @@
+import type { Script } from '../../redis/script.js';
+import { groupScript } from '../group-script.js';
+
+/**
+ * Renews the leases that this consumer still has. A bare XCLAIM would steal back a lost one.
+ *
+ * Arguments: a ref and its delivery count, for each message. Result: for each, a `Renewal`.
+ */
+export const RENEW: Script = groupScript(`
+  local function renew(ref, count)
+    if not is_mine(ref, count) then return 0 end
+    -- Claiming a trimmed head would free its key while it still runs. So it keeps what is left of
+    -- its lease, and is told that it is lost before a sweep can pass the key on.
+    if redis.call('HEXISTS', heads, ref) == 1 and #redis.call('XRANGE', stream, ref, ref) == 0 then
+      return pending_row(ref)[3] < lease_of(me) * 0.7 and 1 or 0
+    end
+    return claim(ref, me, 'JUSTID') and 1 or 2
+  end
+
+  local renewals = {}
+  for i = 1, #args, 2 do renewals[#renewals + 1] = renew(args[i], args[i + 1]) end
+  return renewals
+`);
+
+export const RENEWALS = ['lost', 'kept', 'trimmed'] as const;
+export type Renewal = (typeof RENEWALS)[number];

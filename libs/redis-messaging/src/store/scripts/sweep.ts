@@ -1,0 +1,114 @@
+import type { Script } from '../../redis/script.js';
+import { groupScript, RETRYING, WAITING } from '../group-script.js';
+
+/**
+ * Shows that this consumer is alive, releases entries whose lease has run out, and removes the
+ * names of consumers that are gone. It goes consumer by consumer, to skip the waiting retries.
+ *
+ * A sweep that comes late means that Redis may have been away, when nobody could renew. Leases
+ * are then stretched by that time, which is the `grace` in the result.
+ *
+ * A consumer that has only just started can't know of such a time, so it gives up no message.
+ *
+ * Arguments: lease, when this sweep was expected (0 for the first), grace, 1 in this consumer's
+ * first lease, and where the last sweep stopped among the retries. Result: a `SweepReply`.
+ */
+export const SWEEP: Script = groupScript(`
+  local lease, expected, grace = tonumber(args[1]), tonumber(args[2]), tonumber(args[3])
+  local time, shortest_lease, recovered, silence = now(), lease, {}, {}
+  if expected > 0 and time - expected > lease / 4 then
+    grace = math.max(grace, math.floor(time - expected + lease / 2))
+  end
+
+  -- An empty read of new entries doesn't count as a sign of life, but one of old entries does.
+  redis.call('XREADGROUP', 'GROUP', group, me, 'COUNT', 1, 'STREAMS', stream, '18446744073709551615-0')
+
+  -- An entry under a live name was stranded by a lost reply, which is no crash.
+  local function recover(ref, has_died)
+    spend()
+    local record = history_of(ref)
+    if has_died and record.alone then
+      if args[4] == '1' then return false end
+      local failure = '{"name":"Crashed","message":"The process died three times while it held this message, the last time with nothing else running."}'
+      dead_letter(ref, 'crashed', failure, (record.failures or 0) + record.crashes + 1)
+      return true
+    end
+    if has_died then
+      record.crashes = (record.crashes or 0) + 1
+      save_history(ref, record)
+    end
+    release(ref)
+    return true
+  end
+
+  -- A retry whose due time was deleted or evicted would wait for ever. Each sweep looks at a page
+  -- of them, and goes straight on while it finds such retries or there are too few due times.
+  local retry_cursor, has_more = '', false
+  local function mend_retries(key, mark, count)
+    local from = key == stream and args[5] ~= '' and '(' .. args[5] or '-'
+    local rows, mended = redis.call('XPENDING', key, group, from, '+', key == stream and 200 or 1000, '${RETRYING}'), 0
+    for _, row in ipairs(rows) do mended = mended + redis.call('ZADD', retries, 'NX', time, mark .. row[1]) end
+    if key == stream and #rows == 200 then
+      retry_cursor, has_more = rows[#rows][1], mended > 0 or count > redis.call('ZCARD', retries)
+    end
+  end
+
+  local pending = 0
+  for _, source in ipairs(sources()) do
+    local key, mark = unpack(source)
+    for _, flat in ipairs(redis.call('XINFO', 'CONSUMERS', key, group)) do
+      -- The redriven stream goes with its last entry.
+      if redis.call('EXISTS', key) == 0 then break end
+      local consumer = by_name(flat)
+      local name, its_lease = consumer.name, lease_of(consumer.name, lease)
+      if key == stream then silence[name] = consumer.idle end
+      pending = pending + consumer.pending
+      shortest_lease = math.min(shortest_lease, its_lease)
+
+      if consumer.pending == 0 then
+        if is_reserved(name) or consumer.idle > its_lease + grace then
+          redis.call('XGROUP', 'DELCONSUMER', key, group, name)
+        end
+      elseif name == '${RETRYING}' then
+        mend_retries(key, mark, consumer.pending)
+      elseif name == '${WAITING}' and redis.call('EXISTS', heads) + redis.call('EXISTS', chains) < 2 then
+        -- The lines are gone, so nothing would ever pass a key on to these.
+        for _, row in ipairs(redis.call('XPENDING', key, group, '-', '+', 500, name)) do
+          spend()
+          release(row[1])
+        end
+      elseif not is_reserved(name) and budget > 0 then
+        local has_died = (silence[name] or math.huge) > its_lease / 2
+        local count = 0
+        for _, row in ipairs(redis.call('XPENDING', key, group, 'IDLE', its_lease + grace, '-', '+', 500, name)) do
+          if budget <= 0 then break end
+          if recover(mark .. row[1], has_died) then count = count + 1 end
+        end
+        if count > 0 then recovered[#recovered + 1] = { name, count } end
+      end
+    end
+  end
+
+  -- Only pending entries have records, so any others are from a deleted stream or group.
+  if pending == 0 then redis.call('UNLINK', history, retries, heads, chains) end
+  -- A head that another program acknowledged would hold up its key for ever.
+  for _, id in ipairs(redis.call('HRANDFIELD', heads, 20)) do
+    local row = pending_row(id)
+    if not row then forget({ id }) end
+    if row and row[2] == '${WAITING}' then redis.call('ZADD', retries, 'NX', time, id) end
+  end
+  -- Redis 7.0 doesn't persist its count of what a group has read, so a restart leaves it behind.
+  local found = check_position()
+  if found.lag ~= 0 and not list then recount(stream, find_group(stream, group)) end
+  return { time, grace, shortest_lease, recovered, (has_more or budget <= 0) and 1 or 0, first_unfinished(), retry_cursor }
+`);
+
+export type SweepReply = [
+  time: number,
+  grace: number,
+  shortestLease: number,
+  recovered: [consumer: Buffer, count: number][],
+  hasMore: 0 | 1,
+  firstUnfinished: Buffer | null,
+  retryCursor: Buffer,
+];
