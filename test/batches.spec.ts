@@ -162,7 +162,7 @@ scenario('a batch that returns after its timeout is not acknowledged', async (t)
   await app.addAll(t.stream, range(2));
   await t.drained();
 
-  expect(batchesOf(Handler)).toEqual([[0, 1], [0], [1]]);
+  expect(batchesOf(Handler)).toEqual([[0, 1], [0, 1], [0], [1]]);
 });
 
 scenario('shutdown gives a part batch back at once', async (t) => {

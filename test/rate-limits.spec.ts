@@ -42,7 +42,7 @@ scenario('the whole allowance can be used at once, and a restart brings no more'
   const app = await t.boot([first]);
   await app.addAll(t.stream, range(50));
   await untilHeldBack(t);
-  expect(await app.groupStats(t.stream, GROUP)).toMatchObject({ lag: 46, pending: 1 });
+  expect(await app.groupStats(t.stream, GROUP)).toMatchObject({ lag: 47, pending: 0 });
   await app.close();
 
   const deliveries = async () => (await t.redis.xpending(t.stream, GROUP, '-', '+', 1))[0];
@@ -98,7 +98,9 @@ scenario("a batch handler's limit counts messages", async (t) => {
   const options = { group: GROUP, size: 10, wait: 20, rateLimit: hourly(4) };
   const handler = recorder(StreamBatchHandler(t.stream, options));
   await (await t.boot([handler])).addAll(t.stream, range(10));
-  await untilHeldBack(t);
+  await until(
+    async () => (await t.view()).pending.at(0) === (await t.redis.xrange(t.stream, '-', '+'))[4][0],
+  );
 
   expect(handler.payloads.flat().map(({ payload }) => payload)).toEqual(range(4));
 });

@@ -108,6 +108,6 @@ test.concurrent.each(['esm', 'cjs'])(
 test("the package's types never reach the API's", async () => {
   const entries = ['index.d.ts', 'testing/index.d.ts'].map((file) => join(root, 'with/cjs', file));
   const files = await node(TSC, '--ignoreConfig', '--listFilesOnly', ...entries);
-  expect(files).toContain('telemetry/telemetry.d.ts');
+  expect(files).toContain('telemetry-hooks.d.ts');
   expect(files).not.toContain('@opentelemetry');
 });

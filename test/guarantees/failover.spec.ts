@@ -178,3 +178,50 @@ scenario('a single server gets no WAIT, no warning and no further connection', a
   expect(await redis.info('clients')).toContain('connected_clients:2\r');
   expect(t.logged('warn', GOES_ON)).toEqual([]);
 });
+
+scenario(
+  'a replica that is steadily over a second behind slows writes, and fails none',
+  async (t) => {
+    const pair = await replicaPair(t);
+    const handler = t.handler();
+    const app = await t.boot([handler], { connection: pair.front.url });
+    pair.link.delayReplies(1200);
+    await app.streams.add(t.stream, 'order');
+    await until(() => handler.calls.length === 1);
+  },
+);
+
+scenario("S13: after a failover, retention's own trim is no loss", async (t) => {
+  const pair = await replicaPair(t);
+  const connection = pair.front.url;
+  const first = await t.boot([t.handler()], { connection });
+  await first.addAll(t.stream, range(300));
+  await until(async () => (await first.admin.describe(t.stream)).groups[0].finished === 300);
+  await first.close();
+  const app = await t.boot([], { connection, retention: { [t.stream]: { maxLength: 0 } } });
+  await app.addAll(t.stream, range(10));
+  await until(async () => (await t.client(pair.replica.url).xlen(t.stream)) === 10);
+  await pair.failOver();
+  const { groups } = await until(() => app.admin.describe(t.stream).catch(() => false));
+  expect(groups).toMatchObject([{ lost: 0, lag: 10, finished: 300 }]);
+});
+
+scenario('a message that ends while a move back waits for its replica runs once', async (t) => {
+  const pair = await replicaPair(t);
+  const gate = t.gate();
+  const handler = t.handler({ concurrency: 2 }, (n) => n === 1 && gate.opened);
+  const app = await t.boot([handler], { connection: pair.front.url });
+  const primary = t.client(pair.primary.url).on('error', () => {});
+  await app.addAll(t.stream, range(2));
+  await until(
+    async () => handler.calls.length === 2 && (await primary.xpending(t.stream, GROUP))[0] === 1,
+  );
+
+  pair.link.delayReplies(300);
+  const monitor = await primary.monitor();
+  t.defer(() => monitor.disconnect());
+  monitor.on('monitor', (_, args) => args.includes('SETID') && args.includes('0-0') && gate.open());
+  await app.admin.seek(t.stream, { group: GROUP, to: 'beginning', confirm: true });
+  await until(async () => (await app.admin.describe(t.stream)).groups[0].finished === 2);
+  expect(handler.payloads).toEqual([0, 1, 0]);
+});

@@ -134,3 +134,45 @@ for (const ordered of [false, true]) {
     });
   }
 }
+
+scenario('a move back spares a redriven message that is unfinished', async (t) => {
+  const charges = [];
+  const handler = t.handler({ retries: 0 }, async (n, ctx) => {
+    await ctx.step('charge', () => void charges.push(n));
+    if (handler.calls.length === 2) decline();
+  });
+  const app = await t.boot([handler]);
+  await app.addAll(t.stream, range(2));
+  await app.untilDeadLetters(t.stream, 1);
+  await app.close();
+
+  const { admin } = await t.boot();
+  await admin.redrive(t.stream);
+  const moved = await admin.seek(t.stream, { group: GROUP, to: 'beginning', confirm: true });
+  expect(moved).toEqual({ replayed: 1, skipped: 0 });
+  await t.boot([handler]);
+  await t.drained();
+  await until(() => handler.calls.length === 4);
+  expect(charges).toEqual([0, 1, 0]);
+});
+
+scenario('a move back spares retries in a backlog that is read in bulk', async (t) => {
+  const handler = t.handler({ backoff: '1h' }, (n) => n % 100 === 99 && decline());
+  const app = await t.boot([handler]);
+  await app.addAll(t.stream, range(1000));
+  await until(async () => (await app.groupStats(t.stream, GROUP)).retrying === 10);
+  await app.admin.seek(t.stream, { group: GROUP, to: 'beginning', confirm: true });
+  await until(async () => handler.calls.length >= 1990 && (await t.view()).unread.length === 0);
+  await until(async () => (await t.view()).pending.length === 10);
+  expect(handler.calls).toHaveLength(1990);
+  expect(await app.groupStats(t.stream, GROUP)).toMatchObject({ retrying: 10 });
+});
+
+scenario('S13: a move keeps the count of a loss that no consumer has seen', async (t) => {
+  const app = await t.boot([t.handler()], { consume: false });
+  await app.addAll(t.stream, range(1000));
+  await t.redis.xtrim(t.stream, 'MAXLEN', 100);
+  await app.admin.seek(t.stream, { group: GROUP, to: 'new', confirm: true });
+  expect(await groupOf(app, t.stream)).toMatchObject({ lost: 900, lag: 0, finished: 100 });
+  expect(lostIn(app)).toBe(900);
+});

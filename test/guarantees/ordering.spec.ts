@@ -133,8 +133,8 @@ scenario('S16: a failing key holds up no other, and waits through a restart', as
   const [head] = await addKeyed(t, app, ['a1', 'a2', 'b1', 'b2']);
   await until(async () => first.calls.length === 3 && (await t.view()).pending.length === 2);
   expect(await app.groupStats(t.stream, GROUP)).toMatchObject({
-    lag: 0,
-    pending: 2,
+    lag: 1,
+    pending: 1,
     retrying: 1,
     consumers: 1,
   });

@@ -137,7 +137,7 @@ scenario('S11: what Redis sent into a dead socket runs too', async (t) => {
 scenario('S11: a read whose reply is lost strands nothing', async (t) => {
   const { proxy, add, drained } = await breakableRedis(t);
   await add(['order']);
-  const cut = proxy.cutBeforeReply(/xreadgroup\r\n/);
+  const cut = proxy.cutBeforeReply(/local function admit/);
   const handler = t.handler();
   const app = await t.boot([handler], { connection: proxy.url, lease: 1_000 });
   await cut;

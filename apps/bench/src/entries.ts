@@ -92,6 +92,14 @@ export const ENTRIES = {
   }),
   idle: entry(OURS, 'idle', 'streams', 10, { warmUp: 0, once: true }),
   aof: entry(OURS, 'drain', 'streams', 300_000, { aof: true }),
+  steps: entry(OURS, 'drain', 'streams', 60_000, { settings: { concurrency: 128, steps: 3 } }),
+  stepsBullmq: entry('BullMQ', 'drain', 'bullmq', 12_000, {
+    settings: { steps: 3 },
+    sweep: bullmqAt(128),
+  }),
+  manyHandlers: entry('1,000 handlers', 'drain', 'streams', 300_000, {
+    settings: { handlers: 1000 },
+  }),
   replicaDrain: entry(OURS, 'drain', 'streams', 300_000, { replica: true }),
   unconfirmedDrain: entry('replicas: 0', 'drain', 'streams', 300_000, unconfirmed),
   replicaAdd: entry(OURS, 'add', 'streams', 300_000, { callers: 128, replica: true }),

@@ -31,10 +31,10 @@ export const ROWS: Row[] = [
     title: 'Drain a backlog, at default options',
     ours: 'drain',
     targets: [
-      rate(10, 'drainBullmq', 'BullMQ'),
-      rate(0.9, 'drainLoop', 'Hand-written loop'),
-      rate(20, 'drainBullmq', 'BullMQ', true),
-      rate(1.5, 'drainLoop', 'Hand-written loop', true),
+      rate(14, 'drainBullmq', 'BullMQ'),
+      rate(1.3, 'drainLoop', 'Hand-written loop'),
+      rate(25, 'drainBullmq', 'BullMQ', true),
+      rate(2, 'drainLoop', 'Hand-written loop', true),
     ],
   },
   {
@@ -48,6 +48,18 @@ export const ROWS: Row[] = [
     title: 'Drain in order, 1,000 keys',
     ours: 'ordered',
     targets: [rate(1.5, 'drainBullmq', 'BullMQ, unordered')],
+  },
+  {
+    name: 'steps',
+    title: 'Drain with three steps a message, concurrency 128',
+    ours: 'steps',
+    targets: [rate(3, 'stepsBullmq', 'BullMQ'), rate(6, 'stepsBullmq', 'BullMQ', true)],
+  },
+  {
+    name: 'handlers',
+    title: 'Drain 1,000 streams, each with its handler',
+    ours: 'manyHandlers',
+    targets: [rate(0.3, 'drain', 'One handler'), rate(0.7, 'drain', 'One handler', true)],
   },
   {
     name: 'add',

@@ -87,7 +87,7 @@ export type { RunningHandler } from './consumer/consumers.js';
 export { MessageContext } from './consumer/execute/message-context.js';
 export { RetryLaterError } from './consumer/execute/outcome.js';
 export { RedisStreams } from './streams/redis-streams.js';
-export type { StreamEntry } from './streams/replay.js';
+export type { StreamEntry } from './wire/entry.js';
 export type { Stored } from './consumer/execute/steps.js';
 export { bytesCodec, type Codec, textCodec } from './wire/codec.js';
 export type { DeadLetterReason } from './wire/dead-letter.js';

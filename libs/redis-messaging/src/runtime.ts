@@ -11,7 +11,7 @@ import type { Settings } from './options/module-options.js';
 import { isOutage } from './redis/call-error.js';
 import { RetryingClient } from './redis/retrying-client.js';
 import { Server } from './redis/server.js';
-import type { Telemetry } from './telemetry/telemetry.js';
+import type { Telemetry } from './telemetry-hooks.js';
 import { StreamKeys } from './wire/keys.js';
 
 /** What every part of one engine shares. */

@@ -45,6 +45,6 @@ export const NETWORK_FAULTS: readonly Fault[] = [
   ...connectionFaults('worker'),
   ...connectionFaults('producer'),
   cutReply('cut-reply-to-add', 'producer', /:receipt:/),
-  cutReply('cut-reply-to-read', 'worker', /\r\nxreadgroup\r\n/i),
+  cutReply('cut-reply-to-read', 'worker', /\r\nxread(group)?\r\n/i),
   cutReply('cut-reply-to-script', 'worker', /:history:/),
 ];

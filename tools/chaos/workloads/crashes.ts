@@ -3,7 +3,7 @@ import type { Fleet } from '../fleet.js';
 import { LEASE } from '../timings.js';
 import type { Letter, Mark } from './redis-view.js';
 
-const DEATHS = 3;
+const DEATHS = 5;
 
 /** Decides whether a `'crashed'` letter was earned. A mark lasts a lease first, so polling sees it. */
 export class Crashes {

@@ -1,4 +1,4 @@
-import { Queue, Worker } from 'bullmq';
+import { type Job, Queue, Worker } from 'bullmq';
 import type { Order } from '../order.js';
 import type { Closable, Contender, Handler, Sender, Setup } from './contender.js';
 
@@ -17,7 +17,12 @@ export const bullmq: Contender = {
   },
 
   async receiver({ host, port, name, settings }: Setup, handle: Handler): Promise<Closable> {
-    const worker = new Worker<Order>(name, (job) => handle(job.data), {
+    const { steps = 0 } = settings;
+    const inSteps = async (job: Job<Order & { step?: number }>): Promise<void> => {
+      for (let step = 1; step <= steps; step++) await job.updateData({ ...job.data, step });
+      return handle(job.data);
+    };
+    const worker = new Worker<Order>(name, steps ? inSteps : (job) => handle(job.data), {
       connection: { host, port, enableAutoPipelining: settings.autoPipelining ?? false },
       concurrency: settings.concurrency ?? 1,
     });

@@ -10,6 +10,10 @@ export interface Settings {
   autoPipelining?: boolean;
   channels?: number;
   replicas?: number;
+  /** Results that each message stores before its handler is called. */
+  steps?: number;
+  /** Streams that the messages are spread over, each with a handler of its own. */
+  handlers?: number;
 }
 
 export interface Setup {

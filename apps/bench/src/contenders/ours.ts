@@ -4,6 +4,7 @@ import { NestFactory } from '@nestjs/core';
 import { Redis } from 'ioredis';
 import {
   Broadcast,
+  type MessageContext,
   RedisMessagingModule,
   RedisPubSub,
   RedisStreams,
@@ -45,16 +46,32 @@ async function publisher(setup: Setup, channelOf: (order: Order) => string): Pro
   };
 }
 
+const streamsOf = ({ name, settings: { handlers } }: Setup): string[] =>
+  handlers ? Array.from({ length: handlers }, (_, index) => `${name}:${index}`) : [name];
+
+async function takeSteps(order: Order, ctx: MessageContext, steps: number): Promise<void> {
+  for (let step = 1; step <= steps; step++)
+    await ctx.step(`step ${step}`, () => ({ id: order.id, step }));
+}
+
 export const streams: Contender = {
   async sender(setup: Setup): Promise<Sender> {
-    const { host, port, name, settings } = setup;
+    const { host, port, settings } = setup;
     const app = await boot(setup);
     const producer = app.get(RedisStreams);
     const redis = new Redis({ host, port });
+    const names = streamsOf(setup);
     return {
       send: (order: Order) =>
-        producer.add(name, order, settings.ordered ? { key: order.userId } : undefined),
-      unacknowledged: () => pending(redis, name),
+        producer.add(
+          names[order.id % names.length]!,
+          order,
+          settings.ordered ? { key: order.userId } : undefined,
+        ),
+      async unacknowledged(): Promise<number> {
+        const counts = await Promise.all(names.map((name) => pending(redis, name)));
+        return counts.reduce((sum, count) => sum + count);
+      },
       close(): Promise<void> {
         redis.disconnect();
         return app.close();
@@ -63,15 +80,18 @@ export const streams: Contender = {
   },
 
   receiver(setup: Setup, handle: Handler): Promise<Closable> {
-    const { concurrency, ordered } = setup.settings;
-    @Injectable()
-    class Fulfillment {
-      @StreamHandler(setup.name, { group: GROUP, concurrency, ordered })
-      fulfill(order: Order): Promise<void> {
-        return handle(order);
+    const { concurrency, ordered, steps } = setup.settings;
+    const providers = streamsOf(setup).map((name) => {
+      @Injectable()
+      class Fulfillment {
+        @StreamHandler(name, { group: GROUP, concurrency, ordered })
+        fulfill(order: Order, ctx: MessageContext): Promise<void> {
+          return steps ? takeSteps(order, ctx, steps).then(() => handle(order)) : handle(order);
+        }
       }
-    }
-    return boot(setup, [Fulfillment]);
+      return Fulfillment;
+    });
+    return boot(setup, providers);
   },
 };
 

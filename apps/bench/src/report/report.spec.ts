@@ -11,7 +11,7 @@ const results = {
   rows: [],
   entries: {
     drain: entry({ rate: 100, redisCpu: 3, peakMemory: 100 }, { rate: 50 }, { rate: 104 }),
-    drainBullmq: entry({ rate: 10 }),
+    drainBullmq: entry({ rate: 5 }),
     drainLoop: entry({ rate: 130 }),
     add: entry({ rate: 1, redisCpu: 2 }),
     tenth: entry({ rate: 100, peakMemory: 100 }),
@@ -40,7 +40,7 @@ it('takes row names as typed, and names an unknown one', () => {
 });
 
 it('prints a miss as a miss, and the capacity as an estimate', () => {
-  expect(report(results, rowsNamed('drain'), false)).toMatch(/0\.769 × +at least 0\.9 × +MISSED/);
+  expect(report(results, rowsNamed('drain'), false)).toMatch(/0\.769 × +at least 1\.3 × +MISSED/);
   expect(report(results, rowsNamed('drain'), true)).toMatch(
     /An estimate.*\| 5 µs +\| 200,000\/s +\| 1,200,000\/s/s,
   );
@@ -52,7 +52,7 @@ it('draws bars to scale, fastest first, and keeps text as text', () => {
   expect(bars.map(([, kind, width]) => `${kind} ${width}`)).toEqual([
     'peer 520',
     'ours 400',
-    'peer 40',
+    'peer 20',
   ]);
   expect(svg).toContain('A &lt;small> &amp; quiet box');
 });

@@ -1,8 +1,8 @@
 import { performance } from 'node:perf_hooks';
 import type { Runtime } from '../runtime.js';
+import { describeStream } from '../store/stream-counts.js';
 import { escapeGlob, StreamKeys } from '../wire/keys.js';
 import { FIND_RIVAL } from './scripts/find-rival.js';
-import { describeStream } from './stream-stats.js';
 
 /** A search is reused for this many times as long as it took, so a large Redis is rarely scanned. */
 const REST_FACTOR = 20;
@@ -48,7 +48,7 @@ export class Catalog {
           'TYPE',
           'stream',
         ];
-        const [next, keys] = await redis.try(() => master.call<[Buffer, Buffer[]]>('scan', args));
+        const [next, keys] = await redis.try(() => master.call<[string, string[]]>('scan', args));
         for (const key of keys) {
           const name = await this.nameOf(String(key));
           if (name !== undefined && this.isUsable(name)) found.add(name);
@@ -62,8 +62,9 @@ export class Catalog {
   /** A helper stream stands for its owner, which may have been deleted from under its dead letters. */
   private async nameOf(key: string): Promise<string | undefined> {
     const { prefix } = this.runtime.settings;
-    const [, base, role] = /^([^{]*\{[^}]+\}.*?):(jobs$|dlq$|redriven:)/s.exec(key) ?? [];
-    if (role === 'redriven:') return undefined;
+    const [, base, role] =
+      /^([^{]*\{[^}]+\}.*?):(jobs$|dlq$|redriven:|wake:[\da-f]{12}$)/s.exec(key) ?? [];
+    if (role === 'redriven:' || role?.startsWith('wake:')) return undefined;
     const owner = base === undefined ? key : await this.ownerOf(base);
     // A dead-letter handler has dead letters of its own, under a name that has no prefix.
     if (role === 'dlq' && owner.startsWith(`{${prefix}`) && owner.endsWith('}:dlq')) {

@@ -49,3 +49,14 @@ test('a label gives examples where the errors differ, and the value where they a
 test.each(['', 'null', '{"name":1}', 'not JSON'])('any stored text has a cause: %j', (text) => {
   expect(causeOf('failed', text).id).toMatch(/^[\da-f]{12}$/);
 });
+
+test.each([
+  ['declined: R01', 'declined: R10'],
+  ['failed with error 51', 'failed with error 05'],
+  ['Error 1062: refused', 'Error 1213: refused'],
+])('"%s" and "%s" are different causes', (...messages) => {
+  const [a, b] = messages.map((message) =>
+    causeOf('failed', JSON.stringify({ name: 'Error', message })),
+  );
+  expect(a.id).not.toBe(b.id);
+});

@@ -14,7 +14,8 @@ const NAME_BEFORE_NUMBER = /^[a-z][a-z_-]*[_-](?=\d+$)/i;
 const HTTP_STATUS = /^(20[0-6]|30[0-8]|4[01]\d|42\d|431|451|499|50\d|51[01]|52\d|530)$/;
 /** As MongoDB and Prisma write theirs. */
 const LETTERED_CODE = /^(E\d{5}|P\d{4})$/;
-const BEFORE_CODE = /(status|code|errno|sqlstate|http|answered|(?<![a-z])ora)["':= (_-]*$/i;
+const BEFORE_CODE =
+  /(status|code|errno|error|declined|reason|sqlstate|http|answered|(?<![a-z])ora)["':= (_-]*$/i;
 const BEFORE_ID =
   /([#/$]|\d[.,:]|(?<![a-z])(account|after|amount|attempt|customer|id|invoice|item|job|line|number|order|payment|position|product|row|tenant|user)([ _-]|(id|(?<=id))["':= ]+))$/i;
 const AFTER_QUANTITY = /^([.,:]\d| ?(ms|s|seconds|bytes)\b)/;

@@ -26,7 +26,7 @@ export async function listChannels(
     );
 
   const all = new Set(
-    (await ask<Buffer[]>(['CHANNELS', escapeGlob(prefix) + pattern])).flat().map(String),
+    (await ask<string[]>(['CHANNELS', escapeGlob(prefix) + pattern])).flat().map(String),
   );
   const page = [...all]
     .filter((channel) => channel > prefix + after && channel !== SENTINELS_CHANNEL)

@@ -2,6 +2,7 @@ import type { Source } from '../contracts/source.js';
 import { invalidOption } from '../options/checks.js';
 import type { RetryingClient } from '../redis/retrying-client.js';
 import { SCRIPT_BATCH } from '../store/delivery.js';
+import { describeStream } from '../store/stream-counts.js';
 import { pairsOf } from '../wire/fields.js';
 import { timeOf } from '../wire/ids.js';
 import { type DeadLetter, presentLetter } from '../wire/presented-letter.js';
@@ -10,7 +11,6 @@ import { notFound } from './not-found.js';
 import { COUNT_LETTERS } from './scripts/count-letters.js';
 import { FIND_RIVAL } from './scripts/find-rival.js';
 import { LIST_LETTERS, type ListedLetter, type ListReply } from './scripts/list-letters.js';
-import { describeStream } from './stream-stats.js';
 
 /** Which dead letters are meant. With nothing set, all of them. */
 export interface LetterFilter {
@@ -58,7 +58,7 @@ const MAX_CAUSES = 10_000;
 /** The dead letters of one stream. Every call to Redis is short, however many there are. */
 export class DeadLetterStore {
   private readonly stream: string;
-  private last: { reason: Buffer; error: Buffer; cause: Cause } | undefined;
+  private last: { reason: string; error: string; cause: Cause } | undefined;
 
   constructor(
     private readonly redis: RetryingClient,
@@ -119,7 +119,7 @@ export class DeadLetterStore {
 
   async countByGroup(): Promise<Map<string, number>> {
     const keys = [this.stream, this.source.keys.deadLetterCounts];
-    const stored = await this.redis.run<Buffer[] | null>(COUNT_LETTERS, keys, []);
+    const stored = await this.redis.run<string[] | null>(COUNT_LETTERS, keys, []);
     const counts = new Map(
       pairsOf(stored ?? []).map(([group, count]): [string, number] => [
         String(group),
@@ -138,7 +138,7 @@ export class DeadLetterStore {
   /** A mistyped name must not pass for one with no dead letters. Resolves to the stream's groups. */
   async checkNames({ group }: LetterFilter): Promise<string[]> {
     const { keys } = this.source;
-    const clash = await this.redis.run<Buffer | null>(FIND_RIVAL, [keys.list ?? keys.stream], []);
+    const clash = await this.redis.run<string | null>(FIND_RIVAL, [keys.list ?? keys.stream], []);
     if (clash) throw invalidOption(String(clash));
     const { added, groups } = await describeStream(this.redis, keys);
     if (group === undefined ? added + groups.length > 0 : groups.includes(group)) return groups;
@@ -188,7 +188,7 @@ export class DeadLetterStore {
 
   /** An outage leaves long runs of one error, which is worked out once. */
   private causeOf([, , reason, error]: ListedLetter): Cause {
-    if (!this.last?.error.equals(error) || !this.last.reason.equals(reason))
+    if (this.last?.error !== error || this.last.reason !== reason)
       this.last = { reason, error, cause: causeOf(String(reason), String(error)) };
     return this.last.cause;
   }

@@ -13,7 +13,7 @@ export async function findSource(runtime: Runtime, source: AnySource): Promise<S
   if (typeof source !== 'string') return given;
 
   const typeOf = async (key: string): Promise<string> =>
-    String(await runtime.redis.call<Buffer>(key, 'type', [key]));
+    String(await runtime.redis.call<string>(key, 'type', [key]));
   const queue = runtime.sourceOf({ kind: 'queue', name: source });
   const type = await typeOf(given.keys.stream);
   return type === 'list' || (type === 'none' && (await typeOf(queue.keys.stream)) === 'stream')

@@ -1,24 +1,27 @@
 import { sleep } from '../async/timers.js';
-import { POLL_PERIOD } from '../consumer/fetch/prefetcher.js';
+import { TAKE_PERIOD_MS } from '../consumer/fetch/prefetcher.js';
 import { RedisMessagingError } from '../errors.js';
 import type { Runtime } from '../runtime.js';
-import { groupKeys } from '../store/group-script.js';
+import { GroupStore } from '../store/group-store.js';
+import { describeStream } from '../store/stream-counts.js';
 import type { StreamKeys } from '../wire/keys.js';
 import { type Confirm, Question } from './confirmation.js';
 import { notFound } from './not-found.js';
 import { REMOVE_GROUP } from './scripts/remove-group.js';
 import { SET_PAUSED } from './scripts/set-paused.js';
-import { describeStream, type GroupState, measureGroup } from './stream-stats.js';
+import { type GroupState, measureGroup } from './stream-stats.js';
 
 /** Pauses and removes one group, for every process that shares it. */
 export class GroupControl {
   readonly title: string;
+  readonly store: GroupStore;
 
   constructor(
     private readonly runtime: Runtime,
     readonly keys: StreamKeys,
     readonly group: string,
   ) {
+    this.store = new GroupStore(runtime, keys, group);
     this.title = `the group "${group}" of "${keys.name}"`;
   }
 
@@ -26,7 +29,7 @@ export class GroupControl {
   async setPaused(isPaused: boolean): Promise<void> {
     await this.measure();
     await this.runtime.redis.write(SET_PAUSED, [this.keys.paused(this.group)], [Number(isPaused)]);
-    if (isPaused) await sleep(POLL_PERIOD * 1.25);
+    if (isPaused) await sleep(TAKE_PERIOD_MS * 1.25);
   }
 
   /** Resolves to the number of unfinished messages that went with the group. */
@@ -47,21 +50,17 @@ export class GroupControl {
         const consequence = `The count has changed, so nothing was removed. ${cost}, and any more that reach it before you answer.`;
         throw question.ask(consequence, unfinished, []);
       }
-      const args = [group, '', runtime.settings.lease, ...(isUnbounded ? [] : lastIds)];
-      const [removed] = await runtime.redis.write<[0 | 1]>(
-        REMOVE_GROUP,
-        groupKeys(keys, group),
-        args,
-      );
+      const args = [runtime.settings.lease, ...(isUnbounded ? [] : lastIds)];
+      const removed = await this.store.run<0 | 1>(REMOVE_GROUP, args, runtime.redis.writer);
       if (removed) return unfinished;
     }
   }
 
   /** Throws where there is no such group, so that a mistyped name never passes for done. */
   async measure(): Promise<GroupState> {
-    const { lastId, groups } = await describeStream(this.runtime.redis, this.keys);
-    const state = await measureGroup(this.runtime, this.keys, this.group, lastId);
+    const state = await measureGroup(this.runtime, this.store);
     if (state) return state;
+    const { groups } = await describeStream(this.runtime.redis, this.keys);
     throw notFound(this.keys.name, this.group, groups);
   }
 

@@ -1,12 +1,14 @@
 import { invalidOption } from '../options/checks.js';
+import type { Argument } from '../redis/resp.js';
 import type { RetryingClient } from '../redis/retrying-client.js';
-import type { Script } from '../redis/script.js';
-import { groupKeys } from '../store/group-script.js';
+import type { GroupScript } from '../store/group-script.js';
+import type { ScriptRunner } from '../store/group-store.js';
+import { countEntries, describeStream } from '../store/stream-counts.js';
 import { compareIds, idBefore } from '../wire/ids.js';
 import type { StreamKeys } from '../wire/keys.js';
 import { type Confirm, Question } from './confirmation.js';
 import type { GroupControl } from './group-control.js';
-import { MOVE_GROUP } from './scripts/move-group.js';
+import { FORGET_SPARED, MOVE_GROUP } from './scripts/move-group.js';
 import {
   COUNT_PENDING,
   COUNT_UNSTARTED,
@@ -14,7 +16,7 @@ import {
   SPARE_PENDING,
   UNREAD_UNSTARTED,
 } from './scripts/pending-range.js';
-import { countEntries, describeStream } from './stream-stats.js';
+import { REDRIVEN_IN_RANGE } from './scripts/redriven-range.js';
 
 /** What moving a group did. */
 export interface SeekResult {
@@ -73,7 +75,7 @@ export class GroupMove {
     // A position past the last entry would skip messages that have yet to be added.
     const target =
       agreed?.target ?? (to === 'new' || compareIds(to, lastId) > 0 ? lastId : idBefore(to));
-    const unstarted = await this.overPending(COUNT_UNSTARTED, '-', target);
+    const unstarted = await this.inPages(COUNT_UNSTARTED, '-', [target]);
 
     // A move that was agreed as one forward never turns into a replay.
     const isBack = [position, agreed?.position ?? position].every(
@@ -101,26 +103,36 @@ export class GroupMove {
   /** Resolves to `undefined`, with nothing changed, where the plan is out of date. */
   private async carryOut(plan: Plan, mayCostMore: boolean): Promise<SeekResult | undefined> {
     const { target, position } = plan;
-    let readSince = 0;
-    if (plan.setsPosition) {
-      const { lastId, added } = await describeStream(this.redis, this.keys);
-      const entriesRead = added - (await this.entriesIn(target, lastId));
-      const args = [this.control.group, target, entriesRead, position, Number(mayCostMore)];
-      const from = await this.redis.write<Buffer | null>(
-        MOVE_GROUP,
-        [this.keys.stream, this.keys.spared(this.control.group)],
-        args,
-      );
-      if (!from) return undefined;
-      await this.overPending(SPARE_PENDING, `(${target}`, '+');
-      readSince = await this.entriesIn(position, String(from));
-    }
-    const unstarted = await this.overPending(SKIP_UNSTARTED, '-', target);
-    await this.overPending(UNREAD_UNSTARTED, `(${target}`, '+');
+    const from = plan.setsPosition ? await this.setPosition(plan, mayCostMore) : position;
+    if (!from) return undefined;
+    const readSince = await this.entriesIn(position, from);
+    const unstarted = await this.inPages(SKIP_UNSTARTED, '-', [target], this.redis.writer);
+    await this.inPages(UNREAD_UNSTARTED, `(${target}`, ['+'], this.redis.writer);
     return {
       replayed: plan.replayed > 0 ? plan.replayed + readSince : 0,
       skipped: Math.max(plan.unread - readSince, 0) + unstarted,
     };
+  }
+
+  /** Resolves to the position that the group had, or to `null` where it was not moved. */
+  private async setPosition(
+    { target, position }: Plan,
+    mayCostMore: boolean,
+  ): Promise<string | null> {
+    const { store } = this.control;
+    const { lastId, added } = await describeStream(this.redis, this.keys);
+    const entriesRead = added - (await this.entriesIn(target, lastId));
+    await store.run(FORGET_SPARED, [], this.redis);
+    // Before the move, so that none can end unnoted between the two.
+    if (compareIds(target, position) < 0) {
+      await this.inPages(SPARE_PENDING, `(${target}`, ['+']);
+      await this.inPages(REDRIVEN_IN_RANGE, '-', [target, position, 1]);
+    }
+    const args = [target, entriesRead, position, Number(mayCostMore)];
+    const from = await store.run<string | null>(MOVE_GROUP, args, this.redis.writer);
+    // After a move back, the replay itself forgets each one as it passes it.
+    if (!from || compareIds(target, position) > 0) await store.run(FORGET_SPARED, [], this.redis);
+    return from;
   }
 
   private consequenceOf({ replayed, skipped }: Plan, agreed: Agreement | undefined): string {
@@ -134,24 +146,32 @@ export class GroupMove {
       : consequence;
   }
 
-  private async entriesIn(after: string, upTo: string): Promise<number> {
-    if (compareIds(after, upTo) >= 0) return 0;
-    return countEntries(this.redis, this.keys, `(${after}`, upTo);
+  private entriesIn(after: string, upTo: string): Promise<number> {
+    return countEntries(this.redis, this.keys, after, upTo);
   }
 
   private async finishedIn(after: string, upTo: string): Promise<number> {
     const entries = await this.entriesIn(after, upTo);
     if (entries === 0) return 0;
-    return Math.max(entries - (await this.overPending(COUNT_PENDING, `(${after}`, upTo)), 0);
+    const pending = await this.inPages(COUNT_PENDING, `(${after}`, [upTo]);
+    const redriven = await this.inPages(REDRIVEN_IN_RANGE, '-', [after, upTo, 0]);
+    return Math.max(entries - pending - redriven, 0);
   }
 
-  private async overPending(script: Script, first: string, last: string): Promise<number> {
-    const { group } = this.control;
+  /** Runs a script that takes a cursor before its arguments, and adds up its counts. */
+  private async inPages(
+    script: GroupScript,
+    first: string,
+    args: readonly Argument[],
+    runner: ScriptRunner = this.redis,
+  ): Promise<number> {
     let total = 0;
-    for (let from: Buffer | string | null = first; from;) {
-      const [[cursor, count]]: [[Buffer | null, number]] = await this.redis[
-        script === COUNT_PENDING || script === COUNT_UNSTARTED ? 'run' : 'write'
-      ](script, groupKeys(this.keys, group), [group, '', from, last]);
+    for (let from: string | null = first; from;) {
+      const [cursor, count]: [string | null, number] = await this.control.store.run(
+        script,
+        [from, ...args],
+        runner,
+      );
       total += count;
       from = cursor;
     }

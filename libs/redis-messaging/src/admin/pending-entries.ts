@@ -1,13 +1,13 @@
 import type { Source } from '../contracts/source.js';
 import type { Runtime } from '../runtime.js';
 import type { History } from '../store/delivery.js';
-import { RELEASED, RETRYING, WAITING } from '../store/group-script.js';
+import { RELEASED, RETRYING, WAITING } from '../store/lua/consumer-names.js';
+import { describeStream } from '../store/stream-counts.js';
 import { readFailure, readLetter } from '../wire/dead-letter.js';
 import { inspectEntry } from '../wire/entry.js';
 import type { Failure } from '../wire/failure.js';
 import { notFound } from './not-found.js';
 import { LIST_PENDING, type PendingReply, type PendingRow } from './scripts/list-pending.js';
-import { describeStream } from './stream-stats.js';
 
 /** `'held'` by a consumer, `'retrying'` later, `'released'` for any to take, or `'waiting'` for its key. */
 export type PendingState = 'held' | 'retrying' | 'released' | 'waiting';

@@ -2,7 +2,7 @@ import type { Observable } from 'rxjs';
 import type { Source } from '../contracts/source.js';
 import type { MessagingEvent } from '../events.js';
 import type { Runtime } from '../runtime.js';
-import type { StreamEntry } from '../streams/replay.js';
+import type { StreamEntry } from '../wire/entry.js';
 import type { DeadLetter } from '../wire/presented-letter.js';
 import { Catalog } from './catalog.js';
 import { type ChannelStats, listChannels } from './channels.js';

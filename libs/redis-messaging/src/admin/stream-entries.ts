@@ -1,7 +1,6 @@
 import type { Source } from '../contracts/source.js';
 import type { Runtime } from '../runtime.js';
-import type { StreamEntry } from '../streams/replay.js';
-import { inspectEntry } from '../wire/entry.js';
+import { inspectEntry, type StreamEntry } from '../wire/entry.js';
 import { type EntriesReply, LIST_ENTRIES } from './scripts/list-entries.js';
 
 /** Newest first, for a person to look at: an entry that can't be read is shown unparsed. */

@@ -1,17 +1,15 @@
-import type { RetryingClient } from '../redis/retrying-client.js';
 import type { Runtime } from '../runtime.js';
-import { groupKeys } from '../store/group-script.js';
+import { GroupStore } from '../store/group-store.js';
+import { describeStream } from '../store/stream-counts.js';
 import type { StreamKeys } from '../wire/keys.js';
-import { COUNT_ENTRIES } from './scripts/count-entries.js';
-import { DESCRIBE_STREAM, type StreamReply } from './scripts/describe-stream.js';
 import { GROUP_STATS, type GroupStatsReply } from './scripts/group-stats.js';
 
 /** How far one group has come. */
 export interface GroupStats {
   readonly name: string;
-  /** Messages that no consumer has read yet, redriven ones included. */
+  /** Messages that have yet to start: unread, redriven, given back, or waiting for their key. */
   readonly lag: number;
-  /** Messages that were read and are not finished, `retrying` included. */
+  /** Messages that a consumer holds, and those that are `retrying`. */
   readonly pending: number;
   /** Messages that wait for a retry. */
   readonly retrying: number;
@@ -45,7 +43,7 @@ export interface GroupDetails extends GroupStats {
   readonly position: string;
   /** The messages that lie behind the group. It grows with throughput, and a seek or redrive moves it. */
   readonly finished: number;
-  /** Entries that another program removed before the group had read them. */
+  /** Entries that another program trimmed before the group had read them. */
   readonly lost: number;
   readonly consumerList: ConsumerStats[];
 }
@@ -63,28 +61,16 @@ export interface StreamDetails extends StreamStats {
 
 export type GroupState = Omit<GroupDetails, 'deadLetters'> & { readonly listed: number };
 
-export async function describeStream(
-  redis: RetryingClient,
-  { stream }: Pick<StreamKeys, 'stream'>,
-): Promise<{ length: number; added: number; lastId: string; groups: string[] }> {
-  const [length, added, lastId, groups] = await redis.run<StreamReply>(
-    DESCRIBE_STREAM,
-    [stream],
-    [],
-  );
-  return { length, added, lastId: String(lastId), groups: groups.map(String) };
-}
-
 export async function measureStream(
   runtime: Runtime,
   keys: StreamKeys,
   letters: ReadonlyMap<string, number>,
 ): Promise<StreamDetails> {
   const { redis } = runtime;
-  const { length, added, lastId, groups: names } = await describeStream(redis, keys);
+  const { length, added, groups: names } = await describeStream(redis, keys);
   const groups: GroupDetails[] = [];
   for (const name of names) {
-    const state = await measureGroup(runtime, keys, name, lastId);
+    const state = await measureGroup(runtime, new GroupStore(runtime, keys, name));
     if (!state) continue;
     const { listed: _listed, ...details } = state;
     groups.push({ ...details, deadLetters: letters.get(name) ?? 0 });
@@ -102,18 +88,13 @@ export async function measureStream(
 
 export async function measureGroup(
   { redis, settings }: Runtime,
-  keys: StreamKeys,
-  name: string,
-  lastId: string,
+  store: GroupStore,
 ): Promise<GroupState | undefined> {
-  const reply = await redis.run<GroupStatsReply | null>(GROUP_STATS, groupKeys(keys, name), [
-    name,
-    settings.lease,
-  ]);
+  const reply = await store.run<GroupStatsReply | null>(GROUP_STATS, [settings.lease], redis);
   if (!reply) return undefined;
   const [
     counted,
-    uncounted,
+    queued,
     listed,
     pending,
     retrying,
@@ -124,7 +105,7 @@ export async function measureGroup(
     members,
     lost,
   ] = reply;
-  const unread = counted + (await countEntries(redis, keys, uncounted, lastId));
+  const unread = queued + (counted ?? (await store.countUnread(position)));
   const consumerList = members.map(([consumer, held, idle, isLive]) => ({
     name: String(consumer),
     pending: held,
@@ -132,7 +113,7 @@ export async function measureGroup(
     isLive: isLive === 1,
   }));
   return {
-    name,
+    name: store.name,
     lag: unread + listed,
     listed,
     pending,
@@ -145,23 +126,4 @@ export async function measureGroup(
     lost,
     consumerList,
   };
-}
-
-export async function countEntries(
-  redis: RetryingClient,
-  keys: StreamKeys,
-  from: Buffer | string | null,
-  to: string,
-): Promise<number> {
-  let total = 0;
-  while (from) {
-    const [cursor, count] = await redis.run<[Buffer | null, number]>(
-      COUNT_ENTRIES,
-      [keys.stream],
-      [from, to],
-    );
-    total += count;
-    from = cursor;
-  }
-  return total;
 }

@@ -5,6 +5,10 @@ export class WaitGroup {
   private count = 0;
   private waiting: Deferred | undefined;
 
+  get isBusy(): boolean {
+    return this.count > 0;
+  }
+
   begin(): void {
     this.count++;
   }

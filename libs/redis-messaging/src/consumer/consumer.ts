@@ -1,95 +1,99 @@
 import { performance } from 'node:perf_hooks';
-import { detached } from '../async/context.js';
 import { afterIo, within } from '../async/timers.js';
+import type { RateLimit } from '../options/handler-options.js';
+import type { Retention } from '../retention/retention.js';
 import type { Runtime } from '../runtime.js';
 import type { Delivery } from '../store/delivery.js';
 import type { GroupStore } from '../store/group-store.js';
-import { Batcher } from './dispatch/batcher.js';
-import { type Isolation, isSuspect } from './dispatch/isolation.js';
+import { Dispatcher } from './dispatch/dispatcher.js';
+import type { Isolation } from './dispatch/isolation.js';
 import { RateLimiter } from './dispatch/rate-limiter.js';
-import { Runner } from './execute/runner.js';
-import { intakeOf } from './fetch/intake-of.js';
+import { Suspects } from './dispatch/suspects.js';
+import { Executor } from './execute/executor.js';
+import { ACKNOWLEDGED, type Outcome } from './execute/outcome.js';
+import type { Run } from './execute/run.js';
+import { FailureTracker } from './failure-tracker.js';
+import { type Demand, NO_DEMAND } from './fetch/fetch-state.js';
+import { MemoryThrottle } from './fetch/memory-throttle.js';
+import { PrefetchBuffer } from './fetch/prefetch-buffer.js';
 import { PrefetchEstimator } from './fetch/prefetch-estimator.js';
 import { Prefetcher } from './fetch/prefetcher.js';
+import { readStrategyOf } from './fetch/read-strategy.js';
+import type { Readers } from './fetch/readers.js';
 import type { StreamHandlerDefinition } from './handler-definition.js';
 import { Leases } from './leases.js';
 import { OutcomeWriter } from './record/outcome-writer.js';
+import { Retrier } from './record/retrier.js';
+import { StepWriter } from './record/step-writer.js';
 
-/** Handlers that never wait would starve timers and I/O, so they pause after this many ms. */
-const TIME_SLICE = 5;
-/** Fetching stops while more than this, beyond the running ones, awaits a start or Redis's word. */
+/** What all the consumers of a process share. */
+export interface SharedParts {
+  readonly readers: Readers;
+  readonly isolation: Isolation;
+  readonly retention: Retention;
+}
+
+/** Handlers that never wait would starve timers and I/O, so they yield after this long. */
+const TIME_SLICE_MS = 5;
+/** Fetching stops while this many messages, beyond the running ones, are queued or await their acknowledgement. */
 const MAX_HELD = 3000;
-const MAX_HELD_BYTES = 32 * 2 ** 20;
-/** Past the shutdown deadline, the last word to Redis gets this many ms more. */
+const MAX_HELD_BYTES = 48 * 2 ** 20;
+/** Past the shutdown deadline, the last writes to Redis get this much longer. */
 export const FINAL_FLUSH_TIMEOUT_MS = 1000;
 
-/** One handler at work: it starts messages from its feed whenever a slot is free. */
+/** One handler at work. Its parts change their own state and call `wake`, and `pump` does the rest. */
 export class Consumer {
+  private readonly buffer = new PrefetchBuffer();
+  private readonly estimator: PrefetchEstimator;
+  private readonly throttle: MemoryThrottle;
+  private readonly prefetcher: Prefetcher;
+  private readonly rateLimiter: RateLimiter | undefined;
+  private readonly dispatcher: Dispatcher;
+  private readonly executor: Executor;
+  private readonly writer: OutcomeWriter;
   private readonly leases: Leases;
-  private readonly settler: OutcomeWriter;
-  private readonly runner: Runner;
-  private readonly feed: Prefetcher;
-  private readonly limiter: RateLimiter | undefined;
-  private readonly gatherer: Batcher;
-  /** Messages that hold a slot while they wait to run alone. */
-  private readonly suspects = new Set<Delivery>();
+  private readonly failures: FailureTracker;
+  private readonly retrier: Retrier;
   private sliceStartedAt = 0;
-  private isPausing = false;
+  private isYielding = false;
   private stopped: Promise<void> | undefined;
+  readonly label: string;
 
   constructor(
-    runtime: Runtime,
+    private readonly runtime: Runtime,
     private readonly handler: StreamHandlerDefinition,
-    private readonly group: GroupStore,
-    private readonly isolation: Isolation,
+    private readonly store: GroupStore,
+    private readonly shared: SharedParts,
   ) {
-    const { concurrency, size, wait, rateLimit } = handler.settings;
-    const capacity = concurrency * size;
+    const { concurrency, rateLimit } = handler.settings;
+    this.label = handler.label;
+    this.failures = new FailureTracker((action, error) => store.reportError(action, error));
+    this.retrier = new Retrier(this.failures);
     // A list keeps its jobs for other programs, and under a rate limit read-ahead would only wait.
-    const pace = new PrefetchEstimator(concurrency, !group.keys.list && !rateLimit);
-    const room = (): number => Math.max(this.freeSlots * size - this.gatherer.count, 0);
-    group.onFreed = () => this.feed.takeIn(0);
-    this.leases = new Leases(runtime, group, {
-      lost: (delivery) => this.runner.noteLost(delivery),
-      recovered: () => this.feed.takeIn(0),
-    });
-    this.settler = new OutcomeWriter(group, handler.settings, {
-      settled: (deliveries) => {
-        this.leases.drop(deliveries);
-        this.feed.fill();
-      },
-      parked: (delay) => this.feed.takeIn(delay),
-    });
-    this.runner = new Runner(runtime, handler, group, this.settler, pace);
-    this.feed = new Prefetcher(runtime.server, group, intakeOf(handler, runtime.report), pace, {
-      freeSlots: () => (this.limiter?.isPaused ? 0 : room()),
-      isBacklogged: () =>
-        this.leases.count > capacity + MAX_HELD ||
-        (this.leases.count > 2 * capacity && this.leases.bytes > MAX_HELD_BYTES),
-      hold: (deliveries) => this.leases.hold(deliveries),
-      release: (deliveries) => this.settler.release(deliveries),
-      wake: this.wake,
-    });
-    this.limiter = rateLimit && new RateLimiter(this.feed, group, rateLimit, room, this.wake);
-    this.gatherer = new Batcher(this.limiter ?? this.feed, size, wait, this.wake);
-    this.feed.onPaused = () => this.gatherer.close();
+    this.estimator = new PrefetchEstimator(concurrency, !store.keys.list && !rateLimit);
+    this.throttle = new MemoryThrottle(() => store.isFull(), this.wake);
+    this.rateLimiter = rateLimit && this.newRateLimiter(rateLimit);
+    this.prefetcher = this.newPrefetcher();
+    this.dispatcher = this.newDispatcher();
+    this.executor = this.newExecutor();
+    this.writer = this.newWriter();
+    this.leases = this.newLeases();
   }
 
-  private get freeSlots(): number {
-    if (!this.isolation.isOpen) return 0;
-    return this.handler.settings.concurrency - this.runner.size;
-  }
-
-  /** Why the consumer is stuck, if it is. */
+  /** Why the consumer is not getting on, if it isn't. */
   get problem(): string | undefined {
-    if (this.runner.isJammed) return 'every slot is held by a run that ignores its ctx.signal';
-    return this.group.trouble.lasting;
+    if (this.shared.isolation.holder === this) {
+      return 'it runs a message alone, since that may have killed earlier processes, and all other stream handlers here wait';
+    }
+    if (this.executor.isJammed) return 'every slot is held by a run that ignores its ctx.signal';
+    return this.failures.lasting;
   }
 
   start(): void {
-    this.isolation.onOpen.add(this.wake);
+    this.shared.isolation.members.add(this);
+    this.store.onKeyFreed = () => this.prefetcher.takeIn(0);
     this.leases.start();
-    detached(this.wake);
+    this.wake();
   }
 
   /** Lets running handlers finish until `deadline`, and gives everything else back. */
@@ -97,74 +101,166 @@ export class Consumer {
     return (this.stopped ??= this.drain(deadline));
   }
 
-  private readonly wake = (): void => {
-    if (!this.isPausing) this.sliceStartedAt = performance.now();
-    this.startRuns();
+  readonly wake = (): void => {
+    if (!this.isYielding) this.pump((this.sliceStartedAt = performance.now()));
   };
 
-  private readonly onRunEnd = (): void => {
-    this.isolation.runs.end();
-    this.startRuns();
-  };
-
-  private startRuns(): void {
-    while (!this.isPausing && this.freeSlots > 0) {
-      const now = performance.now();
-      if (now - this.sliceStartedAt > TIME_SLICE) return this.pause();
-      const deliveries = this.gatherer.next();
+  /** The consumer's loop: dispatch and execute what can start, then fetch what there is room for. */
+  private pump(now: number): void {
+    if (this.stopped || this.isYielding) return;
+    for (let time = now; ;) {
+      if (time - this.sliceStartedAt > TIME_SLICE_MS) return this.yield();
+      const deliveries = this.dispatcher.next();
       if (!deliveries) break;
-      const [delivery] = deliveries;
-      if (!delivery) continue;
-      if (isSuspect(delivery)) {
-        this.suspects.add(delivery);
-        void this.isolation.alone(() => this.runAlone(delivery));
-      } else {
-        this.isolation.runs.begin();
-        this.runner.start(deliveries, now, this.onRunEnd);
-      }
+      this.executor.start(deliveries, time);
+      if (!this.dispatcher.hasWork) break;
+      time = performance.now();
     }
-    this.feed.fill();
+    if (this.prefetcher.mayFetch) this.prefetcher.fetch(this.demand());
   }
 
-  private pause(): void {
-    this.isPausing = true;
+  /** Its other half: record each message's outcome, and go round again once the run has ended. */
+  private record(delivery: Delivery, outcome: Outcome): void {
+    this.writer.record(delivery, outcome);
+    if (outcome === ACKNOWLEDGED) this.throttle.noteSuccess();
+    else if ('error' in outcome) void this.throttle.noteFailure();
+  }
+
+  private onRunEnd({ deliveries, startedAt }: Run): void {
+    const now = performance.now();
+    this.estimator.noteRun(now - startedAt, deliveries.length);
+    this.dispatcher.release(deliveries);
+    this.pump(now);
+  }
+
+  private demand(): Demand {
+    const { concurrency, size } = this.handler.settings;
+    const { count, bytes } = this.leases;
+    if (count > concurrency * size + MAX_HELD || bytes > MAX_HELD_BYTES) return NO_DEMAND;
+    const { length } = this.buffer;
+    const { readAhead } = this.estimator;
+    if (length > readAhead) return NO_DEMAND;
+    const free = Math.max(this.dispatcher.room - length, 0);
+    return { free, room: free + readAhead, newRoom: this.throttle.limit(free + readAhead) };
+  }
+
+  private yield(): void {
+    this.isYielding = true;
     afterIo(() => {
-      this.isPausing = false;
+      this.isYielding = false;
       this.wake();
     });
   }
 
-  /** The mark stays until Redis has the outcome, so nothing else may start before then. */
-  private async runAlone(delivery: Delivery): Promise<void> {
-    if (!this.suspects.has(delivery)) return;
-    const mark = (): Promise<boolean> => this.group.isolate(delivery);
-    const isMarked = await this.settler.persist('isolating a message', mark);
-    if (!this.suspects.delete(delivery) || !isMarked) return;
-    await new Promise<void>((end) => this.runner.start([delivery], performance.now(), end));
-    await this.settler.flush();
-  }
-
   private async drain(deadline: number): Promise<void> {
     const left = (least: number): number => Math.max(deadline - performance.now(), least);
-    this.isolation.onOpen.delete(this.wake);
-    this.limiter?.stop();
-    const readerClosed = this.feed.stop();
-    void this.settler.release([...this.suspects, ...this.gatherer.close()]);
-    this.suspects.clear();
-
-    await within(left(0), this.runner.idle());
-    this.runner.stop();
+    this.rateLimiter?.stop();
+    const fetchingStopped = this.prefetcher.stop();
+    await within(left(0), this.executor.idle());
+    this.executor.stop();
     await within(
       left(FINAL_FLUSH_TIMEOUT_MS),
-      readerClosed.then(() => this.leave()),
+      fetchingStopped.then(() => this.leave()),
     );
     this.leases.stop();
-    this.settler.giveUp();
+    this.throttle.stop();
+    this.retrier.giveUp();
+    this.shared.isolation.remove(this);
   }
 
   private async leave(): Promise<void> {
-    await this.settler.flush();
+    await this.writer.flush();
     this.leases.stop();
-    await this.group.leave().catch((error) => this.group.reportError('leaving', error));
+    await this.store.leave().catch((error) => this.store.reportError('leaving', error));
+  }
+
+  private newPrefetcher(): Prefetcher {
+    const { runtime, handler, store, shared, buffer, estimator, failures } = this;
+    const strategy = readStrategyOf(handler, store, runtime.report);
+    return new Prefetcher(
+      runtime.server,
+      shared.readers,
+      store,
+      strategy,
+      buffer,
+      estimator,
+      failures,
+      {
+        hold: (deliveries) => this.leases.hold(deliveries),
+        release: (deliveries) => this.writer.release(deliveries),
+        unstarted: () => this.dispatcher.drain(),
+        wake: this.wake,
+      },
+    );
+  }
+
+  private newRateLimiter(limit: RateLimit): RateLimiter {
+    return new RateLimiter(
+      (wanted) => this.store.permit(limit, wanted),
+      (error) => this.store.reportError('applying the rate limit', error),
+      () => Math.min(this.buffer.length, this.dispatcher.room),
+      this.wake,
+    );
+  }
+
+  private newDispatcher(): Dispatcher {
+    const { store, buffer, rateLimiter, retrier, wake } = this;
+    const { isolation } = this.shared;
+    const suspects = new Suspects(isolation, this, {
+      mark: async (delivery, mark) =>
+        (await retrier.run('marking a message', () => store.markStart(delivery, mark))) ?? false,
+      flush: () => this.writer.flush(),
+    });
+    const settleUnrun = (delivery: Delivery): boolean => {
+      const outcome = this.executor.screen(delivery);
+      if (outcome) this.record(delivery, outcome);
+      return outcome !== undefined;
+    };
+    return new Dispatcher(this.handler.settings, {
+      buffer,
+      suspects,
+      isolation,
+      rateLimiter,
+      settleUnrun,
+      wake,
+    });
+  }
+
+  private newExecutor(): Executor {
+    const { runtime, store, retrier } = this;
+    const steps = new StepWriter(runtime.server, store, retrier);
+    return new Executor(this.handler, {
+      maxMessageBytes: runtime.settings.maxMessageBytes,
+      abandonAfter: runtime.settings.lease,
+      telemetry: runtime.telemetry,
+      now: () => store.time,
+      saveStep: (delivery, line) => steps.save(delivery, line),
+      isStillInStream: async (id) =>
+        (await retrier.run('finding a dead letter', () => store.hasEntry(id))) ?? false,
+      settle: (delivery, outcome) => this.record(delivery, outcome),
+      ended: (run) => this.onRunEnd(run),
+      reportBadBackoff: (error) => store.reportError('working out the backoff', error),
+    });
+  }
+
+  private newWriter(): OutcomeWriter {
+    return new OutcomeWriter(this.store, this.retrier, this.runtime.report, {
+      recorded: (deliveries) => {
+        this.leases.drop(deliveries);
+        this.shared.retention.noteProgress(this.store.keys);
+        this.wake();
+      },
+      parked: (delay) => this.prefetcher.takeIn(delay),
+    });
+  }
+
+  private newLeases(): Leases {
+    return new Leases(this.runtime, this.store, {
+      lost: (delivery) => {
+        if (!this.executor.abortLost(delivery)) return;
+        this.runtime.report({ type: 'lease-lost', ...this.store.names, id: delivery.id });
+      },
+      recovered: () => this.prefetcher.takeIn(0),
+    });
   }
 }

@@ -4,8 +4,9 @@ import { invalidOption } from '../options/checks.js';
 import type { Retention } from '../retention/retention.js';
 import type { Runtime } from '../runtime.js';
 import { GroupStore } from '../store/group-store.js';
-import { Consumer } from './consumer.js';
+import { Consumer, type SharedParts } from './consumer.js';
 import { Isolation } from './dispatch/isolation.js';
+import { Readers } from './fetch/readers.js';
 import type { DeclaredHandler, StreamHandlerDefinition } from './handler-definition.js';
 import { covers, settingsOf } from './handler-settings.js';
 
@@ -29,13 +30,15 @@ export interface Registration {
 /** Every stream handler of one app. */
 export class Consumers {
   private readonly registered = new Map<string, Registration>();
-  private readonly isolation = new Isolation();
+  private readonly shared: SharedParts;
   private state: 'booting' | 'running' | 'stopped' = 'booting';
 
   constructor(
     private readonly runtime: Runtime,
     private readonly retention: Retention,
-  ) {}
+  ) {
+    this.shared = { readers: new Readers(runtime.server), isolation: new Isolation(), retention };
+  }
 
   get all(): readonly Registration[] {
     return [...this.registered.values()];
@@ -157,7 +160,7 @@ export class Consumers {
     const { handler, group, hasGroup, consumer } = registration;
     if (this.state !== 'running' || !hasGroup || consumer) return;
     if (typeof consume === 'boolean' ? !consume : !consume.includes(handler.group)) return;
-    registration.consumer = new Consumer(this.runtime, handler, group, this.isolation);
+    registration.consumer = new Consumer(this.runtime, handler, group, this.shared);
     registration.consumer.start();
   }
 

@@ -1,28 +1,40 @@
 import { performance } from 'node:perf_hooks';
-import { describeFailure, explain } from '../wire/failure.js';
+import type { KeepWaiting } from '../redis/replica-wait.js';
+import { describeFailure } from '../wire/failure.js';
 
-/** Failing work is tried again within 2 s, so a longer quiet means that it has come through. */
-const QUIET = 2500;
+/** Failing work is tried again within 4 s, so a longer quiet means that it has come through. */
+const QUIET_MS = 4500;
 /** An error or two is no reason to call a consumer stuck. */
-const PATIENCE = 1000;
+const MIN_FAILING_MS = 1000;
 
-/** Tells a passing error from one that keeps a consumer from getting on. */
+/** Reports a consumer's own errors, and tells a passing one from one that keeps it from getting on. */
 export class FailureTracker {
   private since = 0;
   private lastAt = -Infinity;
   private description = '';
 
+  constructor(private readonly report: (action: string, error: unknown) => void) {}
+
   /** What keeps failing, if anything does. */
   get lasting(): string | undefined {
     const isLasting =
-      performance.now() - this.lastAt < QUIET && this.lastAt - this.since > PATIENCE;
+      performance.now() - this.lastAt < QUIET_MS && this.lastAt - this.since > MIN_FAILING_MS;
     return isLasting ? this.description : undefined;
   }
 
   note(action: string, error: unknown): void {
+    this.report(action, error);
     const now = performance.now();
-    if (now - this.lastAt >= QUIET) this.since = now;
+    if (now - this.lastAt >= QUIET_MS) this.since = now;
     this.lastAt = now;
-    this.description = `${action} keeps failing: ${explain(describeFailure(error))}`;
+    this.description = `${action} keeps failing: ${describeFailure(error).message}`;
+  }
+
+  /** Waits for replicas until `signal` aborts, and counts each delay as a failure. */
+  whileWaitingForReplicas(signal: AbortSignal): KeepWaiting {
+    return (delay) => {
+      this.note('waiting for a replica', delay);
+      return !signal.aborted;
+    };
   }
 }

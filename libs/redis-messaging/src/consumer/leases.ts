@@ -17,7 +17,7 @@ const TURNS_PER_LEASE = 5;
 
 /** Keeps the leases on what this consumer holds, and frees what others have let lapse. */
 export class Leases {
-  /** Everything between its arrival and Redis's word that it is settled. */
+  /** Every message from its arrival until Redis has recorded its outcome. */
   private readonly held = new Bag<Delivery>();
   private heldBytes = 0;
   private readonly upkeep: Periodic;
@@ -27,10 +27,12 @@ export class Leases {
   private nextSweepAt = 0;
   private grace = 0;
   private graceEndsAt = 0;
+  /** What each sweep passes on to the next. */
+  private cursors = ['', ''];
 
   constructor(
     private readonly runtime: Runtime,
-    private readonly group: GroupStore,
+    private readonly store: GroupStore,
     private readonly listener: LeaseListener,
   ) {
     this.period = Math.floor(runtime.settings.lease / TURNS_PER_LEASE);
@@ -38,7 +40,7 @@ export class Leases {
       this.period,
       // Renewing comes first, so that after a stall we don't sweep up our own running work.
       () => this.renew().then(() => this.sweep()),
-      (error) => group.reportError('keeping leases', error),
+      (error) => store.reportError('keeping leases', error),
     );
   }
 
@@ -73,7 +75,7 @@ export class Leases {
 
   private async renew(): Promise<void> {
     for (const batch of inBatches(this.held.list())) {
-      const renewals = await this.group.renew(batch);
+      const renewals = await this.store.renew(batch);
       batch.forEach((delivery, index) => {
         if (renewals[index] === 'kept' || !this.held.has(delivery)) return;
         this.drop([delivery]);
@@ -90,9 +92,14 @@ export class Leases {
     // A sweep is also a sign of life, and would put our name back after we have left.
     if (this.upkeep.isStopped) return 0;
     const isNew = performance.now() - this.startedAt < this.runtime.settings.lease;
-    const reply = await this.group.sweep(this.nextSweepAt, this.grace, isNew);
+    const reply = await this.store
+      .sweep([this.nextSweepAt, this.grace, Number(isNew), ...this.cursors])
+      .catch(async (error: unknown) => {
+        if (!(await this.store.restoreAfter(error))) throw error;
+      });
     if (!reply) return this.period;
-    const [time, grace, shortestLease, recovered, hasMore] = reply;
+    const [time, grace, shortestLease, recovered, hasMore, , ...cursors] = reply;
+    this.cursors = cursors;
 
     if (grace > this.grace) this.graceEndsAt = time + this.runtime.settings.lease;
     this.nextSweepAt = time + this.period;
@@ -101,7 +108,7 @@ export class Leases {
     for (const [name, count] of recovered) {
       this.runtime.report({
         type: 'recovered',
-        ...this.group.names,
+        ...this.store.names,
         consumer: String(name),
         count,
       });

@@ -4,15 +4,15 @@ import { validate } from '../contracts/schema.js';
 import type { Source } from '../contracts/source.js';
 import { invalidPayload } from '../errors.js';
 import type { WriteOptions } from '../options/write-options.js';
-import type { Argument } from '../redis/connection.js';
+import type { Argument } from '../redis/resp.js';
 import { WriteBatcher } from '../redis/write-batcher.js';
 import { WriteOrder } from '../redis/write-order.js';
 import type { Retention } from '../retention/retention.js';
 import type { Runtime } from '../runtime.js';
 import { ADD, type EntryTerms } from '../store/scripts/add.js';
-import type { WriteOperation } from '../telemetry/telemetry.js';
-import { decodeEntry, encodeEntry, type Headers } from '../wire/entry.js';
-import { bytesOf, sizeOf, type Written } from '../wire/fields.js';
+import type { WriteOperation } from '../telemetry-hooks.js';
+import { asRead, decodeEntry, encodeEntry, type Headers } from '../wire/entry.js';
+import { sizeOf, type Written } from '../wire/fields.js';
 import type { StreamKeys } from '../wire/keys.js';
 import { tooLarge } from '../wire/stringify-json.js';
 
@@ -93,7 +93,7 @@ export class Producer {
       throw tooLarge('message', maxMessageBytes);
     }
     if (!contract.schema) return draft;
-    const arriving = decodeEntry(fields.map(bytesOf), contract, maxMessageBytes).payload;
+    const arriving = decodeEntry(asRead(fields), contract, maxMessageBytes).payload;
     return andThen(validate(contract.schema, arriving, invalidPayload), () => draft);
   }
 
@@ -136,8 +136,8 @@ export class Producer {
       const isPlain = ttl === undefined && !scheduleId && !terms.dedupe && !terms.isJob;
       args.push(isPlain ? fields.length : JSON.stringify(terms), ...fields);
     }
-    const receipt = await server.write<Buffer>(ADD, scriptKeys, args);
+    const receipt = await server.write<string>(ADD, scriptKeys, args);
     this.retention.noteAdd(keys);
-    return receipt.toString().split(' ').slice(1);
+    return receipt.split(' ').slice(1);
   }
 }

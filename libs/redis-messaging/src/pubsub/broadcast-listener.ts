@@ -7,7 +7,8 @@ import { Fifo } from '../async/fifo.js';
 import { after, within } from '../async/timers.js';
 import { WaitGroup } from '../async/wait-group.js';
 import type { Runtime } from '../runtime.js';
-import type { Telemetry } from '../telemetry/telemetry.js';
+import type { Telemetry } from '../telemetry-hooks.js';
+import type { Written } from '../wire/fields.js';
 import type { BroadcastContext } from './broadcast-context.js';
 import type { ChannelMatcher } from './channel-matcher.js';
 import type { Subscription, Subscriptions } from './subscriptions.js';
@@ -22,7 +23,7 @@ export interface BroadcastDefinition {
 
 interface Message {
   readonly channel: string;
-  readonly bytes: Buffer;
+  readonly bytes: Written;
 }
 
 const MAX_MESSAGES = 10_000;
@@ -34,7 +35,7 @@ const DROP_REPORT_PERIOD = 1000;
 export function callBroadcast(
   handler: BroadcastDefinition,
   channel: string,
-  bytes: Buffer,
+  bytes: Written,
   telemetry?: Telemetry,
 ): unknown {
   const { matcher } = handler;
@@ -89,10 +90,8 @@ export class BroadcastListener {
       this.work.begin();
       return this.run(message);
     }
-    // The bytes are a view of a whole socket read, which a long backlog must not keep alive.
-    const bytes = this.backlog.length < 500 ? message.bytes : Buffer.from(message.bytes);
-    this.backlog.push({ channel: message.channel, bytes });
-    this.backlogBytes += bytes.length;
+    this.backlog.push(message);
+    this.backlogBytes += message.bytes.length;
     while (this.backlog.length > (this.backlogBytes > MAX_BYTES ? 1 : MAX_MESSAGES)) {
       this.takeOldest();
       this.dropped++;

@@ -4,6 +4,7 @@ import type { ChannelParams, ChannelTemplate } from '../contracts/channel-templa
 import { validate } from '../contracts/schema.js';
 import { invalidMessage } from '../errors.js';
 import { decodeWith } from '../wire/codec.js';
+import type { Written } from '../wire/fields.js';
 import { escapeGlob } from '../wire/keys.js';
 import { decodeMessage } from '../wire/message.js';
 import type { TopicKind } from './subscriptions.js';
@@ -47,14 +48,14 @@ export class ChannelMatcher {
     return this.template ? this.template.parse(name) : NO_PARAMS;
   }
 
-  read(bytes: Buffer): Eventually<unknown> {
+  read(bytes: Written): Eventually<unknown> {
     return readMessage(this.contract, bytes, invalidMessage);
   }
 }
 
 export function readMessage(
   { codec, schema }: ChannelTerms,
-  bytes: Buffer,
+  bytes: Written,
   fault: (message: string) => Error,
 ): Eventually<unknown> {
   return validate(schema, codec ? decodeWith(codec, bytes) : decodeMessage(bytes), fault);

@@ -5,7 +5,7 @@ import { WriteBatcher } from '../redis/write-batcher.js';
 import { WriteOrder } from '../redis/write-order.js';
 import type { Runtime } from '../runtime.js';
 import { encodeWith } from '../wire/codec.js';
-import { bytesOf, type Written } from '../wire/fields.js';
+import type { Written } from '../wire/fields.js';
 import { pubsubRoutingKey } from '../wire/keys.js';
 import { encodeMessage } from '../wire/message.js';
 import { tooLarge } from '../wire/stringify-json.js';
@@ -41,7 +41,7 @@ export class Publisher {
       : encodeMessage(payload, maxMessageBytes);
     const bytes = Buffer.byteLength(message);
     if (bytes > maxMessageBytes) throw tooLarge('message', maxMessageBytes);
-    const checked = contract.schema && readMessage(contract, bytesOf(message), invalidPayload);
+    const checked = contract.schema && readMessage(contract, message, invalidPayload);
     return this.order.run(channel, checked, () =>
       (this.batcher ??= this.openBatcher()).push([channel, message], bytes),
     );
@@ -67,7 +67,7 @@ export class Publisher {
     const args: Written[] = [];
     for (const [channel, message] of publications) args.push(channel, message);
     try {
-      const results = await this.runtime.pubsubServer.run<(number | Buffer)[]>(
+      const results = await this.runtime.pubsubServer.run<(number | string)[]>(
         PUBLISH,
         [key],
         args,

@@ -14,6 +14,7 @@ import {
 import type { ChannelParams } from '../contracts/channel-template.js';
 import { callable } from '../options/checks.js';
 import type { Runtime } from '../runtime.js';
+import type { Written } from '../wire/fields.js';
 import { ChannelMatcher } from './channel-matcher.js';
 import { Publisher } from './publisher.js';
 import type { Gap, Listener, Subscriptions } from './subscriptions.js';
@@ -107,7 +108,9 @@ export class RedisPubSub {
       };
       subscriber.add(() => clearTimeout(patience));
       subscriber.add(this.subscriptions.onGap(() => watcher.refreshInTurn()));
-      this.listen(matcher, subscriber, () => watcher.refresh(), onConfirmed);
+      const onMessage: Listener = (_channel, _bytes, listeners) =>
+        listeners > RELOADS_AT_ONCE ? watcher.refreshInTurn() : watcher.refresh();
+      this.listen(matcher, subscriber, onMessage, onConfirmed);
     });
   }
 
@@ -120,8 +123,8 @@ export class RedisPubSub {
     return this.runtime.untilEnd((subscriber) => {
       const order = new InOrder();
       // The codec and the schema are the user's code too.
-      const read = new AsyncContext().bind((bytes: Buffer) => matcher.read(bytes));
-      const emit = async (channel: string, bytes: Buffer): Promise<void> => {
+      const read = new AsyncContext().bind((bytes: Written) => matcher.read(bytes));
+      const emit = async (channel: string, bytes: Written): Promise<void> => {
         const params = matcher.paramsOf(channel);
         if (!params) return;
         const place = contract.params.length > 0 ? { channel, params } : { channel };

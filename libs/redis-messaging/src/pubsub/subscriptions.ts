@@ -1,10 +1,10 @@
-import type { Redis } from 'ioredis';
 import { Deferred } from '../async/deferred.js';
 import { after, within } from '../async/timers.js';
 import { RedisMessagingError } from '../errors.js';
 import { isOutage } from '../redis/call-error.js';
 import type { Connection } from '../redis/connection.js';
 import type { Runtime } from '../runtime.js';
+import type { Written } from '../wire/fields.js';
 import { pubsubRoutingKey } from '../wire/keys.js';
 
 /** Messages may have been missed, and delivery is back. */
@@ -14,8 +14,8 @@ export interface Gap {
 
 export type TopicKind = 'channel' | 'pattern';
 
-/** Gets a message's channel and its bytes. It must not throw. */
-export type Listener = (channel: string, bytes: Buffer) => void;
+/** Gets a message's channel, its bytes, and how many listeners get it. It must not throw. */
+export type Listener = (channel: string, bytes: Written, listeners: number) => void;
 
 export interface Subscription {
   /** Resolves once Redis delivers to it, and rejects if Redis refuses it. */
@@ -89,7 +89,15 @@ export class Subscriptions {
     this.unconfirmed.add(topic);
     this.connection ??= this.runtime.pubsubServer.connect(
       pubsubRoutingKey(this.runtime.settings.prefix),
-      (client, afterOutage) => this.attach(client, afterOutage),
+      (afterOutage) =>
+        void this.confirm(
+          [...this.topics.channel.values(), ...this.topics.pattern.values()],
+          afterOutage,
+        ),
+      (pattern, channel, bytes) => {
+        const topics = pattern === undefined ? this.topics.channel : this.topics.pattern;
+        this.dispatch(topics.get(pattern ?? channel), channel, bytes);
+      },
     );
     if (this.connection.isReady) void this.confirm([topic], false);
     return topic;
@@ -108,25 +116,12 @@ export class Subscriptions {
     this.connection?.call(UNSUBSCRIBE[topic.kind], [topic.name]).catch(() => undefined);
   }
 
-  private attach(client: Redis, afterOutage: boolean): void {
-    client.on('messageBuffer', (channel: Buffer, bytes: Buffer) => {
-      const name = channel.toString();
-      this.dispatch(this.topics.channel.get(name), name, bytes);
-    });
-    client.on('pmessageBuffer', (pattern: string, channel: Buffer, bytes: Buffer) => {
-      this.dispatch(this.topics.pattern.get(pattern), channel.toString(), bytes);
-    });
-    void this.confirm(
-      [...this.topics.channel.values(), ...this.topics.pattern.values()],
-      afterOutage,
-    );
-  }
-
   /** Redis sends a copy for each matching subscription, so each copy goes to that one alone. */
-  private dispatch(topic: Topic | undefined, channel: string, bytes: Buffer): void {
+  private dispatch(topic: Topic | undefined, channel: string, bytes: Written): void {
     if (!topic) return;
     // A copy, so that a listener which joins in response doesn't get this message too.
-    for (const listener of Array.from(topic.listeners)) listener(channel, bytes);
+    const listeners = [...topic.listeners];
+    for (const listener of listeners) listener(channel, bytes, listeners.length);
   }
 
   /** One command for each topic, so that a refused name takes no other with it. */

@@ -26,7 +26,7 @@ export class Watcher<Value> {
     if (!this.isLoading) void this.loadUntilFresh();
   }
 
-  /** The same, after a gap: the load waits for one of the process's few slots. */
+  /** The same, where many watchers reload together: the load waits for one of the process's few slots. */
   refreshInTurn(): void {
     this.isCrowded = true;
     this.refresh();

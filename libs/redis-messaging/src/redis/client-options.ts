@@ -45,6 +45,8 @@ export function singleUse(options: RedisOptions): RedisOptions {
     blockingTimeout: undefined,
     socketTimeout: silenceLimitOf(options),
     disconnectTimeout: 500,
+    // ioredis only logs in. The decoder that then takes over reads version 2 of the protocol.
+    protocol: 2,
     replyMapping: 'legacy',
     stringNumbers: false,
     monitor: false,

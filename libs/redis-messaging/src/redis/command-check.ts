@@ -32,7 +32,7 @@ export async function findRefusedCommand(
   }
   if (settings.option === 'pubsubConnection') return undefined;
 
-  const time = connection.run<Buffer | null>(TRY_TIME, [], []);
+  const time = connection.run<string | null>(TRY_TIME, [], []);
   const reason = await refusalOf(time);
   if (reason) {
     // A server that refuses only scripts with no key runs all the others.

@@ -1,19 +1,18 @@
+import type { Socket } from 'node:net';
 import { performance } from 'node:perf_hooks';
-import { clearInterval, setInterval } from 'node:timers';
 import type { Redis } from 'ioredis';
 import { detached } from '../async/context.js';
 import { Deferred } from '../async/deferred.js';
-import { afterTick, pauseAfter, sleep, within } from '../async/timers.js';
+import { pauseAfter, sleep, within } from '../async/timers.js';
 import type { NodeOptions } from '../options/connection-settings.js';
 import { CallError, isRefusal, refusesWrites } from './call-error.js';
 import { safeMessageOf, silenceLimitOf } from './client-options.js';
-import { Argument, commandOf } from './command.js';
 import { AWAITING_CREDENTIALS, withCredentials } from './credentials.js';
 import { Link } from './link.js';
+import { type MessageListener, Pipeline } from './pipeline.js';
 import { ReadMostlyScript } from './read-mostly-script.js';
+import { Argument } from './resp.js';
 import type { Script } from './script.js';
-
-export type { Argument };
 
 /** How long closing waits for an owner that is still looking for its server. */
 const CLOSE_TIMEOUT_MS = 1000;
@@ -22,7 +21,9 @@ const NO_ANSWER = 'there was no answer';
 export interface ConnectionOwner {
   /** Where to connect, asked before each try. */
   locate(isRetry: boolean): NodeOptions | Promise<NodeOptions>;
-  up(client: Redis): void;
+  up(): void;
+  /** Set where the connection is for subscriptions. */
+  readonly onMessage?: MessageListener | undefined;
   /** Called when the socket is lost, and after each failed try to open another. */
   down(cause: string): void;
   /** Called when a Cluster node says that a key is another's. */
@@ -40,10 +41,9 @@ export class Connection {
   private readonly closing = new AbortController();
   private readonly finished: Promise<void>;
   private readonly loaded = new Set<Script>();
-  private isUp = false;
-  private isCorked = false;
+  /** Set while the connection is up. */
+  private pipeline: Pipeline | undefined;
   private wasDemoted = false;
-  private wasUsed = false;
 
   constructor(
     private readonly options: NodeOptions,
@@ -58,7 +58,7 @@ export class Connection {
   }
 
   get isReady(): boolean {
-    return this.isUp && this.link!.client.stream.writable;
+    return this.pipeline?.isWritable ?? false;
   }
 
   get isClosed(): boolean {
@@ -72,12 +72,12 @@ export class Connection {
 
   /** Resolves once the connection is up, or closed for good. */
   async ready(): Promise<void> {
-    while (!this.isReady && !this.isClosed) await (this.isUp ? sleep(5) : this.opened.promise);
+    while (!this.isReady && !this.isClosed) await (this.pipeline ? sleep(5) : this.opened.promise);
   }
 
-  /** Sends a command. Strings in the reply are Buffers. */
-  call<Reply>(command: string, args: Argument[]): Promise<Reply> {
-    return this.send<Reply>(command, args).catch(this.rethrow);
+  /** Sends a command. Once its reply is past `maxBytes`, the long strings in it are `null`. */
+  call<Reply>(command: string, args: Argument[], maxBytes: number = Infinity): Promise<Reply> {
+    return this.send<Reply>(command, args, maxBytes).catch(this.rethrow);
   }
 
   /** Resolves once Redis has answered all that was sent before. */
@@ -85,12 +85,17 @@ export class Connection {
     await this.call('ping', []).catch(unlessPingRefused);
   }
 
-  run<Reply>(script: Script, keys: readonly string[], args: readonly Argument[]): Promise<Reply> {
-    const reply = this.evaluate<Reply>(script, keys, args);
+  run<Reply>(
+    script: Script,
+    keys: readonly string[],
+    args: readonly Argument[],
+    maxBytes: number = Infinity,
+  ): Promise<Reply> {
+    const reply = this.evaluate<Reply>(script, keys, args, maxBytes);
     if (!(script instanceof ReadMostlyScript)) return reply;
     return reply.catch((error: unknown) => {
       if (!refusesWrites(error)) throw error;
-      return this.evaluate<Reply>(script.plain, keys, args);
+      return this.evaluate<Reply>(script.plain, keys, args, maxBytes);
     });
   }
 
@@ -114,31 +119,24 @@ export class Connection {
     script: Script,
     keys: readonly string[],
     args: readonly Argument[],
+    maxBytes: number,
   ): Promise<Reply> {
     const argsWith = (code: string): Argument[] => [code, keys.length, ...keys, ...args];
     if (!this.loaded.has(script)) {
       this.loaded.add(script);
-      return this.call('eval', argsWith(script.source));
+      return this.call('eval', argsWith(script.source), maxBytes);
     }
-    return this.send<Reply>('evalsha', argsWith(script.sha)).catch((error: Error) =>
+    return this.send<Reply>('evalsha', argsWith(script.sha), maxBytes).catch((error: Error) =>
       error.message.startsWith('NOSCRIPT')
-        ? this.call('eval', argsWith(script.source))
+        ? this.call('eval', argsWith(script.source), maxBytes)
         : this.rethrow(error),
     );
   }
 
-  private send<Reply>(command: string, args: Argument[]): Promise<Reply> {
-    const client = this.link?.client;
-    if (!client || !this.isReady) {
-      const cause = this.isClosed ? 'the app has shut down' : this.cause;
-      return Promise.reject(
-        new CallError('not-sent', `There is no connection to Redis: ${cause}.`),
-      );
-    }
-    this.wasUsed = true;
-    // The first command of a turn leaves at once. Those behind an unanswered one share a packet.
-    if (client.commandQueue.length > 0) this.cork(client);
-    return detached(() => client.sendCommand(commandOf(command, args)) as Promise<Reply>);
+  private send<Reply>(command: string, args: Argument[], maxBytes: number): Promise<Reply> {
+    if (this.pipeline?.isWritable) return this.pipeline.send(command, args, maxBytes);
+    const cause = this.isClosed ? 'the app has shut down' : this.cause;
+    return Promise.reject(new CallError('not-sent', `There is no connection to Redis: ${cause}.`));
   }
 
   private readonly rethrow = (error: Error): never => {
@@ -194,11 +192,15 @@ export class Connection {
     }
     if (link.cause !== undefined || this.isClosed) return link.close();
 
-    this.markUp(client);
-    const probe = setInterval(() => this.probe(client), silenceLimitOf(this.options) / 5);
-    probe.unref();
+    this.pipeline = new Pipeline(
+      client.stream as Socket,
+      silenceLimitOf(this.options),
+      this.owner.onMessage,
+    );
+    this.loaded.clear();
+    this.opened.resolve();
+    this.owner.up();
     await link.ended;
-    clearInterval(probe);
   }
 
   /** A server that wants a password, is loading or was demoted takes a socket, and little else. */
@@ -210,33 +212,9 @@ export class Connection {
     this.wasDemoted = false;
   }
 
-  private markUp(client: Redis): void {
-    this.isUp = true;
-    this.loaded.clear();
-    this.opened.resolve();
-    this.owner.up(client);
-  }
-
   private markDown(): void {
-    if (this.isUp) this.opened = new Deferred();
-    this.isUp = false;
-  }
-
-  /** Only a socket that owes a reply can be found dead, so an idle one is pinged. */
-  private probe(client: Redis): void {
-    const isIdle = !this.wasUsed && client.commandQueue.length === 0;
-    this.wasUsed = false;
-    if (isIdle) this.ping().catch(() => undefined);
-  }
-
-  private cork({ stream }: Redis): void {
-    if (this.isCorked) return;
-    this.isCorked = true;
-    stream.cork();
-    afterTick(() => {
-      this.isCorked = false;
-      stream.uncork();
-    });
+    if (this.pipeline) this.opened = new Deferred();
+    this.pipeline = undefined;
   }
 }
 

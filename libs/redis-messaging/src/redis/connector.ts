@@ -1,6 +1,7 @@
 import { connect, type Socket } from 'node:net';
 import { connect as connectTls, type ConnectionOptions as TlsOptions } from 'node:tls';
 import { AbstractConnector } from 'ioredis';
+import { afterIo } from '../async/timers.js';
 import type { NodeOptions } from '../options/connection-settings.js';
 import { withServerName } from './server-name.js';
 
@@ -23,6 +24,23 @@ export class Connector extends AbstractConnector {
       ? connectTls({ ...address, ...withServerName(tls as TlsOptions, this.options) })
       : connect(address);
     this.stream.once('error', (error) => (this.firstError = error));
+    this.keepRefusal(this.stream);
     return this.stream;
+  }
+
+  /**
+   * A server with no room for a client says so unasked, and hangs up. ioredis would take that for a
+   * reply that it can ignore, and a second write would fail before it was read.
+   */
+  private keepRefusal(socket: Socket): void {
+    socket.once('connect', () => {
+      socket.cork();
+      afterIo(() => socket.uncork());
+    });
+    socket.once('data', (chunk: Buffer) => {
+      const [, refusal] =
+        /^-(ERR max number of clients[^\r]*)/.exec(chunk.toString('latin1')) ?? [];
+      if (refusal) socket.destroy(new Error(refusal));
+    });
   }
 }

@@ -3,8 +3,8 @@ import { CallError } from './call-error.js';
 import type { Connection } from './connection.js';
 import { parseReplicaSet, type ReplicaSets } from './replica-sets.js';
 
-/** One `WAIT` holds up its connection for this long at most. */
-const ROUND_MS = 500;
+/** How long a `WAIT` lasts at first. Each one asks for later writes, so a slow replica needs longer. */
+const FIRST_ROUND_MS = 500;
 /** How long a count of a primary's replicas is trusted. An idle connection never counts. */
 const COUNT_TTL_MS = 1000;
 
@@ -18,6 +18,7 @@ export class ReplicaWait {
   private counting: Promise<void> | undefined;
   private isRefused = false;
   private socket = 0;
+  private roundMs = FIRST_ROUND_MS;
   private lastRound: Promise<unknown> = Promise.resolve();
   private nextRound: Promise<number> | undefined;
 
@@ -44,6 +45,7 @@ export class ReplicaWait {
     this.socket++;
     this.countedAt = -Infinity;
     this.isRefused = false;
+    this.roundMs = FIRST_ROUND_MS;
   }
 
   /**
@@ -85,7 +87,10 @@ export class ReplicaWait {
     try {
       const info = String(await this.connection.call('info', ['replication']));
       if (/^role:slave/m.test(info)) throw unconfirmed('The server has become a replica.');
-      this.needed = sets.neededFor(parseReplicaSet(info));
+      const set = parseReplicaSet(info);
+      this.needed = sets.neededFor(set);
+      // No longer wait will bring back a replica that has left.
+      if (this.needed === 0 || this.needed > set.online) this.roundMs = FIRST_ROUND_MS;
       this.countedAt = performance.now();
     } finally {
       this.counting = undefined;
@@ -95,10 +100,13 @@ export class ReplicaWait {
   /** One `WAIT` is in flight at a time, and all that is written meanwhile shares the next. */
   private joinRound(): Promise<number> {
     if (this.nextRound) return this.nextRound;
-    const round = this.lastRound.then(() => {
+    const round = this.lastRound.then(async () => {
       this.nextRound = undefined;
-      const timeout = Math.min(ROUND_MS, this.connection.blockTime);
-      return this.connection.call<number>('wait', [this.needed, timeout]);
+      const { needed, connection } = this;
+      const timeout = Math.min(this.roundMs, connection.blockTime);
+      const confirmed = await connection.call<number>('wait', [needed, timeout]);
+      if (confirmed < needed) this.roundMs = 2 * timeout;
+      return confirmed;
     });
     this.lastRound = round.catch(() => undefined);
     return (this.nextRound = round);

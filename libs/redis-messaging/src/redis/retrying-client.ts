@@ -1,7 +1,7 @@
 import { performance } from 'node:perf_hooks';
 import { pauseAfter, sleep } from '../async/timers.js';
 import { type CallError, isOutage } from './call-error.js';
-import type { Argument } from './connection.js';
+import type { Argument } from './resp.js';
 import type { Script } from './script.js';
 import type { Server } from './server.js';
 
@@ -10,6 +10,11 @@ import type { Server } from './server.js';
  * but is made again only where it is known to have done nothing.
  */
 export class RetryingClient {
+  /** `write`, for what takes something that can `run` a script. */
+  readonly writer: Pick<RetryingClient, 'run'> = {
+    run: (script, keys, args) => this.write(script, keys, args),
+  };
+
   constructor(
     private readonly server: Server,
     private readonly patience: number,

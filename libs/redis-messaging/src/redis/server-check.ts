@@ -82,7 +82,7 @@ export async function inspectServer(server: Server): Promise<ServerInfo> {
 
 async function readInfo(connection: Connection): Promise<ServerInfo> {
   try {
-    const lines = (await connection.call<Buffer>('info', [])).toString().matchAll(/^(\w+):(.*)$/gm);
+    const lines = (await connection.call<string>('info', [])).toString().matchAll(/^(\w+):(.*)$/gm);
     return new Map([...lines].map(([, name, value]): [string, string] => [name!, value!]));
   } catch (error) {
     if (error instanceof CallError && !isOutage(error)) return new Map();

@@ -1,13 +1,14 @@
-import type { Redis } from 'ioredis';
 import { within } from '../async/timers.js';
 import type { Report } from '../events.js';
 import type { ConnectionSettings, NodeAddress } from '../options/connection-settings.js';
 import { addressOf } from './client-options.js';
-import { type Argument, Connection, type ConnectionOwner } from './connection.js';
+import { Connection, type ConnectionOwner } from './connection.js';
+import type { MessageListener } from './pipeline.js';
 import { ReplicaSets } from './replica-sets.js';
 import { type KeepWaiting, ReplicaWait } from './replica-wait.js';
+import type { Argument } from './resp.js';
 import type { Script } from './script.js';
-import { SlotMap } from './slot-map.js';
+import { SlotMap, slotOf } from './slot-map.js';
 
 /** Longer than Sentinel takes to tell its clients of a replica that it has promoted. */
 const PROMOTION_GRACE_MS = 5000;
@@ -68,6 +69,11 @@ export class Server {
     return this.share(this.hasReplicas ? 'writes' : 'commands', this.slots?.masterOf(key));
   }
 
+  /** On a Cluster, one command can name only the keys of one slot. */
+  slotOf(key: string): number | undefined {
+    return this.slots && slotOf(key);
+  }
+
   /** The command connection of each master, for questions about a whole server. */
   masters(): Connection[] {
     const nodes = this.slots?.masters ?? [undefined];
@@ -113,16 +119,21 @@ export class Server {
   }
 
   /** Opens a connection of the caller's own, for blocking reads or subscriptions. It follows `key`. */
-  connect(key: string, onUp?: (client: Redis, afterOutage: boolean) => void): Connection {
+  connect(
+    key: string,
+    onUp?: (afterOutage: boolean) => void,
+    onMessage?: MessageListener,
+  ): Connection {
     const connection: Connection = this.track({
       locate: async (isRetry) => {
         if (isRetry || this.slots?.isEmpty) await this.discover();
         return { ...this.settings.options, ...this.slots?.masterOf(key) };
       },
-      up: (client) => {
+      up: () => {
         const wasDown = this.noteUp(connection);
-        onUp?.(client, wasDown);
+        onUp?.(wasDown);
       },
+      onMessage,
       down: (cause) => this.noteDown(connection, cause),
       moved: () => connection.reopen('its keys moved to another node'),
     });
@@ -174,9 +185,9 @@ export class Server {
   private track(owner: ConnectionOwner): Connection {
     const connection = new Connection(this.settings.options, {
       ...owner,
-      up: (client) => {
+      up: () => {
         wait.noteNewSocket();
-        owner.up(client);
+        owner.up();
       },
     });
     const wait = new ReplicaWait(connection, this.replicas ?? this.replicaSets);

@@ -31,7 +31,7 @@ export class SlotMap {
 
   /** A seed stands in until the Cluster has answered. It redirects what it can't serve. */
   masterOf(key: string): NodeAddress {
-    const slot = new Command('type', [key]).getSlot() ?? 0;
+    const slot = slotOf(key);
     const range = this.ranges.find(({ from, to }) => from <= slot && slot <= to);
     return range?.master ?? this.cluster.seeds[0]!;
   }
@@ -107,4 +107,8 @@ export class SlotMap {
     });
     this.nodes = [...nodes.values()];
   }
+}
+
+export function slotOf(key: string): number {
+  return new Command('type', [key]).getSlot() ?? 0;
 }

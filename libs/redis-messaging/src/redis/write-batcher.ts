@@ -1,14 +1,15 @@
 import { performance } from 'node:perf_hooks';
+import { getHeapStatistics } from 'node:v8';
 import { detached } from '../async/context.js';
 import { Fifo } from '../async/fifo.js';
-import { after, afterTick, pauseAfter, sleep } from '../async/timers.js';
+import { after, afterIo, afterTick, pauseAfter, sleep } from '../async/timers.js';
 import type { WaitGroup } from '../async/wait-group.js';
 import { SendError } from '../errors.js';
 import { CallError, isOutage } from './call-error.js';
 import type { Connection } from './connection.js';
 import type { Server } from './server.js';
 
-/** Where an outbox sends its batches. */
+/** Where a batcher sends its batches. */
 export interface BatchTarget<Item, Result> {
   /** Names the write in errors, as in `add to "orders"`. */
   readonly action: string;
@@ -26,7 +27,7 @@ export interface BatchTarget<Item, Result> {
   send(items: Item[], batch: number): Promise<(Result | CallError)[]>;
   /** Counts the time that writes are in progress, for shutdown to wait on. */
   readonly writes: WaitGroup;
-  /** Called once the outbox has been empty for a while, and can be thrown away. */
+  /** Called once the batcher has been empty for a while, and can be thrown away. */
   unused?(): void;
 }
 
@@ -46,18 +47,19 @@ interface Answer<Result> {
 
 const BATCH_ITEMS = 500;
 const BATCH_BYTES = 2 ** 20;
-const MAX_WAITING_BYTES = 2 ** 30;
+/** For all writes together, since they share one heap, in which callers hold their payloads too. */
+const MAX_WAITING_BYTES = Math.min(2 ** 30, Math.floor(getHeapStatistics().heap_size_limit / 6));
 /** About what a waiting call takes in memory beside its payload. */
-const WRITE_OVERHEAD = 256;
+const WRITE_OVERHEAD = 512;
 /** Refusals that come before a command has changed anything. */
 const HARMLESS = /^(NAMECLASH|OOM|WRONGTYPE|NOPERM|NOAUTH|MISCONF|NOREPLICAS)\b/;
 
 let lastBatchNumber = 0;
+let waitingBytes = 0;
 
 /** Sends writes in order, one batch at a time, and tells the truth about those that fail. */
 export class WriteBatcher<Item, Result> {
   private readonly waiting = new Fifo<Write<Item, Result>>();
-  private waitingBytes = 0;
   private batch: Write<Item, Result>[] = [];
   /** Whether the current batch was sent without an answer, or is on its way now. */
   private mayHaveArrived = false;
@@ -74,12 +76,16 @@ export class WriteBatcher<Item, Result> {
   push(item: Item, size: number): Promise<Result> {
     return new Promise((resolve, reject) => {
       const bytes = size + WRITE_OVERHEAD;
-      if (this.waitingBytes + bytes > MAX_WAITING_BYTES) {
-        throw this.failure(false, '1 GiB of writes is already waiting. Await some of them first.');
+      if (waitingBytes > 0 && waitingBytes + bytes > MAX_WAITING_BYTES) {
+        const limit = `${Math.round(MAX_WAITING_BYTES / 2 ** 20)} MiB`;
+        throw this.failure(
+          false,
+          `${limit} of writes are already waiting, which is all that this process can hold. Await some of them first.`,
+        );
       }
-      this.waitingBytes += bytes;
+      waitingBytes += bytes;
       this.waiting.push({ item, bytes, madeAt: performance.now(), resolve, reject });
-      this.timer ??= after(this.timeout, () => this.expire());
+      this.timer ??= this.expireIn(this.timeout);
       if (this.state === 'idle') {
         this.state = 'gathering';
         this.target.writes.begin();
@@ -96,6 +102,8 @@ export class WriteBatcher<Item, Result> {
   private async sendAll(): Promise<void> {
     if (this.state !== 'gathering') return;
     this.state = 'sending';
+    // The caller may have blocked the event loop since its call, which is no fault of Redis's.
+    this.answeredAt = performance.now();
     for (let delivery = this.deliverNext(); delivery;) {
       const answer = await delivery;
       const answered = this.batch;
@@ -104,7 +112,7 @@ export class WriteBatcher<Item, Result> {
       this.settle(answered, answer);
     }
     // The timer stays for the next write, which is cheaper than a new one for each.
-    (this.timer ??= after(this.timeout, () => this.expire())).unref();
+    (this.timer ??= this.expireIn(this.timeout)).unref();
     this.state = 'idle';
     this.target.writes.end();
   }
@@ -118,17 +126,11 @@ export class WriteBatcher<Item, Result> {
   private fillBatch(): void {
     this.mayHaveArrived = false;
     for (let bytes = 0; bytes < BATCH_BYTES && this.batch.length < BATCH_ITEMS;) {
-      const write = this.nextWaiting();
+      const write = this.waiting.shift();
       if (!write) return;
       this.batch.push(write);
       bytes += write.bytes;
     }
-  }
-
-  private nextWaiting(): Write<Item, Result> | undefined {
-    const write = this.waiting.shift();
-    this.waitingBytes -= write?.bytes ?? 0;
-    return write;
   }
 
   private async deliver(number: number): Promise<Answer<Result>> {
@@ -164,6 +166,7 @@ export class WriteBatcher<Item, Result> {
     // Writes time out from the front, so those that remain match the last results.
     let index = results.length - batch.length;
     for (const write of batch) {
+      waitingBytes -= write.bytes;
       const result = results[index++]!;
       if (result instanceof CallError) {
         write.reject(this.failure(wasUnanswered || mayHaveActed(result), result.message));
@@ -171,6 +174,11 @@ export class WriteBatcher<Item, Result> {
         write.resolve(result);
       }
     }
+  }
+
+  /** The sockets are read first, since an answer may have arrived while the event loop was blocked. */
+  private expireIn(ms: number): NodeJS.Timeout {
+    return after(ms, () => afterIo(() => this.expire()));
   }
 
   /** A write's time runs only while Redis answers nothing, so a long, moving queue is no failure. */
@@ -182,11 +190,12 @@ export class WriteBatcher<Item, Result> {
     for (let write; (write = this.batch[0] ?? this.waiting.peek());) {
       const left = Math.max(write.madeAt, this.answeredAt) + this.timeout - performance.now();
       if (left > 0) {
-        this.timer = after(left, () => this.expire());
+        this.timer = this.expireIn(left);
         return;
       }
       const wasInBatch = this.batch.shift() !== undefined;
-      if (!wasInBatch) this.nextWaiting();
+      if (!wasInBatch) this.waiting.shift();
+      waitingBytes -= write.bytes;
       const reason = `Redis was unavailable for all of sendTimeout, ${this.timeout} ms (${cause}).`;
       write.reject(this.failure(wasInBatch && this.mayHaveArrived, reason));
     }

@@ -11,14 +11,16 @@ interface Tracked {
   /** How many handlers and rules name the stream. While any does, it is not forgotten. */
   pins: number;
   wasAddedTo: boolean;
-  dueAt: number;
+  /** Since its last visit, it has had more than one batch added or has had messages finished. */
+  isBusy: boolean;
+  visitedAt: number;
 }
 
 const TRIM_PERIOD = 1000;
 /** Streams with no limit are only measured, so that an idle process stays quiet. */
 const MEASURE_PERIOD = 30_000;
-/** With many streams each is visited less often, to keep to 100 visits a second. */
-const TIME_PER_STREAM = 10;
+/** For busy streams, and again for quiet ones, so that many quiet ones delay no busy one. */
+const MAX_VISITS_PER_TURN = 100;
 const WORRYING_LENGTH = 1_000_000;
 
 /** Trims the streams that this process handles or adds to, and warns of one that only grows. */
@@ -51,14 +53,22 @@ export class Retention {
   }
 
   noteAdd(keys: StreamKeys): void {
-    this.track(keys).wasAddedTo = true;
+    const stream = this.track(keys);
+    stream.isBusy ||= stream.wasAddedTo;
+    stream.wasAddedTo = true;
+  }
+
+  /** A handler has finished some of its messages, which can then be trimmed. */
+  noteProgress(keys: StreamKeys): void {
+    const stream = this.streams.get(keys.stream);
+    if (stream) stream.isBusy = true;
   }
 
   private track(keys: StreamKeys): Tracked {
     let stream = this.streams.get(keys.stream);
     if (!stream) {
       const policy = policyFor(this.runtime.settings.retention, keys.name);
-      stream = { keys, policy, pins: 0, wasAddedTo: false, dueAt: 0 };
+      stream = { keys, policy, pins: 0, wasAddedTo: false, isBusy: false, visitedAt: -Infinity };
       this.streams.set(keys.stream, stream);
     }
     return stream;
@@ -67,12 +77,11 @@ export class Retention {
   /** Resolves to the pause before the next turn. */
   private async visitDue(): Promise<number> {
     let pause = TRIM_PERIOD;
-    for (const stream of this.streams.values()) {
-      if (stream.dueAt > performance.now() || this.upkeep.isStopped) continue;
-      const period = stream.policy ? TRIM_PERIOD / 2 : MEASURE_PERIOD;
-      stream.dueAt = performance.now() + Math.max(period, this.streams.size * TIME_PER_STREAM);
+    for (const stream of this.due()) {
+      if (this.upkeep.isStopped) break;
+      stream.visitedAt = performance.now();
       try {
-        if (await this.visit(stream)) pause = stream.dueAt = 0;
+        if (await this.visit(stream)) [pause, stream.visitedAt] = [0, -Infinity];
       } catch (error) {
         this.runtime.reportError(`applying retention to "${stream.keys.name}"`, error);
       }
@@ -80,16 +89,32 @@ export class Retention {
     return pause;
   }
 
+  /** Busy streams first. Of each kind, those that have waited longest. */
+  private due(): Tracked[] {
+    const now = performance.now();
+    const due = [...this.streams.values()]
+      .filter(
+        ({ policy, visitedAt }) => now - visitedAt >= (policy ? TRIM_PERIOD / 2 : MEASURE_PERIOD),
+      )
+      .sort((a, b) => a.visitedAt - b.visitedAt || 0);
+    const isBusy = (stream: Tracked): boolean => stream.policy !== undefined && stream.isBusy;
+    return [
+      ...due.filter(isBusy).slice(0, MAX_VISITS_PER_TURN),
+      ...due.filter((stream) => !isBusy(stream)).slice(0, MAX_VISITS_PER_TURN),
+    ];
+  }
+
   /** Resolves to whether there is more to remove now. */
   private async visit(stream: Tracked): Promise<boolean> {
     const { keys, policy: { maxAge = '', maxLength = '', deadLetterMaxAge = '' } = {} } = stream;
     const { wasAddedTo } = stream;
-    stream.wasAddedTo = false;
+    stream.wasAddedTo = stream.isBusy = false;
     const [length, deadLetters, hasMore] = await this.runtime.server.run<TrimReply>(
       TRIM,
       [keys.stream, keys.deadLetters, keys.deadLetterCounts],
       [maxAge, maxLength, deadLetterMaxAge],
     );
+    stream.isBusy ||= hasMore === 1;
     if (maxAge === '' && maxLength === '' && length > WORRYING_LENGTH) this.warnOfGrowth(keys);
 
     const hasWorkLeft =

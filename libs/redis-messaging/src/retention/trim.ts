@@ -68,6 +68,7 @@ if max_length then remove(stream, first_to_keep(stream), redis.call('XLEN', stre
 -- Every group had read what went just now, so none may later take it for lost.
 if redis.call('XLEN', stream) < length then
   for _, found in ipairs(groups_of(stream)) do
+    persist_count(stream, found)
     if may_have_lost(stream, found) then recount(stream, found) end
   end
 end

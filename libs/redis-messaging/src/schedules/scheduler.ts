@@ -37,7 +37,7 @@ export class Scheduler {
   /** Resolves to whether the message was still waiting. */
   async cancel(keys: StreamKeys, scheduleId: string): Promise<boolean> {
     const { redis } = this.runtime;
-    const dedupeKey = await redis.call<Buffer | null>(keys.scheduled, 'hget', [
+    const dedupeKey = await redis.call<string | null>(keys.scheduled, 'hget', [
       keys.scheduled,
       `dedupe:${scheduleId}`,
     ]);

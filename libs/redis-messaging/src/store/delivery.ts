@@ -1,11 +1,15 @@
 import { readLetter } from '../wire/dead-letter.js';
-import { type Fields, type RawEntry, sizeOf } from '../wire/fields.js';
+import type { Envelope } from '../wire/entry.js';
+import { type Fields, lengthOf } from '../wire/fields.js';
 import type { TakenEntry } from './scripts/take.js';
 
 /** What the group's scripts record of an unfinished message. */
 export interface History {
   readonly failures?: number;
+  /** Processes that died with it since a run of it last ended. */
   readonly crashes?: number;
+  readonly batchLimit?: number;
+  /** The same as a `batchLimit` of 1. */
   readonly unbatched?: boolean;
   /** The last failure, as JSON. */
   readonly error?: string;
@@ -15,18 +19,21 @@ export interface History {
 export class Delivery {
   /** Failed runs before this one. */
   failures = 0;
-  /** Processes that died while they held the message. */
+  /** Processes that died with it since a run of it last ended. */
   crashes = 0;
-  /** Set once a whole batch has failed with it, so that from now on it answers only for itself. */
-  isUnbatched = false;
+  /** The largest batch that it may join, once batches that held it have failed. */
+  batchLimit: number | undefined = undefined;
   /** The stored results of `ctx.step`. */
   steps = '';
+  /** What its fields say, once they have been decoded. */
+  envelope: Envelope | undefined = undefined;
   /** When it reached this process. */
   arrivedAt = 0;
   /** Set once the message is no longer ours, so it must not start and can't be failed. */
   isLost = false;
   /** Its place among the consumer's leases. */
   place = 0;
+  /** About what its entry takes in memory. */
   readonly bytes: number;
 
   private constructor(
@@ -38,7 +45,7 @@ export class Delivery {
     readonly id: string,
     readonly fields: Fields,
   ) {
-    this.bytes = sizeOf(fields);
+    this.bytes = lengthOf(fields);
   }
 
   get isRedriven(): boolean {
@@ -46,21 +53,19 @@ export class Delivery {
   }
 
   /** An entry that the group reads for the first time. */
-  static read([rawId, fields]: RawEntry): Delivery {
-    const id = rawId.toString('latin1');
+  static read(id: string, fields: Fields): Delivery {
     return new Delivery(id, 1, id, fields);
   }
 
   /** An entry that was released, redriven or waiting for a retry. */
-  static taken([rawRef, count, history, steps, fields]: TakenEntry): Delivery {
-    const ref = rawRef.toString('latin1');
+  static taken([ref, count, history, steps, fields]: TakenEntry): Delivery {
     const letter = ref.startsWith('r') ? readLetter(fields) : undefined;
     const delivery = new Delivery(ref, count, letter?.messageId ?? ref, letter?.fields ?? fields);
-    const record = JSON.parse(history?.toString() ?? '{}') as History;
+    const record: History = history ? JSON.parse(history) : {};
     delivery.failures = record.failures ?? 0;
     delivery.crashes = record.crashes ?? 0;
-    delivery.isUnbatched = record.unbatched ?? false;
-    delivery.steps = (letter?.steps ?? '') + steps.toString();
+    delivery.batchLimit = record.unbatched ? 1 : record.batchLimit;
+    delivery.steps = (letter?.steps ?? '') + steps;
     return delivery;
   }
 }
@@ -68,8 +73,6 @@ export class Delivery {
 /** The most deliveries that one script call names. */
 export const SCRIPT_BATCH = 500;
 
-export function* inBatches<T>(items: readonly T[]): Generator<T[]> {
-  for (let start = 0; start < items.length; start += SCRIPT_BATCH) {
-    yield items.slice(start, start + SCRIPT_BATCH);
-  }
+export function* inBatches<T>(items: readonly T[], size: number = SCRIPT_BATCH): Generator<T[]> {
+  for (let start = 0; start < items.length; start += size) yield items.slice(start, start + size);
 }

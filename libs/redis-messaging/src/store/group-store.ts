@@ -1,11 +1,9 @@
 import { randomBytes } from 'node:crypto';
 import { hostname } from 'node:os';
 import { performance } from 'node:perf_hooks';
-import { FailureTracker } from '../consumer/failure-tracker.js';
-import type { ReadStrategy } from '../consumer/fetch/read-strategy.js';
-import type { RateLimit } from '../options/handler-options.js';
 import { isRefusal } from '../redis/call-error.js';
-import type { Argument, Connection } from '../redis/connection.js';
+import type { RateLimit } from '../options/handler-options.js';
+import type { Argument } from '../redis/resp.js';
 import type { Script } from '../redis/script.js';
 import { bootFailure } from '../redis/server-check.js';
 import type { Runtime } from '../runtime.js';
@@ -13,41 +11,57 @@ import { type DeadLetterReason, readFailure } from '../wire/dead-letter.js';
 import { describeFailure } from '../wire/failure.js';
 import { idBefore, timeOf } from '../wire/ids.js';
 import type { StreamKeys } from '../wire/keys.js';
-import { Delivery } from './delivery.js';
-import { groupKeys } from './group-script.js';
+import type { Delivery } from './delivery.js';
+import type { GroupReply, GroupScript } from './group-script.js';
 import { ACKNOWLEDGE } from './scripts/acknowledge.js';
 import { CREATE_GROUP, type CreateReply } from './scripts/create-group.js';
 import { DEAD_LETTER } from './scripts/dead-letter.js';
 import { GROUP_EXISTS } from './scripts/group-exists.js';
-import { ISOLATE } from './scripts/isolate.js';
 import { LEAVE } from './scripts/leave.js';
+import { MARK_START } from './scripts/mark-start.js';
 import { PERMIT } from './scripts/permit.js';
+import { PROBE_MEMORY } from './scripts/probe-memory.js';
 import { RELEASE } from './scripts/release.js';
 import { RENEW, type Renewal, RENEWALS } from './scripts/renew.js';
 import { RETRY } from './scripts/retry.js';
-import { SAVE_STEP } from './scripts/save-step.js';
-import { SWEEP, type SweepReply } from './scripts/sweep.js';
-import { TAKE, type TakeReply } from './scripts/take.js';
+import { SET_ENTRIES_READ } from './scripts/set-entries-read.js';
+import { SWEEP, type SweepResult } from './scripts/sweep.js';
+import { countEntries, describeStream } from './stream-counts.js';
+
+/** Where a script runs: on a connection, or through a client that waits out an outage. */
+export interface ScriptRunner {
+  run<Reply>(
+    script: Script,
+    keys: readonly string[],
+    args: readonly Argument[],
+    maxBytes?: number,
+  ): Promise<Reply>;
+}
+
+/** A message to run again after `delay` ms. */
+export interface RetryRecord {
+  readonly delivery: Delivery;
+  readonly delay: number;
+  readonly failures: number;
+  readonly error: unknown;
+  readonly batchLimit: number | undefined;
+}
 
 /** No id that Redis takes from its clock is below this. */
 const EARLIEST_CLOCK = 1e12;
 
-type Letter = [id: Buffer, messageId: Buffer, reason: Buffer, error: Buffer];
-
-/** A consumer group in Redis, as one consumer sees it. Each method is one atomic step. */
+/** A consumer group's state in Redis, as one consumer sees it. Each change is one atomic script. */
 export class GroupStore {
   /** What events say to name this group. */
   readonly names: { readonly stream: string; readonly group: string };
   /** Unique to this start of this process. It carries the lease, for others to judge it by. */
   readonly consumer: string;
-  readonly trouble = new FailureTracker();
   /** Called when an entry that waited for its key can be taken. */
-  onFreed: (() => void) | undefined;
-  private readonly scriptKeys: readonly string[];
+  onKeyFreed: (() => void) | undefined;
+  private readonly scriptKeys = new Map<GroupScript, string[]>();
   /** Everything up to this id is known to be finished. A vanished group is made again there. */
   private finishedUpTo = '0-0';
   private clockOffset = 0;
-  private retryCursor = '';
 
   constructor(
     private readonly runtime: Runtime,
@@ -57,7 +71,6 @@ export class GroupStore {
     const unique = randomBytes(4).toString('hex');
     this.consumer = `${hostname()}:${process.pid}:${unique}:lease=${runtime.settings.lease}`;
     this.names = { stream: keys.name, group: name };
-    this.scriptKeys = groupKeys(keys, name);
   }
 
   /** Redis's clock in epoch ms, going by the last sweep. It errs on the early side. */
@@ -67,50 +80,53 @@ export class GroupStore {
 
   /** Makes the group unless it exists. `where` names the handler in errors. */
   async create(startFrom: string, where: string): Promise<void> {
-    const isWord = startFrom === 'new' || startFrom === 'unset';
-    await (isWord
-      ? this.make(startFrom, '0-0', where)
-      : this.make('after', idBefore(startFrom), where));
+    if (startFrom === 'new' || startFrom === 'unset') await this.make(startFrom, '0-0', where);
+    else if (await this.make('after', idBefore(startFrom), where)) {
+      await this.countUnread(idBefore(startFrom));
+    }
   }
 
-  /** Waits on `reader` for entries that the group has never read. */
-  async read(intake: ReadStrategy, reader: Connection, count: number): Promise<Delivery[]> {
-    const entries = await this.restoring(intake(this, reader, count));
-    return entries?.map((entry) => Delivery.read(entry)) ?? [];
+  /** Makes the group again where `error` says that it has vanished. Resolves to whether it did say so. */
+  async restoreAfter(error: unknown): Promise<boolean> {
+    if (!isRefusal(error, 'NOGROUP')) return false;
+    // Ids that a program numbers itself may have been used again, for new entries.
+    const after = timeOf(this.finishedUpTo).getTime() < EARLIEST_CLOCK ? '0-0' : this.finishedUpTo;
+    if (await this.make('restore', after, 'Making a vanished group again')) {
+      const message = `The group "${this.name}" of "${this.keys.name}" had vanished from Redis, and was made again.`;
+      this.runtime.report({ type: 'warning', message });
+    }
+    return true;
   }
 
-  async take(writer: Connection, free: number, room: number): Promise<TakeReply | undefined> {
-    return this.restoring(this.run<TakeReply>(TAKE, [free, room], writer));
-  }
-
-  /** Waits until the replicas have what `connection` has read or written, however long that takes. */
-  confirm(connection: Connection, signal: AbortSignal): Promise<void> | undefined {
-    return this.runtime.server.confirm(connection, (delay) => {
-      this.trouble.note('waiting for a replica', delay);
-      return !signal.aborted;
-    });
+  /** Counts the entries after `position`, and has Redis keep that count where it can. */
+  async countUnread(position: string): Promise<number> {
+    const { redis } = this.runtime;
+    const { added, lastId } = await describeStream(redis, this.keys);
+    const unread = await countEntries(redis, this.keys, position, lastId);
+    // Where Redis takes no writes, the next caller counts again.
+    await this.run(SET_ENTRIES_READ, [position, added - unread]).catch(() => undefined);
+    return unread;
   }
 
   async acknowledge(deliveries: readonly Delivery[]): Promise<void> {
-    this.noteProgress(
-      await this.run(
-        ACKNOWLEDGE,
-        deliveries.map(({ ref }) => ref),
-      ),
-    );
+    const refs = deliveries.map(({ ref }) => ref);
+    this.noteProgress(await this.run(ACKNOWLEDGE, refs));
   }
 
-  async retry(delivery: Delivery, delay: number, failures: number, error: unknown): Promise<void> {
-    const args = [
+  async retry(records: readonly RetryRecord[]): Promise<void> {
+    const args = records.flatMap(({ delivery, delay, failures, error, batchLimit = '' }) => [
       ...fencingArgs([delivery]),
       delay,
       failures,
       stored(error),
-      Number(delivery.isUnbatched),
-    ];
-    if (!(await this.run<number>(RETRY, args))) return;
-    const attempt = delivery.failures + 1;
-    this.runtime.report({ type: 'retry', ...this.names, id: delivery.id, attempt, delay, error });
+      batchLimit,
+    ]);
+    const parked = await this.run<(0 | 1)[]>(RETRY, args);
+    for (const [index, { delivery, delay, error }] of records.entries()) {
+      if (!parked[index]) continue;
+      const attempt = delivery.failures + 1;
+      this.runtime.report({ type: 'retry', ...this.names, id: delivery.id, attempt, delay, error });
+    }
   }
 
   async deadLetter(delivery: Delivery, reason: DeadLetterReason, error: unknown): Promise<void> {
@@ -127,10 +143,23 @@ export class GroupStore {
     return codes.map((code) => RENEWALS[code]);
   }
 
-  async saveStep(delivery: Delivery, line: string, signal: AbortSignal): Promise<void> {
-    const writer = await this.runtime.server.openWriterFor(this.keys.stream);
-    await this.run(SAVE_STEP, [delivery.ref, line], writer);
-    await this.confirm(writer, signal);
+  async markStart(delivery: Delivery, mark: 'started' | 'alone'): Promise<boolean> {
+    return (await this.run<number>(MARK_START, [...fencingArgs([delivery]), mark])) === 1;
+  }
+
+  permit({ max, per }: RateLimit, wanted: number): Promise<[granted: number, wait: number]> {
+    return this.run(PERMIT, [max, per, wanted]);
+  }
+
+  async sweep(args: readonly Argument[]): Promise<SweepResult> {
+    const result = await this.run<SweepResult>(SWEEP, [this.runtime.settings.lease, ...args]);
+    this.clockOffset = result[0] - performance.now();
+    this.noteProgress(result[5]);
+    return result;
+  }
+
+  async leave(): Promise<void> {
+    while (await this.run<number>(LEAVE, []));
   }
 
   async exists(): Promise<boolean> {
@@ -142,58 +171,55 @@ export class GroupStore {
     return (await connection.call<unknown[]>('xrange', [this.keys.stream, id, id])).length > 0;
   }
 
-  permit({ max, per }: RateLimit, wanted: number): Promise<[granted: number, wait: number]> {
-    return this.runtime.server.run(PERMIT, [this.keys.starts(this.name)], [max, per, wanted]);
-  }
-
-  async isolate(delivery: Delivery): Promise<boolean> {
-    return (await this.run<number>(ISOLATE, fencingArgs([delivery]))) === 1;
-  }
-
-  async sweep(expectedAt: number, grace: number, isNew: boolean): Promise<SweepReply | undefined> {
-    const args = [this.runtime.settings.lease, expectedAt, grace, Number(isNew), this.retryCursor];
-    const reply = await this.restoring(this.run<SweepReply>(SWEEP, args));
-    this.noteProgress(reply?.[5]);
-    if (reply) this.clockOffset = reply[0] - performance.now();
-    this.retryCursor = String(reply?.[6] ?? '');
-    return reply;
-  }
-
-  async leave(): Promise<void> {
-    while (await this.run<number>(LEAVE, []));
+  /** Whether Redis is over its `maxmemory`. */
+  isFull(): Promise<boolean> {
+    return this.runtime.server.run(PROBE_MEMORY, [this.keys.stream], []).then(
+      () => false,
+      (error) => isRefusal(error, 'OOM'),
+    );
   }
 
   reportError(action: string, error: unknown): void {
     this.runtime.reportError(`${action} for group "${this.name}" of "${this.keys.name}"`, error);
   }
 
-  async run<Reply>(
-    script: Script,
+  /** Runs a script, and reports the dead letters and losses that it came upon. */
+  async run<Result>(
+    script: GroupScript,
     args: readonly Argument[],
-    connection: Connection = this.runtime.server.connectionFor(this.keys.stream),
-  ): Promise<Reply> {
-    const [reply, letters, hasFreed, lost] = await connection.run<[Reply, Letter[], 0 | 1, number]>(
-      script,
-      this.scriptKeys,
+    runner: ScriptRunner = this.runtime.server,
+    maxBytes?: number,
+  ): Promise<Result> {
+    const [result, letters, hasFreed, lost] = await runner.run<GroupReply<Result>>(
+      script.script,
+      this.keysFor(script),
       [this.name, this.consumer, ...args],
+      maxBytes,
     );
-    if (lost > 0) this.runtime.report({ type: 'lost', ...this.names, count: lost });
-    if (hasFreed) this.onFreed?.();
+    const { report } = this.runtime;
+    if (lost > 0) report({ type: 'lost', ...this.names, count: lost });
     for (const [letterId, id, reason, error] of letters) {
-      this.runtime.report({
+      report({
         type: 'dead-letter',
         ...this.names,
-        id: id.toString(),
-        letterId: letterId.toString(),
-        reason: reason.toString() as DeadLetterReason,
-        error: readFailure(error.toString()),
+        id,
+        letterId,
+        reason,
+        error: readFailure(error),
       });
     }
-    return reply;
+    if (hasFreed) this.onKeyFreed?.();
+    return result;
+  }
+
+  private keysFor(script: GroupScript): string[] {
+    let keys = this.scriptKeys.get(script);
+    if (!keys) this.scriptKeys.set(script, (keys = script.keysFor(this.keys, this.name)));
+    return keys;
   }
 
   private async make(way: string, id: string, where: string): Promise<boolean> {
-    const reply = (await this.run<Buffer[]>(CREATE_GROUP, [way, id])).map(String) as CreateReply;
+    const reply = (await this.run<unknown[]>(CREATE_GROUP, [way, id])).map(String) as CreateReply;
     switch (reply[0]) {
       case 'wrong-type':
         throw bootFailure(
@@ -212,30 +238,15 @@ export class GroupStore {
     }
   }
 
-  /** Resolves to `undefined` where the group had vanished, once it has been made again. */
-  private async restoring<Reply>(call: Promise<Reply>): Promise<Reply | undefined> {
-    try {
-      return await call;
-    } catch (error) {
-      if (!isRefusal(error, 'NOGROUP') && !isRefusal(error, 'UNBLOCKED')) throw error;
-    }
-    // Ids that a program numbers itself may have been used again, for new entries.
-    const after = timeOf(this.finishedUpTo).getTime() < EARLIEST_CLOCK ? '0-0' : this.finishedUpTo;
-    if (await this.make('restore', after, 'Making a vanished group again')) {
-      this.runtime.report({
-        type: 'warning',
-        message: `The group "${this.name}" of "${this.keys.name}" had vanished from Redis, and was made again.`,
-      });
-    }
-    return undefined;
-  }
-
-  private noteProgress(firstUnfinished: Buffer | string | null | undefined): void {
-    const id = firstUnfinished?.toString();
-    if (id) this.finishedUpTo = id.startsWith('(') ? id.slice(1) : idBefore(id);
+  private noteProgress(firstUnfinished: string | null): void {
+    if (!firstUnfinished) return;
+    this.finishedUpTo = firstUnfinished.startsWith('(')
+      ? firstUnfinished.slice(1)
+      : idBefore(firstUnfinished);
   }
 }
 
+/** What proves to a script that the messages are still this consumer's. */
 function fencingArgs(deliveries: readonly Delivery[]): Argument[] {
   return deliveries.flatMap(({ ref, count }) => [ref, count]);
 }

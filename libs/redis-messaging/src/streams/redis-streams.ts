@@ -18,7 +18,8 @@ import {
 import type { Producer } from '../producer/producer.js';
 import type { Runtime } from '../runtime.js';
 import type { Scheduler } from '../schedules/scheduler.js';
-import { replay, type StreamEntry } from './replay.js';
+import type { StreamEntry } from '../wire/entry.js';
+import { replay } from './replay.js';
 
 /** Adds messages to streams, now or later, and reads them. */
 export class RedisStreams {

@@ -6,18 +6,10 @@ import type { ReplayRange } from '../options/replay-options.js';
 import { isOutage } from '../redis/call-error.js';
 import type { Connection } from '../redis/connection.js';
 import type { Runtime } from '../runtime.js';
-import { decodeEntry, type Headers } from '../wire/entry.js';
+import { decodeEntry, type StreamEntry } from '../wire/entry.js';
 import { type RawEntry, type ReadReply, sizeOf } from '../wire/fields.js';
 import { compareIds, idAfter, idBefore, timeOf } from '../wire/ids.js';
 import type { StreamKeys } from '../wire/keys.js';
-
-/** An entry, as `replay` gives it. */
-export interface StreamEntry<Payload = unknown> {
-  readonly id: string;
-  readonly payload: Payload;
-  readonly key: string | undefined;
-  readonly headers: Headers;
-}
 
 const PAGE_ENTRIES = 500;
 const PAGE_BYTES = 4 * 2 ** 20;

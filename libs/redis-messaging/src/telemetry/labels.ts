@@ -1,8 +1,8 @@
 import type { Attributes } from '@opentelemetry/api';
 import { isOwnError } from '../errors.js';
-import type { ChannelMatcher } from '../pubsub/channel-matcher.js';
 import type { Server } from '../redis/server.js';
 import type { Runtime } from '../runtime.js';
+import type { DeclaredChannel } from '../telemetry-hooks.js';
 
 export const DESTINATION = 'messaging.destination.name';
 export const TEMPLATE = 'messaging.destination.template';
@@ -33,7 +33,7 @@ export class Labels {
   }
 
   /** What a broadcast handler declared, and never the channel that a message came by. */
-  ofMatcher({ pattern, declaredName }: ChannelMatcher): Attributes {
+  ofChannel({ pattern, declaredName }: DeclaredChannel): Attributes {
     return { ...this.ofPublish, [pattern === undefined ? DESTINATION : TEMPLATE]: declaredName };
   }
 

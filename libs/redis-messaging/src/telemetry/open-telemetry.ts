@@ -1,17 +1,19 @@
 import type { Attributes, Context, SpanContext } from '@opentelemetry/api';
 import { whenComplete } from '../async/completion.js';
-import type { Run, RunTrace } from '../consumer/execute/run.js';
-import type { StreamHandlerDefinition } from '../consumer/handler-definition.js';
 import type { Source } from '../contracts/source.js';
 import type { MessagingEvent } from '../events.js';
-import type { ChannelMatcher } from '../pubsub/channel-matcher.js';
 import type { Runtime } from '../runtime.js';
-import type { Delivery } from '../store/delivery.js';
+import type {
+  DeclaredChannel,
+  RunTrace,
+  Telemetry,
+  TracedRun,
+  WriteOperation,
+} from '../telemetry-hooks.js';
 import type { Headers } from '../wire/entry.js';
 import { DESTINATION, GROUP, type Labels } from './labels.js';
 import { Operation, type OperationTerms } from './operation.js';
 import type { Signals } from './signals.js';
-import type { Telemetry, WriteOperation } from './telemetry.js';
 import { canCarryTrace, contextIn, headersIn, withTrace } from './trace-headers.js';
 
 const MESSAGE_ID = 'messaging.message.id';
@@ -57,34 +59,30 @@ export class OpenTelemetry implements Telemetry {
   }
 
   /** It begins with the handler's call, so that an expired message or another group's letter has none. */
-  traceRun(handler: StreamHandlerDefinition, run: Run): RunTrace {
+  traceRun(describe: () => TracedRun): RunTrace {
     let operation: Operation | undefined;
     return {
-      call: (call) => (operation = this.beginRun(handler, run)).within(() => completionOf(call)),
-      end: (hasFailed, error) => {
-        const shared = run.abortedBy || hasFailed ? { error: run.abortedBy ?? error } : undefined;
-        const faults = membersOf(run).map((delivery) =>
-          run.failedMembers?.has(delivery) ? { error: run.failedMembers.get(delivery) } : shared,
-        );
-        if (faults.some(Boolean)) operation ??= this.beginRun(handler, run);
+      call: (call) => (operation = this.beginRun(describe())).within(() => completionOf(call)),
+      end: (faults) => {
+        if (faults.some(Boolean)) operation ??= this.beginRun(describe());
         operation?.end(faults);
       },
     };
   }
 
-  broadcast(matcher: ChannelMatcher, channel: string, call: () => unknown): Promise<void> {
+  broadcast(declared: DeclaredChannel, channel: string, call: () => unknown): Promise<void> {
     return this.begin({
       type: 'process',
       name: 'process',
-      labels: this.labels.ofMatcher(matcher),
+      labels: this.labels.ofChannel(declared),
       details: { [DESTINATION]: channel },
       parent: this.signals.api.ROOT_CONTEXT,
     }).around(() => completionOf(call));
   }
 
-  countDropped(matcher: ChannelMatcher, count: number): void {
+  countDropped(declared: DeclaredChannel, count: number): void {
     const { signals, labels } = this;
-    signals.safely(() => signals.dropped.add(count, labels.ofMatcher(matcher)));
+    signals.safely(() => signals.dropped.add(count, labels.ofChannel(declared)));
   }
 
   private beginSend(name: string, labels: Attributes, to: string, link?: SpanContext): Operation {
@@ -94,14 +92,12 @@ export class OpenTelemetry implements Telemetry {
   }
 
   /** A span has one parent, so a batch only links to its messages' traces. */
-  private beginRun({ kind, source, group }: StreamHandlerDefinition, run: Run): Operation {
-    const members = membersOf(run);
+  private beginRun({ stream, group, isBatch, messages }: TracedRun): Operation {
     const { maxMessageBytes } = this.runtime.settings;
-    const origins = members.map(({ fields, bytes }) =>
+    const origins = messages.map(({ fields, bytes }) =>
       this.originOf(bytes > maxMessageBytes ? {} : headersIn(fields)),
     );
-    const { id, failures } = run.deliveries[0]!;
-    const stream = source.keys.name;
+    const { id, failures } = messages[0]!;
     return this.begin({
       type: 'process',
       name: 'process',
@@ -109,11 +105,11 @@ export class OpenTelemetry implements Telemetry {
       details: {
         [DESTINATION]: stream,
         [GROUP]: group,
-        ...(kind === 'batch'
-          ? { 'messaging.batch.message_count': members.length }
+        ...(isBatch
+          ? { 'messaging.batch.message_count': messages.length }
           : { [MESSAGE_ID]: id, 'redis_messaging.attempt': failures + 1 }),
       },
-      parent: kind === 'batch' ? this.signals.api.ROOT_CONTEXT : origins[0]!,
+      parent: isBatch ? this.signals.api.ROOT_CONTEXT : origins[0]!,
       links: origins.map((origin) => this.spanIn(origin)),
     });
   }
@@ -130,10 +126,6 @@ export class OpenTelemetry implements Telemetry {
   private spanIn(context: Context): SpanContext | undefined {
     return this.signals.api.trace.getSpanContext(context);
   }
-}
-
-function membersOf({ deliveries, skippedMembers }: Run): Delivery[] {
-  return deliveries.filter((delivery) => !skippedMembers?.has(delivery));
 }
 
 /** An Observable does its work when it is subscribed to, so that too must happen within the span. */

@@ -1,6 +1,7 @@
 import { performance } from 'node:perf_hooks';
 import type { Attributes, Context, Span, SpanContext } from '@opentelemetry/api';
 import { isOwnError } from '../errors.js';
+import type { Fault } from '../telemetry-hooks.js';
 import { describeFailure, explain } from '../wire/failure.js';
 import { DESTINATION, type Labels, OTHER, TEMPLATE } from './labels.js';
 import type { Signals } from './signals.js';
@@ -15,9 +16,6 @@ export interface OperationTerms {
   readonly parent: Context;
   readonly links?: readonly (SpanContext | undefined)[];
 }
-
-/** A failure, boxed because `undefined` can be thrown too. */
-export type Fault = { readonly error: unknown } | undefined;
 
 /** One send or one call of a handler: its span, its duration and its messages. */
 export class Operation {

@@ -1,7 +1,7 @@
 import type { Context } from '@opentelemetry/api';
 import { isObject } from '../options/checks.js';
 import type { EntryFormat, Headers } from '../wire/entry.js';
-import { type Fields, pairsOf, spells } from '../wire/fields.js';
+import { type Fields, pairsOf, type Written } from '../wire/fields.js';
 import type { Api } from './signals.js';
 
 /** Another program may write these as fields of their own, beside its payload. */
@@ -33,15 +33,15 @@ export function contextIn(api: Api, headers: object): Context {
 export function headersIn(fields: Fields): object {
   let headers = {};
   for (const [name, value] of pairsOf(fields)) {
-    const bare = W3C_HEADERS.find((header) => spells(name, header));
+    const bare = W3C_HEADERS.find((header) => name === header);
     if (bare) headers = { [bare]: value.toString(), ...headers };
-    else if (spells(name, '_headers')) headers = { ...headers, ...parseLeniently(value) };
+    else if (name === '_headers') headers = { ...headers, ...parseLeniently(value) };
   }
   return headers;
 }
 
 /** Broken headers are the message's fault, which its dead letter tells. */
-function parseLeniently(json: Buffer): object | undefined {
+function parseLeniently(json: Written): object | undefined {
   try {
     const value: unknown = JSON.parse(json.toString());
     return isObject(value) ? value : undefined;

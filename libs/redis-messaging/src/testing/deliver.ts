@@ -1,12 +1,9 @@
 import { performance } from 'node:perf_hooks';
-import { whenComplete } from '../async/completion.js';
-import { within } from '../async/timers.js';
-import { Invoker } from '../consumer/execute/invoker.js';
-import { outcomeOf } from '../consumer/execute/outcome.js';
-import { Run } from '../consumer/execute/run.js';
+import { Deferred } from '../async/deferred.js';
+import { Executor } from '../consumer/execute/executor.js';
+import type { Outcome } from '../consumer/execute/outcome.js';
 import type { StreamHandlerDefinition } from '../consumer/handler-definition.js';
 import { sourceContract, type SourceContract } from '../contracts/source-contract.js';
-import { RedisMessagingError } from '../errors.js';
 import { defineHandler } from '../nest/definitions.js';
 import {
   checkObject,
@@ -20,8 +17,7 @@ import { entryId } from '../options/position.js';
 import { checkAddOptions } from '../options/write-options.js';
 import { Delivery } from '../store/delivery.js';
 import type { DeadLetterReason } from '../wire/dead-letter.js';
-import { encodeEntry } from '../wire/entry.js';
-import { bytesOf } from '../wire/fields.js';
+import { asRead, encodeEntry } from '../wire/entry.js';
 import { parseJson } from '../wire/parse-json.js';
 import { stringifyJson } from '../wire/stringify-json.js';
 import { type CompiledApp, openOffline } from './offline-app.js';
@@ -86,25 +82,27 @@ export async function deliver<Input = unknown>(
   }
 
   const format = typeof stream === 'string' ? handler.source.contract : contract;
-  const fields = encodeEntry({ payload, key, headers }, format, maxMessageBytes).map(bytesOf);
-  const delivery = Delivery.read([Buffer.from(id ?? `${Date.now()}-${deliveries++}`), fields]);
+  const fields = asRead(encodeEntry({ payload, key, headers }, format, maxMessageBytes));
+  const delivery = Delivery.read(id ?? `${Date.now()}-${deliveries++}`, fields);
   delivery.failures = attempt - 1;
   delivery.steps = steps;
 
   let saved = steps;
-  const invoker = new Invoker(handler, {
-    stream: contract.name,
-    streamKey: handler.source.keys.stream,
-    group: handler.group,
+  const ended = new Deferred<Outcome>();
+  const executor = new Executor(handler, {
     maxMessageBytes,
+    abandonAfter: 0,
+    telemetry: undefined,
+    now: () => 0,
     saveStep: async (_delivery, line) => void (saved += line),
-    expire: () => false,
     isStillInStream: async () => true,
+    settle: (_delivery, outcome) => ended.resolve(outcome),
+    ended: () => executor.stop(),
+    // In an app, a broken backoff function is only logged. A test should fail of it.
+    reportBadBackoff: ended.reject,
   });
-  const verdict = await runOnce(invoker, delivery, handler).then(
-    () => ({ status: 'acknowledged' }) as const,
-    (error) => verdictOn(error, attempt, handler),
-  );
+  executor.start([delivery], performance.now());
+  const verdict = verdictOn(await ended.promise);
   const lines = saved.split('\n').filter(Boolean);
   const results = lines.map((line): [string, unknown] => parseJson(line) as [string, unknown]);
   return { ...verdict, steps: Object.fromEntries(results) };
@@ -134,33 +132,9 @@ function findHandler(
   throw invalidOption(`deliver: ${fault}. The module handles ${known.join(', ') || 'no stream'}.`);
 }
 
-/** Rejects with what the run failed of. */
-async function runOnce(
-  invoker: Invoker,
-  delivery: Delivery,
-  { label, settings }: StreamHandlerDefinition,
-): Promise<void> {
-  const run = new Run([delivery], performance.now(), () => undefined);
-  const running = new Promise<void>((done, failed) =>
-    whenComplete(invoker.invoke(run), done, failed),
-  ).finally(() => {
-    run.hasReturned = true;
-    return run.steps?.idle();
-  });
-  if (!(await within(settings.timeout, running))) {
-    const message = `${label} ran past its timeout of ${settings.timeout} ms.`;
-    run.abort(new RedisMessagingError('HANDLER_TIMEOUT', message));
-    throw run.abortedBy;
-  }
-  if (run.failedMembers?.has(delivery)) throw run.failedMembers.get(delivery);
-}
-
-function verdictOn(error: unknown, attempt: number, handler: StreamHandlerDefinition): Verdict {
-  // In an app, a broken backoff function is only logged. A test should fail of it.
-  const outcome = outcomeOf(error, attempt, handler.settings, (backoffError) => {
-    throw backoffError;
-  });
+function verdictOn(outcome: Outcome): Verdict {
+  if (!('error' in outcome)) return { status: 'acknowledged' };
   return outcome.next === 'retry'
-    ? { status: 'retry', error, delay: outcome.delay }
-    : { status: 'dead-letter', error, reason: outcome.reason };
+    ? { status: 'retry', error: outcome.error, delay: outcome.delay }
+    : { status: 'dead-letter', error: outcome.error, reason: outcome.reason };
 }

@@ -2,6 +2,7 @@ import type { Redis, RedisOptions } from 'ioredis';
 import { RedisMessagingError } from '../errors.js';
 import { addressOf, safeMessageOf } from '../redis/client-options.js';
 import { Link } from '../redis/link.js';
+import { asRead } from '../wire/entry.js';
 import type { RawEntry } from '../wire/fields.js';
 import { escapeGlob, scheduleIndexKey } from '../wire/keys.js';
 
@@ -16,7 +17,9 @@ export class Inspector {
   }
 
   entriesOf(key: string): Promise<RawEntry[]> {
-    return this.use((redis) => redis.xrangeBuffer(key, '-', '+'));
+    return this.use(async (redis) =>
+      (await redis.xrangeBuffer(key, '-', '+')).map(([id, fields]) => [String(id), asRead(fields)]),
+    );
   }
 
   /** How many scheduled messages are due on Redis's clock, and have yet to enter their stream. */

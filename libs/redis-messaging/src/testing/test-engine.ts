@@ -7,8 +7,7 @@ import { invalidMessage } from '../errors.js';
 import { isObject } from '../options/checks.js';
 import { checkModuleOptions, type Settings } from '../options/module-options.js';
 import { readMessage } from '../pubsub/channel-matcher.js';
-import { decodeEntry, encodeEntry } from '../wire/entry.js';
-import { bytesOf } from '../wire/fields.js';
+import { asRead, decodeEntry, encodeEntry } from '../wire/entry.js';
 import type { StreamKeys } from '../wire/keys.js';
 import { bytesOnChannel } from './channel-message.js';
 
@@ -95,7 +94,7 @@ export class TestEngine extends Engine {
     this.queues.push = async (queue, payload) => {
       const contract = queueContract(queue, 'RedisQueues.push: the queue');
       const { maxMessageBytes } = this.runtime.settings;
-      const fields = encodeEntry({ payload }, contract, maxMessageBytes).map(bytesOf);
+      const fields = asRead(encodeEntry({ payload }, contract, maxMessageBytes));
       const length = await push(queue, payload);
       this.activity++;
       const read = (): unknown => decodeEntry(fields, contract, Infinity).payload;

@@ -1,5 +1,6 @@
 import { invalidMessage, invalidPayload } from '../errors.js';
 import { describeFailure, explain } from './failure.js';
+import type { Written } from './fields.js';
 import { textOrBytes } from './message.js';
 
 /** Turns a payload into bytes and back, in place of JSON. */
@@ -42,7 +43,7 @@ export function encodeWith(codec: Codec, value: unknown): Buffer {
   }
 }
 
-export function decodeWith(codec: Codec, bytes: Buffer): unknown {
+export function decodeWith(codec: Codec, bytes: Written): unknown {
   try {
     return codec.decode(Buffer.from(bytes));
   } catch (error) {

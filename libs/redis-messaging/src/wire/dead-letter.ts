@@ -1,5 +1,6 @@
 import { describeFailure, type Failure } from './failure.js';
-import { type Fields, pairsOf } from './fields.js';
+import { bytesOf, type Fields, pairsOf, type Written } from './fields.js';
+import { textOrBytes } from './message.js';
 
 /** Why a message was given up. */
 export type DeadLetterReason = 'failed' | 'unrecoverable' | 'invalid' | 'crashed' | 'trimmed';
@@ -26,12 +27,15 @@ export function readLetter(stored: Fields): StoredLetter {
   );
   const start = found < 0 ? stored.length : found;
   const record = new Map(
-    pairsOf(stored.slice(start)).map(([name, value]): [string, Buffer] => [name.toString(), value]),
+    pairsOf(stored.slice(start)).map(([name, value]): [string, Written] => [
+      name.toString(),
+      value,
+    ]),
   );
   const text = (name: string): string => record.get(`_dlq.${name}`)?.toString() ?? '';
   const packed = record.get('_dlq.packed');
   return {
-    fields: packed ? unpack(packed) : stored.slice(0, start),
+    fields: packed ? unpack(bytesOf(packed)) : stored.slice(0, start),
     messageId: text('id'),
     group: text('group'),
     reason: text('reason') as DeadLetterReason,
@@ -51,13 +55,13 @@ export function readFailure(json: string): Failure {
 
 /** An entry with too many fields for Lua to copy is stored as `<length>:<bytes>` for each. */
 function unpack(packed: Buffer): Fields {
-  const fields: Buffer[] = [];
+  const fields: Written[] = [];
   for (let offset = 0; offset < packed.length;) {
     const colon = packed.indexOf(':', offset);
     const length = colon < 0 ? NaN : Number(packed.toString('latin1', offset, colon));
     if (!(length >= 0)) break;
     offset = colon + 1 + length;
-    fields.push(packed.subarray(colon + 1, offset));
+    fields.push(textOrBytes(packed.subarray(colon + 1, offset)));
   }
   return fields;
 }

@@ -1,7 +1,7 @@
 import { describe, expect, it } from '@jest/globals';
 import fc from 'fast-check';
 import { bytesCodec, textCodec } from './codec.js';
-import { decodeEntry, encodeEntry, inspectEntry } from './entry.js';
+import { asRead, decodeEntry, encodeEntry, inspectEntry } from './entry.js';
 import { bytesOf } from './fields.js';
 
 const LIMIT = 2 ** 20;
@@ -10,7 +10,7 @@ const bytes = fc.uint8Array().map((array) => Buffer.from(array));
 const name = fc.oneof(text, fc.constant('__proto__'));
 const FLAT = { format: 'fields' } as const;
 const roundTrip = (envelope, format) =>
-  decodeEntry(encodeEntry(envelope, format, LIMIT).map(bytesOf), format, LIMIT);
+  decodeEntry(asRead(encodeEntry(envelope, format, LIMIT).map(bytesOf)), format, LIMIT);
 
 describe('entry formats', () => {
   it.each<[string, object, fc.Arbitrary<unknown>]>([
@@ -65,7 +65,7 @@ describe('entry formats', () => {
   it('reads any entry or calls it invalid, and can always show it', () => {
     const part = fc.oneof(
       bytes,
-      fc.constantFrom('data', '_payload', '_key', '_headers', '_expires', '{}', '1').map(bytesOf),
+      fc.constantFrom('data', '_payload', '_key', '_headers', '_expires', '{}', '1'),
     );
     const formats = fc.constantFrom({}, FLAT, { field: 'data' }, { codec: textCodec });
     fc.assert(

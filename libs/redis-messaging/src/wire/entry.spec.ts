@@ -1,10 +1,10 @@
 import { describe, expect, it } from '@jest/globals';
 import fc from 'fast-check';
 import { readLetter } from './dead-letter.js';
-import { decodeEntry, encodeEntry, inspectEntry } from './entry.js';
+import { asRead, decodeEntry, encodeEntry, inspectEntry } from './entry.js';
 
 const LIMIT = 2 ** 20;
-const bytes = (...fields) => fields.map((field) => Buffer.from(field));
+const bytes = (...fields) => asRead(fields.map((field) => Buffer.from(field)));
 
 describe('entries', () => {
   it('reads back the payload, the key and the headers', () => {

@@ -1,6 +1,6 @@
 import { invalidMessage, invalidPayload } from '../errors.js';
 import { type Codec, decodeWith, encodeWith } from './codec.js';
-import { type Fields, pairsOf, sizeOf, spells, type Written } from './fields.js';
+import { type Fields, lengthOf, pairsOf, sizeOf, type Written } from './fields.js';
 import { decodeMessage, encodeMessage, textOrBytes } from './message.js';
 import { parseJson } from './parse-json.js';
 import { formatPath } from './payload-errors.js';
@@ -16,6 +16,14 @@ export interface Envelope {
   readonly headers?: Headers | undefined;
   /** In epoch milliseconds. Redis's clock sets it, so it is read here but never written. */
   readonly expiresAt?: number | undefined;
+}
+
+/** An entry, as `replay` gives it. */
+export interface StreamEntry<Payload = unknown> {
+  readonly id: string;
+  readonly payload: Payload;
+  readonly key: string | undefined;
+  readonly headers: Headers;
 }
 
 /** How a stream's entries hold their payload. With nothing set, it is JSON in `_payload`. */
@@ -35,6 +43,11 @@ export const JOB = '_queue.job';
 export const ENVELOPE_FIELDS: readonly string[] = [HEADERS, KEY, EXPIRES];
 const MAX_FLAT_FIELDS = 1000;
 
+/** The fields as a handler will read them. Bytes that are UTF-8 come back from Redis as text. */
+export function asRead(fields: Fields): Fields {
+  return fields.map(textOrBytes);
+}
+
 export function encodeEntry(
   { payload, key, headers }: Envelope,
   { kind, field = PAYLOAD, format, codec }: EntryFormat,
@@ -53,28 +66,29 @@ export function encodeEntry(
 
 /** Throws an `INVALID_MESSAGE` error where the entry has no single, certain reading. */
 export function decodeEntry(fields: Fields, how: EntryFormat, maxBytes: number): Envelope {
-  const bytes = sizeOf(fields);
-  if (bytes > maxBytes) {
-    throw invalidMessage(`The entry has ${bytes} bytes, over maxMessageBytes (${maxBytes}).`);
+  if (lengthOf(fields) * 3 > maxBytes && sizeOf(fields) > maxBytes) {
+    throw invalidMessage(
+      `The entry has ${sizeOf(fields)} bytes, over maxMessageBytes (${maxBytes}).`,
+    );
   }
   const { field = PAYLOAD, format, codec } = how;
   if (fields.length === 2 && format !== 'fields') {
-    const [name, value] = fields as [Buffer, Buffer];
-    if (spells(name, field)) return { payload: readPayload(field, value, codec) };
-    if (spells(name, JOB))
-      return { payload: codec ? decodeWith(codec, value) : decodeMessage(value) };
+    const name = fields[0];
+    const value = fields[1]!;
+    if (name === field) return { payload: readPayload(field, value, codec) };
+    if (name === JOB) return { payload: codec ? decodeWith(codec, value) : decodeMessage(value) };
   }
 
   const named = readFields(fields);
-  if (format === 'fields') return { ...takeEnvelope(named), payload: asObject(named) };
+  if (format === 'fields') return { ...takeEnvelope(named), payload: Object.fromEntries(named) };
   const body = take(named, field);
-  if (!body) {
+  if (body === undefined) {
     if (how.field || codec) throw invalidMessage(`The entry has no field "${field}".`);
-    return { payload: asObject(named) };
+    return { payload: Object.fromEntries(named) };
   }
   const envelope = takeEnvelope(named);
   // Fields that another program put beside the payload count as headers, so that none is lost.
-  const headers = { ...asObject(named), ...envelope.headers } as Headers;
+  const headers = { ...Object.fromEntries(named), ...envelope.headers } as Headers;
   return { ...envelope, headers, payload: readPayload(field, body, codec) };
 }
 
@@ -84,10 +98,10 @@ export function inspectEntry(fields: Fields, how: EntryFormat, maxBytes: number)
     return decodeEntry(fields, how, maxBytes);
   } catch {
     const named = new Map(
-      pairsOf(fields).map(([name, value]): [string, Buffer] => [name.toString(), value]),
+      pairsOf(fields).map(([name, value]): [string, Written] => [name.toString(), value]),
     );
     const body = named.get(how.field ?? PAYLOAD) ?? named.get(JOB);
-    return { payload: body ? textOrBytes(body) : asObject(named) };
+    return { payload: body ?? Object.fromEntries(named) };
   }
 }
 
@@ -115,45 +129,38 @@ function flatten(payload: unknown, maxBytes: number): Written[] {
   });
 }
 
-function readFields(fields: Fields): Map<string, Buffer> {
-  const named = new Map<string, Buffer>();
+function readFields(fields: Fields): Map<string, Written> {
+  const named = new Map<string, Written>();
   for (const [name, value] of pairsOf(fields)) named.set(readText("A field's name", name), value);
   if (named.size * 2 === fields.length) return named;
   throw invalidMessage('The entry has two fields of one name, so its value is ambiguous.');
 }
 
-function take(named: Map<string, Buffer>, name: string): Buffer | undefined {
+function take(named: Map<string, Written>, name: string): Written | undefined {
   const value = named.get(name);
   named.delete(name);
   return value;
 }
 
-function takeEnvelope(named: Map<string, Buffer>): Omit<Envelope, 'payload'> {
+function takeEnvelope(named: Map<string, Written>): Omit<Envelope, 'payload'> {
   const [key, headers, expires] = [take(named, KEY), take(named, HEADERS), take(named, EXPIRES)];
   return {
-    key: key && readText(KEY, key),
-    headers: headers && readHeaders(headers),
-    expiresAt: expires && readExpiry(expires),
+    key: key === undefined ? key : readText(KEY, key),
+    headers: headers === undefined ? headers : readHeaders(headers),
+    expiresAt: expires === undefined ? expires : readExpiry(expires),
   };
 }
 
-function asObject(named: Map<string, Buffer>): Record<string, string | Buffer> {
-  return Object.fromEntries(
-    [...named].map(([name, value]): [string, string | Buffer] => [name, textOrBytes(value)]),
-  );
-}
-
-function readPayload(field: string, value: Buffer, codec: Codec | undefined): unknown {
+function readPayload(field: string, value: Written, codec: Codec | undefined): unknown {
   return codec ? decodeWith(codec, value) : readJson(field, value);
 }
 
-function readText(what: string, value: Buffer): string {
-  const text = textOrBytes(value);
-  if (typeof text === 'string') return text;
+function readText(what: string, value: Written): string {
+  if (typeof value === 'string') return value;
   throw invalidMessage(`${what} is not UTF-8 text.`);
 }
 
-function readJson(field: string, value: Buffer): unknown {
+function readJson(field: string, value: Written): unknown {
   const text = readText(field, value);
   try {
     return parseJson(text);
@@ -163,7 +170,7 @@ function readJson(field: string, value: Buffer): unknown {
   }
 }
 
-function readHeaders(value: Buffer): Headers {
+function readHeaders(value: Written): Headers {
   const headers = readJson(HEADERS, value);
   if (!isRecord(headers)) throw invalidMessage(`${HEADERS} is not a JSON object.`);
   // Handlers are promised text, and another program may have written any JSON.
@@ -174,7 +181,7 @@ function readHeaders(value: Buffer): Headers {
 }
 
 /** Seconds would read as a time in 1970, and the message would be dropped unrun. */
-function readExpiry(value: Buffer): number {
+function readExpiry(value: Written): number {
   if (/^\d{12,16}$/.test(value.toString())) return Number(value.toString());
   throw invalidMessage(`${EXPIRES} is not a time in epoch milliseconds.`);
 }

@@ -1,14 +1,14 @@
-/** An entry's names and values in turn, as Redis sends them. */
-export type Fields = readonly Buffer[];
-
-/** A name or a value on its way to Redis. */
+/** A string in Redis. One that is read is a Buffer only where it is not UTF-8. */
 export type Written = string | Buffer;
 
+/** An entry's names and values in turn. */
+export type Fields = readonly Written[];
+
 /** An entry as Redis sends it. */
-export type RawEntry = readonly [id: Buffer, fields: Fields];
+export type RawEntry = readonly [id: string, fields: Fields];
 
 /** The reply to a read of one stream. */
-export type ReadReply = [[key: Buffer, entries: RawEntry[]]] | null;
+export type ReadReply = [[key: string, entries: RawEntry[]]] | null;
 
 export function sizeOf(fields: readonly Written[]): number {
   let bytes = 0;
@@ -16,6 +16,13 @@ export function sizeOf(fields: readonly Written[]): number {
     bytes += typeof field === 'string' ? Buffer.byteLength(field) : field.length;
   }
   return bytes;
+}
+
+/** Between a third of `sizeOf` and all of it, and far quicker. */
+export function lengthOf(fields: Fields): number {
+  let length = 0;
+  for (const field of fields) length += field.length;
+  return length;
 }
 
 export function pairsOf<T>(flat: readonly T[]): [T, T][] {
@@ -28,13 +35,4 @@ export function pairsOf<T>(flat: readonly T[]): [T, T][] {
 
 export function bytesOf(written: Written): Buffer {
   return typeof written === 'string' ? Buffer.from(written) : written;
-}
-
-/** Whether the bytes are this ASCII name, found without making a string of them. */
-export function spells(bytes: Buffer, name: string): boolean {
-  if (bytes.length !== name.length) return false;
-  for (let index = 0; index < name.length; index++) {
-    if (bytes[index] !== name.charCodeAt(index) || bytes[index]! > 127) return false;
-  }
-  return true;
 }

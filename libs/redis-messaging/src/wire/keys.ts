@@ -98,6 +98,11 @@ export class StreamKeys {
     return `${this.base}dedupe:${write}:${dedupeKey}`;
   }
 
+  /** An expiring stream that a process adds to, to end its own blocking read. */
+  wake(reader: string): string {
+    return `${this.base}wake:${reader}`;
+  }
+
   /** An expiring string with the ids of a producer's last batch. */
   receipt(producer: string): string {
     // "orders" and "{orders}" have one base, and neither may take the other's receipt for its own.

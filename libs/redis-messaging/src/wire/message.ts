@@ -4,14 +4,14 @@ import type { Written } from './fields.js';
 import { parseJson } from './parse-json.js';
 import { stringifyJson } from './stringify-json.js';
 
-/** UTF-8 as a string. Other bytes stay bytes, copied so that they pin no socket buffer. */
-export function textOrBytes(bytes: Buffer): string | Buffer {
-  const text = bytes.toString();
-  return !text.includes('\ufffd') || isUtf8(bytes) ? text : Buffer.from(bytes);
+/** UTF-8 as text. Other bytes are copied, so that whoever gets them may change them. */
+export function textOrBytes(value: Written): Written {
+  if (typeof value === 'string') return value;
+  return isUtf8(value) ? value.toString() : Buffer.from(value);
 }
 
 /** Reads a channel message: JSON is parsed, and anything else is text or bytes. */
-export function decodeMessage(bytes: Buffer): unknown {
+export function decodeMessage(bytes: Written): unknown {
   const text = textOrBytes(bytes);
   return typeof text === 'string' ? decodeText(text) : text;
 }

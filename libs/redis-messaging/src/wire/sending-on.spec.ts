@@ -1,7 +1,7 @@
 import { describe, expect, it } from '@jest/globals';
 import fc from 'fast-check';
 import { checkAddOptions } from '../options/write-options.js';
-import { decodeEntry, encodeEntry } from './entry.js';
+import { asRead, decodeEntry, encodeEntry } from './entry.js';
 import { bytesOf } from './fields.js';
 import { decodeMessage, encodeMessage } from './message.js';
 import { parseJson } from './parse-json.js';
@@ -10,7 +10,7 @@ import { stringifyJson } from './stringify-json.js';
 const LIMIT = 2 ** 20;
 
 const entryTrip = (envelope, format) =>
-  decodeEntry(encodeEntry(envelope, format, LIMIT).map(bytesOf), format, LIMIT);
+  decodeEntry(asRead(encodeEntry(envelope, format, LIMIT).map(bytesOf)), format, LIMIT);
 
 const MESSAGE_TRIPS = {
   'a channel message': (payload) => decodeMessage(bytesOf(encodeMessage(payload, LIMIT))),
@@ -96,11 +96,7 @@ describe('what arrives can be sent on', () => {
   it('any JSON object, as headers', () => {
     fc.assert(
       fc.property(objectOf(json), (text) => {
-        const { headers } = decodeEntry(
-          ['_payload', '1', '_headers', text].map(bytesOf),
-          {},
-          LIMIT,
-        );
+        const { headers } = decodeEntry(['_payload', '1', '_headers', text], {}, LIMIT);
         expect(entryTrip({ payload: 1, ...checkAddOptions({ headers }) }, {}).headers).toEqual(
           headers,
         );

@@ -18,4 +18,4 @@ end
 return { from, entries }
 `);
 
-export type EntriesReply = [cursor: Buffer | null, entries: RawEntry[]];
+export type EntriesReply = [cursor: string | null, entries: RawEntry[]];

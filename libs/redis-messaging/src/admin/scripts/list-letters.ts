@@ -28,10 +28,10 @@ return { cursor, letters }
 `);
 
 export type ListedLetter = [
-  id: Buffer,
-  group: Buffer,
-  reason: Buffer,
-  error: Buffer,
+  id: string,
+  group: string,
+  reason: string,
+  error: string,
   fields: Fields,
 ];
-export type ListReply = [cursor: Buffer | null, letters: ListedLetter[]];
+export type ListReply = [cursor: string | null, letters: ListedLetter[]];

@@ -26,11 +26,11 @@ return { (#page < #rows or #rows == tonumber(limit)) and 1 or 0, page }
 `);
 
 export type PendingRow = [
-  id: Buffer,
-  consumer: Buffer,
+  id: string,
+  consumer: string,
   idle: number,
-  history: Buffer | null,
-  due: Buffer | null,
+  history: string | null,
+  due: string | null,
   fields: Fields | null,
 ];
 export type PendingReply = [hasMore: 0 | 1, rows: PendingRow[]];

@@ -1,5 +1,9 @@
-import type { Script } from '../../redis/script.js';
-import { groupScript, RELEASED, WAITING } from '../../store/group-script.js';
+import { BASICS } from '../../redis/script.js';
+import { GroupScript } from '../../store/group-script.js';
+import { RELEASED, WAITING } from '../../store/lua/consumer-names.js';
+import { FINISH } from '../../store/lua/finish.js';
+import { STEPS } from '../../store/lua/history.js';
+import { SPARED } from '../../store/lua/spared.js';
 
 /**
  * A script that runs `visit` for a page of a group's pending entries, with `id` and `owner` set,
@@ -7,8 +11,10 @@ import { groupScript, RELEASED, WAITING } from '../../store/group-script.js';
  *
  * Arguments: from, to. Result: where to go on from (nil at the end), and the count.
  */
-function pendingScript(visit: string): Script {
-  return groupScript(`
+function pendingScript(visit: string): GroupScript {
+  return new GroupScript(
+    [BASICS, STEPS, FINISH, SPARED],
+    `
   local found = find_group(stream, group)
   if not found then return { false, 0 } end
 
@@ -32,21 +38,22 @@ function pendingScript(visit: string): Script {
     if budget <= 0 then return { '(' .. row[1], count } end
   end
   return { false, count }
-`);
+`,
+  );
 }
 
 /** Counts the pending entries that the stream still holds. */
-export const COUNT_PENDING: Script = pendingScript(`
+export const COUNT_PENDING: GroupScript = pendingScript(`
     return has_entry(id)
 `);
 
 /** Counts the entries that were read and never started. */
-export const COUNT_UNSTARTED: Script = pendingScript(`
+export const COUNT_UNSTARTED: GroupScript = pendingScript(`
     return is_unstarted(id, owner)
 `);
 
 /** Acknowledges those entries. One that is not first in line for its key is passed over in its turn. */
-export const SKIP_UNSTARTED: Script = pendingScript(`
+export const SKIP_UNSTARTED: GroupScript = pendingScript(`
     if not is_unstarted(id, owner) then return false end
     finish({ id })
     return true
@@ -57,7 +64,7 @@ export const SKIP_UNSTARTED: Script = pendingScript(`
  * A key's line is undone from its front, and only while the group is paused: between two calls, a
  * consumer would start what is left of it. A trimmed entry stays, to become a dead letter.
  */
-export const UNREAD_UNSTARTED: Script = pendingScript(`
+export const UNREAD_UNSTARTED: GroupScript = pendingScript(`
     if not is_before(found['last-delivered-id'], id) or not is_unstarted(id, owner) then return false end
     if redis.call('HEXISTS', heads, id) == 1 then
       local has_line = redis.call('HEXISTS', chains, 'next:' .. id) == 1
@@ -66,12 +73,12 @@ export const UNREAD_UNSTARTED: Script = pendingScript(`
       return false
     end
     if not has_entry(id) then return false end
-    redis.call('ZREM', spared, sortable(id) .. id)
+    redis.call('ZREM', spared, spared_member(id))
     finish({ id })
     return true
 `);
 
-/** Notes the entries that a move back has left pending, so that the replay spares them once they end. */
-export const SPARE_PENDING: Script = pendingScript(`
-    if is_before(found['last-delivered-id'], id) then redis.call('ZADD', spared, 0, sortable(id) .. id) end
+/** Notes the pending entries, so that a replay spares them even where they end before it gets there. */
+export const SPARE_PENDING: GroupScript = pendingScript(`
+    redis.call('ZADD', spared, 0, spared_member(id))
 `);

@@ -1,5 +1,7 @@
-import type { Script } from '../../redis/script.js';
-import { groupScript } from '../../store/group-script.js';
+import { BASICS } from '../../redis/script.js';
+import { GroupScript } from '../../store/group-script.js';
+import { CONSUMER_NAMES } from '../../store/lua/consumer-names.js';
+import { PENDING } from '../../store/lua/pending.js';
 
 /**
  * Destroys a group and all that is kept for it. Its dead letters stay, and so does a queue's list.
@@ -8,7 +10,9 @@ import { groupScript } from '../../store/group-script.js';
  * Arguments: the lease for other programs' consumers, then the last ids of the stream and of the
  * redriven one at the count, or none to drop whatever there is. Result: 1 where it was removed.
  */
-export const REMOVE_GROUP: Script = groupScript(`
+export const REMOVE_GROUP: GroupScript = new GroupScript(
+  [BASICS, CONSUMER_NAMES, PENDING],
+  `
   if not find_group(stream, group) then return 0 end
   for _, flat in ipairs(redis.call('XINFO', 'CONSUMERS', stream, group)) do
     local consumer = by_name(flat)
@@ -26,4 +30,5 @@ export const REMOVE_GROUP: Script = groupScript(`
   redis.call('UNLINK', redriven, retries, history, heads, chains, paused, spared)
   redis.call('HDEL', lost_counts, group)
   return 1
-`);
+`,
+);

@@ -1,9 +1,9 @@
 import { findSource } from '../../admin/find-source.js';
-import { describeStream } from '../../admin/stream-stats.js';
 import { defineQueue } from '../../contracts/queue-contract.js';
 import { defineStream } from '../../contracts/stream-contract.js';
 import { invalidOption, literal } from '../../options/checks.js';
 import type { AddOptions } from '../../options/write-options.js';
+import { describeStream } from '../../store/stream-counts.js';
 import { textCodec } from '../../wire/codec.js';
 import { encodeText } from '../../wire/message.js';
 import type { Command } from '../command.js';

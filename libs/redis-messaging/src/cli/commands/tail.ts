@@ -1,5 +1,4 @@
 import { findSource } from '../../admin/find-source.js';
-import { describeStream } from '../../admin/stream-stats.js';
 import { Deferred } from '../../async/deferred.js';
 import { channelContract } from '../../contracts/channel-contract.js';
 import type { Source } from '../../contracts/source.js';
@@ -9,9 +8,9 @@ import { invalidOption, wholeNumber } from '../../options/checks.js';
 import type { ReplayOptions } from '../../options/replay-options.js';
 import { ChannelMatcher } from '../../pubsub/channel-matcher.js';
 import { Subscriptions } from '../../pubsub/subscriptions.js';
-import type { StreamEntry } from '../../streams/replay.js';
-import { inspectEntry } from '../../wire/entry.js';
-import type { RawEntry } from '../../wire/fields.js';
+import { describeStream } from '../../store/stream-counts.js';
+import { inspectEntry, type StreamEntry } from '../../wire/entry.js';
+import type { RawEntry, Written } from '../../wire/fields.js';
 import { idAfter, timeOf } from '../../wire/ids.js';
 import { isGlob } from '../../wire/keys.js';
 import { decodeMessage } from '../../wire/message.js';
@@ -133,7 +132,7 @@ async function showQueue(
   limit: number,
 ): Promise<void> {
   const last = (limit === Infinity ? RECENT : limit) - 1;
-  const jobs = await engine.runtime.redis.call<Buffer[]>(list, 'lrange', [list, 0, last]);
+  const jobs = await engine.runtime.redis.call<Written[]>(list, 'lrange', [list, 0, last]);
   for (const payload of jobs.reverse().map(decodeMessage)) {
     terminal.result({ payload }, () => terminal.line(lineOf(payload)));
   }

@@ -1,54 +1,78 @@
-import { clearTimeout } from 'node:timers';
-import { after } from '../../async/timers.js';
+import { Alarm } from '../../async/alarm.js';
 import type { Delivery } from '../../store/delivery.js';
-import { isSuspect } from './isolation.js';
+import { compareIds } from '../../wire/ids.js';
 
-/** Messages that may start now. `shift` takes the one that `peek` has just shown. */
+/** Messages that wait to start. `shift` takes the one that `peek` has just shown. */
 export interface Supply {
   peek(): Delivery | undefined;
   shift(): Delivery;
 }
 
-/** Collects the messages of the next run: `size` of them, or as many as come within `wait`. */
+/** A batch starts at this size, however few messages it has. */
+const MAX_BATCH_BYTES = 16 * 2 ** 20;
+
+/** Collects the messages of a batch: `size` of them, or as many as come within `wait`. */
 export class Batcher {
   private members: Delivery[] = [];
-  private timer: NodeJS.Timeout | undefined;
+  private bytes = 0;
   private isOverdue = false;
+  private readonly alarm: Alarm;
 
   constructor(
     private readonly supply: Supply,
     private readonly size: number,
     private readonly wait: number,
-    private readonly onOverdue: () => void,
-  ) {}
+    wake: () => void,
+  ) {
+    this.alarm = new Alarm(() => {
+      this.isOverdue = true;
+      wake();
+    });
+  }
 
   get count(): number {
     return this.members.length;
   }
 
-  /** Called while a slot is free. Returns a run's messages once there are enough. */
-  next(): Delivery[] | undefined {
-    for (let delivery; (delivery = this.supply.peek());) {
-      const staysAlone = this.size === 1 || delivery.isUnbatched || isSuspect(delivery);
-      if (staysAlone) return this.members.length > 0 ? this.close() : [this.supply.shift()];
-      if (this.members.push(this.supply.shift()) === this.size) return this.close();
+  /** Takes what it can from the supply, and returns whether the batch should start. */
+  collect(): boolean {
+    for (let next; !this.isFull && (next = this.supply.peek());) {
+      // The halves of a batch that failed stay apart from other messages.
+      if (this.members.length > 0 && next.batchLimit !== this.members[0]!.batchLimit) return true;
+      this.members.push(this.supply.shift());
+      this.bytes += next.bytes;
     }
-    if (this.isOverdue) return this.close();
-    if (this.members.length === 0) return undefined;
-    this.timer ??= after(this.wait, () => {
-      this.isOverdue = true;
-      this.onOverdue();
-    });
-    return undefined;
+    if (this.members.length === 0) return false;
+    if (this.isFull || this.isOverdue || this.members[0]!.batchLimit !== undefined) return true;
+    this.alarm.ringIn(this.wait);
+    return false;
   }
 
-  /** Ends the batch that is being collected, and returns what is still ours of it. */
-  close(): Delivery[] {
-    const members = this.members.filter(({ isLost }) => !isLost);
-    clearTimeout(this.timer);
-    this.timer = undefined;
+  /** Drops the members that are no longer wanted. */
+  keep(isWanted: (delivery: Delivery) => boolean): void {
+    this.setMembers(this.members.filter(isWanted));
+  }
+
+  /** Removes and returns the first `count` members. The rest begin the next batch. */
+  take(count: number = Infinity): Delivery[] {
+    const taken = this.members.slice(0, count);
+    this.setMembers(this.members.slice(count));
+    // Retries that fall due together come from Redis in the order of their ids as text.
+    return taken.some(({ count: times }) => times > 1)
+      ? taken.sort((a, b) => compareIds(a.id, b.id))
+      : taken;
+  }
+
+  private get isFull(): boolean {
+    const limit = Math.min(this.members[0]?.batchLimit ?? Infinity, this.size);
+    return this.members.length >= limit || this.bytes >= MAX_BATCH_BYTES;
+  }
+
+  private setMembers(members: Delivery[]): void {
+    this.members = members;
+    this.bytes = members.reduce((sum, { bytes }) => sum + bytes, 0);
+    if (members.length > 0) return;
+    this.alarm.cancel();
     this.isOverdue = false;
-    this.members = [];
-    return members;
   }
 }

@@ -1,30 +1,59 @@
-import { Semaphore } from '../../async/semaphore.js';
-import { WaitGroup } from '../../async/wait-group.js';
-import type { Delivery } from '../../store/delivery.js';
+import { performance } from 'node:perf_hooks';
+import { Alarm } from '../../async/alarm.js';
+import type { Limit } from './limit.js';
 
-/** A message runs alone once this many processes have died with it. Most deaths are innocent. */
-const CRASHES_BEFORE_ISOLATION = 2;
-
-export function isSuspect(delivery: Delivery): boolean {
-  return delivery.crashes >= CRASHES_BEFORE_ISOLATION;
+/** A consumer, as far as isolation knows it. */
+export interface IsolationMember {
+  /** Names its handler. */
+  readonly label: string;
+  readonly wake: () => void;
 }
 
-/** Lets a message that may have killed its processes run with no other stream handler beside it. */
-export class Isolation {
-  /** The ordinary runs of every consumer in this process. */
-  readonly runs = new WaitGroup();
-  /** Called when ordinary runs may start again. */
-  readonly onOpen = new Set<() => void>();
-  private readonly turns = new Semaphore(1);
-  private suspects = 0;
+/**
+ * Lets one message run with no other stream handler beside it in this process. That is the last
+ * resort for finding what kills a process, so other work then gets as long again before the next.
+ */
+export class Isolation implements Limit {
+  readonly members = new Set<IsolationMember>();
+  /** Who runs alone, or waits for the other runs to end. */
+  holder: IsolationMember | undefined;
+  private runs = 0;
+  private heldSince = 0;
+  private readonly othersTurn = new Alarm(() => this.wakeAll());
 
-  get isOpen(): boolean {
-    return this.suspects === 0;
+  acquire(wanted: number): number {
+    if (this.holder) return 0;
+    this.runs++;
+    return wanted;
   }
 
-  async alone(task: () => Promise<void>): Promise<void> {
-    this.suspects++;
-    await this.turns.run(() => this.runs.idle().then(task));
-    if (--this.suspects === 0) for (const wake of this.onOpen) wake();
+  release(): void {
+    if (--this.runs === 0) this.holder?.wake();
+  }
+
+  /** Stops other runs from starting, in its turn. Returns whether `member` is now alone. */
+  enter(member: IsolationMember): boolean {
+    if (!this.holder && !this.othersTurn.isSet) {
+      this.holder = member;
+      this.heldSince = performance.now();
+    }
+    return this.holder === member && this.runs === 0;
+  }
+
+  exit(member: IsolationMember): void {
+    if (this.holder !== member) return;
+    this.holder = undefined;
+    this.othersTurn.ringIn(performance.now() - this.heldSince);
+    this.wakeAll();
+  }
+
+  remove(member: IsolationMember): void {
+    this.members.delete(member);
+    this.exit(member);
+    if (this.members.size === 0) this.othersTurn.cancel();
+  }
+
+  private wakeAll(): void {
+    for (const { wake } of this.members) wake();
   }
 }

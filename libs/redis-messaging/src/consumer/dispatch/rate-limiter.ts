@@ -1,78 +1,76 @@
 import { performance } from 'node:perf_hooks';
-import { clearTimeout } from 'node:timers';
-import { after } from '../../async/timers.js';
-import type { RateLimit } from '../../options/handler-options.js';
-import type { Delivery } from '../../store/delivery.js';
-import type { GroupStore } from '../../store/group-store.js';
-import type { Prefetcher } from '../fetch/prefetcher.js';
-import type { Supply } from './batcher.js';
+import { Alarm } from '../../async/alarm.js';
+import type { Limit } from './limit.js';
 
 /** A permit that is not used within this many ms lapses, or starts could bunch up. */
-const PERMIT_LIFE = 100;
-const MAX_AT_ONCE = 512;
-const PAUSE_AFTER_ERROR = 250;
+const PERMIT_TTL_MS = 100;
+const MAX_PERMIT_BATCH = 512;
+const PAUSE_AFTER_ERROR_MS = 250;
 
-/** Lets messages out of a feed no faster than the group's rate limit, which Redis keeps. */
-export class RateLimiter implements Supply {
+/** Lets messages start no faster than the group's rate limit, which Redis keeps. */
+export class RateLimiter implements Limit {
   private permits = 0;
-  private appetite = 1;
+  private permitBatchSize = 1;
   private grantedAt = 0;
   private isAsking = false;
-  private pause: NodeJS.Timeout | undefined;
   private isStopped = false;
+  private readonly pause: Alarm;
 
+  /**
+   * @param request Resolves to the permits granted, and the ms until there can be more.
+   * @param startable How many messages could start now, if it weren't for this limit.
+   */
   constructor(
-    private readonly feed: Prefetcher,
-    private readonly group: GroupStore,
-    private readonly limit: RateLimit,
-    private readonly freeSlots: () => number,
+    private readonly request: (wanted: number) => Promise<[granted: number, wait: number]>,
+    private readonly onError: (error: unknown) => void,
+    private readonly startable: () => number,
     private readonly wake: () => void,
-  ) {}
+  ) {
+    this.pause = new Alarm(wake);
+  }
 
   /** While the limit is reached, nothing more should be fetched. */
-  get isPaused(): boolean {
-    return this.pause !== undefined;
+  get isReached(): boolean {
+    return this.pause.isSet && !this.hasPermits;
   }
 
-  peek(): Delivery | undefined {
-    const delivery = this.feed.peek();
-    if (!delivery) return undefined;
-    if (this.permits > 0 && performance.now() - this.grantedAt < PERMIT_LIFE) return delivery;
-    if (!this.isAsking && !this.isPaused) void this.ask();
-    return undefined;
+  private get hasPermits(): boolean {
+    return this.permits > 0 && performance.now() - this.grantedAt < PERMIT_TTL_MS;
   }
 
-  shift(): Delivery {
-    this.permits--;
-    return this.feed.shift();
+  acquire(wanted: number): number {
+    if (!this.hasPermits) {
+      if (!this.isAsking && !this.pause.isSet) void this.ask(wanted);
+      return 0;
+    }
+    const granted = Math.min(wanted, this.permits);
+    this.permits -= granted;
+    return granted;
   }
+
+  /** A start counts for its whole period, however soon the run ends. */
+  release(): void {}
 
   stop(): void {
     this.isStopped = true;
-    clearTimeout(this.pause);
+    this.pause.cancel();
   }
 
-  private async ask(): Promise<void> {
+  private async ask(least: number): Promise<void> {
     this.isAsking = true;
     // Lapsed permits still count in Redis, so a handler that lets them lapse gets fewer at a time.
-    this.appetite = this.permits > 0 ? 1 : Math.min(this.appetite * 2, MAX_AT_ONCE);
-    const wanted = Math.max(Math.min(this.feed.length, this.freeSlots(), this.appetite), 1);
-    const [granted, wait] = await this.group
-      .permit(this.limit, wanted)
-      .catch((error): [number, number] => {
-        this.group.reportError('applying the rate limit', error);
-        return [0, PAUSE_AFTER_ERROR];
-      });
+    this.permitBatchSize =
+      this.permits > 0 ? 1 : Math.min(this.permitBatchSize * 2, MAX_PERMIT_BATCH);
+    const wanted = Math.max(Math.min(this.startable(), this.permitBatchSize), least);
+    const [granted, wait] = await this.request(wanted).catch((error: unknown) => {
+      this.onError(error);
+      return [0, PAUSE_AFTER_ERROR_MS] as const;
+    });
     this.isAsking = false;
     if (this.isStopped) return;
     this.permits = granted;
     this.grantedAt = performance.now();
-    if (wait > 0) {
-      this.pause = after(wait, () => {
-        this.pause = undefined;
-        this.wake();
-      });
-    }
+    if (wait > 0) this.pause.ringIn(wait);
     this.wake();
   }
 }

@@ -2,17 +2,20 @@ import { andThen, type Eventually } from '../../async/eventually.js';
 import { validate } from '../../contracts/schema.js';
 import { invalidMessage } from '../../errors.js';
 import type { Delivery } from '../../store/delivery.js';
+import type { RunTrace } from '../../telemetry-hooks.js';
+import { readLetter } from '../../wire/dead-letter.js';
 import { decodeEntry, type Envelope } from '../../wire/entry.js';
 import { presentLetter } from '../../wire/presented-letter.js';
 import type { StreamHandlerDefinition } from '../handler-definition.js';
 import type { BatchMember } from './batch-member.js';
+import { ACKNOWLEDGED, EXPIRED, type Outcome } from './outcome.js';
 import { type ContextHost, RunContext } from './run-context.js';
-import type { Run, RunTrace } from './run.js';
+import type { Run } from './run.js';
 
 /** What an invoker needs from Redis. */
 export interface InvokerHost extends ContextHost {
-  /** Whether the time has passed on Redis's clock. If so, the message counts as expired. */
-  expire(delivery: Delivery, expiresAt: number): boolean;
+  /** Redis's clock, in epoch ms. */
+  now(): number;
   isStillInStream(id: string): Promise<boolean>;
 }
 
@@ -34,10 +37,16 @@ export class Invoker {
     }
   }
 
+  /** The outcome of a message that the handler would not get. Throws where it can't be read. */
+  screen(delivery: Delivery): Outcome | undefined {
+    if (this.handler.kind !== 'dead-letter') return this.open(delivery) ? undefined : EXPIRED;
+    return readLetter(delivery.fields).group === this.handler.group ? undefined : ACKNOWLEDGED;
+  }
+
   private invokeWithMessage(run: Run, delivery: Delivery): unknown {
     const envelope = this.open(delivery);
-    if (!envelope) return undefined;
-    const context = new RunContext(this.host, run, delivery, envelope);
+    if (!envelope) return run.expire(delivery);
+    const context = new RunContext(this.handler, this.host, run, delivery, envelope);
     if (!this.handler.source.contract.schema) return this.call(run, envelope.payload, context);
     return andThen(this.check(envelope), (payload) => this.call(run, payload, context));
   }
@@ -49,13 +58,17 @@ export class Invoker {
       try {
         const envelope = this.open(delivery);
         if (!envelope) {
-          run.skipMember(delivery);
+          run.expire(delivery);
           continue;
         }
         const payload = this.handler.source.contract.schema
           ? await this.check(envelope)
           : envelope.payload;
-        members.push({ payload, ctx: new RunContext(this.host, run, delivery, envelope), fail });
+        members.push({
+          payload,
+          ctx: new RunContext(this.handler, this.host, run, delivery, envelope),
+          fail,
+        });
       } catch (error) {
         fail(error);
       }
@@ -73,7 +86,7 @@ export class Invoker {
       this.host.maxMessageBytes,
     );
     if (letter.group !== group || !(await this.host.isStillInStream(letter.id))) return undefined;
-    return this.call(run, letter, new RunContext(this.host, run, delivery, envelope));
+    return this.call(run, letter, new RunContext(this.handler, this.host, run, delivery, envelope));
   }
 
   /** The run may have been given up while its arguments were awaited. */
@@ -91,14 +104,14 @@ export class Invoker {
 
   /** `undefined` where the message has expired. One that is half done, or was redriven, never does. */
   private open(delivery: Delivery): Envelope | undefined {
-    const envelope = decodeEntry(
+    const envelope = (delivery.envelope ??= decodeEntry(
       delivery.fields,
       this.handler.source.contract,
       this.host.maxMessageBytes,
-    );
+    ));
     const { expiresAt } = envelope;
     if (expiresAt === undefined || delivery.steps !== '' || delivery.isRedriven) return envelope;
-    return this.host.expire(delivery, expiresAt) ? undefined : envelope;
+    return this.host.now() > expiresAt ? undefined : envelope;
   }
 
   private check({ payload }: Envelope): Eventually<unknown> {

@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { describe, expect, it } from '@jest/globals';
 import { UnrecoverableError } from '../../errors.js';
 import { defaultBackoff } from '../../options/handler-options.js';
-import { outcomeOf, RetryLaterError } from './outcome.js';
+import { batchOutcomeOf, outcomeOf, RetryLaterError } from './outcome.js';
 
 const unexpected = (error) => {
   throw error;
@@ -52,4 +52,32 @@ it.each([
 ])('waits after attempt %i for %i ms ±20%%', (attempt, ms) => {
   for (let i = 0; i < 100; i++)
     expect(Math.abs(defaultBackoff(attempt) - ms)).toBeLessThanOrEqual(ms / 5);
+});
+
+describe('batchOutcomeOf', () => {
+  const retry = (failures) => ({ next: 'retry', delay: 5000, failures, error: 'down' });
+
+  it.each([
+    ['at first, the whole batch waits', retry(1), 0, 1, retry(1)],
+    ['a postponed one is never split', retry(2), 2, 9, retry(2)],
+    [
+      'later it is halved at once, and for free',
+      retry(2),
+      1,
+      2,
+      { delay: 0, failures: 1, batchLimit: 50 },
+    ],
+    ['in an outage the halves wait too', retry(2), 1, 4, { ...retry(2), batchLimit: 50 }],
+    [
+      'it is never given up',
+      { next: 'dead-letter' },
+      3,
+      9,
+      { next: 'retry', failures: 3, batchLimit: 50 },
+    ],
+  ])('%s', (_, own, failures, failedRuns, expected) => {
+    const outcome = batchOutcomeOf(own, failures, 99, failedRuns);
+    expect(outcome).toMatchObject(expected);
+    expect(outcome.batchLimit).toBe(expected.batchLimit);
+  });
 });

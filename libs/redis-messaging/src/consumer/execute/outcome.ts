@@ -15,10 +15,29 @@ export class RetryLaterError extends RedisMessagingError {
   }
 }
 
-/** What becomes of a message whose run has failed. */
-export type Outcome =
-  | { readonly next: 'retry'; readonly delay: number; readonly failures: number }
-  | { readonly next: 'dead-letter'; readonly reason: DeadLetterReason };
+export interface Retry {
+  readonly next: 'retry';
+  readonly delay: number;
+  /** The message's failed runs from now on. */
+  readonly failures: number;
+  readonly error: unknown;
+  /** The largest batch that it may join from now on, where that changes. */
+  readonly batchLimit?: number;
+}
+
+export type Failed =
+  | Retry
+  | { readonly next: 'dead-letter'; readonly reason: DeadLetterReason; readonly error: unknown };
+
+/** What becomes of a message. One that has expired is acknowledged too. */
+export type Outcome = { readonly next: 'acknowledge' | 'expire' | 'release' } | Failed;
+
+export const ACKNOWLEDGED: Outcome = { next: 'acknowledge' };
+export const EXPIRED: Outcome = { next: 'expire' };
+export const GIVEN_BACK: Outcome = { next: 'release' };
+
+/** Finding one bad member fails at most three batches in a row, so more point to an outage. */
+const FAILED_RUNS_OF_AN_OUTAGE = 4;
 
 /** A backoff function that fails is reported, and the default backoff stands in for it. */
 export function outcomeOf(
@@ -26,25 +45,40 @@ export function outcomeOf(
   attempt: number,
   { retries, backoff }: Pick<HandlerSettings, 'retries' | 'backoff'>,
   onBadBackoff: (error: unknown) => void,
-): Outcome {
+): Failed {
   const code = codeOf(error);
   if (code === 'RETRY_LATER') {
-    return { next: 'retry', delay: (error as RetryLaterError).delay, failures: attempt - 1 };
+    return { next: 'retry', delay: (error as RetryLaterError).delay, failures: attempt - 1, error };
   }
-  if (code === 'UNRECOVERABLE') return { next: 'dead-letter', reason: 'unrecoverable' };
-  if (code === 'INVALID_MESSAGE') return { next: 'dead-letter', reason: 'invalid' };
-  if (attempt > retries) return { next: 'dead-letter', reason: 'failed' };
+  if (code === 'UNRECOVERABLE') return { next: 'dead-letter', reason: 'unrecoverable', error };
+  if (code === 'INVALID_MESSAGE') return { next: 'dead-letter', reason: 'invalid', error };
+  if (attempt > retries) return { next: 'dead-letter', reason: 'failed', error };
   try {
-    return { next: 'retry', delay: backoff(attempt, error), failures: attempt };
+    return { next: 'retry', delay: backoff(attempt, error), failures: attempt, error };
   } catch (backoffError) {
     onBadBackoff(backoffError);
-    return { next: 'retry', delay: defaultBackoff(attempt), failures: attempt };
+    return { next: 'retry', delay: defaultBackoff(attempt), failures: attempt, error };
   }
 }
 
-/** No message is given up for the failure of a whole batch. It first gets a run of its own. */
-export function sharedOutcome(outcome: Outcome, failures: number): Outcome {
-  return outcome.next === 'retry' ? outcome : { next: 'retry', delay: 0, failures };
+/**
+ * What becomes of a member when its whole batch has failed, given what would if it had failed alone.
+ * The batch is tried whole once more, and then in halves, so no message is given up for another's
+ * fault. Halving is free and immediate, unless the handler fails at everything.
+ */
+export function batchOutcomeOf(
+  own: Failed,
+  failures: number,
+  batchSize: number,
+  failedRuns: number,
+): Retry {
+  const batchLimit = Math.ceil(batchSize / 2);
+  if (own.next === 'retry') {
+    const isPostponed = own.failures === failures;
+    if (isPostponed || failures === 0) return own;
+    if (failedRuns >= FAILED_RUNS_OF_AN_OUTAGE) return { ...own, batchLimit };
+  }
+  return { next: 'retry', delay: 0, failures, error: own.error, batchLimit };
 }
 
 function codeOf(error: unknown): string | undefined {

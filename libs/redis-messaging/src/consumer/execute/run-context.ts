@@ -3,16 +3,13 @@ import { UnrecoverableError } from '../../errors.js';
 import type { Delivery } from '../../store/delivery.js';
 import type { Envelope, Headers } from '../../wire/entry.js';
 import { timeOf } from '../../wire/ids.js';
+import type { StreamHandlerDefinition } from '../handler-definition.js';
 import { MessageContext } from './message-context.js';
 import type { Run } from './run.js';
 import { Steps, type Stored } from './steps.js';
 
 /** What the contexts of one handler share. */
 export interface ContextHost {
-  readonly stream: string;
-  /** The stream's key in Redis, which has the prefix. */
-  readonly streamKey: string;
-  readonly group: string;
   readonly maxMessageBytes: number;
   saveStep(delivery: Delivery, line: string): Promise<void>;
 }
@@ -25,16 +22,24 @@ export class RunContext extends MessageContext {
   readonly attempt: number;
   readonly key: string | undefined;
   readonly headers: Headers;
+  readonly #streamKey: string;
   readonly #host: ContextHost;
   readonly #run: Run;
   readonly #delivery: Delivery;
   #steps: Steps | undefined;
 
-  constructor(host: ContextHost, run: Run, delivery: Delivery, envelope: Envelope) {
+  constructor(
+    { source, group }: StreamHandlerDefinition,
+    host: ContextHost,
+    run: Run,
+    delivery: Delivery,
+    envelope: Envelope,
+  ) {
     super();
     this.id = delivery.id;
-    this.stream = host.stream;
-    this.group = host.group;
+    this.stream = source.keys.name;
+    this.#streamKey = source.keys.stream;
+    this.group = group;
     this.attempt = delivery.failures + 1;
     this.key = envelope.key;
     this.headers = envelope.headers ?? {};
@@ -54,7 +59,7 @@ export class RunContext extends MessageContext {
   /** A getter, so that `{ step }` works as a handler's parameter. */
   get step(): MessageContext['step'] {
     const steps = (this.#steps ??= new Steps({
-      scope: [this.#host.streamKey, this.group, this.id],
+      scope: [this.#streamKey, this.group, this.id],
       earlier: this.#delivery.steps,
       maxBytes: this.#host.maxMessageBytes,
       checkRunning: () => {

@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { UnrecoverableError } from '../../errors.js';
 import { callable, literal } from '../../options/checks.js';
 import { parseJson } from '../../wire/parse-json.js';
@@ -56,9 +56,7 @@ export class Steps {
   }
 
   private async perform(name: string, action: (key: string) => unknown): Promise<void> {
-    const key = createHash('sha256')
-      .update(JSON.stringify([...this.store.scope, name]))
-      .digest('hex');
+    const key = hash('sha256', JSON.stringify([...this.store.scope, name]));
     let result: unknown;
     try {
       result = await action(key.slice(0, 32));

@@ -1,8 +1,8 @@
 import type { Delivery } from '../../store/delivery.js';
 
 /** A read fetches about this many milliseconds of work. At most two reads wait in memory. */
-const HORIZON = 200;
-/** A read can't be limited in bytes, so this also bounds one that meets unexpectedly large entries. */
+const HORIZON_MS = 200;
+/** Redis can't limit a read in bytes, so this bounds its reply where entries are unexpectedly large. */
 const MAX_ENTRIES = 320;
 const MAX_BYTES = 4 * 2 ** 20;
 
@@ -20,7 +20,7 @@ export class PrefetchEstimator {
   /** Entries to hold beyond the free slots. Never more than have run, so it starts at none. */
   get readAhead(): number {
     if (this.runs === 0 || !this.readsAhead) return 0;
-    const byTime = (this.concurrency * HORIZON) / Math.max(this.runTime, 0.001);
+    const byTime = (this.concurrency * HORIZON_MS) / Math.max(this.runTime, 0.001);
     const byBytes = MAX_BYTES / Math.max(this.entryBytes, 1);
     return Math.floor(Math.min(this.runs, byTime, byBytes, MAX_ENTRIES));
   }

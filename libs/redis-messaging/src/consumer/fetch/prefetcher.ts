@@ -1,238 +1,246 @@
 import { performance } from 'node:perf_hooks';
-import { clearTimeout } from 'node:timers';
-import { Fifo } from '../../async/fifo.js';
-import { after, pauseAfter, sleep } from '../../async/timers.js';
+import { Alarm } from '../../async/alarm.js';
+import { detached } from '../../async/context.js';
+import { pauseAfter, sleep } from '../../async/timers.js';
+import { WaitGroup } from '../../async/wait-group.js';
 import type { Connection } from '../../redis/connection.js';
 import type { Server } from '../../redis/server.js';
 import { Delivery } from '../../store/delivery.js';
 import type { GroupStore } from '../../store/group-store.js';
+import type { ReadState } from '../../store/scripts/read.js';
+import { TAKE, type TakeResult } from '../../store/scripts/take.js';
+import type { RawEntry } from '../../wire/fields.js';
+import { compareIds } from '../../wire/ids.js';
+import type { FailureTracker } from '../failure-tracker.js';
+import {
+  admitsNew,
+  admitsTaken,
+  advance,
+  type Demand,
+  type FetchEvent,
+  type FetchState,
+  INITIAL_FETCH_STATE,
+  mayFetch,
+  nextFetch,
+} from './fetch-state.js';
+import type { PrefetchBuffer } from './prefetch-buffer.js';
 import type { PrefetchEstimator } from './prefetch-estimator.js';
-import type { ReadStrategy } from './read-strategy.js';
+import { isWhole, type ReadStrategy } from './read-strategy.js';
+import type { Reader } from './reader.js';
+import type { Readers } from './readers.js';
 
-/** What a feed needs from the consumer that it feeds. */
-export interface FeedClient {
-  /** Messages that could start right now. */
-  freeSlots(): number;
-  /** Whether so much awaits Redis's word that nothing more should be fetched. */
-  isBacklogged(): boolean;
-  /** Takes over the leases of messages that have just arrived. */
+/** What a prefetcher needs from its consumer. */
+export interface PrefetchClient {
+  /** Takes over the leases of messages that have just been claimed. */
   hold(deliveries: readonly Delivery[]): void;
+  /** Gives messages back to the group. */
   release(deliveries: readonly Delivery[]): Promise<void>;
-  /** Starts what can start, then calls `fill`. */
+  /** Removes and returns what has left the buffer and has not started. */
+  unstarted(): Delivery[];
+  /** Called after every change, to start what can start and to call `fetch`. */
   wake(): void;
 }
 
 /** How often to look for work that other processes released, parked or redrove, and for a pause. */
-export const POLL_PERIOD = 1000;
+export const TAKE_PERIOD_MS = 1000;
 /** Read-ahead that has not started by then goes back to the group. */
 const PREFETCH_TTL_MS = 1000;
 
-/**
- * Keeps a consumer supplied. New entries come from a blocking read, and all others from the take
- * script. The two take turns, so that neither starves the other.
- */
+/** Keeps a consumer's buffer filled. `fetch-state.ts` decides what comes next, and this does it. */
 export class Prefetcher {
-  /** Called while the group is paused. Gives up what has left the feed and has not started. */
-  onPaused: (() => Delivery[]) | undefined;
-  private readonly buffer = new Fifo<Delivery>();
-  private readonly reader: Connection;
+  private state: FetchState = INITIAL_FETCH_STATE;
+  private readonly reader: Reader;
+  private readonly inFlight = new WaitGroup();
   private readonly stopping = new AbortController();
-  private isReading = false;
-  private isTaking = false;
-  private tookLast = false;
+  private readonly takeAlarm = new Alarm(() => this.onTakeAlarm());
+  private readonly expiryAlarm = new Alarm(() => this.releaseExpired());
+  /** The last id that a read has seen. */
+  private position = '0-0';
   private tookAt = 0;
-  private failures = 0;
-  /** Reading waits while the group is paused, and while released entries, which are older, remain. */
-  private isHeldBack = true;
-  private releasing = 0;
-  private takeIsDue = true;
-  private takeAt = Infinity;
-  private takeTimer: NodeJS.Timeout | undefined;
-  private hoardTimer: NodeJS.Timeout | undefined;
+  private takes = 0;
+  private errorsInARow = 0;
 
   constructor(
     private readonly server: Server,
-    private readonly group: GroupStore,
-    private readonly intake: ReadStrategy,
-    private readonly pace: PrefetchEstimator,
-    private readonly client: FeedClient,
+    private readonly readers: Readers,
+    private readonly store: GroupStore,
+    private readonly strategy: ReadStrategy,
+    private readonly buffer: PrefetchBuffer,
+    private readonly estimator: PrefetchEstimator,
+    private readonly failures: FailureTracker,
+    private readonly client: PrefetchClient,
   ) {
-    this.reader = server.connect(group.keys.stream);
+    this.reader = readers.join(store);
   }
 
-  get length(): number {
-    return this.buffer.length;
+  get mayFetch(): boolean {
+    return mayFetch(this.state) && !this.stopping.signal.aborted;
   }
 
-  private get isStopped(): boolean {
-    return this.stopping.signal.aborted;
-  }
-
-  private get mayRead(): boolean {
-    return !this.isHeldBack && this.releasing === 0 && !this.isStopped;
-  }
-
-  /** The next message to start, if there is one. `shift` then takes it. */
-  peek(): Delivery | undefined {
-    while (this.buffer.peek()?.isLost) this.buffer.shift();
-    return this.buffer.peek();
-  }
-
-  shift(): Delivery {
-    return this.buffer.shift()!;
-  }
-
-  /** Fetches more where there is room. The next read overlaps with the work on the last. */
-  fill(): void {
-    const waiting = this.buffer.length;
-    if (waiting > 0) this.hoardTimer ??= after(PREFETCH_TTL_MS, () => this.checkHoard());
-    if (this.isTaking || (this.isReading && !this.takeIsDue)) return;
-
-    const { readAhead } = this.pace;
-    const free = Math.max(this.client.freeSlots() - waiting, 0);
-    const room = waiting > readAhead ? 0 : free + readAhead;
-    if (room === 0 || this.isStopped || this.client.isBacklogged()) return;
-
-    const canRead = this.mayRead && !this.isReading;
-    if (this.takeIsDue && !(canRead && this.tookLast)) {
-      if (free === 0 && this.isHeldBack) return;
-      this.tookLast = true;
-      void this.take(free, room);
-    } else if (canRead) {
-      void this.read(room);
-    }
+  /** Starts the fetch that is next, if any. It overlaps with the work on the last. */
+  fetch(demand: Demand): void {
+    const fetch = nextFetch(this.state, demand);
+    if (!fetch) return;
+    this.apply({ type: 'started', fetch });
+    void this.inFlight.during(
+      detached(() => (fetch === 'take' ? this.take(demand) : this.read(fetch, demand.newRoom))),
+    );
   }
 
   /** Looks for waiting work in `delay` ms, or sooner. */
   takeIn(delay: number): void {
-    if (delay === 0) {
-      this.takeIsDue = true;
-      return this.fill();
-    }
-    const at = performance.now() + delay;
-    if (at >= this.takeAt || this.isStopped) return;
-    clearTimeout(this.takeTimer);
-    this.takeAt = at;
-    this.takeTimer = after(delay, () => {
-      this.takeAt = Infinity;
-      this.takeIn(0);
-      this.checkPause();
-    });
+    if (this.stopping.signal.aborted) return;
+    if (delay > 0) return this.takeAlarm.ringIn(delay);
+    this.apply({ type: 'take-due' });
+    this.client.wake();
   }
 
-  /** Gives back what has not started. Resolves once Redis can hand this reader nothing more. */
-  stop(): Promise<void> {
+  /** Gives back what has not started. Resolves once Redis can hand this consumer nothing more. */
+  async stop(): Promise<void> {
     this.stopping.abort();
-    clearTimeout(this.takeTimer);
-    clearTimeout(this.hoardTimer);
-    void this.release(this.buffer.drain());
-    return this.server.disconnect(this.reader);
+    this.takeAlarm.cancel();
+    this.expiryAlarm.cancel();
+    this.releaseUnstarted();
+    await this.readers.leave(this.store, this.reader);
+    await this.inFlight.idle();
   }
 
-  private async read(count: number): Promise<void> {
-    this.isReading = true;
-    this.tookLast = false;
-    try {
-      if (!this.reader.isReady) await this.reader.ready();
-      else await this.accept(await this.group.read(this.intake, this.reader, count), this.reader);
-    } catch (error) {
-      await this.backOff('reading', error);
-    }
-    this.isReading = false;
-    this.resume();
+  private apply(event: FetchEvent): void {
+    this.state = advance(this.state, event);
   }
 
-  private async take(free: number, room: number): Promise<void> {
-    this.isTaking = true;
-    this.takeIsDue = false;
+  private async read(fetch: 'read' | 'wait', count: number): Promise<void> {
+    let state: ReadState = 'behind';
+    const claim = async (connection: Connection): Promise<void> => {
+      try {
+        const [entries, reached, position] = await this.strategy(
+          connection,
+          count,
+          fetch === 'read',
+        );
+        this.position = position ?? this.position;
+        await this.acceptNew(entries, connection);
+        state = reached;
+      } catch (error) {
+        await this.recoverFrom('reading', error);
+      }
+    };
+    if (fetch === 'wait') await this.reader.wait(this.store, this.position, claim);
+    else await claim(await this.server.openWriterFor(this.store.keys.stream));
+    this.apply({ type: 'read', state });
+    this.client.wake();
+  }
+
+  /** From the first entry that didn't fit in the reply, they go back, for a take to fetch a few at a time. */
+  private async acceptNew(entries: RawEntry[], connection: Connection): Promise<void> {
+    const deliveries = entries.map((entry) =>
+      Delivery.read(entry[0], isWhole(entry) ? entry[1] : []),
+    );
+    const cut = deliveries.findIndex(({ fields }) => fields.length === 0);
+    const confirming = this.confirm(deliveries, connection);
+    if (confirming) await confirming;
+    // What overlapped a release follows it back, or it would jump the queue.
+    const kept = !admitsNew(this.state) ? 0 : cut < 0 ? deliveries.length : cut;
+    const surplus = deliveries.splice(kept);
+    this.enqueue(deliveries);
+    this.release(surplus);
+    // A wait's claim ends only after the reader has done its part, and these can start before that.
+    if (deliveries.length > 0) this.client.wake();
+  }
+
+  private async take({ free, room }: Demand): Promise<void> {
+    const before = this.position;
     this.tookAt = performance.now();
+    let result: TakeResult = [[], 'released', 0];
     try {
-      const writer = await this.server.openWriterFor(this.group.keys.stream);
-      const [taken, holdBack, nextDueIn] = (await this.group.take(writer, free, room)) ?? [
-        [],
-        'restored',
-        0,
-      ];
-      this.isHeldBack = holdBack !== null;
-      if (String(holdBack) === 'paused') this.releaseUnstarted();
-      this.takeIsDue ||= nextDueIn === 0;
-      this.takeIn(Math.min(nextDueIn || POLL_PERIOD, POLL_PERIOD));
-      await this.accept(
-        taken.map((entry) => Delivery.taken(entry)),
-        writer,
+      const connection = await this.server.openWriterFor(this.store.keys.stream);
+      const reply = await this.store.run<TakeResult>(
+        TAKE,
+        [free, room, this.takes++ % 2],
+        connection,
       );
+      const deliveries = reply[0].map((entry) => Delivery.taken(entry));
+      await this.confirm(deliveries, connection);
+      if (admitsTaken(this.state)) this.enqueue(deliveries);
+      else this.release(deliveries);
+      result = reply;
     } catch (error) {
-      await this.backOff('taking waiting messages', error);
-      this.takeIsDue = true;
-      this.takeIn(POLL_PERIOD);
+      await this.recoverFrom('taking waiting messages', error);
     }
-    this.isTaking = false;
-    this.resume();
+
+    const [, holdBack, nextDueIn, position] = result;
+    this.apply({ type: 'took', isHeldBack: holdBack !== null, hasMore: nextDueIn === 0 });
+    this.takeIn(Math.min(nextDueIn || TAKE_PERIOD_MS, TAKE_PERIOD_MS));
+    if (holdBack === 'paused') this.releaseUnstarted();
+    // A wait sees neither a move back, nor anything while its connection is refused.
+    const wasMovedBack = position !== undefined && compareIds(position, before) < 0;
+    if (wasMovedBack || !this.reader.isConnected) this.reader.cancel(this.store);
+    this.client.wake();
   }
 
   /** No handler gets an entry that a failover could still undo, or it would run under two ids. */
-  private async accept(deliveries: Delivery[], connection: Connection): Promise<void> {
-    this.failures = 0;
-    if (deliveries.length === 0) return;
+  private confirm(deliveries: Delivery[], connection: Connection): Promise<void> | undefined {
+    this.errorsInARow = 0;
+    if (deliveries.length === 0) return undefined;
     this.client.hold(deliveries);
-    this.pace.noteArrival(deliveries);
-    try {
-      await this.group.confirm(connection, this.stopping.signal);
-    } catch (error) {
-      void this.release(deliveries);
-      throw error;
-    }
-    const areNew = connection === this.reader;
-    // What overlapped a release follows it back, or it would jump the queue.
-    if (this.isStopped || (areNew && !this.mayRead)) return void this.release(deliveries);
+    return this.server
+      .confirm(connection, this.failures.whileWaitingForReplicas(this.stopping.signal))
+      ?.catch((error: unknown) => {
+        this.release(deliveries);
+        throw error;
+      });
+  }
+
+  private enqueue(deliveries: Delivery[]): void {
+    if (deliveries.length === 0) return;
+    if (this.stopping.signal.aborted) return this.release(deliveries);
+    this.estimator.noteArrival(deliveries);
     const now = performance.now();
     for (const delivery of deliveries) {
       delivery.arrivedAt = now;
       this.buffer.push(delivery);
     }
+    this.expiryAlarm.ringIn(PREFETCH_TTL_MS);
   }
 
-  private resume(): void {
-    if (!this.isStopped) this.client.wake();
+  private onTakeAlarm(): void {
+    const left = this.tookAt + TAKE_PERIOD_MS - performance.now();
+    if (left > 0) this.takeAlarm.ringIn(left);
+    else this.apply({ type: 'take-overdue' });
+    this.takeIn(0);
   }
 
-  /** A consumer that has had no room or no turn for a take must still learn of a pause. */
-  private checkPause(): void {
-    if (this.isTaking || this.isStopped) return;
-    const left = this.tookAt + POLL_PERIOD - performance.now();
-    if (left > 0) this.takeIn(left);
-    else void this.take(0, 0);
-  }
-
-  private releaseUnstarted(): void {
-    const unstarted = [...(this.onPaused?.() ?? []), ...this.buffer.drain()];
-    if (unstarted.length > 0) void this.release(unstarted);
-  }
-
-  private checkHoard(): void {
-    this.hoardTimer = undefined;
+  private releaseExpired(): void {
     const oldest = this.buffer.peek();
     if (!oldest) return;
     const left = oldest.arrivedAt + PREFETCH_TTL_MS - performance.now();
-    if (left > 0) {
-      this.hoardTimer = after(left, () => this.checkHoard());
-    } else {
-      this.pace.reset();
-      void this.release(this.buffer.drain());
+    if (left > 0) return this.expiryAlarm.ringIn(left);
+    this.estimator.reset();
+    this.release(this.buffer.drain());
+  }
+
+  private releaseUnstarted(): void {
+    this.release([...this.client.unstarted(), ...this.buffer.drain()]);
+  }
+
+  private release(deliveries: Delivery[]): void {
+    if (deliveries.length === 0) return;
+    this.apply({ type: 'releasing' });
+    void this.client.release(deliveries).then(() => {
+      this.apply({ type: 'released' });
+      this.client.wake();
+    });
+  }
+
+  /** Makes a vanished group again. After any other error, it pauses before the next try. */
+  private async recoverFrom(action: string, error: unknown): Promise<void> {
+    const { signal } = this.stopping;
+    try {
+      if (signal.aborted || (await this.store.restoreAfter(error))) return;
+      throw error;
+    } catch (lasting) {
+      this.failures.note(action, lasting);
+      await sleep(pauseAfter(++this.errorsInARow, 500), signal);
     }
-  }
-
-  private async release(deliveries: Delivery[]): Promise<void> {
-    this.releasing++;
-    await this.client.release(deliveries);
-    this.releasing--;
-    this.isHeldBack = this.takeIsDue = true;
-    this.resume();
-  }
-
-  private async backOff(action: string, error: unknown): Promise<void> {
-    this.group.reportError(action, error);
-    this.group.trouble.note(action, error);
-    await sleep(pauseAfter(++this.failures, 500), this.stopping.signal);
   }
 }

@@ -1,65 +1,89 @@
+import type { Report } from '../../events.js';
 import type { Connection } from '../../redis/connection.js';
 import type { GroupStore } from '../../store/group-store.js';
-import { CHECK_POSITION, type PositionReply } from '../../store/scripts/check-position.js';
+import { CHECK_POSITION, type PositionResult } from '../../store/scripts/check-position.js';
 import { GIVE_BACK } from '../../store/scripts/give-back.js';
-import { type OrderedReply, READ_ORDERED } from '../../store/scripts/read-ordered.js';
+import { POP_JOBS } from '../../store/scripts/pop-jobs.js';
+import { READ, READ_ORDERED, type ReadResult } from '../../store/scripts/read.js';
 import type { RawEntry, ReadReply } from '../../wire/fields.js';
+import type { StreamHandlerDefinition } from '../handler-definition.js';
 
-/**
- * A way to get up to `count` entries that the group has never read. Where there is none, it waits
- * on `reader` for a while, and may then come back empty.
- */
+/** A way to claim up to `count` entries that the group has never read. It never blocks. */
 export type ReadStrategy = (
-  group: GroupStore,
-  reader: Connection,
+  connection: Connection,
   count: number,
-) => Promise<RawEntry[]>;
+  isBehind: boolean,
+) => Promise<ReadResult>;
 
-/**
- * A blocked `XREADGROUP` would take entries with no check before it. So a plain read does the
- * waiting, and the check and the claim follow it in the same packet.
- */
-export function plainIntake(): ReadStrategy {
-  let caughtUpAt: Buffer | undefined;
-  return async (group, reader, count) => {
-    const { name, consumer, keys } = group;
-    const waiting = caughtUpAt && waitForEntry(reader, keys.stream, caughtUpAt);
-    caughtUpAt = undefined;
-    const args = ['GROUP', name, consumer, 'COUNT', count, 'STREAMS', keys.stream, '>'];
-    const [[position, spared], reply] = await Promise.all([
-      group.run<PositionReply>(CHECK_POSITION, [count], reader),
-      reader.call<ReadReply>('xreadgroup', args),
-      waiting,
-    ]);
-    const entries = reply?.[0][1] ?? [];
-    if (entries.length < count) caughtUpAt = entries.at(-1)?.[0] ?? position;
-    if (spared.length === 0) return entries;
+/** Redis limits a read by count alone. What a reply holds past this is dropped as it arrives. */
+const MAX_READ_BYTES = 16 * 2 ** 20;
+/** From this many entries on, passing them through Lua costs more than a second command does. */
+const BULK_READ_COUNT = 32;
 
-    const read = new Set(entries.map(([id]) => String(id)));
-    const taken = spared.filter(([id]) => read.delete(String(id)));
-    await group.run(GIVE_BACK, taken.flat(), reader);
-    return entries.filter(([id]) => read.has(String(id)));
-  };
-}
+export function readStrategyOf(
+  { label, settings }: StreamHandlerDefinition,
+  store: GroupStore,
+  report: Report,
+): ReadStrategy {
+  if (store.keys.list) return (connection, count) => store.run(POP_JOBS, [count], connection);
+  if (!settings.ordered) {
+    return (connection, count, isBehind) =>
+      isBehind && count >= BULK_READ_COUNT
+        ? readInBulk(store, connection, count)
+        : store.run(READ, [count], connection, MAX_READ_BYTES);
+  }
 
-function waitForEntry(reader: Connection, stream: string, after: Buffer): Promise<unknown> {
-  return reader.call('xread', ['COUNT', 1, 'BLOCK', reader.blockTime, 'STREAMS', stream, after]);
-}
-
-/** A script can't block, so a plain read, which claims nothing, does the waiting. */
-export function orderedIntake(by: string, onKeyless: () => void): ReadStrategy {
+  const by = settings.ordered;
   let hasWarned = false;
-  return async (group, reader, count) => {
-    const [free, caughtUpAt, keyless] = await group.run<OrderedReply>(
+  return async (connection, count) => {
+    const result = await store.run<ReadResult>(
       READ_ORDERED,
       [count, by],
-      reader,
+      connection,
+      MAX_READ_BYTES,
     );
-    if (keyless > 0 && !hasWarned) {
+    const [, , , keyless] = result;
+    if (keyless && !hasWarned) {
       hasWarned = true;
-      onKeyless();
+      const message = `${label} is ordered, but got a message with no key, which waits for no other. Pass "key" to add(). "by" names a field of the entry, and doesn't look inside a JSON payload.`;
+      report({ type: 'warning', message });
     }
-    if (free.length === 0 && caughtUpAt) await waitForEntry(reader, group.keys.stream, caughtUpAt);
-    return free;
+    return result;
   };
+}
+
+async function readInBulk(
+  store: GroupStore,
+  connection: Connection,
+  count: number,
+): Promise<ReadResult> {
+  const args = [
+    'GROUP',
+    store.name,
+    store.consumer,
+    'COUNT',
+    count,
+    'STREAMS',
+    store.keys.stream,
+    '>',
+  ];
+  const [checked, reply] = await Promise.all([
+    // Where only the check fails, the entries are ours all the same.
+    store.run<PositionResult>(CHECK_POSITION, [count], connection).catch(() => undefined),
+    connection.call<ReadReply>('xreadgroup', args, MAX_READ_BYTES),
+  ]);
+  const entries = reply?.[0][1] ?? [];
+  const position = entries.at(-1)?.[0] ?? checked?.[0];
+  const state = entries.length < count && position ? 'caught-up' : 'behind';
+  if (!checked?.[1].length) return [entries, state, position];
+
+  const kept = new Set(entries.map(([id]) => id));
+  const spared = checked[1].filter(([id]) => kept.delete(id));
+  await store.run(GIVE_BACK, spared.flat(), connection);
+  return [entries.filter(([id]) => kept.has(id)), state, position];
+}
+
+/** Whether all of an entry arrived within `MAX_READ_BYTES`. */
+export function isWhole([, fields]: RawEntry): boolean {
+  return !(fields as readonly unknown[]).includes(null);
 }

@@ -1,110 +1,103 @@
-import { setMaxListeners } from 'node:events';
-import { afterIo, pauseAfter, sleep } from '../../async/timers.js';
+import { afterIo } from '../../async/timers.js';
 import { WaitGroup } from '../../async/wait-group.js';
-import type { HandlerSettings } from '../../options/handler-options.js';
-import { isOutage } from '../../redis/call-error.js';
+import type { Report } from '../../events.js';
 import { type Delivery, inBatches, SCRIPT_BATCH } from '../../store/delivery.js';
-import type { GroupStore } from '../../store/group-store.js';
-import { outcomeOf, sharedOutcome } from '../execute/outcome.js';
+import type { GroupStore, RetryRecord } from '../../store/group-store.js';
+import { ACKNOWLEDGED, type Outcome } from '../execute/outcome.js';
+import type { Retrier } from './retrier.js';
 
-export interface SettlerListener {
+export interface OutcomeListener {
   /** Redis has recorded what became of these, so their leases can go. */
-  settled(deliveries: readonly Delivery[]): void;
+  recorded(deliveries: readonly Delivery[]): void;
   /** A retry will be due in `delay` ms. */
   parked(delay: number): void;
 }
 
-/** Tells Redis what became of each message, and keeps trying through an outage. */
+/** Each retry carries its error, which may be long. */
+const RETRIES_PER_CALL = 100;
+
+/** Turns outcomes into script calls. Those of one turn of the event loop travel together. */
 export class OutcomeWriter {
   private succeeded: Delivery[] = [];
+  private retries: RetryRecord[] = [];
+  private isScheduled = false;
   private readonly calls = new WaitGroup();
-  private readonly givingUp = new AbortController();
 
   constructor(
-    private readonly group: GroupStore,
-    private readonly settings: HandlerSettings,
-    private readonly listener: SettlerListener,
-  ) {
-    setMaxListeners(0, this.givingUp.signal);
-  }
+    private readonly store: GroupStore,
+    private readonly retrier: Retrier,
+    private readonly report: Report,
+    private readonly listener: OutcomeListener,
+  ) {}
 
-  /** Aborts once it has given up. */
-  get signal(): AbortSignal {
-    return this.givingUp.signal;
-  }
-
-  /** The acknowledgements of one turn of the event loop travel together. */
-  acknowledge(delivery: Delivery): void {
-    const waiting = this.succeeded.push(delivery);
-    if (waiting >= SCRIPT_BATCH) this.sendAcknowledgements();
-    else if (waiting === 1) afterIo(() => this.sendAcknowledgements());
-  }
-
-  /** `isShared` says that the error is a whole batch's, and so may be another member's fault. */
-  fail(delivery: Delivery, error: unknown, isShared: boolean = false): void {
-    const own = outcomeOf(error, delivery.failures + 1, this.settings, (backoffError) =>
-      this.group.reportError('working out the backoff', backoffError),
-    );
-    const outcome = isShared ? sharedOutcome(own, delivery.failures) : own;
-    const isPostponed = own.next === 'retry' && own.failures === delivery.failures;
-    delivery.isUnbatched ||= isShared && !isPostponed;
-    void this.settle([delivery], 'recording a failure', async () => {
-      if (outcome.next === 'dead-letter')
-        return this.group.deadLetter(delivery, outcome.reason, error);
-      await this.group.retry(delivery, outcome.delay, outcome.failures, error);
-      this.listener.parked(outcome.delay);
-    });
+  record(delivery: Delivery, outcome: Outcome): void {
+    switch (outcome.next) {
+      case 'expire':
+        this.report({ type: 'expired', ...this.store.names, id: delivery.id });
+        return this.record(delivery, ACKNOWLEDGED);
+      case 'acknowledge':
+        return this.sendSoon(this.succeeded.push(delivery) >= SCRIPT_BATCH);
+      case 'retry': {
+        const retry = { delivery, batchLimit: delivery.batchLimit, ...outcome };
+        return this.sendSoon(this.retries.push(retry) >= RETRIES_PER_CALL);
+      }
+      case 'dead-letter':
+        return void this.write([delivery], 'recording a failure', () =>
+          this.store.deadLetter(delivery, outcome.reason, outcome.error),
+        );
+      case 'release':
+        return void this.release([delivery]);
+    }
   }
 
   async release(deliveries: readonly Delivery[]): Promise<void> {
     await Promise.all(
       [...inBatches(deliveries)].map((batch) =>
-        this.settle(batch, 'releasing messages', () => this.group.release(batch)),
+        this.write(batch, 'releasing messages', () => this.store.release(batch)),
       ),
     );
   }
 
-  /** Resolves once Redis has everything that was reported so far. */
+  /** Resolves once Redis has everything that was recorded so far. */
   flush(): Promise<void> {
-    this.sendAcknowledgements();
+    this.send();
     return this.calls.idle();
   }
 
-  /** Stops trying. Whatever Redis never heard of is recovered when its lease runs out. */
-  giveUp(): void {
-    this.givingUp.abort();
+  private sendSoon(isFull: boolean): void {
+    if (isFull) return this.send();
+    if (this.isScheduled) return;
+    this.isScheduled = true;
+    afterIo(() => {
+      this.isScheduled = false;
+      this.send();
+    });
   }
 
-  /** Makes a call until it succeeds. Every group script is safe to repeat. */
-  async persist<Reply>(action: string, call: () => Promise<Reply>): Promise<Reply | undefined> {
-    const { signal } = this.givingUp;
-    for (let failures = 1; !signal.aborted; failures++) {
-      try {
-        return await call();
-      } catch (error) {
-        this.group.reportError(action, error);
-        this.group.trouble.note(action, error);
-        await sleep(pauseAfter(failures, isOutage(error) ? 250 : 2000), signal);
-      }
+  private send(): void {
+    const { succeeded, retries } = this;
+    if (succeeded.length > 0) {
+      this.succeeded = [];
+      void this.write(succeeded, 'acknowledging', () => this.store.acknowledge(succeeded));
     }
-    return undefined;
+    if (retries.length > 0) {
+      this.retries = [];
+      const deliveries = retries.map(({ delivery }) => delivery);
+      void this.write(deliveries, 'recording a failure', async () => {
+        await this.store.retry(retries);
+        this.listener.parked(Math.min(...retries.map(({ delay }) => delay)));
+      });
+    }
   }
 
-  private sendAcknowledgements(): void {
-    const batch = this.succeeded;
-    if (batch.length === 0) return;
-    this.succeeded = [];
-    void this.settle(batch, 'acknowledging', () => this.group.acknowledge(batch));
-  }
-
-  private async settle(
-    batch: Delivery[],
+  private async write(
+    deliveries: readonly Delivery[],
     action: string,
     call: () => Promise<void>,
   ): Promise<void> {
     this.calls.begin();
-    await this.persist(action, call);
-    this.listener.settled(batch);
+    await this.retrier.run(action, call);
+    this.listener.recorded(deliveries);
     this.calls.end();
   }
 }

@@ -11,7 +11,7 @@ import { invalidMessage, UnrecoverableError } from '../../errors.js';
 import type { Enhancers } from './bindings.js';
 import { OtherTransportError } from './execution.js';
 import { around, drain, ignore, type Stage } from './interception.js';
-import { isRefusal, reasonsOf } from './refusal.js';
+import { isHttpRefusal, reasonsOf } from './refusal.js';
 
 /**
  * Applies a handler's enhancers to one call. Nest's `ExternalContextCreator` can't: it doesn't say
@@ -33,7 +33,7 @@ export class Chain {
         await drain(guard.canActivate(this.call), (value) => (answer = value));
         if (!answer) throw new ForbiddenException();
       } catch (error) {
-        if (isRefusal(error)) {
+        if (isHttpRefusal(error)) {
           const text = `${guard.constructor.name} refused the message: ${reasonsOf(error)}`;
           this.verdicts.set(error, new UnrecoverableError(text, { cause: error }));
         }
@@ -87,7 +87,7 @@ export class Chain {
       try {
         value = await pipe.transform(value, { ...metadata });
       } catch (error) {
-        if (isRefusal(error)) {
+        if (isHttpRefusal(error)) {
           const what = metadata.type === 'body' ? 'the payload' : 'a parameter';
           const text = `${pipe.constructor.name} refused ${what}: ${reasonsOf(error)}`;
           this.verdicts.set(error, invalidMessage(text));

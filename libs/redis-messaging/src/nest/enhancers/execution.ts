@@ -34,8 +34,8 @@ export class Execution implements ExecutionContext {
 
   switchToRpc(): View<'switchToRpc'> {
     return {
-      getData: <T>() => this.getArgByIndex(0),
-      getContext: <T>() => this.getArgByIndex(1),
+      getData: () => this.getArgByIndex(0),
+      getContext: () => this.getArgByIndex(1),
     };
   }
 

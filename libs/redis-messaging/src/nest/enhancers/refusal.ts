@@ -5,7 +5,7 @@ import { HttpException, HttpStatus } from '@nestjs/common';
 const PASSING: readonly number[] = [HttpStatus.REQUEST_TIMEOUT, HttpStatus.TOO_MANY_REQUESTS];
 
 /** Whether an error is how Nest's guards and pipes say no, and not a fault that may pass. */
-export function isRefusal(error: unknown): error is HttpException {
+export function isHttpRefusal(error: unknown): error is HttpException {
   if (!(error instanceof HttpException)) return false;
   const status = error.getStatus();
   return status >= 400 && status < 500 && !PASSING.includes(status);

@@ -12,4 +12,4 @@ local first = redis.call('ZRANGE', KEYS[1], 0, 0, 'WITHSCORES')[2]
 return { due, first and math.max(first - time + 1, 0) or false }
 `);
 
-export type DueReply = [rowsAndTimes: Buffer[], nextDueIn: number | null];
+export type DueReply = [rowsAndTimes: string[], nextDueIn: number | null];

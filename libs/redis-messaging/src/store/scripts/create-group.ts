@@ -1,6 +1,7 @@
-import { ReadMostlyScript } from '../../redis/read-mostly-script.js';
-import type { Script } from '../../redis/script.js';
-import { groupScript } from '../group-script.js';
+import { BASICS } from '../../redis/script.js';
+import { GroupScript } from '../group-script.js';
+import { FIRST_UNFINISHED } from '../lua/pending.js';
+import { RECORD_LOSS } from '../lua/position.js';
 import { RIVAL_NAME } from '../lua/rival-name.js';
 
 /**
@@ -15,8 +16,9 @@ import { RIVAL_NAME } from '../lua/rival-name.js';
  *
  * Arguments: the way, an id. Result: a `CreateReply`.
  */
-export const CREATE_GROUP: Script = new ReadMostlyScript(
-  groupScript(`${RIVAL_NAME}
+export const CREATE_GROUP: GroupScript = new GroupScript(
+  [BASICS, RIVAL_NAME, RECORD_LOSS, FIRST_UNFINISHED],
+  `
   local way, id = unpack(args)
   local types = { [stream] = 'stream', [redriven] = 'stream', [dlq] = 'stream', [retries] = 'zset', [history] = 'hash', [dlq_counts] = 'hash', [heads] = 'hash', [chains] = 'hash', [paused] = 'string' }
   if list then types[list] = 'list' end
@@ -63,7 +65,8 @@ export const CREATE_GROUP: Script = new ReadMostlyScript(
   end
   check_position()
   return { 'made', first_unfinished(), now() }
-`).source,
+`,
+  'mostly-reads',
 );
 
 export type CreateReply =

@@ -1,10 +1,11 @@
-import { ReadMostlyScript } from '../../redis/read-mostly-script.js';
-import type { Script } from '../../redis/script.js';
-import { groupScript } from '../group-script.js';
+import { BASICS } from '../../redis/script.js';
+import { GroupScript } from '../group-script.js';
 
 /** Result: 1 where the stream has the group. */
-export const GROUP_EXISTS: Script = new ReadMostlyScript(
-  groupScript(`
+export const GROUP_EXISTS: GroupScript = new GroupScript(
+  [BASICS],
+  `
   return find_group(stream, group) and 1 or 0
-`).source,
+`,
+  'reads',
 );

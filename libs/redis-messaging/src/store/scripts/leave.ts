@@ -1,12 +1,17 @@
-import type { Script } from '../../redis/script.js';
-import { groupScript, RELEASED, RETRYING, WAITING } from '../group-script.js';
+import { BASICS } from '../../redis/script.js';
+import { GroupScript } from '../group-script.js';
+import { CLAIM } from '../lua/claim.js';
+import { RELEASED, RETRYING, WAITING } from '../lua/consumer-names.js';
+import { PENDING } from '../lua/pending.js';
 
 /**
  * Releases whatever this consumer still holds, then removes its name.
  *
  * Result: 1 where there is more to release.
  */
-export const LEAVE: Script = groupScript(`
+export const LEAVE: GroupScript = new GroupScript(
+  [BASICS, PENDING, CLAIM],
+  `
   for _, source in ipairs(sources()) do
     local key, mark = unpack(source)
     if find_group(key, group) then
@@ -22,4 +27,5 @@ export const LEAVE: Script = groupScript(`
     end
   end
   return 0
-`);
+`,
+);

@@ -1,12 +1,16 @@
-import type { Script } from '../../redis/script.js';
-import { groupScript } from '../group-script.js';
+import { GroupScript } from '../group-script.js';
+import { CLAIM } from '../lua/claim.js';
+import { CONSUMER_NAMES } from '../lua/consumer-names.js';
+import { PENDING } from '../lua/pending.js';
 
 /**
  * Renews the leases that this consumer still has. A bare XCLAIM would steal back a lost one.
  *
  * Arguments: a ref and its delivery count, for each message. Result: for each, a `Renewal`.
  */
-export const RENEW: Script = groupScript(`
+export const RENEW: GroupScript = new GroupScript(
+  [CONSUMER_NAMES, PENDING, CLAIM],
+  `
   local function renew(ref, count)
     if not is_mine(ref, count) then return 0 end
     -- Claiming a trimmed head would free its key while it still runs. So it keeps what is left of
@@ -20,7 +24,8 @@ export const RENEW: Script = groupScript(`
   local renewals = {}
   for i = 1, #args, 2 do renewals[#renewals + 1] = renew(args[i], args[i + 1]) end
   return renewals
-`);
+`,
+);
 
 export const RENEWALS = ['lost', 'kept', 'trimmed'] as const;
 export type Renewal = (typeof RENEWALS)[number];

@@ -1,20 +1,31 @@
-import type { Script } from '../../redis/script.js';
-import { groupScript, RETRYING } from '../group-script.js';
+import { BASICS } from '../../redis/script.js';
+import { GroupScript } from '../group-script.js';
+import { CLAIM } from '../lua/claim.js';
+import { RETRYING } from '../lua/consumer-names.js';
+import { HISTORY, STEPS } from '../lua/history.js';
+import { PENDING } from '../lua/pending.js';
 
 /**
- * Parks a message until its retry is due. It stays in the group's pending list.
+ * Parks messages until their retries are due. They stay in the group's pending list. A run that
+ * has ended didn't kill its process, so the message's crashes are forgotten.
  *
- * Arguments: ref, delivery count, delay in ms, failures so far, error, 1 to keep it out of batches.
- * Result: 1 if it was parked.
+ * Arguments, for each message: ref, delivery count, delay in ms, failures so far, error, and the
+ * largest batch that it may join ('' for any). Result: for each, 1 if it was parked.
  */
-export const RETRY: Script = groupScript(`
-  local ref, count, delay, failures, failure, unbatched = unpack(args)
-  if not is_mine(ref, count) then return 0 end
-
-  local record = history_of(ref)
-  record.failures, record.error, record.alone = tonumber(failures), failure, nil
-  record.unbatched = record.unbatched or unbatched == '1'
-  save_history(ref, record)
-  redis.call('ZADD', retries, now() + delay, ref)
-  return claim(ref, '${RETRYING}', 'JUSTID') and 1 or 0
-`);
+export const RETRY: GroupScript = new GroupScript(
+  [BASICS, PENDING, HISTORY, STEPS, CLAIM],
+  `
+  local time, parked = now(), {}
+  local function park(ref, count, delay, failures, failure, batch_limit)
+    if not is_mine(ref, count) then return 0 end
+    local record = { failures = tonumber(failures), error = failure, batchLimit = tonumber(batch_limit) }
+    record.unbatched = record.batchLimit == 1 or nil
+    save_history(ref, record)
+    join_steps(ref)
+    redis.call('ZADD', retries, time + delay, ref)
+    return claim(ref, '${RETRYING}', 'JUSTID') and 1 or 0
+  end
+  for i = 1, #args, 6 do parked[#parked + 1] = park(unpack(args, i, i + 5)) end
+  return parked
+`,
+);

@@ -1,5 +1,21 @@
-import type { Script } from '../../redis/script.js';
-import { groupScript, RETRYING, WAITING } from '../group-script.js';
+import { BASICS } from '../../redis/script.js';
+import { GroupScript } from '../group-script.js';
+import { CLAIM } from '../lua/claim.js';
+import { CONSUMER_NAMES, RETRYING, WAITING } from '../lua/consumer-names.js';
+import { FINISH } from '../lua/finish.js';
+import { GIVE_UP } from '../lua/give-up.js';
+import { HISTORY } from '../lua/history.js';
+import { FIRST_UNFINISHED, PENDING } from '../lua/pending.js';
+import { RECORD_LOSS } from '../lua/position.js';
+
+/** From this many crashes on, a message is marked before it runs. Most deaths are innocent. */
+export const CRASHES_BEFORE_MARKING = 2;
+
+const CRASHED = JSON.stringify({
+  name: 'Crashed',
+  message:
+    'Twice in a row, the process died or was blocked for longer than its lease while this message ran with nothing else running. If the handler blocks the event loop, move that work to a worker thread or raise "lease". Otherwise look for what ends the process, which is often memory.',
+});
 
 /**
  * Shows that this consumer is alive, releases entries whose lease has run out, and removes the
@@ -11,9 +27,11 @@ import { groupScript, RETRYING, WAITING } from '../group-script.js';
  * A consumer that has only just started can't know of such a time, so it gives up no message.
  *
  * Arguments: lease, when this sweep was expected (0 for the first), grace, 1 in this consumer's
- * first lease, and where the last sweep stopped among the retries. Result: a `SweepReply`.
+ * first lease, and the last sweep's `retryCursor` and `position`. Result: a `SweepResult`.
  */
-export const SWEEP: Script = groupScript(`
+export const SWEEP: GroupScript = new GroupScript(
+  [BASICS, CONSUMER_NAMES, PENDING, HISTORY, FINISH, GIVE_UP, CLAIM, RECORD_LOSS, FIRST_UNFINISHED],
+  `
   local lease, expected, grace = tonumber(args[1]), tonumber(args[2]), tonumber(args[3])
   local time, shortest_lease, recovered, silence = now(), lease, {}, {}
   if expected > 0 and time - expected > lease / 4 then
@@ -27,14 +45,14 @@ export const SWEEP: Script = groupScript(`
   local function recover(ref, has_died)
     spend()
     local record = history_of(ref)
-    if has_died and record.alone then
+    local crashes = record.crashes or 0
+    if has_died and record.alone and record.diedAlone then
       if args[4] == '1' then return false end
-      local failure = '{"name":"Crashed","message":"The process died three times while it held this message, the last time with nothing else running."}'
-      dead_letter(ref, 'crashed', failure, (record.failures or 0) + record.crashes + 1)
+      dead_letter(ref, 'crashed', [[${CRASHED}]], (record.failures or 0) + crashes + 1)
       return true
     end
-    if has_died then
-      record.crashes = (record.crashes or 0) + 1
+    if has_died and (crashes < ${CRASHES_BEFORE_MARKING} or record.started or record.alone) then
+      record.crashes, record.diedAlone = crashes + 1, record.alone
       save_history(ref, record)
     end
     release(ref)
@@ -97,18 +115,22 @@ export const SWEEP: Script = groupScript(`
     if not row then forget({ id }) end
     if row and row[2] == '${WAITING}' then redis.call('ZADD', retries, 'NX', time, id) end
   end
-  -- Redis 7.0 doesn't persist its count of what a group has read, so a restart leaves it behind.
   local found = check_position()
   if found.lag ~= 0 and not list then recount(stream, find_group(stream, group)) end
-  return { time, grace, shortest_lease, recovered, (has_more or budget <= 0) and 1 or 0, first_unfinished(), retry_cursor }
-`);
+  local position = found['last-delivered-id']
+  if position ~= args[6] and not list then persist_count(stream, find_group(stream, group)) end
+  return { time, grace, shortest_lease, recovered, (has_more or budget <= 0) and 1 or 0, first_unfinished(), retry_cursor, position }
+`,
+);
 
-export type SweepReply = [
+export type SweepResult = [
   time: number,
   grace: number,
   shortestLease: number,
-  recovered: [consumer: Buffer, count: number][],
+  recovered: [consumer: string, count: number][],
   hasMore: 0 | 1,
-  firstUnfinished: Buffer | null,
-  retryCursor: Buffer,
+  firstUnfinished: string | null,
+  /** Where it stopped among the waiting retries. */
+  retryCursor: string,
+  position: string,
 ];

@@ -1,19 +1,25 @@
-import type { Script } from '../../redis/script.js';
+import { BASICS } from '../../redis/script.js';
 import type { Fields } from '../../wire/fields.js';
-import { groupScript, RELEASED, RETRYING, WAITING } from '../group-script.js';
+import { GroupScript } from '../group-script.js';
+import { CLAIM } from '../lua/claim.js';
+import { RELEASED, RETRYING, WAITING } from '../lua/consumer-names.js';
+import { FINISH } from '../lua/finish.js';
+import { STEPS } from '../lua/history.js';
+import { PENDING, READ_NEW } from '../lua/pending.js';
 
 /**
- * Takes the work that a blocking read can't see: released entries first, in stream order, then
- * redriven ones, then due retries and entries whose key has come free.
- * Released entries are never read ahead, or they would hop from one busy process to the next.
+ * Takes the work that a read of new entries can't see. Released entries come first, in stream order,
+ * and are never read ahead, or they would hop from one busy process to the next. Then redriven
+ * entries take turns with due ones, which are retries and entries whose key has come free.
  * A paused group gets nothing.
  *
- * Arguments: free slots, room in all. Result: a `TakeReply`.
+ * Arguments: free slots, room in all, 1 to give a redriven entry the first turn. Result: a `TakeResult`.
  */
-export const TAKE: Script = groupScript(`
+export const TAKE: GroupScript = new GroupScript(
+  [BASICS, PENDING, READ_NEW, STEPS, FINISH, CLAIM],
+  `
   if redis.call('EXISTS', paused) == 1 then return { {}, 'paused', false } end
-  local free, room = tonumber(args[1]), tonumber(args[2])
-  local taken = {}
+  local free, room, taken = tonumber(args[1]), tonumber(args[2]), {}
   local function keep(ref, count, entry)
     spend(entry and entry[2])
     if not entry then return end
@@ -32,17 +38,19 @@ export const TAKE: Script = groupScript(`
     end
   end
 
-  while #taken < room and budget > 0 and redis.call('EXISTS', redriven) == 1 do
-    local entry = read_new(redriven, 1)[1]
-    if not entry then break end
-    keep('r' .. entry[1], 1, entry)
+  local function take_redriven()
+    local entry = redis.call('EXISTS', redriven) == 1 and read_new(redriven, 1)[1]
+    if entry then keep('r' .. entry[1], 1, entry) end
+    return entry
   end
 
-  local time = now()
-  while #taken < room and budget > 0 do
+  local time, next_due_in = now(), false
+  local function take_due()
     local ref, due = unpack(redis.call('ZRANGE', retries, 0, 0, 'WITHSCORES'))
-    if not ref then return { taken, false, false } end
-    if tonumber(due) >= time then return { taken, false, due - time + 1 } end
+    if not ref or tonumber(due) >= time then
+      next_due_in = ref and due - time + 1 or false
+      return false
+    end
     local row = pending_row(ref)
     if row and (row[2] == '${RETRYING}' or row[2] == '${WAITING}' and redis.call('HEXISTS', heads, ref) == 1) then
       keep(ref, row[4] + 1, claim(ref, me))
@@ -51,16 +59,33 @@ export const TAKE: Script = groupScript(`
       if not row then forget({ ref }) end
     end
     redis.call('ZREM', retries, ref)
+    return true
   end
-  return { taken, false, 0 }
-`);
+
+  local turns = args[3] == '1' and { take_redriven, take_due } or { take_due, take_redriven }
+  while #turns > 0 and #taken < room and budget > 0 do
+    local turn = table.remove(turns, 1)
+    if turn() then turns[#turns + 1] = turn end
+  end
+  if #turns > 0 then return { taken, false, 0 } end
+  return { taken, false, next_due_in, find_group(stream, group)['last-delivered-id'] }
+`,
+);
 
 export type TakenEntry = [
-  ref: Buffer,
+  ref: string,
   count: number,
-  history: Buffer | null,
-  steps: Buffer,
+  history: string | null,
+  steps: string,
   fields: Fields,
 ];
-/** `holdBack` says why no new entries may be read: the group is `paused`, or `released` ones remain. */
-export type TakeReply = [taken: TakenEntry[], holdBack: Buffer | null, nextDueIn: number | null];
+
+export type TakeResult = [
+  taken: TakenEntry[],
+  /** Why no new entries may be read: the group is paused, or released ones, which are older, remain. */
+  holdBack: 'paused' | 'released' | null,
+  /** The ms until there is more to take, where that is known. */
+  nextDueIn: number | null,
+  /** The last id that the group has read, where nothing is left to take. */
+  position?: string,
+];

@@ -12,4 +12,4 @@ for i, group in ipairs(groups_of(KEYS[1])) do names[i] = group.name end
 return { info.length, info['entries-added'], info['last-generated-id'], names }
 `);
 
-export type StreamReply = [length: number, added: number, lastId: Buffer, groups: Buffer[]];
+export type StreamReply = [length: number, added: number, lastId: string, groups: string[]];

@@ -1,0 +1,134 @@
+import type { HandlerSettings } from '../../options/handler-options.js';
+import type { Delivery } from '../../store/delivery.js';
+import type { PrefetchBuffer } from '../fetch/prefetch-buffer.js';
+import { Batcher } from './batcher.js';
+import type { Isolation } from './isolation.js';
+import type { Limit } from './limit.js';
+import type { RateLimiter } from './rate-limiter.js';
+import { isSuspect, runsAlone, type Suspects } from './suspects.js';
+
+/** What a dispatcher works with. */
+export interface DispatchParts {
+  readonly buffer: PrefetchBuffer;
+  readonly suspects: Suspects;
+  readonly isolation: Isolation;
+  readonly rateLimiter: RateLimiter | undefined;
+  /** Settles a message that needs no run, such as one that has expired, and returns whether it did. */
+  readonly settleUnrun: (delivery: Delivery) => boolean;
+  readonly wake: () => void;
+}
+
+/** Owns a handler's slots, and decides which messages start next. */
+export class Dispatcher {
+  private running = 0;
+  private readonly batcher: Batcher | undefined;
+  /** In the order in which a run acquires them. One that can't be given back comes last. */
+  private readonly limits: readonly Limit[];
+  /** Those of a message that runs alone, which has the isolation already. */
+  private readonly otherLimits: readonly Limit[];
+
+  constructor(
+    private readonly settings: HandlerSettings,
+    private readonly parts: DispatchParts,
+  ) {
+    const { buffer, isolation, rateLimiter, wake } = parts;
+    const size = Math.min(settings.size, settings.rateLimit?.max ?? Infinity);
+    const supply = { peek: () => this.peek(), shift: () => buffer.shift() };
+    this.batcher = settings.size > 1 ? new Batcher(supply, size, settings.wait, wake) : undefined;
+    this.otherLimits = rateLimiter ? [rateLimiter] : [];
+    this.limits = [isolation, ...this.otherLimits];
+  }
+
+  /** How many more messages could start right now. */
+  get room(): number {
+    const { isolation, rateLimiter } = this.parts;
+    if (isolation.holder || rateLimiter?.isReached) return 0;
+    const size = Math.min(this.settings.size, this.settings.rateLimit?.max ?? Infinity);
+    return Math.max(this.freeSlots * size - (this.batcher?.count ?? 0), 0);
+  }
+
+  /** Whether `next` could give anything more. */
+  get hasWork(): boolean {
+    return this.freeSlots > 0 || this.parts.suspects.count > 0;
+  }
+
+  private get freeSlots(): number {
+    return this.settings.concurrency - this.running - this.parts.suspects.count;
+  }
+
+  /** The messages of the next run, which keeps its slot until `release`. */
+  next(): Delivery[] | undefined {
+    const deliveries = this.nextOrdinary() ?? this.nextSuspect();
+    if (deliveries) this.running++;
+    return deliveries;
+  }
+
+  release([first]: readonly Delivery[]): void {
+    this.running--;
+    if (isSuspect(first!)) this.parts.suspects.noteEnd();
+    for (const limit of this.limitsOf(first!)) limit.release();
+  }
+
+  /** Removes and returns what has left the buffer and has not started. */
+  drain(): Delivery[] {
+    return [...this.parts.suspects.drain(), ...(this.batcher?.take() ?? [])];
+  }
+
+  private nextOrdinary(): Delivery[] | undefined {
+    const { batcher } = this;
+    if (this.freeSlots <= 0) return undefined;
+    if (!batcher)
+      return this.peek() && this.acquire(this.limits, 1) ? [this.parts.buffer.shift()] : undefined;
+
+    // A member may have been lost, or have expired, while its batch waited.
+    if (!batcher.collect()) return undefined;
+    batcher.keep((delivery) => this.needsRun(delivery));
+    const granted = batcher.collect() && this.acquire(this.limits, batcher.count);
+    return granted ? batcher.take(granted) : undefined;
+  }
+
+  private nextSuspect(): Delivery[] | undefined {
+    const { suspects, rateLimiter } = this.parts;
+    if (suspects.count === 0 || rateLimiter?.isReached) return undefined;
+    const suspect = suspects.peek();
+    return suspect && this.acquire(this.limitsOf(suspect), 1) ? [suspects.shift()] : undefined;
+  }
+
+  /** The next ordinary message. Suspects step aside, each with a slot of its own. */
+  private peek(): Delivery | undefined {
+    const { buffer, suspects } = this.parts;
+    for (let delivery; (delivery = buffer.peek());) {
+      if (!isSuspect(delivery)) {
+        if (this.needsRun(delivery)) return delivery;
+        buffer.shift();
+      } else if (this.freeSlots > (this.batcher?.count ? 1 : 0)) {
+        suspects.add(buffer.shift());
+        if (this.freeSlots === 0) return undefined;
+      } else {
+        return undefined;
+      }
+    }
+    return undefined;
+  }
+
+  /** Only a run may take a permit. With no rate limit, the run itself finds out, at no extra cost. */
+  private needsRun(delivery: Delivery): boolean {
+    return !delivery.isLost && !(this.parts.rateLimiter && this.parts.settleUnrun(delivery));
+  }
+
+  private limitsOf(delivery: Delivery): readonly Limit[] {
+    return runsAlone(delivery) ? this.otherLimits : this.limits;
+  }
+
+  /** How many of `wanted` messages all the limits let start. */
+  private acquire(limits: readonly Limit[], wanted: number): number {
+    let granted = wanted;
+    for (let index = 0; index < limits.length; index++) {
+      granted = limits[index]!.acquire(granted);
+      if (granted > 0) continue;
+      for (const earlier of limits.slice(0, index)) earlier.release();
+      break;
+    }
+    return granted;
+  }
+}

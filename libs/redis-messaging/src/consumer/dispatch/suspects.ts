@@ -1,0 +1,111 @@
+import { afterTick } from '../../async/timers.js';
+import type { Delivery } from '../../store/delivery.js';
+import { CRASHES_BEFORE_MARKING } from '../../store/scripts/sweep.js';
+import type { Isolation, IsolationMember } from './isolation.js';
+
+/** Whether so many processes have died with a message that it may be the cause. */
+export function isSuspect({ crashes }: Delivery): boolean {
+  return crashes >= CRASHES_BEFORE_MARKING;
+}
+
+/** Whether a process has died even while the message was marked as running. */
+export function runsAlone({ crashes }: Delivery): boolean {
+  return crashes > CRASHES_BEFORE_MARKING;
+}
+
+/** What `Suspects` needs from Redis. */
+export interface Marker {
+  /** Resolves to whether the message was marked, which it is not once it is another's. */
+  mark(delivery: Delivery, mark: 'started' | 'alone'): Promise<boolean>;
+  /** Resolves once Redis has the outcome of every run that has ended. */
+  flush(): Promise<void>;
+}
+
+/**
+ * Starts the messages that may have killed a process, so that the next death blames few. Each is
+ * marked in Redis first. One runs at first, beside all other work, and one more for each that has
+ * survived. A message that was marked at a death then runs alone.
+ */
+export class Suspects {
+  private waiting: Delivery[] = [];
+  private first: 'unmarked' | 'marking' | 'marked' = 'unmarked';
+  private running = 0;
+  private survivors = 0;
+  private isRunningAlone = false;
+
+  constructor(
+    private readonly isolation: Isolation,
+    private readonly member: IsolationMember,
+    private readonly marker: Marker,
+  ) {}
+
+  /** Those that have yet to start. Each keeps a slot. */
+  get count(): number {
+    return this.waiting.length;
+  }
+
+  add(delivery: Delivery): void {
+    this.waiting.push(delivery);
+  }
+
+  /** The one that may start now. `shift` then takes it. */
+  peek(): Delivery | undefined {
+    while (this.waiting[0]?.isLost && this.first !== 'marking') this.dropFirst();
+    const [delivery] = this.waiting;
+    if (!delivery || this.isRunningAlone) return undefined;
+    if (this.first === 'unmarked' && this.hasTurn(delivery)) void this.mark(delivery);
+    return this.first === 'marked' ? delivery : undefined;
+  }
+
+  shift(): Delivery {
+    const delivery = this.waiting.shift()!;
+    this.first = 'unmarked';
+    this.running++;
+    this.isRunningAlone = runsAlone(delivery);
+    return delivery;
+  }
+
+  noteEnd(): void {
+    this.running--;
+    this.survivors++;
+    if (!this.isRunningAlone) return;
+    // The mark stays until Redis has the outcome, so nothing else may start before then.
+    void this.marker.flush().then(() => {
+      this.isRunningAlone = false;
+      this.isolation.exit(this.member);
+    });
+  }
+
+  /** Removes and returns those that have yet to start. */
+  drain(): Delivery[] {
+    const { waiting } = this;
+    this.waiting = [];
+    this.dropFirst();
+    return waiting;
+  }
+
+  private hasTurn(delivery: Delivery): boolean {
+    if (runsAlone(delivery)) return this.isolation.enter(this.member);
+    return !this.isolation.holder && this.running <= this.survivors;
+  }
+
+  private async mark(delivery: Delivery): Promise<void> {
+    this.first = 'marking';
+    const isMarked = await this.marker.mark(delivery, runsAlone(delivery) ? 'alone' : 'started');
+    if (this.waiting[0] !== delivery) return;
+    if (isMarked) this.first = 'marked';
+    else this.dropFirst();
+    this.member.wake();
+  }
+
+  private dropFirst(): void {
+    this.waiting.shift();
+    this.first = 'unmarked';
+    if (!this.isRunningAlone) afterTick(() => this.exitUnlessNeeded());
+  }
+
+  private exitUnlessNeeded(): void {
+    const [next] = this.waiting;
+    if (!this.isRunningAlone && !(next && runsAlone(next))) this.isolation.exit(this.member);
+  }
+}

@@ -1,0 +1,164 @@
+import { performance } from 'node:perf_hooks';
+import { Alarm } from '../../async/alarm.js';
+import { Bag } from '../../async/bag.js';
+import { callUntilComplete } from '../../async/completion.js';
+import { detached } from '../../async/context.js';
+import { WaitGroup } from '../../async/wait-group.js';
+import { RedisMessagingError } from '../../errors.js';
+import type { Delivery } from '../../store/delivery.js';
+import type { Fault, Telemetry, TracedRun } from '../../telemetry-hooks.js';
+import type { StreamHandlerDefinition } from '../handler-definition.js';
+import { Invoker, type InvokerHost } from './invoker.js';
+import {
+  ACKNOWLEDGED,
+  batchOutcomeOf,
+  EXPIRED,
+  type Failed,
+  GIVEN_BACK,
+  type Outcome,
+  outcomeOf,
+} from './outcome.js';
+import { Run } from './run.js';
+
+/** What an executor needs from the world. The testing module gives it one with no Redis. */
+export interface ExecutorHost extends InvokerHost {
+  /** How long past its timeout a run is waited for. */
+  readonly abandonAfter: number;
+  readonly telemetry: Telemetry | undefined;
+  /** Gets each message's outcome, and then the run, once it has ended. Never from within `start`. */
+  settle(delivery: Delivery, outcome: Outcome): void;
+  ended(run: Run): void;
+  reportBadBackoff(error: unknown): void;
+}
+
+/** Calls the handler, holds it to its timeout, and turns each run into its messages' outcomes. */
+export class Executor {
+  private readonly runs = new Bag<Run>();
+  private readonly running = new WaitGroup();
+  private readonly invoker: Invoker;
+  /** One timer serves every run: it is set for the next that can time out. */
+  private readonly watchdog = new Alarm(() => this.checkDeadlines());
+  private failedRunsInARow = 0;
+
+  constructor(
+    private readonly handler: StreamHandlerDefinition,
+    private readonly host: ExecutorHost,
+  ) {
+    this.invoker = new Invoker(handler, host);
+  }
+
+  /** Whether every slot is held by a run that was told to stop, and hasn't. */
+  get isJammed(): boolean {
+    const isFull = this.runs.size >= this.handler.settings.concurrency;
+    return isFull && this.runs.list().every(({ abortedBy }) => abortedBy !== undefined);
+  }
+
+  start(deliveries: readonly Delivery[], now: number): void {
+    const run = new Run(deliveries, now);
+    const { telemetry } = this.host;
+    if (telemetry) run.trace = telemetry.traceRun(() => this.describe(run));
+    this.runs.add(run);
+    this.running.begin();
+    if (!this.watchdog.isSet) this.watchdog.ringIn(this.handler.settings.timeout);
+
+    const returned = (): void => this.endAfterSteps(run, undefined);
+    const threw = (error: unknown): void => this.endAfterSteps(run, { error });
+    detached(() => callUntilComplete(() => this.invoker.invoke(run), returned, threw));
+  }
+
+  /** The outcome of a message that would never reach the handler. */
+  screen(delivery: Delivery): Outcome | undefined {
+    try {
+      return detached(() => this.invoker.screen(delivery));
+    } catch (error) {
+      return this.failureOf(delivery, error);
+    }
+  }
+
+  /** Tells the handler that a message now belongs to another consumer. Returns whether it was running. */
+  abortLost(delivery: Delivery): boolean {
+    const run = this.runs.list().find(({ deliveries }) => deliveries.includes(delivery));
+    run?.abort(new RedisMessagingError('LEASE_LOST', 'The lease on this message was lost.'));
+    return run !== undefined;
+  }
+
+  idle(): Promise<void> {
+    return this.running.idle();
+  }
+
+  /** Abandons every run. One that had already timed out still counts as failed. */
+  stop(): void {
+    this.watchdog.cancel();
+    for (const run of this.runs.list()) {
+      run.abort(new RedisMessagingError('SHUTDOWN', 'The app is shutting down.'));
+      this.end(run);
+    }
+  }
+
+  private endAfterSteps(run: Run, thrown: Fault): void {
+    run.hasReturned = true;
+    run.thrown = thrown;
+    if (run.steps?.isBusy) void run.steps.idle().then(() => this.end(run));
+    else this.end(run);
+  }
+
+  private end(run: Run): void {
+    if (!this.runs.delete(run)) return;
+    run.trace?.end(run.members().map((delivery) => run.faultOf(delivery)));
+    this.failedRunsInARow = run.fault ? this.failedRunsInARow + 1 : 0;
+    if (run.fault || run.failedMembers || run.expired) this.settleEach(run);
+    else for (const delivery of run.deliveries) this.host.settle(delivery, ACKNOWLEDGED);
+    this.running.end();
+    this.host.ended(run);
+  }
+
+  private settleEach(run: Run): void {
+    const { deliveries, abortedBy, failedMembers, expired } = run;
+    const isInterrupted = abortedBy !== undefined && abortedBy.code !== 'HANDLER_TIMEOUT';
+    // Members of one attempt share a backoff, so that they come back together.
+    const shared = new Map<number, Failed>();
+    const outcomeFor = (delivery: Delivery): Outcome => {
+      if (expired?.has(delivery)) return EXPIRED;
+      if (isInterrupted) return GIVEN_BACK;
+      const fault = run.faultOf(delivery);
+      if (!fault) return ACKNOWLEDGED;
+      if (deliveries.length === 1 || failedMembers?.has(delivery))
+        return this.failureOf(delivery, fault.error);
+      const { failures } = delivery;
+      if (!shared.has(failures)) shared.set(failures, this.failureOf(delivery, fault.error));
+      return batchOutcomeOf(
+        shared.get(failures)!,
+        failures,
+        deliveries.length,
+        this.failedRunsInARow,
+      );
+    };
+    for (const delivery of deliveries) this.host.settle(delivery, outcomeFor(delivery));
+  }
+
+  private failureOf({ failures }: Delivery, error: unknown): Failed {
+    const onBadBackoff = (bad: unknown): void => this.host.reportBadBackoff(bad);
+    return detached(() => outcomeOf(error, failures + 1, this.handler.settings, onBadBackoff));
+  }
+
+  private describe(run: Run): TracedRun {
+    const { kind, source, group } = this.handler;
+    return { stream: source.keys.name, group, isBatch: kind === 'batch', messages: run.members() };
+  }
+
+  private checkDeadlines(): void {
+    const { timeout } = this.handler.settings;
+    const now = performance.now();
+    for (const run of this.runs.list()) {
+      const toTimeout = run.startedAt + timeout - now;
+      const toAbandonment = toTimeout + this.host.abandonAfter;
+      if (toTimeout <= 0 && !run.abortedBy) {
+        const message = `The handler ran past its timeout of ${timeout} ms.`;
+        run.abort(new RedisMessagingError('HANDLER_TIMEOUT', message));
+      }
+      if (toAbandonment <= 0) this.end(run);
+      // No later than a run that starts now could time out, since `start` leaves a set alarm alone.
+      else this.watchdog.ringIn(Math.min(toTimeout > 0 ? toTimeout : toAbandonment, timeout));
+    }
+  }
+}

@@ -1,0 +1,116 @@
+import type { ReadState } from '../../store/scripts/read.js';
+
+/**
+ * What a prefetcher knows. It fetches in two ways, which may overlap:
+ *
+ * - A **read** claims entries that the group has never read. Once one has found the end of the
+ *   stream, the next is a **wait**, which blocks until there is more.
+ * - A **take** claims all else: released, redriven and due messages. It also tells of a pause.
+ */
+export interface FetchState {
+  /** A read or a wait is in flight. */
+  readonly isReading: boolean;
+  readonly isCaughtUp: boolean;
+  readonly isTaking: boolean;
+  /** An overdue take goes even with no room, so that a busy consumer learns of a pause. */
+  readonly take: 'later' | 'due' | 'overdue';
+  /** Reads and takes alternate, so that neither starves the other. */
+  readonly tookLast: boolean;
+  /** New entries wait while the group is paused, and while released ones, which are older, remain. */
+  readonly isHeldBack: boolean;
+  /** Calls that are giving messages back. */
+  readonly releasing: number;
+  /** Messages were given back after the last take began, so its answer doesn't count them. */
+  readonly hasUnseenRelease: boolean;
+}
+
+/** How many messages the consumer wants. */
+export interface Demand {
+  /** Those that could start right now. */
+  readonly free: number;
+  /** Those, and the read-ahead. */
+  readonly room: number;
+  /** How many of `room` may be new entries. */
+  readonly newRoom: number;
+}
+
+export const NO_DEMAND: Demand = { free: 0, room: 0, newRoom: 0 };
+
+export type Fetch = 'take' | 'read' | 'wait';
+
+export type FetchEvent =
+  | { readonly type: 'started'; readonly fetch: Fetch }
+  | { readonly type: 'read'; readonly state: ReadState }
+  | { readonly type: 'took'; readonly isHeldBack: boolean; readonly hasMore: boolean }
+  | { readonly type: 'take-due' | 'take-overdue' | 'releasing' | 'released' };
+
+/** Nothing is read before a first take has shown that no older message waits. */
+export const INITIAL_FETCH_STATE: FetchState = {
+  isReading: false,
+  isCaughtUp: false,
+  isTaking: false,
+  take: 'overdue',
+  tookLast: false,
+  isHeldBack: true,
+  releasing: 0,
+  hasUnseenRelease: false,
+};
+
+/** Whether a new entry may be read or kept. Otherwise it would pass an older one. */
+export function admitsNew({ isHeldBack, releasing }: FetchState): boolean {
+  return !isHeldBack && releasing === 0;
+}
+
+/** Whether what a take has brought may be kept. Otherwise it would pass what was just given back. */
+export function admitsTaken({ releasing, hasUnseenRelease }: FetchState): boolean {
+  return releasing === 0 && !hasUnseenRelease;
+}
+
+/** Whether `nextFetch` could give anything, which spares a busy consumer working out its demand. */
+export function mayFetch({ isTaking, isReading, take }: FetchState): boolean {
+  return !isTaking && (!isReading || take !== 'later');
+}
+
+export function nextFetch(state: FetchState, { free, room, newRoom }: Demand): Fetch | undefined {
+  if (state.isTaking) return undefined;
+  if (state.take === 'overdue') return 'take';
+  // Released messages are taken only for a free slot.
+  const canTake =
+    state.take === 'due' && state.releasing === 0 && (state.isHeldBack ? free : room) > 0;
+  const canRead = !state.isReading && admitsNew(state) && newRoom > 0;
+  if (canTake && !(canRead && state.tookLast)) return 'take';
+  if (canRead) return state.isCaughtUp ? 'wait' : 'read';
+  return undefined;
+}
+
+export function advance(state: FetchState, event: FetchEvent): FetchState {
+  const due = state.take === 'later' ? 'due' : state.take;
+  switch (event.type) {
+    case 'started':
+      return event.fetch === 'take'
+        ? { ...state, isTaking: true, take: 'later', tookLast: true, hasUnseenRelease: false }
+        : { ...state, isReading: true, tookLast: false };
+    case 'read': {
+      const read = { ...state, isReading: false, isCaughtUp: event.state === 'caught-up' };
+      return event.state === 'paused' ? { ...read, isHeldBack: true, take: 'overdue' } : read;
+    }
+    case 'took': {
+      const isHeldBack = event.isHeldBack || state.hasUnseenRelease;
+      return { ...state, isTaking: false, isHeldBack, take: event.hasMore ? due : state.take };
+    }
+    case 'take-due':
+      return { ...state, take: due };
+    case 'take-overdue':
+      return { ...state, take: 'overdue' };
+    case 'releasing':
+      return { ...state, releasing: state.releasing + 1 };
+    case 'released':
+      return {
+        ...state,
+        releasing: state.releasing - 1,
+        isHeldBack: true,
+        hasUnseenRelease: true,
+        take: due,
+      };
+  }
+}

@@ -1,0 +1,18 @@
+/** The reserved consumer that holds entries while they wait for a retry. */
+export const RETRYING = '_retrying';
+/** The reserved consumer that holds entries which any process may start now. */
+export const RELEASED = '_released';
+/** The reserved consumer that holds an ordered group's entries while their key is busy. */
+export const WAITING = '_waiting';
+
+/** Lua that reads a consumer's name. */
+export const CONSUMER_NAMES = `
+-- Our names end with their lease. Another program's consumer gets the fallback.
+local function lease_of(name, fallback)
+  return tonumber(string.match(name, ':lease=(%d+)$')) or fallback
+end
+
+local function is_reserved(name)
+  return name == '${RETRYING}' or name == '${RELEASED}' or name == '${WAITING}'
+end
+`;

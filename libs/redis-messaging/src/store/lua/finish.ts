@@ -1,0 +1,63 @@
+import { BASICS } from '../../redis/script.js';
+import type { Fragment } from '../group-script.js';
+import { STEPS } from './history.js';
+import { PENDING } from './pending.js';
+
+/** Lua that acknowledges entries, and removes all that was kept about them. */
+export const FINISH: Fragment = {
+  uses: [BASICS, PENDING, STEPS],
+  lua: `
+-- Where a finished entry was first in line for its key, the next falls due, as a retry would.
+local function pass_key_on(id)
+  local key = redis.call('HGET', heads, id)
+  if not key then return end
+  local following = redis.call('HGET', chains, 'next:' .. id)
+  redis.call('HDEL', heads, id)
+  redis.call('HDEL', chains, following and 'next:' .. id or 'tail:' .. key)
+  if not following then return end
+  redis.call('HSET', heads, following, key)
+  redis.call('ZADD', retries, now() - 1, following)
+  has_freed = 1
+end
+
+local function forget(refs)
+  if redis.call('EXISTS', history) == 1 then
+    local steps, counts = {}, {}
+    for i, ref in ipairs(refs) do steps[i], counts[i] = 'steps:' .. ref, 'steps:' .. ref .. ':count' end
+    for i, count in ipairs(redis.call('HMGET', history, unpack(counts))) do
+      if count then drop_step_fields(refs[i], tonumber(count)) end
+    end
+    redis.call('HDEL', history, unpack(refs))
+    redis.call('HDEL', history, unpack(steps))
+  end
+  if redis.call('EXISTS', retries) == 1 then redis.call('ZREM', retries, unpack(refs)) end
+  if redis.call('EXISTS', heads) == 1 then
+    for _, ref in ipairs(refs) do pass_key_on(ref) end
+  end
+end
+
+-- Finishes the redriven entries among the refs, and returns the others.
+local function finish_redriven(refs)
+  local ids = {}
+  for _, ref in ipairs(refs) do
+    local key, id = locate(ref)
+    if key == stream then
+      ids[#ids + 1] = id
+    else
+      redis.call('XACK', key, group, id)
+      redis.call('XDEL', key, id)
+      if redis.call('XLEN', key) == 0 then redis.call('DEL', key) end
+    end
+  end
+  return ids
+end
+
+-- An entry of a private stream is deleted too. Ids have no 'r', so one search finds any redriven ref.
+local function finish(refs)
+  local ids = string.find(table.concat(refs), 'r', 1, true) and finish_redriven(refs) or refs
+  if #ids > 0 then redis.call('XACK', stream, group, unpack(ids)) end
+  if #ids > 0 and list then redis.call('XDEL', stream, unpack(ids)) end
+  forget(refs)
+end
+`,
+};

@@ -1,0 +1,93 @@
+import { BASICS } from '../../redis/script.js';
+import type { RawEntry } from '../../wire/fields.js';
+import { GroupScript } from '../group-script.js';
+import { WAITING } from '../lua/consumer-names.js';
+import { READ_NEW } from '../lua/pending.js';
+import { RECORD_LOSS } from '../lua/position.js';
+import { SPARED } from '../lua/spared.js';
+
+/**
+ * A script that reads entries which the group has never read, unless it is paused. `admit` is Lua
+ * that returns whether `entry` goes to this consumer now.
+ *
+ * Arguments: how many to return at most, then those of `admit`. Result: a `ReadResult`.
+ */
+function readScript(admit: string): GroupScript {
+  return new GroupScript(
+    [BASICS, READ_NEW, RECORD_LOSS, SPARED],
+    `
+  if redis.call('EXISTS', paused) == 1 then return { {}, 'paused' } end
+  local admitted, keyless = {}, 0
+  local function admit(entry)${admit}end
+
+  local found = check_position()
+  local position, room, may_spare = found['last-delivered-id'], tonumber(args[1]), true
+  while #admitted < room and budget > 0 do
+    -- Few at a time, since any of them may be large.
+    local count = math.min(room - #admitted, 8)
+    local rows = may_spare and spared_ahead(position, count, found.pending > 0) or {}
+    may_spare = next(rows) ~= nil
+    local entries = read_new(stream, count)
+    for _, entry in ipairs(entries) do
+      position = entry[1]
+      spend(entry[2])
+      if rows[position] then
+        give_back(unpack(rows[position]))
+      elseif admit(entry) then
+        admitted[#admitted + 1] = entry
+      end
+    end
+    if #entries < count then return { admitted, 'caught-up', position, keyless } end
+  end
+  return { admitted, 'behind', position, keyless }
+`,
+  );
+}
+
+export const READ: GroupScript = readScript(`
+    return true
+`);
+
+/**
+ * For an ordered group. An entry whose key is free becomes that key's head and is returned. Any other
+ * joins the key's chain, in Redis, until those before it have finished.
+ *
+ * Arguments of `admit`: the field that holds the key.
+ */
+export const READ_ORDERED: GroupScript = readScript(`
+    local id, fields, key = entry[1], entry[2]
+    for i = 1, #fields, 2 do
+      if fields[i + 1] ~= '' and (fields[i] == args[2] or fields[i] == '_key') then
+        key = fields[i + 1]
+        if fields[i] == args[2] then break end
+      end
+    end
+    if not key then
+      keyless = keyless + 1
+      return true
+    end
+
+    local tail = redis.call('HGET', chains, 'tail:' .. key)
+    if not tail then
+      redis.call('HSET', chains, 'tail:' .. key, id)
+      redis.call('HSET', heads, id, key)
+      return true
+    end
+    -- An entry that another program acknowledged is still in line, and keeps its place.
+    if redis.call('HEXISTS', heads, id) == 1 then return true end
+    if tail ~= id and redis.call('HEXISTS', chains, 'next:' .. id) == 0 then
+      redis.call('HSET', chains, 'next:' .. tail, id, 'tail:' .. key, id)
+    end
+    redis.call('XCLAIM', stream, group, '${WAITING}', 0, id, 'JUSTID')
+    return false
+`);
+
+/** `'behind'` means that there may be more to read at once. */
+export type ReadState = 'behind' | 'caught-up' | 'paused';
+
+export type ReadResult = [
+  entries: RawEntry[],
+  state: ReadState,
+  position?: string,
+  keyless?: number,
+];

@@ -1,0 +1,46 @@
+import type { RetryingClient } from '../redis/retrying-client.js';
+import { compareIds } from '../wire/ids.js';
+import type { StreamKeys } from '../wire/keys.js';
+import { COUNT_ENTRIES } from './scripts/count-entries.js';
+import { DESCRIBE_STREAM, type StreamReply } from './scripts/describe-stream.js';
+
+/** What Redis knows of a stream, which need not exist. */
+export interface StreamInfo {
+  readonly length: number;
+  /** Entries ever added. */
+  readonly added: number;
+  readonly lastId: string;
+  readonly groups: string[];
+}
+
+export async function describeStream(
+  redis: RetryingClient,
+  { stream }: Pick<StreamKeys, 'stream'>,
+): Promise<StreamInfo> {
+  const [length, added, lastId, groups] = await redis.run<StreamReply>(
+    DESCRIBE_STREAM,
+    [stream],
+    [],
+  );
+  return { length, added, lastId, groups: groups.map(String) };
+}
+
+/** Counts the entries after one id and up to another, a page at a time. */
+export async function countEntries(
+  redis: RetryingClient,
+  { stream }: StreamKeys,
+  after: string,
+  upTo: string,
+): Promise<number> {
+  let total = 0;
+  for (let from = compareIds(after, upTo) < 0 ? `(${after}` : null; from;) {
+    const [cursor, count]: [string | null, number] = await redis.run(
+      COUNT_ENTRIES,
+      [stream],
+      [from, upTo],
+    );
+    total += count;
+    from = cursor;
+  }
+  return total;
+}
