@@ -12,6 +12,11 @@ export function after(ms: number, callback: () => void): NodeJS.Timeout {
   return detached(() => setTimeout(callback, Math.min(Math.max(Math.ceil(ms), 0), LONGEST_TIMER)));
 }
 
+/** Calls back once the code that is running, and the promise callbacks that are due now, have finished. */
+export function inMicrotask(callback: () => void): void {
+  void detached(() => Promise.resolve().then(callback));
+}
+
 /** Calls back once the code that is running, and the promises that it settles, have finished. */
 export function afterTick(callback: () => void): void {
   detached(() => nextTick(callback));

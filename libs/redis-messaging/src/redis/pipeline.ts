@@ -1,7 +1,7 @@
 import type { Socket } from 'node:net';
 import { clearInterval, setInterval } from 'node:timers';
 import { Fifo } from '../async/fifo.js';
-import { afterTick } from '../async/timers.js';
+import { inMicrotask } from '../async/timers.js';
 import type { Written } from '../wire/fields.js';
 import { type Argument, encodeCommand, ReplyDecoder, ReplyError } from './resp.js';
 
@@ -97,7 +97,8 @@ export class Pipeline {
     if (this.isCorked) return;
     this.isCorked = true;
     this.socket.cork();
-    afterTick(() => {
+    // Not `afterTick`: quick handlers would use up their whole buffer before the next read had left.
+    inMicrotask(() => {
       this.isCorked = false;
       this.socket.uncork();
     });

@@ -2,8 +2,8 @@ import type { Delivery } from '../../store/delivery.js';
 
 /** A read fetches about this many milliseconds of work. At most two reads wait in memory. */
 const HORIZON_MS = 200;
-/** Redis can't limit a read in bytes, so this bounds its reply where entries are unexpectedly large. */
-const MAX_ENTRIES = 320;
+/** Redis can't limit a read in bytes, so this bounds its output buffer where entries are unexpectedly large. */
+const MAX_ENTRIES = 1000;
 const MAX_BYTES = 4 * 2 ** 20;
 
 /** Measures a handler and its messages, to decide how far to read ahead. */
