@@ -22,7 +22,7 @@ const removed = (command) => ['--rename-command', command, ''];
 
 for (const [how, argsFor] of Object.entries({ 'an ACL rule': without, 'its removal': removed })) {
   for (const command of ['TIME', 'EVAL']) {
-    scenario(
+    scenario.ownServer(
       `${command} refused by ${how} stops the boot, but not on a pub/sub server`,
       async (t) => {
         const { url } = await t.server({ args: argsFor(command) });
@@ -34,14 +34,17 @@ for (const [how, argsFor] of Object.entries({ 'an ACL rule': without, 'its remov
     );
   }
 
-  scenario(`WAIT refused by ${how} stops the boot only where "replicas" is set`, async (t) => {
-    const { url } = await t.server({ args: argsFor('WAIT') });
-    await expect(t.boot([], { connection: url, replicas: 1 })).rejects.toMatchObject(
-      failure(/refuses WAIT.*"replicas"/),
-    );
-    await t.boot([], { connection: url });
-    await t.boot([], { connection: url, replicas: 0 });
-  });
+  scenario.ownServer(
+    `WAIT refused by ${how} stops the boot only where "replicas" is set`,
+    async (t) => {
+      const { url } = await t.server({ args: argsFor('WAIT') });
+      await expect(t.boot([], { connection: url, replicas: 1 })).rejects.toMatchObject(
+        failure(/refuses WAIT.*"replicas"/),
+      );
+      await t.boot([], { connection: url });
+      await t.boot([], { connection: url, replicas: 0 });
+    },
+  );
 }
 
 scenario('a refused CLUSTER SLOTS stops the boot', async (t) => {
@@ -52,13 +55,13 @@ scenario('a refused CLUSTER SLOTS stops the boot', async (t) => {
   );
 });
 
-scenario('a Cluster whose seed is a replica boots with "replicas"', async (t) => {
+scenario.ownServer('a Cluster whose seed is a replica boots with "replicas"', async (t) => {
   const cluster = await t.cluster({ nodeTimeout: 30_000 });
   const connection = { cluster: [cluster.nodes.at(-1).url] };
   await (await t.boot([], { connection, replicas: 1 })).streams.add(t.stream, 1);
 });
 
-scenario('a wrong pubsubConnection is named', async (t) => {
+scenario.ownServer('a wrong pubsubConnection is named', async (t) => {
   const [locked, dead, open] = await Promise.all(
     [['--requirepass', 'secret'], [], []].map((args) => t.server({ args })),
   );

@@ -50,7 +50,7 @@ async function expectToFollowRotation(t, servers, use) {
   expect(inspect([app.events, t.logs], { depth: 9 })).not.toContain(TOKEN);
 }
 
-scenario('a password rotates on a single server and a pubsubConnection', async (t) => {
+scenario.ownServer('a password rotates on a single server and a pubsubConnection', async (t) => {
   const [main, pubsub] = [await t.server(), await t.server()];
   await expectToFollowRotation(t, [main, pubsub], (credentials) => ({
     connection: { url: main.url, credentials },
@@ -58,14 +58,14 @@ scenario('a password rotates on a single server and a pubsubConnection', async (
   }));
 });
 
-scenario('a password rotates behind Sentinels', async (t) => {
+scenario.ownServer('a password rotates behind Sentinels', async (t) => {
   const group = await t.sentinel({ downAfter: 30_000 });
   await expectToFollowRotation(t, group.nodes, (credentials) => ({
     connection: { ...group.connection, credentials },
   }));
 });
 
-scenario('a password rotates on a Cluster', async (t) => {
+scenario.ownServer('a password rotates on a Cluster', async (t) => {
   const cluster = await t.cluster({ nodeTimeout: 30_000 });
   await expectToFollowRotation(t, cluster.nodes, (credentials) => ({
     connection: { ...cluster.connection, credentials },
@@ -80,46 +80,52 @@ for (const [name, [fail, cause]] of Object.entries({
   'returns the bare token': [() => TOKEN, /must return \{ username, password \}/],
   'returns bytes': [() => ({ password: Buffer.from(TOKEN) }), /"password" that is not text/],
 })) {
-  scenario(`credentials that ${name} is an outage with a cause, and is tried again`, async (t) => {
-    const { host, port, url } = await t.server();
-    const admin = t.client(url);
-    await setPassword([admin], TOKEN);
-    let isBroken = false;
-    const credentials = () => (isBroken ? fail() : { password: TOKEN });
-    const connection = { url: `redis://app@${host}:${port}`, credentials, connectTimeout: 500 };
-    const app = await t.boot([], { connection, sendTimeout: '2s' });
+  scenario.ownServer(
+    `credentials that ${name} is an outage with a cause, and is tried again`,
+    async (t) => {
+      const { host, port, url } = await t.server();
+      const admin = t.client(url);
+      await setPassword([admin], TOKEN);
+      let isBroken = false;
+      const credentials = () => (isBroken ? fail() : { password: TOKEN });
+      const connection = { url: `redis://app@${host}:${port}`, credentials, connectTimeout: 500 };
+      const app = await t.boot([], { connection, sendTimeout: '2s' });
 
-    isBroken = true;
-    await setPassword([admin], TOKEN);
-    await until(() => app.eventsOf('connection').length > 0);
-    const error = await app.streams.add(t.stream, 1).catch((thrown) => thrown);
-    expect(error.outcome).toBe('not-sent');
-    expect(/\((.*)\)/.exec(error.message)[1]).toMatch(cause);
+      isBroken = true;
+      await setPassword([admin], TOKEN);
+      await until(() => app.eventsOf('connection').length > 0);
+      const error = await app.streams.add(t.stream, 1).catch((thrown) => thrown);
+      expect(error.outcome).toBe('not-sent');
+      expect(/\((.*)\)/.exec(error.message)[1]).toMatch(cause);
 
-    isBroken = false;
-    await until(() => app.eventsOf('connection').at(-1).status === 'restored');
-    await app.streams.add(t.stream, 2);
-    expect(inspect([error, app.events, t.logs], { depth: 9 })).not.toContain('token-');
-  });
+      isBroken = false;
+      await until(() => app.eventsOf('connection').at(-1).status === 'restored');
+      await app.streams.add(t.stream, 2);
+      expect(inspect([error, app.events, t.logs], { depth: 9 })).not.toContain('token-');
+    },
+  );
 }
 
-scenario('the boot tries credentials again, and names them if they never work', async (t) => {
-  const { url } = await t.server({ args: ['--requirepass', TOKEN] });
-  const answers = [
-    () => Promise.reject(new Error('the certificate of the vault is not ready')),
-    () => ({ password: 'stale' }),
-  ];
-  const credentials = () => answers.shift()?.() ?? { password: TOKEN };
-  await t.boot([], { connection: { url, credentials } });
+scenario.ownServer(
+  'the boot tries credentials again, and names them if they never work',
+  async (t) => {
+    const { url } = await t.server({ args: ['--requirepass', TOKEN] });
+    const answers = [
+      () => Promise.reject(new Error('the certificate of the vault is not ready')),
+      () => ({ password: 'stale' }),
+    ];
+    const credentials = () => answers.shift()?.() ?? { password: TOKEN };
+    await t.boot([], { connection: { url, credentials } });
 
-  for (const credentials of [() => new Promise(() => undefined), () => ({ password: 'stale' })]) {
-    await expect(
-      t.boot([], { connection: { url, credentials }, bootTimeout: 1000 }),
-    ).rejects.toThrow(/(has not answered|WRONGPASS).*Check "credentials" in "connection"/);
-  }
-});
+    for (const credentials of [() => new Promise(() => undefined), () => ({ password: 'stale' })]) {
+      await expect(
+        t.boot([], { connection: { url, credentials }, bootTimeout: 1000 }),
+      ).rejects.toThrow(/(has not answered|WRONGPASS).*Check "credentials" in "connection"/);
+    }
+  },
+);
 
-scenario("credentials run in no caller's context", async (t) => {
+scenario.ownServer("credentials run in no caller's context", async (t) => {
   const { url } = await t.server({ args: ['--requirepass', TOKEN] });
   const request = new AsyncLocalStorage();
   const seen = [];

@@ -31,7 +31,7 @@ const FAULTS = {
 const FINDINGS = { MISCONF: /disk, and refuses/, NOREPLICAS: /min-replicas-to-write/ };
 
 for (const [code, refuseWrites] of Object.entries(FAULTS)) {
-  scenario(`under ${code}, all that Redis allows works`, async (t) => {
+  scenario.ownServer(`under ${code}, all that Redis allows works`, async (t) => {
     const server = await t.server();
     const redis = t.client(server.url);
     const options = { connection: server.url };
@@ -81,26 +81,32 @@ for (const [code, refuseWrites] of Object.entries(FAULTS)) {
   });
 }
 
-scenario('a publish to a demoted primary fails, and is not lost in silence', async (t) => {
-  const [old, promoted] = [await t.server(), await t.server()];
-  const app = await t.boot([], { connection: old.url, sendTimeout: 500 });
-  await t.client(old.url).replicaof(promoted.host, promoted.port);
-  await expect(app.pubsub.publish(t.channel, 1)).rejects.toMatchObject({ outcome: 'not-sent' });
-});
+scenario.ownServer(
+  'a publish to a demoted primary fails, and is not lost in silence',
+  async (t) => {
+    const [old, promoted] = [await t.server(), await t.server()];
+    const app = await t.boot([], { connection: old.url, sendTimeout: 500 });
+    await t.client(old.url).replicaof(promoted.host, promoted.port);
+    await expect(app.pubsub.publish(t.channel, 1)).rejects.toMatchObject({ outcome: 'not-sent' });
+  },
+);
 
-scenario('doctor passes a primary that has a replica and no AOF, with a note', async (t) => {
-  const { host, port, url } = await t.server({ args: ['--repl-diskless-sync-delay', '0'] });
-  const doctor = () => startCli(['doctor', '--json'], { REDIS_URL: url }).ended;
-  expect((await doctor()).code).toBe(5);
+scenario.ownServer(
+  'doctor passes a primary that has a replica and no AOF, with a note',
+  async (t) => {
+    const { host, port, url } = await t.server({ args: ['--repl-diskless-sync-delay', '0'] });
+    const doctor = () => startCli(['doctor', '--json'], { REDIS_URL: url }).ended;
+    expect((await doctor()).code).toBe(5);
 
-  await t.server({ args: ['--replicaof', host, String(port)] });
-  const redis = t.client(url);
-  await until(async () => (await redis.info()).includes('state=online'));
-  const { code, stdout } = await doctor();
-  expect({ code, ...JSON.parse(stdout) }).toEqual({
-    code: 0,
-    problems: [],
-    notes: [expect.stringContaining('no append-only file')],
-    unchecked: [],
-  });
-});
+    await t.server({ args: ['--replicaof', host, String(port)] });
+    const redis = t.client(url);
+    await until(async () => (await redis.info()).includes('state=online'));
+    const { code, stdout } = await doctor();
+    expect({ code, ...JSON.parse(stdout) }).toEqual({
+      code: 0,
+      problems: [],
+      notes: [expect.stringContaining('no append-only file')],
+      unchecked: [],
+    });
+  },
+);

@@ -15,7 +15,7 @@ async function expectToWork(t, connection) {
   await until(() => handler.payloads.includes('sealed'));
 }
 
-scenario('"?ssl=true" and its relatives send nothing in the clear', async (t) => {
+scenario.ownServer('"?ssl=true" and its relatives send nothing in the clear', async (t) => {
   const server = await t.server({ args: ['--requirepass', 'secret'] });
   const url = `redis://:secret@${HOST}:${server.port}`;
   for (const connection of [`${url}?ssl=true`, `${url}?TLS=True`, { url, ssl: true }]) {
@@ -26,7 +26,7 @@ scenario('"?ssl=true" and its relatives send nothing in the clear', async (t) =>
   await expectToWork(t, `${url}?ssl=false`);
 });
 
-scenario('options beside a URL add to it', async (t) => {
+scenario.ownServer('options beside a URL add to it', async (t) => {
   const certificate = await certificateFor(t, `IP:${HOST}`);
   const server = await t.server({ args: ['--requirepass', 'secret'] });
   const url = `rediss://:secret@${HOST}:${await tlsProxy(t, server, certificate)}`;
@@ -34,7 +34,7 @@ scenario('options beside a URL add to it', async (t) => {
   await expectToWork(t, { url, db: 1, tls: { rejectUnauthorized: 'false' } });
 });
 
-scenario('a proxy that picks its certificate by name is sent the name', async (t) => {
+scenario.ownServer('a proxy that picks its certificate by name is sent the name', async (t) => {
   const certificate = await certificateFor(t, 'DNS:localhost');
   const port = await tlsProxy(t, await t.server(), certificate, 'localhost');
   await expectToWork(t, {
@@ -81,7 +81,7 @@ scenario("a Cluster node's certificate may be for its address, but for no other"
   }
 });
 
-scenario('"tls" beside "sentinels" covers the Sentinels and the primary', async (t) => {
+scenario.ownServer('"tls" beside "sentinels" covers the Sentinels and the primary', async (t) => {
   const certificate = await certificateFor(t, `IP:${HOST}`);
   const group = await t.sentinel();
   const natMap = {};
@@ -91,7 +91,7 @@ scenario('"tls" beside "sentinels" covers the Sentinels and the primary', async 
   await expectToWork(t, { ...group.connection, sentinels, natMap, tls: { ca: certificate.cert } });
 });
 
-scenario('the command line trusts the authority in --ca', async (t) => {
+scenario.ownServer('the command line trusts the authority in --ca', async (t) => {
   const certificate = await certificateFor(t, `IP:${HOST}`);
   const server = await t.server();
   const address = `${HOST}:${await tlsProxy(t, server, certificate)}`;

@@ -7,7 +7,7 @@ import { until } from '../support/until.js';
 // Alone in its file, since it blocks the event loop for every test beside it.
 const scenario = scenarios();
 
-scenario(
+scenario.ownServer(
   'a reply that arrives while the event loop is blocked is read, not timed out',
   async (t) => {
     const { host, port, url } = await t.server();

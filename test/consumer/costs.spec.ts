@@ -14,26 +14,29 @@ const MIB = 2 ** 20;
 const figure = async (redis, section, name) =>
   Number(new RegExp(`${name}[:=](\\d+)`).exec(await redis.info(section))?.[1] ?? 0);
 
-scenario('what steps write grows with their size, and a retry gets them all', async (t) => {
-  const { url } = await t.server({ aof: true, args: ['--auto-aof-rewrite-percentage', '0'] });
-  const redis = t.client(url);
-  let performed = 0;
-  const results = [];
-  const handler = t.handler({ backoff: 0 }, async (_, ctx) => {
-    for (const n of range(1000)) {
-      const result = await ctx.step(`step ${n}`, () => `${performed++}`.padEnd(1024));
-      if (ctx.attempt === 2) results.push(Number(result));
-    }
-    if (ctx.attempt === 1) decline();
-  });
-  const app = await t.boot([handler], { connection: url });
-  await app.streams.add(t.stream, 'order');
-  await until(() => results.length === 1000, 40_000);
+scenario.ownServer(
+  'what steps write grows with their size, and a retry gets them all',
+  async (t) => {
+    const { url } = await t.server({ aof: true, args: ['--auto-aof-rewrite-percentage', '0'] });
+    const redis = t.client(url);
+    let performed = 0;
+    const results = [];
+    const handler = t.handler({ backoff: 0 }, async (_, ctx) => {
+      for (const n of range(1000)) {
+        const result = await ctx.step(`step ${n}`, () => `${performed++}`.padEnd(1024));
+        if (ctx.attempt === 2) results.push(Number(result));
+      }
+      if (ctx.attempt === 1) decline();
+    });
+    const app = await t.boot([handler], { connection: url });
+    await app.streams.add(t.stream, 'order');
+    await until(() => results.length === 1000, 40_000);
 
-  expect(results).toEqual(range(1000));
-  expect(await figure(redis, 'persistence', 'aof_current_size')).toBeLessThan(4 * MIB);
-  await until(async () => !(await redis.exists(`{${t.stream}}:history:${GROUP}`)));
-});
+    expect(results).toEqual(range(1000));
+    expect(await figure(redis, 'persistence', 'aof_current_size')).toBeLessThan(4 * MIB);
+    await until(async () => !(await redis.exists(`{${t.stream}}:history:${GROUP}`)));
+  },
+);
 
 scenario('many steps go with their dead letter, and leave nothing behind', async (t) => {
   let performed = 0;
@@ -53,7 +56,7 @@ scenario('many steps go with their dead letter, and leave nothing behind', async
   expect(performed).toBe(20);
 });
 
-scenario(
+scenario.ownServer(
   'large messages that follow small ones arrive whole and in order, a few at a time',
   async (t) => {
     const { url } = await t.server();
@@ -89,7 +92,7 @@ scenario('a batch of large messages starts early', async (t) => {
   expect(handler.payloads.map(({ length }) => length)).toEqual([4, 4, 4]);
 });
 
-scenario(
+scenario.ownServer(
   'S15: a backlog that fails stays within twice maxmemory, and runs once mended',
   async (t) => {
     const { url } = await t.server({ args: ['--maxmemory', '8mb'] });
@@ -112,7 +115,7 @@ scenario(
   },
 );
 
-scenario('the lag of a group that began in mid-stream is counted once', async (t) => {
+scenario.ownServer('the lag of a group that began in mid-stream is counted once', async (t) => {
   const { url } = await t.server();
   const redis = t.client(url);
   const app = await t.boot([], { connection: url });
@@ -126,7 +129,7 @@ scenario('the lag of a group that began in mid-stream is counted once', async (t
   expect(await figure(redis, 'commandstats', 'cmdstat_xrange:calls')).toBeLessThan(1000);
 });
 
-scenario('an ordered replay looks once at each message that waits', async (t) => {
+scenario.ownServer('an ordered replay looks once at each message that waits', async (t) => {
   const { url } = await t.server();
   const redis = t.client(url);
   const gate = t.gate();
@@ -149,7 +152,7 @@ scenario('an ordered replay looks once at each message that waits', async (t) =>
   expect(rowsAsked).toBeLessThan(2 * 3000);
 });
 
-scenario('a busy stream is trimmed each second, beside 10,000 quiet ones', async (t) => {
+scenario.ownServer('a busy stream is trimmed each second, beside 10,000 quiet ones', async (t) => {
   const { url } = await t.server();
   const redis = t.client(url);
   const retention = { 'quiet:*': { maxAge: '1d' }, busy: { maxLength: 1 } };
@@ -185,7 +188,7 @@ scenario("one publish to many watchers loads 16 at a time, and holds up no other
   expect(most).toBe(16);
 });
 
-scenario('in an outage, adds are refused before they fill a small heap', async (t) => {
+scenario.ownServer('in an outage, adds are refused before they fill a small heap', async (t) => {
   const server = await t.server();
   const entry = join(process.env.TEST_WORKER_BUILD, 'libs/redis-messaging/src/index.js');
   const args = ['--max-old-space-size=256', 'test/consumer/flooding-app.mjs', entry, server.url];

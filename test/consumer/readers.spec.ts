@@ -18,27 +18,30 @@ async function consumeAll(app, names) {
   return { seen, running };
 }
 
-scenario('1,000 handlers use at most 10 connections, and leave none behind', async (t) => {
-  const { url } = await t.server({ args: ['--maxclients', '50'] });
-  const redis = t.client(url);
-  const app = await t.boot([], { connection: url });
-  t.collect(app.pubsub.observe(t.channel));
-  const names = range(1000).map((n) => `tenant:${n}`);
-  const { seen, running } = await consumeAll(app, names);
-  for (const round of range(2)) {
-    await Promise.all(names.map((name, n) => app.streams.add(name, 1000 * round + n)));
-    await until(() => seen.length === 1000 * (round + 1));
-  }
-  expect(sorted(seen)).toEqual(range(2000));
-  expect(await connectionsOf(redis)).toBeLessThanOrEqual(10);
-  expect((await app.admin.overview({ limit: 1 })).map(({ name }) => name)).toEqual(['tenant:0']);
+scenario.ownServer(
+  '1,000 handlers use at most 10 connections, and leave none behind',
+  async (t) => {
+    const { url } = await t.server({ args: ['--maxclients', '50'] });
+    const redis = t.client(url);
+    const app = await t.boot([], { connection: url });
+    t.collect(app.pubsub.observe(t.channel));
+    const names = range(1000).map((n) => `tenant:${n}`);
+    const { seen, running } = await consumeAll(app, names);
+    for (const round of range(2)) {
+      await Promise.all(names.map((name, n) => app.streams.add(name, 1000 * round + n)));
+      await until(() => seen.length === 1000 * (round + 1));
+    }
+    expect(sorted(seen)).toEqual(range(2000));
+    expect(await connectionsOf(redis)).toBeLessThanOrEqual(10);
+    expect((await app.admin.overview({ limit: 1 })).map(({ name }) => name)).toEqual(['tenant:0']);
 
-  await Promise.all(running.map((handler) => handler.stop()));
-  await until(async () => (await connectionsOf(redis)) === 2);
-  expect(app.eventsOf('error')).toEqual([]);
-});
+    await Promise.all(running.map((handler) => handler.stop()));
+    await until(async () => (await connectionsOf(redis)) === 2);
+    expect(app.eventsOf('error')).toEqual([]);
+  },
+);
 
-scenario(
+scenario.ownServer(
   'a handler that joins a shared reader is woken without waiting out its block',
   async (t) => {
     const { host, port } = await t.server();
@@ -70,7 +73,7 @@ scenario('streams, their groups and queues that share one slot all run', async (
   }
 });
 
-scenario('on a Cluster, the handlers of one slot share one reader', async (t) => {
+scenario.ownServer('on a Cluster, the handlers of one slot share one reader', async (t) => {
   const cluster = await t.cluster({ nodeTimeout: 30_000 });
   const app = await t.boot([], { connection: cluster.connection });
   const names = range(40).map((n) => `{slot-${n % 2}}:${n}`);
@@ -99,12 +102,15 @@ scenario("a key of the wrong type holds up none of its reader's other handlers",
   await t.redis.del(names[0]);
 });
 
-scenario('a reader that Redis refuses says why, and its handler still runs', async (t) => {
-  const { url } = await t.server({ args: ['--maxclients', '1'] });
-  const handler = t.handler();
-  const app = await t.boot([handler], { connection: url });
-  await until(() => app.eventsOf('connection').length > 0);
-  expect(app.eventsOf('connection')[0].cause).toMatch(/max number of clients/);
-  await app.streams.add(t.stream, 'order');
-  await until(() => handler.calls.length === 1);
-});
+scenario.ownServer(
+  'a reader that Redis refuses says why, and its handler still runs',
+  async (t) => {
+    const { url } = await t.server({ args: ['--maxclients', '1'] });
+    const handler = t.handler();
+    const app = await t.boot([handler], { connection: url });
+    await until(() => app.eventsOf('connection').length > 0);
+    expect(app.eventsOf('connection')[0].cause).toMatch(/max number of clients/);
+    await app.streams.add(t.stream, 'order');
+    await until(() => handler.calls.length === 1);
+  },
+);

@@ -17,35 +17,38 @@ import { until } from '../support/until.js';
 
 const scenario = scenarios();
 
-scenario('every Observable calls back in the context in which it was subscribed', async (t) => {
-  const als = new AsyncLocalStorage<string>();
-  const proxy = await t.proxy(await t.server());
-  const app = await t.boot([], { connection: proxy.url });
-  const seen = new Set();
-  const note = (what, user) => void seen.add(`${what} ${user} ${als.getStore()}`);
-  for (const user of ['ada', 'bob']) {
-    const decode = (bytes) => (note('codec', user), String(bytes));
-    const sources = {
-      observe: app.pubsub.observe(defineChannel(t.channel, { codec: { ...textCodec, decode } })),
-      pattern: app.pubsub.observePattern(`${t.channel}*`),
-      watch: app.pubsub.watch(t.channel, () => note('load', user)),
-      gaps: app.pubsub.gaps$,
-      events: app.admin.events$,
-    };
-    for (const [name, source] of Object.entries(sources)) {
-      const next = () => (note(name, user), als.enterWith('stray'));
-      als.run(user, () => source.subscribe({ next, complete: () => note('complete', user) }));
+scenario.ownServer(
+  'every Observable calls back in the context in which it was subscribed',
+  async (t) => {
+    const als = new AsyncLocalStorage<string>();
+    const proxy = await t.proxy(await t.server());
+    const app = await t.boot([], { connection: proxy.url });
+    const seen = new Set();
+    const note = (what, user) => void seen.add(`${what} ${user} ${als.getStore()}`);
+    for (const user of ['ada', 'bob']) {
+      const decode = (bytes) => (note('codec', user), String(bytes));
+      const sources = {
+        observe: app.pubsub.observe(defineChannel(t.channel, { codec: { ...textCodec, decode } })),
+        pattern: app.pubsub.observePattern(`${t.channel}*`),
+        watch: app.pubsub.watch(t.channel, () => note('load', user)),
+        gaps: app.pubsub.gaps$,
+        events: app.admin.events$,
+      };
+      for (const [name, source] of Object.entries(sources)) {
+        const next = () => (note(name, user), als.enterWith('stray'));
+        als.run(user, () => source.subscribe({ next, complete: () => note('complete', user) }));
+      }
     }
-  }
-  for (const n of range(2)) await als.run('sender', () => app.pubsub.publish(t.channel, n));
-  await until(() => seen.has('pattern bob bob'));
-  proxy.reset();
-  await until(() => [...seen].some((line) => line.startsWith('gaps bob')));
-  await als.run('closer', () => app.close());
+    for (const n of range(2)) await als.run('sender', () => app.pubsub.publish(t.channel, n));
+    await until(() => seen.has('pattern bob bob'));
+    proxy.reset();
+    await until(() => [...seen].some((line) => line.startsWith('gaps bob')));
+    await als.run('closer', () => app.close());
 
-  const calls = ['observe', 'codec', 'pattern', 'watch', 'load', 'gaps', 'events', 'complete'];
-  expect(seen).toEqual(new Set(calls.flatMap((call) => [`${call} ada ada`, `${call} bob bob`])));
-});
+    const calls = ['observe', 'codec', 'pattern', 'watch', 'load', 'gaps', 'events', 'complete'];
+    expect(seen).toEqual(new Set(calls.flatMap((call) => [`${call} ada ada`, `${call} bob bob`])));
+  },
+);
 
 scenario('every run of every kind of handler starts in a new, empty context', async (t) => {
   const als = new AsyncLocalStorage<string>();

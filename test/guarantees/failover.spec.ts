@@ -11,7 +11,7 @@ import { until } from '../support/until.js';
 const scenario = scenarios();
 const GOES_ON = /go on without waiting for a replica/;
 
-scenario('S17: by default, no resolved add is lost when a replica lags', async (t) => {
+scenario.ownServer('S17: by default, no resolved add is lost when a replica lags', async (t) => {
   const pair = await replicaPair(t);
   const app = await t.boot([], { connection: pair.front.url });
   pair.link.delayReplies(300);
@@ -32,67 +32,73 @@ scenario('S17: by default, no resolved add is lost when a replica lags', async (
 });
 
 for (const kind of ['plain', 'ordered', 'queue']) {
-  scenario(`S17: a write that a failover undoes runs under one step key: ${kind}`, async (t) => {
-    const pair = await replicaPair(t);
-    const keys = range(50).map(() => new Set());
-    const charge = (n, ctx) => ctx.step('charge', (key) => void keys[n].add(key));
-    const handler =
-      kind === 'queue'
-        ? recorder(QueueHandler(t.stream, { concurrency: 50 }), charge)
-        : t.handler({ concurrency: 50, ordered: kind === 'ordered' }, charge);
-    const app = await t.boot([handler], { connection: pair.front.url });
-    const [primary, replica] = [t.client(pair.primary.url), t.client(pair.replica.url)];
-    primary.on('error', () => {});
-    const stream = kind === 'queue' ? `{${t.stream}}:jobs` : t.stream;
-    await until(() => replica.exists(stream));
+  scenario.ownServer(
+    `S17: a write that a failover undoes runs under one step key: ${kind}`,
+    async (t) => {
+      const pair = await replicaPair(t);
+      const keys = range(50).map(() => new Set());
+      const charge = (n, ctx) => ctx.step('charge', (key) => void keys[n].add(key));
+      const handler =
+        kind === 'queue'
+          ? recorder(QueueHandler(t.stream, { concurrency: 50 }), charge)
+          : t.handler({ concurrency: 50, ordered: kind === 'ordered' }, charge);
+      const app = await t.boot([handler], { connection: pair.front.url });
+      const [primary, replica] = [t.client(pair.primary.url), t.client(pair.replica.url)];
+      primary.on('error', () => {});
+      const stream = kind === 'queue' ? `{${t.stream}}:jobs` : t.stream;
+      await until(() => replica.exists(stream));
 
-    pair.link.blackHole();
-    const queues = app.nest.get(RedisQueues);
-    const writes = range(50).map((n) =>
-      kind === 'queue' ? queues.push(t.stream, n) : app.streams.add(t.stream, n, { key: n }),
-    );
-    const group = kind === 'queue' ? t.stream : GROUP;
-    await until(async () => (await primary.xpending(stream, group))[0] === 50);
-    await pair.failOver();
-    await Promise.all(writes);
-    await until(async () => {
-      const [{ lag, pending }] = (await app.admin.stats(t.stream)).groups;
-      return lag + pending === 0;
-    });
-    expect(keys.map(({ size }) => size)).toEqual(range(50).map(() => 1));
-  });
+      pair.link.blackHole();
+      const queues = app.nest.get(RedisQueues);
+      const writes = range(50).map((n) =>
+        kind === 'queue' ? queues.push(t.stream, n) : app.streams.add(t.stream, n, { key: n }),
+      );
+      const group = kind === 'queue' ? t.stream : GROUP;
+      await until(async () => (await primary.xpending(stream, group))[0] === 50);
+      await pair.failOver();
+      await Promise.all(writes);
+      await until(async () => {
+        const [{ lag, pending }] = (await app.admin.stats(t.stream)).groups;
+        return lag + pending === 0;
+      });
+      expect(keys.map(({ size }) => size)).toEqual(range(50).map(() => 1));
+    },
+  );
 }
 
-scenario("S17: a handler goes past a step only once a replica has the step's result", async (t) => {
-  const pair = await replicaPair(t);
-  const results = [];
-  let draws = 0;
-  const handler = t.handler({}, async (_, ctx) => {
-    pair.link.blackHole();
-    results.push(await ctx.step('draw', () => ++draws));
-    await t.gate().opened;
-  });
-  const options = { connection: pair.front.url, shutdownTimeout: 0 };
-  const app = await t.boot([handler], options);
-  await app.streams.add(t.stream, 'order').catch(() => {});
-  const primary = t.client(pair.primary.url).on('error', () => {});
-  await until(() => primary.exists(`{${t.stream}}:history:${GROUP}`));
-  expect(results).toEqual([]);
+scenario.ownServer(
+  "S17: a handler goes past a step only once a replica has the step's result",
+  async (t) => {
+    const pair = await replicaPair(t);
+    const results = [];
+    let draws = 0;
+    const handler = t.handler({}, async (_, ctx) => {
+      pair.link.blackHole();
+      results.push(await ctx.step('draw', () => ++draws));
+      await t.gate().opened;
+    });
+    const options = { connection: pair.front.url, shutdownTimeout: 0 };
+    const app = await t.boot([handler], options);
+    await app.streams.add(t.stream, 'order').catch(() => {});
+    const primary = t.client(pair.primary.url).on('error', () => {});
+    await until(() => primary.exists(`{${t.stream}}:history:${GROUP}`));
+    expect(results).toEqual([]);
 
-  await pair.failOver();
-  await until(() => results.length === 1);
-  const history = await t.client(pair.replica.url).hvals(`{${t.stream}}:history:${GROUP}`);
-  expect(history).toEqual(['["draw",1]\n']);
-});
+    await pair.failOver();
+    await until(() => results.length === 1);
+    const history = await t.client(pair.replica.url).hvals(`{${t.stream}}:history:${GROUP}`);
+    expect(history).toEqual(['["draw",1]\n']);
+  },
+);
 
-scenario('S17: a planned Sentinel failover loses nothing by default', async (t) => {
+scenario.ownServer('S17: a planned Sentinel failover loses nothing by default', async (t) => {
   const group = await t.sentinel({ downAfter: 30_000 });
   const traffic = await new Traffic(t, t.id).boot({ connection: group.connection });
   await traffic.round();
   await traffic.through(() => group.failover());
 });
 
-scenario("S17: due schedules outlive the death of their stream's master", async (t) => {
+scenario.ownServer("S17: due schedules outlive the death of their stream's master", async (t) => {
   const cluster = await t.cluster({ aof: false });
   const keeper = await cluster.masterOf(scheduleIndexKey(''));
   let stream = 'later';
@@ -123,26 +129,29 @@ scenario("S17: due schedules outlive the death of their stream's master", async 
   expect(sorted(payloads)).toEqual(range(100));
 });
 
-scenario('a replica that hangs holds up writes, and the error names repl-timeout', async (t) => {
-  const pair = await replicaPair(t);
-  const options = { connection: pair.front.url, sendTimeout: '2s' };
-  const [app, careless] = [
-    await t.boot([], options),
-    await t.boot([], { ...options, replicas: 0 }),
-  ];
-  pair.link.blackHole();
-  await careless.streams.add(t.stream, 'at once');
-  await expect(app.streams.add(t.stream, 'order')).rejects.toMatchObject({
-    outcome: 'unknown',
-    message: expect.stringContaining('repl-timeout'),
-  });
+scenario.ownServer(
+  'a replica that hangs holds up writes, and the error names repl-timeout',
+  async (t) => {
+    const pair = await replicaPair(t);
+    const options = { connection: pair.front.url, sendTimeout: '2s' };
+    const [app, careless] = [
+      await t.boot([], options),
+      await t.boot([], { ...options, replicas: 0 }),
+    ];
+    pair.link.blackHole();
+    await careless.streams.add(t.stream, 'at once');
+    await expect(app.streams.add(t.stream, 'order')).rejects.toMatchObject({
+      outcome: 'unknown',
+      message: expect.stringContaining('repl-timeout'),
+    });
 
-  pair.link.down();
-  for (const n of range(3)) await until(() => app.streams.add(t.stream, n).catch(() => false));
-  expect(t.logged('warn', GOES_ON)).toHaveLength(1);
-});
+    pair.link.down();
+    for (const n of range(3)) await until(() => app.streams.add(t.stream, n).catch(() => false));
+    expect(t.logged('warn', GOES_ON)).toHaveLength(1);
+  },
+);
 
-scenario('a replica that joins later is waited for', async (t) => {
+scenario.ownServer('a replica that joins later is waited for', async (t) => {
   const pair = await replicaPair(t);
   const primary = t.client(pair.primary.url);
   pair.link.down();
@@ -157,7 +166,7 @@ scenario('a replica that joins later is waited for', async (t) => {
 });
 
 for (const command of ['wait', 'info']) {
-  scenario(`where ${command} is refused, writes go on and handlers run`, async (t) => {
+  scenario.ownServer(`where ${command} is refused, writes go on and handlers run`, async (t) => {
     const pair = await replicaPair(t);
     await t.client(pair.primary.url).acl('SETUSER', 'default', `-${command}`);
     const handler = t.handler();
@@ -169,17 +178,20 @@ for (const command of ['wait', 'info']) {
   });
 }
 
-scenario('a single server gets no WAIT, no warning and no further connection', async (t) => {
-  const { url } = await t.server();
-  const redis = t.client(url);
-  const app = await t.boot([], { connection: url });
-  for (const n of range(20)) await app.streams.add(t.stream, n);
-  expect(await redis.info('commandstats')).not.toContain('cmdstat_wait');
-  expect(await redis.info('clients')).toContain('connected_clients:2\r');
-  expect(t.logged('warn', GOES_ON)).toEqual([]);
-});
+scenario.ownServer(
+  'a single server gets no WAIT, no warning and no further connection',
+  async (t) => {
+    const { url } = await t.server();
+    const redis = t.client(url);
+    const app = await t.boot([], { connection: url });
+    for (const n of range(20)) await app.streams.add(t.stream, n);
+    expect(await redis.info('commandstats')).not.toContain('cmdstat_wait');
+    expect(await redis.info('clients')).toContain('connected_clients:2\r');
+    expect(t.logged('warn', GOES_ON)).toEqual([]);
+  },
+);
 
-scenario(
+scenario.ownServer(
   'a replica that is steadily over a second behind slows writes, and fails none',
   async (t) => {
     const pair = await replicaPair(t);
@@ -191,7 +203,7 @@ scenario(
   },
 );
 
-scenario("S13: after a failover, retention's own trim is no loss", async (t) => {
+scenario.ownServer("S13: after a failover, retention's own trim is no loss", async (t) => {
   const pair = await replicaPair(t);
   const connection = pair.front.url;
   const first = await t.boot([t.handler()], { connection });
@@ -206,22 +218,28 @@ scenario("S13: after a failover, retention's own trim is no loss", async (t) => 
   expect(groups).toMatchObject([{ lost: 0, lag: 10, finished: 300 }]);
 });
 
-scenario('a message that ends while a move back waits for its replica runs once', async (t) => {
-  const pair = await replicaPair(t);
-  const gate = t.gate();
-  const handler = t.handler({ concurrency: 2 }, (n) => n === 1 && gate.opened);
-  const app = await t.boot([handler], { connection: pair.front.url });
-  const primary = t.client(pair.primary.url).on('error', () => {});
-  await app.addAll(t.stream, range(2));
-  await until(
-    async () => handler.calls.length === 2 && (await primary.xpending(t.stream, GROUP))[0] === 1,
-  );
+scenario.ownServer(
+  'a message that ends while a move back waits for its replica runs once',
+  async (t) => {
+    const pair = await replicaPair(t);
+    const gate = t.gate();
+    const handler = t.handler({ concurrency: 2 }, (n) => n === 1 && gate.opened);
+    const app = await t.boot([handler], { connection: pair.front.url });
+    const primary = t.client(pair.primary.url).on('error', () => {});
+    await app.addAll(t.stream, range(2));
+    await until(
+      async () => handler.calls.length === 2 && (await primary.xpending(t.stream, GROUP))[0] === 1,
+    );
 
-  pair.link.delayReplies(300);
-  const monitor = await primary.monitor();
-  t.defer(() => monitor.disconnect());
-  monitor.on('monitor', (_, args) => args.includes('SETID') && args.includes('0-0') && gate.open());
-  await app.admin.seek(t.stream, { group: GROUP, to: 'beginning', confirm: true });
-  await until(async () => (await app.admin.describe(t.stream)).groups[0].finished === 2);
-  expect(handler.payloads).toEqual([0, 1, 0]);
-});
+    pair.link.delayReplies(300);
+    const monitor = await primary.monitor();
+    t.defer(() => monitor.disconnect());
+    monitor.on(
+      'monitor',
+      (_, args) => args.includes('SETID') && args.includes('0-0') && gate.open(),
+    );
+    await app.admin.seek(t.stream, { group: GROUP, to: 'beginning', confirm: true });
+    await until(async () => (await app.admin.describe(t.stream)).groups[0].finished === 2);
+    expect(handler.payloads).toEqual([0, 1, 0]);
+  },
+);

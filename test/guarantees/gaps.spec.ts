@@ -12,37 +12,43 @@ for (const [name, lose] of Object.entries({
   'a silent death': ({ proxy }) => proxy.blackHole(),
   'a restart': ({ server }) => server.restart(),
 })) {
-  scenario(`P3: every subscription is back when gaps$ emits, after ${name}`, async (t) => {
-    const own = await breakableRedis(t);
-    const handlers = [broadcastHandler(t.channel), broadcastHandler(`${t.id}-*`)];
-    const app = await t.boot(handlers, { connection: own.impatient() });
-    const observed = t.collect(app.pubsub.observe(t.channel));
-    const gaps = t.collect(app.pubsub.gaps$);
-    await lose(own);
-    await until(() => gaps.length > 0);
+  scenario.ownServer(
+    `P3: every subscription is back when gaps$ emits, after ${name}`,
+    async (t) => {
+      const own = await breakableRedis(t);
+      const handlers = [broadcastHandler(t.channel), broadcastHandler(`${t.id}-*`)];
+      const app = await t.boot(handlers, { connection: own.impatient() });
+      const observed = t.collect(app.pubsub.observe(t.channel));
+      const gaps = t.collect(app.pubsub.gaps$);
+      await lose(own);
+      await until(() => gaps.length > 0);
 
-    await own.redis.publish(t.channel, 'back');
-    await until(() => observed.length > 0 && handlers.every(({ calls }) => calls.length > 0));
-    expect(handlers.map(({ payloads }) => payloads)).toEqual([['back'], ['back']]);
-    expect(gaps).toEqual([{ reason: 'reconnect' }]);
-  });
+      await own.redis.publish(t.channel, 'back');
+      await until(() => observed.length > 0 && handlers.every(({ calls }) => calls.length > 0));
+      expect(handlers.map(({ payloads }) => payloads)).toEqual([['back'], ['back']]);
+      expect(gaps).toEqual([{ reason: 'reconnect' }]);
+    },
+  );
 }
 
-scenario("P3: a message past Redis's output limit is a gap, and the next arrives", async (t) => {
-  const args = ['--client-output-buffer-limit', 'pubsub 1mb 0 0'];
-  const { server } = await breakableRedis(t, { args });
-  const handler = broadcastHandler(t.channel);
-  const app = await t.boot([handler], { connection: server.url });
-  const gaps = t.collect(app.pubsub.gaps$);
-  await app.pubsub.publish(t.channel, 'x'.repeat(4 * 2 ** 20));
-  await until(() => gaps.length === 1);
-  await app.pubsub.publish(t.channel, 'small');
+scenario.ownServer(
+  "P3: a message past Redis's output limit is a gap, and the next arrives",
+  async (t) => {
+    const args = ['--client-output-buffer-limit', 'pubsub 1mb 0 0'];
+    const { server } = await breakableRedis(t, { args });
+    const handler = broadcastHandler(t.channel);
+    const app = await t.boot([handler], { connection: server.url });
+    const gaps = t.collect(app.pubsub.gaps$);
+    await app.pubsub.publish(t.channel, 'x'.repeat(4 * 2 ** 20));
+    await until(() => gaps.length === 1);
+    await app.pubsub.publish(t.channel, 'small');
 
-  await until(() => handler.calls.length === 1);
-  expect(handler.payloads).toEqual(['small']);
-});
+    await until(() => handler.calls.length === 1);
+    expect(handler.payloads).toEqual(['small']);
+  },
+);
 
-scenario('P3: a resubscription that Redis refuses is tried until it works', async (t) => {
+scenario.ownServer('P3: a resubscription that Redis refuses is tried until it works', async (t) => {
   const { proxy, redis } = await breakableRedis(t);
   const app = await t.boot([broadcastHandler(t.channel)], { connection: proxy.url });
   const gaps = t.collect(app.pubsub.gaps$);
@@ -56,7 +62,7 @@ scenario('P3: a resubscription that Redis refuses is tried until it works', asyn
   expect(await redis.publish(t.channel, 'back')).toBe(1);
 });
 
-scenario('P3: every watch catches up on what it missed, 16 at a time', async (t) => {
+scenario.ownServer('P3: every watch catches up on what it missed, 16 at a time', async (t) => {
   const { proxy } = await breakableRedis(t);
   const app = await t.boot([], { connection: proxy.url });
   let [value, loading, mostLoading] = ['old', 0, 0];
@@ -76,22 +82,25 @@ scenario('P3: every watch catches up on what it missed, 16 at a time', async (t)
   expect(mostLoading).toBe(16);
 });
 
-scenario('P3: reloads that hang give up their turn when their observers leave', async (t) => {
-  const { proxy } = await breakableRedis(t);
-  const app = await t.boot([], { connection: proxy.url });
-  let [value, hanging] = ['old', 0];
-  const hangs = () => (value === 'old' ? value : new Promise(() => hanging++));
-  const leaving = range(16).map(() => app.pubsub.watch(t.channel, hangs).subscribe());
-  const staying = t.collect(app.pubsub.watch(t.channel, () => value));
-  await app.pubsub.publish(`${t.channel}:other`, 'subscribed');
-  await until(() => staying.length > 0);
+scenario.ownServer(
+  'P3: reloads that hang give up their turn when their observers leave',
+  async (t) => {
+    const { proxy } = await breakableRedis(t);
+    const app = await t.boot([], { connection: proxy.url });
+    let [value, hanging] = ['old', 0];
+    const hangs = () => (value === 'old' ? value : new Promise(() => hanging++));
+    const leaving = range(16).map(() => app.pubsub.watch(t.channel, hangs).subscribe());
+    const staying = t.collect(app.pubsub.watch(t.channel, () => value));
+    await app.pubsub.publish(`${t.channel}:other`, 'subscribed');
+    await until(() => staying.length > 0);
 
-  value = 'new';
-  proxy.reset();
-  await until(() => hanging === 16);
-  for (const subscription of leaving) subscription.unsubscribe();
-  await until(() => staying.at(-1) === 'new', 5_000);
-});
+    value = 'new';
+    proxy.reset();
+    await until(() => hanging === 16);
+    for (const subscription of leaving) subscription.unsubscribe();
+    await until(() => staying.at(-1) === 'new', 5_000);
+  },
+);
 
 for (const [limit, count, bytes, kept] of [
   ['10,000 messages', 10_500, 10, 10_000],

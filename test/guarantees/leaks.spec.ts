@@ -29,28 +29,31 @@ scenario("S14: a dead consumer's name goes once it holds nothing, and not before
   expect(await consumersOf(t.redis, t)).toEqual([expect.stringContaining(`:${process.pid}:`)]);
 });
 
-scenario('S14: finished messages and a stopped process leave only the stream', async (t) => {
-  const { server, redis, drained } = await breakableRedis(t);
-  let isFixed = false;
-  const handler = t.handler({ retries: 1, backoff: 10 }, (kind, { attempt }) => {
-    if (kind === 'retried' ? attempt === 1 : kind !== 'good' && !isFixed) decline();
-  });
-  const app = await t.boot([handler], { connection: server.url });
-  await app.addAll(t.stream, ['good', 'retried', 'redriven', 'discarded']);
-  const letters = await app.untilDeadLetters(t.stream, 2);
-  isFixed = true;
-  const ids = letters.filter(({ payload }) => payload === 'discarded').map(({ id }) => id);
-  await app.admin.discard(t.stream, { ids });
-  await app.admin.redrive(t.stream);
-  await until(() => handler.calls.length === 8);
-  await drained();
-  await app.close();
+scenario.ownServer(
+  'S14: finished messages and a stopped process leave only the stream',
+  async (t) => {
+    const { server, redis, drained } = await breakableRedis(t);
+    let isFixed = false;
+    const handler = t.handler({ retries: 1, backoff: 10 }, (kind, { attempt }) => {
+      if (kind === 'retried' ? attempt === 1 : kind !== 'good' && !isFixed) decline();
+    });
+    const app = await t.boot([handler], { connection: server.url });
+    await app.addAll(t.stream, ['good', 'retried', 'redriven', 'discarded']);
+    const letters = await app.untilDeadLetters(t.stream, 2);
+    isFixed = true;
+    const ids = letters.filter(({ payload }) => payload === 'discarded').map(({ id }) => id);
+    await app.admin.discard(t.stream, { ids });
+    await app.admin.redrive(t.stream);
+    await until(() => handler.calls.length === 8);
+    await drained();
+    await app.close();
 
-  expect(await lastingKeys(redis)).toEqual([t.stream]);
-  expect(await consumersOf(redis, t)).toEqual([]);
-});
+    expect(await lastingKeys(redis)).toEqual([t.stream]);
+    expect(await consumersOf(redis, t)).toEqual([]);
+  },
+);
 
-scenario("S14: a deleted stream's waiting retries leave no key behind", async (t) => {
+scenario.ownServer("S14: a deleted stream's waiting retries leave no key behind", async (t) => {
   const { server, redis } = await breakableRedis(t);
   const handler = t.handler({ backoff: '1h' }, decline);
   const app = await t.boot([handler], { connection: server.url, lease: 1_000 });

@@ -65,20 +65,23 @@ scenario('S6: a redriven message outlives its process too', async (t) => {
   expect(survivor.calls).toMatchObject([{ payload: 'order', ctx: { id } }]);
 });
 
-scenario('S6: entries that Redis sent into a dead socket run, under a live name too', async (t) => {
-  const server = await t.server();
-  const proxy = await t.proxy(server);
-  const redis = t.client(server.url);
-  const handler = t.handler();
-  const connection = { host: server.host, port: proxy.port, socketTimeout: 2_000 };
-  await t.boot([handler], { connection, lease: '1s' });
-  await until(async () => (await redis.info('clients')).includes('blocked_clients:1'));
-  proxy.blackHole();
-  await redis.xadd(t.stream, '*', '_payload', '"order"');
-  await until(() => handler.calls.length === 1);
+scenario.ownServer(
+  'S6: entries that Redis sent into a dead socket run, under a live name too',
+  async (t) => {
+    const server = await t.server();
+    const proxy = await t.proxy(server);
+    const redis = t.client(server.url);
+    const handler = t.handler();
+    const connection = { host: server.host, port: proxy.port, socketTimeout: 2_000 };
+    await t.boot([handler], { connection, lease: '1s' });
+    await until(async () => (await redis.info('clients')).includes('blocked_clients:1'));
+    proxy.blackHole();
+    await redis.xadd(t.stream, '*', '_payload', '"order"');
+    await until(() => handler.calls.length === 1);
 
-  expect(handler.calls).toMatchObject([{ payload: 'order', ctx: { attempt: 1 } }]);
-});
+    expect(handler.calls).toMatchObject([{ payload: 'order', ctx: { attempt: 1 } }]);
+  },
+);
 
 for (const processes of [1, 2]) {
   scenario(`S7: a 5 s handler keeps its message on a 1 s lease, among ${processes}`, async (t) => {

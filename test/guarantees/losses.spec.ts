@@ -46,7 +46,7 @@ scenario('S13: a trim in the step that adds is counted by a consumer that waits'
   expect(lostIn(app)).toBe(40);
 });
 
-scenario('S13: a trim of finished entries is no loss, after a restart too', async (t) => {
+scenario.ownServer('S13: a trim of finished entries is no loss, after a restart too', async (t) => {
   const own = await breakableRedis(t, { aof: true });
   const options = { connection: own.server.url };
   const first = await t.boot([t.handler()], options);

@@ -254,7 +254,7 @@ scenario("S16: one group's stuck key holds up no other group", async (t) => {
   expect([stuck.payloads, other.payloads]).toEqual([['a1'], ['a1', 'a2']]);
 });
 
-scenario(
+scenario.ownServer(
   'S16: 100,000 messages behind a stuck key wait in Redis, and other keys run',
   async (t) => {
     // On a server of its own, since the others' leases would feel this load.

@@ -12,23 +12,26 @@ const statuses = (app) => app.eventsOf('connection').map(({ status }) => status)
 const untilBlocked = (redis) =>
   until(async () => /blocked_clients:1/.test(await redis.info('clients')));
 
-scenario('S11: at default settings a silent death is noticed within 15 seconds', async (t) => {
-  const { proxy, redis, add } = await breakableRedis(t);
-  const handler = t.handler();
-  const listener = broadcastHandler(t.channel);
-  const app = await t.boot([handler, listener], { connection: proxy.url });
-  const gaps = t.collect(app.pubsub.gaps$);
-  await untilBlocked(redis);
-  const clients = async () => (await redis.client('LIST')).trim().split('\n').length;
-  const before = await clients();
+scenario.ownServer(
+  'S11: at default settings a silent death is noticed within 15 seconds',
+  async (t) => {
+    const { proxy, redis, add } = await breakableRedis(t);
+    const handler = t.handler();
+    const listener = broadcastHandler(t.channel);
+    const app = await t.boot([handler, listener], { connection: proxy.url });
+    const gaps = t.collect(app.pubsub.gaps$);
+    await untilBlocked(redis);
+    const clients = async () => (await redis.client('LIST')).trim().split('\n').length;
+    const before = await clients();
 
-  proxy.blackHole();
-  // Redis still counts the dead sockets, so each of the app's three shows as one more.
-  await until(async () => gaps.length === 1 && (await clients()) === before + 3, 15_000);
-  await add(['order']);
-  await app.pubsub.publish(t.channel, 'news');
-  await until(() => handler.calls.length === 1 && listener.calls.length === 1);
-});
+    proxy.blackHole();
+    // Redis still counts the dead sockets, so each of the app's three shows as one more.
+    await until(async () => gaps.length === 1 && (await clients()) === before + 3, 15_000);
+    await add(['order']);
+    await app.pubsub.publish(t.channel, 'news');
+    await until(() => handler.calls.length === 1 && listener.calls.length === 1);
+  },
+);
 
 const WIPES = {
   FLUSHALL: (t, { add }) => add([1, 2, 3], ['flushall']),
@@ -44,7 +47,7 @@ const WIPES = {
 
 for (const [name, wipe] of Object.entries(WIPES)) {
   for (const startFrom of ['beginning', 'new']) {
-    scenario(
+    scenario.ownServer(
       `S11: entries that follow a wipe at once all run: ${name}, ${startFrom}`,
       async (t) => {
         const own = await breakableRedis(t);
@@ -90,7 +93,7 @@ scenario('S11: a stream that starts over with lower ids is read from its start',
   expect(handler.payloads).toEqual(['old', 'new']);
 });
 
-scenario('S11: all resumes after an outage longer than every timeout', async (t) => {
+scenario.ownServer('S11: all resumes after an outage longer than every timeout', async (t) => {
   const { server, impatient, drained } = await breakableRedis(t, {
     aof: true,
     args: ['--appendfsync', 'always'],
@@ -120,7 +123,7 @@ scenario('S11: all resumes after an outage longer than every timeout', async (t)
   expect(app.eventsOf('error')).toEqual([]);
 });
 
-scenario('S11: what Redis sent into a dead socket runs too', async (t) => {
+scenario.ownServer('S11: what Redis sent into a dead socket runs too', async (t) => {
   const { proxy, redis, impatient, add, drained } = await breakableRedis(t);
   const handler = t.handler({ retries: 0 });
   const app = await t.boot([handler], { connection: impatient(4_000), lease: 1_000 });
@@ -134,7 +137,7 @@ scenario('S11: what Redis sent into a dead socket runs too', async (t) => {
   expect(app.eventsOf('recovered')).toMatchObject([{ count: 1 }]);
 });
 
-scenario('S11: a read whose reply is lost strands nothing', async (t) => {
+scenario.ownServer('S11: a read whose reply is lost strands nothing', async (t) => {
   const { proxy, add, drained } = await breakableRedis(t);
   await add(['order']);
   const cut = proxy.cutBeforeReply(/local function admit/);
@@ -147,7 +150,7 @@ scenario('S11: a read whose reply is lost strands nothing', async (t) => {
   expect(app.eventsOf('recovered')).toHaveLength(1);
 });
 
-scenario('S11: resets and SCRIPT FLUSH under traffic skip nothing', async (t) => {
+scenario.ownServer('S11: resets and SCRIPT FLUSH under traffic skip nothing', async (t) => {
   const { proxy, redis, drained, stored } = await breakableRedis(t);
   const handler = t.handler({ concurrency: 4 });
   const app = await t.boot([handler], { connection: proxy.url, lease: 1_000 });
@@ -168,30 +171,37 @@ scenario('S11: resets and SCRIPT FLUSH under traffic skip nothing', async (t) =>
   expect(app.eventsOf('error')).toEqual([]);
 });
 
-scenario('S11: a primary that is demoted and promoted again is read on, quietly', async (t) => {
-  const args = ['--repl-diskless-sync-delay', '0'];
-  const [ours, other] = await Promise.all([0, 1].map(() => breakableRedis(t, { args })));
-  const follow = async (replica, primary) => {
-    await replica.redis.replicaof(primary.server.host, primary.server.port);
-    await until(async () => /master_link_status:up/.test(await replica.redis.info('replication')));
-  };
-  const handler = t.handler();
-  const app = await t.boot([handler], { connection: ours.server.url, sendTimeout: 2_500 });
-  await app.streams.add(t.stream, 0);
-  await ours.drained();
-  await follow(other, ours);
-  await other.redis.replicaof('NO', 'ONE');
-  await follow(ours, other);
+scenario.ownServer(
+  'S11: a primary that is demoted and promoted again is read on, quietly',
+  async (t) => {
+    const args = ['--repl-diskless-sync-delay', '0'];
+    const [ours, other] = await Promise.all([0, 1].map(() => breakableRedis(t, { args })));
+    const follow = async (replica, primary) => {
+      await replica.redis.replicaof(primary.server.host, primary.server.port);
+      await until(async () =>
+        /master_link_status:up/.test(await replica.redis.info('replication')),
+      );
+    };
+    const handler = t.handler();
+    const app = await t.boot([handler], { connection: ours.server.url, sendTimeout: 2_500 });
+    await app.streams.add(t.stream, 0);
+    await ours.drained();
+    await follow(other, ours);
+    await other.redis.replicaof('NO', 'ONE');
+    await follow(ours, other);
 
-  await other.add([1, 2]);
-  await until(async () => (await ours.redis.xlen(t.stream)) === 3);
-  await expect(app.streams.add(t.stream, 'refused')).rejects.toMatchObject({ outcome: 'not-sent' });
-  await ours.redis.replicaof('NO', 'ONE');
-  await app.streams.add(t.stream, 3);
-  await ours.drained();
+    await other.add([1, 2]);
+    await until(async () => (await ours.redis.xlen(t.stream)) === 3);
+    await expect(app.streams.add(t.stream, 'refused')).rejects.toMatchObject({
+      outcome: 'not-sent',
+    });
+    await ours.redis.replicaof('NO', 'ONE');
+    await app.streams.add(t.stream, 3);
+    await ours.drained();
 
-  expect(handler.payloads).toEqual([0, 1, 2, 3]);
-  expect(app.eventsOf('error')).toEqual([]);
-  await until(() => statuses(app).at(-1) === 'restored');
-  expect(statuses(app)).toEqual(['lost', 'restored']);
-});
+    expect(handler.payloads).toEqual([0, 1, 2, 3]);
+    expect(app.eventsOf('error')).toEqual([]);
+    await until(() => statuses(app).at(-1) === 'restored');
+    expect(statuses(app)).toEqual(['lost', 'restored']);
+  },
+);

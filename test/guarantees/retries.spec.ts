@@ -136,7 +136,7 @@ scenario('S5: a message whose dead letter cannot be written is not acknowledged'
   expect(await app.admin.deadLetters(t.stream)).toMatchObject([{ messageId: id }]);
 });
 
-scenario('S5: a dead letter whose reply is lost is written once', async (t) => {
+scenario.ownServer('S5: a dead letter whose reply is lost is written once', async (t) => {
   const proxy = await t.proxy(await t.server());
   const app = await t.boot([t.handler({}, refuse)], { connection: proxy.url });
   const cut = proxy.cutBeforeReply(/no such customer/);

@@ -33,21 +33,24 @@ for (const [name, fail] of Object.entries({
   dies: ({ server }) => server.kill(),
   'falls silent': ({ proxy }) => proxy.blackHole(),
 })) {
-  scenario(`S10: the process exits in time when, during the drain, Redis ${name}`, async (t) => {
-    const own = await breakableRedis(t);
-    const gate = t.gate();
-    const module = { connection: own.proxy.url, shutdownTimeout: 1_500 };
-    const worker = await t.worker({ module }, () => gate.opened);
-    await own.add(['order']);
-    await until(() => worker.calls.length === 1);
-    worker.close();
-    await until(async () => !/cmd=xreadgroup/.test(await own.redis.client('LIST')));
-    await fail(own);
-    gate.open();
+  scenario.ownServer(
+    `S10: the process exits in time when, during the drain, Redis ${name}`,
+    async (t) => {
+      const own = await breakableRedis(t);
+      const gate = t.gate();
+      const module = { connection: own.proxy.url, shutdownTimeout: 1_500 };
+      const worker = await t.worker({ module }, () => gate.opened);
+      await own.add(['order']);
+      await until(() => worker.calls.length === 1);
+      worker.close();
+      await until(async () => !/cmd=xreadgroup/.test(await own.redis.client('LIST')));
+      await fail(own);
+      gate.open();
 
-    // Well short of the ten seconds after which the connection would give up by itself.
-    expect(await until(() => worker.exit, 7_000)).toEqual(CLEAN_EXIT);
-  });
+      // Well short of the ten seconds after which the connection would give up by itself.
+      expect(await until(() => worker.exit, 7_000)).toEqual(CLEAN_EXIT);
+    },
+  );
 }
 
 const BOOT_AND_CATCH = `
@@ -58,14 +61,17 @@ const BOOT_AND_CATCH = `
     .catch((error) => console.log(error.code));
 `;
 
-scenario('S10: after a boot that fails because Redis is down, the process exits', async (t) => {
-  const { proxy } = await breakableRedis(t);
-  proxy.down();
-  const { stdout } = await promisify(execFile)(
-    process.execPath,
-    ['--input-type=module', '--eval', BOOT_AND_CATCH, proxy.url],
-    { cwd: process.env.TEST_WORKER_BUILD, timeout: 20_000 },
-  );
+scenario.ownServer(
+  'S10: after a boot that fails because Redis is down, the process exits',
+  async (t) => {
+    const { proxy } = await breakableRedis(t);
+    proxy.down();
+    const { stdout } = await promisify(execFile)(
+      process.execPath,
+      ['--input-type=module', '--eval', BOOT_AND_CATCH, proxy.url],
+      { cwd: process.env.TEST_WORKER_BUILD, timeout: 20_000 },
+    );
 
-  expect(stdout).toBe('BOOT_FAILED\n');
-});
+    expect(stdout).toBe('BOOT_FAILED\n');
+  },
+);

@@ -13,7 +13,7 @@ const outcomeOf = (write) =>
   );
 const untilLost = (app) => until(() => app.eventsOf('connection').length > 0);
 
-scenario('S12: adds whose replies are lost make one entry each, in order', async (t) => {
+scenario.ownServer('S12: adds whose replies are lost make one entry each, in order', async (t) => {
   const { proxy, redis, stored } = await breakableRedis(t);
   const app = await t.boot([], { connection: proxy.url });
   const cuts = (async () => {
@@ -27,16 +27,19 @@ scenario('S12: adds whose replies are lost make one entry each, in order', async
   expect(ids).toEqual((await redis.xrange(t.stream, '-', '+')).map(([id]) => id));
 });
 
-scenario('S12: an add into a dead socket is sent again, and makes one entry', async (t) => {
-  const { proxy, impatient, stored } = await breakableRedis(t);
-  const app = await t.boot([], { connection: impatient() });
-  proxy.blackHole();
-  await app.addAll(t.stream, range(3));
+scenario.ownServer(
+  'S12: an add into a dead socket is sent again, and makes one entry',
+  async (t) => {
+    const { proxy, impatient, stored } = await breakableRedis(t);
+    const app = await t.boot([], { connection: impatient() });
+    proxy.blackHole();
+    await app.addAll(t.stream, range(3));
 
-  expect(await stored()).toEqual(range(3));
-});
+    expect(await stored()).toEqual(range(3));
+  },
+);
 
-scenario(
+scenario.ownServer(
   "S12: an unanswered add fails as 'unknown', and one behind it as 'not-sent'",
   async (t) => {
     const { proxy, stored } = await breakableRedis(t);
@@ -55,7 +58,7 @@ scenario(
   },
 );
 
-scenario("S12: a refusal of the second attempt is still 'unknown'", async (t) => {
+scenario.ownServer("S12: a refusal of the second attempt is still 'unknown'", async (t) => {
   const { proxy, redis } = await breakableRedis(t);
   const app = await t.boot([], { connection: proxy.url });
   const cut = proxy.cutBeforeReply(/unanswered/);
@@ -69,7 +72,7 @@ scenario("S12: a refusal of the second attempt is still 'unknown'", async (t) =>
   expect(await redis.xlen(t.stream)).toBe(1);
 });
 
-scenario('S12: a publish is never sent twice', async (t) => {
+scenario.ownServer('S12: a publish is never sent twice', async (t) => {
   const { proxy, server } = await breakableRedis(t);
   const outsider = await t.boot([], { connection: server.url });
   const heard = t.collect(outsider.pubsub.observe(t.channel));
@@ -83,7 +86,7 @@ scenario('S12: a publish is never sent twice', async (t) => {
   expect(heard.map(({ payload }) => payload)).toEqual(['first', 'once', 'last']);
 });
 
-scenario("S12: a publish that fails as 'not-sent' never arrives", async (t) => {
+scenario.ownServer("S12: a publish that fails as 'not-sent' never arrives", async (t) => {
   const { proxy, redis } = await breakableRedis(t);
   const app = await t.boot([], { connection: proxy.url, sendTimeout: 1_000 });
   proxy.down();
@@ -96,7 +99,7 @@ scenario("S12: a publish that fails as 'not-sent' never arrives", async (t) => {
   expect(await redis.info('commandstats')).toMatch(/cmdstat_publish:calls=1,/);
 });
 
-scenario("S15: at maxmemory an add fails as 'not-sent', and says why", async (t) => {
+scenario.ownServer("S15: at maxmemory an add fails as 'not-sent', and says why", async (t) => {
   const { server, redis, stored } = await breakableRedis(t);
   const app = await t.boot([], { connection: server.url, sendTimeout: '10m' });
   await redis.config('SET', 'maxmemory', 1);
@@ -110,20 +113,23 @@ scenario("S15: at maxmemory an add fails as 'not-sent', and says why", async (t)
   expect(await stored()).toEqual(['accepted']);
 });
 
-scenario('S15: an add that arrived before Redis filled up still gets its id', async (t) => {
-  const { proxy, redis } = await breakableRedis(t);
-  const app = await t.boot([], { connection: proxy.url });
-  const cut = proxy.cutBeforeReply(/arrived/);
-  const id = app.streams.add(t.stream, 'arrived');
-  await cut;
-  proxy.down();
-  await redis.config('SET', 'maxmemory', 1);
-  proxy.up();
+scenario.ownServer(
+  'S15: an add that arrived before Redis filled up still gets its id',
+  async (t) => {
+    const { proxy, redis } = await breakableRedis(t);
+    const app = await t.boot([], { connection: proxy.url });
+    const cut = proxy.cutBeforeReply(/arrived/);
+    const id = app.streams.add(t.stream, 'arrived');
+    await cut;
+    proxy.down();
+    await redis.config('SET', 'maxmemory', 1);
+    proxy.up();
 
-  expect(await redis.xrange(t.stream, '-', '+')).toEqual([[await id, expect.anything()]]);
-});
+    expect(await redis.xrange(t.stream, '-', '+')).toEqual([[await id, expect.anything()]]);
+  },
+);
 
-scenario(
+scenario.ownServer(
   'S15: at maxmemory a consumer boots, recovers, retries, dead-letters and trims',
   async (t) => {
     const { server, redis, add } = await breakableRedis(t);

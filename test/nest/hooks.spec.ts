@@ -171,7 +171,7 @@ const REPL = `
   streams.input.end();
 `;
 
-scenario("Nest's REPL can send, and consumes nothing", async (t) => {
+scenario.ownServer("Nest's REPL can send, and consumes nothing", async (t) => {
   const { url } = await t.server();
   const { stdout } = await promisify(execFile)(
     process.execPath,

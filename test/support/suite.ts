@@ -7,16 +7,20 @@ import { until } from './until.js';
 const BODY_TIMEOUT_MS = 45_000;
 const CLEAN_UP_TIMEOUT_MS = 30_000;
 const HANDLES = ['TCPSocketWrap', 'TCPServerWrap', 'ProcessWrap', 'Timeout'];
-/** A test that brings a server of its own would do the same on every topology. */
-const OWN_SERVER = /\b(t\.(server|cluster|sentinel)|breakableRedis|replicaPair)\(/;
 
 type Body = (t: Scenario) => Promise<void>;
+
+interface Declare {
+  (name: string, body: Body): void;
+  /** For a test that starts its own servers. It would do the same on every topology, so it runs on one. */
+  ownServer(name: string, body: Body): void;
+}
 
 /**
  * Starts the topology for this file, and gives the function that declares its tests. They run
  * side by side, since they mostly wait. The file fails if they leave a handle open.
  */
-export function scenarios(): (name: string, body: Body) => void {
+export function scenarios(): Declare {
   let topology: Topology;
   let handlesBefore: string[];
   let count = 0;
@@ -33,16 +37,18 @@ export function scenarios(): (name: string, body: Body) => void {
     });
   });
 
-  return (name, body) => {
-    const id = `t${++count}`;
-    const timeout = BODY_TIMEOUT_MS + CLEAN_UP_TIMEOUT_MS;
-    const isRepeat = TOPOLOGY !== 'single' && OWN_SERVER.test(String(body));
-    (isRepeat ? test.skip : test.concurrent)(
-      name,
-      () => run(new Scenario(topology, id), body),
-      timeout,
-    );
-  };
+  const declareWith =
+    (declare: typeof test.skip | typeof test.concurrent) => (name: string, body: Body) => {
+      const id = `t${++count}`;
+      declare(
+        name,
+        () => run(new Scenario(topology, id), body),
+        BODY_TIMEOUT_MS + CLEAN_UP_TIMEOUT_MS,
+      );
+    };
+  return Object.assign(declareWith(test.concurrent), {
+    ownServer: declareWith(TOPOLOGY === 'single' ? test.concurrent : test.skip),
+  });
 }
 
 /** Has a deadline of its own, because Jest's would skip the clean-up and leave processes behind. */

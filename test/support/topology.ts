@@ -15,7 +15,7 @@ export interface Topology {
 }
 
 /** Long, so that a busy machine causes no failover that a test didn't ask for. */
-const PATIENCE_MS = 30_000;
+const WAIT_TIMEOUT_MS = 30_000;
 
 const TOPOLOGIES: Record<string, () => Promise<Topology>> = {
   async single() {
@@ -23,11 +23,11 @@ const TOPOLOGIES: Record<string, () => Promise<Topology>> = {
     return topology(server.url, new Redis(server.url), server);
   },
   async sentinel() {
-    const group = await startSentinel({ downAfter: PATIENCE_MS });
+    const group = await startSentinel({ downAfter: WAIT_TIMEOUT_MS });
     return topology(group.connection, new Redis((await group.primary()).url), group);
   },
   async cluster() {
-    const cluster = await startCluster({ nodeTimeout: PATIENCE_MS });
+    const cluster = await startCluster({ nodeTimeout: WAIT_TIMEOUT_MS });
     const client = new Cluster(cluster.connection.cluster);
     await client.ping();
     // ioredis would pick any node for each message, and Redis keeps no order between nodes.

@@ -2,11 +2,17 @@ import { join } from 'node:path';
 import { AppProcess } from './app-process.js';
 import type { Role } from './app/protocol.js';
 import type { LedgerRecord } from './ledger.js';
-import type { Options } from './options.js';
 import type { Report } from './report.js';
-import { PATIENCE } from './timings.js';
+import { WAIT_TIMEOUT_MS } from './timings.js';
 import type { Route, Topology } from './topologies/topology.js';
 import { cameTrue } from './wait.js';
+
+export interface FleetOptions {
+  readonly workers: number;
+  readonly producers: number;
+  readonly messages: number;
+  readonly seconds: number;
+}
 
 /** Keeps the producers and workers running, as an orchestrator would, and follows their ledgers. */
 export class Fleet {
@@ -20,7 +26,7 @@ export class Fleet {
   private startedAt = 0;
 
   constructor(
-    private readonly options: Options,
+    private readonly options: FleetOptions,
     private readonly dir: string,
     private readonly topology: Topology,
     private readonly report: Report,
@@ -39,9 +45,9 @@ export class Fleet {
 
   /** Asks a process to shut down, which it must do by itself. */
   async terminate(app: AppProcess): Promise<void> {
-    await cameTrue(() => app.isReady || !app.isAlive, PATIENCE);
+    await cameTrue(() => app.isReady || !app.isAlive, WAIT_TIMEOUT_MS);
     app.signal('SIGTERM');
-    if (await cameTrue(() => !app.isAlive, PATIENCE)) return;
+    if (await cameTrue(() => !app.isAlive, WAIT_TIMEOUT_MS)) return;
     this.report.violation('hung at shutdown', app.name);
     app.signal('SIGKILL');
     await app.ended;
@@ -64,7 +70,7 @@ export class Fleet {
     for (let slot = 0; slot < count; slot++)
       this.spawn(role, await this.topology.openRoute(), slot);
     const areReady = (): boolean => this.alive(role).every((app) => app.isReady);
-    if (!(await cameTrue(areReady, PATIENCE))) throw new Error(`The ${role}s did not boot.`);
+    if (!(await cameTrue(areReady, WAIT_TIMEOUT_MS))) throw new Error(`The ${role}s did not boot.`);
   }
 
   private spawn(role: Role, route: Route, firstMessage: number): void {

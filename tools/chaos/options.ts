@@ -2,15 +2,12 @@ import { randomInt } from 'node:crypto';
 import { parseArgs } from 'node:util';
 import type { Fault } from './faults/fault.js';
 import { FAULTS } from './faults/index.js';
+import type { FleetOptions } from './fleet.js';
 import { TOPOLOGIES } from './topologies/index.js';
 
-export interface Options {
+export interface Options extends FleetOptions {
   readonly seeds: number[];
-  readonly messages: number;
   readonly faults: number;
-  readonly seconds: number;
-  readonly workers: number;
-  readonly producers: number;
   readonly kinds: readonly Fault[];
   readonly topology: string;
   readonly keep: boolean;

@@ -5,4 +5,4 @@ export const SEND_TIMEOUT = 2000;
 export const SHUTDOWN_TIMEOUT = 1000;
 export const HANDLER_TIMEOUT = 1000;
 /** How long the suite waits for something that should take a moment, on a busy machine. */
-export const PATIENCE = 20_000;
+export const WAIT_TIMEOUT_MS = 20_000;

@@ -5,7 +5,7 @@ import { leakedKeys } from './leaks.js';
 import type { Options } from './options.js';
 import { Random } from './random.js';
 import { Report } from './report.js';
-import { PATIENCE } from './timings.js';
+import { WAIT_TIMEOUT_MS } from './timings.js';
 import type { Topology } from './topologies/topology.js';
 import { cameTrue } from './wait.js';
 import { WORKLOADS } from './workloads/index.js';
@@ -80,10 +80,10 @@ export class Trial {
 }
 
 function phaseLimit({ seconds }: Options): number {
-  return seconds * 1000 + 2 * PATIENCE;
+  return seconds * 1000 + 2 * WAIT_TIMEOUT_MS;
 }
 
 /** The faults, the last writes and the drain each have a limit. This one is for the unforeseen. */
 export function timeLimit(options: Options): number {
-  return 3 * phaseLimit(options) + 2 * PATIENCE;
+  return 3 * phaseLimit(options) + 2 * WAIT_TIMEOUT_MS;
 }

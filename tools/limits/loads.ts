@@ -1,4 +1,4 @@
-import { GROUP, type Job, STREAM } from './protocol.js';
+import { GROUP, type HandlerKind, type Job, STREAM } from './protocol.js';
 import { KEYS, type Rig } from './rig.js';
 
 type Load = (rig: Rig) => Promise<void>;
@@ -17,15 +17,9 @@ export function jobOf(bytes: number, job: Job = {}): Job {
 export const LOADS: Record<string, Load> = {
   '1,000,000 of 100 B': backlog(1_000_000, 100),
   '2,000 of 1 MB': backlog(2_000, 1_000_000),
-
-  // The worst case: the large ones arrive together, at a read that was sized for the small ones.
-  async '20,000 of 100 B, then suddenly 2,000 of 1 MB'(rig: Rig): Promise<void> {
-    await rig.fill(20_000, jobOf(100));
-    rig.startWorker({ retention: BUSY.retention });
-    await finish(rig, 20_000);
-    await rig.fill(2_000, jobOf(1_000_000));
-    await finish(rig, 22_000);
-  },
+  '20,000 of 100 B, then suddenly 2,000 of 1 MB': smallThenLarge(2_000, 1_000_000, 'single'),
+  '20,000 of 100 B, then suddenly 45 of 8 MB': smallThenLarge(45, 8_000_000, 'single'),
+  'The same, in batches': smallThenLarge(45, 8_000_000, 'batch'),
 
   async '100,000 retries waiting'(rig: Rig): Promise<void> {
     await parkRetries(rig);
@@ -43,7 +37,7 @@ export const LOADS: Record<string, Load> = {
   },
 
   async '100,000 dead letters redriven'(rig: Rig): Promise<void> {
-    await rig.fill(LETTERS, jobOf(100, { fate: 'dead-letter' }));
+    await rig.fill(LETTERS, jobOf(100, { outcome: 'dead-letter' }));
     rig.startWorker(BUSY);
     const letters = (): Promise<number> => rig.redis.xlen(KEYS.deadLetters);
     await rig.until('every message to fail', async () => (await letters()) === LETTERS);
@@ -62,8 +56,18 @@ function backlog(count: number, bytes: number): Load {
   };
 }
 
+/** The worst case: the large ones lie right behind the small ones, at a read that was sized for those. */
+function smallThenLarge(count: number, bytes: number, kind: HandlerKind): Load {
+  return async (rig) => {
+    await rig.fill(20_000, jobOf(100));
+    await rig.fill(count, jobOf(bytes));
+    rig.startWorker({ retention: BUSY.retention }, kind);
+    await finish(rig, 20_000 + count);
+  };
+}
+
 async function parkRetries(rig: Rig): Promise<void> {
-  await rig.fill(RETRIES, jobOf(100, { fate: 'retry' }));
+  await rig.fill(RETRIES, jobOf(100, { outcome: 'retry' }));
   rig.startWorker(BUSY);
   await rig.until(
     'every message to wait for its retry',

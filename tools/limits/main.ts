@@ -5,6 +5,8 @@ import { ScriptTimer } from './script-timer.js';
 import { measureSizes } from './sizing.js';
 
 const MIB = 2 ** 20;
+/** 350 MB. */
+const MAX_RSS_MIB = 333;
 const TRIES = 3;
 
 interface Figure {
@@ -21,8 +23,8 @@ function measure(name: string): Promise<Figure[]> {
     const { peakHeap, peakRss, longestWait } = rig.progress;
     const figures: Figure[] = [
       { name: 'peak heap', value: peakHeap / MIB, limit: HEAP_MIB, unit: 'MiB' },
-      // Replies are Buffers, which the cap on the heap doesn't count.
-      { name: 'peak RSS', value: peakRss / MIB, limit: 2 * HEAP_MIB, unit: 'MiB' },
+      // A reply arrives in Buffers, which the cap on the heap doesn't count.
+      { name: 'peak RSS', value: peakRss / MIB, limit: MAX_RSS_MIB, unit: 'MiB' },
       { name: 'longest script', value: scripts.longest, limit: Infinity, unit: 'ms' },
       { name: 'most CPU in a script', value: scripts.costliest, limit: 50, unit: 'ms' },
     ];

@@ -1,9 +1,11 @@
 export const STREAM = 'orders';
 export const GROUP = 'billing';
 
+export type HandlerKind = 'single' | 'batch';
+
 export interface Job {
   /** How its first run ends, if not in success. */
-  fate?: 'retry' | 'dead-letter';
+  outcome?: 'retry' | 'dead-letter';
   /** In epoch milliseconds, on a message whose wait is measured. */
   sentAt?: number;
   padding?: string;

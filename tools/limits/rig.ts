@@ -5,16 +5,16 @@ import { Redis } from 'ioredis';
 import type { RedisMessagingOptions } from '../../libs/redis-messaging/src/index.js';
 import { StreamKeys } from '../../libs/redis-messaging/src/wire/keys.js';
 import { type RedisServer, startRedis } from '../redis/index.js';
-import { GROUP, type Job, type Progress, STREAM } from './protocol.js';
+import { GROUP, type HandlerKind, type Job, type Progress, STREAM } from './protocol.js';
 
 export const HEAP_MIB = 256;
 export const KEYS = new StreamKeys(STREAM, '');
 
-const PATIENCE_MS = 180_000;
+const WAIT_TIMEOUT_MS = 180_000;
 const SETTINGS = {
   'slowlog-log-slower-than': '500',
   'slowlog-max-len': '1000',
-  'busy-reply-threshold': String(PATIENCE_MS),
+  'busy-reply-threshold': String(WAIT_TIMEOUT_MS),
   // Its histograms would count as the messages' memory.
   'latency-tracking': 'no',
 };
@@ -51,9 +51,9 @@ export class Rig {
     if (error) throw error;
   }
 
-  startWorker(options: Partial<RedisMessagingOptions> = {}): void {
+  startWorker(options: Partial<RedisMessagingOptions> = {}, kind: HandlerKind = 'single'): void {
     const config = JSON.stringify({ connection: this.server.url, ...options });
-    this.worker = fork(new URL('worker-main.js', import.meta.url), [config], {
+    this.worker = fork(new URL('worker-main.js', import.meta.url), [config, kind], {
       execArgv: [`--max-old-space-size=${HEAP_MIB}`],
     });
     this.death = once(this.worker, 'exit').then(([code, signal]) => String(signal ?? code));
@@ -71,7 +71,7 @@ export class Rig {
 
   /** Keeps `progress` fresh until the condition holds. Throws if the worker dies or stalls. */
   async until(what: string, condition: () => boolean | Promise<boolean>): Promise<void> {
-    const deadline = Date.now() + PATIENCE_MS;
+    const deadline = Date.now() + WAIT_TIMEOUT_MS;
     const listen = (progress: Progress): void => void (this.progress = progress);
     this.worker!.on('message', listen);
     try {

@@ -23,9 +23,9 @@ export async function measureSizes(): Promise<Record<string, number>> {
   return sizes;
 }
 
-function costOf(fate: Job['fate'], count: (rig: Rig) => Promise<number>): Promise<number> {
+function costOf(outcome: Job['outcome'], count: (rig: Rig) => Promise<number>): Promise<number> {
   return Rig.use(async (rig) => {
-    await rig.fill(COUNT, jobOf(100, { fate }));
+    await rig.fill(COUNT, jobOf(100, { outcome }));
     const before = await rig.usedMemory();
     rig.startWorker();
     await rig.until('every message to fail', async () => (await count(rig)) === COUNT);

@@ -2,10 +2,12 @@ import { GCProfiler } from 'node:v8';
 import { Injectable, Module } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import {
+  type BatchMember,
   MessageContext,
   RedisMessagingAdmin,
   RedisMessagingModule,
   type RedisMessagingOptions,
+  StreamBatchHandler,
   StreamHandler,
   UnrecoverableError,
 } from '../../libs/redis-messaging/src/index.js';
@@ -19,17 +21,27 @@ let isMended = false;
 @Injectable()
 class Billing {
   @StreamHandler(STREAM, { group: GROUP, concurrency: 10, backoff: '1h' })
-  handle({ fate, sentAt }: Job, ctx: MessageContext): void {
-    if (fate === 'dead-letter' && !isMended) throw new UnrecoverableError('The card was declined.');
-    if (fate === 'retry' && ctx.attempt === 1) throw new Error('The provider is down.');
+  handle({ outcome, sentAt }: Job, ctx: MessageContext): void {
+    if (outcome === 'dead-letter' && !isMended)
+      throw new UnrecoverableError('The card was declined.');
+    if (outcome === 'retry' && ctx.attempt === 1) throw new Error('The provider is down.');
     if (sentAt) progress.longestWait = Math.max(progress.longestWait, Date.now() - sentAt);
     progress.succeeded++;
   }
 }
 
+@Injectable()
+class BatchBilling {
+  @StreamBatchHandler(STREAM, { group: GROUP })
+  handle(members: BatchMember<Job>[]): void {
+    progress.succeeded += members.length;
+  }
+}
+
+const provider = process.argv[3] === 'batch' ? BatchBilling : Billing;
 const options = JSON.parse(process.argv[2]!) as RedisMessagingOptions;
 
-@Module({ imports: [RedisMessagingModule.forRoot(options)], providers: [Billing] })
+@Module({ imports: [RedisMessagingModule.forRoot(options)], providers: [provider] })
 class WorkerModule {}
 
 /** The heap is at its largest just before a collection, which a timer would miss. */

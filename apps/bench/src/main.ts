@@ -15,7 +15,7 @@ const USAGE = `npm run bench -- [options]
   --json <file>   Write the results
   --from <file>   Read such results, and measure nothing
   --chart <file>  Draw the results as SVG
-  --markdown      Print the tables as Markdown
+  --markdown      Print the figures as Markdown, without the targets
   --profile       Also write CPU profiles of this package to build/profiles`;
 
 async function main(): Promise<void> {

@@ -16,6 +16,7 @@ export type {
   SeekOptions,
 } from './admin/queries.js';
 export { RedisMessagingAdmin } from './admin/redis-messaging-admin.js';
+export type { ServerProblem, ServerReport } from './admin/server-checks.js';
 export type {
   ConsumerStats,
   GroupDetails,
@@ -79,7 +80,7 @@ export type { ReplayOptions } from './options/replay-options.js';
 export type { RetentionOptions } from './options/retention-options.js';
 export type { AddOptions, ScheduleOptions } from './options/write-options.js';
 export { BroadcastContext } from './pubsub/broadcast-context.js';
-export { type ChannelMessage, RedisPubSub } from './pubsub/redis-pubsub.js';
+export { type ChannelMessage, type ObserveOptions, RedisPubSub } from './pubsub/redis-pubsub.js';
 export type { Gap } from './pubsub/subscriptions.js';
 export { RedisQueues } from './queues/redis-queues.js';
 export { BatchMember } from './consumer/execute/batch-member.js';
@@ -87,6 +88,7 @@ export type { RunningHandler } from './consumer/consumers.js';
 export { MessageContext } from './consumer/execute/message-context.js';
 export { RetryLaterError } from './consumer/execute/outcome.js';
 export { RedisStreams } from './streams/redis-streams.js';
+export { UnreadableEntryError } from './streams/replay.js';
 export type { StreamEntry } from './wire/entry.js';
 export type { Stored } from './consumer/execute/steps.js';
 export { bytesCodec, type Codec, textCodec } from './wire/codec.js';

@@ -2,6 +2,7 @@ import { Observable, Subject, type Subscriber } from 'rxjs';
 import { inSubscribersContext } from './async/context.js';
 import { Latch } from './async/latch.js';
 import { WaitGroup } from './async/wait-group.js';
+import type { ChannelTerms } from './contracts/channel-contract.js';
 import type { QueueContract } from './contracts/queue-contract.js';
 import type { Source } from './contracts/source.js';
 import type { StreamContract } from './contracts/stream-contract.js';
@@ -12,7 +13,14 @@ import { isOutage } from './redis/call-error.js';
 import { RetryingClient } from './redis/retrying-client.js';
 import { Server } from './redis/server.js';
 import type { Telemetry } from './telemetry-hooks.js';
+import type { Fields, Written } from './wire/fields.js';
 import { StreamKeys } from './wire/keys.js';
+
+/** Hears of the writes that leave nothing in Redis to read back, once they have succeeded. */
+export interface Recorder {
+  published(contract: ChannelTerms, message: Written): void;
+  pushed(source: Source, fields: Fields): void;
+}
 
 /** What every part of one engine shares. */
 export class Runtime {
@@ -30,6 +38,8 @@ export class Runtime {
   readonly ended = new Latch();
   /** Set during the boot, where the app has registered an OpenTelemetry SDK. */
   telemetry: Telemetry | undefined;
+  /** Set by the testing module. */
+  recorder: Recorder | undefined;
 
   constructor(readonly settings: Settings) {
     const { connection, pubsubConnection, replicas, sendTimeout } = settings;
@@ -45,7 +55,7 @@ export class Runtime {
   }
 
   prefixOf(contract: { readonly prefix?: boolean }): string {
-    return contract.prefix === false ? '' : this.settings.prefix;
+    return contract.prefix === false ? this.settings.foreignPrefix : this.settings.prefix;
   }
 
   sourceOf(contract: StreamContract | QueueContract): Source {

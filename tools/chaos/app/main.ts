@@ -4,7 +4,7 @@ import { NestFactory } from '@nestjs/core';
 import { RedisMessagingAdmin } from '../../../libs/redis-messaging/src/admin/redis-messaging-admin.js';
 import { RedisMessagingModule } from '../../../libs/redis-messaging/src/nest/redis-messaging.module.js';
 import { Kind, LedgerWriter } from '../ledger.js';
-import { LEASE, PATIENCE, SEND_TIMEOUT, SHUTDOWN_TIMEOUT } from '../timings.js';
+import { LEASE, WAIT_TIMEOUT_MS, SEND_TIMEOUT, SHUTDOWN_TIMEOUT } from '../timings.js';
 import { WORKLOADS } from '../workloads/index.js';
 import { Orders } from './orders.js';
 import { Pacer } from './pacer.js';
@@ -20,7 +20,7 @@ const ledger = new LedgerWriter(assignment.ledger);
     RedisMessagingModule.forRoot({
       connection: assignment.connection,
       lease: LEASE,
-      bootTimeout: PATIENCE,
+      bootTimeout: WAIT_TIMEOUT_MS,
       sendTimeout: SEND_TIMEOUT,
       shutdownTimeout: SHUTDOWN_TIMEOUT,
       retention: Object.fromEntries(

@@ -3,7 +3,7 @@ import { Kind, LedgerWriter } from '../ledger.js';
 import { Assignment } from './protocol.js';
 
 const TICK = 20;
-const MOST_IN_FLIGHT = 2000;
+const MAX_IN_FLIGHT = 2000;
 
 /** Hands message numbers to every workload's sender at a steady rate, each number once. */
 @Injectable()
@@ -31,7 +31,7 @@ export class Pacer implements OnApplicationBootstrap, OnModuleDestroy {
   private sendDue(): void {
     const { startedAt, interval, stride } = this.assignment;
     const due = (Date.now() - startedAt) / interval;
-    for (; this.next <= due && this.inFlight < MOST_IN_FLIGHT; this.next += stride) {
+    for (; this.next <= due && this.inFlight < MAX_IN_FLIGHT; this.next += stride) {
       void this.send(this.next);
     }
   }

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Options } from '../options.js';
 import type { Report } from '../report.js';
-import { PATIENCE } from '../timings.js';
+import { WAIT_TIMEOUT_MS } from '../timings.js';
 import { cameTrue } from '../wait.js';
 import type { Fault, Stage } from './fault.js';
 
@@ -19,7 +19,7 @@ export async function injectFaults(options: Options, stage: Stage, report: Repor
       const random = stage.random.fork();
       await sleep(random.between(index * spacing, (index + 1) * spacing));
       const inject = (): Promise<boolean> => fault.inject({ ...stage, random });
-      if (await cameTrue(inject, 2 * PATIENCE)) report.fault(fault.name);
+      if (await cameTrue(inject, 2 * WAIT_TIMEOUT_MS)) report.fault(fault.name);
       else report.violation('a fault took no effect', fault.name);
     }),
   );

@@ -2,7 +2,7 @@ import { Redis } from 'ioredis';
 import type { ConnectionOptions } from '../../../libs/redis-messaging/src/options/connection-options.js';
 import { FaultProxy } from '../../../test/support/proxy.js';
 import type { RedisServer } from '../../redis/index.js';
-import { PATIENCE } from '../timings.js';
+import { WAIT_TIMEOUT_MS } from '../timings.js';
 import { Failovers } from './failovers.js';
 
 /** One process's own way to Redis, so that a network fault can hit it alone. */
@@ -69,7 +69,7 @@ function connect({ url }: RedisServer): Redis {
   const client = new Redis(url, {
     retryStrategy: () => 50,
     maxRetriesPerRequest: null,
-    commandTimeout: PATIENCE,
+    commandTimeout: WAIT_TIMEOUT_MS,
     // By default it sleeps for Redis's estimate of its loading time, and would miss what happens.
     maxLoadingRetryTime: 50,
   });

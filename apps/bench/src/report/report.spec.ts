@@ -46,6 +46,10 @@ it('prints a miss as a miss, and the capacity as an estimate', () => {
   );
 });
 
+it('keeps targets out of the Markdown', () => {
+  expect(report(results, rowsNamed('drain'), true)).not.toMatch(/at least|goal|missed/i);
+});
+
 it('draws bars to scale, fastest first, and keeps text as text', () => {
   const svg = chart(results, rowsNamed('drain,add,backlog'));
   const bars = [...svg.matchAll(/class="(ours|peer)".*? width="(\d+)"/g)];

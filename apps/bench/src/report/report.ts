@@ -7,6 +7,7 @@ import { spread } from './statistics.js';
 import { judge } from './verdict.js';
 
 const CLUSTER_MASTERS = 6;
+const FIGURE_COLUMNS = ['Work', 'This package', 'Against', 'Its figure', 'Ratio'];
 const METRIC_NAMES: Partial<Record<Metric, string>> = {
   p50: 'p50',
   p99: 'p99',
@@ -18,14 +19,15 @@ const LIFE_CYCLES: [add: EntryId, drain: EntryId][] = [
   ['addXadd', 'drainLoop'],
 ];
 
+/** The Markdown is for the docs, which give figures and no targets. */
 export function report(results: Results, rows: Row[], markdown: boolean): string {
   const section = (caption: string, header: string[], body: string[][]): string[] =>
     body.length > 0 ? [caption, table(header, body, markdown)] : [];
   return [
     ...section(
       `${results.machine}. Rounds: ${results.rounds}. Each figure is the median, ± half the range.`,
-      ['Work', 'This package', 'Against', 'Its figure', 'Ratio', 'Target', 'Result'],
-      rows.flatMap((row): string[][] => targetLines(results, row, markdown)),
+      markdown ? FIGURE_COLUMNS : [...FIGURE_COLUMNS, 'Target', 'Result'],
+      rows.flatMap((row) => (markdown ? figureLines : targetLines)(results, row)),
     ),
     ...section(
       "Redis's CPU time for each message, and its memory for each one that waits:",
@@ -53,12 +55,17 @@ function figure(results: Results, id: EntryId, metric: Metric): string {
   return [METRIC_NAMES[metric], quantity(summary.median, metric), range].filter(Boolean).join(' ');
 }
 
-function targetLines(results: Results, row: Row, markdown: boolean): string[][] {
+function figureLines(results: Results, row: Row): string[][] {
+  return targetLines(results, row)
+    .filter((_, index) => !row.targets[index]!.limit?.goal)
+    .map((line) => line.slice(0, FIGURE_COLUMNS.length));
+}
+
+function targetLines(results: Results, row: Row): string[][] {
   return row.targets.map((target: Target, index: number) => {
     const { metric, against, limit } = target;
     const { value, outcome } = judge(results, row, target);
     const times = against ? ' ×' : '';
-    const missed = markdown ? '**missed**' : 'MISSED';
     return [
       index === 0 ? row.title : '',
       figure(results, row.ours, metric),
@@ -66,7 +73,7 @@ function targetLines(results: Results, row: Row, markdown: boolean): string[][] 
       against ? figure(results, against.entry, metric) : '',
       against && value !== undefined ? rounded(value) + times : '',
       limit ? `${limit.goal ? 'goal:' : limit.bound} ${limit.value}${times}` : '',
-      outcome === 'missed' ? missed : outcome,
+      outcome === 'missed' ? 'MISSED' : outcome,
     ];
   });
 }

@@ -43,7 +43,7 @@ export interface DeadLetterCause {
   readonly example: DeadLetter;
 }
 
-interface WaitGroup {
+interface CauseCount {
   readonly id: string;
   readonly group: string;
   readonly label: CauseLabel;
@@ -86,10 +86,17 @@ export class DeadLetterStore {
     return letters;
   }
 
+  async count(filter: LetterFilter): Promise<number> {
+    if (filter.group) await this.checkNames(filter);
+    let count = 0;
+    for await (const page of this.scan(filter)) count += page.length;
+    return count;
+  }
+
   /** The most common first. It reads every letter. */
   async causes(filter: LetterFilter, limit: number): Promise<DeadLetterCause[]> {
     if (filter.group) await this.checkNames(filter);
-    const tallies = new Map<string, WaitGroup>();
+    const tallies = new Map<string, CauseCount>();
     for await (const page of this.scan(filter)) {
       for (const letter of page) {
         const [id, group, cause] = [String(letter[0]), String(letter[1]), this.causeOf(letter)];

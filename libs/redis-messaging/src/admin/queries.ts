@@ -88,9 +88,11 @@ const selection = { ...filter, ids: listOf(entryId), signal, onProgress: callabl
 const QUERIES = {
   overview: { limit, after: literal },
   entries: { limit, after: entryId },
+  waitingJobs: { limit },
   pending: { limit, after: pendingId, group: name, retrying: flag },
   channels: { limit, after: literal, pattern: literal },
   deadLetters: { limit, after: entryId, ...filter },
+  countDeadLetters: filter,
   deadLetterCauses: { limit, group: name },
   redrive: { ...selection, confirm },
   discard: { ...selection, confirm },

@@ -6,7 +6,7 @@ import type { StreamEntry } from '../wire/entry.js';
 import type { DeadLetter } from '../wire/presented-letter.js';
 import { Catalog } from './catalog.js';
 import { type ChannelStats, listChannels } from './channels.js';
-import { type DeadLetterCause, DeadLetterStore } from './dead-letter-store.js';
+import { type DeadLetterCause, DeadLetterStore, type LetterFilter } from './dead-letter-store.js';
 import { type AnySource, findSource } from './find-source.js';
 import { GroupControl } from './group-control.js';
 import { GroupMove, type SeekResult } from './group-move.js';
@@ -24,8 +24,10 @@ import {
   type RemoveGroupOptions,
   type SeekOptions,
 } from './queries.js';
+import { checkServers, type ServerReport } from './server-checks.js';
 import { listEntries } from './stream-entries.js';
 import { measureStream, type StreamDetails, type StreamStats } from './stream-stats.js';
+import { listWaitingJobs } from './waiting-jobs.js';
 
 const PAGE = 100;
 
@@ -75,6 +77,12 @@ export class RedisMessagingAdmin {
     return listEntries(this.runtime, await findSource(this.runtime, stream), limit, after);
   }
 
+  /** The payloads of the newest jobs that wait in a queue's list, newest first. */
+  async waitingJobs(queue: AnySource, query?: Pick<PageQuery, 'limit'>): Promise<unknown[]> {
+    const { limit = PAGE } = checkQuery('waitingJobs', query);
+    return listWaitingJobs(this.runtime, await findSource(this.runtime, queue), limit);
+  }
+
   /** A page of what a group has read and not finished, with the last error of each. */
   async pending(stream: AnySource, query: PendingQuery): Promise<PendingEntry[]> {
     const selection = { limit: PAGE, ...checkQuery('pending', query, 'group') };
@@ -95,6 +103,12 @@ export class RedisMessagingAdmin {
     const { limit = PAGE, after, ...filter } = checkQuery('deadLetters', query);
     const letters = this.lettersOf(await findSource(this.runtime, stream));
     return (await letters.list(filter, limit, after)) as DeadLetter<Payload>[];
+  }
+
+  /** How many dead letters match. It reads every letter. */
+  async countDeadLetters(stream: AnySource, filter?: LetterFilter): Promise<number> {
+    const checked = checkQuery('countDeadLetters', filter);
+    return this.lettersOf(await findSource(this.runtime, stream)).count(checked);
   }
 
   /** The stream's dead letters, counted by group and error. The most common come first. */
@@ -140,6 +154,11 @@ export class RedisMessagingAdmin {
   async removeGroup(stream: AnySource, options: RemoveGroupOptions): Promise<number> {
     const checked = checkQuery('removeGroup', options, 'group');
     return (await this.control(stream, checked)).remove(checked.confirm ?? false);
+  }
+
+  /** Looks at each primary for what would lose or stall messages. It changes nothing. */
+  checkServers(): Promise<ServerReport> {
+    return checkServers(this.runtime);
   }
 
   private lettersOf(source: Source): DeadLetterStore {

@@ -54,6 +54,8 @@ export interface StreamDetails extends StreamStats {
   readonly kind: 'stream' | 'queue';
   /** Messages ever added, trimmed ones included. */
   readonly added: number;
+  /** The id of the newest entry that there has been, or `'0-0'`. */
+  readonly lastId: string;
   /** Dead letters of every group, also of one that has been removed. */
   readonly deadLetters: number;
   readonly groups: GroupDetails[];
@@ -67,7 +69,7 @@ export async function measureStream(
   letters: ReadonlyMap<string, number>,
 ): Promise<StreamDetails> {
   const { redis } = runtime;
-  const { length, added, groups: names } = await describeStream(redis, keys);
+  const { length, added, lastId, groups: names } = await describeStream(redis, keys);
   const groups: GroupDetails[] = [];
   for (const name of names) {
     const state = await measureGroup(runtime, new GroupStore(runtime, keys, name));
@@ -81,6 +83,7 @@ export async function measureStream(
     kind: keys.list ? 'queue' : 'stream',
     length: length + listed,
     added: added + listed,
+    lastId,
     deadLetters: [...letters.values()].reduce((sum, count) => sum + count, 0),
     groups,
   };

@@ -2,13 +2,17 @@ import type { Engine } from '../engine.js';
 import type { FlagName, Flags } from './flags.js';
 import type { Terminal } from './terminal.js';
 
+/** The services that an app can inject. A command uses nothing else. */
+export type Services = Pick<Engine, 'admin' | 'streams' | 'queues' | 'pubsub'>;
+
 /** What a command works with. */
 export interface Invocation {
   /** The words after the command's name. There are as many as its `arity` allows. */
   readonly words: readonly [string, ...string[]];
   readonly flags: Flags;
   /** Connected and never started, so it runs no handler, trims nothing and promotes no schedule. */
-  readonly engine: Engine;
+  readonly engine: Services;
+  readonly maxMessageBytes: number;
   readonly terminal: Terminal;
 }
 

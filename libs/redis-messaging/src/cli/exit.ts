@@ -19,20 +19,10 @@ const EXIT_BY_CODE: Partial<Record<ErrorCode, number>> = {
   CONFIRMATION_REQUIRED: EXIT.unconfirmed,
 };
 
-/** The engine's advice names the module's options. Here the same things have other names. */
-const WORDING: readonly (readonly [RegExp, string])[] = [
-  [/Give it as \{ sentinels.*/, "Add --sentinel with the primary's name."],
-  [/Give it as \{ cluster.*/, 'Add --cluster.'],
-  [/"cluster" is set(.*) Give its URL alone as "connection"/, '--cluster is set$1 Leave it out'],
-  [/"sentinelUsername" and "sentinelPassword" in "connection"/, 'REDIS_SENTINEL_PASSWORD'],
-  [/as "tls: \{ ca \}" in "connection"/, 'with --ca <file>'],
-  [/Give a client certificate.*/, 'The command line cannot send a client certificate.'],
-  [/Check "name" in "connection"/, 'Check --sentinel'],
-  [/"connection"/g, 'the URL'],
-  [/"(boot|send)Timeout"/g, '--timeout'],
-  [/^(RedisMessaging(Module|Admin)|Redis(Streams|Queues|PubSub))[.\w]*: /, ''],
-  [/:\/\/(?!\[user:password@]).*@/s, '://***@'],
-];
+/** An error about an argument starts with the method that got it, which means nothing here. */
+const METHOD_NAME = /^Redis[.\w]*: /;
+/** A URL typed in the wrong place is repeated in the error about that place. */
+const URL_CREDENTIALS = /:\/\/(?!\[user:password@]).*@/s;
 
 export function notFound(message: string): RedisMessagingError {
   return new RedisMessagingError('NOT_FOUND', message);
@@ -44,12 +34,11 @@ export interface Explanation {
   readonly message: string;
 }
 
-/** Says what went wrong in the words of the command line, without a URL's credentials. */
+/** Says what went wrong, without a URL's credentials. */
 export function explain(error: unknown): Explanation {
-  const message = WORDING.reduce(
-    (text, [form, words]) => text.replace(form, words),
-    error instanceof Error ? error.message : String(error),
-  );
+  const message = (error instanceof Error ? error.message : String(error))
+    .replace(METHOD_NAME, '')
+    .replace(URL_CREDENTIALS, '://***@');
   return isOwnError(error)
     ? { exit: EXIT_BY_CODE[error.code] ?? EXIT.failed, code: error.code, message }
     : { exit: EXIT.failed, code: 'UNEXPECTED', message };

@@ -24,10 +24,6 @@ export function ago(time: Date): string {
   return `${age(Date.now() - time.getTime())} ago`;
 }
 
-export function megabytes(bytes: number): string {
-  return `${(bytes / 2 ** 20).toFixed(1)} MB`;
-}
-
 export function clipped(text: string, length: number): string {
   return text.length > length ? `${text.slice(0, length - 1).toWellFormed()}…` : text;
 }

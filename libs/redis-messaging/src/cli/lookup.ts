@@ -1,12 +1,11 @@
 import type { StreamDetails } from '../admin/stream-stats.js';
-import type { Engine } from '../engine.js';
 import { invalidOption } from '../options/checks.js';
-import type { Invocation } from './command.js';
+import type { Invocation, Services } from './command.js';
 import { notFound } from './exit.js';
 
 const PAGE = 100;
 
-export async function allStreams({ admin }: Engine): Promise<StreamDetails[]> {
+export async function allStreams({ admin }: Services): Promise<StreamDetails[]> {
   const streams: StreamDetails[] = [];
   for (;;) {
     const page = await admin.overview({ limit: PAGE, after: streams.at(-1)?.name });
@@ -16,7 +15,7 @@ export async function allStreams({ admin }: Engine): Promise<StreamDetails[]> {
 }
 
 /** Throws where Redis has no trace of the name, so that a typo never passes for an empty stream. */
-export async function existingStream({ admin }: Engine, name: string): Promise<StreamDetails> {
+export async function existingStream({ admin }: Services, name: string): Promise<StreamDetails> {
   const stream = await admin.describe(name);
   if (stream.added + stream.deadLetters + stream.groups.length > 0) return stream;
   throw notFound(`There is no stream or queue "${name}". "status" lists them. Check --prefix too.`);

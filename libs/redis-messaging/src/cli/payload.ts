@@ -11,10 +11,9 @@ const JSON_FILE = /^\s*(?:#|`|[“‘])|["”]\s*:|[=:(]\s*[{[]/;
 
 /** The payload as it goes on the wire. `encodeString` is for one that isn't JSON. */
 export async function payloadOf(
-  { engine, flags, words }: Invocation,
+  { flags, words, maxMessageBytes }: Invocation,
   encodeString: (text: string, maxBytes: number) => string,
 ): Promise<string> {
-  const { maxMessageBytes } = engine.runtime.settings;
   const isPiped = words[1] === '-';
   const text = isPiped ? await readInput(maxMessageBytes) : words[1]!;
   if (flags.text) return encodeString(text, maxMessageBytes);

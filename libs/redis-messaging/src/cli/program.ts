@@ -69,7 +69,8 @@ async function dispatch(typed: string[], flags: Flags, terminal: Terminal): Prom
 
   const rest = words.slice(command.name.split(' ').length);
   checkUsage(command, rest, flags);
-  const engine = new Engine(settingsOf(flags, process.env));
+  const settings = settingsOf(flags, process.env);
+  const engine = new Engine(settings);
   await engine.connect();
   const outages = engine.admin.events$.subscribe((event) => noteOutage(terminal, event));
   try {
@@ -77,6 +78,7 @@ async function dispatch(typed: string[], flags: Flags, terminal: Terminal): Prom
       words: rest as unknown as Invocation['words'],
       flags,
       engine,
+      maxMessageBytes: settings.maxMessageBytes,
       terminal,
     });
   } finally {

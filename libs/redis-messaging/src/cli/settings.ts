@@ -1,22 +1,37 @@
 import { readFileSync } from 'node:fs';
 import type { ConnectionOptions as TlsOptions } from 'node:tls';
 import type { RedisOptions } from 'ioredis';
+import type { BootAdvice } from '../options/boot-advice.js';
 import { invalidOption } from '../options/checks.js';
 import { connection, type ConnectionOptions } from '../options/connection-options.js';
 import { checkModuleOptions, type Settings } from '../options/module-options.js';
 import type { Flags } from './flags.js';
 import { parseDuration } from './times.js';
 
+const ADVICE: BootAdvice = {
+  place: 'the URL',
+  timeout: '--timeout',
+  checkPrimaryName: 'Check --sentinel.',
+  checkSentinelPassword: 'Check REDIS_SENTINEL_PASSWORD.',
+  giveAuthority: 'Give the certificate authority with --ca <file>.',
+  giveClientCertificate: 'The command line cannot send a client certificate.',
+  useSentinel: "Add --sentinel with the primary's name.",
+  useCluster: () => 'Add --cluster.',
+  useSingleServer: (address) =>
+    `--cluster is set, but ${address} is a single server. Leave it out.`,
+};
+
 /** The engine's settings, from the options and the environment. */
 export function settingsOf(flags: Flags, env: NodeJS.ProcessEnv): Settings {
   const timeout = Math.max(parseDuration(flags.timeout ?? '5s', '--timeout'), 1);
-  return checkModuleOptions({
+  const settings = checkModuleOptions({
     connection: connectionOf(flags, env),
     prefix: flags.prefix,
     consume: false,
     bootTimeout: timeout,
     sendTimeout: timeout,
   });
+  return { ...settings, connection: { ...settings.connection, advice: ADVICE } };
 }
 
 function connectionOf(

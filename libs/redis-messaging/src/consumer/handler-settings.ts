@@ -14,14 +14,14 @@ const KIND_DEFAULTS: Record<HandlerKind, Partial<HandlerSettings>> = {
 /** Lays the module's defaults, the handler's own options and the overrides over one another. */
 export function settingsOf(
   declared: DeclaredHandler,
-  { defaults, overrides }: Settings,
+  { defaults, overrides, forced }: Settings,
 ): HandlerSettings {
   const { kind, label, options } = declared;
   // An override that names the group is the more exact one, so it goes last.
   const matching = overrides.filter((override) => covers(override, declared));
   matching.sort((a, b) => Number('group' in a) - Number('group' in b));
   const settings = { ...HANDLER_DEFAULTS, ...defaults, ...KIND_DEFAULTS[kind], ...options };
-  Object.assign(settings, ...matching, kind === 'batch' ? {} : { size: 1 });
+  Object.assign(settings, ...matching, forced, kind === 'batch' ? {} : { size: 1 });
 
   if (settings.ordered && kind !== 'stream') {
     throw invalidOption(

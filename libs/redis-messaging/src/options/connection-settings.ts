@@ -1,3 +1,4 @@
+import type { BootAdvice } from './boot-advice.js';
 import type { ServerOptions } from './server-options.js';
 
 export interface NodeAddress {
@@ -19,8 +20,10 @@ export interface NodeOptions extends ServerOptions {
 
 /** A connection's options, checked. On a Cluster, `options` are those of every node. */
 export interface ConnectionSettings {
-  /** The module option that gave these, for errors to name. */
+  /** The module option that gave these. */
   readonly option: 'connection' | 'pubsubConnection';
+  /** Set where the user gave them in some other way than by that option. */
+  readonly advice?: BootAdvice;
   readonly options: NodeOptions;
   readonly cluster?: ClusterSettings;
 }

@@ -66,9 +66,13 @@ export interface Settings {
   readonly pubsubConnection?: ConnectionSettings;
   readonly replicas?: number;
   readonly prefix: string;
+  /** Goes before the names of `prefix: false` contracts. Only the testing module sets it. */
+  readonly foreignPrefix: string;
   readonly consume: boolean | readonly string[];
   readonly defaults: CheckedHandlerOptions;
   readonly overrides: readonly CheckedOverride[];
+  /** Wins over every handler's options and overrides. Only the testing module sets it. */
+  readonly forced: CheckedHandlerOptions;
   readonly lease: number;
   readonly bootTimeout: number;
   readonly sendTimeout: number;
@@ -79,9 +83,11 @@ export interface Settings {
 
 const DEFAULTS: Omit<Settings, 'connection'> = {
   prefix: '',
+  foreignPrefix: '',
   consume: true,
   defaults: {},
   overrides: [],
+  forced: {},
   lease: 30_000,
   bootTimeout: 10_000,
   sendTimeout: 10_000,

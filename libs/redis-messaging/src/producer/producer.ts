@@ -25,14 +25,14 @@ export interface Draft {
 }
 
 /** How long TCP may go on trying to deliver what an abandoned socket was given. */
-const STRAGGLER_LIFE = 16 * 60_000;
+const MAX_TCP_RETRANSMIT_MS = 16 * 60_000;
 /** Redis takes about as long over an entry as we do, so it starts on these while we encode more. */
 const HEAD_START = 64;
-const DEFAULT_DEDUPE_LIFE = 3_600_000;
+const DEFAULT_DEDUPE_MS = 3_600_000;
 /** What `_expires` adds to an entry, which must still fit when the handler reads it. */
 const EXPIRY_BYTES = 21;
 
-/** Adds entries. Each stream has its own outbox while it is being written to. */
+/** Adds entries. Each stream has its own batcher while it is being written to. */
 export class Producer {
   private readonly id: string = randomBytes(9).toString('base64url');
   private readonly batchers = new Map<string, WriteBatcher<Draft, string>>();
@@ -46,9 +46,16 @@ export class Producer {
   }
 
   add(source: Source, payload: unknown, options: WriteOptions): Promise<string> {
-    return this.prepare(source.keys.list ? 'push' : 'add', source, payload, options, (draft) =>
-      this.write(source.keys, draft),
-    );
+    return this.prepare('add', source, payload, options, (draft) => this.write(source.keys, draft));
+  }
+
+  /** Resolves to the list's length, as text. */
+  push(source: Source, payload: unknown): Promise<string> {
+    return this.prepare('push', source, payload, {}, async (draft) => {
+      const length = await this.write(source.keys, draft);
+      this.runtime.recorder?.pushed(source, draft.fields);
+      return length;
+    });
   }
 
   /** Encodes and checks a message, and hands it to `next` after those of all earlier calls. */
@@ -118,9 +125,9 @@ export class Producer {
   private async send(keys: StreamKeys, drafts: Draft[], batch: number): Promise<string[]> {
     const { server, settings } = this.runtime;
     const scriptKeys = [keys.list ?? keys.stream, keys.receipt(this.id), keys.scheduled];
-    const args: Argument[] = [batch, settings.sendTimeout + STRAGGLER_LIFE];
+    const args: Argument[] = [batch, settings.sendTimeout + MAX_TCP_RETRANSMIT_MS];
     for (const { fields, options, scheduleId } of drafts) {
-      const { ttl, dedupeKey, dedupeFor = DEFAULT_DEDUPE_LIFE } = options;
+      const { ttl, dedupeKey, dedupeFor = DEFAULT_DEDUPE_MS } = options;
       const terms: EntryTerms = {
         count: fields.length,
         ttl,

@@ -42,9 +42,15 @@ export class Publisher {
     const bytes = Buffer.byteLength(message);
     if (bytes > maxMessageBytes) throw tooLarge('message', maxMessageBytes);
     const checked = contract.schema && readMessage(contract, message, invalidPayload);
-    return this.order.run(channel, checked, () =>
+    const published = this.order.run(channel, checked, () =>
       (this.batcher ??= this.openBatcher()).push([channel, message], bytes),
     );
+    const { recorder } = this.runtime;
+    if (!recorder) return published;
+    return published.then((count) => {
+      recorder.published(contract, message);
+      return count;
+    });
   }
 
   private openBatcher(): WriteBatcher<Publication, number> {
@@ -76,7 +82,7 @@ export class Publisher {
         typeof result === 'number' ? result : new CallError('not-sent', String(result)),
       );
     } catch (error) {
-      // With no answer it may have been published, so that is final, and the outbox won't resend it.
+      // With no answer it may have been published, so that is final, and the batcher won't resend it.
       if ((error as CallError).sendState !== 'unanswered') throw error;
       return publications.map(() => error as CallError);
     }

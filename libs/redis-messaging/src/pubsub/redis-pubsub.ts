@@ -12,7 +12,7 @@ import {
   type OneChannel,
 } from '../contracts/channel-contract.js';
 import type { ChannelParams } from '../contracts/channel-template.js';
-import { callable } from '../options/checks.js';
+import { callable, checkObject } from '../options/checks.js';
 import type { Runtime } from '../runtime.js';
 import type { Written } from '../wire/fields.js';
 import { ChannelMatcher } from './channel-matcher.js';
@@ -29,8 +29,14 @@ export interface ChannelMessage<Payload = unknown> {
   readonly params?: ChannelParams;
 }
 
+/** The options of `observe` and `observePattern`. */
+export interface ObserveOptions {
+  /** Called for each observer once Redis has confirmed its subscription. Later messages reach it. */
+  onSubscribed?: () => void;
+}
+
 /** `watch` loads anyway when its subscription is still unconfirmed after this many ms. */
-const CONFIRMATION_PATIENCE = 1000;
+const CONFIRMATION_TIMEOUT_MS = 1000;
 const RELOADS_AT_ONCE = 16;
 /** The most messages of one observer that wait for an asynchronous schema. */
 const MAX_UNCHECKED = 10_000;
@@ -66,17 +72,20 @@ export class RedisPubSub {
   /** The messages of one channel. The name is literal, so `*` in it is only a character. */
   observe<Payload = unknown>(
     channel: string | OneChannel<never, Payload>,
+    options?: ObserveOptions,
   ): Observable<ChannelMessage<Payload>> {
-    return this.messages(oneChannel(channel, 'RedisPubSub.observe: the channel'), false);
+    return this.messages(oneChannel(channel, 'RedisPubSub.observe: the channel'), false, options);
   }
 
   /** The messages of every channel that matches a Redis glob, or a contract's parameters. */
   observePattern<Payload = unknown>(
     glob: string | AnyChannel<never, Payload>,
+    options?: ObserveOptions,
   ): Observable<ChannelMessage<Payload>> {
     return this.messages(
       channelContract(glob, 'RedisPubSub.observePattern: the pattern'),
       typeof glob === 'string',
+      options,
     );
   }
 
@@ -97,16 +106,16 @@ export class RedisPubSub {
         this.runtime.report({ type: 'error', during: 'loading a watched value', error }),
       );
       let isLate = false;
-      const patience = after(CONFIRMATION_PATIENCE, () => {
+      const timer = after(CONFIRMATION_TIMEOUT_MS, () => {
         isLate = true;
         watcher.refresh();
       });
       const onConfirmed = (): void => {
-        clearTimeout(patience);
+        clearTimeout(timer);
         if (isLate) watcher.refreshInTurn();
         else watcher.refresh();
       };
-      subscriber.add(() => clearTimeout(patience));
+      subscriber.add(() => clearTimeout(timer));
       subscriber.add(this.subscriptions.onGap(() => watcher.refreshInTurn()));
       const onMessage: Listener = (_channel, _bytes, listeners) =>
         listeners > RELOADS_AT_ONCE ? watcher.refreshInTurn() : watcher.refresh();
@@ -118,7 +127,9 @@ export class RedisPubSub {
   private messages<Payload>(
     contract: ChannelTerms,
     isPattern: boolean,
+    options: ObserveOptions = {},
   ): Observable<ChannelMessage<Payload>> {
+    const { onSubscribed } = checkObject({ onSubscribed: callable }, options, 'RedisPubSub');
     const matcher = new ChannelMatcher(contract, isPattern, this.runtime.prefixOf(contract));
     return this.runtime.untilEnd((subscriber) => {
       const order = new InOrder();
@@ -134,12 +145,13 @@ export class RedisPubSub {
           subscriber.next({ ...place, payload: payload as Payload }),
         );
       };
-      this.listen(matcher, subscriber, (fullName, bytes) => {
+      const onMessage: Listener = (fullName, bytes) => {
         const channel = matcher.nameOf(fullName);
         emit(channel, bytes).catch((error) =>
           this.runtime.report({ type: 'broadcast-failed', handler: 'An observer', channel, error }),
         );
-      });
+      };
+      this.listen(matcher, subscriber, onMessage, onSubscribed);
     });
   }
 
@@ -150,7 +162,9 @@ export class RedisPubSub {
     onConfirmed?: () => void,
   ): void {
     const subscription = this.subscriptions.subscribe(matcher.kind, matcher.topic, listener);
-    subscription.confirmed.then(onConfirmed, (error) => subscriber.error(error));
+    subscription.confirmed
+      .then(() => subscriber.closed || onConfirmed?.())
+      .catch((error: unknown) => subscriber.error(error));
     subscriber.add(() => subscription.cancel());
   }
 }

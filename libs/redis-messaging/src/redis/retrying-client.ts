@@ -17,7 +17,7 @@ export class RetryingClient {
 
   constructor(
     private readonly server: Server,
-    private readonly patience: number,
+    private readonly timeout: number,
   ) {}
 
   run<Reply>(script: Script, keys: readonly string[], args: readonly Argument[]): Promise<Reply> {
@@ -26,7 +26,7 @@ export class RetryingClient {
 
   /** Like `run`, but resolves only once the replicas have what the script wrote. */
   write<Reply>(script: Script, keys: readonly string[], args: readonly Argument[]): Promise<Reply> {
-    const deadline = performance.now() + this.patience;
+    const deadline = performance.now() + this.timeout;
     return this.try(() =>
       this.server.write(script, keys, args, () => performance.now() < deadline),
     );
@@ -38,7 +38,7 @@ export class RetryingClient {
   }
 
   async try<Reply>(call: () => Promise<Reply>): Promise<Reply> {
-    const deadline = performance.now() + this.patience;
+    const deadline = performance.now() + this.timeout;
     for (let failures = 1; ; failures++) {
       try {
         return await call();

@@ -1,6 +1,7 @@
 import { performance } from 'node:perf_hooks';
 import { within } from '../async/timers.js';
 import { RedisMessagingError } from '../errors.js';
+import { adviceFor, type BootAdvice } from '../options/boot-advice.js';
 import { CallError, isOutage } from './call-error.js';
 import { findRefusedCommand } from './command-check.js';
 import type { Connection } from './connection.js';
@@ -12,22 +13,24 @@ export type ServerInfo = ReadonlyMap<string, string>;
 
 const WRONG_PASSWORD = /^WRONGPASS|invalid password/;
 
-/** The fix for a cause that no amount of waiting cures. `option` is the module option, in quotes. */
-function fixFor(cause: string, option: string): string | undefined {
+function adviceOf({ settings }: Server): BootAdvice {
+  return settings.advice ?? adviceFor(settings.option);
+}
+
+/** The fix for a cause that no amount of waiting cures. */
+function fixFor(cause: string, advice: BootAdvice): string | undefined {
+  const { place } = advice;
   const fixes: [RegExp, string][] = [
-    [WRONG_PASSWORD, `Check the username and password in ${option}.`],
-    [/^NOAUTH/, `The server wants a password. Put it in ${option}.`],
-    [/DB index|SELECT is not allowed/, `Check the database number in ${option}.`],
-    [/unknown command .sentinel/i, `An address in ${option} is not a Sentinel. Check its port.`],
-    [/No such master/, `The Sentinels know no such primary. Check "name" in ${option}.`],
-    [
-      /Last error: (NOAUTH|WRONGPASS)/,
-      `Check "sentinelUsername" and "sentinelPassword" in ${option}.`,
-    ],
-    [/does not match certificate/, `Use a host name that the certificate has in ${option}.`],
-    [/certificate required/, `Give a client certificate as "tls: { cert, key }" in ${option}.`],
-    [/certificate has expired/, `Renew the certificate of the server in ${option}.`],
-    [/certificate/i, `Give the certificate authority as "tls: { ca }" in ${option}.`],
+    [WRONG_PASSWORD, `Check the username and password in ${place}.`],
+    [/^NOAUTH/, `The server wants a password. Put it in ${place}.`],
+    [/DB index|SELECT is not allowed/, `Check the database number in ${place}.`],
+    [/unknown command .sentinel/i, `An address in ${place} is not a Sentinel. Check its port.`],
+    [/No such master/, `The Sentinels know no such primary. ${advice.checkPrimaryName}`],
+    [/Last error: (NOAUTH|WRONGPASS)/, advice.checkSentinelPassword],
+    [/does not match certificate/, `Use a host name that the certificate has in ${place}.`],
+    [/certificate required/, advice.giveClientCertificate],
+    [/certificate has expired/, `Renew the certificate of the server in ${place}.`],
+    [/certificate/i, advice.giveAuthority],
   ];
   return fixes.find(([form]) => form.test(cause))?.[1];
 }
@@ -48,21 +51,19 @@ export async function awaitServer(server: Server, deadline: number): Promise<voi
   }
 }
 
-function failureOf(
-  cause: string,
-  { address, settings }: Server,
-  isLate: boolean,
-): string | undefined {
-  const option = `"${settings.option}"`;
+function failureOf(cause: string, server: Server, isLate: boolean): string | undefined {
+  const { address, settings } = server;
+  const advice = adviceOf(server);
+  const { place } = advice;
   // The next call of `credentials` may work, or give a password that the server has by then.
   if (settings.options.credentials && (isAboutCredentials(cause) || WRONG_PASSWORD.test(cause))) {
     if (!isLate) return undefined;
-    return `Can't log in to Redis at ${address} (${cause}). Check "credentials" in ${option}.`;
+    return `Can't log in to Redis at ${address} (${cause}). Check "credentials" in ${place}.`;
   }
-  const fix = fixFor(cause, option);
+  const fix = fixFor(cause, advice);
   if (fix) return `Redis at ${address} refused us (${cause}). ${fix}`;
   if (!isLate) return undefined;
-  return `Redis at ${address} can't be reached (${cause}). Start it, check ${option}, or raise "bootTimeout".`;
+  return `Redis at ${address} can't be reached (${cause}). Start it, check ${place}, or raise ${advice.timeout}.`;
 }
 
 /** Reads what a server says of itself, and throws if it can't do the job. */
@@ -73,7 +74,7 @@ export async function inspectServer(server: Server): Promise<ServerInfo> {
   const refused = await findRefusedCommand(connection, server);
   if (refused) {
     throw bootFailure(
-      `Redis at ${server.address} refuses ${refused.command} (${refused.reason}), which is needed ${refused.use}. Allow it for the user in "${server.settings.option}", or use a server that has it.`,
+      `Redis at ${server.address} refuses ${refused.command} (${refused.reason}), which is needed ${refused.use}. Allow it for the user in ${adviceOf(server).place}, or use a server that has it.`,
     );
   }
   await server.discover();
@@ -90,32 +91,28 @@ async function readInfo(connection: Connection): Promise<ServerInfo> {
   }
 }
 
-function checkServer(info: ServerInfo, { address, isCluster, settings }: Server): void {
-  const option = `"${settings.option}"`;
+function checkServer(info: ServerInfo, server: Server): void {
+  const { address, isCluster } = server;
+  const advice = adviceOf(server);
+  const { place } = advice;
   const mode = info.get('redis_mode') ?? info.get('server_mode');
   if (mode === 'sentinel') {
-    throw bootFailure(
-      `${address} is a Sentinel. Give it as { sentinels: [{ host, port }], name: 'the primary' } in ${option}.`,
-    );
+    throw bootFailure(`${address} is a Sentinel. ${advice.useSentinel}`);
   }
   if (mode === 'cluster' && !isCluster) {
-    throw bootFailure(
-      `Redis at ${address} is a node of a Cluster. Give it as { cluster: ['${address}'] } in ${option}.`,
-    );
+    throw bootFailure(`Redis at ${address} is a node of a Cluster. ${advice.useCluster(address)}`);
   }
   if (mode === 'standalone' && isCluster) {
-    throw bootFailure(
-      `"cluster" is set, but ${address} is a single server. Give its URL alone as ${option}.`,
-    );
+    throw bootFailure(advice.useSingleServer(address));
   }
   const version = info.get('redis_version');
   if (version !== undefined && Number.parseInt(version, 10) < 7) {
     throw bootFailure(
-      `Redis at ${address} is version ${version}. Upgrade it to Redis 7.0 or later, or to Valkey, or change ${option}.`,
+      `Redis at ${address} is version ${version}. Upgrade it to Redis 7.0 or later, or to Valkey, or change ${place}.`,
     );
   }
   if (info.get('role') === 'slave' && !isCluster) {
-    throw bootFailure(`Redis at ${address} is a replica. Point ${option} at its primary.`);
+    throw bootFailure(`Redis at ${address} is a replica. Point ${place} at its primary.`);
   }
 }
 

@@ -14,7 +14,7 @@ const POLL_PERIOD = 3000;
 /** The rows of a stream that refuses entries wait this long, so that they hold up no others. */
 const POSTPONEMENT = 2000;
 /** A Cluster node's connection opens on first use. Putting rows off for that would reorder them. */
-const PATIENCE = 2000;
+const CALL_TIMEOUT_MS = 2000;
 
 export function rowOf(keys: StreamKeys, scheduleId: string): string {
   return `${scheduleId} ${keys.stream}`;
@@ -65,7 +65,7 @@ export class Promoter {
    * another master, so they are done only once the stream's replicas have the move.
    */
   private async promote(keys: StreamKeys, rows: Row[]): Promise<number> {
-    const redis = new RetryingClient(this.runtime.server, PATIENCE);
+    const redis = new RetryingClient(this.runtime.server, CALL_TIMEOUT_MS);
     try {
       for (let done = 0; done < rows.length;) {
         const args = rows.slice(done).flatMap(([name, time]) => [name.split(' ', 1)[0]!, time]);

@@ -11,7 +11,7 @@ import { INDEX_SCHEDULE, type Indexed, type IndexRow } from './scripts/index-sch
 
 /**
  * Stores messages for later. The entry waits beside its stream, and its time is a row in the one
- * timetable that every process watches. On a Cluster no script can write both, so the row is booked
+ * schedule index that every process watches. On a Cluster no script can write both, so the row is indexed
  * first, with a margin that lets the entry arrive, and moved to its true time afterwards. A crash
  * in between makes the message late, and never loses it.
  */
@@ -86,7 +86,7 @@ export class Scheduler {
     const { server, settings } = this.runtime;
     this.batcher ??= new WriteBatcher(
       {
-        action: 'timetable row',
+        action: 'schedule index row',
         writes: this.runtime.writes,
         server,
         connection: () => server.writerFor(this.scheduleIndex),

@@ -6,13 +6,29 @@ import type { ReplayRange } from '../options/replay-options.js';
 import { isOutage } from '../redis/call-error.js';
 import type { Connection } from '../redis/connection.js';
 import type { Runtime } from '../runtime.js';
-import { decodeEntry, type StreamEntry } from '../wire/entry.js';
+import { decodeEntry, inspectEntry, type StreamEntry } from '../wire/entry.js';
 import { type RawEntry, type ReadReply, sizeOf } from '../wire/fields.js';
 import { compareIds, idAfter, idBefore, timeOf } from '../wire/ids.js';
 import type { StreamKeys } from '../wire/keys.js';
 
 const PAGE_ENTRIES = 500;
 const PAGE_BYTES = 4 * 2 ** 20;
+
+/** `replay` met an entry that can't be read. `entry` shows it as it is stored. */
+export class UnreadableEntryError extends RedisMessagingError {
+  override readonly name: string = 'UnreadableEntryError';
+  readonly #entry: StreamEntry;
+
+  constructor(message: string, entry: StreamEntry) {
+    super('UNREADABLE_ENTRY', message);
+    this.#entry = entry;
+  }
+
+  /** A getter, so that logging the error doesn't log the payload. */
+  get entry(): StreamEntry {
+    return this.#entry;
+  }
+}
 
 /** Reads a stream page by page, outside any group. History and live entries come by one cursor. */
 export async function* replay(
@@ -35,7 +51,7 @@ export async function* replay(
         : await redis.try(() => readPage(server.connectionFor(keys.stream), keys, cursor, count));
       let bytes = 1;
       for (const [id, fields] of page ?? []) {
-        cursor = id.toString();
+        cursor = id;
         if (isOver() || (to !== undefined && compareIds(cursor, to) > 0)) return;
         bytes += sizeOf(fields);
         yield await entryOf(runtime, source, [id, fields]);
@@ -84,16 +100,16 @@ async function awaitPage(
 async function entryOf(
   { settings }: Runtime,
   { keys, contract }: Source,
-  [rawId, fields]: RawEntry,
+  [id, fields]: RawEntry,
 ): Promise<StreamEntry> {
-  const id = rawId.toString();
   try {
     const { payload, key, headers = {} } = decodeEntry(fields, contract, settings.maxMessageBytes);
     return { id, payload: await validate(contract.schema, payload, invalidMessage), key, headers };
   } catch (error) {
-    throw new RedisMessagingError(
-      'UNREADABLE_ENTRY',
+    const { payload, key, headers = {} } = inspectEntry(fields, contract, settings.maxMessageBytes);
+    throw new UnreadableEntryError(
       `The entry ${id} of "${keys.name}" can't be read: ${(error as Error).message} To go on, replay from '${idAfter(id)}'.`,
+      { id, payload, key, headers },
     );
   }
 }

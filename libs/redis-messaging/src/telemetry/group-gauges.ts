@@ -23,7 +23,7 @@ const GAUGES: readonly [name: string, unit: string, description: string, read: R
 ];
 
 /** How long a collection waits for Redis, well inside Prometheus's 10 s. */
-const PATIENCE = 2000;
+const MEASURE_TIMEOUT_MS = 2000;
 
 interface Watched {
   readonly source: AnySource;
@@ -92,7 +92,7 @@ export class GroupGauges {
     watched: Watched,
   ): Promise<void> {
     const answer = (watched.asking ??= this.ask(watched));
-    const groups = (await within(PATIENCE, answer)) ? await answer : undefined;
+    const groups = (await within(MEASURE_TIMEOUT_MS, answer)) ? await answer : undefined;
     result.observe(this.up, groups ? 1 : 0, this.labels.ofStream(stream));
     if (!groups) return;
     for (const { name } of groups) {

@@ -1,4 +1,5 @@
 import { performance } from 'node:perf_hooks';
+import { measureStream } from '../admin/stream-stats.js';
 import { sleep, within } from '../async/timers.js';
 import type { Registration } from '../consumer/consumers.js';
 import { RedisMessagingError } from '../errors.js';
@@ -13,9 +14,9 @@ interface Survey {
   readonly marks: number[];
 }
 
-const PAUSE = 5;
+const PAUSE_MS = 5;
 /** How long a survey waits for work in this process before it lists that work as unfinished. */
-const PATIENCE = 100;
+const LOCAL_WORK_TIMEOUT_MS = 100;
 
 /**
  * Resolves once the apps have nothing left to do. A survey is not atomic: work can move to a place
@@ -31,13 +32,13 @@ export async function settle(
   let quietMarks: string | undefined;
   while (performance.now() < deadline) {
     const surveying = survey(engines, inspector);
-    if (!(await within(deadline - performance.now() + 3 * PATIENCE, surveying))) break;
+    if (!(await within(deadline - performance.now() + 3 * LOCAL_WORK_TIMEOUT_MS, surveying))) break;
     const found = await surveying;
     const marks = found.unfinished.length === 0 ? found.marks.join() : undefined;
     if (marks !== undefined && marks === quietMarks) return;
     quietMarks = marks;
     unfinished = marks === undefined ? found.unfinished : ['new work keeps arriving'];
-    if (marks === undefined) await sleep(PAUSE);
+    if (marks === undefined) await sleep(PAUSE_MS);
   }
   const lines = [...new Set(unfinished)].map((line) => `\n- ${line}`);
   throw new RedisMessagingError(
@@ -65,8 +66,9 @@ async function surveyApp(engine: TestEngine, inspector: Inspector): Promise<Surv
   if (!engine.isRunning) return waitingFor('an app is not running: is its init() awaited?');
 
   const found: Survey = { unfinished: [], marks: [] };
-  if (!(await within(PATIENCE, writes.idle()))) found.unfinished.push('a write has no answer yet');
-  if (!(await within(PATIENCE, engine.broadcastsHandled()))) {
+  if (!(await within(LOCAL_WORK_TIMEOUT_MS, writes.idle())))
+    found.unfinished.push('a write has no answer yet');
+  if (!(await within(LOCAL_WORK_TIMEOUT_MS, engine.broadcastsHandled()))) {
     found.unfinished.push('a @Broadcast handler is still running');
   }
   const due = await inspector.countDue(settings.prefix);
@@ -85,14 +87,14 @@ async function surveyHandler(
   if (!hasGroup) return waitingFor(`${place} is starting`);
   if (!consumer) return { unfinished: [], marks: [] };
 
-  const { length, groups } = await engine.statsAt(source.keys);
+  const { length, groups } = await measureStream(engine.runtime, source.keys, new Map());
   const stats = groups.find(({ name }) => name === group);
   if (!stats) return waitingFor(`${place} has lost its group`);
   const { lag, pending, retrying } = stats;
   if (lag + pending === 0) return { unfinished: [], marks: [length] };
   const problem = consumer.problem === undefined ? '' : `; ${consumer.problem}`;
   return waitingFor(
-    `${place}: ${lag} unread, ${pending - retrying} in progress, ${retrying} waiting to run again${problem}`,
+    `${place}: ${lag} yet to start, ${pending - retrying} in progress, ${retrying} waiting to run again${problem}`,
   );
 }
 

@@ -1,5 +1,5 @@
 import type { Confirm, ConfirmationRequiredError } from '../../admin/confirmation.js';
-import type { LetterSelection } from '../../admin/dead-letter-store.js';
+import type { LetterFilter, LetterSelection } from '../../admin/dead-letter-store.js';
 import type { Command, Invocation } from '../command.js';
 import { asRefusal, consent } from '../consent.js';
 import { EXIT } from '../exit.js';
@@ -74,9 +74,8 @@ async function countOf(
   return { total: messages, confirm: confirmation };
 }
 
-/** A discard's count includes the letters that a redrive passes over. */
-async function noteRest(invocation: Invocation, selection: LetterSelection): Promise<void> {
-  const { total } = await countOf(invocation, 'discard', selection);
+async function noteRest(invocation: Invocation, filter: LetterFilter): Promise<void> {
+  const total = await invocation.engine.admin.countDeadLetters(invocation.words[0], filter);
   if (total === 0) return;
   invocation.terminal.note(
     `That leaves ${counted(total, 'dead letter')}: new since the count, or with no body or no group left, which can only be discarded.`,

@@ -1,7 +1,6 @@
 import { wholeNumber } from '../../options/checks.js';
 import type { Command } from '../command.js';
-import { examineServers } from '../doctor/server-checks.js';
-import { examineStream } from '../doctor/stream-checks.js';
+import { examineStream } from '../stream-checks.js';
 import { EXIT } from '../exit.js';
 import { counted } from '../format.js';
 import { allStreams } from '../lookup.js';
@@ -19,10 +18,10 @@ export const doctor: Command = {
   flags: ['max-length'],
   async run({ engine, flags, terminal }): Promise<number> {
     const maxLength = wholeNumber(1)(flags['max-length'] ?? 100_000, '--max-length');
-    const { servers, findings, notes, unchecked } = await examineServers(engine.runtime);
+    const { servers, problems: ofServers, notes, unchecked } = await engine.admin.checkServers();
     const streams = await allStreams(engine);
     const problems = [
-      ...findings,
+      ...ofServers,
       ...streams.flatMap((stream) => examineStream(stream, maxLength)),
     ];
 

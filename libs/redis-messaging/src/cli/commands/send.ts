@@ -1,9 +1,7 @@
-import { findSource } from '../../admin/find-source.js';
 import { defineQueue } from '../../contracts/queue-contract.js';
 import { defineStream } from '../../contracts/stream-contract.js';
 import { invalidOption, literal } from '../../options/checks.js';
 import type { AddOptions } from '../../options/write-options.js';
-import { describeStream } from '../../store/stream-counts.js';
 import { textCodec } from '../../wire/codec.js';
 import { encodeText } from '../../wire/message.js';
 import type { Command } from '../command.js';
@@ -33,8 +31,8 @@ export const add: Command = {
       words: [name],
     } = invocation;
     const options = addOptionsOf(flags);
-    const { keys } = await findSource(engine.runtime, name);
-    if (flags.queue || keys.list) {
+    const { kind, groups } = await engine.admin.describe(name);
+    if (flags.queue || kind === 'queue') {
       if (Object.values(options).some((value) => value !== undefined))
         throw invalidOption("A queue's job has no --key, --header, --dedupe-key or --ttl.");
       const length = await engine.queues.push(
@@ -46,7 +44,6 @@ export const add: Command = {
       );
     }
 
-    const { groups } = await describeStream(engine.runtime.redis, keys);
     const payload = await payloadOf(invocation, (text) => JSON.stringify(text));
     const id = await engine.streams.add(defineStream(name, VERBATIM), payload, options);
     terminal.result({ id }, () => terminal.line(id));

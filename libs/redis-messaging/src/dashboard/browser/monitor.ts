@@ -12,7 +12,7 @@ export interface Sample {
 }
 
 const PERIOD = 2000;
-const PATIENCE = 4000;
+const ANSWER_TIMEOUT_MS = 4000;
 const SAMPLES = 150;
 
 /** Polls the figures, and keeps their last minutes for the charts. */
@@ -44,7 +44,7 @@ export class Monitor {
       this.onChange();
     };
     clearTimeout(this.timer);
-    const late = setTimeout(report, PATIENCE, 'Redis or the server is not answering.');
+    const late = setTimeout(report, ANSWER_TIMEOUT_MS, 'Redis or the server is not answering.');
     try {
       const { stream, from } = route();
       const overview = await read('overview', { after: from });

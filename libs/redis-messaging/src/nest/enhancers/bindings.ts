@@ -13,19 +13,9 @@ import {
   PIPES_METADATA,
 } from '@nestjs/common/constants.js';
 import { invalidOption } from '../../options/checks.js';
-import type { Declaration } from '../declarations.js';
 import { type Parameter, parametersOf } from './parameters.js';
 import type { Provided, RunScope } from './scope.js';
-
-/** A handler's method, and where Nest keeps its class. */
-export interface Site {
-  readonly kind: Declaration['kind'];
-  readonly label: string;
-  readonly host: Provided;
-  /** An object of the class, to read metadata from. Where the class is scoped, it can't be called. */
-  readonly metadataTarget: object;
-  readonly method: string | symbol;
-}
+import type { Site } from './site.js';
 
 /** A handler's enhancers: those of its class, then those of its method. */
 export interface Enhancers {

@@ -1,10 +1,11 @@
 import type { BatchMember } from '../../consumer/execute/batch-member.js';
 import type { DeadLetter } from '../../wire/presented-letter.js';
-import { Bindings, type Site } from './bindings.js';
+import { Bindings } from './bindings.js';
 import { Chain } from './chain.js';
 import { Execution } from './execution.js';
 import { hasParameterDecorators } from './parameters.js';
 import { isShared, RunScope } from './scope.js';
+import type { Site } from './site.js';
 
 export type Call = (payload: unknown, context?: unknown) => unknown;
 

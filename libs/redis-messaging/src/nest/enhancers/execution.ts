@@ -1,5 +1,5 @@
 import type { ContextType, ExecutionContext, Type } from '@nestjs/common';
-import type { Site } from './bindings.js';
+import type { Site } from './site.js';
 
 type View<Switch extends 'switchToRpc' | 'switchToHttp' | 'switchToWs'> = ReturnType<
   ExecutionContext[Switch]

@@ -1,7 +1,7 @@
 import type { ArgumentMetadata, ExecutionContext, Type } from '@nestjs/common';
 import { ROUTE_ARGS_METADATA } from '@nestjs/common/constants.js';
 import { invalidOption } from '../../options/checks.js';
-import type { Site } from './bindings.js';
+import type { Site } from './site.js';
 
 /** Nest's numbers for `@Payload()` and `@Ctx()`, whose package may not be installed. */
 const SOURCES: Readonly<Record<string, Parameter['source']>> = { 3: 'payload', 6: 'context' };

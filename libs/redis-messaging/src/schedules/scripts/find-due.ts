@@ -3,7 +3,7 @@ import { BASICS, READ_ONLY, Script } from '../../redis/script.js';
 /**
  * Reads the rows that are due, earliest first.
  *
- * Keys: timetable. Result: rows and their times in turn, and the ms until the next row is due.
+ * Keys: the schedule index. Result: rows and their times in turn, and the ms until the next row is due.
  */
 export const FIND_DUE: Script = new Script(`${READ_ONLY}${BASICS}
 local time = now()

@@ -1,13 +1,13 @@
 import { ALLOW_OOM, BASICS, Script } from '../../redis/script.js';
 
 /**
- * Puts rows in the timetable. A row only ever moves earlier, so a repeat or a straggler is harmless.
+ * Puts rows in the schedule index. A row only ever moves earlier, so a repeated or a late call is harmless.
  *
- * Keys: timetable. Arguments: for each row its name, its due time ('' for now), a delay after that,
+ * Keys: the schedule index. Arguments: for each row its name, its due time ('' for now), a delay after that,
  * and a margin. Result: for each row, its due time without the margin, and the ms until then.
  */
 export const INDEX_SCHEDULE: Script = new Script(`${ALLOW_OOM}${BASICS}
-local time, booked = now(), {}
+local time, indexed = now(), {}
 for i = 1, #ARGV, 4 do
   local due, margin = (tonumber(ARGV[i + 1]) or time) + ARGV[i + 2], tonumber(ARGV[i + 3])
   local score = margin > 0 and math.max(due, time) + margin or due
@@ -15,9 +15,9 @@ for i = 1, #ARGV, 4 do
   -- Always a write, so that a WAIT after a repeat covers the row.
   redis.call('ZREM', KEYS[1], ARGV[i])
   redis.call('ZADD', KEYS[1], score, ARGV[i])
-  booked[#booked + 1] = { due, due - time }
+  indexed[#indexed + 1] = { due, due - time }
 end
-return booked
+return indexed
 `);
 
 export type IndexRow = [row: string, at: number | '', delay: number, margin: number];

@@ -1,10 +1,10 @@
 import { ALLOW_OOM, BASICS, Script } from '../../redis/script.js';
 
 /**
- * Removes rows from the timetable, or puts them off. A row whose time has changed since it was
- * read has been booked again, and stays.
+ * Removes rows from the schedule index, or puts them off. A row whose time has changed since it was
+ * read has been indexed again, and stays.
  *
- * Keys: timetable. Arguments: the ms to put them off by (0 to remove), then rows and times in turn.
+ * Keys: the schedule index. Arguments: the ms to put them off by (0 to remove), then rows and times in turn.
  */
 export const UNINDEX_SCHEDULE: Script = new Script(`${ALLOW_OOM}${BASICS}
 local delay = tonumber(ARGV[1])

@@ -1,0 +1,179 @@
+import { CallError, isOutage } from '../redis/call-error.js';
+import { refusalOf } from '../redis/command-check.js';
+import type { Connection } from '../redis/connection.js';
+import { ALLOW_OOM, Script } from '../redis/script.js';
+import type { Runtime } from '../runtime.js';
+
+type Facts = Readonly<Record<string, string | undefined>>;
+
+/** Something about a server that would lose or stall messages. */
+export interface ServerProblem {
+  readonly check: 'eviction' | 'persistence' | 'replicas' | 'memory' | 'subscriber';
+  readonly problem: string;
+  readonly fix: string;
+}
+
+/** What `RedisMessagingAdmin.checkServers` found. */
+export interface ServerReport {
+  /** How many primaries were checked. */
+  readonly servers: number;
+  readonly problems: ServerProblem[];
+  /** What is worth knowing, and is no failure. */
+  readonly notes: string[];
+  /** What a server would not tell, as a managed one may not. */
+  readonly unchecked: string[];
+}
+
+const NEARLY_FULL = 0.8;
+/** Well under Redis's default limits of 8 and 32 MB, and far over what a healthy subscriber owes. */
+const WORRYING_BUFFER = 2 ** 20;
+
+/** Redis takes it for a write, and refuses it as it would one, but it changes nothing. */
+const EMPTY_WRITE = new Script(`${ALLOW_OOM}\nreturn 1`);
+
+export async function checkServers({ server, redis: client }: Runtime): Promise<ServerReport> {
+  const ask = (
+    master: Connection,
+    command: string,
+    ...args: string[]
+  ): Promise<string | undefined> =>
+    client
+      .try(() => master.call(command, args))
+      .then(String, (error: unknown) => {
+        if (error instanceof CallError && !isOutage(error)) return undefined;
+        throw error;
+      });
+
+  const masters = server.masters();
+  const problems: ServerProblem[] = [];
+  const notes: string[] = [];
+  const unchecked: string[] = [];
+  for (const master of masters) {
+    const own = server.isCluster
+      ? fieldsOf((await ask(master, 'client', 'INFO')) ?? '').laddr
+      : undefined;
+    const redis = `Redis at ${own ?? server.address}`;
+    const info = factsOf((await ask(master, 'info')) ?? '', /^(\w+):(.*)$/gm);
+    for (const [topic, fact, check] of INFO_CHECKS) {
+      if (info[fact] === undefined)
+        unchecked.push(`${redis} doesn't show its ${topic} in INFO, so that was not checked.`);
+      else problems.push(...check(info, redis));
+    }
+    if (info.aof_enabled === '0' && hasReplica(info)) {
+      notes.push(
+        `${redis} has no append-only file, so its replicas hold the only other copy of recent messages. It must fail over before it restarts, or they copy what it has lost.`,
+      );
+    }
+    const refusal = await refusalOf(client.try(() => master.run(EMPTY_WRITE, [], [])));
+    problems.push(...checkWrites(refusal ?? '', info, redis));
+    const clients = await ask(master, 'client', 'LIST', 'TYPE', 'pubsub');
+    if (clients === undefined)
+      unchecked.push(`${redis} refuses CLIENT LIST, so its subscribers were not checked.`);
+    else
+      problems.push(
+        ...clients.split('\n').flatMap((line) => checkSubscriber(fieldsOf(line), redis)),
+      );
+  }
+  return { servers: masters.length, problems, notes, unchecked };
+}
+
+const INFO_CHECKS = [
+  ['eviction policy', 'maxmemory_policy', checkEviction],
+  ['persistence', 'aof_enabled', checkPersistence],
+  ['memory', 'used_memory', checkMemory],
+] as const;
+
+function factsOf(text: string, form: RegExp): Facts {
+  return Object.fromEntries(
+    [...text.matchAll(form)].map(([, name, value]): [string, string] => [name!, value!]),
+  );
+}
+
+function fieldsOf(client: string): Facts {
+  return factsOf(client, /([\w-]+)=(\S*)/g);
+}
+
+function checkEviction(
+  { maxmemory, maxmemory_policy: policy }: Facts,
+  redis: string,
+): ServerProblem[] {
+  if (policy === 'noeviction' || Number(maxmemory) === 0) return [];
+  return [
+    {
+      check: 'eviction',
+      problem: `${redis} evicts keys when it is full (${policy}), and that can lose or repeat messages.`,
+      fix: 'Set "maxmemory-policy noeviction", and keep caches on another server.',
+    },
+  ];
+}
+
+/** A replica that is still loading its first copy holds nothing yet. */
+function hasReplica(info: Facts): boolean {
+  return Object.entries(info).some(
+    ([name, value]) => /^slave\d+$/.test(name) && value?.includes('state=online'),
+  );
+}
+
+function checkPersistence(info: Facts, redis: string): ServerProblem[] {
+  if (info.aof_enabled !== '0' || hasReplica(info)) return [];
+  return [
+    {
+      check: 'persistence',
+      problem: `${redis} has no append-only file, so a restart forgets recent messages.`,
+      fix: 'Run "CONFIG SET appendonly yes", then put "appendonly yes" in its configuration.',
+    },
+  ];
+}
+
+function checkWrites(refusal: string, info: Facts, redis: string): ServerProblem[] {
+  const problems: ServerProblem[] = [];
+  const isRefusing = refusal.startsWith('MISCONF');
+  const saves = [
+    info.aof_last_write_status,
+    info.aof_last_bgrewrite_status,
+    info.rdb_last_bgsave_status,
+  ];
+  if (isRefusing || saves.includes('err')) {
+    problems.push({
+      check: 'persistence',
+      problem: `${redis} failed in its last write to disk, and ${isRefusing ? 'refuses' : 'may refuse'} new messages.`,
+      fix: 'Read its log, and check the free space and permissions of its data folder.',
+    });
+  }
+  if (refusal.startsWith('NOREPLICAS')) {
+    problems.push({
+      check: 'replicas',
+      problem: `${redis} has fewer working replicas than "min-replicas-to-write", and refuses new messages.`,
+      fix: 'Bring its replicas back, or lower "min-replicas-to-write".',
+    });
+  }
+  return problems;
+}
+
+function checkMemory(info: Facts, redis: string): ServerProblem[] {
+  const used = Number(info.used_memory);
+  const limit = Number(info.maxmemory) || Number(info.total_system_memory) || Infinity;
+  if (used < limit * NEARLY_FULL) return [];
+  return [
+    {
+      check: 'memory',
+      problem: `${redis} uses ${megabytes(used)} of its ${megabytes(limit)}. Once it is full, adding fails.`,
+      fix: 'Give it more memory, set "retention" on long streams, and discard old dead letters.',
+    },
+  ];
+}
+
+function checkSubscriber({ addr, omem = '0' }: Facts, redis: string): ServerProblem[] {
+  if (Number(omem) < WORRYING_BUFFER) return [];
+  return [
+    {
+      check: 'subscriber',
+      problem: `The subscriber at ${addr} is ${megabytes(Number(omem))} behind. Past its limit, ${redis} drops it and those messages.`,
+      fix: 'Find what blocks that process, publish less, or raise "client-output-buffer-limit pubsub".',
+    },
+  ];
+}
+
+function megabytes(bytes: number): string {
+  return `${(bytes / 2 ** 20).toFixed(1)} MB`;
+}

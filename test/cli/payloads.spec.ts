@@ -1,0 +1,48 @@
+import { expect } from '@jest/globals';
+import { startCli } from '../support/cli.js';
+import { scenarios } from '../support/suite.js';
+
+const scenario = scenarios();
+const ORDER = '{\n  "id": 8412,\n  "password": "hunter2"\n}\n';
+
+function pipe(url, input, ...flags) {
+  const { child, ended } = startCli(['add', 'orders', '-', '--url', url, ...flags], {});
+  child.stdin.end(input);
+  return ended;
+}
+
+scenario.ownServer(
+  'a JSON file with other text around it is refused, and not sent as a string',
+  async (t) => {
+    const { url } = await t.server();
+    for (const input of [
+      `// An order\n${ORDER}`,
+      `# An order\r\n42`,
+      `\`\`\`json\n${ORDER}\`\`\`\n`,
+      `Order 8412\n\n[1, 2]`,
+      `export default ${ORDER}`,
+      `[hunter2]`,
+      Buffer.from(ORDER, 'utf16le').swap16(),
+    ]) {
+      const { code, stderr } = await pipe(url, input);
+      expect({ input, code }).toEqual({ input, code: 2 });
+      expect(stderr).toMatch(/looks like JSON|not UTF-8/);
+      expect(stderr).not.toContain('hunter2');
+    }
+    expect(await t.client(url).exists('orders')).toBe(0);
+  },
+);
+
+scenario.ownServer('JSON as Windows saves it, plain words and --text are sent', async (t) => {
+  const { url } = await t.server();
+  await pipe(url, `\ufeff${ORDER.replaceAll('\n', '\r\n')}`);
+  await pipe(url, 'welcome:ann\nand bob\n');
+  await pipe(url, '// note\n{}', '--text');
+
+  const entries = await t.client(url).xrange('orders', '-', '+');
+  expect(entries.map(([, [, json]]) => JSON.parse(json))).toEqual([
+    JSON.parse(ORDER),
+    'welcome:ann\nand bob',
+    '// note\n{}',
+  ]);
+});

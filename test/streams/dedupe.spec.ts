@@ -1,0 +1,100 @@
+import { expect } from '@jest/globals';
+import { breakableRedis } from '../support/breakable-redis.js';
+import { range } from '../support/handlers.js';
+import { lastingKeys } from '../support/lasting-keys.js';
+import { scenarios } from '../support/suite.js';
+import { until } from '../support/until.js';
+
+const scenario = scenarios();
+
+scenario('a repeated key adds nothing and gives the first id, from any process', async (t) => {
+  const apps = [await t.boot(), await t.boot()];
+  const rounds = await Promise.all(
+    apps.map(({ streams }) =>
+      Promise.all(range(600).map((n) => streams.add(t.stream, n, { dedupeKey: n % 300 }))),
+    ),
+  );
+  const ids = rounds[0].slice(0, 300);
+
+  expect(new Set(ids).size).toBe(300);
+  expect(rounds).toEqual([
+    [...ids, ...ids],
+    [...ids, ...ids],
+  ]);
+  expect(await apps[1].streams.add(t.stream, 'later', { dedupeKey: '7' })).toBe(ids[7]);
+  expect(await t.redis.xlen(t.stream)).toBe(300);
+});
+
+scenario('writes with and without a key keep their order and their own ids', async (t) => {
+  const Handler = t.handler();
+  const app = await t.boot([Handler]);
+  const keys = ['a', undefined, 'a', 'A', undefined, 'a b', '{a}'];
+  const ids = await Promise.all(
+    keys.map((dedupeKey, n) => app.streams.add(t.stream, n, { dedupeKey })),
+  );
+  await t.drained();
+
+  expect(Handler.payloads).toEqual([0, 1, 3, 4, 5, 6]);
+  expect(Handler.calls.map(({ ctx }) => ctx.id)).toEqual(ids.toSpliced(2, 1));
+});
+
+scenario('a key belongs to its stream and prefix', async (t) => {
+  const [app, other] = [await t.boot(), await t.boot([], { prefix: 'other:' })];
+  await app.streams.add(t.stream, 1, { dedupeKey: 'k' });
+  await app.streams.add(`${t.stream}2`, 1, { dedupeKey: 'k' });
+  await other.streams.add(t.stream, 1, { dedupeKey: 'k' });
+
+  for (const key of [t.stream, `${t.stream}2`, `other:${t.stream}`])
+    expect(await t.redis.xlen(key)).toBe(1);
+});
+
+scenario('a key is forgotten after dedupeFor, which repeats do not prolong', async (t) => {
+  const app = await t.boot();
+  const add = () => app.streams.add(t.stream, 1, { dedupeKey: 'k', dedupeFor: '300ms' });
+  const first = await add();
+  await until(async () => (await add()) !== first);
+
+  const [before, after] = (await t.redis.xrange(t.stream, '-', '+')).map(([id]) =>
+    Number.parseInt(id),
+  );
+  expect(after - before).toBeGreaterThanOrEqual(299);
+});
+
+scenario.ownServer('a lost reply adds no second entry, and a key lasts an hour', async (t) => {
+  const { proxy, redis, stored } = await breakableRedis(t);
+  const app = await t.boot([], { connection: proxy.url });
+  await app.streams.add(t.stream, 'first');
+  const cut = proxy.cutBeforeReply(/second/);
+  const id = await app.streams.add(t.stream, 'second', { dedupeKey: 'k' });
+  await cut;
+
+  expect(await app.streams.add(t.stream, 'third', { dedupeKey: 'k' })).toBe(id);
+  expect(await stored()).toEqual(['first', 'second']);
+  expect(await redis.pttl(`{${t.stream}}:dedupe:add:k`)).toBeCloseTo(3_600_000, -5);
+  expect(await lastingKeys(redis)).toEqual([t.stream]);
+});
+
+scenario('a write that Redis refuses does not use up its key', async (t) => {
+  const app = await t.boot();
+  await t.redis.set(t.stream, 'in the way');
+  await expect(app.streams.add(t.stream, 1, { dedupeKey: 'k' })).rejects.toMatchObject({
+    code: 'SEND_FAILED',
+  });
+  await t.redis.del(t.stream);
+  await app.streams.add(t.stream, 1, { dedupeKey: 'k' });
+
+  expect(await t.redis.xlen(t.stream)).toBe(1);
+});
+
+scenario('a bad key or life is refused by name', async (t) => {
+  const app = await t.boot();
+  for (const dedupeKey of ['', null, NaN, {}, 'x'.repeat(1025)] as any[]) {
+    await expect(app.streams.add(t.stream, 1, { dedupeKey })).rejects.toThrow('"dedupeKey"');
+  }
+  for (const dedupeFor of [0, -1, 'soon', Infinity, 1e20] as any[]) {
+    await expect(app.streams.add(t.stream, 1, { dedupeKey: 'k', dedupeFor })).rejects.toThrow(
+      '"dedupeFor"',
+    );
+  }
+  expect(await t.redis.exists(t.stream)).toBe(0);
+});

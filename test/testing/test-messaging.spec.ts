@@ -1,0 +1,322 @@
+import { spawnSync } from 'node:child_process';
+import { rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { afterAll, afterEach, beforeAll, describe, expect, jest, test } from '@jest/globals';
+import { Inject, Injectable } from '@nestjs/common';
+import { Test } from '@nestjs/testing';
+import { Redis } from 'ioredis';
+import {
+  Broadcast,
+  DeadLetterHandler,
+  defineChannel,
+  defineStream,
+  RedisMessagingModule,
+  RedisPubSub,
+  RedisStreams,
+  RetryLaterError,
+  StreamHandler,
+} from 'nestjs-redis-messaging';
+import { TestMessaging } from 'nestjs-redis-messaging/testing';
+import { freePort, redisBinary, type RedisServer, startRedis } from '../../tools/redis/index.js';
+import { extractExamples } from '../docs/pages.js';
+import { App } from '../support/app.js';
+import { capturingLogger } from '../support/logs.js';
+
+const Alerts = defineChannel('alerts:{kind}');
+const Legacy = defineStream('legacy', { prefix: false });
+
+/** Hands one order through every kind of work. Each link dawdles, so that none is done by luck. */
+@Injectable()
+class Chain {
+  readonly seen: string[] = [];
+
+  constructor(
+    @Inject(RedisStreams) private readonly streams: RedisStreams,
+    @Inject(RedisPubSub) private readonly pubsub: RedisPubSub,
+  ) {}
+
+  @StreamHandler('orders', { group: 'billing', retries: 2, backoff: '1h' })
+  async bill(_order, ctx) {
+    await this.note(`bill ${ctx.attempt}`);
+    throw new Error('Declined');
+  }
+
+  @DeadLetterHandler('orders', { group: 'billing' })
+  async alert(letter) {
+    await this.note('alert');
+    await this.pubsub.publish(Alerts.for({ kind: 'declined' }), letter.payload);
+  }
+
+  @Broadcast(Alerts)
+  async relay(order) {
+    await this.note('relay');
+    void this.pubsub.publish('relayed', order);
+  }
+
+  @Broadcast('relayed')
+  async remind(order) {
+    await this.note('remind');
+    await this.streams.schedule('mails', order, { delay: 0 });
+    await this.streams.schedule('mails', 'tomorrow', { delay: '1d' });
+  }
+
+  @StreamHandler('mails', { group: 'mailer' })
+  async mail(order) {
+    await this.note('mail');
+    void this.streams.add(Legacy, order, { key: 'k' });
+  }
+
+  @StreamHandler(Legacy, { group: 'archive' })
+  archive() {
+    return this.note('archive');
+  }
+
+  private async note(what) {
+    await sleep(25);
+    this.seen.push(what);
+  }
+}
+
+const WHOLE_CHAIN = ['bill 1', 'bill 2', 'bill 3', 'alert', 'relay', 'remind', 'mail', 'archive'];
+
+let server: RedisServer;
+let redis: Redis;
+const cleanUps: (() => unknown)[] = [];
+
+beforeAll(async () => {
+  server = await startRedis();
+  redis = new Redis(server.url);
+});
+
+afterEach(async () => {
+  for (const cleanUp of cleanUps.splice(0).reverse()) await cleanUp();
+  jest.restoreAllMocks();
+  await redis.flushall();
+});
+
+afterAll(async () => {
+  await redis.quit();
+  await server.stop();
+});
+
+async function start(options: object = { url: server.url }) {
+  const messaging = await TestMessaging.start(options);
+  cleanUps.push(() => messaging.stop());
+  return messaging;
+}
+
+async function compileIn(messaging, options = {}, providers: any[] = [Chain]) {
+  const imports = [RedisMessagingModule.forRoot({ connection: undefined, ...options })];
+  const builder = messaging.attach(Test.createTestingModule({ imports, providers }));
+  const app = new App(await builder.setLogger(capturingLogger).compile());
+  cleanUps.push(() => app.close());
+  return app;
+}
+
+async function boot(messaging, options?, providers?) {
+  const app = await compileIn(messaging, options, providers);
+  await app.nest.init();
+  return app;
+}
+
+describe('settled', () => {
+  test('waits for a chain through every kind of work, and shows what happened', async () => {
+    const messaging = await start();
+    const app = await boot(messaging, {
+      prefix: 'shop:',
+      overrides: [{ stream: 'orders', backoff: '1h' }],
+    });
+    const order = { id: 1 };
+    const id = await app.streams.add('orders', order);
+    await messaging.settled();
+
+    expect(app.nest.get(Chain).seen).toEqual(WHOLE_CHAIN);
+    expect(await messaging.added('mails')).toMatchObject([{ payload: order }]);
+    expect(await messaging.added(Legacy)).toMatchObject([{ payload: order, key: 'k' }]);
+    expect(await messaging.deadLetters('orders')).toMatchObject([
+      { messageId: id, reason: 'failed', attempts: 3, error: { message: 'Declined' } },
+    ]);
+    expect(messaging.published()).toHaveLength(2);
+    expect(messaging.published(Alerts)).toEqual([{ channel: 'alerts:declined', payload: order }]);
+    expect(messaging.published('relayed')).toEqual([{ channel: 'relayed', payload: order }]);
+
+    await app.admin.redrive('orders');
+    await messaging.settled();
+    expect(app.nest.get(Chain).seen).toEqual([...WHOLE_CHAIN, ...WHOLE_CHAIN]);
+  });
+
+  test('follows quick hops between streams, channels and apps', async () => {
+    const messaging = await start();
+    const apps = [await boot(messaging, {}, []), await boot(messaging, {}, [])];
+    let hops = 0;
+    for (const [index, { streams, pubsub }] of apps.entries()) {
+      pubsub.observe<number>(`hop-${index}`).subscribe(({ payload }) => {
+        hops++;
+        if (payload > 1) void streams.add(`hop-${1 - index}`, payload - 1);
+      });
+      await streams.consume(`hop-${index}`, { group: 'g' }, (left) => {
+        void pubsub.publish(`hop-${index}`, left);
+      });
+    }
+    for (let round = 1; round <= 20; round++) {
+      void apps[0].streams.add('hop-1', 5);
+      await messaging.settled();
+      expect(hops).toBe(round * 5);
+    }
+  });
+
+  test('waits for the dead-letter handler of a stream with a hash tag', async () => {
+    class Tagged {
+      letters = 0;
+
+      @StreamHandler('{orders}', { group: 'billing', retries: 0 })
+      bill() {
+        throw new Error('Declined');
+      }
+
+      @DeadLetterHandler('{orders}', { group: 'billing' })
+      async alert() {
+        await sleep(25);
+        this.letters++;
+      }
+    }
+    const messaging = await start();
+    const app = await boot(messaging, {}, [Tagged]);
+    await app.streams.add('{orders}', 1);
+    await messaging.settled();
+    expect(app.nest.get(Tagged).letters).toBe(1);
+    await messaging.stop();
+    expect(await redis.keys('*')).toEqual([]);
+  });
+
+  test('waits for no group that the attached apps leave to others', async () => {
+    const messaging = await start();
+    const web = await boot(messaging, { consume: false });
+    await web.streams.add('orders', 1);
+    await messaging.settled();
+    expect(await web.groupStats('orders', 'billing')).toMatchObject({ lag: 1 });
+
+    await web.close();
+    const worker = await boot(messaging);
+    await messaging.settled();
+    expect(worker.nest.get(Chain).seen).toEqual(WHOLE_CHAIN);
+  });
+
+  test('times out with what is unfinished', async () => {
+    let release;
+    const held = new Promise((resolve) => (release = resolve));
+    class Slow {
+      @StreamHandler('orders', { group: 'billing' })
+      bill(order) {
+        if (order === 'later') throw new RetryLaterError('1h');
+        return held;
+      }
+
+      @Broadcast('news')
+      listen() {
+        return held;
+      }
+    }
+    const messaging = await start();
+    const app = await boot(messaging, {}, [Slow]);
+    cleanUps.push(release);
+    await app.addAll('orders', ['later', 'now']);
+    await app.pubsub.publish('news', 1);
+
+    await expect(messaging.settled({ timeout: 500 })).rejects.toThrow(
+      [
+        'The messaging had not settled after 500 ms:',
+        '- a @Broadcast handler is still running',
+        '- Slow.bill ("orders", group "billing"): 0 yet to start, 1 in progress, 1 waiting to run again',
+      ].join('\n'),
+    );
+  });
+
+  test('says when there is no app, or it has not started', async () => {
+    const messaging = await start();
+    await expect(messaging.settled()).rejects.toThrow(/has no app/);
+    await compileIn(messaging);
+    await expect(messaging.settled({ timeout: 20 })).rejects.toThrow(/init\(\)/);
+  });
+});
+
+describe('on a shared server', () => {
+  test("leaves no key of its own, and touches nobody else's", async () => {
+    await redis.xadd('legacy', '*', 'real', 'data');
+    await redis.xadd('{orders}:dlq', '*', 'real', 'data');
+    const snapshot = async () =>
+      Promise.all((await redis.keys('*')).sort().map(async (key) => [key, await redis.dump(key)]));
+    const before = await snapshot();
+
+    const messaging = await start();
+    const app = await boot(messaging);
+    await app.streams.add('orders', 1, { dedupeKey: 'once' });
+    await messaging.settled();
+    expect(app.nest.get(Chain).seen).toEqual(WHOLE_CHAIN);
+    await messaging.stop();
+
+    expect(await snapshot()).toEqual(before);
+  });
+
+  test("two tests don't hear each other, and recording adds no subscriber", async () => {
+    const [one, other] = [await start(), await start()];
+    await boot(one);
+    const app = await boot(other, {}, []);
+    await app.streams.add('orders', 1);
+    expect(await app.pubsub.publish('relayed', 1)).toBe(0);
+    expect([await one.added('orders'), one.published()]).toEqual([[], []]);
+  });
+
+  test('names a server that is not there, without the password', async () => {
+    const port = await freePort();
+    await expect(start({ url: `redis://:secret@127.0.0.1:${port}` })).rejects.toThrow(
+      new RegExp(`^TestMessaging can't use Redis at 127.0.0.1:${port}: connect ECONNREFUSED \\S+$`),
+    );
+  });
+});
+
+describe('with no url', () => {
+  test('starts a server, and ends it', async () => {
+    const { path, env } = await redisBinary();
+    jest.replaceProperty(process, 'env', { ...process.env, ...env, REDIS_SERVER_BIN: path });
+    const messaging = await start({});
+    const app = await boot(messaging);
+    await app.streams.add('orders', 1);
+    await messaging.settled();
+    expect(app.nest.get(Chain).seen).toEqual(WHOLE_CHAIN);
+
+    await messaging.stop();
+    await expect(start({ url: messaging.url })).rejects.toThrow(/ECONNREFUSED/);
+  });
+
+  test('says what to do where no server is installed', async () => {
+    jest.replaceProperty(process, 'env', { PATH: '' });
+    await expect(start({})).rejects.toThrow(/no redis-server or valkey-server on PATH/);
+  });
+});
+
+test("the docs' examples pass in Vitest", () => {
+  const examples = extractExamples(server.url);
+  cleanUps.push(() => rmSync(examples, { recursive: true }));
+  const library = join(examples, 'library');
+  const tsc = ['node_modules/typescript/bin/tsc', '-p', 'libs/redis-messaging/tsconfig.lib.json'];
+  spawnSync(process.execPath, [...tsc, '--noCheck', '--declaration', 'false', '--outDir', library]);
+  const alias = {
+    '@jest/globals': 'vitest',
+    'nestjs-redis-messaging/testing': join(library, 'testing/index.js'),
+    'nestjs-redis-messaging': join(library, 'index.js'),
+  };
+  const root = join(examples, 'testing');
+  const config = { resolve: { alias }, test: { fileParallelism: false } };
+  writeFileSync(join(root, 'vitest.config.js'), `export default ${JSON.stringify(config)}`);
+  const { stdout, stderr } = spawnSync(
+    process.execPath,
+    ['node_modules/vitest/vitest.mjs', 'run', '--root', root],
+    {
+      encoding: 'utf8',
+      env: { PATH: process.env.PATH, NO_COLOR: '1', TEST_REDIS_URL: server.url },
+    },
+  );
+  expect(stdout + stderr).toMatch(/Tests +2 passed \(2\)/);
+}, 120_000);
