@@ -26,9 +26,9 @@ test('the README links to every page', () => {
   expect(pages.filter((page) => !targets.includes(page))).toEqual(['README.md']);
 });
 
-test('every code block is in a language that these tests check', () => {
+test('every code block is TypeScript, a command or a diagram', () => {
   const languages = pages.flatMap(blocksOf).map(({ language }) => language);
-  expect(new Set(languages)).toEqual(new Set(['ts', 'sh']));
+  expect(new Set(languages)).toEqual(new Set(['ts', 'sh', 'mermaid']));
 });
 
 test('every npm command names a script', () => {

@@ -19,7 +19,7 @@ export const LOADS: Record<string, Load> = {
   '2,000 of 1 MB': backlog(2_000, 1_000_000),
   '20,000 of 100 B, then suddenly 2,000 of 1 MB': smallThenLarge(2_000, 1_000_000, 'single'),
   '20,000 of 100 B, then suddenly 45 of 8 MB': smallThenLarge(45, 8_000_000, 'single'),
-  'The same, in batches': smallThenLarge(45, 8_000_000, 'batch'),
+  'The same, for a batch handler at its defaults': smallThenLarge(45, 8_000_000, 'batch'),
 
   async '100,000 retries waiting'(rig: Rig): Promise<void> {
     await parkRetries(rig);

@@ -79,7 +79,7 @@ function lineOf(event: MessagingEvent): Line {
     case 'lost':
       return {
         level: 'error',
-        text: `${event.count} message(s) of ${place} were removed from the stream before the group had read them, and are lost. Stop the program that uses XTRIM, XDEL or MAXLEN on it, and set "retention" instead.`,
+        text: `${event.count} message(s) of ${place} were trimmed from the stream before the group had read them, and are lost. Stop the program that uses XTRIM or MAXLEN on it, and set "retention" instead.`,
       };
     case 'broadcast-failed':
       return {
