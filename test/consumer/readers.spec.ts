@@ -114,3 +114,14 @@ scenario.ownServer(
     await until(() => handler.calls.length === 1);
   },
 );
+
+scenario('streams with long names are woken on a shared reader', async (t) => {
+  const app = await t.boot();
+  const names = range(14).map((n) => `{${t.id}}${n}`.padEnd(200, 'x'));
+  const { seen } = await consumeAll(app, names);
+  for (const round of range(3)) {
+    await Promise.all(names.map((name) => app.streams.add(name, round)));
+    await until(() => seen.length === names.length * (round + 1));
+  }
+  expect(app.eventsOf('error')).toEqual([]);
+});

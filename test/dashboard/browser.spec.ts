@@ -74,7 +74,7 @@ const MARKUP = '<img src=x onerror=alert(1)>';
     await page.getByRole('link', { name: 'Error: No address' }).press('Enter');
     await see('Letters with this error');
     await page.locator('summary').first().press('Enter');
-    await see(/at .*dashboard-browser\.spec/);
+    await see(/at .*browser\.spec/);
     await button('Redrive').press('Enter');
     await until(async () => (await page.locator('summary').count()) === 3);
 

@@ -197,3 +197,32 @@ scenario('S8: a suspect that waits its turn does not start in a paused group', a
   await until(async () => (await app.groupStats(t.stream, GROUP)).pending === 0);
   expect(handler.calls).toHaveLength(1);
 });
+
+scenario(
+  'S8: a suspect that waits for a permit is not marked, and holds up no other',
+  async (t) => {
+    const history = `{${t.stream}}:history:${GROUP}`;
+    const id = await t.redis.xadd(t.stream, '*', '_payload', '1');
+    await t.redis.xgroup('CREATE', t.stream, GROUP, '0');
+    await t.redis.xreadgroup('GROUP', GROUP, '_released', 'STREAMS', t.stream, '>');
+    await t.redis.hset(history, id, '{"crashes":3}');
+    await t.redis.rpush(`{${t.stream}}:starts:${GROUP}`, Date.now());
+    const limited = t.handler({ rateLimit: { max: 1, per: '1h' } });
+    const other = streamHandler(`${t.id}-mail`, { group: GROUP });
+    const app = await t.boot([limited, other]);
+    await until(
+      async () => (await app.admin.pending(t.stream, { group: GROUP }))[0].state === 'held',
+    );
+    for (const n of range(20)) {
+      await app.streams.add(`${t.id}-mail`, n);
+      await until(() => other.calls.length > n);
+    }
+    expect(await t.redis.hget(history, id)).toBe('{"crashes":3}');
+
+    await t.redis.del(`{${t.stream}}:starts:${GROUP}`);
+    await app.close();
+    const next = t.handler({ rateLimit: { max: 1, per: '1h' } });
+    await t.boot([next]);
+    await until(() => next.calls.length === 1);
+  },
+);

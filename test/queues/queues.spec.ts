@@ -371,7 +371,9 @@ scenario.ownServer(
     const app = await t.start(await messaging.attach(builder).setLogger(capturingLogger).compile());
     await Promise.all(range(3).map((n) => push(app, 'slow', n)));
     await until(() => slow.calls.length === 1);
-    await expect(messaging.settled({ timeout: '1s' })).rejects.toThrow('2 yet to start, 1 in progress');
+    await expect(messaging.settled({ timeout: '1s' })).rejects.toThrow(
+      '2 yet to start, 1 in progress',
+    );
     gate.open();
     await push(app, 'countdown', 3);
     await messaging.settled({ timeout: '15s' });

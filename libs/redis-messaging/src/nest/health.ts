@@ -13,7 +13,7 @@ export interface HealthLimit {
   stream: AnySource;
   /** Default: each group of the stream, wherever it runs. */
   group?: string;
-  /** The most messages that may be unread. Default: no limit. */
+  /** The most messages that may have yet to start. Default: no limit. */
   maxLag?: number | string;
   /** The most dead letters. Default: no limit. */
   maxDeadLetters?: number | string;

@@ -26,6 +26,8 @@ export class ReplyError extends Error {
 const [SIMPLE, ERROR, INTEGER, BULK, ARRAY, MINUS, ZERO, CR] = Buffer.from('+-:$*-0\r');
 /** No id is longer, so an id is never dropped. */
 const ALWAYS_KEPT_BYTES = 64;
+/** A read's reply names its streams at this depth, and a name is never dropped either. */
+const ALWAYS_KEPT_DEPTH = 2;
 const MAX_LINE_BYTES = 2 ** 20;
 const MAX_BULK_BYTES = 2 ** 30;
 const NOTHING = Buffer.alloc(0);
@@ -96,7 +98,10 @@ export class ReplyDecoder {
       return at;
     }
     this.replyBytes += length;
-    const isKept = length <= ALWAYS_KEPT_BYTES || this.replyBytes <= this.maxBytes();
+    const isKept =
+      length <= ALWAYS_KEPT_BYTES ||
+      this.arrays.length === ALWAYS_KEPT_DEPTH ||
+      this.replyBytes <= this.maxBytes();
     if (at + length + 2 > chunk.length) {
       const bytes = isKept ? Buffer.allocUnsafeSlow(length) : undefined;
       return this.fill((this.bulk = { bytes, length, received: 0 }), chunk, at);

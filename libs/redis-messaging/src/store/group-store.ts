@@ -114,11 +114,11 @@ export class GroupStore {
   }
 
   async retry(records: readonly RetryRecord[]): Promise<void> {
-    const args = records.flatMap(({ delivery, delay, failures, error, batchLimit = '' }) => [
+    const args = records.flatMap(({ delivery, delay, failures, error, batchLimit = '' }, index) => [
       ...fencingArgs([delivery]),
       delay,
       failures,
-      stored(error),
+      index > 0 && records[index - 1]!.error === error ? '' : stored(error),
       batchLimit,
     ]);
     const parked = await this.run<(0 | 1)[]>(RETRY, args);

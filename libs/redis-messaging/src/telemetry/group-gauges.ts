@@ -9,8 +9,8 @@ import { DESTINATION, GROUP, type Labels, OTHER } from './labels.js';
 type Reading = (group: GroupDetails) => number;
 
 const GAUGES: readonly [name: string, unit: string, description: string, read: Reading][] = [
-  ['lag', '{message}', 'Messages not yet read.', ({ lag }) => lag],
-  ['pending', '{message}', 'Messages read and not finished.', ({ pending }) => pending],
+  ['lag', '{message}', 'Messages that have yet to start.', ({ lag }) => lag],
+  ['pending', '{message}', 'Messages that are held or wait for a retry.', ({ pending }) => pending],
   [
     'oldest_pending_age',
     's',

@@ -24,7 +24,7 @@ export class Dispatcher {
   private readonly batcher: Batcher | undefined;
   /** In the order in which a run acquires them. One that can't be given back comes last. */
   private readonly limits: readonly Limit[];
-  /** Those of a message that runs alone, which has the isolation already. */
+  /** All but the isolation, which a suspect takes last. */
   private readonly otherLimits: readonly Limit[];
 
   constructor(
@@ -58,7 +58,8 @@ export class Dispatcher {
 
   /** The messages of the next run, which keeps its slot until `release`. */
   next(): Delivery[] | undefined {
-    const deliveries = this.nextOrdinary() ?? this.nextSuspect();
+    // Suspects go first, or they would get no permit. Looking for an ordinary message finds more.
+    const deliveries = this.nextSuspect() ?? this.nextOrdinary() ?? this.nextSuspect();
     if (deliveries) this.running++;
     return deliveries;
   }
@@ -88,10 +89,10 @@ export class Dispatcher {
   }
 
   private nextSuspect(): Delivery[] | undefined {
-    const { suspects, rateLimiter } = this.parts;
-    if (suspects.count === 0 || rateLimiter?.isReached) return undefined;
-    const suspect = suspects.peek();
-    return suspect && this.acquire(this.limitsOf(suspect), 1) ? [suspects.shift()] : undefined;
+    const { suspects, isolation } = this.parts;
+    if (suspects.count === 0) return undefined;
+    const suspect = suspects.peek(() => this.acquire(this.otherLimits, 1) > 0);
+    return suspect && (runsAlone(suspect) || isolation.acquire(1)) ? [suspects.shift()] : undefined;
   }
 
   /** The next ordinary message. Suspects step aside, each with a slot of its own. */

@@ -29,6 +29,8 @@ export interface Marker {
 export class Suspects {
   private waiting: Delivery[] = [];
   private first: 'unmarked' | 'marking' | 'marked' = 'unmarked';
+  /** Whether the first has its permit. Otherwise it could wait for one under its mark, or in isolation. */
+  private hasPermit = false;
   private running = 0;
   private survivors = 0;
   private isRunningAlone = false;
@@ -48,18 +50,19 @@ export class Suspects {
     this.waiting.push(delivery);
   }
 
-  /** The one that may start now. `shift` then takes it. */
-  peek(): Delivery | undefined {
+  /** The one that may start now. `shift` then takes it. `permit` is called until it grants a start. */
+  peek(permit: () => boolean): Delivery | undefined {
     while (this.waiting[0]?.isLost && this.first !== 'marking') this.dropFirst();
     const [delivery] = this.waiting;
     if (!delivery || this.isRunningAlone) return undefined;
-    if (this.first === 'unmarked' && this.hasTurn(delivery)) void this.mark(delivery);
+    if (this.first === 'unmarked' && this.hasTurn(delivery, permit)) void this.mark(delivery);
     return this.first === 'marked' ? delivery : undefined;
   }
 
   shift(): Delivery {
     const delivery = this.waiting.shift()!;
     this.first = 'unmarked';
+    this.hasPermit = false;
     this.running++;
     this.isRunningAlone = runsAlone(delivery);
     return delivery;
@@ -84,9 +87,12 @@ export class Suspects {
     return waiting;
   }
 
-  private hasTurn(delivery: Delivery): boolean {
-    if (runsAlone(delivery)) return this.isolation.enter(this.member);
-    return !this.isolation.holder && this.running <= this.survivors;
+  private hasTurn(delivery: Delivery, permit: () => boolean): boolean {
+    if (runsAlone(delivery))
+      return (this.hasPermit ||= permit()) && this.isolation.enter(this.member);
+    return (
+      !this.isolation.holder && this.running <= this.survivors && (this.hasPermit ||= permit())
+    );
   }
 
   private async mark(delivery: Delivery): Promise<void> {
@@ -101,11 +107,12 @@ export class Suspects {
   private dropFirst(): void {
     this.waiting.shift();
     this.first = 'unmarked';
+    this.hasPermit = false;
     if (!this.isRunningAlone) afterTick(() => this.exitUnlessNeeded());
   }
 
   private exitUnlessNeeded(): void {
-    const [next] = this.waiting;
-    if (!this.isRunningAlone && !(next && runsAlone(next))) this.isolation.exit(this.member);
+    const isNeeded = this.hasPermit && runsAlone(this.waiting[0]!);
+    if (!this.isRunningAlone && !isNeeded) this.isolation.exit(this.member);
   }
 }

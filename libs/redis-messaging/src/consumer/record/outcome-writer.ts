@@ -13,13 +13,14 @@ export interface OutcomeListener {
   parked(delay: number): void;
 }
 
-/** Each retry carries its error, which may be long. */
-const RETRIES_PER_CALL = 100;
+/** An error may be long. The members of a batch share theirs, and so come back together. */
+const ERRORS_PER_CALL = 100;
 
 /** Turns outcomes into script calls. Those of one turn of the event loop travel together. */
 export class OutcomeWriter {
   private succeeded: Delivery[] = [];
   private retries: RetryRecord[] = [];
+  private errors = 0;
   private isScheduled = false;
   private readonly calls = new WaitGroup();
 
@@ -39,7 +40,10 @@ export class OutcomeWriter {
         return this.sendSoon(this.succeeded.push(delivery) >= SCRIPT_BATCH);
       case 'retry': {
         const retry = { delivery, batchLimit: delivery.batchLimit, ...outcome };
-        return this.sendSoon(this.retries.push(retry) >= RETRIES_PER_CALL);
+        if (this.retries.at(-1)?.error !== retry.error) this.errors++;
+        return this.sendSoon(
+          this.retries.push(retry) >= SCRIPT_BATCH || this.errors > ERRORS_PER_CALL,
+        );
       }
       case 'dead-letter':
         return void this.write([delivery], 'recording a failure', () =>
@@ -82,6 +86,7 @@ export class OutcomeWriter {
     }
     if (retries.length > 0) {
       this.retries = [];
+      this.errors = 0;
       const deliveries = retries.map(({ delivery }) => delivery);
       void this.write(deliveries, 'recording a failure', async () => {
         await this.store.retry(retries);

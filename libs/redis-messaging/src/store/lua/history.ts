@@ -11,19 +11,29 @@ end
 
 /**
  * Lua for a message's step results, which are lines in the field `steps:<ref>`. A field can only be
- * rewritten whole, so once it is long, each further line gets a field of its own until the run ends.
+ * rewritten whole, so once it has many lines and bytes, each further line gets a field of its own
+ * until the run ends.
  */
 export const STEPS = `
-local LONG_STEPS = 4096
+local LONG_STEPS, MANY_STEPS = 4096, 32
+
+local function has_many_lines(steps)
+  local at = 0
+  for _ = 1, MANY_STEPS do at = at and string.find(steps, '\\n', at + 1, true) end
+  return at ~= nil
+end
 
 local function add_step(ref, line)
   local field = 'steps:' .. ref
-  local length = redis.call('HSTRLEN', history, field)
-  if length >= LONG_STEPS then
-    return redis.call('HSET', history, field .. ':' .. redis.call('HINCRBY', history, field .. ':count', 1), line)
+  local is_long = redis.call('HSTRLEN', history, field) >= LONG_STEPS
+  if not (is_long and redis.call('HEXISTS', history, field .. ':count') == 1) then
+    local steps = redis.call('HGET', history, field) or ''
+    if not (is_long and has_many_lines(steps)) then
+      if #steps + #line >= LONG_STEPS then redis.call('HDEL', history, field .. ':count') end
+      return redis.call('HSET', history, field, steps .. line)
+    end
   end
-  if length + #line >= LONG_STEPS then redis.call('HDEL', history, field .. ':count') end
-  redis.call('HSET', history, field, length > 0 and redis.call('HGET', history, field) .. line or line)
+  redis.call('HSET', history, field .. ':' .. redis.call('HINCRBY', history, field .. ':count', 1), line)
 end
 
 -- Returns all the lines, and how many of them have a field of their own.

@@ -9,8 +9,8 @@ import { PENDING } from '../lua/pending.js';
  * Parks messages until their retries are due. They stay in the group's pending list. A run that
  * has ended didn't kill its process, so the message's crashes are forgotten.
  *
- * Arguments, for each message: ref, delivery count, delay in ms, failures so far, error, and the
- * largest batch that it may join ('' for any). Result: for each, 1 if it was parked.
+ * Arguments, for each message: ref, delivery count, delay in ms, failures so far, error ('' for that
+ * of the message before), and the largest batch that it may join ('' for any). Result: for each, 1 if it was parked.
  */
 export const RETRY: GroupScript = new GroupScript(
   [BASICS, PENDING, HISTORY, STEPS, CLAIM],
@@ -25,7 +25,10 @@ export const RETRY: GroupScript = new GroupScript(
     redis.call('ZADD', retries, time + delay, ref)
     return claim(ref, '${RETRYING}', 'JUSTID') and 1 or 0
   end
-  for i = 1, #args, 6 do parked[#parked + 1] = park(unpack(args, i, i + 5)) end
+  for i = 1, #args, 6 do
+    if args[i + 4] == '' then args[i + 4] = args[i - 2] end
+    parked[#parked + 1] = park(unpack(args, i, i + 5))
+  end
   return parked
 `,
 );
