@@ -18,6 +18,7 @@ import { Runtime } from './runtime.js';
 import { Promoter } from './schedules/promoter.js';
 import { Scheduler } from './schedules/scheduler.js';
 import { RedisStreams } from './streams/redis-streams.js';
+import { RelayWriter } from './streams/relay-writer.js';
 import { TelemetryFinder } from './telemetry/telemetry-finder.js';
 
 /** The handlers of some modules, in the engine's terms. */
@@ -32,6 +33,8 @@ export class Engine {
   isRunning = false;
   readonly runtime: Runtime;
   readonly consumers: Consumers;
+  readonly producer: Producer;
+  readonly relayWriter: RelayWriter;
   readonly streams: RedisStreams;
   readonly queues: RedisQueues;
   readonly pubsub: RedisPubSub;
@@ -54,8 +57,9 @@ export class Engine {
     this.retention = new Retention(this.runtime);
     this.consumers = new Consumers(this.runtime, this.retention);
     this.promoter = new Promoter(this.runtime);
-    const producer = new Producer(this.runtime, this.retention);
+    const producer = (this.producer = new Producer(this.runtime, this.retention));
     const scheduler = new Scheduler(this.runtime, producer, this.promoter);
+    this.relayWriter = new RelayWriter(this.runtime, this.retention, scheduler);
     this.streams = new RedisStreams(this.runtime, producer, scheduler, this.consumers);
     this.queues = new RedisQueues(this.runtime, producer);
     this.pubsub = new RedisPubSub(this.runtime, this.subscriptions);

@@ -7,6 +7,7 @@ export type ErrorCode =
   | 'BOOT_FAILED'
   | 'REDIS_UNAVAILABLE'
   | 'REDIS_REFUSED'
+  | 'POSTGRES_FAILED'
   | 'SEND_FAILED'
   | 'NOT_FOUND'
   | 'GROUP_IN_USE'

@@ -24,6 +24,7 @@ export type MessagingEvent =
   | (MessageEvent & { type: 'lease-lost' })
   | (GroupEvent & { type: 'recovered'; consumer: string; count: number })
   | (GroupEvent & { type: 'lost'; count: number })
+  | { type: 'set-aside'; stream: string; count: number; cause: string }
   | { type: 'broadcast-failed'; handler: string; channel: string; error: unknown }
   | { type: 'broadcast-dropped'; handler: string; count: number }
   | { type: 'connection'; status: 'lost' | 'restored'; server: string; cause?: string }

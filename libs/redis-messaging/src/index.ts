@@ -55,6 +55,7 @@ export {
   type HealthStatus,
   RedisMessagingHealth,
 } from './nest/health.js';
+export type { OutboxLimits } from './nest/outbox-health.js';
 export {
   type RedisMessagingAsyncOptions,
   RedisMessagingModule,
@@ -79,6 +80,7 @@ export type { Position } from './options/position.js';
 export type { ReplayOptions } from './options/replay-options.js';
 export type { RetentionOptions } from './options/retention-options.js';
 export type { AddOptions, ScheduleOptions } from './options/write-options.js';
+export type { OutboxAdmin, OutboxStats, SetAsideRow } from './outbox-hooks.js';
 export { BroadcastContext } from './pubsub/broadcast-context.js';
 export { type ChannelMessage, type ObserveOptions, RedisPubSub } from './pubsub/redis-pubsub.js';
 export type { Gap } from './pubsub/subscriptions.js';

@@ -9,6 +9,7 @@ import type { StreamContract } from './contracts/stream-contract.js';
 import type { MessagingEvent, Report } from './events.js';
 import { invalidOption } from './options/checks.js';
 import type { Settings } from './options/module-options.js';
+import type { OutboxHooks } from './outbox-hooks.js';
 import { isOutage } from './redis/call-error.js';
 import { RetryingClient } from './redis/retrying-client.js';
 import { Server } from './redis/server.js';
@@ -38,6 +39,8 @@ export class Runtime {
   readonly ended = new Latch();
   /** Set during the boot, where the app has registered an OpenTelemetry SDK. */
   telemetry: Telemetry | undefined;
+  /** Set where the app has the Postgres module. */
+  outbox: OutboxHooks | undefined;
   /** Set by the testing module. */
   recorder: Recorder | undefined;
 

@@ -3,7 +3,7 @@ import type { Headers } from './wire/entry.js';
 import type { Fields } from './wire/fields.js';
 
 /** The method that wrote an entry. */
-export type WriteOperation = 'add' | 'schedule' | 'push';
+export type WriteOperation = 'add' | 'schedule' | 'push' | 'outbox.add' | 'outbox.schedule';
 
 /** A failure, boxed because `undefined` can be thrown too. */
 export type Fault = { readonly error: unknown } | undefined;

@@ -1,6 +1,7 @@
 import type { Observable } from 'rxjs';
 import type { Source } from '../contracts/source.js';
 import type { MessagingEvent } from '../events.js';
+import type { OutboxAdmin } from '../outbox-hooks.js';
 import type { Runtime } from '../runtime.js';
 import type { StreamEntry } from '../wire/entry.js';
 import type { DeadLetter } from '../wire/presented-letter.js';
@@ -40,6 +41,11 @@ export class RedisMessagingAdmin {
   constructor(private readonly runtime: Runtime) {
     this.events$ = runtime.untilEnd((subscriber) => void runtime.events.subscribe(subscriber));
     this.catalog = new Catalog(runtime);
+  }
+
+  /** The outbox, where the app has `RedisMessagingPostgresModule`. */
+  get outbox(): OutboxAdmin | undefined {
+    return this.runtime.outbox?.admin;
   }
 
   /** A page of the streams and queues under the prefix, by name, each in full. */

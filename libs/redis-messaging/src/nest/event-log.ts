@@ -48,7 +48,7 @@ export class EventLog {
 function lineOf(event: MessagingEvent): Line {
   const failure = describeFailure('error' in event ? event.error : '');
   const [cause, stack] = [explain(failure), failure.stack];
-  const place = 'stream' in event ? `"${event.stream}" (group "${event.group}")` : '';
+  const place = 'group' in event ? `"${event.stream}" (group "${event.group}")` : '';
   switch (event.type) {
     case 'retry':
       return {
@@ -80,6 +80,11 @@ function lineOf(event: MessagingEvent): Line {
       return {
         level: 'error',
         text: `${event.count} message(s) of ${place} were trimmed from the stream before the group had read them, and are lost. Stop the program that uses XTRIM or MAXLEN on it, and set "retention" instead.`,
+      };
+    case 'set-aside':
+      return {
+        level: 'error',
+        text: `${event.count} row(s) of the outbox for "${event.stream}" were set aside (${event.cause}). Mend the cause, and resend them from the dashboard or the admin.`,
       };
     case 'broadcast-failed':
       return {

@@ -5,7 +5,14 @@ import { type SourceContract, sourceContract } from '../contracts/source-contrac
 import { Engine } from '../engine.js';
 import { checkObject, invalidOption, listOf, name, wholeNumber } from '../options/checks.js';
 import { type Duration, durationFrom } from '../options/duration.js';
+import type { OutboxStats } from '../outbox-hooks.js';
 import { describeFailure } from '../wire/failure.js';
+import {
+  type CheckedOutboxLimits,
+  type OutboxLimits,
+  outboxLimits,
+  passedOutboxLimits,
+} from './outbox-health.js';
 
 /** How far behind a stream's groups may be while the app counts as healthy. */
 export interface HealthLimit {
@@ -23,12 +30,16 @@ export interface HealthLimit {
 export interface HealthOptions {
   /** Default: none, and then the check sends no command. */
   limits?: readonly HealthLimit[];
-  /** How long Redis may take to give the figures for `limits`. Default: `'1s'`. */
+  /** Puts the outbox's figures in the result, and checks them. `{}` sets no limit. Default: neither. */
+  outbox?: OutboxLimits;
+  /** How long Redis and Postgres may take to give the figures. Default: `'1s'`. */
   timeout?: Duration;
 }
 
 /** What `RedisMessagingHealth.check` found. */
-export type HealthStatus = { status: 'up' } | { status: 'down'; message: string };
+export type HealthStatus = ({ status: 'up' } | { status: 'down'; message: string }) & {
+  outbox?: OutboxStats;
+};
 
 interface Limit {
   readonly stream: string | SourceContract;
@@ -58,7 +69,7 @@ function limit(value: unknown, where: string): Limit {
   return { ...checked, stream: source(checked.stream, `${where}: "stream"`) };
 }
 
-const CHECKS = { limits: listOf(limit), timeout: durationFrom(1) } as const;
+const CHECKS = { limits: listOf(limit), outbox: outboxLimits, timeout: durationFrom(1) } as const;
 
 /** A health indicator, in the form that `@nestjs/terminus` takes. */
 @Injectable()
@@ -75,12 +86,33 @@ export class RedisMessagingHealth {
   ): Promise<Record<Key, HealthStatus>> {
     const where = 'RedisMessagingHealth.check';
     name(key, `${where}: the key`);
-    const { limits = [], timeout = 1000 } = checkObject(CHECKS, options, where);
+    const { limits = [], outbox, timeout = 1000 } = checkObject(CHECKS, options, where);
+    if (outbox && !this.engine.admin.outbox)
+      throw invalidOption(`${where}: "outbox" needs RedisMessagingPostgresModule.`);
     const own = this.ownProblems();
-    const problems = own.length > 0 ? own : await this.passedLimits(limits, timeout);
+    const [ofStreams, { problems: ofOutbox, ...figures }] = await Promise.all([
+      own.length > 0 ? own : this.passedLimits(limits, timeout),
+      outbox ? this.measureOutbox(outbox, timeout) : { problems: [] },
+    ]);
+    const problems = [...ofStreams, ...ofOutbox];
     const status: HealthStatus =
       problems.length > 0 ? { status: 'down', message: problems.join(' ') } : { status: 'up' };
-    return { [key]: status } as Record<Key, HealthStatus>;
+    return { [key]: { ...status, ...figures } } as Record<Key, HealthStatus>;
+  }
+
+  private async measureOutbox(
+    limits: CheckedOutboxLimits,
+    timeout: number,
+  ): Promise<{ problems: string[]; outbox?: OutboxStats }> {
+    const measured = this.engine.admin.outbox!.stats();
+    try {
+      if (!(await within(timeout, measured)))
+        return { problems: [`Postgres did not answer within ${timeout} ms.`] };
+      const outbox = await measured;
+      return { problems: passedOutboxLimits(outbox, limits), outbox };
+    } catch (error) {
+      return { problems: [`The outbox can't be checked (${describeFailure(error).message}).`] };
+    }
   }
 
   private ownProblems(): string[] {
@@ -88,6 +120,8 @@ export class RedisMessagingHealth {
     const outage = runtime.server.outage ?? runtime.pubsubServer.outage;
     if (outage !== undefined) return [`The connection to Redis is down (${outage}).`];
     if (!isRunning) return ['The app is starting or shutting down.'];
+    const relayProblem = runtime.outbox?.problem;
+    if (relayProblem !== undefined) return [`The outbox's relay is stuck (${relayProblem}).`];
     return consumers.all.flatMap(({ handler, consumer }) => {
       const problem = consumer?.problem;
       return problem === undefined ? [] : [`${handler.label} is stuck (${problem}).`];

@@ -66,6 +66,7 @@ function fromEngine<T>(provide: Type<T>, useFactory: (engine: Engine) => T): Pro
     RedisMessagingAdmin,
     RedisMessagingHealth,
     Lifecycle,
+    Engine,
   ],
 })
 export class RedisMessagingModule {

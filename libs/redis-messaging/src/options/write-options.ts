@@ -68,12 +68,14 @@ export type WriteOptions = Checked<typeof CHECKS>;
 
 const NONE: WriteOptions = Object.freeze({});
 
-export function checkAddOptions(value: unknown): WriteOptions {
-  return value === undefined ? NONE : checkObject(CHECKS, value, 'RedisStreams.add');
+export function checkAddOptions(value: unknown, where: string = 'RedisStreams.add'): WriteOptions {
+  return value === undefined ? NONE : checkObject(CHECKS, value, where);
 }
 
-export function checkScheduleOptions(value: unknown): WriteOptions & { when: When } {
-  const where = 'RedisStreams.schedule';
+export function checkScheduleOptions(
+  value: unknown,
+  where: string = 'RedisStreams.schedule',
+): WriteOptions & { when: When } {
   const {
     delay,
     at: time,

@@ -4,31 +4,27 @@ import { validate } from '../contracts/schema.js';
 import type { Source } from '../contracts/source.js';
 import { invalidPayload } from '../errors.js';
 import type { WriteOptions } from '../options/write-options.js';
-import type { Argument } from '../redis/resp.js';
 import { WriteBatcher } from '../redis/write-batcher.js';
 import { WriteOrder } from '../redis/write-order.js';
 import type { Retention } from '../retention/retention.js';
 import type { Runtime } from '../runtime.js';
-import { ADD, type EntryTerms } from '../store/scripts/add.js';
+import { ADD } from '../store/scripts/add.js';
 import type { WriteOperation } from '../telemetry-hooks.js';
 import { asRead, decodeEntry, encodeEntry, type Headers } from '../wire/entry.js';
-import { sizeOf, type Written } from '../wire/fields.js';
+import { sizeOf } from '../wire/fields.js';
 import type { StreamKeys } from '../wire/keys.js';
 import { tooLarge } from '../wire/stringify-json.js';
+import { addArguments, type EncodedEntry } from './add-arguments.js';
 
 /** An entry that is encoded and has passed its schema. */
-export interface Draft {
-  readonly fields: Written[];
+export interface Draft extends EncodedEntry {
   readonly bytes: number;
-  readonly options: WriteOptions;
-  readonly scheduleId?: string;
 }
 
 /** How long TCP may go on trying to deliver what an abandoned socket was given. */
 const MAX_TCP_RETRANSMIT_MS = 16 * 60_000;
 /** Redis takes about as long over an entry as we do, so it starts on these while we encode more. */
 const HEAD_START = 64;
-const DEFAULT_DEDUPE_MS = 3_600_000;
 /** What `_expires` adds to an entry, which must still fit when the handler reads it. */
 const EXPIRY_BYTES = 21;
 
@@ -124,26 +120,11 @@ export class Producer {
 
   private async send(keys: StreamKeys, drafts: Draft[], batch: number): Promise<string[]> {
     const { server, settings } = this.runtime;
-    const scriptKeys = [keys.list ?? keys.stream, keys.receipt(this.id), keys.scheduled];
-    const args: Argument[] = [batch, settings.sendTimeout + MAX_TCP_RETRANSMIT_MS];
-    for (const { fields, options, scheduleId } of drafts) {
-      const { ttl, dedupeKey, dedupeFor = DEFAULT_DEDUPE_MS } = options;
-      const terms: EntryTerms = {
-        count: fields.length,
-        ttl,
-        scheduleId,
-        isJob: keys.list ? true : undefined,
-      };
-      if (dedupeKey !== undefined) {
-        terms.dedupe = [
-          scriptKeys.push(keys.dedupe(scheduleId ? 'schedule' : 'add', dedupeKey)),
-          dedupeFor,
-        ];
-      }
-      const isPlain = ttl === undefined && !scheduleId && !terms.dedupe && !terms.isJob;
-      args.push(isPlain ? fields.length : JSON.stringify(terms), ...fields);
-    }
-    const receipt = await server.write<string>(ADD, scriptKeys, args);
+    const head = [batch, settings.sendTimeout + MAX_TCP_RETRANSMIT_MS] as const;
+    const receipt = await server.write<string>(
+      ADD,
+      ...addArguments(keys, keys.receipt(this.id), head, drafts),
+    );
     this.retention.noteAdd(keys);
     return receipt.split(' ').slice(1);
   }

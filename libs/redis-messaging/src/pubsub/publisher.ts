@@ -1,3 +1,4 @@
+import type { Eventually } from '../async/eventually.js';
 import type { ChannelTerms } from '../contracts/channel-contract.js';
 import { invalidPayload } from '../errors.js';
 import { CallError } from '../redis/call-error.js';
@@ -14,6 +15,24 @@ import { PUBLISH } from './publish-script.js';
 import type { Subscriptions } from './subscriptions.js';
 
 type Publication = [channel: string, message: Written];
+
+/** `checked` settles once the contract's schema, if any, has read the message. */
+export function encodePublication(
+  contract: ChannelTerms,
+  payload: unknown,
+  maxBytes: number,
+): { message: Written; bytes: number; checked: Eventually<unknown> } {
+  const message = contract.codec
+    ? encodeWith(contract.codec, payload)
+    : encodeMessage(payload, maxBytes);
+  const bytes = Buffer.byteLength(message);
+  if (bytes > maxBytes) throw tooLarge('message', maxBytes);
+  return {
+    message,
+    bytes,
+    checked: contract.schema && readMessage(contract, message, invalidPayload),
+  };
+}
 
 /** Publishes messages in the order of the calls, and none of them twice. */
 export class Publisher {
@@ -36,12 +55,7 @@ export class Publisher {
   private enqueue(contract: ChannelTerms, payload: unknown): Promise<number> {
     const { maxMessageBytes } = this.runtime.settings;
     const channel = this.runtime.prefixOf(contract) + contract.name;
-    const message = contract.codec
-      ? encodeWith(contract.codec, payload)
-      : encodeMessage(payload, maxMessageBytes);
-    const bytes = Buffer.byteLength(message);
-    if (bytes > maxMessageBytes) throw tooLarge('message', maxMessageBytes);
-    const checked = contract.schema && readMessage(contract, message, invalidPayload);
+    const { message, bytes, checked } = encodePublication(contract, payload, maxMessageBytes);
     const published = this.order.run(channel, checked, () =>
       (this.batcher ??= this.openBatcher()).push([channel, message], bytes),
     );

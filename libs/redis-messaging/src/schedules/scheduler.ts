@@ -47,14 +47,27 @@ export class Scheduler {
     return removed > 0;
   }
 
+  /**
+   * Indexes an entry that is already stored, for a caller who starts over after a crash and so needs
+   * no margin. `storedId` differs from `scheduleId` where a `dedupeKey` found an earlier one.
+   */
+  async indexStored(
+    keys: StreamKeys,
+    scheduleId: string,
+    storedId: string,
+    when: When,
+  ): Promise<void> {
+    if (storedId !== scheduleId) return;
+    const [, dueIn] = await this.index(indexRowOf(rowOf(keys, scheduleId), when, 0), 'unknown');
+    this.promoter.lookIn(dueIn + 1);
+  }
+
   private async store(keys: StreamKeys, draft: Draft, when: When): Promise<string> {
     // Rows of one time sort by name, so the counter keeps one process's messages in order.
     const scheduleId = `${this.sender}${(++this.count).toString(16).padStart(12, '0')}`;
     const row = rowOf(keys, scheduleId);
     const margin = this.runtime.settings.sendTimeout + 1000;
-    const indexRow: IndexRow =
-      'at' in when ? [row, when.at, 0, margin] : [row, '', when.delay, margin];
-    const [due] = await this.index(indexRow, 'not-sent');
+    const [due] = await this.index(indexRowOf(row, when, margin), 'not-sent');
 
     const id = await this.producer
       .write(keys, { ...draft, scheduleId })
@@ -109,4 +122,8 @@ export class Scheduler {
       .call('zrem', [this.scheduleIndex, row])
       .catch(() => undefined);
   }
+}
+
+function indexRowOf(row: string, when: When, margin: number): IndexRow {
+  return 'at' in when ? [row, when.at, 0, margin] : [row, '', when.delay, margin];
 }

@@ -6,6 +6,7 @@ import {
   streamContract,
   type StreamContract,
 } from '../contracts/stream-contract.js';
+import { RedisMessagingError } from '../errors.js';
 import { callable, literal } from '../options/checks.js';
 import { checkHandlerOptions, type StreamHandlerOptions } from '../options/handler-options.js';
 import { checkReplayOptions, type ReplayOptions } from '../options/replay-options.js';
@@ -15,6 +16,7 @@ import {
   checkScheduleOptions,
   type ScheduleOptions,
 } from '../options/write-options.js';
+import { OUTBOX_SCHEDULE_MARK } from '../outbox-hooks.js';
 import type { Producer } from '../producer/producer.js';
 import type { Runtime } from '../runtime.js';
 import type { Scheduler } from '../schedules/scheduler.js';
@@ -61,7 +63,18 @@ export class RedisStreams {
   /** Takes back a scheduled message. Resolves to `false` where it is no longer waiting. */
   async cancel(stream: AnyStream, scheduleId: string): Promise<boolean> {
     const id = literal(scheduleId, 'RedisStreams.cancel: the id').trim();
-    return this.scheduler.cancel(this.sourceOf(stream).keys, id);
+    const { keys } = this.sourceOf(stream);
+    if (await this.scheduler.cancel(keys, id)) return true;
+    const { outbox, settings } = this.runtime;
+    if (!outbox || !id.startsWith(OUTBOX_SCHEDULE_MARK)) return false;
+    // "Not waiting" would be untrue of a message that has yet to leave the outbox.
+    const hasLeft = await outbox.awaitRelayed(settings.sendTimeout);
+    const isCancelled = await this.scheduler.cancel(keys, id);
+    if (isCancelled || hasLeft) return isCancelled;
+    throw new RedisMessagingError(
+      'REDIS_UNAVAILABLE',
+      'The message was not cancelled, and may still be in the outbox, which is behind. Try again later.',
+    );
   }
 
   /** Runs a handler for a stream whose name is known only at run time, until `stop()` or shutdown. */

@@ -22,8 +22,8 @@ const GAUGES: readonly [name: string, unit: string, description: string, read: R
   ['paused', '', '1 while the group is paused.', ({ isPaused }) => Number(isPaused)],
 ];
 
-/** How long a collection waits for Redis, well inside Prometheus's 10 s. */
-const MEASURE_TIMEOUT_MS = 2000;
+/** How long a collection waits for a server, well inside Prometheus's 10 s. */
+export const MEASURE_TIMEOUT_MS = 2000;
 
 interface Watched {
   readonly source: AnySource;

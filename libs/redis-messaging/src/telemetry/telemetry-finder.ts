@@ -4,6 +4,7 @@ import type { Runtime } from '../runtime.js';
 import { GroupGauges } from './group-gauges.js';
 import { Labels } from './labels.js';
 import { OpenTelemetry } from './open-telemetry.js';
+import { startOutboxGauges } from './outbox-gauges.js';
 import { type Api, Signals } from './signals.js';
 
 /** Where every copy of version 1 of the API keeps what an SDK has registered. */
@@ -62,10 +63,12 @@ export class TelemetryFinder {
     for (const { group } of consumers.all) labels.ofGroup(group.names);
     const telemetry = new OpenTelemetry(runtime, signals, labels);
     const stopGauges = new GroupGauges(signals.meter, labels, consumers, admin).start();
+    const stopOutboxGauges = admin.outbox && startOutboxGauges(signals.meter, admin.outbox);
     const counting = runtime.events.subscribe((event) => telemetry.countEvent(event));
     runtime.telemetry = telemetry;
     this.leave = () => {
       stopGauges();
+      stopOutboxGauges?.();
       counting.unsubscribe();
     };
   }

@@ -61,11 +61,13 @@ async function survey(engines: readonly TestEngine[], inspector: Inspector): Pro
 }
 
 async function surveyApp(engine: TestEngine, inspector: Inspector): Promise<Survey> {
-  const { server, writes, settings } = engine.runtime;
+  const { server, writes, settings, outbox } = engine.runtime;
   if (server.outage !== undefined) return waitingFor(`Redis is down (${server.outage})`);
   if (!engine.isRunning) return waitingFor('an app is not running: is its init() awaited?');
 
   const found: Survey = { unfinished: [], marks: [] };
+  if (outbox && !(await outbox.awaitRelayed(LOCAL_WORK_TIMEOUT_MS)))
+    found.unfinished.push('the outbox has rows that no relay has moved');
   if (!(await within(LOCAL_WORK_TIMEOUT_MS, writes.idle())))
     found.unfinished.push('a write has no answer yet');
   if (!(await within(LOCAL_WORK_TIMEOUT_MS, engine.broadcastsHandled()))) {

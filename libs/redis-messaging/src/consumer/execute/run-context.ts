@@ -14,6 +14,13 @@ export interface ContextHost {
   saveStep(delivery: Delivery, line: string): Promise<void>;
 }
 
+const SCOPE: unique symbol = Symbol.for('nestjs-redis-messaging.scope');
+
+/** What tells one message's work from all other: its stream's key, its group and its id. */
+export function scopeOf(context: unknown): readonly string[] | undefined {
+  return (context as RunContext | undefined)?.[SCOPE];
+}
+
 /** What a handler sees of its run. */
 export class RunContext extends MessageContext {
   readonly id: string;
@@ -48,6 +55,10 @@ export class RunContext extends MessageContext {
     this.#delivery = delivery;
   }
 
+  get [SCOPE](): readonly string[] {
+    return [this.#streamKey, this.group, this.id];
+  }
+
   get timestamp(): Date {
     return timeOf(this.id);
   }
@@ -59,7 +70,7 @@ export class RunContext extends MessageContext {
   /** A getter, so that `{ step }` works as a handler's parameter. */
   get step(): MessageContext['step'] {
     const steps = (this.#steps ??= new Steps({
-      scope: [this.#streamKey, this.group, this.id],
+      scope: this[SCOPE],
       earlier: this.#delivery.steps,
       maxBytes: this.#host.maxMessageBytes,
       checkRunning: () => {

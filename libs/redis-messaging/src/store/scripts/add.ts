@@ -24,28 +24,23 @@ local function add_entry(stream, fields, expires_at)
 end
 `;
 
-/**
- * Adds a batch of entries, once however often it is sent. The receipt holds the number and the
- * ids of this producer's last batch, so a repeat gets those ids and a straggler adds nothing.
- *
- * A name that would share keys with another is refused with `NAMECLASH`. That is checked for a
- * producer's first batch, and for one with dedupe keys, which the other name's could match.
- *
- * It has no shebang, so that at `maxmemory` a repeat can still read its receipt.
- *
- * Keys: stream, receipt, scheduled entries, then any dedupe keys. Arguments: batch number, the
- * receipt's life in ms, then for each entry a count or `EntryTerms`, and that many values.
- * Result: the batch number and the ids, joined by spaces.
- */
-export const ADD: Script = new Script(`
+/** Lua for the places where the two scripts below differ. */
+interface ReceiptRules {
+  readonly renewReceipt: string;
+  readonly beforeAdding: string;
+  readonly storeReceipt: string;
+}
+
+function addScript({ renewReceipt, beforeAdding, storeReceipt }: ReceiptRules): Script {
+  return new Script(`
 local stream, receipt_key, scheduled = KEYS[1], KEYS[2], KEYS[3]
 local receipt = redis.call('GET', receipt_key)
 if receipt and tonumber(string.match(receipt, '^%d+')) >= tonumber(ARGV[1]) then
   -- A write, so that a WAIT after this repeat covers the batch itself.
-  redis.call('PEXPIRE', receipt_key, ARGV[2])
+  ${renewReceipt}
   return receipt
 end
-
+${beforeAdding}
 if not receipt or #KEYS > 3 then${BASICS}${RIVAL_NAME}
   local rival = rival_of(stream, string.find(ARGV[3], '"isJob"', 1, true), true)
   -- Where other programs have made both streams, the dedupe keys are those of the name without braces.
@@ -90,6 +85,36 @@ while i <= #ARGV do
   i = i + count + 1
 end
 receipt = table.concat(ids, ' ')
-redis.call('SET', receipt_key, receipt, 'PX', ARGV[2])
+${storeReceipt}
 return receipt
 `);
+}
+
+/**
+ * Adds a batch of entries, once however often it is sent. The receipt holds the number and the
+ * ids of this producer's last batch, so a repeat gets those ids and a straggler adds nothing.
+ *
+ * A name that would share keys with another is refused with `NAMECLASH`. That is checked for a
+ * producer's first batch, and for one with dedupe keys, which the other name's could match.
+ *
+ * It has no shebang, so that at `maxmemory` a repeat can still read its receipt.
+ *
+ * Keys: stream, receipt, scheduled entries, then any dedupe keys. Arguments: batch number, the
+ * receipt's life in ms, then for each entry a count or `EntryTerms`, and that many values.
+ * Result: the batch number and the ids, joined by spaces.
+ */
+export const ADD: Script = addScript({
+  renewReceipt: `redis.call('PEXPIRE', receipt_key, ARGV[2])`,
+  beforeAdding: '',
+  storeReceipt: `redis.call('SET', receipt_key, receipt, 'PX', ARGV[2])`,
+});
+
+/**
+ * `ADD` for a relay. Its receipt has no expiry, and its second argument is a deadline in epoch ms,
+ * past which it adds nothing and fails with `LAPSED`.
+ */
+export const ADD_RELAYED: Script = addScript({
+  renewReceipt: `redis.call('SET', receipt_key, receipt, 'KEEPTTL')`,
+  beforeAdding: `if redis.call('TIME')[1] * 1000 > tonumber(ARGV[2]) then return redis.error_reply('LAPSED The send came too late.') end`,
+  storeReceipt: `redis.call('SET', receipt_key, receipt)`,
+});

@@ -1,0 +1,46 @@
+/** What waits in the outbox, under this app's prefix. */
+export interface OutboxStats {
+  /** Committed rows that have yet to reach Redis. Those below are not among them. */
+  readonly backlog: number;
+  /** The ms since the first of those was added, or 0 where there is none. */
+  readonly oldestAge: number;
+  /** Rows that Redis refused. */
+  readonly setAside: number;
+  /** Rows that wait behind one of those, because they have its stream and key. */
+  readonly held: number;
+}
+
+/** A row of the outbox that Redis refused. */
+export interface SetAsideRow {
+  readonly id: string;
+  /** The stream's name, without the prefix. */
+  readonly stream: string;
+  readonly key: string | undefined;
+  /** It is shown unparsed where it is not JSON. */
+  readonly payload: unknown;
+  readonly error: string;
+  readonly addedAt: Date;
+}
+
+/** Inspects and repairs the outbox. */
+export interface OutboxAdmin {
+  stats(): Promise<OutboxStats>;
+  /** A page of the rows that Redis refused, oldest first. */
+  setAside(query?: { limit?: number | string; after?: string }): Promise<SetAsideRow[]>;
+  /** Sends those rows again, or only the ones with `ids`. Resolves to how many. */
+  resend(selection?: { ids?: readonly string[] }): Promise<number>;
+  /** Deletes those rows for good, and lets the ones behind them go. Resolves to how many. */
+  discard(selection: { ids: readonly string[] }): Promise<number>;
+}
+
+/** What the engine knows of the Postgres module. No type here comes from `pg`, which may not be installed. */
+export interface OutboxHooks {
+  readonly admin: OutboxAdmin;
+  /** Why this process's relay is not getting on, if it isn't. */
+  readonly problem: string | undefined;
+  /** Resolves to whether the rows that were committed before the call left within `timeout` ms. */
+  awaitRelayed(timeout: number): Promise<boolean>;
+}
+
+/** Starts the id of a message that was scheduled through the outbox. Other ids are hexadecimal. */
+export const OUTBOX_SCHEDULE_MARK = 'o';

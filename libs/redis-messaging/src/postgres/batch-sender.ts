@@ -1,0 +1,137 @@
+import type { Engine } from '../engine.js';
+import { isOwnError } from '../errors.js';
+import { CallError } from '../redis/call-error.js';
+import type { RelayedEntry } from '../streams/relay-writer.js';
+import { describeFailure } from '../wire/failure.js';
+import type { StreamKeys } from '../wire/keys.js';
+import { decodeMessage } from '../wire/message.js';
+import type { Batch, OutboxRow, Refusal, RelayStore, Target } from './relay-store.js';
+import { decodeBody, entryOf } from './row-body.js';
+
+/** Refusals that waiting won't cure. Any other error, a full Redis included, sets nothing aside. */
+const FINAL_REFUSAL =
+  /WRONGTYPE|^NAMECLASH|^NOPERM.*\bkeys?\b|exhausted the last possible ID|invalid bulk length/;
+
+/** A batch's rows for one stream. */
+interface StreamRows {
+  readonly target: Target;
+  readonly rows: OutboxRow[];
+}
+
+interface Refused extends StreamRows {
+  readonly error: string;
+}
+
+/** Takes a batch from its claim to its end. Any relay can do so again, from any point. */
+export class BatchSender {
+  constructor(
+    private readonly engine: Engine,
+    private readonly store: RelayStore,
+  ) {}
+
+  async send(batch: Batch): Promise<void> {
+    // First the deadline, then the read that shows the batch to be unfinished.
+    const deadline = await this.engine.relayWriter.deadline();
+    const rows = await this.store.rowsOf(batch);
+    const streams = this.byStream(rows.filter(({ kind }) => kind !== 'publish'));
+    if (rows.length > 0) {
+      const outcomes = await Promise.all(streams.map((each) => this.add(batch, deadline, each)));
+      const refused = outcomes.filter((each) => each !== undefined);
+      const ids = rows.map(({ id }) => id);
+      if (await this.store.finish(batch, ids, refused.flatMap(refusalsOf)))
+        this.announce(rows, refused);
+    }
+    const targets = rows.length > 0 ? streams.map(({ target }) => target) : batch.streams;
+    await Promise.all(targets.map((target) => this.forget(batch, target)));
+  }
+
+  /** Goes by the key in Redis, since a stream has one receipt for the batch, under whichever name. */
+  private byStream(rows: readonly OutboxRow[]): StreamRows[] {
+    const streams = new Map<string, StreamRows>();
+    for (const row of rows) {
+      const [name, prefix] = row.target;
+      const key = this.engine.runtime.prefixOf({ prefix }) + name;
+      if (!streams.has(key)) streams.set(key, { target: row.target, rows: [] });
+      streams.get(key)!.rows.push(row);
+    }
+    return [...streams.values()];
+  }
+
+  private async add(
+    batch: Batch,
+    deadline: number,
+    stream: StreamRows,
+  ): Promise<Refused | undefined> {
+    let keys: StreamKeys;
+    let entries: RelayedEntry[];
+    try {
+      keys = this.keysOf(stream.target);
+      entries = stream.rows.map(({ body, age }) => entryOf(decodeBody(body), age));
+    } catch (error) {
+      // A parser's message quotes the payload.
+      return {
+        ...stream,
+        error: isOwnError(error) ? error.message : "A row's body can't be read.",
+      };
+    }
+    try {
+      await this.engine.relayWriter.send(keys, batch, deadline, entries);
+      return undefined;
+    } catch (error) {
+      if (!isFinal(error)) throw error;
+      return { ...stream, error: describeFailure(error).message };
+    }
+  }
+
+  private async forget(batch: Batch, target: Target): Promise<void> {
+    try {
+      await this.engine.relayWriter.forget(this.keysOf(target), batch);
+    } catch (error) {
+      // A stream that was refused has no receipt.
+      if (error instanceof CallError && !isFinal(error)) throw error;
+    }
+  }
+
+  /** Only the relay that deleted the rows gets here, so nothing is published twice. */
+  private announce(rows: readonly OutboxRow[], refused: readonly Refused[]): void {
+    const { runtime } = this.engine;
+    for (const { target, rows: setAside, error } of refused) {
+      runtime.report({
+        type: 'set-aside',
+        stream: target[0],
+        count: setAside.length,
+        cause: error,
+      });
+    }
+    for (const row of rows) {
+      if (row.kind !== 'publish') continue;
+      this.publish(row).catch((error) => runtime.reportError('publishing from the outbox', error));
+    }
+  }
+
+  private async publish({ target: [name, prefix], body }: OutboxRow): Promise<void> {
+    const [message] = decodeBody(body).fields;
+    const codec = { encode: () => message!, decode: decodeMessage };
+    await this.engine.pubsub.publish({ kind: 'channel', name, prefix, codec, params: [] }, message);
+  }
+
+  private keysOf([name, prefix]: Target): StreamKeys {
+    return this.engine.runtime.sourceOf({ kind: 'stream', name, prefix }).keys;
+  }
+}
+
+function isFinal(error: unknown): boolean {
+  return (
+    error instanceof CallError && error.sendState === 'refused' && FINAL_REFUSAL.test(error.message)
+  );
+}
+
+/** Of the rows with one key, the first gets the error, and the others wait behind it. */
+function refusalsOf({ rows, error }: Refused): Refusal[] {
+  const seen = new Set<string | null>();
+  return rows.map(({ id, orderingKey }) => {
+    const isFirst = orderingKey === null || !seen.has(orderingKey);
+    seen.add(orderingKey);
+    return { id, error: isFirst ? error : null };
+  });
+}

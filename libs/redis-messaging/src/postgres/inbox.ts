@@ -1,0 +1,112 @@
+import { hash } from 'node:crypto';
+import type { MessageContext } from '../consumer/execute/message-context.js';
+import { scopeOf } from '../consumer/execute/run-context.js';
+import type { Stored } from '../consumer/execute/steps.js';
+import { UnrecoverableError } from '../errors.js';
+import { callable, invalidOption, literal } from '../options/checks.js';
+import { parseJson } from '../wire/parse-json.js';
+import { stringifyJson } from '../wire/stringify-json.js';
+import type { Database } from './database.js';
+import { sql } from './sql.js';
+import { Transaction, type TransactionHandle } from './transaction.js';
+
+/** Makes a handler's writes to Postgres take effect once, however often its message runs. */
+export class Inbox {
+  constructor(
+    private readonly database: Database,
+    private readonly maxResultBytes: number,
+  ) {}
+
+  /**
+   * Runs `action` unless a transaction that ran it for this message, group and name has committed.
+   * Every run gets the result as it reads back from JSON. `action` must write through `tx`.
+   */
+  async once<T>(
+    tx: TransactionHandle,
+    ctx: MessageContext,
+    name: string,
+    action: () => T | PromiseLike<T>,
+  ): Promise<Stored<T>> {
+    const scope = scopeOf(ctx);
+    if (!scope) throw invalidOption("Inbox.once: the second argument must be the handler's ctx.");
+    const key = hash(
+      'sha256',
+      JSON.stringify([...scope, literal(name, 'Inbox.once: the name')]),
+      'base64url',
+    );
+    callable(action, 'Inbox.once: the last argument');
+    const result = await Transaction.use(tx, 'Inbox.once', async (transaction) =>
+      (await this.claim(transaction, key))
+        ? this.perform(transaction, key, name, action)
+        : this.storedResult(transaction, key, name),
+    );
+    return (result === undefined ? result : parseJson(result)) as Stored<T>;
+  }
+
+  /** Where another open transaction has the key, Postgres waits for its end. */
+  private async claim(transaction: Transaction, key: string): Promise<boolean> {
+    const { tables, prefix } = this.database;
+    const inserted = await transaction.run(
+      (isCurrent) => sql`
+        INSERT INTO ${tables.inbox} (key, prefix) SELECT ${key}, ${prefix} WHERE ${isCurrent}
+        ON CONFLICT DO NOTHING RETURNING 1 AS value`,
+    );
+    return inserted !== undefined;
+  }
+
+  private async perform(
+    transaction: Transaction,
+    key: string,
+    name: string,
+    action: () => unknown,
+  ): Promise<string | undefined> {
+    const { inbox } = this.database.tables;
+    let result: string | undefined;
+    try {
+      result = this.encode(name, await action());
+    } catch (error) {
+      // The caller may catch the error and commit, and the work must not pass for done then.
+      await transaction
+        .run(
+          (isCurrent) =>
+            sql`DELETE FROM ${inbox} WHERE key = ${key} AND ${isCurrent} RETURNING 1 AS value`,
+        )
+        .catch(() => undefined);
+      throw error;
+    }
+    if (result === undefined) return result;
+    await transaction.run(
+      (isCurrent) =>
+        sql`UPDATE ${inbox} SET result = ${result} WHERE key = ${key} AND ${isCurrent} RETURNING 1 AS value`,
+    );
+    return result;
+  }
+
+  private async storedResult(
+    transaction: Transaction,
+    key: string,
+    name: string,
+  ): Promise<string | undefined> {
+    const found = await transaction.run(
+      () => sql`
+        SELECT json_build_array(created_at = now(), result) AS value
+        FROM ${this.database.tables.inbox} WHERE key = ${key}`,
+    );
+    if (found === undefined) throw new Error(`The inbox row of "${name}" was pruned just now.`);
+    const [isOwn, result] = JSON.parse(found) as [boolean, string | null];
+    if (!isOwn) return result ?? undefined;
+    throw new UnrecoverableError(
+      `The inbox name "${name}" was used twice in one transaction, and the second would be skipped. Give each use its own name.`,
+    );
+  }
+
+  private encode(name: string, result: unknown): string | undefined {
+    try {
+      return result === undefined ? result : stringifyJson(result, this.maxResultBytes, 'result');
+    } catch (error) {
+      throw new UnrecoverableError(
+        `The result of the inbox's "${name}" can't be stored. ${(error as Error).message}`,
+      );
+    }
+  }
+}

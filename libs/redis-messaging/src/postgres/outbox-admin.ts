@@ -1,0 +1,112 @@
+import { checkObject, invalidOption, listOf, mustBe, wholeNumber } from '../options/checks.js';
+import type { OutboxAdmin, OutboxStats, SetAsideRow } from '../outbox-hooks.js';
+import { asRead, inspectEntry } from '../wire/entry.js';
+import type { Database } from './database.js';
+import { decodeBody } from './row-body.js';
+import { idList, type Sql, sql } from './sql.js';
+import { ROW_COLUMNS } from './tables.js';
+
+const PAGE = 100;
+/** A repair is one statement, and may move a great many rows. */
+const REPAIR_TIMEOUT_MS = 600_000;
+
+function rowId(value: unknown, where: string): string {
+  const id = typeof value === 'string' || typeof value === 'number' ? String(value).trim() : '';
+  if (/^\d{1,18}$/.test(id)) return id;
+  throw mustBe("a row's id, from setAside", value, where);
+}
+
+/** The rows of one app's prefix, for a person. */
+export class PostgresOutboxAdmin implements OutboxAdmin {
+  constructor(
+    private readonly database: Database,
+    private readonly onRepair: () => void,
+  ) {}
+
+  async stats(): Promise<OutboxStats> {
+    const { tables, prefix } = this.database;
+    const [row] = await this.database.query(sql`
+      SELECT json_build_object(
+        'backlog', (SELECT count(*) FROM ${tables.outbox} WHERE prefix = ${prefix}),
+        'oldestAge', coalesce((
+          SELECT greatest(floor(extract(epoch FROM clock_timestamp() - created_at) * 1000), 0)
+          FROM ${tables.outbox} WHERE prefix = ${prefix} ORDER BY id LIMIT 1), 0),
+        'setAside', count(error),
+        'held', count(*) - count(error))::text AS stats
+      FROM ${tables.outbox_set_aside} WHERE prefix = ${prefix}`);
+    return JSON.parse(row!.stats!) as OutboxStats;
+  }
+
+  async setAside(query: object = {}): Promise<SetAsideRow[]> {
+    const checks = { limit: wholeNumber(1, 10_000), after: rowId };
+    const { limit = PAGE, after = '0' } = checkObject(checks, query, 'OutboxAdmin.setAside');
+    const { tables, prefix } = this.database;
+    const rows = await this.database.query(sql`
+      SELECT id::text AS row_id, target, body, error,
+        floor(extract(epoch FROM created_at) * 1000)::text AS added_at
+      FROM ${tables.outbox_set_aside}
+      WHERE prefix = ${prefix} AND error IS NOT NULL AND id > ${after}::bigint
+      ORDER BY id LIMIT ${limit}::int`);
+    return rows.map((row) => ({
+      id: row.row_id!,
+      stream: row.target!,
+      ...inspectBody(row.body!),
+      error: row.error!,
+      addedAt: new Date(Number(row.added_at)),
+    }));
+  }
+
+  async resend(selection: object = {}): Promise<number> {
+    const { ids } = checkObject({ ids: listOf(rowId) }, selection, 'OutboxAdmin.resend');
+    // A missing id must not turn into "all", but sending all again destroys nothing.
+    return this.repair(ids ? sql`id = ANY (${idList(ids)})` : sql`true`, true);
+  }
+
+  async discard(selection: object): Promise<number> {
+    const { ids } = checkObject({ ids: listOf(rowId) }, selection, 'OutboxAdmin.discard');
+    if (!ids) throw invalidOption('OutboxAdmin.discard: "ids" is required.');
+    return this.repair(sql`id = ANY (${idList(ids)})`, false);
+  }
+
+  /**
+   * The rows behind the chosen ones go back too, under their old ids. The relay holds them again
+   * where an earlier row is still set aside. It does nothing if a claim came after its snapshot.
+   */
+  private async repair(isChosen: Sql, keepsChosen: boolean): Promise<number> {
+    const { tables, prefix } = this.database;
+    const statement = sql`
+      WITH locked AS (
+        INSERT INTO ${tables.outbox_relay} (prefix) VALUES (${prefix})
+        ON CONFLICT (prefix) DO UPDATE SET revision = outbox_relay.revision + 1
+        WHERE outbox_relay.revision = (SELECT revision FROM ${tables.outbox_relay} WHERE prefix = ${prefix})
+        RETURNING 1
+      ), chosen AS (
+        DELETE FROM ${tables.outbox_set_aside}
+        WHERE EXISTS (SELECT FROM locked) AND prefix = ${prefix} AND error IS NOT NULL AND ${isChosen}
+        RETURNING ${ROW_COLUMNS}
+      ), held AS (
+        DELETE FROM ${tables.outbox_set_aside}
+        WHERE prefix = ${prefix} AND error IS NULL AND ordering_key IN (SELECT ordering_key FROM chosen)
+        RETURNING ${ROW_COLUMNS}
+      ), moved AS (
+        INSERT INTO ${tables.outbox} (${ROW_COLUMNS})
+        SELECT * FROM chosen WHERE ${keepsChosen}::boolean UNION ALL SELECT * FROM held
+      )
+      SELECT (SELECT count(*) FROM chosen)::text AS count FROM locked`;
+    for (;;) {
+      const [row] = await this.database.query(statement, REPAIR_TIMEOUT_MS);
+      if (!row) continue;
+      this.onRepair();
+      return Number(row.count);
+    }
+  }
+}
+
+function inspectBody(body: string): Pick<SetAsideRow, 'key' | 'payload'> {
+  try {
+    const { key, payload } = inspectEntry(asRead(decodeBody(body).fields), {}, Infinity);
+    return { key, payload };
+  } catch {
+    return { key: undefined, payload: body };
+  }
+}

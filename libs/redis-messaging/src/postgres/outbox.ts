@@ -1,0 +1,125 @@
+import { hash, randomBytes } from 'node:crypto';
+import { oneChannel, type OneChannel } from '../contracts/channel-contract.js';
+import { streamContract, type StreamContract } from '../contracts/stream-contract.js';
+import type { Engine } from '../engine.js';
+import {
+  type AddOptions,
+  checkAddOptions,
+  checkScheduleOptions,
+  type ScheduleOptions,
+  type WriteOptions,
+} from '../options/write-options.js';
+import { OUTBOX_SCHEDULE_MARK } from '../outbox-hooks.js';
+import { encodePublication } from '../pubsub/publisher.js';
+import { WriteOrder } from '../redis/write-order.js';
+import type { Database } from './database.js';
+import { encodeBody, type RowBody } from './row-body.js';
+import { sql } from './sql.js';
+import { Transaction, type TransactionHandle } from './transaction.js';
+
+interface NewRow {
+  readonly kind: 'add' | 'schedule' | 'publish';
+  readonly target: { readonly name: string; readonly prefix?: boolean };
+  readonly orderingKey?: string | undefined;
+  readonly body: RowBody;
+}
+
+/** Sends messages if, and only if, a Postgres transaction commits. Redis need not be up. */
+export class Outbox {
+  private readonly sender: string = randomBytes(6).toString('hex');
+  private readonly publications: WriteOrder;
+  private schedules = 0;
+
+  /** @param onInsert Gets the id of each transaction that has a new row. */
+  constructor(
+    private readonly engine: Engine,
+    private readonly database: Database,
+    private readonly onInsert: (transactionId: string) => void,
+  ) {
+    this.publications = new WriteOrder(engine.runtime.writes, engine.runtime.settings.sendTimeout);
+  }
+
+  /** `RedisStreams.add`, once `tx` commits. The message gets its id only then. */
+  async add<Input = unknown>(
+    tx: TransactionHandle,
+    stream: string | StreamContract<Input, unknown>,
+    payload: NoInfer<Input>,
+    options?: AddOptions,
+  ): Promise<void> {
+    await this.write('add', tx, stream, payload, checkAddOptions(options, 'Outbox.add'), {});
+  }
+
+  /** `RedisStreams.schedule`, once `tx` commits. Resolves to an id for `RedisStreams.cancel`. */
+  async schedule<Input = unknown>(
+    tx: TransactionHandle,
+    stream: string | StreamContract<Input, unknown>,
+    payload: NoInfer<Input>,
+    options: ScheduleOptions,
+  ): Promise<string> {
+    const { when, ...rest } = checkScheduleOptions(options, 'Outbox.schedule');
+    // Messages of one time go by their ids, so the counter keeps them in order.
+    const count = (++this.schedules).toString(16).padStart(12, '0');
+    const scheduleId = `${OUTBOX_SCHEDULE_MARK}${this.sender}${count}`;
+    await this.write('schedule', tx, stream, payload, rest, { scheduleId, when });
+    return scheduleId;
+  }
+
+  /** `RedisPubSub.publish`, once `tx` commits. It is sent at most once. */
+  async publish<Input = unknown>(
+    tx: TransactionHandle,
+    channel: string | OneChannel<Input, unknown>,
+    payload: NoInfer<Input>,
+  ): Promise<void> {
+    const target = oneChannel(channel, 'Outbox.publish: the channel');
+    const { runtime } = this.engine;
+    await Transaction.use(tx, 'Outbox.publish', (transaction) => {
+      const { message, checked } = encodePublication(
+        target,
+        payload,
+        runtime.settings.maxMessageBytes,
+      );
+      return this.publications.run(target.name, checked, () =>
+        this.insert(transaction, { kind: 'publish', target, body: { fields: [message] } }),
+      );
+    });
+  }
+
+  private async write(
+    kind: 'add' | 'schedule',
+    tx: TransactionHandle,
+    stream: unknown,
+    payload: unknown,
+    options: WriteOptions,
+    schedule: Pick<RowBody, 'scheduleId' | 'when'>,
+  ): Promise<void> {
+    const { runtime, producer } = this.engine;
+    const target = streamContract(stream, `Outbox.${kind}: the stream`);
+    const source = runtime.sourceOf(target);
+    const { key, ttl, dedupeKey, dedupeFor } = options;
+    // A hash, since a key may be too long for an index.
+    const orderingKey =
+      key && hash('sha256', JSON.stringify([source.keys.stream, key]), 'base64url');
+    await Transaction.use(tx, `Outbox.${kind}`, (transaction) =>
+      producer.prepare(`outbox.${kind}`, source, payload, options, async ({ fields }) => {
+        const body = { fields, ttl, dedupeKey, dedupeFor, ...schedule };
+        await this.insert(transaction, { kind, target, orderingKey, body });
+        return '';
+      }),
+    );
+  }
+
+  private async insert(
+    transaction: Transaction,
+    { kind, target, orderingKey, body }: NewRow,
+  ): Promise<void> {
+    const { tables, prefix } = this.database;
+    await transaction.run(
+      (isCurrent) => sql`
+        INSERT INTO ${tables.outbox} (prefix, kind, target, is_prefixed, ordering_key, body)
+        SELECT ${prefix}, ${kind}, ${target.name}, ${target.prefix !== false}::boolean, ${orderingKey}, ${encodeBody(body)}
+        WHERE ${isCurrent}
+        RETURNING 1 AS value`,
+    );
+    this.onInsert(await transaction.id);
+  }
+}

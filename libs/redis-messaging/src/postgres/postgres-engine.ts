@@ -1,0 +1,93 @@
+import { performance } from 'node:perf_hooks';
+import type { Periodic } from '../async/periodic.js';
+import { sleep } from '../async/timers.js';
+import type { Engine } from '../engine.js';
+import { invalidOption } from '../options/checks.js';
+import type { OutboxAdmin, OutboxHooks } from '../outbox-hooks.js';
+import { prepareDatabase } from './boot.js';
+import { Database } from './database.js';
+import { inboxPruner } from './inbox-pruner.js';
+import { Inbox } from './inbox.js';
+import type { PostgresSettings } from './options.js';
+import { PostgresOutboxAdmin } from './outbox-admin.js';
+import { Outbox } from './outbox.js';
+import { Relay } from './relay.js';
+import { sql } from './sql.js';
+
+const RELAYED_POLL_MS = 20;
+
+/** The outbox and the inbox, without Nest. Its life is `open`, `start`, `stop`, then `close`. */
+export class PostgresEngine implements OutboxHooks {
+  readonly outbox: Outbox;
+  readonly inbox: Inbox;
+  readonly admin: OutboxAdmin;
+  private readonly relay: Relay | undefined;
+  private readonly pruner: Periodic | undefined;
+
+  private constructor(
+    engine: Engine,
+    private readonly database: Database,
+  ) {
+    const { runtime } = engine;
+    const { relay, inboxMaxAge } = database.settings;
+    this.relay = relay ? new Relay(engine, database) : undefined;
+    this.pruner =
+      inboxMaxAge === undefined ? undefined : inboxPruner(database, runtime, inboxMaxAge);
+    this.outbox = new Outbox(engine, database, (id) => this.relay?.expect(id));
+    this.inbox = new Inbox(database, runtime.settings.maxMessageBytes);
+    this.admin = new PostgresOutboxAdmin(database, () => this.relay?.lookNow());
+  }
+
+  /** Resolves once the tables are ready. */
+  static async open(engine: Engine, settings: PostgresSettings): Promise<PostgresEngine> {
+    const { runtime } = engine;
+    if (runtime.outbox) {
+      throw invalidOption(
+        'RedisMessagingPostgresModule is imported more than once. It is global: call forRoot or forRootAsync in the root module only.',
+      );
+    }
+    const database = new Database(settings, runtime.settings.prefix);
+    const postgres = new PostgresEngine(engine, database);
+    runtime.outbox = postgres;
+    runtime.ended.onOpen(() => void postgres.stop());
+    await prepareDatabase(database, runtime.settings.bootTimeout).catch(async (error: unknown) => {
+      await database.close();
+      throw error;
+    });
+    return postgres;
+  }
+
+  get problem(): string | undefined {
+    return this.relay?.problem;
+  }
+
+  start(): void {
+    this.relay?.start();
+    this.pruner?.start();
+  }
+
+  async awaitRelayed(timeout: number): Promise<boolean> {
+    const deadline = performance.now() + timeout;
+    const { tables, prefix } = this.database;
+    for (let last: string | undefined; ; await sleep(RELAYED_POLL_MS)) {
+      const [row] = await this.database.query(sql`
+        SELECT max(id)::text AS last FROM ${tables.outbox}
+        WHERE prefix = ${prefix} AND id <= coalesce(${last}::bigint, 9223372036854775807)`);
+      if (!row!.last) return true;
+      if (performance.now() >= deadline) return false;
+      last = row!.last;
+      this.relay?.lookNow();
+    }
+  }
+
+  /** Stops the background work. The outbox and the inbox still work afterwards. */
+  async stop(): Promise<void> {
+    this.pruner?.stop();
+    await this.relay?.stop();
+  }
+
+  async close(): Promise<void> {
+    await this.stop();
+    await this.database.close();
+  }
+}

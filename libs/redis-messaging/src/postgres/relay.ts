@@ -1,0 +1,130 @@
+import { randomBytes } from 'node:crypto';
+import { performance } from 'node:perf_hooks';
+import { Periodic } from '../async/periodic.js';
+import { within } from '../async/timers.js';
+import { WaitGroup } from '../async/wait-group.js';
+import type { Engine } from '../engine.js';
+import { isOutage } from '../redis/call-error.js';
+import { describeFailure } from '../wire/failure.js';
+import { BatchSender } from './batch-sender.js';
+import { batchesOf } from './batches.js';
+import type { Database } from './database.js';
+import { OpenTransactions } from './open-transactions.js';
+import { type Batch, RelayStore, type Survey } from './relay-store.js';
+
+const POLL_PERIOD_MS = 1000;
+/** Another relay's batch is taken over at this age. Taking over too early does no harm. */
+const TAKEOVER_MS = 5000;
+/** While another relay is at work, it also moves this process's rows. */
+const BUSY_PAUSE_MS = 50;
+/** A failure or two is no reason to call the relay stuck. */
+const MIN_FAILING_MS = 3000;
+const FINAL_TURN_TIMEOUT_MS = 2000;
+
+/** Moves committed rows to Redis, in order. Every process can run one: they take turns, batch by batch. */
+export class Relay {
+  private readonly sender: string = randomBytes(9).toString('base64url');
+  private readonly store: RelayStore;
+  private readonly batchSender: BatchSender;
+  private readonly transactions = new OpenTransactions();
+  private readonly turns = new WaitGroup();
+  private readonly loop = new Periodic(
+    POLL_PERIOD_MS,
+    () => this.turns.during(this.turn()),
+    (error) => this.noteFailure(error),
+  );
+  private batches = 0;
+  private failure: { readonly since: number; readonly error: unknown } | undefined;
+  private isLogged = false;
+  private stopped: Promise<void> | undefined;
+
+  constructor(
+    private readonly engine: Engine,
+    database: Database,
+  ) {
+    this.store = new RelayStore(database);
+    this.batchSender = new BatchSender(engine, this.store);
+  }
+
+  get problem(): string | undefined {
+    const { failure } = this;
+    if (!failure || performance.now() - failure.since < MIN_FAILING_MS) return undefined;
+    return describeFailure(failure.error).message;
+  }
+
+  start(): void {
+    this.loop.start();
+  }
+
+  /** Looks for the rows of one of this process's transactions as soon as it has ended. */
+  expect(transactionId: string): void {
+    this.transactions.add(transactionId);
+    if (!this.failure) this.loop.turnIn(1);
+  }
+
+  lookNow(): void {
+    if (!this.failure) this.loop.turnIn(0);
+  }
+
+  /** Tries briefly to move what this process has just committed. What is left stays safe in the table. */
+  stop(): Promise<void> {
+    this.loop.stop();
+    return (this.stopped ??= within(FINAL_TURN_TIMEOUT_MS, this.finalTurn()).then(() => undefined));
+  }
+
+  private async finalTurn(): Promise<void> {
+    await this.turns.idle();
+    if (this.transactions.ids.length > 0 && !this.failure) await this.turn().catch(() => undefined);
+  }
+
+  /** Resolves to the pause before the next turn. */
+  private async turn(): Promise<number> {
+    // Rows stay unclaimed through an outage, publications included.
+    const { server, settings } = this.engine.runtime;
+    if (!server.connectionFor(settings.prefix).isReady) return BUSY_PAUSE_MS;
+    const survey = await this.store.survey(this.transactions.ids);
+    const { current, waiting, ended } = survey;
+    const isOthers = current && current.sender !== this.sender && current.age < TAKEOVER_MS;
+    if (current && !isOthers) {
+      await this.batchSender.send(current);
+      await this.store.release(current);
+    } else if (!current) {
+      await this.relay(survey);
+      this.transactions.drop(ended);
+    }
+    this.noteSuccess();
+    if (isOthers) return Math.max(this.transactions.pause, BUSY_PAUSE_MS);
+    return current || waiting.length > 0 ? 0 : this.transactions.pause;
+  }
+
+  /** The rows are one snapshot's first, so none of them has to follow a row that it didn't show. */
+  private async relay({ waiting, revision }: Survey): Promise<void> {
+    let last: Batch | undefined;
+    let claims = 0;
+    for (const ids of batchesOf(waiting)) {
+      const name = { sender: this.sender, number: ++this.batches };
+      const batch = await this.store.claim(name, ids, revision + claims++);
+      if (!batch) break;
+      await this.batchSender.send((last = batch));
+      if (this.loop.isStopped) break;
+    }
+    if (last) await this.store.release(last);
+  }
+
+  private noteFailure(error: unknown): void {
+    this.failure = { since: this.failure?.since ?? performance.now(), error };
+    if (this.isLogged || isOutage(error)) return;
+    this.isLogged = true;
+    this.engine.runtime.reportError('relaying the outbox, whose rows wait meanwhile', error);
+  }
+
+  private noteSuccess(): void {
+    if (this.isLogged) {
+      this.engine.runtime.report({
+        type: 'warning',
+        message: 'The outbox is being relayed again.',
+      });
+    }
+    [this.failure, this.isLogged] = [undefined, false];
+  }
+}

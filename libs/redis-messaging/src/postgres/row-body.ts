@@ -1,0 +1,41 @@
+import type { When, WriteOptions } from '../options/write-options.js';
+import type { RelayedEntry } from '../streams/relay-writer.js';
+import type { Written } from '../wire/fields.js';
+
+/** What a row says beside its target. A publication has one field, its message. */
+export interface RowBody extends Pick<WriteOptions, 'ttl' | 'dedupeKey' | 'dedupeFor'> {
+  readonly fields: readonly Written[];
+  readonly scheduleId?: string | undefined;
+  readonly when?: When | undefined;
+}
+
+type StoredField = string | { readonly base64: string };
+
+/** JSON in a `text` column, since `jsonb` refuses `\u0000`. */
+export function encodeBody(body: RowBody): string {
+  const fields = body.fields.map((field): StoredField =>
+    typeof field === 'string' ? field : { base64: field.toString('base64') },
+  );
+  return JSON.stringify({ ...body, fields });
+}
+
+export function decodeBody(text: string): RowBody {
+  const body = JSON.parse(text) as { fields: (StoredField | Buffer)[] };
+  for (const [index, field] of body.fields.entries()) {
+    if (typeof field !== 'string')
+      body.fields[index] = Buffer.from((field as { base64: string }).base64, 'base64');
+  }
+  return body as RowBody;
+}
+
+/** `delay` and `ttl` count from the call, which was `age` ms ago. A schedule's `ttl` counts from its due time. */
+export function entryOf(body: RowBody, age: number): RelayedEntry {
+  const { fields, scheduleId, when, ttl } = body;
+  if (!when) return { fields, options: ttl === undefined ? body : { ...body, ttl: ttl - age } };
+  return {
+    fields,
+    options: body,
+    scheduleId,
+    when: 'at' in when ? when : { delay: when.delay - age },
+  };
+}

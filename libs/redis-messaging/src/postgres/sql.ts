@@ -1,0 +1,55 @@
+/** SQL text, with a gap for each value. Every value is text, which all clients pass on unchanged. */
+export class Sql {
+  constructor(
+    private readonly parts: readonly string[],
+    readonly values: readonly (string | null)[] = [],
+  ) {}
+
+  /** With `$1`, `$2` and so on in the gaps. */
+  get text(): string {
+    return this.parts.reduce((text, part, index) => `${text}$${index}${part}`);
+  }
+
+  get textWithQuestionMarks(): string {
+    return this.parts.join('?');
+  }
+
+  static join(strings: readonly string[], inserts: readonly Insert[]): Sql {
+    const parts = [strings[0]!];
+    const values: (string | null)[] = [];
+    for (const [index, insert] of inserts.entries()) {
+      const inner =
+        insert instanceof Sql
+          ? insert
+          : new Sql(['', '::text'], [insert === undefined ? null : String(insert)]);
+      parts.push(parts.pop()! + inner.parts[0]!, ...inner.parts.slice(1));
+      parts.push(parts.pop()! + strings[index + 1]!);
+      values.push(...inner.values);
+    }
+    return new Sql(parts, values);
+  }
+}
+
+type Insert = Sql | string | number | boolean | undefined;
+
+/** A tag for templates. Other `Sql` goes in as it is, and all else as a parameter of type `text`. */
+export function sql(strings: TemplateStringsArray, ...inserts: Insert[]): Sql {
+  return Sql.join(strings, inserts);
+}
+
+/** Quotes a name. What an ORM could take for a placeholder is written as a Unicode escape. */
+export function identifier(name: string): Sql {
+  const escaped = name.replace(
+    /[?$:@\\"'`]/g,
+    (sign) => `\\${sign.charCodeAt(0).toString(16).padStart(4, '0')}`,
+  );
+  return new Sql([escaped === name ? `"${name}"` : `U&"${escaped}"`]);
+}
+
+/** A list of row ids, as a `bigint[]`. */
+export function idList(ids: readonly (number | string)[]): Sql {
+  return sql`${`{${ids.join(',')}}`}::bigint[]`;
+}
+
+/** A result's row. Queries cast each column to text, since an app's client may have its own parsers. */
+export type Row = Readonly<Record<string, string | null>>;

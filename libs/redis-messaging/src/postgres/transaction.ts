@@ -1,0 +1,84 @@
+import { inMicrotask } from '../async/timers.js';
+import { invalidOption } from '../options/checks.js';
+import { type Execute, executorOf } from './clients.js';
+import { type Sql, sql } from './sql.js';
+
+/**
+ * A transaction of pg, TypeORM, Prisma, Drizzle, Kysely, Knex, MikroORM or Sequelize, or any object
+ * whose `query(sql, values)` resolves to the rows.
+ */
+export type TransactionHandle = object;
+
+/** Calls made together share one. Later ones can't, since a proxy stands for many transactions. */
+const justOpened = new WeakMap<object, Transaction>();
+/** The last statement of each transaction that has one in progress, by its id. */
+const lastStatements = new Map<string, Promise<unknown>>();
+
+/**
+ * The caller's transaction. Its id is read at the call, and every statement then checks that it
+ * still runs under that id. So nothing is written through a pool, or after a commit or a rollback.
+ */
+export class Transaction {
+  /** Postgres's id of the transaction. */
+  readonly id: Promise<string>;
+  private readonly answered: Promise<unknown>;
+
+  private constructor(
+    private readonly execute: Execute,
+    private readonly where: string,
+  ) {
+    this.id = execute(sql`SELECT pg_current_xact_id()::text AS id`).then(([row]) =>
+      String(row?.id),
+    );
+    this.answered = this.id.catch(() => undefined);
+  }
+
+  static async use<T>(
+    handle: TransactionHandle,
+    where: string,
+    work: (transaction: Transaction) => Promise<T>,
+  ): Promise<T> {
+    const transaction = justOpened.get(handle) ?? Transaction.open(handle, where);
+    try {
+      return await work(transaction);
+    } finally {
+      // A bad payload throws at once, and the caller's rollback should find the handle idle.
+      await transaction.answered;
+    }
+  }
+
+  private static open(handle: TransactionHandle, where: string): Transaction {
+    const transaction = new Transaction(executorOf(handle, where), where);
+    justOpened.set(handle, transaction);
+    inMicrotask(() => justOpened.delete(handle));
+    return transaction;
+  }
+
+  /**
+   * Runs a statement after those of earlier calls, and resolves to the column `value` of its one
+   * row, if any. A statement that writes must be conditional on `isCurrent`.
+   */
+  async run(statement: (isCurrent: Sql) => Sql): Promise<string | undefined> {
+    const id = await this.id;
+    const isCurrent = sql`pg_current_xact_id()::text = ${id}`;
+    const [row] = await inTurn(id, () =>
+      this.execute(sql`
+        WITH result AS (${statement(isCurrent)})
+        SELECT (${isCurrent})::text AS current, (SELECT value::text FROM result) AS value`),
+    );
+    if (row?.current === 'true') return row.value ?? undefined;
+    throw invalidOption(
+      `${this.where} needs an open transaction, but got a pool, or a handle whose transaction has ended. Nothing was written. Pass the handle that your transaction's callback gets, and await the call inside it.`,
+    );
+  }
+}
+
+function inTurn<T>(transactionId: string, statement: () => Promise<T>): Promise<T> {
+  const result = lastStatements.get(transactionId)?.then(statement) ?? statement();
+  const forget = (): void => {
+    if (lastStatements.get(transactionId) === ended) lastStatements.delete(transactionId);
+  };
+  const ended: Promise<void> = result.then(forget, forget);
+  lastStatements.set(transactionId, ended);
+  return result;
+}
