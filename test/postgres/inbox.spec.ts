@@ -77,7 +77,7 @@ for (const [end, effect] of [
     const waiting = inbox.once(second, ctx, 'ledger', () => insert(second));
     const blockers = `SELECT FROM unnest(pg_blocking_pids(${second.processID}))`;
     await until(async () => (await db.pool.query(blockers)).rowCount > 0);
-    await first.query(end);
+    await first.query(String(end));
 
     expect(await waiting).toEqual({ id: effect });
     await second.query('COMMIT');

@@ -199,7 +199,7 @@ scenario('a publication follows its commit, once', async (t) => {
   const [{ outbox, pubsub }] = await Promise.all([db.boot(), db.boot()]);
   const News = defineChannel(t.channel, { schema: z.string() });
   const subscribed = t.gate();
-  const messages = t.collect(pubsub.observe(News, { onSubscribed: subscribed.open }));
+  const messages = t.collect(pubsub.observe(News, { onSubscribed: () => subscribed.open() }));
   await subscribed.opened;
   await expect(db.transaction((tx) => outbox.publish(tx, News, 7))).rejects.toThrow();
   await db

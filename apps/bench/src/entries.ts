@@ -45,6 +45,7 @@ const readBack = { settings: { concurrency: 64 } };
 // Code that runs once for each round trip takes this many calls to be compiled.
 const single = { warmUp: 15_000 };
 const unconfirmed = { replica: true, settings: { replicas: 0 } };
+const postgres = { postgres: true };
 const pipelining = eitherWay('autoPipelining', [{}]);
 
 export const ENTRIES = {
@@ -104,6 +105,13 @@ export const ENTRIES = {
   unconfirmedDrain: entry('replicas: 0', 'drain', 'streams', 300_000, unconfirmed),
   replicaAdd: entry(OURS, 'add', 'streams', 300_000, { callers: 128, replica: true }),
   unconfirmedAdd: entry('replicas: 0', 'add', 'streams', 300_000, { callers: 128, ...unconfirmed }),
+  relay: entry(OURS, 'relay', 'streams', 100_000, postgres),
+  relayLoop: entry(LOOP, 'relay', 'ioredis', 100_000, postgres),
+  relayMillion: entry(OURS, 'relay', 'streams', 1_000_000, { ...postgres, warmUp: 25_000 }),
+  outboxAdd: entry(OURS, 'insert', 'streams', 2000, postgres),
+  bareInsert: entry('A bare INSERT', 'insert', 'ioredis', 2000, postgres),
+  outboxDelay: entry(OURS, 'delay', 'streams', 100, { ...postgres, warmUp: 10 }),
+  outboxIdle: entry(OURS, 'poll', 'streams', 10, { ...postgres, warmUp: 0, once: true }),
 } satisfies Record<string, Entry>;
 
 export type EntryId = keyof typeof ENTRIES;

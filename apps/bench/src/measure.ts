@@ -62,7 +62,9 @@ async function run(
   file?: string,
 ): Promise<Figures> {
   const figures = await runTrial({ ...ENTRIES[id].trial, settings }, file);
-  const metric = (['rate', 'p50', 'commands'] as const).find((m: Metric) => m in figures)!;
+  const metric = (['rate', 'p50', 'commands', 'queries'] as const).find(
+    (m: Metric) => m in figures,
+  )!;
   const figure = quantity(figures[metric]!, metric).padStart(14);
   console.error(`${stage.padEnd(10)} ${id.padEnd(17)}${figure}  ${describeSettings(settings)}`);
   return figures;

@@ -134,6 +134,40 @@ export const ROWS: Row[] = [
     ours: 'replicaAdd',
     targets: [rate(0.7, 'unconfirmedAdd', 'replicas: 0')],
   },
+  {
+    name: 'relay',
+    title: 'Relay 100,000 rows of the outbox',
+    ours: 'relay',
+    targets: [rate(0.7, 'relayLoop', 'Hand-written loop')],
+  },
+  {
+    name: 'relay-backlog',
+    title: 'Relay 1,000,000 rows',
+    ours: 'relayMillion',
+    targets: [
+      rate(0.9, 'relay', '100,000 rows'),
+      ratio('peakMemory', 'relay', '100,000 rows', { bound: 'at most', value: 1.2 }),
+    ],
+  },
+  {
+    name: 'outbox-add',
+    title: 'Commit one outbox.add at a time',
+    ours: 'outboxAdd',
+    targets: [ratio('rate', 'bareInsert', 'A bare INSERT')],
+  },
+  {
+    name: 'outbox-delay',
+    title: 'From a commit to the handler',
+    ours: 'outboxDelay',
+    // A tenth of the idle poll period.
+    targets: [{ metric: 'p50' }, { metric: 'p99', limit: { bound: 'below', value: 100_000 } }],
+  },
+  {
+    name: 'outbox-idle',
+    title: 'Idle, with the outbox',
+    ours: 'outboxIdle',
+    targets: [{ metric: 'queries', limit: { bound: 'at most', value: 1.2 } }],
+  },
 ];
 
 /** The rows in a list such as `drain,add`. */

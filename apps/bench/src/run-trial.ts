@@ -4,6 +4,7 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { Redis } from 'ioredis';
+import { startPostgres } from '../../../tools/postgres/index.js';
 import { startRedis } from '../../../tools/redis/index.js';
 import { CONTENDERS } from './contenders/index.js';
 import { DelayProxy } from './delay-proxy.js';
@@ -46,6 +47,7 @@ export function runTrial(trial: Trial, profile?: string): Promise<Figures> {
     const measure = async (): Promise<Figures> => {
       const backlog = trial.work === 'drain' ? await fillBacklogs(trial, redis, address) : {};
       const assignment = { trial, ...address, receiverPort: address.port, profile };
+      if (trial.postgres) return withPostgres(assignment);
       const run = trial.delayMs ? throughProxy(assignment, trial.delayMs) : inProcess(assignment);
       return { ...backlog, ...(await run) };
     };
@@ -75,6 +77,15 @@ async function fillBacklogs(trial: Trial, redis: Redis, address: Address): Promi
   return { redisBytes: ((await usedBytes(redis)) - before) / trial.count };
 }
 
+async function withPostgres(assignment: Assignment): Promise<Figures> {
+  const server = await startPostgres({ settings: { fsync: 'on' } });
+  try {
+    return await inProcess({ ...assignment, postgresUrl: server.url }, 'outbox/main.js');
+  } finally {
+    await server.stop();
+  }
+}
+
 async function throughProxy(assignment: Assignment, delayMs: number): Promise<Figures> {
   const { host, port } = assignment;
   const proxy = new DelayProxy(host, port, delayMs);
@@ -100,8 +111,8 @@ async function medianPing(address: Address): Promise<number> {
   return percentile(times, 50);
 }
 
-async function inProcess(assignment: Assignment): Promise<Figures> {
-  const child = fork(new URL('trial/main.js', import.meta.url), [JSON.stringify(assignment)], {
+async function inProcess(assignment: Assignment, main: string = 'trial/main.js'): Promise<Figures> {
+  const child = fork(new URL(main, import.meta.url), [JSON.stringify(assignment)], {
     timeout: TIME_LIMIT_MS,
     killSignal: 'SIGKILL',
   });

@@ -14,7 +14,7 @@ const redis = new Redis({ host, port });
 async function pass(name: string, count: number): Promise<Figures> {
   const setup = { host, port, name, count, settings: trial.settings };
   const sender = await contender.sender(setup);
-  const figures = await WORKS[trial.work]({
+  const figures = await WORKS[trial.work as keyof typeof WORKS]({
     trial,
     count,
     isWarmUp: name === WARM_UP,

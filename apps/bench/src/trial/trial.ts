@@ -6,7 +6,9 @@ export const MEASURED = 'orders';
 
 /** One contender at one piece of work, in a process and on a Redis of its own. */
 export interface Trial {
-  work: 'drain' | 'add' | 'publish' | 'latency' | 'idle';
+  work: 'drain' | 'add' | 'publish' | 'latency' | 'idle' | 'relay' | 'insert' | 'delay' | 'poll';
+  /** Whether it is the outbox's work, which gets a Postgres too. */
+  postgres?: boolean;
   contender: ContenderName;
   /** Messages, or seconds of idling. */
   count: number;
@@ -28,6 +30,7 @@ export interface Assignment {
   port: number;
   /** The port that the receiver uses: the proxy's, where there is one. */
   receiverPort: number;
+  postgresUrl?: string;
   profile?: string;
 }
 
@@ -37,6 +40,7 @@ export const UNITS = {
   p99: ' µs',
   peakMemory: ' MB',
   commands: ' commands/s',
+  queries: ' queries/s',
   redisCpu: ' µs',
   redisBytes: ' B',
   roundTrip: ' ms',

@@ -21,7 +21,8 @@ const lastStatements = new Map<string, Promise<unknown>>();
 export class Transaction {
   /** Postgres's id of the transaction. */
   readonly id: Promise<string>;
-  private readonly answered: Promise<unknown>;
+  /** Never rejects. */
+  readonly answered: Promise<unknown>;
 
   private constructor(
     private readonly execute: Execute,
