@@ -81,17 +81,17 @@ scenario.ownServer(
     const db = databaseOf(t);
     const { redis, connection, add, payloads } = await withBacklog(t, db);
     const thaw = t.gate();
-    // The app's own pool, which holds back the rows that the relay has read.
+    // The app's own pool, which holds back the answer to the relay's claim.
     const pool = Object.create(db.pool);
-    let hasRead = false;
+    let hasClaimed = false;
     pool.query = async (query) => {
       const result = await db.pool.query(query);
-      hasRead ||= query.text.includes('row_id');
-      if (hasRead) await thaw.opened;
+      hasClaimed ||= query.text.includes('claimed_at = now()');
+      if (hasClaimed) await thaw.opened;
       return result;
     };
     const first = await db.boot([], { connection: pool }, { connection });
-    await until(() => hasRead);
+    await until(() => hasClaimed);
     await db.boot([], {}, { connection });
     await add(3);
     await db.relayed();

@@ -16,6 +16,7 @@ import { read } from '../docs/pages.js';
 import { breakableRedis } from '../support/breakable-redis.js';
 import { broadcastHandler, decline, range, recorder } from '../support/handlers.js';
 import { GROUP } from '../support/scenario.js';
+import { ownPostgres } from '../support/postgres.js';
 import { scenarios } from '../support/suite.js';
 import { TOPOLOGY } from '../support/topology.js';
 import { until } from '../support/until.js';
@@ -348,3 +349,25 @@ scenario.ownServer('a scrape goes on while Redis is silent, and says so', async 
   proxy.reset();
   await until(async () => (await up())[0] === 1);
 });
+
+scenario.ownServer(
+  "a row of the outbox shows in the gauges, and carries its caller's trace",
+  async (t) => {
+    const db = await ownPostgres(t);
+    const sender = await db.boot([], { relay: false });
+    await db.transaction((tx) => sender.outbox.add(tx, t.stream, 1));
+    const lines = await scrape();
+    expect(
+      ['backlog', 'set_aside', 'up'].map((name) =>
+        lines.find((line) => line.startsWith(`redis_messaging_outbox_${name}`)).at(-1),
+      ),
+    ).toEqual(['1', '0', '1']);
+
+    await db.boot([t.handler({ startFrom: 'beginning' })]);
+    const [[added], [processed]] = await Promise.all([
+      spans(`outbox.add ${t.stream}`),
+      spans(`process ${t.stream}`),
+    ]);
+    expect(parentOf(processed)).toBe(idOf(added));
+  },
+);

@@ -1,7 +1,7 @@
 import type { Engine } from '../engine.js';
 import { isOwnError } from '../errors.js';
 import { CallError } from '../redis/call-error.js';
-import type { RelayedEntry } from '../streams/relay-writer.js';
+import type { BatchName, RelayedEntry } from '../streams/relay-writer.js';
 import { describeFailure } from '../wire/failure.js';
 import type { StreamKeys } from '../wire/keys.js';
 import { decodeMessage } from '../wire/message.js';
@@ -29,26 +29,46 @@ export class BatchSender {
     private readonly store: RelayStore,
   ) {}
 
-  async send(batch: Batch): Promise<void> {
-    // First the deadline, then the read that shows the batch to be unfinished.
+  /** Claims and sends rows, in the order of their ids. Resolves to `undefined` where the revision has changed. */
+  async begin(
+    name: BatchName,
+    rows: readonly OutboxRow[],
+    revision: number,
+  ): Promise<Batch | undefined> {
+    const range = [rows[0]!.id, rows.at(-1)!.id] as const;
+    const batch = { ...name, range, streams: this.byStream(rows).map(({ target }) => target) };
+    // First the deadline, and then the statement that shows the batch to be unfinished.
     const deadline = await this.engine.relayWriter.deadline();
-    const rows = await this.store.rowsOf(batch);
-    const streams = this.byStream(rows.filter(({ kind }) => kind !== 'publish'));
+    const claimed = await this.store.claim(batch, rows, revision);
+    if (!claimed) return undefined;
+    await this.send(batch, claimed, deadline);
+    return batch;
+  }
+
+  /** Finishes a batch that was left halfway. */
+  async resume(batch: Batch): Promise<void> {
+    const deadline = await this.engine.relayWriter.deadline();
+    await this.send(batch, await this.store.rowsOf(batch), deadline);
+  }
+
+  private async send(batch: Batch, rows: readonly OutboxRow[], deadline: number): Promise<void> {
     if (rows.length > 0) {
-      const outcomes = await Promise.all(streams.map((each) => this.add(batch, deadline, each)));
+      const outcomes = await Promise.all(
+        this.byStream(rows).map((each) => this.add(batch, deadline, each)),
+      );
       const refused = outcomes.filter((each) => each !== undefined);
       const ids = rows.map(({ id }) => id);
       if (await this.store.finish(batch, ids, refused.flatMap(refusalsOf)))
         this.announce(rows, refused);
     }
-    const targets = rows.length > 0 ? streams.map(({ target }) => target) : batch.streams;
-    await Promise.all(targets.map((target) => this.forget(batch, target)));
+    await Promise.all(batch.streams.map((target) => this.forget(batch, target)));
   }
 
   /** Goes by the key in Redis, since a stream has one receipt for the batch, under whichever name. */
   private byStream(rows: readonly OutboxRow[]): StreamRows[] {
     const streams = new Map<string, StreamRows>();
     for (const row of rows) {
+      if (row.kind === 'publish') continue;
       const [name, prefix] = row.target;
       const key = this.engine.runtime.prefixOf({ prefix }) + name;
       if (!streams.has(key)) streams.set(key, { target: row.target, rows: [] });

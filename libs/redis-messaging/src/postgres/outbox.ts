@@ -12,17 +12,9 @@ import {
 import { OUTBOX_SCHEDULE_MARK } from '../outbox-hooks.js';
 import { encodePublication } from '../pubsub/publisher.js';
 import { WriteOrder } from '../redis/write-order.js';
-import type { Database } from './database.js';
-import { encodeBody, type RowBody } from './row-body.js';
-import { sql } from './sql.js';
+import type { RowBody } from './row-body.js';
+import type { NewRow, RowInserter } from './row-inserter.js';
 import { Transaction, type TransactionHandle } from './transaction.js';
-
-interface NewRow {
-  readonly kind: 'add' | 'schedule' | 'publish';
-  readonly target: { readonly name: string; readonly prefix?: boolean };
-  readonly orderingKey?: string | undefined;
-  readonly body: RowBody;
-}
 
 /** Sends messages if, and only if, a Postgres transaction commits. Redis need not be up. */
 export class Outbox {
@@ -33,7 +25,7 @@ export class Outbox {
   /** @param onInsert Gets the id of each transaction that has a new row. */
   constructor(
     private readonly engine: Engine,
-    private readonly database: Database,
+    private readonly inserter: RowInserter,
     private readonly onInsert: (transactionId: string) => void,
   ) {
     this.publications = new WriteOrder(engine.runtime.writes, engine.runtime.settings.sendTimeout);
@@ -108,18 +100,8 @@ export class Outbox {
     );
   }
 
-  private async insert(
-    transaction: Transaction,
-    { kind, target, orderingKey, body }: NewRow,
-  ): Promise<void> {
-    const { tables, prefix } = this.database;
-    await transaction.run(
-      (isCurrent) => sql`
-        INSERT INTO ${tables.outbox} (prefix, kind, target, is_prefixed, ordering_key, body)
-        SELECT ${prefix}, ${kind}, ${target.name}, ${target.prefix !== false}::boolean, ${orderingKey}, ${encodeBody(body)}
-        WHERE ${isCurrent}
-        RETURNING 1 AS value`,
-    );
+  private async insert(transaction: Transaction, row: NewRow): Promise<void> {
+    await this.inserter.insert(transaction, row);
     this.onInsert(await transaction.id);
   }
 }

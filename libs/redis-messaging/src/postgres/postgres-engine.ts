@@ -12,6 +12,7 @@ import type { PostgresSettings } from './options.js';
 import { PostgresOutboxAdmin } from './outbox-admin.js';
 import { Outbox } from './outbox.js';
 import { Relay } from './relay.js';
+import { RowInserter } from './row-inserter.js';
 import { sql } from './sql.js';
 
 const RELAYED_POLL_MS = 20;
@@ -33,7 +34,7 @@ export class PostgresEngine implements OutboxHooks {
     this.relay = relay ? new Relay(engine, database) : undefined;
     this.pruner =
       inboxMaxAge === undefined ? undefined : inboxPruner(database, runtime, inboxMaxAge);
-    this.outbox = new Outbox(engine, database, (id) => this.relay?.expect(id));
+    this.outbox = new Outbox(engine, new RowInserter(database), (id) => this.relay?.expect(id));
     this.inbox = new Inbox(database, runtime.settings.maxMessageBytes);
     this.admin = new PostgresOutboxAdmin(database, () => this.relay?.lookNow());
   }

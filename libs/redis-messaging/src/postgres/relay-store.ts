@@ -28,7 +28,7 @@ export interface Survey {
 }
 
 export interface OutboxRow {
-  readonly id: string;
+  readonly id: number;
   readonly kind: string;
   readonly target: Target;
   readonly orderingKey: string | null;
@@ -39,7 +39,7 @@ export interface OutboxRow {
 
 /** A row to set aside. One with no error only waits behind another. */
 export interface Refusal {
-  readonly id: string;
+  readonly id: number;
   readonly error: string | null;
 }
 
@@ -85,67 +85,64 @@ export class RelayStore {
   }
 
   /**
-   * Makes `ids` the current batch, unless the revision has changed. A row whose stream and key has
-   * an earlier one set aside joins that one instead.
+   * Makes these rows the current batch, unless the revision has changed. A row whose stream and key
+   * has an earlier one set aside joins that one instead. Resolves to the rows that are in the batch.
    */
   async claim(
-    name: BatchName,
-    ids: readonly number[],
+    batch: Batch,
+    rows: readonly OutboxRow[],
     revision: number,
-  ): Promise<Batch | undefined> {
+  ): Promise<OutboxRow[] | undefined> {
     const { tables, prefix } = this.database;
-    const range = [ids[0]!, ids.at(-1)!] as const;
     const [row] = await this.database.query(sql`
       WITH picked AS (
-        SELECT id, kind, target, is_prefixed, ordering_key IS NOT NULL AND (
-          SELECT aside.id FROM ${tables.outbox_set_aside} aside
-          WHERE aside.ordering_key = outbox.ordering_key AND aside.id < outbox.id AND aside.prefix = outbox.prefix
-          ORDER BY aside.id LIMIT 1) IS NOT NULL AS is_held
-        FROM ${tables.outbox} WHERE ${this.within(range)} AND id = ANY (${idList(ids)})
+        SELECT unnest(${idList(rows.map(({ id }) => id))}) AS id
+      ), held AS (
+        SELECT id FROM ${tables.outbox}
+        WHERE EXISTS (SELECT FROM ${tables.outbox_set_aside} WHERE prefix = ${prefix})
+          AND ${this.within(batch.range)} AND id = ANY (ARRAY(SELECT id FROM picked))
+          AND (SELECT aside.id FROM ${tables.outbox_set_aside} aside
+            WHERE aside.ordering_key = outbox.ordering_key AND aside.prefix = outbox.prefix
+            ORDER BY aside.id LIMIT 1) < id
       ), claimed AS (
         UPDATE ${tables.outbox_relay} SET
-          revision = revision + 1, sender = ${name.sender}, batch = ${name.number}::bigint, claimed_at = now(),
-          ids = ARRAY(SELECT id FROM picked WHERE NOT is_held ORDER BY id),
-          targets = (SELECT jsonb_agg(jsonb_build_array(target, is_prefixed)) FROM (
-            SELECT DISTINCT target, is_prefixed FROM picked WHERE kind <> 'publish' AND NOT is_held) streams)
+          revision = revision + 1, sender = ${batch.sender}, batch = ${batch.number}::bigint, claimed_at = now(),
+          ids = ARRAY(SELECT id FROM picked WHERE id NOT IN (SELECT id FROM held) ORDER BY id),
+          targets = ${JSON.stringify(batch.streams)}::jsonb
         WHERE prefix = ${prefix} AND revision = ${revision}::bigint
         RETURNING 1
-      ), held AS (
+      ), taken AS (
         DELETE FROM ${tables.outbox}
-        WHERE EXISTS (SELECT FROM claimed) AND EXISTS (SELECT FROM picked WHERE is_held)
-          AND ${this.within(range)} AND id = ANY (ARRAY(SELECT id FROM picked WHERE is_held))
+        WHERE EXISTS (SELECT FROM claimed, held)
+          AND ${this.within(batch.range)} AND id = ANY (ARRAY(SELECT id FROM held))
         RETURNING ${ROW_COLUMNS}
       ), moved AS (
-        INSERT INTO ${tables.outbox_set_aside} (${ROW_COLUMNS}) SELECT * FROM held
+        INSERT INTO ${tables.outbox_set_aside} (${ROW_COLUMNS}) SELECT * FROM taken
       )
-      SELECT 'claimed' AS outcome FROM claimed`);
-    return row && { ...name, range, streams: [] };
+      SELECT to_json(ARRAY(SELECT id FROM held))::text AS held FROM claimed`);
+    if (!row) return undefined;
+    const held = new Set(JSON.parse(row.held!) as number[]);
+    return rows.filter(({ id }) => !held.has(id));
   }
 
-  /** The batch's rows, in order. There are none once it is finished. */
-  async rowsOf(batch: Batch): Promise<OutboxRow[]> {
-    const { tables } = this.database;
-    const rows = await this.database.query(sql`
-      SELECT id::text AS row_id, kind, target, is_prefixed::text, ordering_key, body,
-        floor(date_part('epoch', statement_timestamp() - created_at) * 1000)::text AS age
-      FROM ${tables.outbox}
-      WHERE ${this.within(batch.range)}
-        AND id = ANY ((SELECT ids FROM ${tables.outbox_relay} WHERE ${this.isCurrent(batch)})::bigint[])
-      ORDER BY id`);
-    return rows.map((row) => ({
-      id: row.row_id!,
-      kind: row.kind!,
-      target: [row.target!, row.is_prefixed === 'true'],
-      orderingKey: row.ordering_key ?? null,
-      body: row.body!,
-      age: Math.max(Number(row.age), 0),
-    }));
+  /** Rows that a survey has found, in order. */
+  read(ids: readonly number[]): Promise<OutboxRow[]> {
+    return this.select([ids[0]!, ids.at(-1)!], idList(ids));
+  }
+
+  /** A batch's rows, in order. There are none once it is finished. */
+  rowsOf(batch: Batch): Promise<OutboxRow[]> {
+    const { outbox_relay } = this.database.tables;
+    return this.select(
+      batch.range,
+      sql`(SELECT ids FROM ${outbox_relay} WHERE ${this.isCurrent(batch)})::bigint[]`,
+    );
   }
 
   /** Deletes the batch's rows, and sets the refused ones aside. Resolves to `false` where another relay has. */
   async finish(
     batch: Batch,
-    ids: readonly string[],
+    ids: readonly number[],
     refusals: readonly Refusal[],
   ): Promise<boolean> {
     const { tables } = this.database;
@@ -160,7 +157,7 @@ export class RelayStore {
         RETURNING ${ROW_COLUMNS}
       ), refused AS (
         INSERT INTO ${tables.outbox_set_aside} (${ROW_COLUMNS}, error)
-        SELECT deleted.*, ${JSON.stringify(errors)}::jsonb ->> id::text
+        SELECT deleted.*, (SELECT ${JSON.stringify(errors)}::jsonb) ->> id::text
         FROM deleted WHERE id = ANY (${idList(Object.keys(errors))})
       )
       SELECT 'finished' AS outcome FROM finished`);
@@ -172,6 +169,22 @@ export class RelayStore {
     await this.database.query(sql`
       UPDATE ${this.database.tables.outbox_relay} SET sender = NULL, batch = NULL, targets = NULL
       WHERE ${this.isCurrent(batch)} AND ids = '{}'`);
+  }
+
+  private async select(range: Batch['range'], ids: Sql): Promise<OutboxRow[]> {
+    const rows = await this.database.query(sql`
+      SELECT id::text AS row_id, kind, target, is_prefixed::text, ordering_key, body,
+        floor(date_part('epoch', statement_timestamp() - created_at) * 1000)::int8::text AS age
+      FROM ${this.database.tables.outbox} WHERE ${this.within(range)} AND id = ANY (${ids})
+      ORDER BY id`);
+    return rows.map((row) => ({
+      id: Number(row.row_id),
+      kind: row.kind!,
+      target: [row.target!, row.is_prefixed === 'true'],
+      orderingKey: row.ordering_key ?? null,
+      body: row.body!,
+      age: Math.max(Number(row.age), 0),
+    }));
   }
 
   /** With the range, no plan can scan all of a long backlog. */

@@ -10,7 +10,7 @@ import { BatchSender } from './batch-sender.js';
 import { batchesOf } from './batches.js';
 import type { Database } from './database.js';
 import { OpenTransactions } from './open-transactions.js';
-import { type Batch, RelayStore, type Survey } from './relay-store.js';
+import { type Batch, type OutboxRow, RelayStore, type Survey } from './relay-store.js';
 
 const POLL_PERIOD_MS = 1000;
 /** Another relay's batch is taken over at this age. Taking over too early does no harm. */
@@ -86,7 +86,7 @@ export class Relay {
     const { current, waiting, ended } = survey;
     const isOthers = current && current.sender !== this.sender && current.age < TAKEOVER_MS;
     if (current && !isOthers) {
-      await this.batchSender.send(current);
+      await this.batchSender.resume(current);
       await this.store.release(current);
     } else if (!current) {
       await this.relay(survey);
@@ -99,14 +99,19 @@ export class Relay {
 
   /** The rows are one snapshot's first, so none of them has to follow a row that it didn't show. */
   private async relay({ waiting, revision }: Survey): Promise<void> {
+    const batches = [...batchesOf(waiting)];
     let last: Batch | undefined;
-    let claims = 0;
-    for (const ids of batchesOf(waiting)) {
+    let rows = batches[0] && (await this.store.read(batches[0]));
+    for (let index = 0; rows?.length; index++) {
       const name = { sender: this.sender, number: ++this.batches };
-      const batch = await this.store.claim(name, ids, revision + claims++);
+      const nextIds = this.loop.isStopped ? undefined : batches[index + 1];
+      // The next rows are read meanwhile. Their claim fails if anything has changed them since.
+      const [batch, nextRows]: [Batch | undefined, OutboxRow[] | undefined] = await Promise.all([
+        this.batchSender.begin(name, rows, revision + index),
+        nextIds && this.store.read(nextIds).catch(() => undefined),
+      ]);
       if (!batch) break;
-      await this.batchSender.send((last = batch));
-      if (this.loop.isStopped) break;
+      [last, rows] = [batch, nextRows];
     }
     if (last) await this.store.release(last);
   }

@@ -46,9 +46,9 @@ export function identifier(name: string): Sql {
   return new Sql([escaped === name ? `"${name}"` : `U&"${escaped}"`]);
 }
 
-/** A list of row ids, as a `bigint[]`. */
+/** A list of row ids, as a `bigint[]`. In a subquery it is parsed once, and not for each row. */
 export function idList(ids: readonly (number | string)[]): Sql {
-  return sql`${`{${ids.join(',')}}`}::bigint[]`;
+  return sql`(SELECT ${`{${ids.join(',')}}`}::bigint[])::bigint[]`;
 }
 
 /** A result's row. Queries cast each column to text, since an app's client may have its own parsers. */

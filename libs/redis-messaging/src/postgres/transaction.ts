@@ -56,7 +56,7 @@ export class Transaction {
   }
 
   /**
-   * Runs a statement after those of earlier calls, and resolves to the column `value` of its one
+   * Runs a statement after those of earlier calls, and resolves to the column `value` of its first
    * row, if any. A statement that writes must be conditional on `isCurrent`.
    */
   async run(statement: (isCurrent: Sql) => Sql): Promise<string | undefined> {
@@ -65,7 +65,7 @@ export class Transaction {
     const [row] = await inTurn(id, () =>
       this.execute(sql`
         WITH result AS (${statement(isCurrent)})
-        SELECT (${isCurrent})::text AS current, (SELECT value::text FROM result) AS value`),
+        SELECT (${isCurrent})::text AS current, (SELECT value::text FROM result LIMIT 1) AS value`),
     );
     if (row?.current === 'true') return row.value ?? undefined;
     throw invalidOption(
