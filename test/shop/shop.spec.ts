@@ -1,5 +1,4 @@
 // Runs what `npm start` runs. After a change to the shop or the library: `npm run build:shop`.
-import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { get } from 'node:http';
 import { createInterface } from 'node:readline';
@@ -8,6 +7,7 @@ import { Redis } from 'ioredis';
 import { canRunBrowserTests, launchChromium } from '../../tools/chromium.js';
 import { startRedis } from '../../tools/redis/index.js';
 import { until } from '../support/until.js';
+import { launchSample } from './launch-sample.js';
 
 let shop;
 let redis;
@@ -252,32 +252,8 @@ describe('starting and stopping', () => {
   });
 });
 
-/** In a process group of its own, as in a terminal, where Ctrl-C signals the whole group. */
 function launch(env = {}) {
-  const child = spawn(process.execPath, ['build/tools/start.js'], {
-    env: { ...process.env, PORT: '0', REDIS_URL: '', ...env },
-    detached: true,
-  });
-  const running = () => child.exitCode === null && child.signalCode === null;
-  const launched = {
-    pid: child.pid,
-    url: '',
-    output: '',
-    exited: once(child, 'close'),
-    async opened() {
-      await until(() => launched.output.includes('Ctrl-C') || !running(), 50_000);
-      if (!running()) throw new Error(launched.output);
-      launched.url = /open at (\S+)/.exec(launched.output)[1];
-    },
-    interrupt() {
-      if (running()) process.kill(-child.pid!, 'SIGINT');
-      return launched.exited;
-    },
-  };
-  for (const pipe of [child.stdout, child.stderr]) {
-    pipe.on('data', (text) => (launched.output += text));
-  }
-  return launched;
+  return launchSample('build/tools/start.js', env);
 }
 
 async function read(path) {
