@@ -1,4 +1,4 @@
-import { createServer, get } from 'node:http';
+import { createServer } from 'node:http';
 import { expect, test } from '@jest/globals';
 import { Controller, Get, Injectable, Module, Scope, VersioningType } from '@nestjs/common';
 import { ExpressAdapter } from '@nestjs/platform-express';
@@ -10,6 +10,7 @@ import { decline, range } from '../support/handlers.js';
 import { GROUP } from '../support/scenario.js';
 import { scenarios } from '../support/suite.js';
 import { until } from '../support/until.js';
+import { ask, open } from './http.js';
 
 const scenario = scenarios();
 const ACTIONS = ['redrive', 'discard', 'pause', 'resume', 'seek', 'remove'];
@@ -53,19 +54,6 @@ async function serve(t, Adapter, options = {}, configure = (_nest) => {}) {
   const app = await t.start(nest);
   await nest.listen(0, '127.0.0.1');
   return { app, url: await nest.getUrl() };
-}
-
-/** Not `fetch`'s pooled connections, which would outlive the test. */
-async function ask(url, { method = 'GET', headers = {} } = {}) {
-  const response = await open(url, { method, headers });
-  const text = Buffer.concat(await response.toArray()).toString();
-  return { status: response.statusCode, headers: response.headers, text };
-}
-
-function open(url, options = {}): Promise<any> {
-  return new Promise((resolve, reject) =>
-    get(url, { agent: false, ...options }, resolve).on('error', reject),
-  );
 }
 
 const post = (url, headers = {}) =>

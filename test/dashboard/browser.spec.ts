@@ -1,57 +1,18 @@
-import { afterAll, beforeAll, describe, expect } from '@jest/globals';
+import { describe, expect } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
-import { FastifyAdapter } from '@nestjs/platform-fastify';
 import { QueueHandler } from 'nestjs-redis-messaging';
-import { RedisMessagingDashboardModule } from 'nestjs-redis-messaging/dashboard';
-import { canRunBrowserTests, launchChromium } from '../../tools/chromium.js';
-import { compile } from '../support/app.js';
+import { canRunBrowserTests } from '../../tools/chromium.js';
 import { decline, range, streamHandler } from '../support/handlers.js';
 import { GROUP } from '../support/scenario.js';
 import { scenarios } from '../support/suite.js';
 import { until } from '../support/until.js';
+import { sharedBrowser } from './visit.js';
 
 const MARKUP = '<img src=x onerror=alert(1)>';
 
 (canRunBrowserTests() ? describe : describe.skip)('in a browser', () => {
-  let browser;
-  // Before `scenarios` looks for processes that were left running.
-  afterAll(() => browser.close());
+  const visit = sharedBrowser();
   const scenario = scenarios();
-  beforeAll(async () => void (browser = await launchChromium()));
-
-  /** The test fails on a script error, a breach of the CSP or a request to another origin. */
-  async function visit(t, handlers, { module = {}, readOnly = false, width = 1280 } = {}) {
-    const dashboard = RedisMessagingDashboardModule.forRoot({
-      path: 'ops',
-      guards: 'none',
-      readOnly,
-    });
-    const compiled = await compile({ imports: [t.module(module), dashboard], providers: handlers });
-    const nest = compiled.createNestApplication(new FastifyAdapter()).setGlobalPrefix('v1');
-    const app = await t.start(nest);
-    await nest.listen(0, '127.0.0.1');
-    const url = `${await nest.getUrl()}/v1/ops`;
-
-    const page = await browser.newPage({ viewport: { width, height: 800 } });
-    const faults = [];
-    page.on('pageerror', (error) => faults.push(error.message));
-    page.on('console', (line) => /Content Security/.test(line.text()) && faults.push(line.text()));
-    page.on('request', (request) => request.url().startsWith(url) || faults.push(request.url()));
-    t.defer(async () => {
-      await page.close();
-      expect(faults).toEqual([]);
-    });
-    const button = (name, within = page) =>
-      within.getByRole('button', { name, exact: true }).first();
-    return {
-      app,
-      page,
-      button,
-      go: (place = {}) => page.goto(`${url}#${new URLSearchParams(place).toString()}`),
-      see: (text) => page.getByText(text).first().waitFor(),
-      agree: (verb) => button(verb, page.getByRole('dialog')).click(),
-    };
-  }
 
   scenario('dead letters are grouped, redriven and discarded, by keyboard too', async (t) => {
     let isFixed = false;

@@ -1,12 +1,29 @@
 import type { RedisMessagingAdmin } from '../admin/redis-messaging-admin.js';
+import { RedisMessagingError } from '../errors.js';
+import { invalidOption } from '../options/checks.js';
+import type { OutboxAdmin } from '../outbox-hooks.js';
 import { preview } from '../wire/preview.js';
-import type { Actions, Cause, Entry, Letter, Page, Pending, Reads, Shown } from './protocol.js';
+import type {
+  Actions,
+  Cause,
+  Entry,
+  Letter,
+  Page,
+  Pending,
+  Reads,
+  SetAside,
+  Shown,
+} from './protocol.js';
 
 export interface Call {
   readonly admin: RedisMessagingAdmin;
   readonly stream: string;
   /** The rest of the query string, unchecked. The admin refuses what it doesn't know. */
-  readonly options: { readonly group: string; readonly to: string };
+  readonly options: {
+    readonly group: string;
+    readonly to: string;
+    readonly ids: readonly string[];
+  };
   /** Aborts when the caller has gone. */
   readonly signal: AbortSignal;
 }
@@ -16,6 +33,7 @@ type Calls<Answers> = { [Name in keyof Answers]: (call: Call) => Promise<Answers
 /** Few, since each message of a page is held whole until it has been cut down to text. */
 const MESSAGES = 25;
 const NAMES = 50;
+const KEY_LENGTH = 1000;
 
 export const READS: Calls<Reads> = {
   async overview({ admin, options }): Promise<Reads['overview']> {
@@ -51,13 +69,23 @@ export const READS: Calls<Reads> = {
     const entries = await admin.entries(stream, { ...options, limit: MESSAGES + 1 });
     const shown = entries.map((entry) => ({
       ...withText(entry),
-      key: entry.key?.slice(0, 1000),
+      key: entry.key?.slice(0, KEY_LENGTH),
       headers: show(entry.headers),
     }));
     return pageOf(shown, MESSAGES, 'id');
   },
   async channels({ admin, options }): Promise<Reads['channels']> {
     return pageOf(await admin.channels({ ...options, limit: NAMES + 1 }), NAMES, 'name');
+  },
+  outbox: (call) => outboxOf(call).stats(),
+  async 'set-aside'(call): Promise<Page<SetAside>> {
+    const rows = await outboxOf(call).setAside({ ...call.options, limit: MESSAGES + 1 });
+    const shown = rows.map((row) => ({
+      ...withText(row),
+      key: row.key?.slice(0, KEY_LENGTH),
+      addedAt: row.addedAt.getTime(),
+    }));
+    return pageOf(shown, MESSAGES, 'id');
   },
 };
 
@@ -68,10 +96,19 @@ export const ACTIONS: Calls<Actions> = {
   resume: ({ admin, stream, options }) => admin.resume(stream, options),
   seek: ({ admin, stream, options }) => admin.seek(stream, options),
   remove: ({ admin, stream, options }) => admin.removeGroup(stream, options),
+  'outbox-resend': (call) => outboxOf(call).resend(call.options),
+  'outbox-discard': (call) => outboxOf(call).discard(call.options),
 };
 
 export function show(payload: unknown): Shown {
   return { ...preview(payload, 20_000, '  '), line: preview(payload, 200).text };
+}
+
+function outboxOf({ admin, stream }: Call): OutboxAdmin {
+  if (!admin.outbox) throw new RedisMessagingError('NOT_FOUND', 'This app has no outbox.');
+  // If it were ignored, a call that names one stream would send the rows of all.
+  if (stream) throw invalidOption('The calls of the outbox take no "stream".');
+  return admin.outbox;
 }
 
 function withText<Item extends { payload: unknown }>(

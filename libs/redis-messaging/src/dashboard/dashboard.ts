@@ -54,7 +54,9 @@ export class Dashboard {
       begin(response, 200, asset.type).end(asset.text);
     } else if (subPath === '' || subPath === '/') {
       const lastSegment = splitUrl(request).path.split('/').at(-1) ?? '';
-      begin(response, 200, 'text/html').end(page(lastSegment, this.parts.readOnly ?? false));
+      const { admin, readOnly = false } = this.parts;
+      const html = page(lastSegment, { readOnly, hasOutbox: admin.outbox !== undefined });
+      begin(response, 200, 'text/html').end(html);
     } else {
       refuse(response, 404, 'The dashboard has no such page.');
     }

@@ -2,6 +2,7 @@ import type { ChannelStats } from '../admin/channels.js';
 import type { SeekResult } from '../admin/group-move.js';
 import type { PendingEntry } from '../admin/pending-entries.js';
 import type { StreamDetails } from '../admin/stream-stats.js';
+import type { OutboxStats } from '../outbox-hooks.js';
 import type { Failure } from '../wire/failure.js';
 import type { Preview } from '../wire/preview.js';
 
@@ -49,6 +50,16 @@ export interface Entry {
   readonly payload: Shown;
 }
 
+/** A row of the outbox that Redis refused. */
+export interface SetAside {
+  readonly id: string;
+  readonly stream: string;
+  readonly key: string | undefined;
+  readonly error: string;
+  readonly addedAt: number;
+  readonly payload: Shown;
+}
+
 /** The answer to `GET api/<name>`. */
 export interface Reads {
   overview: Page<StreamDetails>;
@@ -58,6 +69,8 @@ export interface Reads {
   pending: Page<Pending>;
   entries: Page<Entry>;
   channels: Page<ChannelStats>;
+  outbox: OutboxStats;
+  'set-aside': Page<SetAside>;
 }
 
 /** The answer to `POST api/<name>`. */
@@ -68,6 +81,8 @@ export interface Actions {
   resume: void;
   seek: SeekResult;
   remove: number;
+  'outbox-resend': number;
+  'outbox-discard': number;
 }
 
 /** The body of every answer that is not a success. */

@@ -20,6 +20,7 @@ const STATUSES: Partial<Record<ErrorCode, number>> = {
   GROUP_IN_USE: 409,
   CONFIRMATION_REQUIRED: 409,
   REDIS_UNAVAILABLE: 503,
+  POSTGRES_FAILED: 503,
 };
 
 export function begin(response: ServerResponse, status: number, type: string): ServerResponse {

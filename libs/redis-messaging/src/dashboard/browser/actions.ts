@@ -30,7 +30,11 @@ export function ask(
       agree,
     ),
   );
-  const dialog = h('dialog', { 'aria-labelledby': 'verb', 'aria-describedby': 'question' }, form);
+  const dialog: HTMLDialogElement = h(
+    'dialog',
+    { 'aria-labelledby': 'verb', 'aria-describedby': 'question' },
+    form,
+  );
   form.onsubmit = (event) => {
     event.preventDefault();
     dialog.close('yes');

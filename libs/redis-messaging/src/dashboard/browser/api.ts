@@ -5,6 +5,8 @@ export type Query = Record<string, string | undefined>;
 const script = document.currentScript as HTMLScriptElement;
 
 export const isReadOnly: boolean = script.dataset.readOnly === 'true';
+export const hasOutbox: boolean = script.dataset.outbox === 'true';
+export const READ_TIMEOUT_MS = 60_000;
 
 export class CallFailed extends Error {
   constructor(
@@ -29,8 +31,12 @@ export function urlOf(path: string, query: Query = {}): string {
   return `${url.origin}${url.pathname}?${encode(query)}`;
 }
 
-export function read<Name extends keyof Reads>(name: Name, query: Query): Promise<Reads[Name]> {
-  return call(name, query, { signal: AbortSignal.timeout(60_000) });
+export function read<Name extends keyof Reads>(
+  name: Name,
+  query: Query,
+  signal: AbortSignal = AbortSignal.timeout(READ_TIMEOUT_MS),
+): Promise<Reads[Name]> {
+  return call(name, query, { signal });
 }
 
 export function act<Name extends keyof Actions>(

@@ -1,6 +1,7 @@
 import type { StreamDetails } from '../../admin/stream-stats.js';
 import type { Page } from '../protocol.js';
-import { messageOf, read } from './api.js';
+import { read } from './api.js';
+import { PERIOD, Poller } from './poller.js';
 import { route } from './route.js';
 
 export interface Sample {
@@ -11,21 +12,14 @@ export interface Sample {
   readonly rate: number | undefined;
 }
 
-const PERIOD = 2000;
-const ANSWER_TIMEOUT_MS = 4000;
 const SAMPLES = 150;
 
 /** Polls the figures, and keeps their last minutes for the charts. */
-export class Monitor {
+export class Monitor extends Poller {
   overview: Page<StreamDetails> | undefined;
-  /** Why the figures are stale, while they are. */
-  trouble: string | undefined;
+  protected readonly source = 'Redis';
   private streams: StreamDetails[] = [];
   private history = new Map<string, Sample[]>();
-  private timer: number | undefined;
-  private round = 0;
-
-  constructor(private readonly onChange: () => void) {}
 
   stream(name: string): StreamDetails | undefined {
     return this.streams.find((stream) => stream.name === name);
@@ -35,30 +29,13 @@ export class Monitor {
     return this.history.get(keyOf(stream, group)) ?? [];
   }
 
-  /** Polls now and from now on. A poll that is under way is superseded. */
-  async poll(): Promise<void> {
-    const round = ++this.round;
-    const report = (trouble: string | undefined): void => {
-      if (round !== this.round) return;
-      this.trouble = trouble;
-      this.onChange();
-    };
-    clearTimeout(this.timer);
-    const late = setTimeout(report, ANSWER_TIMEOUT_MS, 'Redis or the server is not answering.');
-    try {
-      const { stream, from } = route();
-      const overview = await read('overview', { after: from });
-      const streams = [...overview.items];
-      if (stream && !streams.some(({ name }) => name === stream))
-        streams.push(await read('stream', { stream }));
-      if (round === this.round) this.record(overview, streams);
-      report(undefined);
-    } catch (error) {
-      report(messageOf(error));
-    }
-    clearTimeout(late);
-    if (round === this.round && !document.hidden)
-      this.timer = window.setTimeout(() => void this.poll(), PERIOD);
+  protected async load(signal: AbortSignal): Promise<void> {
+    const { stream, from } = route();
+    const overview = await read('overview', { after: from }, signal);
+    const streams = [...overview.items];
+    if (stream && !streams.some(({ name }) => name === stream))
+      streams.push(await read('stream', { stream }, signal));
+    if (!signal.aborted) this.record(overview, streams);
   }
 
   private record(overview: Page<StreamDetails>, streams: StreamDetails[]): void {

@@ -3,6 +3,7 @@ import { sparkline } from '../chart.js';
 import { type Child, h, patch } from '../dom.js';
 import { count, duration, plural } from '../format.js';
 import type { Monitor } from '../monitor.js';
+import type { OutboxMonitor } from '../outbox-monitor.js';
 import { route } from '../route.js';
 import {
   badge,
@@ -16,27 +17,36 @@ import {
   title,
   type View,
 } from '../widgets.js';
+import { outboxCard } from './outbox-figures.js';
 
 const HEADINGS = ['Group', 'State', 'Throughput', 'Lag', 'Pending', 'Oldest', 'Dead letters'];
 
-export function overviewView(monitor: Monitor): View {
+export function overviewView(monitor: Monitor, outbox: OutboxMonitor | undefined): View {
   const element = h('div', 'stack');
-  return { element, update: () => patch(element, ...content(monitor)) };
+  return {
+    element,
+    update: () => patch(element, ...content(monitor, outbox && outboxCard(outbox))),
+  };
 }
 
-function content(monitor: Monitor): Child[] {
+function content(monitor: Monitor, outbox: Child): Child[] {
   const { overview, trouble } = monitor;
   if (!overview)
-    return [title('Overview'), h('p', 'empty', trouble ? 'No figures yet.' : 'Loading…')];
+    return [
+      title('Overview'),
+      outbox,
+      h('p', 'empty', trouble ? 'No figures from Redis yet.' : 'Loading…'),
+    ];
   const { items, next } = overview;
   if (items.length === 0) {
     const advice =
       'They appear with their first message or handler. If you expected some, check the prefix.';
-    return [title('Overview'), h('div', 'card', empty('No streams or queues yet', advice))];
+    return [title('Overview'), outbox, h('div', 'card', empty('No streams or queues yet', advice))];
   }
   return [
     title('Overview', Boolean(next ?? route().from) && badge('Totals are for this page')),
     totals(monitor, items),
+    outbox,
     ...items.map((stream) => streamCard(monitor, stream)),
     pager(overview, 'from'),
   ];
