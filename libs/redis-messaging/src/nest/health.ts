@@ -121,10 +121,10 @@ export class RedisMessagingHealth {
     if (outage !== undefined) return [`The connection to Redis is down (${outage}).`];
     if (!isRunning) return ['The app is starting or shutting down.'];
     const relayProblem = runtime.outbox?.problem;
-    if (relayProblem !== undefined) return [`The outbox's relay is stuck (${relayProblem}).`];
+    if (relayProblem !== undefined) return [`The outbox's relay is stuck (${withoutFullStop(relayProblem)}).`];
     return consumers.all.flatMap(({ handler, consumer }) => {
       const problem = consumer?.problem;
-      return problem === undefined ? [] : [`${handler.label} is stuck (${problem}).`];
+      return problem === undefined ? [] : [`${handler.label} is stuck (${withoutFullStop(problem)}).`];
     });
   }
 
@@ -157,4 +157,8 @@ export class RedisMessagingHealth {
     }
     return problems;
   }
+}
+
+function withoutFullStop(text: string): string {
+  return text.replace(/\.+$/, '');
 }
