@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import { AppProcess } from './app-process.js';
 import type { Role } from './app/protocol.js';
+import type { Database } from './database.js';
 import type { LedgerRecord } from './ledger.js';
 import type { Report } from './report.js';
 import { WAIT_TIMEOUT_MS } from './timings.js';
@@ -29,6 +30,7 @@ export class Fleet {
     private readonly options: FleetOptions,
     private readonly dir: string,
     private readonly topology: Topology,
+    private readonly database: Database,
     private readonly report: Report,
   ) {}
 
@@ -67,8 +69,11 @@ export class Fleet {
   }
 
   private async startAll(role: Role, count: number): Promise<void> {
-    for (let slot = 0; slot < count; slot++)
-      this.spawn(role, await this.topology.openRoute(), slot);
+    for (let slot = 0; slot < count; slot++) {
+      const route = await this.topology.openRoute();
+      await this.database.extend(route);
+      this.spawn(role, route, slot);
+    }
     const areReady = (): boolean => this.alive(role).every((app) => app.isReady);
     if (!(await cameTrue(areReady, WAIT_TIMEOUT_MS))) throw new Error(`The ${role}s did not boot.`);
   }
@@ -80,6 +85,7 @@ export class Fleet {
       role,
       seed: this.report.seed,
       connection: route.connection,
+      databaseUrl: this.database.urlOf(route),
       ledger: join(this.dir, name),
       firstMessage,
       stride: producers,

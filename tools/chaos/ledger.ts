@@ -41,6 +41,14 @@ export enum Kind {
   /** The run threw, or was aborted. */
   TaskStopped,
   TaskDone,
+  /** One of the app's own connections to Postgres has ended. */
+  DatabaseLost,
+  InvoiceNotBegun,
+  InvoiceRolledBack,
+  InvoiceInDoubt,
+  InvoiceCommitted,
+  /** A run has committed. `value` is the booking's id, as the inbox gave it. */
+  InvoiceBooked,
 }
 
 export interface LedgerRecord {

@@ -1,6 +1,7 @@
 import { mkdtempSync, rmSync } from 'node:fs';
 import { constants, tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { Database } from './database.js';
 import { type Options, readOptions } from './options.js';
 import { TOPOLOGIES } from './topologies/index.js';
 import { timeLimit, Trial } from './trial.js';
@@ -11,8 +12,11 @@ async function passes(seed: number, options: Options): Promise<boolean> {
     `\nSeed ${seed}: ${messages} messages and ${faults} faults over ${seconds} s, on ${options.topology}`,
   );
   const dir = mkdtempSync(join(tmpdir(), 'chaos-'));
-  const topology = await TOPOLOGIES[options.topology]!(join(dir, 'redis'));
-  const trial = new Trial(seed, options, dir, topology);
+  const [topology, database] = await Promise.all([
+    TOPOLOGIES[options.topology]!(join(dir, 'redis')),
+    Database.start(),
+  ]);
+  const trial = new Trial(seed, options, dir, topology, database);
 
   // On an early exit too. The servers have exit hooks of their own.
   const cleanUp = (): void => {
@@ -29,7 +33,7 @@ async function passes(seed: number, options: Options): Promise<boolean> {
   const watchdog = setTimeout(fail, timeLimit(options), 'It passed its time limit.');
 
   await trial.run().catch(fail);
-  await topology.stop();
+  await Promise.all([topology.stop(), database.stop()]);
   clearTimeout(watchdog);
   console.log(String(trial.report));
   process.off('exit', cleanUp);

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { Database } from './database.js';
 import { injectFaults } from './faults/schedule.js';
 import { Fleet } from './fleet.js';
 import { leakedKeys } from './leaks.js';
@@ -25,14 +26,16 @@ export class Trial {
     private readonly options: Options,
     dir: string,
     private readonly topology: Topology,
+    private readonly database: Database,
   ) {
     this.report = new Report(seed);
-    this.fleet = new Fleet(options, dir, topology, this.report);
-    this.audits = WORKLOADS.flatMap((workload) => workload.audits(topology, this.fleet));
+    this.fleet = new Fleet(options, dir, topology, database, this.report);
+    this.audits = WORKLOADS.flatMap((workload) => workload.audits(topology, this.fleet, database));
     for (const audit of this.audits) this.fleet.listeners.push(audit.read.bind(audit));
   }
 
   async run(): Promise<void> {
+    for (const { tables } of WORKLOADS) if (tables) await this.database.query(tables);
     await this.fleet.start();
     const watches = this.audits.map((audit) => this.watch(audit));
     await Promise.all([...watches, this.load().then(() => this.settle())]);
@@ -40,9 +43,9 @@ export class Trial {
   }
 
   private async load(): Promise<void> {
-    const { options, fleet, topology, report } = this;
+    const { options, fleet, topology, database, report } = this;
     const random = new Random(report.seed);
-    await injectFaults(options, { fleet, topology, random, busy: new Set() }, report);
+    await injectFaults(options, { fleet, topology, database, random, busy: new Set() }, report);
     const hasEnough = (): boolean =>
       this.audits.every(({ accepted = Infinity }) => accepted >= options.messages);
     if (!(await cameTrue(hasEnough, phaseLimit(options)))) {

@@ -3,12 +3,14 @@ import { Module } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { RedisMessagingAdmin } from '../../../libs/redis-messaging/src/admin/redis-messaging-admin.js';
 import { RedisMessagingModule } from '../../../libs/redis-messaging/src/nest/redis-messaging.module.js';
+import { RedisMessagingPostgresModule } from '../../../libs/redis-messaging/src/postgres/index.js';
 import { Kind, LedgerWriter } from '../ledger.js';
 import { LEASE, WAIT_TIMEOUT_MS, SEND_TIMEOUT, SHUTDOWN_TIMEOUT } from '../timings.js';
 import { WORKLOADS } from '../workloads/index.js';
 import { Orders } from './orders.js';
 import { Pacer } from './pacer.js';
 import { Assignment } from './protocol.js';
+import { Transactions } from './transactions.js';
 
 const PULSE = 50;
 
@@ -27,11 +29,13 @@ const ledger = new LedgerWriter(assignment.ledger);
         WORKLOADS.flatMap(({ retention }) => Object.entries(retention)),
       ),
     }),
+    RedisMessagingPostgresModule.forRoot({ connection: assignment.databaseUrl }),
   ],
   providers: [
     { provide: Assignment, useValue: assignment },
     { provide: LedgerWriter, useValue: ledger },
     Orders,
+    Transactions,
     ...(assignment.role === 'producer' ? [Pacer] : []),
     ...WORKLOADS.flatMap(({ providers }) => providers[assignment.role]),
   ],

@@ -10,6 +10,7 @@ export abstract class Assignment {
   abstract readonly role: Role;
   abstract readonly seed: number;
   abstract readonly connection: ConnectionOptions;
+  abstract readonly databaseUrl: string;
   abstract readonly ledger: string;
   /** A producer sends `firstMessage` and then every `stride`th number, so that none repeats. */
   abstract readonly firstMessage: number;

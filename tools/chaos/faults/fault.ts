@@ -1,7 +1,9 @@
 import type { Redis } from 'ioredis';
+import type { FaultProxy } from '../../../test/support/proxy.js';
 import type { RedisServer } from '../../redis/index.js';
 import type { AppProcess } from '../app-process.js';
 import type { Role } from '../app/protocol.js';
+import type { Database } from '../database.js';
 import type { Fleet } from '../fleet.js';
 import type { Kind } from '../ledger.js';
 import type { Random } from '../random.js';
@@ -13,6 +15,7 @@ import { WORKLOADS } from '../workloads/index.js';
 export interface Stage {
   readonly fleet: Fleet;
   readonly topology: Topology;
+  readonly database: Database;
   readonly random: Random;
   /** The processes, routes and servers that a fault is at work on. */
   readonly busy: Set<object>;
@@ -67,6 +70,19 @@ export function networkFault(name: string, role: Role, strike: Strike<AppProcess
   };
 }
 
+/** Strikes a process's way to Postgres. */
+export function linkFault(name: string, role: Role, strike: Strike<AppProcess>): Fault {
+  return {
+    name,
+    inject: (stage) =>
+      strikeOne(stage, ready(stage, role), (app) => stage.database.proxyOf(app.route), strike),
+  };
+}
+
+export function databaseFault(name: string, strike: Strike<Database>): Fault {
+  return { name, inject: (stage) => strikeOne(stage, [stage.database], (one) => one, strike) };
+}
+
 /** One at a time in the whole topology, since each replica set can bear only one loss. */
 export function serverFault(name: string, strike: Strike<Primary>): Fault {
   const keys = WORKLOADS.flatMap(({ lastingKeys }) => lastingKeys);
@@ -75,6 +91,26 @@ export function serverFault(name: string, strike: Strike<Primary>): Fault {
     return strike({ key, server, client: stage.topology.clientOf(server) }, stage);
   };
   return { name, inject: (stage) => strikeOne(stage, keys, () => stage.topology, strikeKey) };
+}
+
+/** The server gets a request that matches, and acts on it, but the sender never learns. */
+export async function cutsReply(
+  proxies: readonly FaultProxy[],
+  request: RegExp,
+  onCut?: () => void,
+): Promise<boolean> {
+  let wasCut = false;
+  let isOver = false;
+  for (const proxy of proxies) {
+    void proxy.cutBeforeReply(request).then(() => {
+      // A proxy stays armed, and may cut long after the fault has given up.
+      if (!isOver) onCut?.();
+      wasCut = true;
+    });
+  }
+  await cameTrue(() => wasCut, 3 * LEASE);
+  isOver = true;
+  return wasCut;
 }
 
 /** Acts, and resolves to whether the process then wrote a record of this kind. */

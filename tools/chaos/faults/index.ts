@@ -1,6 +1,8 @@
 import type { Fault } from './fault.js';
 import { NETWORK_FAULTS } from './network.js';
+import { POSTGRES_FAULTS } from './postgres.js';
 import { PROCESS_FAULTS } from './process.js';
+import { RELAY_FAULTS } from './relay.js';
 import { REPLICATION_FAULTS } from './replication.js';
 import { SERVER_FAULTS } from './server.js';
 
@@ -9,4 +11,6 @@ export const FAULTS: readonly Fault[] = [
   ...NETWORK_FAULTS,
   ...SERVER_FAULTS,
   ...REPLICATION_FAULTS,
+  ...POSTGRES_FAULTS,
+  ...RELAY_FAULTS,
 ];

@@ -2,17 +2,10 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Role } from '../app/protocol.js';
 import { Kind } from '../ledger.js';
 import { LEASE, SEND_TIMEOUT } from '../timings.js';
-import { cameTrue } from '../wait.js';
-import { causes, type Fault, networkFault } from './fault.js';
+import { causes, cutsReply, type Fault, networkFault } from './fault.js';
 
-/** Redis gets a request that matches, and acts on it, but the sender never learns. */
 function cutReply(name: string, role: Role, request: RegExp): Fault {
-  return networkFault(name, role, ({ route }) => {
-    let wasCut = false;
-    for (const proxy of route.proxies)
-      void proxy.cutBeforeReply(request).then(() => (wasCut = true));
-    return cameTrue(() => wasCut, 3 * LEASE);
-  });
+  return networkFault(name, role, ({ route }) => cutsReply(route.proxies, request));
 }
 
 function connectionFaults(role: Role): Fault[] {
@@ -44,7 +37,7 @@ function connectionFaults(role: Role): Fault[] {
 export const NETWORK_FAULTS: readonly Fault[] = [
   ...connectionFaults('worker'),
   ...connectionFaults('producer'),
-  cutReply('cut-reply-to-add', 'producer', /:receipt:/),
+  cutReply('cut-reply-to-add', 'producer', /:receipt:(?!outbox)/),
   cutReply('cut-reply-to-read', 'worker', /\r\nxread(group)?\r\n/i),
   cutReply('cut-reply-to-script', 'worker', /:history:/),
 ];

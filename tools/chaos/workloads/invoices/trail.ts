@@ -1,0 +1,32 @@
+import { Kind } from '../../ledger.js';
+import type { Letter } from '../redis-view.js';
+
+/** All that Postgres, Redis and the ledgers say of one invoice. */
+export class Trail {
+  /** Set where its row is in Postgres, which alone says whether it was committed. */
+  series: string | undefined;
+  /** What its producer saw, unless that ended first. */
+  outcome: Kind | undefined;
+  entries = 0;
+  readonly bookings: number[] = [];
+  /** What the inbox gave each run that committed. */
+  readonly results: number[] = [];
+  readonly letters: Letter[] = [];
+
+  *violations(): Generator<string> {
+    const { outcome, entries, bookings, results, letters } = this;
+    if (this.series === undefined) {
+      if (outcome === Kind.InvoiceCommitted) yield 'a commit was undone';
+      if (entries > 0) yield 'sent without a commit';
+      if (bookings.length > 0) yield 'an effect without a commit';
+      return;
+    }
+    if (outcome === Kind.InvoiceRolledBack) yield 'a rollback was committed';
+    if (entries === 0) yield 'no entry';
+    if (entries > 1) yield 'two entries';
+    if (bookings.length === 0 && letters.length === 0) yield 'no effect';
+    if (bookings.length > 1) yield 'two effects';
+    if (results.some((result) => !bookings.includes(result))) yield 'a wrong stored result';
+    if (letters.length > 1) yield 'two dead letters';
+  }
+}
