@@ -43,7 +43,6 @@ export enum Kind {
   TaskDone,
   /** One of the app's own connections to Postgres has ended. */
   DatabaseLost,
-  InvoiceNotBegun,
   InvoiceRolledBack,
   InvoiceInDoubt,
   InvoiceCommitted,

@@ -30,7 +30,7 @@ export class InvoiceAudit implements Audit {
 
   read({ kind, message, value }: LedgerRecord): void {
     if (kind === Kind.InvoiceBooked) this.trailOf(message).results.push(value);
-    else if (kind >= Kind.InvoiceNotBegun && kind <= Kind.InvoiceCommitted) {
+    else if (kind >= Kind.InvoiceRolledBack && kind <= Kind.InvoiceCommitted) {
       this.trailOf(message).outcome = kind;
     }
   }

@@ -37,15 +37,24 @@ export class InvoiceSender {
     });
   }
 
-  private async sell({ invoices, lingers, rollsBack }: Sale, till: Till): Promise<void> {
-    let outcome: Kind = Kind.InvoiceNotBegun;
+  /** A sale that could not begin waits for Postgres, so that an outage doesn't thin the load. */
+  private async sell(sale: Sale, till: Till): Promise<void> {
+    let outcome: Kind | undefined;
+    while ((outcome = await this.attempt(sale, till.series)) === undefined) await sleep(100);
+    // Such a commit may still be under way when the next sale begins.
+    if (outcome === Kind.InvoiceInDoubt) till.series = randomUUID();
+    for (const message of sale.invoices) this.ledger.write(outcome, { message });
+  }
+
+  private async attempt(
+    { invoices, lingers, rollsBack }: Sale,
+    series: string,
+  ): Promise<Kind | undefined> {
+    let outcome: Kind | undefined;
     try {
       await this.transactions.run(async (tx) => {
         outcome = Kind.InvoiceRolledBack;
-        await tx.query('INSERT INTO invoices SELECT unnest($1::int[]), $2', [
-          invoices,
-          till.series,
-        ]);
+        await tx.query('INSERT INTO invoices SELECT unnest($1::int[]), $2', [invoices, series]);
         await Promise.all(
           invoices.map((message) => this.outbox.add<Invoice>(tx, STREAM, { message })),
         );
@@ -53,13 +62,11 @@ export class InvoiceSender {
         if (rollsBack) throw new Error('The sale was made to roll back.');
         outcome = Kind.InvoiceInDoubt;
       });
-      outcome = Kind.InvoiceCommitted;
+      return Kind.InvoiceCommitted;
     } catch (error) {
       // Only Postgres may fail a sale, since the outbox needs no Redis.
       if (error instanceof RedisMessagingError) throw error;
-      // Its commit may still be under way when the next sale begins.
-      if ((outcome as Kind) === Kind.InvoiceInDoubt) till.series = randomUUID();
+      return outcome;
     }
-    for (const message of invoices) this.ledger.write(outcome, { message });
   }
 }
