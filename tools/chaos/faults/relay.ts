@@ -3,8 +3,8 @@ import type { AppProcess } from '../app-process.js';
 import { Kind } from '../ledger.js';
 import { causes, cutsReply, type Fault, processFault } from './fault.js';
 
-/** A relay's add, and not the later call that lets its receipt expire. */
-const RELAYED_ADD = /:receipt:outbox[^]*_payload/;
+/** The keys of a relay's add. The later call that lets its receipt expire has only the first. */
+const RELAYED_ADD = /:receipt:outbox\S+\r\n\$\d+\r\n\S+:scheduled\r\n/;
 /** Past the 5 s after which another relay takes a batch over. */
 const FREEZE_MS = 5500;
 
