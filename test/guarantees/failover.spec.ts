@@ -98,6 +98,20 @@ scenario.ownServer('S17: a planned Sentinel failover loses nothing by default', 
   await traffic.through(() => group.failover());
 });
 
+scenario.ownServer(
+  'S17: a process that boots during a planned failover loses nothing',
+  async (t) => {
+    const group = await t.sentinel({ downAfter: 30_000 });
+    const next = t.client((await group.replica()).url).on('error', () => {});
+    const failover = group.failover();
+    await until(async () => (await next.role())[0] === 'master');
+    const app = await t.boot([], { connection: group.connection });
+    await app.streams.add(t.stream, 1);
+    await failover;
+    expect(await next.xlen(t.stream)).toBe(1);
+  },
+);
+
 scenario.ownServer("S17: due schedules outlive the death of their stream's master", async (t) => {
   const cluster = await t.cluster({ aof: false });
   const keeper = await cluster.masterOf(scheduleIndexKey(''));

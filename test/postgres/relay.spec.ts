@@ -258,3 +258,46 @@ scenario.ownServer('O4: a row that is too large for Redis is set aside alone', a
   expect(await payloads()).toEqual(range(4));
   expect(await app.admin.outbox.stats()).toMatchObject({ setAside: 1 });
 });
+
+scenario.ownServer(
+  'the relay goes on after a person has deleted the rows of its batch',
+  async (t) => {
+    const db = databaseOf(t);
+    const { redis, connection, add, payloads } = await withBacklog(t, db);
+    await redis.config('SET', 'maxmemory', 1);
+    const app = await db.boot([], {}, { connection });
+    await until(() => app.eventsOf('error').length > 0);
+    await db.pool.query(`DELETE FROM ${db.schema}.outbox`);
+    await db.relayed();
+    await redis.config('SET', 'maxmemory', 0);
+    await add(3);
+    await db.relayed();
+    expect(await payloads()).toEqual([3]);
+  },
+);
+
+scenario('O4: no row is both sent and set aside', async (t) => {
+  const db = databaseOf(t);
+  const app = await db.boot();
+  await t.redis.set(`{${t.stream}}:scheduled`, 'not a hash');
+  await db.transaction(async (tx) => {
+    await app.outbox.add(tx, t.stream, 1);
+    await app.outbox.schedule(tx, t.stream, 2, { delay: '1h' });
+  });
+  await db.relayed();
+  expect([await t.redis.xlen(t.stream), await db.count('outbox_set_aside')]).toEqual([0, 2]);
+});
+
+scenario('O4: a row that a person has broken holds up only its key', async (t) => {
+  const db = databaseOf(t);
+  const app = await db.boot();
+  await db.transaction(async (tx) => {
+    for (const payload of ['a1', 'b1', 'b2', 'c1'])
+      await app.outbox.add(tx, t.stream, payload, { key: payload[0] });
+    await tx.query(`UPDATE ${db.schema}.outbox SET body = 'broken' WHERE id = 2`);
+  });
+  await db.relayed();
+  expect(await payloadsIn(t, t.stream)).toEqual(['a1', 'c1']);
+  expect(await app.admin.outbox.stats()).toMatchObject({ setAside: 1, held: 1 });
+  expect(await app.admin.outbox.setAside()).toMatchObject([{ payload: 'broken' }]);
+});

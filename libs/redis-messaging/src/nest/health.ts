@@ -121,10 +121,13 @@ export class RedisMessagingHealth {
     if (outage !== undefined) return [`The connection to Redis is down (${outage}).`];
     if (!isRunning) return ['The app is starting or shutting down.'];
     const relayProblem = runtime.outbox?.problem;
-    if (relayProblem !== undefined) return [`The outbox's relay is stuck (${withoutFullStop(relayProblem)}).`];
+    if (relayProblem !== undefined)
+      return [`The outbox's relay is stuck (${withoutFullStop(relayProblem)}).`];
     return consumers.all.flatMap(({ handler, consumer }) => {
       const problem = consumer?.problem;
-      return problem === undefined ? [] : [`${handler.label} is stuck (${withoutFullStop(problem)}).`];
+      return problem === undefined
+        ? []
+        : [`${handler.label} is stuck (${withoutFullStop(problem)}).`];
     });
   }
 

@@ -6,7 +6,7 @@ import { describeFailure } from '../wire/failure.js';
 import type { StreamKeys } from '../wire/keys.js';
 import { decodeMessage } from '../wire/message.js';
 import type { Batch, OutboxRow, Refusal, RelayStore, Target } from './relay-store.js';
-import { decodeBody, entryOf } from './row-body.js';
+import { decodeBody, entryOf, tryDecodeBody } from './row-body.js';
 
 /** Refusals that waiting won't cure. Any other error, a full Redis included, sets nothing aside. */
 const FINAL_REFUSAL =
@@ -52,15 +52,14 @@ export class BatchSender {
   }
 
   private async send(batch: Batch, rows: readonly OutboxRow[], deadline: number): Promise<void> {
-    if (rows.length > 0) {
-      const outcomes = await Promise.all(
-        this.byStream(rows).map((each) => this.add(batch, deadline, each)),
-      );
-      const refused = outcomes.filter((each) => each !== undefined);
-      const ids = rows.map(({ id }) => id);
-      if (await this.store.finish(batch, ids, refused.flatMap(refusalsOf)))
-        this.announce(rows, refused);
-    }
+    const outcomes = await Promise.all(
+      this.byStream(rows).map((each) => this.add(batch, deadline, each)),
+    );
+    const refused = outcomes.flat();
+    const ids = rows.map(({ id }) => id);
+    // Even with no rows, since a person may have deleted them.
+    if (await this.store.finish(batch, ids, refused.flatMap(refusalsOf)))
+      this.announce(rows, refused);
     await Promise.all(batch.streams.map((target) => this.forget(batch, target)));
   }
 
@@ -80,27 +79,18 @@ export class BatchSender {
   private async add(
     batch: Batch,
     deadline: number,
-    stream: StreamRows,
-  ): Promise<Refused | undefined> {
-    let keys: StreamKeys;
-    let entries: RelayedEntry[];
+    { target, rows }: StreamRows,
+  ): Promise<Refused[]> {
+    const { entries, readable, unreadable } = readRows(rows);
+    const refused = [{ target, rows: unreadable, error: "The row's body can't be read." }];
     try {
-      keys = this.keysOf(stream.target);
-      entries = stream.rows.map(({ body, age }) => entryOf(decodeBody(body), age));
-    } catch (error) {
-      // A parser's message quotes the payload.
-      return {
-        ...stream,
-        error: isOwnError(error) ? error.message : "A row's body can't be read.",
-      };
-    }
-    try {
-      await this.engine.relayWriter.send(keys, batch, deadline, entries);
-      return undefined;
+      if (entries.length > 0)
+        await this.engine.relayWriter.send(this.keysOf(target), batch, deadline, entries);
     } catch (error) {
       if (!isFinal(error)) throw error;
-      return { ...stream, error: describeFailure(error).message };
+      refused.push({ target, rows: readable, error: describeFailure(error).message });
     }
+    return refused.filter((each) => each.rows.length > 0);
   }
 
   private async forget(batch: Batch, target: Target): Promise<void> {
@@ -108,7 +98,7 @@ export class BatchSender {
       await this.engine.relayWriter.forget(this.keysOf(target), batch);
     } catch (error) {
       // A stream that was refused has no receipt.
-      if (error instanceof CallError && !isFinal(error)) throw error;
+      if (!isFinal(error)) throw error;
     }
   }
 
@@ -140,7 +130,26 @@ export class BatchSender {
   }
 }
 
+/** `unreadable` also has the rows that follow such a row with its key. */
+function readRows(rows: readonly OutboxRow[]): {
+  entries: RelayedEntry[];
+  readable: OutboxRow[];
+  unreadable: OutboxRow[];
+} {
+  const [entries, readable, unreadable]: [RelayedEntry[], OutboxRow[], OutboxRow[]] = [[], [], []];
+  const heldKeys = new Set<string | null>();
+  for (const row of rows) {
+    const body = heldKeys.has(row.orderingKey) ? undefined : tryDecodeBody(row.body);
+    if (body) entries.push(entryOf(body, row.age));
+    else if (row.orderingKey !== null) heldKeys.add(row.orderingKey);
+    (body ? readable : unreadable).push(row);
+  }
+  return { entries, readable, unreadable };
+}
+
 function isFinal(error: unknown): boolean {
+  // A name that a Cluster can't take, from a process on a single server.
+  if (isOwnError(error) && error.code === 'INVALID_OPTION') return true;
   return (
     error instanceof CallError && error.sendState === 'refused' && FINAL_REFUSAL.test(error.message)
   );

@@ -21,7 +21,8 @@ const FIXES: readonly (readonly [RegExp, string])[] = [
 
 /** Waits for Postgres until `timeout`, makes the tables where it may, and throws if they can't be used. */
 export async function prepareDatabase(database: Database, timeout: number): Promise<void> {
-  const server = await awaitServer(database, performance.now() + timeout);
+  const deadline = performance.now() + timeout;
+  const server = await untilAnswered(deadline, () => inspectServer(database));
   if (Number(server.version) < MIN_VERSION) {
     throw bootFailure('The outbox needs Postgres 13 or later. Upgrade the server in "connection".');
   }
@@ -30,23 +31,27 @@ export async function prepareDatabase(database: Database, timeout: number): Prom
       'Postgres is read-only: it is a standby, or default_transaction_read_only is on. Point "connection" at a primary that takes writes.',
     );
   }
-  let tables = await inspectTables(database);
+  let tables = await untilAnswered(deadline, () => inspectTables(database));
   if (tables.length < TABLE_NAMES.length && database.settings.migrate) {
     await migrate(database, server.has_schema === 'true');
-    tables = await inspectTables(database);
+    tables = await untilAnswered(deadline, () => inspectTables(database));
   }
   checkTables(database, tables, server.username!);
 }
 
-async function awaitServer(database: Database, deadline: number): Promise<Row> {
-  for (;;) {
-    try {
-      const [server] = await database.query(sql`
+async function inspectServer(database: Database): Promise<Row> {
+  const [server] = await database.query(sql`
         SELECT current_setting('server_version_num') AS version,
           current_setting('transaction_read_only') AS is_read_only,
           current_user::text AS username,
           EXISTS (SELECT FROM pg_namespace WHERE nspname = ${database.settings.schema})::text AS has_schema`);
-      return server!;
+  return server!;
+}
+
+async function untilAnswered<T>(deadline: number, ask: () => Promise<T>): Promise<T> {
+  for (;;) {
+    try {
+      return await ask();
     } catch (error) {
       const { state = '', message } = error as PostgresError;
       const fix = FIXES.find(([form]) => form.test(`${state} ${message}`))?.[1];

@@ -2,8 +2,8 @@ import { checkObject, invalidOption, listOf, mustBe, wholeNumber } from '../opti
 import type { OutboxAdmin, OutboxStats, SetAsideRow } from '../outbox-hooks.js';
 import { asRead, inspectEntry } from '../wire/entry.js';
 import type { Database } from './database.js';
-import { decodeBody } from './row-body.js';
-import { idList, type Sql, sql } from './sql.js';
+import { tryDecodeBody } from './row-body.js';
+import { idList, sql, type Sql } from './sql.js';
 import { ROW_COLUMNS } from './tables.js';
 
 const PAGE = 100;
@@ -58,7 +58,6 @@ export class PostgresOutboxAdmin implements OutboxAdmin {
 
   async resend(selection: object = {}): Promise<number> {
     const { ids } = checkObject({ ids: listOf(rowId) }, selection, 'OutboxAdmin.resend');
-    // A missing id must not turn into "all", but sending all again destroys nothing.
     return this.repair(ids ? sql`id = ANY (${idList(ids)})` : sql`true`, true);
   }
 
@@ -103,10 +102,9 @@ export class PostgresOutboxAdmin implements OutboxAdmin {
 }
 
 function inspectBody(body: string): Pick<SetAsideRow, 'key' | 'payload'> {
-  try {
-    const { key, payload } = inspectEntry(asRead(decodeBody(body).fields), {}, Infinity);
-    return { key, payload };
-  } catch {
-    return { key: undefined, payload: body };
-  }
+  const fields = tryDecodeBody(body)?.fields;
+  const { key, payload } = fields
+    ? inspectEntry(asRead(fields), {}, Infinity)
+    : { key: undefined, payload: body };
+  return { key, payload };
 }

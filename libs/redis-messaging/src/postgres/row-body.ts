@@ -28,6 +28,16 @@ export function decodeBody(text: string): RowBody {
   return body as RowBody;
 }
 
+/** `undefined` for a body that this package didn't write. */
+export function tryDecodeBody(text: string): RowBody | undefined {
+  try {
+    const body = decodeBody(text);
+    return body.fields.length > 0 && body.fields.length % 2 === 0 ? body : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
 /** `delay` and `ttl` count from the call, which was `age` ms ago. A schedule's `ttl` counts from its due time. */
 export function entryOf(body: RowBody, age: number): RelayedEntry {
   const { fields, scheduleId, when, ttl } = body;

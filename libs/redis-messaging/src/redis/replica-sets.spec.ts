@@ -16,8 +16,15 @@ test('a replica that is still syncing is not online, and a silent one is not in 
     'slave2:ip=10.0.0.4,port=6379,state=online,offset=10,lag=14',
     'master_replid:abc123',
     'master_replid2:000',
+    'repl_backlog_active:1',
   ].join('\r\n');
-  expect(parseReplicaSet(info)).toEqual({ id: 'abc123', online: 2, inSync: 1 });
+  expect(parseReplicaSet(info)).toEqual({
+    id: 'abc123',
+    formerId: '000',
+    hasReplicated: true,
+    online: 2,
+    inSync: 1,
+  });
 });
 
 test('writes wait for each replica in sync, and for a lone one that hangs', () => {
@@ -37,8 +44,14 @@ test('a replica that has left is waited for until the grace is over, then told o
 test('a promoted replica takes writes at once', () => {
   const { sets, warnings } = decide();
   sets.neededFor(set(1), 0);
-  expect(sets.neededFor(set(0, 0, 'b'), 1)).toBe(0);
+  expect(sets.neededFor({ ...set(0, 0, 'b'), formerId: 'a', hasReplicated: true }, 1)).toBe(0);
   expect(warnings).toHaveLength(1);
+});
+
+test('a primary that is first seen after its replica has left gets the grace too', () => {
+  const { sets } = decide();
+  const left = { ...set(0), formerId: '000', hasReplicated: true };
+  expect([0, 4999, 5000].map((now) => sets.neededFor(left, now))).toEqual([1, 1, 0]);
 });
 
 test.each([

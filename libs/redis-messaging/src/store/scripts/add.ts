@@ -115,6 +115,11 @@ export const ADD: Script = addScript({
  */
 export const ADD_RELAYED: Script = addScript({
   renewReceipt: `redis.call('SET', receipt_key, receipt, 'KEEPTTL')`,
-  beforeAdding: `if redis.call('TIME')[1] * 1000 > tonumber(ARGV[2]) then return redis.error_reply('LAPSED The send came too late.') end`,
+  beforeAdding: `
+if redis.call('TIME')[1] * 1000 > tonumber(ARGV[2]) then return redis.error_reply('LAPSED The send came too late.') end
+-- A key of another type fails here, and not after some of the entries have been added.
+redis.call('XLEN', stream)
+redis.call('HLEN', scheduled)
+for i = 4, #KEYS do redis.call('STRLEN', KEYS[i]) end`,
   storeReceipt: `redis.call('SET', receipt_key, receipt)`,
 });
