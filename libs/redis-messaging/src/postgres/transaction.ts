@@ -1,6 +1,6 @@
 import { inMicrotask } from '../async/timers.js';
 import { invalidOption } from '../options/checks.js';
-import { type Execute, executorOf } from './clients.js';
+import { connectionOf, type Execute, executorOf } from './clients.js';
 import { type Sql, sql } from './sql.js';
 
 /**
@@ -9,7 +9,10 @@ import { type Sql, sql } from './sql.js';
  */
 export type TransactionHandle = object;
 
-/** Calls made together share one. Later ones can't, since a proxy stands for many transactions. */
+/**
+ * Calls made together on a connection share one, since pg deprecates a queue of queries. Later
+ * ones can't, since the connection may be in another transaction by then.
+ */
 const justOpened = new WeakMap<object, Transaction>();
 /** The last statement of each transaction that has one in progress, by its id. */
 const lastStatements = new Map<string, Promise<unknown>>();
@@ -39,7 +42,7 @@ export class Transaction {
     where: string,
     work: (transaction: Transaction) => Promise<T>,
   ): Promise<T> {
-    const transaction = justOpened.get(handle) ?? Transaction.open(handle, where);
+    const transaction = Transaction.open(handle, where);
     try {
       return await work(transaction);
     } finally {
@@ -49,9 +52,14 @@ export class Transaction {
   }
 
   private static open(handle: TransactionHandle, where: string): Transaction {
+    const connection = connectionOf(handle);
+    const shared = connection && justOpened.get(connection);
+    if (shared) return shared;
     const transaction = new Transaction(executorOf(handle, where), where);
-    justOpened.set(handle, transaction);
-    inMicrotask(() => justOpened.delete(handle));
+    if (connection) {
+      justOpened.set(connection, transaction);
+      inMicrotask(() => justOpened.delete(connection));
+    }
     return transaction;
   }
 
@@ -62,12 +70,13 @@ export class Transaction {
   async run(statement: (isCurrent: Sql) => Sql): Promise<string | undefined> {
     const id = await this.id;
     const isCurrent = sql`pg_current_xact_id()::text = ${id}`;
+    // The sign in front keeps a client from parsing the value, as a Kysely plugin does with JSON.
     const [row] = await inTurn(id, () =>
       this.execute(sql`
         WITH result AS (${statement(isCurrent)})
-        SELECT (${isCurrent})::text AS current, (SELECT value::text FROM result LIMIT 1) AS value`),
+        SELECT (${isCurrent})::text AS current, (SELECT '=' || value::text FROM result LIMIT 1) AS value`),
     );
-    if (row?.current === 'true') return row.value ?? undefined;
+    if (row?.current === 'true') return row.value?.slice(1);
     throw invalidOption(
       `${this.where} needs an open transaction, but got a pool, or a handle whose transaction has ended. Nothing was written. Pass the handle that your transaction's callback gets, and await the call inside it.`,
     );
