@@ -1,11 +1,11 @@
 import { type ChildProcess, execFile, spawn } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
-import { once } from 'node:events';
 import { chown, mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
-import { freePort, LOOPBACK } from '../../libs/redis-messaging/src/testing/spawn-server.js';
+import { LOOPBACK } from '../../libs/redis-messaging/src/testing/spawn-server.js';
+import { end, onFreePort, whenReady } from './processes.js';
 import { findPrograms, type Programs } from './programs.js';
 
 export interface StartPostgresOptions {
@@ -32,8 +32,6 @@ export interface PostgresServer {
   /** Ends the server and removes its data. */
   stop(): Promise<void>;
 }
-
-const PORT_ATTEMPTS = 5;
 
 /** Starts a private, real server on loopback, with its data in a temporary folder. */
 export async function startPostgres(options: StartPostgresOptions = {}): Promise<PostgresServer> {
@@ -102,20 +100,6 @@ async function initialise(programs: Programs, dir: string, password: string): Pr
   ]);
 }
 
-async function onFreePort(
-  launch: (port: number) => Promise<ChildProcess>,
-): Promise<[number, ChildProcess]> {
-  for (let attempt = 1; ; attempt++) {
-    const port = await freePort();
-    try {
-      return [port, await launch(port)];
-    } catch (error) {
-      // Another process can take a free port before the server binds it.
-      if (!/already in use/i.test(String(error)) || attempt === PORT_ATTEMPTS) throw error;
-    }
-  }
-}
-
 function spawnPostgres(
   programs: Programs,
   data: string,
@@ -140,25 +124,5 @@ function spawnPostgres(
     stdio: ['ignore', 'ignore', 'pipe'],
     detached,
   });
-  const quit = (): void => void child.kill('SIGQUIT');
-  process.once('exit', quit);
-  child.once('close', () => process.off('exit', quit));
-
-  return new Promise((resolve, reject) => {
-    let output = '';
-    child.stderr.on('data', (text) => {
-      output = output.slice(-4000) + String(text);
-      if (output.includes('ready to accept connections')) resolve(child);
-    });
-    child.once('error', reject);
-    child.once('close', () =>
-      reject(new Error(`Postgres did not start on port ${port}:\n${output.trim()}`)),
-    );
-  });
-}
-
-async function end(child: ChildProcess, signal: NodeJS.Signals): Promise<void> {
-  if (child.exitCode !== null || child.signalCode !== null) return;
-  child.kill(signal);
-  await once(child, 'close');
+  return whenReady(child, 'ready to accept connections', `Postgres did not start on port ${port}`);
 }

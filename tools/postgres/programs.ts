@@ -1,6 +1,6 @@
 import { execFile } from 'node:child_process';
 import { existsSync, readdirSync, realpathSync } from 'node:fs';
-import { tmpdir, userInfo } from 'node:os';
+import { tmpdir } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
 import { promisify } from 'node:util';
 import { locate } from '../../libs/redis-messaging/src/testing/find-server.js';
@@ -14,7 +14,7 @@ export interface Programs {
 }
 
 const NOBODY = 65_534;
-const IS_ROOT = userInfo().uid === 0;
+const IS_ROOT = process.getuid?.() === 0;
 const ADVICE =
   'Found no postgres on PATH. Install it, as with "sudo apt-get install postgresql" or "brew install postgresql".';
 
@@ -69,7 +69,7 @@ function newestIn(root: string): string | undefined {
 }
 
 /** None of the user's `PG…` variables, which would point the programs at another server. */
-function optionsWith(env: NodeJS.ProcessEnv): Programs['options'] {
+export function optionsWith(env: NodeJS.ProcessEnv): Programs['options'] {
   return {
     env: { PATH: process.env.PATH, LC_ALL: 'C', ...env },
     cwd: tmpdir(),
