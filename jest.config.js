@@ -1,5 +1,7 @@
 export default {
   roots: ['<rootDir>/libs', '<rootDir>/apps', '<rootDir>/tools', '<rootDir>/test'],
+  // That suite has packages of its own, which Jest would otherwise index.
+  modulePathIgnorePatterns: ['<rootDir>/tools/check-orms/'],
   testRegex: '\\.spec\\.ts$',
   testTimeout: 30_000,
   maxConcurrency: 8,
