@@ -72,6 +72,14 @@ async function scrape() {
   return (await response.text()).split('\n');
 }
 
+/** The names in the docs that a scrape lacks. */
+function missingFrom(lines) {
+  const scraped = new Set(lines.join('\n').match(/\w+/g));
+  return read('docs/telemetry.md')
+    .match(/\b(redis_)?messaging_\w+/g)
+    .filter((name) => !scraped.has(name));
+}
+
 /** The values of a metric's series whose labels hold all of the given values. */
 const valuesOf = (lines, metric, ...labels) =>
   lines
@@ -279,9 +287,7 @@ scenario('a scrape has the right values, under every name that the docs use', as
   expect(valuesOf(lines, 'messaging_client_sent_messages_total', queue, 'push')).toEqual([1]);
   expect(valuesOf(lines, 'redis_messaging_group_consumers', queue)).toEqual([1]);
 
-  const documented = read('docs/telemetry.md').match(/\b(redis_)?messaging_\w+/g);
-  const scraped = new Set(lines.join('\n').match(/\w+/g));
-  expect(documented.filter((name) => !scraped.has(name))).toEqual([]);
+  expect(missingFrom(lines).filter((name) => !name.includes('outbox'))).toEqual([]);
 });
 
 scenario("broadcasts are counted by pattern, and never by a user's channel", async (t) => {
@@ -362,6 +368,8 @@ scenario.ownServer(
         lines.find((line) => line.startsWith(`redis_messaging_outbox_${name}`)).at(-1),
       ),
     ).toEqual(['1', '0', '1']);
+
+    expect(missingFrom(lines).filter((name) => name.includes('outbox'))).toEqual([]);
 
     await db.boot([t.handler({ startFrom: 'beginning' })]);
     const [[added], [processed]] = await Promise.all([
