@@ -186,6 +186,9 @@ scenario("one publish to many watchers loads 16 at a time, and holds up no other
     running--;
     return 'second';
   };
+  // A watcher whose subscription takes over a second to confirm loads twice at the start.
+  for (const channel of [t.channel, `${t.channel}:lone`])
+    await new Promise((onSubscribed) => t.collect(app.pubsub.observe(channel, { onSubscribed })));
   const crowd = range(500).map(() => t.collect(app.pubsub.watch(t.channel, load)));
   const lone = t.collect(app.pubsub.watch(`${t.channel}:lone`, () => 'value'));
   await until(() => loads === 500 && lone.length === 1);
