@@ -19,8 +19,8 @@ function addKeyed(t, app, names) {
   return Promise.all(names.map((name) => app.streams.add(t.stream, name, { key: name[0] })));
 }
 
-function addRounds(t, app, keys, rounds) {
-  const messages = range(rounds).flatMap((n) => keys.map((key) => ({ key, n })));
+function addRounds(t, app, keys, rounds, first = 0) {
+  const messages = range(rounds).flatMap((n) => keys.map((key) => ({ key, n: first + n })));
   return Promise.all(messages.map((each) => app.streams.add(t.stream, each, { key: each.key })));
 }
 
@@ -305,12 +305,17 @@ scenario('S16: switching `ordered` on in a rolling deploy runs each message once
   const flaky = book.watch(({ n }, { attempt }) => (n % 9 || attempt > 1 ? sleep(2) : decline()));
   const handlers = [false, true].map((ordered) => t.handler({ ordered, backoff: 30 }, flaky));
   const [old, fresh] = await Promise.all(handlers.map((handler) => t.boot([handler])));
-  await addRounds(t, fresh, keys, 50);
-  await until(() => handlers.every(({ calls }) => calls.length > 0));
+  // One ordered read can put a whole burst in its lines, so it takes more to give both apps work.
+  let rounds = 0;
+  do {
+    await addRounds(t, fresh, keys, 50, rounds);
+    rounds += 50;
+    await untilRead(t);
+  } while (handlers.some(({ calls }) => calls.length === 0));
   await old.close();
   await expectNothingLeft(t);
 
-  expect(keys.map((key) => sorted(book.finished[key]))).toEqual(keys.map(() => range(50)));
+  expect(keys.map((key) => sorted(book.finished[key]))).toEqual(keys.map(() => range(rounds)));
 });
 
 /** The key 'a' has four messages, and its first waits an hour for a retry. */

@@ -25,7 +25,7 @@ export class Delivery {
   batchLimit: number | undefined = undefined;
   /** The stored results of `ctx.step`. */
   steps = '';
-  /** What its fields say, once they have been decoded. */
+  /** What its fields say, where they were decoded before its run. */
   envelope: Envelope | undefined = undefined;
   /** When it reached this process. */
   arrivedAt = 0;

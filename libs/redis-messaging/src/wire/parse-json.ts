@@ -1,6 +1,6 @@
-// Written out, and as two patterns, because V8 then skips through the text several times faster.
+// Two patterns, each written out to a fixed length, because V8 then skips through the text several times faster.
 const MANY_DIGITS = new RegExp('\\d'.repeat(16));
-const LARGE_EXPONENT = /\d[eE][+-]?\d\d\d/;
+const LARGE_EXPONENT = /\d[eE][\d+-]\d\d/;
 const TOKEN = /\\.|"|-?\d+(?:\.\d+)?(?:[eE][+-]?\d+)?/g;
 
 /** `JSON.parse`, except that a number which JavaScript can't hold arrives as its text. */

@@ -21,6 +21,8 @@ export interface DispatchParts {
 /** Owns a handler's slots, and decides which messages start next. */
 export class Dispatcher {
   private running = 0;
+  /** The most messages that one run takes. */
+  private readonly runSize: number;
   private readonly batcher: Batcher | undefined;
   /** In the order in which a run acquires them. One that can't be given back comes last. */
   private readonly limits: readonly Limit[];
@@ -32,9 +34,10 @@ export class Dispatcher {
     private readonly parts: DispatchParts,
   ) {
     const { buffer, isolation, rateLimiter, wake } = parts;
-    const size = Math.min(settings.size, settings.rateLimit?.max ?? Infinity);
+    this.runSize = Math.min(settings.size, settings.rateLimit?.max ?? Infinity);
     const supply = { peek: () => this.peek(), shift: () => buffer.shift() };
-    this.batcher = settings.size > 1 ? new Batcher(supply, size, settings.wait, wake) : undefined;
+    this.batcher =
+      settings.size > 1 ? new Batcher(supply, this.runSize, settings.wait, wake) : undefined;
     this.otherLimits = rateLimiter ? [rateLimiter] : [];
     this.limits = [isolation, ...this.otherLimits];
   }
@@ -43,8 +46,7 @@ export class Dispatcher {
   get room(): number {
     const { isolation, rateLimiter } = this.parts;
     if (isolation.holder || rateLimiter?.isReached) return 0;
-    const size = Math.min(this.settings.size, this.settings.rateLimit?.max ?? Infinity);
-    return Math.max(this.freeSlots * size - (this.batcher?.count ?? 0), 0);
+    return Math.max(this.freeSlots * this.runSize - (this.batcher?.count ?? 0), 0);
   }
 
   /** Whether `next` could give anything more. */

@@ -39,8 +39,11 @@ export class Invoker {
 
   /** The outcome of a message that the handler would not get. Throws where it can't be read. */
   screen(delivery: Delivery): Outcome | undefined {
-    if (this.handler.kind !== 'dead-letter') return this.open(delivery) ? undefined : EXPIRED;
-    return readLetter(delivery.fields).group === this.handler.group ? undefined : ACKNOWLEDGED;
+    if (this.handler.kind === 'dead-letter') {
+      return readLetter(delivery.fields).group === this.handler.group ? undefined : ACKNOWLEDGED;
+    }
+    delivery.envelope = this.open(delivery);
+    return delivery.envelope ? undefined : EXPIRED;
   }
 
   private invokeWithMessage(run: Run, delivery: Delivery): unknown {
@@ -104,11 +107,9 @@ export class Invoker {
 
   /** `undefined` where the message has expired. One that is half done, or was redriven, never does. */
   private open(delivery: Delivery): Envelope | undefined {
-    const envelope = (delivery.envelope ??= decodeEntry(
-      delivery.fields,
-      this.handler.source.contract,
-      this.host.maxMessageBytes,
-    ));
+    const envelope =
+      delivery.envelope ??
+      decodeEntry(delivery.fields, this.handler.source.contract, this.host.maxMessageBytes);
     const { expiresAt } = envelope;
     if (expiresAt === undefined || delivery.steps !== '' || delivery.isRedriven) return envelope;
     return this.host.now() > expiresAt ? undefined : envelope;
