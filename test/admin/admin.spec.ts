@@ -35,8 +35,16 @@ scenario('stats counts lag, pending, retrying, dead letters and live consumers',
   expect(await app.admin.stats(t.stream)).toEqual({
     length: 4,
     groups: [
-      { name: GROUP, lag: 0, pending: 2, retrying: 1, deadLetters: 1, consumers: 1 },
-      { name: 'stopped', lag: 4, pending: 0, retrying: 0, deadLetters: 0, consumers: 0 },
+      { name: GROUP, lag: 0, pending: 2, retrying: 1, suspended: 0, deadLetters: 1, consumers: 1 },
+      {
+        name: 'stopped',
+        lag: 4,
+        pending: 0,
+        retrying: 0,
+        suspended: 0,
+        deadLetters: 0,
+        consumers: 0,
+      },
     ],
   });
 });
@@ -88,6 +96,10 @@ scenario('a dead letter tells what failed, why and when, and so does events$', a
     attempts: 2,
     failedAt: expect.any(Date),
     payload: { order: 8412 },
+    headers: {},
+    steps: {},
+    undone: [],
+    notUndone: [],
   });
   expect(letter.failedAt.getTime()).toBeGreaterThanOrEqual(before);
   await until(() => app.eventsOf('dead-letter').length === 1);

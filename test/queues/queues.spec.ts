@@ -187,7 +187,17 @@ scenario('stats and health limits count the jobs in the list and those in progre
   for (const queue of [t.stream, defineQueue(t.stream)]) {
     expect(await app.admin.stats(queue)).toEqual({
       length: 5,
-      groups: [{ name: t.stream, lag: 3, pending: 2, retrying: 1, deadLetters: 0, consumers: 1 }],
+      groups: [
+        {
+          name: t.stream,
+          lag: 3,
+          pending: 2,
+          retrying: 1,
+          suspended: 0,
+          deadLetters: 0,
+          consumers: 1,
+        },
+      ],
     });
     expect(await check(queue, 3)).toEqual({ jobs: { status: 'up' } });
     expect((await check(queue, 2)).jobs.message).toContain('a lag of 3');

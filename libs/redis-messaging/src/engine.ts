@@ -4,6 +4,9 @@ import { sleep, within } from './async/timers.js';
 import { FINAL_FLUSH_TIMEOUT_MS } from './consumer/consumer.js';
 import { Consumers } from './consumer/consumers.js';
 import type { DeclaredHandler } from './consumer/handler-definition.js';
+import { ChildJobs } from './jobs/child-jobs.js';
+import { Jobs } from './jobs/jobs.js';
+import { NoticeRelay } from './jobs/notices.js';
 import type { Settings } from './options/module-options.js';
 import { Producer } from './producer/producer.js';
 import type { BroadcastDefinition } from './pubsub/broadcast-listener.js';
@@ -34,6 +37,7 @@ export class Engine {
   readonly runtime: Runtime;
   readonly consumers: Consumers;
   readonly producer: Producer;
+  readonly childJobs: ChildJobs;
   readonly relayWriter: RelayWriter;
   readonly streams: RedisStreams;
   readonly queues: RedisQueues;
@@ -42,7 +46,8 @@ export class Engine {
   private readonly subscriptions: Subscriptions;
   private readonly broadcasts: Broadcasts;
   private readonly retention: Retention;
-  private readonly promoter: Promoter;
+  protected readonly promoter: Promoter;
+  private readonly jobs: Jobs;
   private readonly telemetry: TelemetryFinder;
   private readonly stopping = new AbortController();
   private prepared: Promise<void> = Promise.resolve();
@@ -55,12 +60,15 @@ export class Engine {
     this.runtime = new Runtime(settings);
     this.subscriptions = new Subscriptions(this.runtime);
     this.retention = new Retention(this.runtime);
-    this.consumers = new Consumers(this.runtime, this.retention);
-    this.promoter = new Promoter(this.runtime);
     const producer = (this.producer = new Producer(this.runtime, this.retention));
+    this.childJobs = new ChildJobs(this.runtime, producer, this.retention);
+    this.consumers = new Consumers(this.runtime, this.retention, this.childJobs);
+    this.promoter = new Promoter(this.runtime);
+    this.jobs = new Jobs(this.runtime, producer);
+    this.runtime.onNotices = new NoticeRelay(this.runtime).relaySoon;
     const scheduler = new Scheduler(this.runtime, producer, this.promoter);
     this.relayWriter = new RelayWriter(this.runtime, this.retention, scheduler);
-    this.streams = new RedisStreams(this.runtime, producer, scheduler, this.consumers);
+    this.streams = new RedisStreams(this.runtime, producer, scheduler, this.consumers, this.jobs);
     this.queues = new RedisQueues(this.runtime, producer);
     this.pubsub = new RedisPubSub(this.runtime, this.subscriptions);
     this.admin = new RedisMessagingAdmin(this.runtime);
@@ -139,7 +147,7 @@ export class Engine {
   }
 
   private async disconnect(): Promise<void> {
-    await Promise.all(this.runtime.servers.map((server) => server.close()));
+    await Promise.all([this.jobs.close(), ...this.runtime.servers.map((server) => server.close())]);
   }
 
   private async prepare(): Promise<void> {

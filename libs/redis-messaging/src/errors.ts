@@ -17,6 +17,11 @@ export type ErrorCode =
   | 'SHUTDOWN'
   | 'UNRECOVERABLE'
   | 'RETRY_LATER'
+  | 'SUSPENDED'
+  | 'CANCELLED'
+  | 'JOB_FAILED'
+  | 'JOB_CANCELLED'
+  | 'TIMEOUT'
   | 'NOT_SETTLED';
 
 const BRAND = Symbol.for('nestjs-redis-messaging.error');

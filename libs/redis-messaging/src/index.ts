@@ -27,6 +27,12 @@ export type {
 export { type ChannelContract, defineChannel } from './contracts/channel-contract.js';
 export type { ContractOptions } from './contracts/contract.js';
 export { defineQueue, type QueueContract } from './contracts/queue-contract.js';
+export {
+  defineSignal,
+  type Signal,
+  type SignalContract,
+  type SignalContractOptions,
+} from './contracts/signal-contract.js';
 export type { Schema } from './contracts/schema.js';
 export {
   defineStream,
@@ -41,6 +47,10 @@ export {
   UnrecoverableError,
 } from './errors.js';
 export type { MessagingEvent } from './events.js';
+export { JobFailedError } from './jobs/job-errors.js';
+export type { Job, ResultOptions } from './jobs/job.js';
+export type { JobFailureReason, JobState, JobStatus } from './wire/job.js';
+export type { RequestOptions, SignalOptions, SubmitOptions } from './options/job-options.js';
 export {
   Broadcast,
   DeadLetterHandler,
@@ -87,7 +97,12 @@ export type { Gap } from './pubsub/subscriptions.js';
 export { RedisQueues } from './queues/redis-queues.js';
 export { BatchMember } from './consumer/execute/batch-member.js';
 export type { RunningHandler } from './consumer/consumers.js';
-export { MessageContext } from './consumer/execute/message-context.js';
+export {
+  type ChildOptions,
+  MessageContext,
+  type StepOptions,
+  type WaitOptions,
+} from './consumer/execute/message-context.js';
 export { RetryLaterError } from './consumer/execute/outcome.js';
 export { RedisStreams } from './streams/redis-streams.js';
 export { UnreadableEntryError } from './streams/replay.js';

@@ -3,9 +3,8 @@ import { inSubscribersContext } from './async/context.js';
 import { Latch } from './async/latch.js';
 import { WaitGroup } from './async/wait-group.js';
 import type { ChannelTerms } from './contracts/channel-contract.js';
-import type { QueueContract } from './contracts/queue-contract.js';
+import type { SourceContract } from './contracts/source-contract.js';
 import type { Source } from './contracts/source.js';
-import type { StreamContract } from './contracts/stream-contract.js';
 import type { MessagingEvent, Report } from './events.js';
 import { invalidOption } from './options/checks.js';
 import type { Settings } from './options/module-options.js';
@@ -43,6 +42,10 @@ export class Runtime {
   outbox: OutboxHooks | undefined;
   /** Set by the testing module. */
   recorder: Recorder | undefined;
+  /** The ms that schedules, retries and waits are ahead of Redis's clock. Only the testing module moves it. */
+  skew = 0;
+  /** Hears that a script has left notices in a group. */
+  onNotices: ((keys: StreamKeys, group: string) => void) | undefined;
 
   constructor(readonly settings: Settings) {
     const { connection, pubsubConnection, replicas, sendTimeout } = settings;
@@ -61,7 +64,7 @@ export class Runtime {
     return contract.prefix === false ? this.settings.foreignPrefix : this.settings.prefix;
   }
 
-  sourceOf(contract: StreamContract | QueueContract): Source {
+  sourceOf(contract: SourceContract<never>): Source {
     const keys = new StreamKeys(contract.name, this.prefixOf(contract), contract.kind === 'queue');
     if (this.server.isCluster && !keys.shareOneSlot) {
       throw invalidOption(

@@ -3,7 +3,15 @@ import type { Headers } from './wire/entry.js';
 import type { Fields } from './wire/fields.js';
 
 /** The method that wrote an entry. */
-export type WriteOperation = 'add' | 'schedule' | 'push' | 'outbox.add' | 'outbox.schedule';
+export type WriteOperation =
+  | 'add'
+  | 'schedule'
+  | 'push'
+  | 'submit'
+  | 'request'
+  | 'child'
+  | 'signal'
+  | `outbox.${'add' | 'schedule' | 'signal'}`;
 
 /** A failure, boxed because `undefined` can be thrown too. */
 export type Fault = { readonly error: unknown } | undefined;
@@ -24,7 +32,7 @@ export interface TracedRun {
 /** Telemetry's view of one run. */
 export interface RunTrace {
   /** Calls the handler within the run's span. */
-  call(call: () => unknown): Promise<void>;
+  call(call: () => unknown): Promise<unknown>;
   /** Takes how each of its messages ended. */
   end(faults: readonly Fault[]): void;
 }
@@ -50,6 +58,6 @@ export interface Telemetry {
   publish(channel: string, publish: () => Promise<number>): Promise<number>;
   /** `describe` is called once it is known which messages have expired. */
   traceRun(describe: () => TracedRun): RunTrace;
-  broadcast(declared: DeclaredChannel, channel: string, call: () => unknown): Promise<void>;
+  broadcast(declared: DeclaredChannel, channel: string, call: () => unknown): Promise<unknown>;
   countDropped(declared: DeclaredChannel, count: number): void;
 }

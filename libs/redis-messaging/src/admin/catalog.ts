@@ -63,8 +63,10 @@ export class Catalog {
   private async nameOf(key: string): Promise<string | undefined> {
     const { prefix } = this.runtime.settings;
     const [, base, role] =
-      /^([^{]*\{[^}]+\}.*?):(jobs$|dlq$|redriven:|wake:[\da-f]{12}$)/s.exec(key) ?? [];
-    if (role === 'redriven:' || role?.startsWith('wake:')) return undefined;
+      /^([^{]*\{[^}]+\}.*?):(jobs$|dlq$|redriven:|woken:|(?:wake|changes):[\da-f]{12}$)/s.exec(
+        key,
+      ) ?? [];
+    if (role?.includes(':')) return undefined;
     const owner = base === undefined ? key : await this.ownerOf(base);
     // A dead-letter handler has dead letters of its own, under a name that has no prefix.
     if (role === 'dlq' && owner.startsWith(`{${prefix}`) && owner.endsWith('}:dlq')) {

@@ -1,6 +1,7 @@
 import { sleep } from '../async/timers.js';
 import { TAKE_PERIOD_MS } from '../consumer/fetch/prefetcher.js';
 import { RedisMessagingError } from '../errors.js';
+import { relayNotices } from '../jobs/notices.js';
 import type { Runtime } from '../runtime.js';
 import { GroupStore } from '../store/group-store.js';
 import { describeStream } from '../store/stream-counts.js';
@@ -38,6 +39,8 @@ export class GroupControl {
     const question = new Question(['removeGroup', keys.stream, group]);
     const agreed = typeof confirm === 'string' ? question.boundsOf(confirm) : undefined;
     const isUnbounded = confirm === true || agreed?.length === 0;
+    // An earlier removal may have been cut short.
+    if (!(await this.store.exists(runtime.redis))) await this.endJobs();
 
     for (;;) {
       const lastIds = await this.lastIds();
@@ -52,7 +55,9 @@ export class GroupControl {
       }
       const args = [runtime.settings.lease, ...(isUnbounded ? [] : lastIds)];
       const removed = await this.store.run<0 | 1>(REMOVE_GROUP, args, runtime.redis.writer);
-      if (removed) return unfinished;
+      if (!removed) continue;
+      await this.endJobs();
+      return unfinished;
     }
   }
 
@@ -62,6 +67,12 @@ export class GroupControl {
     if (state) return state;
     const { groups } = await describeStream(this.runtime.redis, this.keys);
     throw notFound(this.keys.name, this.group, groups);
+  }
+
+  /** No consumer is left to do it, or to tell their parents. */
+  private async endJobs(): Promise<void> {
+    while (await this.store.repair(this.runtime.redis.writer));
+    await relayNotices(this.runtime, this.store);
   }
 
   /** Of the two streams that the group reads. */
@@ -74,8 +85,8 @@ export class GroupControl {
   }
 
   private async unfinishedOfIdle(): Promise<number> {
-    const { consumers, lag, pending, listed } = await this.measure();
-    if (consumers === 0) return lag + pending - listed;
+    const { consumers, lag, pending, suspended, listed } = await this.measure();
+    if (consumers === 0) return lag + pending + suspended - listed;
     throw new RedisMessagingError(
       'GROUP_IN_USE',
       `${consumers} consumer(s) are running in ${this.title}, and would make it again. Stop them first.`,

@@ -9,6 +9,7 @@ import type { StreamKeys } from '../wire/keys.js';
 import { type Confirm, Question } from './confirmation.js';
 import type { GroupControl } from './group-control.js';
 import { FORGET_SPARED, MOVE_GROUP } from './scripts/move-group.js';
+import { MOVED_IN_RANGE, REDRIVEN_IN_RANGE } from './scripts/moved-range.js';
 import {
   COUNT_PENDING,
   COUNT_UNSTARTED,
@@ -16,7 +17,6 @@ import {
   SPARE_PENDING,
   UNREAD_UNSTARTED,
 } from './scripts/pending-range.js';
-import { REDRIVEN_IN_RANGE } from './scripts/redriven-range.js';
 
 /** What moving a group did. */
 export interface SeekResult {
@@ -126,7 +126,7 @@ export class GroupMove {
     // Before the move, so that none can end unnoted between the two.
     if (compareIds(target, position) < 0) {
       await this.inPages(SPARE_PENDING, `(${target}`, ['+']);
-      await this.inPages(REDRIVEN_IN_RANGE, '-', [target, position, 1]);
+      await this.movedIn(target, position, 'spare');
     }
     const args = [target, entriesRead, position, Number(mayCostMore)];
     const from = await store.run<string | null>(MOVE_GROUP, args, this.redis.writer);
@@ -154,8 +154,13 @@ export class GroupMove {
     const entries = await this.entriesIn(after, upTo);
     if (entries === 0) return 0;
     const pending = await this.inPages(COUNT_PENDING, `(${after}`, [upTo]);
-    const redriven = await this.inPages(REDRIVEN_IN_RANGE, '-', [after, upTo, 0]);
-    return Math.max(entries - pending - redriven, 0);
+    return Math.max(entries - pending - (await this.movedIn(after, upTo, 'count')), 0);
+  }
+
+  private async movedIn(after: string, upTo: string, action: 'count' | 'spare'): Promise<number> {
+    const args = [after, upTo, Number(action === 'spare')];
+    const redriven = await this.inPages(REDRIVEN_IN_RANGE, '-', args);
+    return redriven + (await this.inPages(MOVED_IN_RANGE, '0', args));
   }
 
   /** Runs a script that takes a cursor before its arguments, and adds up its counts. */

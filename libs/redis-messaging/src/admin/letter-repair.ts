@@ -1,6 +1,7 @@
 import { invalidOption } from '../options/checks.js';
-import type { RetryingClient } from '../redis/retrying-client.js';
+import type { Runtime } from '../runtime.js';
 import { SCRIPT_BATCH } from '../store/delivery.js';
+import { GroupStore } from '../store/group-store.js';
 import type { StreamKeys } from '../wire/keys.js';
 import { type Confirm, HOW_TO_CONFIRM, Question } from './confirmation.js';
 import type { DeadLetterStore, LetterSelection } from './dead-letter-store.js';
@@ -13,7 +14,7 @@ type Batch = [group: string, ids: string[]];
 /** A redrive or a discard. Letters only arrive at the end, so the last id bounds what was counted. */
 export class LetterRepair {
   constructor(
-    private readonly redis: RetryingClient,
+    private readonly runtime: Runtime,
     private readonly keys: StreamKeys,
     private readonly letters: DeadLetterStore,
     private readonly action: 'redrive' | 'discard',
@@ -43,10 +44,14 @@ export class LetterRepair {
     let removed = 0;
     for await (const page of this.select(selection, upTo)) {
       for (const [group, ids] of page) {
-        const keys = [this.keys.deadLetters, this.keys.deadLetterCounts, this.keys.redriven(group)];
+        const store = new GroupStore(this.runtime, this.keys, group);
         for (let start = 0; start < ids.length && !signal?.aborted;) {
-          const args = [group, this.action, ...ids.slice(start, start + SCRIPT_BATCH)];
-          const [seen, done] = await this.redis.write<[number, number]>(REMOVE_LETTERS, keys, args);
+          const args = [this.action, ...ids.slice(start, start + SCRIPT_BATCH)];
+          const [seen, done] = await store.run<[number, number]>(
+            REMOVE_LETTERS,
+            args,
+            this.runtime.redis.writer,
+          );
           start += seen;
           removed += done;
           onProgress?.(removed);
@@ -66,8 +71,9 @@ export class LetterRepair {
       : letters.scan(selection, upTo);
     for await (const page of pages) {
       const byGroup = new Map<string, string[]>();
-      for (const letter of page) {
-        if (this.action === 'redrive' && !this.canRedrive(letter, selection, groups)) continue;
+      const holds = this.action === 'redrive' ? await this.holdsOn(page) : undefined;
+      for (const [index, letter] of page.entries()) {
+        if (holds && !this.canRedrive(letter, selection, groups, holds[index] !== null)) continue;
         const group = String(letter[1]);
         if (!byGroup.has(group)) byGroup.set(group, []);
         byGroup.get(group)!.push(String(letter[0]));
@@ -76,20 +82,29 @@ export class LetterRepair {
     }
   }
 
-  /** A letter with no body or no group is passed over, unless it was asked for. Then it throws. */
+  private async holdsOn(page: readonly ListedLetter[]): Promise<(string | null)[]> {
+    const key = this.keys.deadLetterHolds;
+    return page.length > 0
+      ? this.runtime.redis.call(key, 'hmget', [key, ...page.map(([id]) => id)])
+      : [];
+  }
+
+  /** A letter that is held, or has no body or no group, is passed over, unless it was asked for. Then it throws. */
   private canRedrive(
     [id, group, reason]: ListedLetter,
     selection: LetterSelection,
     groups: readonly string[],
+    isHeld: boolean,
   ): boolean {
     if (!groups.includes(String(group))) {
       if (!selection.ids && selection.group === undefined) return false;
       throw notFound(this.keys.name, String(group), groups);
     }
-    if (String(reason) !== 'trimmed') return true;
+    if (reason !== 'trimmed' && !isHeld) return true;
     if (!selection.ids) return false;
-    throw invalidOption(
-      `The dead letter ${String(id)} has no body, because its entry was trimmed. It can only be discarded. Nothing was redriven.`,
-    );
+    const cause = isHeld
+      ? "is a child whose parent has been undone, so it can't run on its own. Redrive the parent's letter instead"
+      : 'has no body, because its entry was trimmed. It can only be discarded';
+    throw invalidOption(`The dead letter ${id} ${cause}. Nothing was redriven.`);
   }
 }

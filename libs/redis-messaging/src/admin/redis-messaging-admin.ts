@@ -66,11 +66,12 @@ export class RedisMessagingAdmin {
     const { length, groups } = await this.describe(stream);
     return {
       length,
-      groups: groups.map(({ name, lag, pending, retrying, deadLetters, consumers }) => ({
+      groups: groups.map(({ name, lag, pending, retrying, suspended, deadLetters, consumers }) => ({
         name,
         lag,
         pending,
         retrying,
+        suspended,
         deadLetters,
         consumers,
       })),
@@ -173,7 +174,7 @@ export class RedisMessagingAdmin {
 
   private async repair(stream: AnySource, action: 'redrive' | 'discard'): Promise<LetterRepair> {
     const source = await findSource(this.runtime, stream);
-    return new LetterRepair(this.runtime.redis, source.keys, this.lettersOf(source), action);
+    return new LetterRepair(this.runtime, source.keys, this.lettersOf(source), action);
   }
 
   private async control(stream: AnySource, { group }: GroupQuery): Promise<GroupControl> {

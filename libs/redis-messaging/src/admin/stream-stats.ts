@@ -7,12 +7,14 @@ import { GROUP_STATS, type GroupStatsReply } from './scripts/group-stats.js';
 /** How far one group has come. */
 export interface GroupStats {
   readonly name: string;
-  /** Messages that have yet to start: unread, redriven, given back, or waiting for their key. */
+  /** Messages that have yet to start: unread, redriven, woken, given back, or waiting for their key. */
   readonly lag: number;
   /** Messages that a consumer holds, and those that are `retrying`. */
   readonly pending: number;
   /** Messages that wait for a retry. */
   readonly retrying: number;
+  /** Messages that wait for a time, a signal or children. They are neither lag nor pending. */
+  readonly suspended: number;
   readonly deadLetters: number;
   /** Consumers that have been heard from within their lease. */
   readonly consumers: number;
@@ -101,6 +103,7 @@ export async function measureGroup(
     listed,
     pending,
     retrying,
+    suspended,
     oldestPendingAge,
     isPaused,
     position,
@@ -121,11 +124,12 @@ export async function measureGroup(
     listed,
     pending,
     retrying,
+    suspended,
     consumers: consumerList.filter(({ isLive }) => isLive).length,
     oldestPendingAge,
     isPaused: isPaused === 1,
     position: String(position),
-    finished: Math.max(added - unread - pending - lost, 0),
+    finished: Math.max(added - unread - pending - suspended - lost, 0),
     lost,
     consumerList,
   };

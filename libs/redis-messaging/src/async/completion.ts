@@ -1,21 +1,21 @@
 import { isObservable, lastValueFrom } from 'rxjs';
 
-/** Waits for what a handler returned: a value, a promise, an Observable, or a promise of one. */
+/** Waits for what a handler returned: a value, a promise, an Observable, or a promise of one. An Observable's value is its last. */
 export function whenComplete(
   result: unknown,
-  done: () => void,
+  done: (value: unknown) => void,
   failed: (error: unknown) => void,
 ): void {
   Promise.resolve(result).then((value) => {
     if (isObservable(value)) lastValueFrom(value, { defaultValue: undefined }).then(done, failed);
-    else done();
+    else done(value);
   }, failed);
 }
 
 /** The same for a call that may also throw. Neither callback comes before this has returned. */
 export function callUntilComplete(
   call: () => unknown,
-  done: () => void,
+  done: (value: unknown) => void,
   failed: (error: unknown) => void,
 ): void {
   let result: unknown;
@@ -25,4 +25,9 @@ export function callUntilComplete(
     result = Promise.reject(error);
   }
   whenComplete(result, done, failed);
+}
+
+/** The same, as a promise. An Observable is subscribed to in the caller's context. */
+export function completionOf(call: () => unknown): Promise<unknown> {
+  return new Promise((done, failed) => whenComplete(call(), done, failed));
 }

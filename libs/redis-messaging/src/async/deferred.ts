@@ -7,3 +7,8 @@ export class Deferred<T = void> {
     this.reject = reject;
   });
 }
+
+/** A promise that never settles. What awaits it is garbage. */
+export function never(): Promise<never> {
+  return new Promise(() => undefined);
+}

@@ -60,3 +60,8 @@ export function within(ms: number, work: Promise<unknown>, signal?: AbortSignal)
 export function pauseAfter(failures: number, longest: number): number {
   return Math.min(25 * 2 ** failures, longest) * (0.75 + Math.random() / 4);
 }
+
+/** Resolves once the event loop has read its sockets. */
+export function nextTurn(): Promise<void> {
+  return new Promise((resolve) => afterIo(resolve));
+}

@@ -1,5 +1,6 @@
 import { performance } from 'node:perf_hooks';
 import { afterIo, within } from '../async/timers.js';
+import type { ChildJobs } from '../jobs/child-jobs.js';
 import type { RateLimit } from '../options/handler-options.js';
 import type { Retention } from '../retention/retention.js';
 import type { Runtime } from '../runtime.js';
@@ -10,7 +11,7 @@ import type { Isolation } from './dispatch/isolation.js';
 import { RateLimiter } from './dispatch/rate-limiter.js';
 import { Suspects } from './dispatch/suspects.js';
 import { Executor } from './execute/executor.js';
-import { ACKNOWLEDGED, type Outcome } from './execute/outcome.js';
+import type { Outcome } from './execute/outcome.js';
 import type { Run } from './execute/run.js';
 import { FailureTracker } from './failure-tracker.js';
 import { type Demand, NO_DEMAND } from './fetch/fetch-state.js';
@@ -24,13 +25,14 @@ import type { StreamHandlerDefinition } from './handler-definition.js';
 import { Leases } from './leases.js';
 import { OutcomeWriter } from './record/outcome-writer.js';
 import { Retrier } from './record/retrier.js';
-import { StepWriter } from './record/step-writer.js';
+import { RunWriter } from './record/run-writer.js';
 
 /** What all the consumers of a process share. */
 export interface SharedParts {
   readonly readers: Readers;
   readonly isolation: Isolation;
   readonly retention: Retention;
+  readonly childJobs: ChildJobs;
 }
 
 /** Handlers that never wait would starve timers and I/O, so they yield after this long. */
@@ -91,7 +93,7 @@ export class Consumer {
 
   start(): void {
     this.shared.isolation.members.add(this);
-    this.store.onKeyFreed = () => this.prefetcher.takeIn(0);
+    this.store.onFreed = () => this.takeNow();
     this.leases.start();
     this.wake();
   }
@@ -99,6 +101,11 @@ export class Consumer {
   /** Lets running handlers finish until `deadline`, and gives everything else back. */
   stop(deadline: number): Promise<void> {
     return (this.stopped ??= this.drain(deadline));
+  }
+
+  /** Looks for retries and woken messages now, and not at their time. */
+  takeNow(): void {
+    this.prefetcher.takeIn(0);
   }
 
   readonly wake = (): void => {
@@ -122,7 +129,7 @@ export class Consumer {
   /** Its other half: record each message's outcome, and go round again once the run has ended. */
   private record(delivery: Delivery, outcome: Outcome): void {
     this.writer.record(delivery, outcome);
-    if (outcome === ACKNOWLEDGED) this.throttle.noteSuccess();
+    if (outcome.next === 'acknowledge') this.throttle.noteSuccess();
     else if ('error' in outcome) void this.throttle.noteFailure();
   }
 
@@ -228,13 +235,11 @@ export class Consumer {
 
   private newExecutor(): Executor {
     const { runtime, store, retrier } = this;
-    const steps = new StepWriter(runtime.server, store, retrier);
     return new Executor(this.handler, {
-      maxMessageBytes: runtime.settings.maxMessageBytes,
+      runs: new RunWriter(runtime, store, retrier, this.shared.childJobs),
       abandonAfter: runtime.settings.lease,
       telemetry: runtime.telemetry,
       now: () => store.time,
-      saveStep: (delivery, line) => steps.save(delivery, line),
       isStillInStream: async (id) =>
         (await retrier.run('finding a dead letter', () => store.hasEntry(id))) ?? false,
       settle: (delivery, outcome) => this.record(delivery, outcome),
@@ -251,6 +256,7 @@ export class Consumer {
         this.wake();
       },
       parked: (delay) => this.prefetcher.takeIn(delay),
+      suspended: (delay) => this.prefetcher.noteSuspended(delay),
     });
   }
 
@@ -260,7 +266,7 @@ export class Consumer {
         if (!this.executor.abortLost(delivery)) return;
         this.runtime.report({ type: 'lease-lost', ...this.store.names, id: delivery.id });
       },
-      recovered: () => this.prefetcher.takeIn(0),
+      recovered: () => this.takeNow(),
     });
   }
 }

@@ -1,5 +1,6 @@
 import { performance } from 'node:perf_hooks';
 import { RedisMessagingError } from '../errors.js';
+import type { ChildJobs } from '../jobs/child-jobs.js';
 import { invalidOption } from '../options/checks.js';
 import type { Retention } from '../retention/retention.js';
 import type { Runtime } from '../runtime.js';
@@ -36,8 +37,14 @@ export class Consumers {
   constructor(
     private readonly runtime: Runtime,
     private readonly retention: Retention,
+    childJobs: ChildJobs,
   ) {
-    this.shared = { readers: new Readers(runtime.server), isolation: new Isolation(), retention };
+    this.shared = {
+      readers: new Readers(runtime.server),
+      isolation: new Isolation(),
+      retention,
+      childJobs,
+    };
   }
 
   get all(): readonly Registration[] {

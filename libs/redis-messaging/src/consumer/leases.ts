@@ -98,7 +98,7 @@ export class Leases {
         if (!(await this.store.restoreAfter(error))) throw error;
       });
     if (!reply) return this.period;
-    const [time, grace, shortestLease, recovered, hasMore, , ...cursors] = reply;
+    const [time, grace, shortestLease, recovered, hasMore, , needsRepair, ...cursors] = reply;
     this.cursors = cursors;
 
     if (grace > this.grace) this.graceEndsAt = time + this.runtime.settings.lease;
@@ -114,6 +114,7 @@ export class Leases {
       });
     }
     if (recovered.length > 0) this.listener.recovered();
-    return hasMore ? 0 : Math.max(shortestLease, 100) / TURNS_PER_LEASE;
+    const hasRepairsLeft = needsRepair > 0 && (await this.store.repair());
+    return hasMore || hasRepairsLeft ? 0 : Math.max(shortestLease, 100) / TURNS_PER_LEASE;
   }
 }

@@ -31,14 +31,15 @@ export function validate(
   against: Schema | undefined,
   value: unknown,
   fault: (message: string) => Error,
+  what: string = 'payload',
 ): Eventually<unknown> {
   if (!against) return value;
   return andThen(against['~standard'].validate(value), (result) => {
     if (!result.issues) return result.value;
     const lines = result.issues.slice(0, ISSUES_SHOWN).map(({ path = [], message }) => {
       const keys = Array.from(path, (step) => (typeof step === 'object' ? step.key : step));
-      return `${formatPath('payload', keys)}: ${message.slice(0, 300)}`;
+      return `${formatPath(what, keys)}: ${message.slice(0, 300)}`;
     });
-    throw fault(`The payload doesn't match its schema. ${lines.join('; ')}`);
+    throw fault(`The ${what} doesn't match its schema. ${lines.join('; ')}`);
   });
 }

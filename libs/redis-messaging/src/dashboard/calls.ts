@@ -53,6 +53,8 @@ export const READS: Calls<Reads> = {
     const letters = await admin.deadLetters(stream, { ...options, limit: MESSAGES + 1 });
     const shown = letters.map((letter) => ({
       ...withText(letter),
+      headers: show(letter.headers),
+      steps: show(letter.steps),
       failedAt: letter.failedAt.getTime(),
     }));
     return pageOf(shown, MESSAGES, 'id');

@@ -37,6 +37,11 @@ export interface Letter {
   readonly attempts: number;
   readonly failedAt: number;
   readonly payload: Shown;
+  readonly key: string | undefined;
+  readonly headers: Shown;
+  readonly steps: Shown;
+  readonly undone: readonly string[];
+  readonly notUndone: readonly string[];
 }
 
 export interface Pending extends Omit<PendingEntry<Shown>, 'retryAt'> {

@@ -97,7 +97,7 @@ function backoff(value: unknown, where: string): HandlerSettings['backoff'] {
   return () => wait;
 }
 
-function timeout(value: unknown, where: string): number {
+export function timeoutOption(value: unknown, where: string): number {
   const isOff =
     value === Infinity || (typeof value === 'string' && /^\s*infinity\s*$/i.test(value));
   return isOff ? Infinity : durationFrom(1)(value, where);
@@ -132,7 +132,7 @@ export const HANDLER_CHECKS = {
   retries: wholeNumber(0),
   backoff,
   concurrency: wholeNumber(1, 10_000),
-  timeout,
+  timeout: timeoutOption,
   startFrom,
   ordered,
   rateLimit,

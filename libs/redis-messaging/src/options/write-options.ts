@@ -28,7 +28,7 @@ export type When = { readonly at: number } | { readonly delay: number };
 
 const LONGEST_KEY = 1024;
 
-function key(value: unknown, where: string): string {
+export function keyText(value: unknown, where: string): string {
   const checked = literal(Number.isSafeInteger(value) ? String(value) : value, where);
   if (checked.length <= LONGEST_KEY) return checked;
   throw mustBe(`at most ${LONGEST_KEY} characters long`, value, where);
@@ -45,7 +45,7 @@ function headers(value: unknown, where: string): Headers {
 }
 
 /** A number from before 1973 is most likely seconds, and would make the message due at once. */
-function at(value: unknown, where: string): number {
+export function dueTime(value: unknown, where: string): number {
   const epoch = typeof value === 'number' && value >= 1e11 ? Math.ceil(value) : epochOf(value);
   if (epoch < 1e13) return Math.max(epoch, 0);
   throw mustBe(
@@ -55,21 +55,21 @@ function at(value: unknown, where: string): number {
   );
 }
 
-const CHECKS = {
-  key,
+export const WRITE_CHECKS = {
+  key: keyText,
   headers,
-  dedupeKey: key,
+  dedupeKey: keyText,
   dedupeFor: durationFrom(1),
   ttl: durationFrom(1),
 } as const;
 
 /** The options of a write, checked. Durations are milliseconds. */
-export type WriteOptions = Checked<typeof CHECKS>;
+export type WriteOptions = Checked<typeof WRITE_CHECKS>;
 
 const NONE: WriteOptions = Object.freeze({});
 
 export function checkAddOptions(value: unknown, where: string = 'RedisStreams.add'): WriteOptions {
-  return value === undefined ? NONE : checkObject(CHECKS, value, where);
+  return value === undefined ? NONE : checkObject(WRITE_CHECKS, value, where);
 }
 
 export function checkScheduleOptions(
@@ -80,7 +80,7 @@ export function checkScheduleOptions(
     delay,
     at: time,
     ...options
-  } = checkObject({ ...CHECKS, delay: duration, at }, value ?? {}, where);
+  } = checkObject({ ...WRITE_CHECKS, delay: duration, at: dueTime }, value ?? {}, where);
   if (delay !== undefined && time === undefined) return { ...options, when: { delay } };
   if (time !== undefined && delay === undefined) return { ...options, when: { at: time } };
   throw invalidOption(`${where}: give either "delay" or "at".`);

@@ -1,6 +1,6 @@
 import { hash } from 'node:crypto';
 import type { MessageContext } from '../consumer/execute/message-context.js';
-import { scopeOf } from '../consumer/execute/run-context.js';
+import { hooksOf } from '../consumer/execute/run-context.js';
 import type { Stored } from '../consumer/execute/steps.js';
 import { UnrecoverableError } from '../errors.js';
 import { callable, invalidOption, literal } from '../options/checks.js';
@@ -27,17 +27,17 @@ export class Inbox {
     name: string,
     action: () => T | PromiseLike<T>,
   ): Promise<Stored<T>> {
-    const scope = scopeOf(ctx);
-    if (!scope) throw invalidOption("Inbox.once: the second argument must be the handler's ctx.");
+    const hooks = hooksOf(ctx);
+    if (!hooks) throw invalidOption("Inbox.once: the second argument must be the handler's ctx.");
     const key = hash(
       'sha256',
-      JSON.stringify([...scope, literal(name, 'Inbox.once: the name')]),
+      JSON.stringify([...hooks.scope(), literal(name, 'Inbox.once: the name')]),
       'base64url',
     );
     callable(action, 'Inbox.once: the last argument');
     const result = await Transaction.use(tx, 'Inbox.once', async (transaction) =>
       (await this.claim(transaction, key))
-        ? this.perform(transaction, key, name, action)
+        ? this.perform(transaction, key, name, () => hooks.uninterrupted(action))
         : this.storedResult(transaction, key, name),
     );
     return (result === undefined ? result : parseJson(result)) as Stored<T>;

@@ -1,7 +1,9 @@
 import { hash, randomBytes } from 'node:crypto';
 import { oneChannel, type OneChannel } from '../contracts/channel-contract.js';
+import { oneSignal, type Signal } from '../contracts/signal-contract.js';
 import { streamContract, type StreamContract } from '../contracts/stream-contract.js';
 import type { Engine } from '../engine.js';
+import { checkSignalOptions, type SignalOptions } from '../options/job-options.js';
 import {
   type AddOptions,
   checkAddOptions,
@@ -54,6 +56,31 @@ export class Outbox {
     const scheduleId = `${OUTBOX_SCHEDULE_MARK}${this.sender}${count}`;
     await this.write('schedule', tx, stream, payload, rest, { scheduleId, when });
     return scheduleId;
+  }
+
+  /** `RedisStreams.signal`, once `tx` commits. */
+  async signal<Input = unknown>(
+    tx: TransactionHandle,
+    signal: Signal<Input, unknown>,
+    payload: NoInfer<Input>,
+    options?: SignalOptions,
+  ): Promise<void> {
+    const { keepFor } = checkSignalOptions(options, 'Outbox.signal');
+    const one = oneSignal(signal, 'Outbox.signal: the signal');
+    const target = streamContract(one.source, "Outbox.signal: the signal's stream");
+    await Transaction.use(tx, 'Outbox.signal', (transaction) =>
+      this.engine.producer.prepareSignal(
+        'outbox.signal',
+        one,
+        payload,
+        keepFor,
+        async (_source, draft) => {
+          const body = { fields: draft.fields, signal: draft.signal };
+          await this.insert(transaction, { kind: 'signal', target, body });
+          return '';
+        },
+      ),
+    );
   }
 
   /** `RedisPubSub.publish`, once `tx` commits. It is sent at most once. */

@@ -1,12 +1,14 @@
 import type { When, WriteOptions } from '../options/write-options.js';
+import type { EncodedEntry } from '../producer/add-arguments.js';
 import type { RelayedEntry } from '../streams/relay-writer.js';
 import type { Written } from '../wire/fields.js';
 
-/** What a row says beside its target. A publication has one field, its message. */
+/** What a row says beside its target. A publication or a signal has one field, its payload. */
 export interface RowBody extends Pick<WriteOptions, 'ttl' | 'dedupeKey' | 'dedupeFor'> {
   readonly fields: readonly Written[];
   readonly scheduleId?: string | undefined;
   readonly when?: When | undefined;
+  readonly signal?: EncodedEntry['signal'];
 }
 
 type StoredField = string | { readonly base64: string };
@@ -32,7 +34,8 @@ export function decodeBody(text: string): RowBody {
 export function tryDecodeBody(text: string): RowBody | undefined {
   try {
     const body = decodeBody(text);
-    return body.fields.length > 0 && body.fields.length % 2 === 0 ? body : undefined;
+    const { length } = body.fields;
+    return (body.signal ? length === 1 : length > 0 && length % 2 === 0) ? body : undefined;
   } catch {
     return undefined;
   }
@@ -40,7 +43,8 @@ export function tryDecodeBody(text: string): RowBody | undefined {
 
 /** `delay` and `ttl` count from the call, which was `age` ms ago. A schedule's `ttl` counts from its due time. */
 export function entryOf(body: RowBody, age: number): RelayedEntry {
-  const { fields, scheduleId, when, ttl } = body;
+  const { fields, scheduleId, when, ttl, signal } = body;
+  if (signal) return { fields, options: {}, signal };
   if (!when) return { fields, options: ttl === undefined ? body : { ...body, ttl: ttl - age } };
   return {
     fields,

@@ -1,14 +1,27 @@
+import { performance } from 'node:perf_hooks';
 import type { WriteOptions } from '../options/write-options.js';
 import type { Argument } from '../redis/resp.js';
 import type { EntryTerms } from '../store/scripts/add.js';
 import type { Written } from '../wire/fields.js';
+import type { JobMark, JobTerms } from '../wire/job.js';
 import type { StreamKeys } from '../wire/keys.js';
 
-/** An entry that is ready for Redis. */
+/** What makes an entry a job. */
+export interface JobOptions extends Pick<JobMark, 'group' | 'heldKeys'> {
+  readonly terms: JobTerms;
+  /** For a request: who hears of its end, and when its caller gives up, on `performance.now()`. */
+  readonly watcher?: string;
+  readonly startBy?: number;
+}
+
+export type EntryOptions = WriteOptions & { readonly job?: JobOptions };
+
+/** An entry that is ready for Redis, or a signal, whose one field is its payload. */
 export interface EncodedEntry {
   readonly fields: readonly Written[];
-  readonly options: Pick<WriteOptions, 'ttl' | 'dedupeKey' | 'dedupeFor'>;
+  readonly options: Pick<EntryOptions, 'ttl' | 'dedupeKey' | 'dedupeFor' | 'job'>;
   readonly scheduleId?: string | undefined;
+  readonly signal?: { readonly name: string; readonly keepFor: number } | undefined;
 }
 
 const DEFAULT_DEDUPE_MS = 3_600_000;
@@ -19,11 +32,12 @@ export function addArguments(
   receipt: string,
   head: readonly [batch: number, limit: number],
   entries: readonly EncodedEntry[],
+  skew: number,
 ): [keys: string[], args: Argument[]] {
   const scriptKeys = [keys.list ?? keys.stream, receipt, keys.scheduled];
   const args: Argument[] = [...head];
-  for (const { fields, options, scheduleId } of entries) {
-    const { ttl, dedupeKey, dedupeFor = DEFAULT_DEDUPE_MS } = options;
+  for (const { fields, options, scheduleId, signal } of entries) {
+    const { job, ttl, dedupeKey, dedupeFor = DEFAULT_DEDUPE_MS } = options;
     const terms: EntryTerms = {
       count: fields.length,
       ttl,
@@ -32,12 +46,35 @@ export function addArguments(
     };
     if (dedupeKey !== undefined) {
       terms.dedupe = [
-        scriptKeys.push(keys.dedupe(scheduleId ? 'schedule' : 'add', dedupeKey)),
+        scriptKeys.push(keys.dedupe(scheduleId ? 'schedule' : job ? 'submit' : 'add', dedupeKey)),
         dedupeFor,
       ];
     }
-    const isPlain = ttl === undefined && !scheduleId && !terms.dedupe && !terms.isJob;
+    if (job) terms.job = jobTermsOf(keys, job);
+    if (signal) {
+      const prefixes = [keys.waiters(''), keys.signalled(''), keys.woken('')];
+      terms.signal = {
+        ...signal,
+        skew,
+        keys: [keys.signal(signal.name), keys.stream, ...prefixes],
+      };
+    }
+    const isPlain =
+      ttl === undefined && !scheduleId && !terms.dedupe && !terms.isJob && !job && !signal;
     args.push(isPlain ? fields.length : JSON.stringify(terms), ...fields);
   }
   return [scriptKeys, args];
+}
+
+function jobTermsOf(
+  keys: StreamKeys,
+  { group, terms, watcher, startBy }: JobOptions,
+): NonNullable<EntryTerms['job']> {
+  return {
+    group,
+    terms: JSON.stringify(terms),
+    keys: [keys.job(''), keys.openJobs(group)],
+    watcher,
+    startWithin: startBy && Math.floor(startBy - performance.now()),
+  };
 }

@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { andThen, type Eventually } from '../async/eventually.js';
 import { validate } from '../contracts/schema.js';
+import { type Signal, storedNameOf } from '../contracts/signal-contract.js';
 import type { Source } from '../contracts/source.js';
 import { invalidPayload } from '../errors.js';
 import type { WriteOptions } from '../options/write-options.js';
@@ -13,8 +14,9 @@ import type { WriteOperation } from '../telemetry-hooks.js';
 import { asRead, decodeEntry, encodeEntry, type Headers } from '../wire/entry.js';
 import { sizeOf } from '../wire/fields.js';
 import type { StreamKeys } from '../wire/keys.js';
-import { tooLarge } from '../wire/stringify-json.js';
-import { addArguments, type EncodedEntry } from './add-arguments.js';
+import { parseJson } from '../wire/parse-json.js';
+import { stringifyJson, tooLarge } from '../wire/stringify-json.js';
+import { addArguments, type EncodedEntry, type EntryOptions } from './add-arguments.js';
 
 /** An entry that is encoded and has passed its schema. */
 export interface Draft extends EncodedEntry {
@@ -27,6 +29,7 @@ const MAX_TCP_RETRANSMIT_MS = 16 * 60_000;
 const HEAD_START = 64;
 /** What `_expires` adds to an entry, which must still fit when the handler reads it. */
 const EXPIRY_BYTES = 21;
+const DEADLINE_BYTES = 26;
 
 /** Adds entries. Each stream has its own batcher while it is being written to. */
 export class Producer {
@@ -59,7 +62,7 @@ export class Producer {
     operation: WriteOperation,
     source: Source,
     payload: unknown,
-    options: WriteOptions,
+    options: EntryOptions,
     next: (draft: Draft) => Promise<string>,
   ): Promise<string> {
     const { telemetry } = this.runtime;
@@ -70,24 +73,53 @@ export class Producer {
       : write(options.headers);
   }
 
+  /** `prepare`, for a signal. One with no payload has `null`, which a timeout doesn't give. */
+  prepareSignal(
+    operation: WriteOperation,
+    signal: Signal,
+    payload: unknown,
+    keepFor: number | undefined,
+    next: (source: Source, draft: Draft) => Promise<string>,
+  ): Promise<string> {
+    const { telemetry, settings } = this.runtime;
+    const source = this.runtime.sourceOf(signal.source);
+    const write = (): Promise<string> => {
+      const json = stringifyJson(payload ?? null, settings.maxMessageBytes);
+      const bytes = Buffer.byteLength(json);
+      if (bytes > settings.maxMessageBytes) throw tooLarge('signal', settings.maxMessageBytes);
+      const draft = {
+        fields: [json],
+        bytes,
+        options: {},
+        signal: { name: storedNameOf(signal), keepFor: keepFor ?? signal.keepFor },
+      };
+      const checked = signal.schema && validate(signal.schema, parseJson(json), invalidPayload);
+      return this.order.run(source.keys.stream, checked, () => next(source, draft));
+    };
+    return telemetry ? telemetry.write(operation, source, undefined, write) : write();
+  }
+
   write(keys: StreamKeys, draft: Draft): Promise<string> {
     return (this.batchers.get(keys.stream) ?? this.openBatcher(keys)).push(draft, draft.bytes);
   }
 
   /** The schema checks what the handler will read, and not what the sender gave. */
-  private draft(
+  draft(
     source: Source,
     payload: unknown,
-    options: WriteOptions,
+    options: EntryOptions,
     headers: Headers | undefined,
   ): Eventually<Draft> {
     const { contract } = source;
     const { maxMessageBytes } = this.runtime.settings;
-    const { key, ttl } = options;
-    const fields = encodeEntry({ payload, key, headers }, contract, maxMessageBytes);
+    const { key, ttl, job } = options;
+    const fields = encodeEntry({ payload, key, headers, job }, contract, maxMessageBytes);
     const draft = {
       fields,
-      bytes: sizeOf(fields) + (ttl === undefined ? 0 : EXPIRY_BYTES),
+      bytes:
+        sizeOf(fields) +
+        (ttl === undefined ? 0 : EXPIRY_BYTES) +
+        (job?.startBy ? DEADLINE_BYTES : 0),
       options,
     };
     if (draft.bytes > maxMessageBytes) {
@@ -123,7 +155,7 @@ export class Producer {
     const head = [batch, settings.sendTimeout + MAX_TCP_RETRANSMIT_MS] as const;
     const receipt = await server.write<string>(
       ADD,
-      ...addArguments(keys, keys.receipt(this.id), head, drafts),
+      ...addArguments(keys, keys.receipt(this.id), head, drafts, this.runtime.skew),
     );
     this.retention.noteAdd(keys);
     return receipt.split(' ').slice(1);

@@ -111,7 +111,7 @@ export class Retention {
     stream.wasAddedTo = stream.isBusy = false;
     const [length, deadLetters, hasMore] = await this.runtime.server.run<TrimReply>(
       TRIM,
-      [keys.stream, keys.deadLetters, keys.deadLetterCounts],
+      [keys.stream, keys.deadLetters, keys.deadLetterCounts, keys.deadLetterHolds],
       [maxAge, maxLength, deadLetterMaxAge],
     );
     stream.isBusy ||= hasMore === 1;

@@ -5,12 +5,12 @@ import { WALK } from '../store/lua/walk.js';
 /**
  * Applies a retention policy, and removes nothing that an existing group has yet to finish.
  *
- * Keys: stream, dead letters, their counts.
+ * Keys: stream, dead letters, their counts and holds.
  * Arguments: maxAge, maxLength, deadLetterMaxAge, each '' for no limit.
  * Result: the entries and dead letters that remain, and 1 where there may be more to remove now.
  */
 export const TRIM: Script = new Script(`${ALLOW_OOM}${BASICS}${WALK}${POSITION}
-local stream, dlq, dlq_counts = unpack(KEYS)
+local stream, dlq, dlq_counts, dlq_holds = unpack(KEYS)
 local max_age, max_length, letter_age = tonumber(ARGV[1]), tonumber(ARGV[2]), tonumber(ARGV[3])
 
 local function id_after(id)
@@ -45,8 +45,8 @@ local function remove(key, keep, most, on_entry)
     return
   end
   local count = 0
-  walk(key, '-', '(' .. keep, function(_, fields)
-    if on_entry then on_entry(fields) end
+  walk(key, '-', '(' .. keep, function(id, fields)
+    if on_entry then on_entry(id, fields) end
     count = count + 1
     return count == most
   end)
@@ -54,7 +54,8 @@ local function remove(key, keep, most, on_entry)
 end
 
 if letter_age then
-  remove(dlq, first_to_keep(dlq, id_at_age(letter_age)), math.huge, function(fields)
+  remove(dlq, first_to_keep(dlq, id_at_age(letter_age)), math.huge, function(id, fields)
+    redis.call('HDEL', dlq_holds, id)
     local group = recorded(fields, 'group')
     if redis.call('HINCRBY', dlq_counts, group, -1) <= 0 then redis.call('HDEL', dlq_counts, group) end
   end)

@@ -46,7 +46,9 @@ export class Promoter {
   private async promoteDue(): Promise<number | void> {
     const { server, settings } = this.runtime;
     const scheduleIndex = [scheduleIndexKey(settings.prefix)];
-    const [due, nextDueIn] = await server.run<DueReply>(FIND_DUE, scheduleIndex, []);
+    const [due, nextDueIn] = await server.run<DueReply>(FIND_DUE, scheduleIndex, [
+      this.runtime.skew,
+    ]);
 
     const byStream = new Map<string, Row[]>();
     for (const row of pairsOf(due.map(String))) {

@@ -103,7 +103,8 @@ export class Scheduler {
         writes: this.runtime.writes,
         server,
         connection: () => server.writerFor(this.scheduleIndex),
-        send: (rows) => server.write(INDEX_SCHEDULE, [this.scheduleIndex], rows.flat()),
+        send: (rows) =>
+          server.write(INDEX_SCHEDULE, [this.scheduleIndex], [this.runtime.skew, ...rows.flat()]),
       },
       settings.sendTimeout,
     );

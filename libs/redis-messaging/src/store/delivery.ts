@@ -1,6 +1,7 @@
 import { readLetter } from '../wire/dead-letter.js';
 import type { Envelope } from '../wire/entry.js';
 import { type Fields, lengthOf } from '../wire/fields.js';
+import type { JobMark } from '../wire/job.js';
 import type { TakenEntry } from './scripts/take.js';
 
 /** What the group's scripts record of an unfinished message. */
@@ -23,8 +24,10 @@ export class Delivery {
   crashes = 0;
   /** The largest batch that it may join, once batches that held it have failed. */
   batchLimit: number | undefined = undefined;
-  /** The stored results of `ctx.step`. */
+  /** The lines that its journal had when it was taken. */
   steps = '';
+  /** Set once its fields have shown it to be a job of this group. */
+  job: JobMark | undefined = undefined;
   /** What its fields say, where they were decoded before its run. */
   envelope: Envelope | undefined = undefined;
   /** When it reached this process. */
@@ -48,6 +51,7 @@ export class Delivery {
     this.bytes = lengthOf(fields);
   }
 
+  /** Whether it comes from the redriven stream, as a woken message does too. */
   get isRedriven(): boolean {
     return this.ref.startsWith('r');
   }
@@ -57,7 +61,7 @@ export class Delivery {
     return new Delivery(id, 1, id, fields);
   }
 
-  /** An entry that was released, redriven or waiting for a retry. */
+  /** An entry that was released, redriven, woken or waiting for a retry. */
   static taken([ref, count, history, steps, fields]: TakenEntry): Delivery {
     const letter = ref.startsWith('r') ? readLetter(fields) : undefined;
     const delivery = new Delivery(ref, count, letter?.messageId ?? ref, letter?.fields ?? fields);

@@ -4,10 +4,12 @@ import { StreamKeys } from '../wire/keys.js';
 import { GroupScript } from './group-script.js';
 
 const BUILT_IN =
-  'and or not in return function error ipairs pairs next select tonumber type unpack'.split(' ');
+  'and or not in return function error ipairs pairs next select tonumber tostring type unpack'.split(
+    ' ',
+  );
 
 const scripts = [];
-for (const folder of ['./scripts/', '../admin/scripts/']) {
+for (const folder of ['./scripts/', '../admin/scripts/', '../jobs/scripts/']) {
   for (const file of readdirSync(new URL(folder, import.meta.url))) {
     const exported = Object.entries(await import(`${folder}${file.replace(/\.ts$/, '.js')}`));
     scripts.push(...exported.filter(([, value]) => value instanceof GroupScript));

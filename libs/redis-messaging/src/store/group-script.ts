@@ -20,6 +20,21 @@ const GROUP_KEYS = {
   starts: (keys, group) => keys.starts(group),
   spared: (keys, group) => keys.spared(group),
   lost_counts: (keys) => keys.lost,
+  dlq_holds: (keys) => keys.deadLetterHolds,
+  moved: (keys, group) => keys.moved(group),
+  suspended: (keys, group) => keys.suspended(group),
+  wakes: (keys, group) => keys.wakes(group),
+  waiters: (keys, group) => keys.waiters(group),
+  signalled: (keys, group) => keys.signalled(group),
+  woken: (keys, group) => keys.woken(group),
+  generations: (keys, group) => keys.generations(group),
+  open_jobs: (keys, group) => keys.openJobs(group),
+  notices: (keys, group) => keys.notices(group),
+  // A script adds the end of these, which it learns only as it runs. They are in the stream's slot too.
+  job_prefix: (keys) => keys.job(''),
+  changes_prefix: (keys) => keys.changes(''),
+  set_prefix: (keys) => keys.childSet(''),
+  signal_prefix: (keys) => keys.signal(''),
   // Only a queue has one, so it goes last, and is nil for a stream.
   list: (keys) => keys.list,
 } satisfies Record<string, (keys: StreamKeys, group: string) => string | undefined>;
@@ -30,35 +45,36 @@ type KeyName = keyof typeof GROUP_KEYS;
 export type GroupReply<Result> = [
   result: Result,
   letters: [id: string, messageId: string, reason: DeadLetterReason, error: string][],
-  /** 1 where it has freed an entry that waited for its key. */
+  /** 1 where it has left something to take, such as an entry whose key has come free. */
   hasFreed: 0 | 1,
   /** How many entries it found to have been trimmed before they were read. */
   lost: number,
+  /** 1 where the group has news for a parent or for children. */
+  hasNotices: 0 | 1,
 ];
 
+/** One that adds is refused at `maxmemory`, as `add` is. The others must run for Redis to recover. */
+const SHEBANGS = { writes: ALLOW_OOM, 'mostly-reads': ALLOW_OOM, reads: READ_ONLY, adds: '#!lua' };
+
 /**
- * A script about one group. Its body sees the keys above, `group`, the consumer's name as `me`, and
- * its own arguments as `args`. Its reply is a `GroupReply`.
+ * A script about one group. Its body sees the keys above, `group`, the consumer's name as `me`, the
+ * runtime's `skew`, and its own arguments as `args`. Its reply is a `GroupReply`.
  */
 export class GroupScript {
   readonly script: Script;
   private readonly keyNames: KeyName[];
 
-  constructor(
-    uses: readonly Fragment[],
-    body: string,
-    access: 'writes' | 'mostly-reads' | 'reads' = 'writes',
-  ) {
+  constructor(uses: readonly Fragment[], body: string, access: keyof typeof SHEBANGS = 'writes') {
     const lua = withoutComments(`${[...new Set(flatten(uses))].join('')}
 local function main()${body}end
-return { main() or false, letters, has_freed, lost }`);
+return { main() or false, letters, has_freed, lost, has_notices }`);
     this.keyNames = (Object.keys(GROUP_KEYS) as KeyName[]).filter(
       (name) => name === 'stream' || new RegExp(`\\b${name}\\b`).test(lua),
     );
-    const source = `${access === 'reads' ? READ_ONLY : ALLOW_OOM}
+    const source = `${SHEBANGS[access]}
 local ${this.keyNames.join(', ')} = unpack(KEYS)
-local group, me, args = ARGV[1], ARGV[2], { unpack(ARGV, 3) }
-local letters, has_freed, lost = {}, 0, 0${lua}`;
+local group, me, skew, args = ARGV[1], ARGV[2], ARGV[3], { unpack(ARGV, 4) }
+local letters, has_freed, lost, has_notices = {}, 0, 0, 0${lua}`;
     this.script = access === 'mostly-reads' ? new ReadMostlyScript(source) : new Script(source);
   }
 

@@ -1,8 +1,8 @@
 import { randomBytes } from 'node:crypto';
 import { hostname } from 'node:os';
 import { performance } from 'node:perf_hooks';
-import { isRefusal } from '../redis/call-error.js';
 import type { RateLimit } from '../options/handler-options.js';
+import { isRefusal } from '../redis/call-error.js';
 import type { Argument } from '../redis/resp.js';
 import type { Script } from '../redis/script.js';
 import { bootFailure } from '../redis/server-check.js';
@@ -16,6 +16,7 @@ import type { GroupReply, GroupScript } from './group-script.js';
 import { ACKNOWLEDGE } from './scripts/acknowledge.js';
 import { CREATE_GROUP, type CreateReply } from './scripts/create-group.js';
 import { DEAD_LETTER } from './scripts/dead-letter.js';
+import { FINISH_JOBS } from './scripts/finish-jobs.js';
 import { GROUP_EXISTS } from './scripts/group-exists.js';
 import { LEAVE } from './scripts/leave.js';
 import { MARK_START } from './scripts/mark-start.js';
@@ -23,8 +24,10 @@ import { PERMIT } from './scripts/permit.js';
 import { PROBE_MEMORY } from './scripts/probe-memory.js';
 import { RELEASE } from './scripts/release.js';
 import { RENEW, type Renewal, RENEWALS } from './scripts/renew.js';
+import { REPAIR } from './scripts/repair.js';
 import { RETRY } from './scripts/retry.js';
 import { SET_ENTRIES_READ } from './scripts/set-entries-read.js';
+import { SUSPEND } from './scripts/suspend.js';
 import { SWEEP, type SweepResult } from './scripts/sweep.js';
 import { countEntries, describeStream } from './stream-counts.js';
 
@@ -47,6 +50,34 @@ export interface RetryRecord {
   readonly batchLimit: number | undefined;
 }
 
+/** A job whose run succeeded, or that expired unrun. */
+export interface FinishedJob {
+  readonly delivery: Delivery;
+  readonly hasExpired: boolean;
+  /** As JSON, or `''` for none. */
+  readonly result: string;
+}
+
+export interface SuspendRecord {
+  readonly delivery: Delivery;
+  /** Its `Wait`s, as JSON. */
+  readonly waits: string;
+}
+
+/** Why and how a message is given up. */
+export interface Ending {
+  readonly reason: DeadLetterReason;
+  readonly error: unknown;
+  /** Default: the runs of this delivery and those before it. */
+  readonly attempts?: number;
+  /** It needs no dead letter, since it was cancelled or its caller gets the error. */
+  readonly isQuiet?: boolean;
+  /** The steps whose children failed it. */
+  readonly blamed?: readonly string[] | undefined;
+  /** Once it has been undone, whether some of its work stands. */
+  readonly hasEffects?: boolean;
+}
+
 /** No id that Redis takes from its clock is below this. */
 const EARLIEST_CLOCK = 1e12;
 
@@ -56,12 +87,13 @@ export class GroupStore {
   readonly names: { readonly stream: string; readonly group: string };
   /** Unique to this start of this process. It carries the lease, for others to judge it by. */
   readonly consumer: string;
-  /** Called when an entry that waited for its key can be taken. */
-  onKeyFreed: (() => void) | undefined;
+  /** Called when a script has left something to take. */
+  onFreed: (() => void) | undefined;
   private readonly scriptKeys = new Map<GroupScript, string[]>();
   /** Everything up to this id is known to be finished. A vanished group is made again there. */
   private finishedUpTo = '0-0';
   private clockOffset = 0;
+  private repairCursor = 0;
 
   constructor(
     private readonly runtime: Runtime,
@@ -129,8 +161,41 @@ export class GroupStore {
     }
   }
 
-  async deadLetter(delivery: Delivery, reason: DeadLetterReason, error: unknown): Promise<void> {
-    const args = [...fencingArgs([delivery]), reason, stored(error), delivery.failures + 1];
+  async finishJobs(jobs: readonly FinishedJob[]): Promise<void> {
+    const args = jobs.flatMap(({ delivery, hasExpired, result }) => [
+      delivery.ref,
+      Number(hasExpired),
+      result,
+    ]);
+    this.noteProgress(await this.run(FINISH_JOBS, args));
+  }
+
+  /** Resolves to the ms until the first of them is due, if any has a deadline. */
+  async suspend(records: readonly SuspendRecord[]): Promise<number | null> {
+    const args = records.flatMap(({ delivery, waits }) => [...fencingArgs([delivery]), waits]);
+    const [dueIn, firstUnfinished] = await this.run<[number | null, string | null]>(SUSPEND, args);
+    this.noteProgress(firstUnfinished);
+    return dueIn;
+  }
+
+  async giveUp(delivery: Delivery, ending: Ending): Promise<void> {
+    const {
+      reason,
+      error,
+      attempts = delivery.failures + 1,
+      isQuiet,
+      blamed = [],
+      hasEffects,
+    } = ending;
+    const args = [
+      ...fencingArgs([delivery]),
+      reason,
+      stored(error),
+      attempts,
+      Number(isQuiet === true),
+      JSON.stringify(blamed),
+      hasEffects === undefined ? '' : Number(hasEffects),
+    ];
     this.noteProgress(await this.run(DEAD_LETTER, args));
   }
 
@@ -162,8 +227,15 @@ export class GroupStore {
     while (await this.run<number>(LEAVE, []));
   }
 
-  async exists(): Promise<boolean> {
-    return (await this.run<number>(GROUP_EXISTS, [])) === 1;
+  /** Resolves to whether there is more to do now. */
+  async repair(runner?: ScriptRunner): Promise<boolean> {
+    const [cursor, hasMore] = await this.run<[number, 0 | 1]>(REPAIR, [this.repairCursor], runner);
+    this.repairCursor = cursor;
+    return hasMore === 1;
+  }
+
+  async exists(runner?: ScriptRunner): Promise<boolean> {
+    return (await this.run<number>(GROUP_EXISTS, [], runner)) === 1;
   }
 
   async hasEntry(id: string): Promise<boolean> {
@@ -190,10 +262,10 @@ export class GroupStore {
     runner: ScriptRunner = this.runtime.server,
     maxBytes?: number,
   ): Promise<Result> {
-    const [result, letters, hasFreed, lost] = await runner.run<GroupReply<Result>>(
+    const [result, letters, hasFreed, lost, hasNotices] = await runner.run<GroupReply<Result>>(
       script.script,
       this.keysFor(script),
-      [this.name, this.consumer, ...args],
+      [this.name, this.consumer, this.runtime.skew, ...args],
       maxBytes,
     );
     const { report } = this.runtime;
@@ -208,7 +280,8 @@ export class GroupStore {
         error: readFailure(error),
       });
     }
-    if (hasFreed) this.onKeyFreed?.();
+    if (hasFreed) this.onFreed?.();
+    if (hasNotices) this.runtime.onNotices?.(this.keys, this.name);
     return result;
   }
 

@@ -1,5 +1,6 @@
 import type { Consumers, RunningHandler } from '../consumer/consumers.js';
 import type { MessageContext } from '../consumer/execute/message-context.js';
+import { oneSignal, type Signal } from '../contracts/signal-contract.js';
 import type { Source } from '../contracts/source.js';
 import {
   type AnyStream,
@@ -7,8 +8,18 @@ import {
   type StreamContract,
 } from '../contracts/stream-contract.js';
 import { RedisMessagingError } from '../errors.js';
-import { callable, literal } from '../options/checks.js';
+import type { Job } from '../jobs/job.js';
+import type { Jobs } from '../jobs/jobs.js';
+import { callable, literal, text } from '../options/checks.js';
 import { checkHandlerOptions, type StreamHandlerOptions } from '../options/handler-options.js';
+import {
+  checkRequestOptions,
+  checkSignalOptions,
+  checkSubmitOptions,
+  type RequestOptions,
+  type SignalOptions,
+  type SubmitOptions,
+} from '../options/job-options.js';
 import { checkReplayOptions, type ReplayOptions } from '../options/replay-options.js';
 import {
   type AddOptions,
@@ -23,7 +34,7 @@ import type { Scheduler } from '../schedules/scheduler.js';
 import type { StreamEntry } from '../wire/entry.js';
 import { replay } from './replay.js';
 
-/** Adds messages to streams, now or later, and reads them. */
+/** Adds messages and jobs to streams, now or later, signals to their handlers, and reads them. */
 export class RedisStreams {
   /** Calls come in runs for one stream, so its keys are worked out once for the run. */
   private last: { readonly stream: unknown; readonly source: Source } | undefined;
@@ -33,6 +44,7 @@ export class RedisStreams {
     private readonly producer: Producer,
     private readonly scheduler: Scheduler,
     private readonly consumers: Consumers,
+    private readonly jobs: Jobs,
   ) {}
 
   /**
@@ -74,6 +86,54 @@ export class RedisStreams {
     throw new RedisMessagingError(
       'REDIS_UNAVAILABLE',
       'The message was not cancelled, and may still be in the outbox, which is behind. Try again later.',
+    );
+  }
+
+  /** Adds a message, and keeps what becomes of it in one group: its state, progress and result. */
+  async submit<Input = unknown, Result = unknown>(
+    stream: string | StreamContract<Input, unknown, Result>,
+    payload: NoInfer<Input>,
+    options: SubmitOptions,
+  ): Promise<Job<Result>> {
+    const checked = checkSubmitOptions(options, 'RedisStreams.submit');
+    return (await this.jobs.submit(this.sourceOf(stream), payload, checked)) as Job<Result>;
+  }
+
+  /** The job with this id, in any process. */
+  job<Result = unknown>(
+    stream: string | StreamContract<never, unknown, Result>,
+    id: string,
+  ): Job<Result> {
+    // The id may come from a URL. One that is no id names no job.
+    return this.jobs.find(
+      this.sourceOf(stream),
+      text(id, 'RedisStreams.job: the id').trim(),
+    ) as Job<Result>;
+  }
+
+  /** Adds a message, and resolves to what one group's handler returns. Its first failure rejects. */
+  async request<Input = unknown, Result = unknown>(
+    stream: string | StreamContract<Input, unknown, Result>,
+    payload: NoInfer<Input>,
+    options: RequestOptions,
+  ): Promise<Result> {
+    const checked = checkRequestOptions(options, 'RedisStreams.request');
+    return (await this.jobs.request(this.sourceOf(stream), payload, checked)) as Result;
+  }
+
+  /** Sets a signal for every message that waits for it, now or later. Resolves to `false` for a repeat. */
+  async signal<Input = unknown>(
+    signal: Signal<Input, unknown>,
+    payload: NoInfer<Input>,
+    options?: SignalOptions,
+  ): Promise<boolean> {
+    const { producer } = this;
+    const { keepFor } = checkSignalOptions(options, 'RedisStreams.signal');
+    const one = oneSignal(signal, 'RedisStreams.signal: the signal');
+    return (
+      (await producer.prepareSignal('signal', one, payload, keepFor, ({ keys }, draft) =>
+        producer.write(keys, draft),
+      )) === '1'
     );
   }
 

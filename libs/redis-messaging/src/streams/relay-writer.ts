@@ -56,7 +56,13 @@ export class RelayWriter {
     deadline: number,
     entries: readonly RelayedEntry[],
   ): Promise<void> {
-    const call = addArguments(keys, receiptOf(keys, batch), [batch.number, deadline], entries);
+    const call = addArguments(
+      keys,
+      receiptOf(keys, batch),
+      [batch.number, deadline],
+      entries,
+      this.runtime.skew,
+    );
     const receipt = await this.runtime.redis
       .write<string>(ADD_RELAYED, ...call)
       .catch(async (error: unknown) => {

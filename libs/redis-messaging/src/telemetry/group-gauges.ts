@@ -12,6 +12,12 @@ const GAUGES: readonly [name: string, unit: string, description: string, read: R
   ['lag', '{message}', 'Messages that have yet to start.', ({ lag }) => lag],
   ['pending', '{message}', 'Messages that are held or wait for a retry.', ({ pending }) => pending],
   [
+    'suspended',
+    '{message}',
+    'Messages that wait for a time, a signal or children.',
+    ({ suspended }) => suspended,
+  ],
+  [
     'oldest_pending_age',
     's',
     'The age of the oldest pending message.',

@@ -1,5 +1,5 @@
 import type { Attributes, Context, SpanContext } from '@opentelemetry/api';
-import { whenComplete } from '../async/completion.js';
+import { completionOf } from '../async/completion.js';
 import type { Source } from '../contracts/source.js';
 import type { MessagingEvent } from '../events.js';
 import type { Runtime } from '../runtime.js';
@@ -49,7 +49,8 @@ export class OpenTelemetry implements Telemetry {
         : signals.safely(() => withTrace(signals.api, operation.context, headers));
     return operation.around(async () => {
       const id = await write(traced ?? headers);
-      if (name === 'add') signals.safely(() => operation.span?.setAttribute(MESSAGE_ID, id));
+      if (name === 'add' || name === 'submit')
+        signals.safely(() => operation.span?.setAttribute(MESSAGE_ID, id));
       return id;
     });
   }
@@ -70,7 +71,7 @@ export class OpenTelemetry implements Telemetry {
     };
   }
 
-  broadcast(declared: DeclaredChannel, channel: string, call: () => unknown): Promise<void> {
+  broadcast(declared: DeclaredChannel, channel: string, call: () => unknown): Promise<unknown> {
     return this.begin({
       type: 'process',
       name: 'process',
@@ -126,9 +127,4 @@ export class OpenTelemetry implements Telemetry {
   private spanIn(context: Context): SpanContext | undefined {
     return this.signals.api.trace.getSpanContext(context);
   }
-}
-
-/** An Observable does its work when it is subscribed to, so that too must happen within the span. */
-function completionOf(call: () => unknown): Promise<void> {
-  return new Promise((done, failed) => whenComplete(call(), done, failed));
 }

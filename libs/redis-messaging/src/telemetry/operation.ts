@@ -104,7 +104,10 @@ export class Operation {
   }
 }
 
-/** A handler that asks to run later has not failed. */
+/** A handler that asks to run later, or that is cancelled, has not failed. */
 function isFailure(fault: Fault): fault is NonNullable<Fault> {
-  return fault !== undefined && !(isOwnError(fault.error) && fault.error.code === 'RETRY_LATER');
+  return (
+    fault !== undefined &&
+    !(isOwnError(fault.error) && ['RETRY_LATER', 'CANCELLED'].includes(fault.error.code))
+  );
 }

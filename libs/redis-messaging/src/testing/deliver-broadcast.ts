@@ -1,4 +1,4 @@
-import { whenComplete } from '../async/completion.js';
+import { completionOf } from '../async/completion.js';
 import { oneChannel, type OneChannel } from '../contracts/channel-contract.js';
 import { defineBroadcast } from '../nest/definitions.js';
 import { checkObject, invalidOption, literal } from '../options/checks.js';
@@ -37,9 +37,7 @@ export async function deliverBroadcast<Input = unknown>(
   }
   const bytes = bytesOnChannel(contract, payload, engine.runtime.settings.maxMessageBytes);
   for (const listener of listeners) {
-    await new Promise<void>((done, failed) =>
-      whenComplete(callBroadcast(listener, contract.name, bytes), done, failed),
-    );
+    await completionOf(() => callBroadcast(listener, contract.name, bytes));
   }
 }
 

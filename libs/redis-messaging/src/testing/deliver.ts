@@ -1,9 +1,7 @@
-import { performance } from 'node:perf_hooks';
-import { Deferred } from '../async/deferred.js';
-import { Executor } from '../consumer/execute/executor.js';
 import type { Outcome } from '../consumer/execute/outcome.js';
 import type { StreamHandlerDefinition } from '../consumer/handler-definition.js';
 import { sourceContract, type SourceContract } from '../contracts/source-contract.js';
+import type { Engine } from '../engine.js';
 import { defineHandler } from '../nest/definitions.js';
 import {
   checkObject,
@@ -15,12 +13,11 @@ import {
 } from '../options/checks.js';
 import { entryId } from '../options/position.js';
 import { checkAddOptions } from '../options/write-options.js';
-import { Delivery } from '../store/delivery.js';
 import type { DeadLetterReason } from '../wire/dead-letter.js';
 import { asRead, encodeEntry } from '../wire/entry.js';
-import { parseJson } from '../wire/parse-json.js';
 import { stringifyJson } from '../wire/stringify-json.js';
 import { type CompiledApp, openOffline } from './offline-app.js';
+import { OfflineMessage } from './offline-message.js';
 
 /** The options of `deliver`. */
 export interface DeliverOptions {
@@ -32,17 +29,23 @@ export interface DeliverOptions {
   id?: string;
   key?: string;
   headers?: Readonly<Record<string, string>>;
-  /** The results that earlier runs stored with `ctx.step`, by name. Default: none. */
+  /** The outcomes of steps and waits that earlier runs stored, by name. Default: none. */
   steps?: Readonly<Record<string, unknown>>;
 }
 
 type Verdict =
-  | { readonly status: 'acknowledged' }
+  /** `result` is what the handler returned, where it returned anything. */
+  | { readonly status: 'acknowledged'; readonly result?: unknown }
+  /** It has reached waits that `steps` has no outcome for. */
+  | { readonly status: 'suspended'; readonly waits: string[] }
   | { readonly status: 'retry'; readonly error: unknown; readonly delay: number }
   | { readonly status: 'dead-letter'; readonly error: unknown; readonly reason: DeadLetterReason };
 
-/** What would become of the message, and the results of its steps so far. */
-export type DeliveryOutcome = Verdict & { readonly steps: Record<string, unknown> };
+/** What would become of the message, the results of its steps so far, and the steps that were undone, if any. */
+export type DeliveryOutcome = Verdict & {
+  readonly steps: Record<string, unknown>;
+  readonly undone?: string[];
+};
 
 function stepLines(value: unknown, where: string): string {
   if (!isObject(value)) throw mustBe('an object of results, by step', value, where);
@@ -75,44 +78,48 @@ export async function deliver<Input = unknown>(
   const { group, attempt = 1, id, steps = '', ...rest } = checkObject(CHECKS, options, 'deliver');
   const { key, headers } = checkAddOptions(rest);
   const contract = sourceContract(stream, 'deliver: the stream');
-  const { handler, maxMessageBytes } = findHandler(app, contract.name, group);
+  const { handler, engine } = findHandler(app, contract.name, group);
 
   if (handler.kind === 'queue' && (key !== undefined || headers !== undefined)) {
     throw invalidOption(`deliver: a job of "${contract.name}" has no "key" and no "headers".`);
   }
 
   const format = typeof stream === 'string' ? handler.source.contract : contract;
-  const fields = asRead(encodeEntry({ payload, key, headers }, format, maxMessageBytes));
-  const delivery = Delivery.read(id ?? `${Date.now()}-${deliveries++}`, fields);
-  delivery.failures = attempt - 1;
-  delivery.steps = steps;
+  // A result that the contract describes is checked as a job's is.
+  const job = handler.source.contract.result && { group: handler.group };
+  const fields = asRead(
+    encodeEntry({ payload, key, headers, job }, format, engine.runtime.settings.maxMessageBytes),
+  );
+  const message = new OfflineMessage(
+    engine,
+    handler,
+    id ?? `${Date.now()}-${deliveries++}`,
+    fields,
+    steps,
+  );
 
-  let saved = steps;
-  const ended = new Deferred<Outcome>();
-  const executor = new Executor(handler, {
-    maxMessageBytes,
-    abandonAfter: 0,
-    telemetry: undefined,
-    now: () => 0,
-    saveStep: async (_delivery, line) => void (saved += line),
-    isStillInStream: async () => true,
-    settle: (_delivery, outcome) => ended.resolve(outcome),
-    ended: () => executor.stop(),
-    // In an app, a broken backoff function is only logged. A test should fail of it.
-    reportBadBackoff: ended.reject,
-  });
-  executor.start([delivery], performance.now());
-  const verdict = verdictOn(await ended.promise);
-  const lines = saved.split('\n').filter(Boolean);
-  const results = lines.map((line): [string, unknown] => parseJson(line) as [string, unknown]);
-  return { ...verdict, steps: Object.fromEntries(results) };
+  const outcome = await message.run(attempt - 1);
+  const undone = outcome.next === 'dead-letter' ? await message.undo(outcome) : undefined;
+  // Where all went well, the test gets the error as it was thrown.
+  const verdict = verdictOn(
+    undone?.next === 'dead-letter' && message.journal.undoable(false).length === 0
+      ? outcome
+      : (undone ?? outcome),
+    message,
+  );
+  const names = message.journal.undoable(true).map((step) => step.name);
+  return {
+    ...verdict,
+    steps: message.journal.results(),
+    ...(names.length > 0 && { undone: names }),
+  };
 }
 
 function findHandler(
   app: CompiledApp,
   stream: string,
   group: string | undefined,
-): { handler: StreamHandlerDefinition; maxMessageBytes: number } {
+): { handler: StreamHandlerDefinition; engine: Engine } {
   const { engine, handlers } = openOffline(app);
   const { runtime, consumers } = engine;
   for (const each of handlers) {
@@ -123,7 +130,7 @@ function findHandler(
   const [handler, rival] = all.filter(
     (each) => each.source.keys.name === stream && each.group === (group ?? each.group),
   );
-  if (handler && !rival) return { handler, maxMessageBytes: runtime.settings.maxMessageBytes };
+  if (handler && !rival) return { handler, engine };
 
   const known = all.map((each) => `"${each.source.keys.name}" (group "${each.group}")`);
   const fault = handler
@@ -132,8 +139,14 @@ function findHandler(
   throw invalidOption(`deliver: ${fault}. The module handles ${known.join(', ') || 'no stream'}.`);
 }
 
-function verdictOn(outcome: Outcome): Verdict {
-  if (!('error' in outcome)) return { status: 'acknowledged' };
+function verdictOn(outcome: Outcome, { returned }: OfflineMessage): Verdict {
+  if (outcome.next === 'suspend')
+    return {
+      status: 'suspended',
+      waits: outcome.waits.map((wait) => JSON.parse(wait.name) as string),
+    };
+  if (!('error' in outcome))
+    return { status: 'acknowledged', ...(returned !== undefined && { result: returned }) };
   return outcome.next === 'retry'
     ? { status: 'retry', error: outcome.error, delay: outcome.delay }
     : { status: 'dead-letter', error: outcome.error, reason: outcome.reason };

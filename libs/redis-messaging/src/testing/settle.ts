@@ -3,7 +3,9 @@ import { measureStream } from '../admin/stream-stats.js';
 import { sleep, within } from '../async/timers.js';
 import type { Registration } from '../consumer/consumers.js';
 import { RedisMessagingError } from '../errors.js';
+import { RETRYING, WAITING } from '../store/lua/consumer-names.js';
 import { describeFailure } from '../wire/failure.js';
+import { scheduleIndexKey, type StreamKeys } from '../wire/keys.js';
 import type { Inspector } from './inspector.js';
 import type { TestEngine } from './test-engine.js';
 
@@ -13,6 +15,9 @@ interface Survey {
   /** Figures that change whenever new work arrives. */
   readonly marks: number[];
 }
+
+/** Whether to wait for every retry, or only for those that are due. */
+type Retries = 'all' | 'due';
 
 const PAUSE_MS = 5;
 /** How long a survey waits for work in this process before it lists that work as unfinished. */
@@ -26,12 +31,13 @@ export async function settle(
   engines: readonly TestEngine[],
   inspector: Inspector,
   timeout: number,
+  retries: Retries = 'all',
 ): Promise<void> {
   const deadline = performance.now() + timeout;
   let unfinished = ['Redis did not answer'];
   let quietMarks: string | undefined;
   while (performance.now() < deadline) {
-    const surveying = survey(engines, inspector);
+    const surveying = survey(engines, inspector, retries);
     if (!(await within(deadline - performance.now() + 3 * LOCAL_WORK_TIMEOUT_MS, surveying))) break;
     const found = await surveying;
     const marks = found.unfinished.length === 0 ? found.marks.join() : undefined;
@@ -47,11 +53,17 @@ export async function settle(
   );
 }
 
-async function survey(engines: readonly TestEngine[], inspector: Inspector): Promise<Survey> {
+async function survey(
+  engines: readonly TestEngine[],
+  inspector: Inspector,
+  retries: Retries,
+): Promise<Survey> {
   const activity = (): number[] => engines.map((engine) => engine.activity);
   const found: Survey = { unfinished: [], marks: activity() };
   await Promise.all(
-    engines.filter((engine) => !engine.hasEnded).map((engine) => surveyApp(engine, inspector)),
+    engines
+      .filter((engine) => !engine.hasEnded)
+      .map((engine) => surveyApp(engine, inspector, retries)),
   ).then(
     (parts) => parts.forEach((part) => merge(found, part)),
     (error) => void found.unfinished.push(describeFailure(error).message),
@@ -60,8 +72,12 @@ async function survey(engines: readonly TestEngine[], inspector: Inspector): Pro
   return found;
 }
 
-async function surveyApp(engine: TestEngine, inspector: Inspector): Promise<Survey> {
-  const { server, writes, settings, outbox } = engine.runtime;
+async function surveyApp(
+  engine: TestEngine,
+  inspector: Inspector,
+  retries: Retries,
+): Promise<Survey> {
+  const { server, writes, settings, outbox, skew } = engine.runtime;
   if (server.outage !== undefined) return waitingFor(`Redis is down (${server.outage})`);
   if (!engine.isRunning) return waitingFor('an app is not running: is its init() awaited?');
 
@@ -73,9 +89,16 @@ async function surveyApp(engine: TestEngine, inspector: Inspector): Promise<Surv
   if (!(await within(LOCAL_WORK_TIMEOUT_MS, engine.broadcastsHandled()))) {
     found.unfinished.push('a @Broadcast handler is still running');
   }
-  const due = await inspector.countDue(settings.prefix);
+  const due = await inspector.count(scheduleIndexKey(settings.prefix), skew, 'due');
   if (due > 0) found.unfinished.push(`${due} scheduled message(s) are due`);
-  const parts = engine.consumers.all.map((each) => surveyHandler(engine, each));
+  const parts = engine.consumers.all.map(async (each) => {
+    const { keys, name } = each.group;
+    return surveyHandler(
+      engine,
+      each,
+      retries === 'due' ? await inspector.count(keys.retries(name), skew, 'later') : 0,
+    );
+  });
   for (const part of await Promise.all(parts)) merge(found, part);
   return found;
 }
@@ -83,6 +106,7 @@ async function surveyApp(engine: TestEngine, inspector: Inspector): Promise<Surv
 async function surveyHandler(
   engine: TestEngine,
   { handler, hasGroup, consumer }: Registration,
+  laterRetries: number,
 ): Promise<Survey> {
   const { label, source, group } = handler;
   const place = `${label} ("${source.keys.name}", group "${group}")`;
@@ -92,12 +116,35 @@ async function surveyHandler(
   const { length, groups } = await measureStream(engine.runtime, source.keys, new Map());
   const stats = groups.find(({ name }) => name === group);
   if (!stats) return waitingFor(`${place} has lost its group`);
-  const { lag, pending, retrying } = stats;
-  if (lag + pending === 0) return { unfinished: [], marks: [length] };
+  const { lag, pending, retrying, suspended } = stats;
+  // What waits for the key of a suspended message or of a later retry can't start either.
+  const isKeyHeld = lag > 0 && handler.settings.ordered && suspended + laterRetries > 0;
+  const blocked = isKeyHeld ? await countWaitingForKey(engine, source.keys, group) : 0;
+  if (lag - blocked + pending - laterRetries <= 0)
+    return { unfinished: [], marks: [length, suspended] };
   const problem = consumer.problem === undefined ? '' : `; ${consumer.problem}`;
   return waitingFor(
     `${place}: ${lag} yet to start, ${pending - retrying} in progress, ${retrying} waiting to run again${problem}`,
   );
+}
+
+/** Those whose key has come free are in the set of retries, and are not counted. */
+async function countWaitingForKey(
+  { runtime }: TestEngine,
+  keys: StreamKeys,
+  group: string,
+): Promise<number> {
+  const connection = runtime.server.connectionFor(keys.stream);
+  const [[, , , holders], freed] = await Promise.all([
+    connection.call<[number, unknown, unknown, string[][] | null]>('xpending', [
+      keys.stream,
+      group,
+    ]),
+    connection.call<number>('zcard', [keys.retries(group)]),
+  ]);
+  const heldBy = (consumer: string): number =>
+    Number(holders?.find(([name]) => name === consumer)?.[1] ?? 0);
+  return heldBy(WAITING) - Math.max(freed - heldBy(RETRYING), 0);
 }
 
 function waitingFor(what: string): Survey {

@@ -53,6 +53,13 @@ export class TestEngine extends Engine {
       },
     };
   }
+
+  /** Moves the clock of schedules, retries and waits, and looks for what has fallen due. */
+  setSkew(skew: number): void {
+    this.runtime.skew = skew;
+    this.promoter.lookIn(0);
+    for (const { consumer } of this.consumers.all) consumer?.takeNow();
+  }
 }
 
 function settingsIn({ url, prefix }: Sandbox, appOptions: unknown): Settings {

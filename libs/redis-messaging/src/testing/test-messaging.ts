@@ -9,14 +9,16 @@ import { Engine } from '../engine.js';
 import { OPTIONS } from '../nest/redis-messaging.module.js';
 import { checkObject, invalidOption, text } from '../options/checks.js';
 import { connection } from '../options/connection-options.js';
-import { type Duration, durationFrom } from '../options/duration.js';
+import { duration, type Duration, durationFrom } from '../options/duration.js';
 import type { ChannelMessage } from '../pubsub/redis-pubsub.js';
 import { inspectEntry, type StreamEntry } from '../wire/entry.js';
 import { type DeadLetter, presentLetter } from '../wire/presented-letter.js';
 import { Inspector } from './inspector.js';
 import { type LocalServer, startLocalServer } from './local-server.js';
 import { settle } from './settle.js';
+import { TestClock } from './test-clock.js';
 import { type Publication, type Push, type Sandbox, TestEngine } from './test-engine.js';
+import { listWaiting, type WaitingMessage } from './waiting.js';
 
 /** The options of `TestMessaging.start`. */
 export interface TestMessagingOptions {
@@ -46,6 +48,7 @@ export class TestMessaging {
   readonly prefix: string;
   private readonly inspector: Inspector;
   private readonly engines: TestEngine[] = [];
+  private readonly clock: TestClock;
   private readonly publications: Publication[] = [];
   private readonly pushes: Push[] = [];
   private stopped: Promise<void> | undefined;
@@ -57,6 +60,7 @@ export class TestMessaging {
   ) {
     this.prefix = ownServer ? '' : `test-${randomBytes(8).toString('hex')}:`;
     this.inspector = new Inspector(connection(url, 'TestMessaging.start: "url"').options);
+    this.clock = new TestClock(this.engines, this.inspector, this.prefix);
   }
 
   /** Starts `redis-server` or `valkey-server` from `PATH`, or takes a private prefix at `url`. */
@@ -86,6 +90,7 @@ export class TestMessaging {
     };
     const factory = (appOptions: unknown): Engine => {
       const engine = new TestEngine(appOptions, sandbox);
+      engine.setSkew(this.clock.skew);
       this.engines.push(engine);
       return engine;
     };
@@ -95,13 +100,33 @@ export class TestMessaging {
 
   /**
    * Resolves once the attached apps have finished all their work: retries, follow-on messages,
-   * dead-letter handlers, broadcasts and scheduled messages that are due.
+   * dead-letter handlers, broadcasts and scheduled messages that are due. A suspended message counts as finished.
    */
   async settled(options: SettledOptions = {}): Promise<void> {
-    const checks = { timeout: durationFrom(1) };
-    const { timeout = 4000 } = checkObject(checks, options, 'TestMessaging.settled');
+    const timeout = timeoutIn(options, 'TestMessaging.settled');
     this.requireApp();
     await settle(this.engines, this.inspector, timeout);
+  }
+
+  /**
+   * Makes all that falls due in that time happen, in order, with no real waiting: schedules, retries,
+   * sleeps and timeouts. `Date` doesn't move. `timeout` is for the work at each due time.
+   */
+  async advance(time: Duration, options: SettledOptions = {}): Promise<void> {
+    const timeout = timeoutIn(options, 'TestMessaging.advance');
+    this.requireApp();
+    await this.clock.advance(duration(time, 'TestMessaging.advance: the time'), timeout);
+  }
+
+  /** The messages of a stream that are scheduled or suspended, earliest first. */
+  async scheduled<Input = unknown>(
+    stream: string | SourceContract<Input>,
+  ): Promise<WaitingMessage<Input>[]> {
+    return (await listWaiting(
+      this.inspector,
+      this.requireApp().runtime,
+      this.sourceOf(stream),
+    )) as WaitingMessage<Input>[];
   }
 
   /** The messages that have entered a stream, oldest first, with payloads as they were sent. */
@@ -184,6 +209,10 @@ export class TestMessaging {
       'TestMessaging has no app. Give attach() a testing module that imports RedisMessagingModule, and await its compile().',
     );
   }
+}
+
+function timeoutIn(options: unknown, where: string): number {
+  return checkObject({ timeout: durationFrom(1) }, options, where).timeout ?? 4000;
 }
 
 function matcherOf(channel: unknown): (name: string) => boolean {

@@ -3,7 +3,8 @@ import { bytesOf, type Fields, pairsOf, type Written } from './fields.js';
 import { textOrBytes } from './message.js';
 
 /** Why a message was given up. */
-export type DeadLetterReason = 'failed' | 'unrecoverable' | 'invalid' | 'crashed' | 'trimmed';
+export type DeadLetterReason =
+  'failed' | 'unrecoverable' | 'invalid' | 'crashed' | 'trimmed' | 'cancelled';
 
 /** A dead letter's fields, split into the original entry and the record of its failure. */
 export interface StoredLetter {
@@ -13,7 +14,7 @@ export interface StoredLetter {
   readonly reason: DeadLetterReason;
   readonly error: Failure;
   readonly attempts: number;
-  /** The results of `ctx.step`, which a redriven message gets back. */
+  /** Its journal, which a redriven message gets back. */
   readonly steps: string;
 }
 
@@ -46,6 +47,8 @@ export function readLetter(stored: Fields): StoredLetter {
 }
 
 export function readFailure(json: string): Failure {
+  // A woken message has the form of a letter, with no error.
+  if (json === '') return { name: 'Error', message: '' };
   try {
     return describeFailure(JSON.parse(json));
   } catch {

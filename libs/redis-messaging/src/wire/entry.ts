@@ -1,6 +1,7 @@
 import { invalidMessage, invalidPayload } from '../errors.js';
 import { type Codec, decodeWith, encodeWith } from './codec.js';
 import { type Fields, lengthOf, pairsOf, sizeOf, type Written } from './fields.js';
+import type { JobMark } from './job.js';
 import { decodeMessage, encodeMessage, textOrBytes } from './message.js';
 import { parseJson } from './parse-json.js';
 import { formatPath } from './payload-errors.js';
@@ -16,6 +17,7 @@ export interface Envelope {
   readonly headers?: Headers | undefined;
   /** In epoch milliseconds. Redis's clock sets it, so it is read here but never written. */
   readonly expiresAt?: number | undefined;
+  readonly job?: JobMark | undefined;
 }
 
 /** An entry, as `replay` gives it. */
@@ -38,9 +40,19 @@ const PAYLOAD = '_payload';
 const HEADERS = '_headers';
 const KEY = '_key';
 const EXPIRES = '_expires';
+const JOB_GROUP = '_job.group';
+const JOB_HELD_KEYS = '_job.heldKeys';
+export const JOB_DEADLINE = '_job.deadline';
 /** The one field of a queue's entry, which holds the job as it was in the list. */
 export const JOB = '_queue.job';
-export const ENVELOPE_FIELDS: readonly string[] = [HEADERS, KEY, EXPIRES];
+export const ENVELOPE_FIELDS: readonly string[] = [
+  HEADERS,
+  KEY,
+  EXPIRES,
+  JOB_GROUP,
+  JOB_HELD_KEYS,
+  JOB_DEADLINE,
+];
 const MAX_FLAT_FIELDS = 1000;
 
 /** The fields as a handler will read them. Bytes that are UTF-8 come back from Redis as text. */
@@ -49,7 +61,7 @@ export function asRead(fields: Fields): Fields {
 }
 
 export function encodeEntry(
-  { payload, key, headers }: Envelope,
+  { payload, key, headers, job }: Envelope,
   { kind, field = PAYLOAD, format, codec }: EntryFormat,
   maxBytes: number,
 ): Written[] {
@@ -61,6 +73,8 @@ export function encodeEntry(
       : [field, codec ? encodeWith(codec, payload) : stringifyJson(payload, maxBytes)];
   if (headers !== undefined) fields.push(HEADERS, JSON.stringify(headers));
   if (key !== undefined) fields.push(KEY, key);
+  if (job) fields.push(JOB_GROUP, job.group);
+  if (job?.heldKeys) fields.push(JOB_HELD_KEYS, job.heldKeys);
   return fields;
 }
 
@@ -148,6 +162,16 @@ function takeEnvelope(named: Map<string, Written>): Omit<Envelope, 'payload'> {
     key: key === undefined ? key : readText(KEY, key),
     headers: headers === undefined ? headers : readHeaders(headers),
     expiresAt: expires === undefined ? expires : readExpiry(expires),
+    job: named.has(JOB_GROUP) ? takeJobMark(named) : undefined,
+  };
+}
+
+function takeJobMark(named: Map<string, Written>): JobMark {
+  const deadline = take(named, JOB_DEADLINE);
+  return {
+    group: readText(JOB_GROUP, take(named, JOB_GROUP)!),
+    deadline: deadline === undefined ? deadline : Number(deadline),
+    heldKeys: take(named, JOB_HELD_KEYS)?.toString(),
   };
 }
 

@@ -1,3 +1,6 @@
+/** Names a stream in stored data, for a process that may have another prefix. */
+export type StreamAddress = readonly [name: string, key: string, isQueue: boolean];
+
 /**
  * Every Redis key that belongs to a stream. All of them share its Cluster slot. `RIVAL_NAME` knows
  * each helper key's suffix, to refuse a stream that would be named like one.
@@ -27,6 +30,14 @@ export class StreamKeys {
     this.stream = isQueue ? `${this.base}jobs` : key;
   }
 
+  static at([name, key, isQueue]: StreamAddress): StreamKeys {
+    return Object.assign(new StreamKeys(key, '', isQueue), { name });
+  }
+
+  get address(): StreamAddress {
+    return [this.name, this.list ?? this.stream, this.list !== undefined];
+  }
+
   /** A stream of every group's dead letters. */
   get deadLetters(): string {
     return `${this.base}dlq`;
@@ -34,8 +45,7 @@ export class StreamKeys {
 
   /** The same, as a stream that a group can read. Its name has no prefix, as no name has. */
   get deadLetterKeys(): StreamKeys {
-    const name = new StreamKeys(this.name, '').deadLetters;
-    return Object.assign(new StreamKeys(this.deadLetters, ''), { name });
+    return StreamKeys.at([new StreamKeys(this.name, '').deadLetters, this.deadLetters, false]);
   }
 
   /** A hash of the number of dead letters, by group. */
@@ -43,7 +53,12 @@ export class StreamKeys {
     return `${this.base}dlq-counts`;
   }
 
-  /** A stream of the dead letters that were sent back to a group. */
+  /** A hash of the letters of children that only their parent may redrive. */
+  get deadLetterHolds(): string {
+    return `${this.base}dlq-holds`;
+  }
+
+  /** A stream of a group's messages that were redriven or woken. */
   redriven(group: string): string {
     return `${this.base}redriven:${group}`;
   }
@@ -88,13 +103,78 @@ export class StreamKeys {
     return `${this.base}starts:${group}`;
   }
 
+  /** A hash of a group's suspended messages, by id. */
+  suspended(group: string): string {
+    return `${this.base}suspended:${group}`;
+  }
+
+  /** A sorted set of when each of them is due. */
+  wakes(group: string): string {
+    return `${this.base}wakes:${group}`;
+  }
+
+  /** A sorted set with a signal and an id, for each signal that one of them waits for. */
+  waiters(group: string): string {
+    return `${this.base}waiters:${group}`;
+  }
+
+  /** A list of the signals that have come, and whose waiters have yet to be woken. */
+  signalled(group: string): string {
+    return `${this.base}signalled:${group}`;
+  }
+
+  /** An expiring stream that ends the blocking reads of a group's consumers. */
+  woken(group: string): string {
+    return `${this.base}woken:${group}`;
+  }
+
+  /** A hash of where each message is that has left the stream. See `MOVED`. */
+  moved(group: string): string {
+    return `${this.base}moved:${group}`;
+  }
+
+  /** A hash of the steps that a group has undone. See `WRITE_JOURNAL`. */
+  generations(group: string): string {
+    return `${this.base}generations:${group}`;
+  }
+
+  /** An expiring hash with a signal's time and payload. */
+  signal(signal: string): string {
+    return `${this.base}signal:${signal}`;
+  }
+
+  /** A hash with a job's state. It expires once the job has ended. */
+  job(id: string): string {
+    return `${this.base}job:${id}`;
+  }
+
+  /** A sorted set of a group's jobs that have not ended. */
+  openJobs(group: string): string {
+    return `${this.base}unended:${group}`;
+  }
+
+  /** An expiring stream of the changes to the jobs that one process watches. */
+  changes(watcher: string): string {
+    return `${this.base}changes:${watcher}`;
+  }
+
+  /** A hash of the ids and outcomes of the children that one step of a parent has in this stream. */
+  childSet(token: string): string {
+    return `${this.base}children:${token}`;
+  }
+
+  /** A hash of what a group has yet to tell the parents and children of its messages. */
+  notices(group: string): string {
+    return `${this.base}notices:${group}`;
+  }
+
   /** A hash of the entries that wait for their time, by schedule id. */
   get scheduled(): string {
     return `${this.base}scheduled`;
   }
 
   /** An expiring string with the id that the first write with this `dedupeKey` got. */
-  dedupe(write: 'add' | 'schedule', dedupeKey: string): string {
+  dedupe(write: 'add' | 'schedule' | 'submit', dedupeKey: string): string {
     return `${this.base}dedupe:${write}:${dedupeKey}`;
   }
 

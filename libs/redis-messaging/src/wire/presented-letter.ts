@@ -3,6 +3,8 @@ import { type EntryFormat, type Envelope, inspectEntry } from '../wire/entry.js'
 import type { Failure } from '../wire/failure.js';
 import type { Fields } from '../wire/fields.js';
 import { timeOf } from '../wire/ids.js';
+import type { Headers } from './entry.js';
+import { Journal } from './journal.js';
 
 /** A message that a group gave up on. */
 export abstract class DeadLetter<Payload = unknown> {
@@ -18,6 +20,14 @@ export abstract class DeadLetter<Payload = unknown> {
   abstract readonly failedAt: Date;
   /** As it was sent, before any schema. Unparsed where it can't be read, and `undefined` if trimmed. */
   abstract readonly payload: Payload;
+  abstract readonly key: string | undefined;
+  abstract readonly headers: Headers;
+  /** The outcomes of its steps and waits, by name. Those that were undone are left out. */
+  abstract readonly steps: Readonly<Record<string, unknown>>;
+  /** The steps whose `undo` has run. */
+  abstract readonly undone: readonly string[];
+  /** The steps whose `undo` has not. */
+  abstract readonly notUndone: readonly string[];
 }
 
 /** Splits a stored letter into what users see of it and the envelope of its message. */
@@ -27,12 +37,36 @@ export function presentLetter(
   format: EntryFormat,
   maxBytes: number,
 ): [letter: DeadLetter, envelope: Envelope] {
-  const { fields, messageId, group, reason, error, attempts } = readLetter(stored);
-  const envelope =
+  const { fields, messageId, group, reason, error, attempts, steps } = readLetter(stored);
+  const envelope: Envelope =
     reason === 'trimmed' ? { payload: undefined } : inspectEntry(fields, format, maxBytes);
-  const { payload } = envelope;
+  const { payload, key, headers = {} } = envelope;
+  const failedAt = timeOf(id);
   return [
-    { id, messageId, group, reason, error, attempts, failedAt: timeOf(id), payload },
+    {
+      id,
+      messageId,
+      group,
+      reason,
+      error,
+      attempts,
+      failedAt,
+      payload,
+      key,
+      headers,
+      ...stepsIn(steps),
+    },
     envelope,
   ];
+}
+
+/** A letter that another program has written or damaged must still be shown. */
+function stepsIn(lines: string): Pick<DeadLetter, 'steps' | 'undone' | 'notUndone'> {
+  try {
+    const journal = new Journal(lines);
+    const namesOf = (isDone: boolean): string[] => journal.undoable(isDone).map(({ name }) => name);
+    return { steps: journal.results(), undone: namesOf(true), notUndone: namesOf(false) };
+  } catch {
+    return { steps: {}, undone: [], notUndone: [] };
+  }
 }

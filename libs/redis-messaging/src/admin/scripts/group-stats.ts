@@ -31,12 +31,13 @@ export const GROUP_STATS: GroupScript = new GroupScript(
   local queued = again and redis.call('XLEN', redriven) - again.pending or 0
   local pending, retrying, oldest_age, consumers = 0, 0, 0, {}
   for _, key in ipairs({ stream, again and redriven }) do
-    local oldest = redis.call('XPENDING', key, group, '-', '+', 1)[1]
-    if oldest then oldest_age = math.max(oldest_age, now() - string.match(oldest[1], '^%d+')) end
     for _, flat in ipairs(redis.call('XINFO', 'CONSUMERS', key, group)) do
       local consumer = by_name(flat)
       local is_queued = consumer.name == '${WAITING}' or consumer.name == '${RELEASED}'
       if is_queued then queued = queued + consumer.pending else pending = pending + consumer.pending end
+      -- What waits for its key is no older than the key's first message, which may be suspended.
+      local oldest = consumer.name ~= '${WAITING}' and redis.call('XPENDING', key, group, '-', '+', 1, consumer.name)[1]
+      if oldest then oldest_age = math.max(oldest_age, now() - string.match(oldest[1], '^%d+')) end
       if consumer.name == '${RETRYING}' then retrying = retrying + consumer.pending end
       if key == stream and not is_reserved(consumer.name) then
         local is_live = consumer.idle <= lease_of(consumer.name, tonumber(args[1]))
@@ -45,10 +46,12 @@ export const GROUP_STATS: GroupScript = new GroupScript(
     end
   end
 
+  local asleep = redis.call('HLEN', suspended)
+  local due = math.min(redis.call('ZCOUNT', wakes, '-inf', '(' .. now() + skew) + redis.call('LLEN', signalled), asleep)
   local listed, added = list and redis.call('LLEN', list) or 0, by_name(redis.call('XINFO', 'STREAM', stream))['entries-added']
   local trimmed = tonumber(redis.call('HGET', lost_counts, group) or 0)
   if may_have_lost(stream, found, list) then trimmed = trimmed + select(2, removed_before(stream, found)) end
-  return { unread, queued, listed, pending, retrying, oldest_age, redis.call('EXISTS', paused), position, added, consumers, trimmed }
+  return { unread, queued + due, listed, pending, retrying, asleep - due, oldest_age, redis.call('EXISTS', paused), position, added, consumers, trimmed }
 `,
   'reads',
 );
@@ -56,12 +59,13 @@ export const GROUP_STATS: GroupScript = new GroupScript(
 export type GroupStatsReply = [
   /** Entries after the position, unless there are many and Redis has no count of them. */
   unread: number | null,
-  /** Other messages that have yet to start: redriven, released, or waiting for their key. */
+  /** Other messages that have yet to start: redriven, woken, released, or waiting for their key. */
   queued: number,
   /** The jobs that are still in a queue's list. */
   listed: number,
   pending: number,
   retrying: number,
+  suspended: number,
   oldestPendingAge: number,
   isPaused: 0 | 1,
   position: string,

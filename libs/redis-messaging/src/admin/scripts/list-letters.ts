@@ -1,4 +1,5 @@
 import { BASICS, READ_ONLY, Script } from '../../redis/script.js';
+import { WITHOUT_STACK } from '../../store/lua/job-record.js';
 import { WALK } from '../../store/lua/walk.js';
 import type { Fields } from '../../wire/fields.js';
 
@@ -8,13 +9,8 @@ import type { Fields } from '../../wire/fields.js';
  * Keys: dead letters. Arguments: from, to, group ('' for all), limit, 1 to include the fields.
  * Result: where to go on from (nil at the end), and the letters.
  */
-export const LIST_LETTERS: Script = new Script(`${READ_ONLY}${BASICS}${WALK}
+export const LIST_LETTERS: Script = new Script(`${READ_ONLY}${BASICS}${WALK}${WITHOUT_STACK}
 local from, to, wanted_group, limit, with_fields = unpack(ARGV)
-
-local function without_stack(failure)
-  local at = string.find(failure, ',"stack":', 1, true)
-  return at and string.sub(failure, 1, at - 1) .. '}' or failure
-end
 
 local letters = {}
 local cursor = walk(KEYS[1], from, to, function(id, fields)

@@ -25,6 +25,8 @@ export const MOVE_GROUP: GroupScript = new GroupScript(
     return position
   end
 
+  local replayed = redis.call('HGET', generations, 'replayed') or target
+  if is_before(target, position) and is_before(replayed, position) then redis.call('HSET', generations, 'replayed', position) end
   -- Retention may have trimmed entries since they were counted.
   local info = by_name(redis.call('XINFO', 'STREAM', stream))
   entries_read = math.max(tonumber(entries_read), info['entries-added'] - info.length)

@@ -28,6 +28,7 @@ export const REMOVE_GROUP: GroupScript = new GroupScript(
 
   if list then redis.call('UNLINK', stream) else redis.call('XGROUP', 'DESTROY', stream, group) end
   redis.call('UNLINK', redriven, retries, history, heads, chains, paused, spared)
+  redis.call('UNLINK', moved, suspended, wakes, waiters, signalled, generations)
   redis.call('HDEL', lost_counts, group)
   return 1
 `,

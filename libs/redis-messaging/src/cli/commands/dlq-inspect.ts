@@ -133,16 +133,21 @@ function showTable(terminal: Terminal, headings: string[], rows: Cell[][]): void
 }
 
 function showLetter(terminal: Terminal, letter: DeadLetter): void {
-  const { error, failedAt } = letter;
+  const { error, failedAt, key, headers, steps, undone } = letter;
+  const shown = (value: unknown): string => preview(value, LONGEST_PAYLOAD, '  ').text;
   const fields = {
     Message: letter.messageId,
     Group: letter.group,
+    ...(key !== undefined && { Key: key }),
     Failed: `${failedAt.toJSON()} (${ago(failedAt)})`,
     Reason: letter.reason,
     Runs: String(letter.attempts),
     Error: `${error.name}: ${error.message}`,
     ...(error.cause && { Why: error.cause }),
-    Payload: preview(letter.payload, LONGEST_PAYLOAD, '  ').text,
+    Payload: shown(letter.payload),
+    ...(Object.keys(headers).length > 0 && { Headers: shown(headers) }),
+    ...(Object.keys(steps).length > 0 && { Steps: shown(steps) }),
+    ...(undone.length > 0 && { Undone: undone.join(', ') }),
     Stack: error.stack || '-',
   };
   terminal.line(['bold', `Dead letter ${letter.id}`]);

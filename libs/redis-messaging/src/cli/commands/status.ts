@@ -14,6 +14,7 @@ const HEADINGS = [
   'LAG',
   'PENDING',
   'RETRYING',
+  'SUSPENDED',
   'DEAD',
   'OLDEST',
   'STATE',
@@ -94,7 +95,7 @@ async function showOne(
 function rowsOf({ name, kind, length, groups, deadLetters }: StreamDetails): Cell[][] {
   const dead = (count: number): Cell => (count > 0 ? ['red', count] : count);
   if (groups.length === 0)
-    return [[['bold', name], length, '-', '-', '-', '-', dead(deadLetters), '-', 'no group']];
+    return [[['bold', name], length, '-', '-', '-', '-', '-', dead(deadLetters), '-', 'no group']];
   return groups.map((group) => [
     ['bold', name],
     length,
@@ -102,6 +103,7 @@ function rowsOf({ name, kind, length, groups, deadLetters }: StreamDetails): Cel
     group.lag,
     group.pending,
     group.retrying,
+    group.suspended,
     dead(group.deadLetters),
     group.pending > 0 ? age(group.oldestPendingAge) : '-',
     stateOf(group),

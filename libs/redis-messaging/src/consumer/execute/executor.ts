@@ -6,22 +6,26 @@ import { detached } from '../../async/context.js';
 import { WaitGroup } from '../../async/wait-group.js';
 import { RedisMessagingError } from '../../errors.js';
 import type { Delivery } from '../../store/delivery.js';
+import { Denial } from '../../store/denial.js';
 import type { Fault, Telemetry, TracedRun } from '../../telemetry-hooks.js';
 import type { StreamHandlerDefinition } from '../handler-definition.js';
 import { Invoker, type InvokerHost } from './invoker.js';
+import { isRequest, JobRuns } from './job-runs.js';
 import {
   ACKNOWLEDGED,
   batchOutcomeOf,
-  EXPIRED,
+  CANCELLED,
   type Failed,
   GIVEN_BACK,
   type Outcome,
   outcomeOf,
 } from './outcome.js';
+import { errorOf, type RunHost } from './run-host.js';
 import { Run } from './run.js';
 
 /** What an executor needs from the world. The testing module gives it one with no Redis. */
 export interface ExecutorHost extends InvokerHost {
+  readonly runs: RunHost;
   /** How long past its timeout a run is waited for. */
   readonly abandonAfter: number;
   readonly telemetry: Telemetry | undefined;
@@ -35,6 +39,7 @@ export interface ExecutorHost extends InvokerHost {
 export class Executor {
   private readonly runs = new Bag<Run>();
   private readonly running = new WaitGroup();
+  private readonly jobs: JobRuns;
   private readonly invoker: Invoker;
   /** One timer serves every run: it is set for the next that can time out. */
   private readonly watchdog = new Alarm(() => this.checkDeadlines());
@@ -44,7 +49,9 @@ export class Executor {
     private readonly handler: StreamHandlerDefinition,
     private readonly host: ExecutorHost,
   ) {
-    this.invoker = new Invoker(handler, host);
+    this.jobs = new JobRuns(handler, host.runs, () => this.runs.list());
+    const endRun = (run: Run): void => this.end(run);
+    this.invoker = new Invoker({ handler, host: host.runs, jobs: this.jobs, endRun }, host);
   }
 
   /** Whether every slot is held by a run that was told to stop, and hasn't. */
@@ -78,7 +85,7 @@ export class Executor {
   /** Tells the handler that a message now belongs to another consumer. Returns whether it was running. */
   abortLost(delivery: Delivery): boolean {
     const run = this.runs.list().find(({ deliveries }) => deliveries.includes(delivery));
-    run?.abort(new RedisMessagingError('LEASE_LOST', 'The lease on this message was lost.'));
+    run?.abort(errorOf(Denial.LOST));
     return run !== undefined;
   }
 
@@ -89,6 +96,7 @@ export class Executor {
   /** Abandons every run. One that had already timed out still counts as failed. */
   stop(): void {
     this.watchdog.cancel();
+    this.jobs.stop();
     for (const run of this.runs.list()) {
       run.abort(new RedisMessagingError('SHUTDOWN', 'The app is shutting down.'));
       this.end(run);
@@ -104,26 +112,29 @@ export class Executor {
 
   private end(run: Run): void {
     if (!this.runs.delete(run)) return;
+    run.hasEnded = true;
     run.trace?.end(run.members().map((delivery) => run.faultOf(delivery)));
     this.failedRunsInARow = run.fault ? this.failedRunsInARow + 1 : 0;
-    if (run.fault || run.failedMembers || run.expired) this.settleEach(run);
+    if (run.fault || run.failedMembers || run.skipped || run.verdict || run.result)
+      this.settleEach(run);
     else for (const delivery of run.deliveries) this.host.settle(delivery, ACKNOWLEDGED);
     this.running.end();
     this.host.ended(run);
   }
 
   private settleEach(run: Run): void {
-    const { deliveries, abortedBy, failedMembers, expired } = run;
+    const { deliveries, abortedBy, failedMembers, skipped, verdict, result = '' } = run;
     const isInterrupted = abortedBy !== undefined && abortedBy.code !== 'HANDLER_TIMEOUT';
     // Members of one attempt share a backoff, so that they come back together.
     const shared = new Map<number, Failed>();
     const outcomeFor = (delivery: Delivery): Outcome => {
-      if (expired?.has(delivery)) return EXPIRED;
-      if (isInterrupted) return GIVEN_BACK;
+      const known = skipped?.get(delivery) ?? verdict;
+      if (known) return known;
+      if (isInterrupted) return abortedBy.code === 'CANCELLED' ? CANCELLED : GIVEN_BACK;
       const fault = run.faultOf(delivery);
-      if (!fault) return ACKNOWLEDGED;
+      if (!fault) return { next: 'acknowledge', result };
       if (deliveries.length === 1 || failedMembers?.has(delivery))
-        return this.failureOf(delivery, fault.error);
+        return this.failureOf(delivery, fault.error, run);
       const { failures } = delivery;
       if (!shared.has(failures)) shared.set(failures, this.failureOf(delivery, fault.error));
       return batchOutcomeOf(
@@ -136,9 +147,19 @@ export class Executor {
     for (const delivery of deliveries) this.host.settle(delivery, outcomeFor(delivery));
   }
 
-  private failureOf({ failures }: Delivery, error: unknown): Failed {
+  /** A request's first failure goes to its caller. Its undos are retried as any are. */
+  private failureOf(
+    delivery: Delivery,
+    error: unknown,
+    { undoing, blame }: Partial<Run> = {},
+  ): Failed {
+    const isQuiet = isRequest(delivery) && !undoing;
+    const settings = isQuiet ? { ...this.handler.settings, retries: 0 } : this.handler.settings;
+    const attempt = undoing?.hasProgressed ? 1 : delivery.failures + 1;
     const onBadBackoff = (bad: unknown): void => this.host.reportBadBackoff(bad);
-    return detached(() => outcomeOf(error, failures + 1, this.handler.settings, onBadBackoff));
+    const outcome = detached(() => outcomeOf(error, attempt, settings, onBadBackoff));
+    if (outcome.next === 'retry') return outcome;
+    return undoing?.failed(error) ?? { ...outcome, isQuiet, blamed: blame?.(error) };
   }
 
   private describe(run: Run): TracedRun {

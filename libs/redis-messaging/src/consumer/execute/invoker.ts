@@ -1,19 +1,22 @@
 import { andThen, type Eventually } from '../../async/eventually.js';
 import { validate } from '../../contracts/schema.js';
-import { invalidMessage } from '../../errors.js';
+import { invalidMessage, UnrecoverableError } from '../../errors.js';
 import type { Delivery } from '../../store/delivery.js';
 import type { RunTrace } from '../../telemetry-hooks.js';
 import { readLetter } from '../../wire/dead-letter.js';
-import { decodeEntry, type Envelope } from '../../wire/entry.js';
+import { decodeEntry, type Envelope, inspectEntry } from '../../wire/entry.js';
+import { Journal } from '../../wire/journal.js';
 import { presentLetter } from '../../wire/presented-letter.js';
 import type { StreamHandlerDefinition } from '../handler-definition.js';
 import type { BatchMember } from './batch-member.js';
+import type { Checkpoints } from './checkpoints.js';
 import { ACKNOWLEDGED, EXPIRED, type Outcome } from './outcome.js';
-import { type ContextHost, RunContext } from './run-context.js';
+import { type ContextParts, newCheckpoints, RunContext } from './run-context.js';
 import type { Run } from './run.js';
+import { Undoing } from './undoing.js';
 
-/** What an invoker needs from Redis. */
-export interface InvokerHost extends ContextHost {
+/** What an invoker needs from Redis, beside what its runs do. */
+export interface InvokerHost {
   /** Redis's clock, in epoch ms. */
   now(): number;
   isStillInStream(id: string): Promise<boolean>;
@@ -21,24 +24,30 @@ export interface InvokerHost extends ContextHost {
 
 /** Turns a run's entries into a handler's arguments, and calls it. One that is skipped has succeeded. */
 export class Invoker {
+  private readonly handler: StreamHandlerDefinition;
+  private readonly maxMessageBytes: number;
+
   constructor(
-    private readonly handler: StreamHandlerDefinition,
+    private readonly parts: ContextParts,
     private readonly host: InvokerHost,
-  ) {}
+  ) {
+    this.handler = parts.handler;
+    this.maxMessageBytes = parts.host.maxMessageBytes;
+  }
 
   invoke(run: Run): unknown {
-    switch (this.handler.kind) {
-      case 'batch':
-        return this.invokeWithBatch(run);
-      case 'dead-letter':
-        return this.invokeWithLetter(run, run.deliveries[0]!);
-      default:
-        return this.invokeWithMessage(run, run.deliveries[0]!);
-    }
+    if (this.handler.kind === 'batch') return this.invokeWithBatch(run);
+    const delivery = run.deliveries[0]!;
+    if (Journal.isPlain(delivery.steps)) return this.invokeWithOne(run, delivery, undefined);
+    const checkpoints = newCheckpoints(this.parts, run, delivery);
+    return checkpoints.journal.decision
+      ? this.undo(checkpoints)
+      : this.invokeWithOne(run, delivery, checkpoints);
   }
 
   /** The outcome of a message that the handler would not get. Throws where it can't be read. */
   screen(delivery: Delivery): Outcome | undefined {
+    if (!Journal.isPlain(delivery.steps)) return undefined;
     if (this.handler.kind === 'dead-letter') {
       return readLetter(delivery.fields).group === this.handler.group ? undefined : ACKNOWLEDGED;
     }
@@ -46,50 +55,100 @@ export class Invoker {
     return delivery.envelope ? undefined : EXPIRED;
   }
 
-  private invokeWithMessage(run: Run, delivery: Delivery): unknown {
+  private async undo(checkpoints: Checkpoints): Promise<void> {
+    const { run, delivery } = checkpoints;
+    const undoing = (run.undoing = new Undoing(checkpoints));
+    if (this.handler.kind !== 'dead-letter') {
+      this.noteJob(
+        delivery,
+        inspectEntry(delivery.fields, this.handler.source.contract, this.maxMessageBytes),
+      );
+    }
+    let verdict: Outcome | undefined;
+    try {
+      verdict = await undoing.run(() => this.invokeWithOne(run, delivery, checkpoints));
+    } finally {
+      run.halt(verdict);
+    }
+  }
+
+  private invokeWithOne(
+    run: Run,
+    delivery: Delivery,
+    checkpoints: Checkpoints | undefined,
+  ): unknown {
+    if (this.handler.kind === 'dead-letter')
+      return this.invokeWithLetter(run, delivery, checkpoints);
     const envelope = this.open(delivery);
-    if (!envelope) return run.expire(delivery);
-    const context = new RunContext(this.handler, this.host, run, delivery, envelope);
+    if (!envelope) return run.skip(delivery, EXPIRED);
+    const context = new RunContext(this.parts, run, delivery, envelope, checkpoints);
+    return delivery.job
+      ? this.invokeWithJob(run, envelope, context)
+      : this.checkAndCall(run, envelope, context);
+  }
+
+  private invokeWithJob(run: Run, envelope: Envelope, context: RunContext): Promise<void> {
+    return this.parts.jobs.run(run, () => this.checkAndCall(run, envelope, context));
+  }
+
+  private checkAndCall(run: Run, envelope: Envelope, context: RunContext): unknown {
     if (!this.handler.source.contract.schema) return this.call(run, envelope.payload, context);
     return andThen(this.check(envelope), (payload) => this.call(run, payload, context));
   }
 
   private async invokeWithBatch(run: Run): Promise<unknown> {
-    const members: BatchMember[] = [];
+    const members = new Map<Delivery, BatchMember>();
     for (const delivery of run.deliveries) {
       const fail = (error: unknown): void => run.failMember(delivery, error);
       try {
+        if (!Journal.isPlain(delivery.steps)) {
+          throw new UnrecoverableError(
+            "The message has waited or has steps to undo, which a batch handler can't take over.",
+          );
+        }
         const envelope = this.open(delivery);
         if (!envelope) {
-          run.expire(delivery);
+          run.skip(delivery, EXPIRED);
           continue;
         }
         const payload = this.handler.source.contract.schema
           ? await this.check(envelope)
           : envelope.payload;
-        members.push({
+        members.set(delivery, {
           payload,
-          ctx: new RunContext(this.handler, this.host, run, delivery, envelope),
+          ctx: new RunContext(this.parts, run, delivery, envelope),
           fail,
         });
       } catch (error) {
         fail(error);
       }
     }
-    return members.length > 0 ? this.call(run, members) : undefined;
+
+    const call = (): unknown =>
+      members.size > 0 ? this.call(run, [...members.values()]) : undefined;
+    const starting = this.parts.jobs.start(run);
+    if (!starting) return call();
+    await starting;
+    for (const delivery of run.skipped?.keys() ?? []) members.delete(delivery);
+    return this.parts.jobs.watch(run, call);
   }
 
-  /** The stream holds every group's letters, and this one may have gone since it was read. */
-  private async invokeWithLetter(run: Run, delivery: Delivery): Promise<unknown> {
+  /** The stream holds every group's letters, and this one may have gone since it was read. One that has waited goes on. */
+  private async invokeWithLetter(
+    run: Run,
+    delivery: Delivery,
+    checkpoints: Checkpoints | undefined,
+  ): Promise<unknown> {
     const { source, group } = this.handler;
     const [letter, envelope] = presentLetter(
       delivery.id,
       delivery.fields,
       source.contract,
-      this.host.maxMessageBytes,
+      this.maxMessageBytes,
     );
-    if (letter.group !== group || !(await this.host.isStillInStream(letter.id))) return undefined;
-    return this.call(run, letter, new RunContext(this.handler, this.host, run, delivery, envelope));
+    if (letter.group !== group || !(checkpoints ?? (await this.host.isStillInStream(letter.id))))
+      return undefined;
+    return this.call(run, letter, new RunContext(this.parts, run, delivery, envelope, checkpoints));
   }
 
   /** The run may have been given up while its arguments were awaited. */
@@ -109,10 +168,16 @@ export class Invoker {
   private open(delivery: Delivery): Envelope | undefined {
     const envelope =
       delivery.envelope ??
-      decodeEntry(delivery.fields, this.handler.source.contract, this.host.maxMessageBytes);
-    const { expiresAt } = envelope;
+      decodeEntry(delivery.fields, this.handler.source.contract, this.maxMessageBytes);
+    if (envelope.job) this.noteJob(delivery, envelope);
+    const expiresAt = delivery.job?.deadline ?? envelope.expiresAt;
     if (expiresAt === undefined || delivery.steps !== '' || delivery.isRedriven) return envelope;
     return this.host.now() > expiresAt ? undefined : envelope;
+  }
+
+  /** To any other group, a job is an ordinary message. */
+  private noteJob(delivery: Delivery, { job }: Envelope): void {
+    if (job?.group === this.handler.group) delivery.job = job;
   }
 
   private check({ payload }: Envelope): Eventually<unknown> {

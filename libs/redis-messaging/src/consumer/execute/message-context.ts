@@ -1,5 +1,32 @@
+import type { Signal } from '../../contracts/signal-contract.js';
+import type { StreamContract } from '../../contracts/stream-contract.js';
+import type { Duration } from '../../options/duration.js';
+import type { SubmitOptions } from '../../options/job-options.js';
 import type { Headers } from '../../wire/entry.js';
 import type { Stored } from './steps.js';
+
+/** The options of `ctx.step`. */
+export interface StepOptions<Result> {
+  /**
+   * Takes the step back, before its message is given up or cancelled. It gets the step's key, and
+   * `undefined` as the result where the step threw or was cut short, and so may or may not have acted.
+   */
+  undo?: (result: Result | undefined, key: string) => unknown;
+}
+
+/** The options of `ctx.waitFor` and `ctx.waitForAny`. */
+export interface WaitOptions {
+  /** How long to wait, counted from the first run that gets here, or until when. */
+  timeout: Duration | Date;
+}
+
+/** The options of `ctx.child` and `ctx.children`. */
+export interface ChildOptions<Result>
+  extends StepOptions<Result>, Pick<SubmitOptions, 'group' | 'key' | 'headers' | 'keepFor'> {}
+
+/** Which signal ended a `ctx.waitForAny`. */
+export type Received<Sent> =
+  Sent extends Signal<never, infer Payload, infer Name> ? { name: Name; payload: Payload } : never;
 
 /** The second argument of a stream handler. */
 export abstract class MessageContext {
@@ -17,7 +44,7 @@ export abstract class MessageContext {
   abstract readonly headers: Headers;
   /** When Redis accepted the message. */
   abstract readonly timestamp: Date;
-  /** Aborts on timeout, on a lost lease and at the shutdown deadline. */
+  /** Aborts on timeout, on a lost lease, at the shutdown deadline, and when the message is cancelled or suspended. */
   abstract readonly signal: AbortSignal;
   /**
    * Runs `action` and stores its result, so that a later run of this message gets the result back
@@ -27,5 +54,45 @@ export abstract class MessageContext {
   abstract readonly step: <T>(
     name: string,
     action: (key: string) => T | PromiseLike<T>,
+    options?: StepOptions<Stored<NoInfer<T>>>,
   ) => Promise<Stored<T>>;
+
+  /**
+   * Waits for a duration or until a date, and holds no process meanwhile. After any wait the handler
+   * runs again from the top, so side effects belong in steps.
+   */
+  abstract readonly sleep: (name: string, until: Duration | Date) => Promise<void>;
+
+  /** Waits for a signal, which may have been sent already. Resolves to its payload, or to `undefined` at the timeout. */
+  abstract readonly waitFor: <Payload>(
+    name: string,
+    signal: Signal<never, Payload>,
+    options: WaitOptions,
+  ) => Promise<Payload | undefined>;
+
+  /** The same, for whichever of some signals was sent first. */
+  abstract readonly waitForAny: <Sent extends Signal<never, unknown>>(
+    name: string,
+    signals: readonly Sent[],
+    options: WaitOptions,
+  ) => Promise<Received<Sent> | undefined>;
+
+  /** Submits a job, once, and waits for its result. Rejects with a `JobFailedError` where it fails. */
+  abstract readonly child: <Input = unknown, Result = unknown>(
+    name: string,
+    stream: string | StreamContract<Input, unknown, Result>,
+    payload: NoInfer<Input>,
+    options: ChildOptions<NoInfer<Result>>,
+  ) => Promise<Result>;
+
+  /** Submits up to 10,000 jobs, and resolves to what `Promise.allSettled` would give once all have ended. */
+  abstract readonly children: <Input = unknown, Result = unknown>(
+    name: string,
+    stream: string | StreamContract<Input, unknown, Result>,
+    payloads: readonly NoInfer<Input>[],
+    options: ChildOptions<PromiseSettledResult<NoInfer<Result>>[]>,
+  ) => Promise<PromiseSettledResult<Result>[]>;
+
+  /** Shows any JSON in the job's status. It does nothing for a message that is no job. */
+  abstract readonly progress: (value: unknown) => Promise<void>;
 }

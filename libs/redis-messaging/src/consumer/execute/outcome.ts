@@ -1,7 +1,10 @@
 import { isOwnError, RedisMessagingError } from '../../errors.js';
+import type { JobFailedError } from '../../jobs/job-errors.js';
 import { duration, type Duration } from '../../options/duration.js';
 import { defaultBackoff, type HandlerSettings } from '../../options/handler-options.js';
-import type { DeadLetterReason } from '../../wire/dead-letter.js';
+import type { Ending } from '../../store/group-store.js';
+import type { Wait } from '../../store/scripts/check-waits.js';
+import { CANCELLATION } from '../../wire/job.js';
 
 /** Throw it from a handler to run the message again after `delay`, at no cost in attempts. */
 export class RetryLaterError extends RedisMessagingError {
@@ -25,15 +28,27 @@ export interface Retry {
   readonly batchLimit?: number;
 }
 
-export type Failed =
-  | Retry
-  | { readonly next: 'dead-letter'; readonly reason: DeadLetterReason; readonly error: unknown };
+export interface GivenUp extends Ending {
+  readonly next: 'dead-letter';
+}
 
-/** What becomes of a message. One that has expired is acknowledged too. */
-export type Outcome = { readonly next: 'acknowledge' | 'expire' | 'release' } | Failed;
+export type Failed = Retry | GivenUp;
+
+/** What becomes of a message. One that has expired is acknowledged too. A job's `result` is JSON. */
+export type Outcome =
+  | { readonly next: 'acknowledge'; readonly result?: string }
+  | { readonly next: 'expire' | 'release' }
+  | { readonly next: 'suspend'; readonly waits: readonly Wait[] }
+  | Failed;
 
 export const ACKNOWLEDGED: Outcome = { next: 'acknowledge' };
 export const EXPIRED: Outcome = { next: 'expire' };
+export const CANCELLED: Outcome = {
+  next: 'dead-letter',
+  reason: 'cancelled',
+  error: CANCELLATION,
+  isQuiet: true,
+};
 export const GIVEN_BACK: Outcome = { next: 'release' };
 
 /** Finding one bad member fails at most three batches in a row, so more point to an outage. */
@@ -50,7 +65,9 @@ export function outcomeOf(
   if (code === 'RETRY_LATER') {
     return { next: 'retry', delay: (error as RetryLaterError).delay, failures: attempt - 1, error };
   }
-  if (code === 'UNRECOVERABLE') return { next: 'dead-letter', reason: 'unrecoverable', error };
+  const isChilds = code === 'JOB_FAILED' && (error as JobFailedError).isChild;
+  if (code === 'UNRECOVERABLE' || isChilds)
+    return { next: 'dead-letter', reason: 'unrecoverable', error };
   if (code === 'INVALID_MESSAGE') return { next: 'dead-letter', reason: 'invalid', error };
   if (attempt > retries) return { next: 'dead-letter', reason: 'failed', error };
   try {

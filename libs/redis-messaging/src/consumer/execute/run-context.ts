@@ -1,27 +1,52 @@
-import { WaitGroup } from '../../async/wait-group.js';
+import { never } from '../../async/deferred.js';
 import { UnrecoverableError } from '../../errors.js';
+import { invalidOption, literal } from '../../options/checks.js';
 import type { Delivery } from '../../store/delivery.js';
 import type { Envelope, Headers } from '../../wire/entry.js';
 import { timeOf } from '../../wire/ids.js';
 import type { StreamHandlerDefinition } from '../handler-definition.js';
+import { asUnrecoverable, type Checkpoint, Checkpoints } from './checkpoints.js';
+import { Children } from './children.js';
+import type { JobRuns } from './job-runs.js';
 import { MessageContext } from './message-context.js';
+import type { RunHost } from './run-host.js';
 import type { Run } from './run.js';
-import { Steps, type Stored } from './steps.js';
+import { SignalWaits } from './signal-waits.js';
+import { isInsideStep, repeatedStepKey } from './step-scope.js';
+import { Step } from './steps.js';
+import { Waits } from './waits.js';
 
 /** What the contexts of one handler share. */
-export interface ContextHost {
-  readonly maxMessageBytes: number;
-  saveStep(delivery: Delivery, line: string): Promise<void>;
+export interface ContextParts {
+  readonly handler: StreamHandlerDefinition;
+  readonly host: RunHost;
+  readonly jobs: JobRuns;
+  /** Ends a run whose handler will never return. */
+  readonly endRun: (run: Run) => void;
 }
 
-const SCOPE: unique symbol = Symbol.for('nestjs-redis-messaging.scope');
-
-/** What tells one message's work from all other: its stream's key, its group and its id. */
-export function scopeOf(context: unknown): readonly string[] | undefined {
-  return (context as RunContext | undefined)?.[SCOPE];
+/** What this package's other parts need of a context, which may come from its other build, ESM or CommonJS. */
+export interface ContextHooks {
+  /** What tells this work from all other: the stream's key, the group, the id, and any step that was undone before. */
+  scope(): readonly string[];
+  /** Runs an action that must not wait, and that no suspension may cut short. */
+  uninterrupted<T>(action: () => T): Promise<Awaited<T>>;
+  /** Settles as the handler's call does, or resolves to `'halted'` where that never will. */
+  supervise(call: Promise<void>): Promise<void | 'halted'>;
 }
 
-/** What a handler sees of its run. */
+const HOOKS: unique symbol = Symbol.for('nestjs-redis-messaging.hooks');
+
+export function hooksOf(context: unknown): ContextHooks | undefined {
+  return (context as RunContext | undefined)?.[HOOKS];
+}
+
+interface Waiting {
+  readonly signals: SignalWaits;
+  readonly children: Children;
+}
+
+/** What a handler sees of its run. Its methods are getters, so that `{ step }` works as a handler's parameter. */
 export class RunContext extends MessageContext {
   readonly id: string;
   readonly stream: string;
@@ -29,34 +54,30 @@ export class RunContext extends MessageContext {
   readonly attempt: number;
   readonly key: string | undefined;
   readonly headers: Headers;
-  readonly #streamKey: string;
-  readonly #host: ContextHost;
+  readonly #parts: ContextParts;
   readonly #run: Run;
   readonly #delivery: Delivery;
-  #steps: Steps | undefined;
+  #knownCheckpoints: Checkpoints | undefined;
+  #waiting: Waiting | undefined;
 
   constructor(
-    { source, group }: StreamHandlerDefinition,
-    host: ContextHost,
+    parts: ContextParts,
     run: Run,
     delivery: Delivery,
     envelope: Envelope,
+    checkpoints?: Checkpoints,
   ) {
     super();
     this.id = delivery.id;
-    this.stream = source.keys.name;
-    this.#streamKey = source.keys.stream;
-    this.group = group;
+    this.stream = parts.handler.source.keys.name;
+    this.group = parts.handler.group;
     this.attempt = delivery.failures + 1;
     this.key = envelope.key;
     this.headers = envelope.headers ?? {};
-    this.#host = host;
+    this.#parts = parts;
     this.#run = run;
     this.#delivery = delivery;
-  }
-
-  get [SCOPE](): readonly string[] {
-    return [this.#streamKey, this.group, this.id];
+    this.#knownCheckpoints = checkpoints;
   }
 
   get timestamp(): Date {
@@ -67,22 +88,125 @@ export class RunContext extends MessageContext {
     return this.#run.signal;
   }
 
-  /** A getter, so that `{ step }` works as a handler's parameter. */
   get step(): MessageContext['step'] {
-    const steps = (this.#steps ??= new Steps({
-      scope: this[SCOPE],
-      earlier: this.#delivery.steps,
-      maxBytes: this.#host.maxMessageBytes,
-      checkRunning: () => {
-        if (this.#run.abortedBy) throw this.#run.abortedBy;
-        if (!this.#run.hasReturned) return;
-        throw new UnrecoverableError(
-          'ctx.step was called after its handler had finished. Await every step.',
-        );
-      },
-      save: (line) => this.#host.saveStep(this.#delivery, line),
-    }));
-    return <T>(name: string, action: (key: string) => T | PromiseLike<T>) =>
-      (this.#run.steps ??= new WaitGroup()).during(steps.run(name, action)) as Promise<Stored<T>>;
+    return ((name: unknown, action: unknown, options: unknown) => {
+      if (this.#run.isHalted) return never();
+      try {
+        const step = new Step(this.#checkpoints, name, action, options);
+        if (step.undo) this.#refuseBatch(`The step "${step.name}" has an undo`);
+        return this.#checkpoints.pass(step);
+      } catch (error) {
+        return Promise.reject(error);
+      }
+    }) as MessageContext['step'];
   }
+
+  get sleep(): MessageContext['sleep'] {
+    return (name, until) =>
+      this.#wait('ctx.sleep', name, ({ signals }) => signals.sleep(name, until));
+  }
+
+  get waitFor(): MessageContext['waitFor'] {
+    return (name, signal, options) =>
+      this.#wait('ctx.waitFor', name, ({ signals }) => signals.waitFor(name, signal, options));
+  }
+
+  get waitForAny(): MessageContext['waitForAny'] {
+    return (name, all, options) =>
+      this.#wait('ctx.waitForAny', name, ({ signals }) => signals.waitForAny(name, all, options));
+  }
+
+  get child(): MessageContext['child'] {
+    return (name, stream, payload, options) =>
+      this.#wait('ctx.child', name, ({ children }) => children.one(name, stream, payload, options));
+  }
+
+  get children(): MessageContext['children'] {
+    return (name, stream, payloads, options) =>
+      this.#wait('ctx.children', name, ({ children }) =>
+        children.many(name, stream, payloads, options),
+      );
+  }
+
+  get progress(): MessageContext['progress'] {
+    return (value) => this.#parts.jobs.progress(this.#checkpoints, value);
+  }
+
+  get [HOOKS](): ContextHooks {
+    return {
+      scope: () => {
+        const step = repeatedStepKey(this.#checkpoints);
+        return step === undefined ? this.#checkpoints.scope : [...this.#checkpoints.scope, step];
+      },
+      uninterrupted: (action) =>
+        this.#run.isHalted ? never() : this.#checkpoints.uninterrupted(action),
+      supervise: (call) => this.#run.supervise(call),
+    };
+  }
+
+  get #checkpoints(): Checkpoints {
+    return (this.#knownCheckpoints ??= newCheckpoints(this.#parts, this.#run, this.#delivery));
+  }
+
+  #wait<T>(
+    method: string,
+    name: string,
+    make: (waiting: Waiting) => Checkpoint<unknown>,
+  ): Promise<T> {
+    const outcome = this.#run.isHalted ? never() : this.#pass(method, name, make);
+    // A child may fail before the handler has come to await it, which must not end the process.
+    outcome.catch(() => undefined);
+    return outcome as Promise<T>;
+  }
+
+  async #pass(
+    method: string,
+    name: string,
+    make: (waiting: Waiting) => Checkpoint<unknown>,
+  ): Promise<unknown> {
+    const checkpoints = this.#checkpoints;
+    let checkpoint: Checkpoint<unknown>;
+    try {
+      const what = `${method}("${literal(name, `${method}: the name`)}") was called`;
+      this.#refuseBatch(what);
+      if (checkpoints.hasCodeRunning && isInsideStep()) {
+        throw invalidOption(
+          `${what} inside a step, an undo or inbox.once, which can't be suspended. Wait before it or after it.`,
+        );
+      }
+      checkpoint = make((this.#waiting ??= this.#newWaiting()));
+    } catch (error) {
+      return asUnrecoverable(error);
+    }
+    return checkpoints.pass(checkpoint);
+  }
+
+  #newWaiting(): Waiting {
+    const { handler, endRun } = this.#parts;
+    const checkpoints = this.#checkpoints;
+    const waits = new Waits(checkpoints, endRun);
+    return {
+      signals: new SignalWaits(checkpoints, waits, handler.source.keys),
+      children: new Children(checkpoints, waits, handler),
+    };
+  }
+
+  #refuseBatch(what: string): void {
+    if (this.#parts.handler.kind !== 'batch') return;
+    throw new UnrecoverableError(
+      `${what} in a batch handler, whose messages can neither wait nor be undone. Use @StreamHandler.`,
+    );
+  }
+}
+
+export function newCheckpoints(
+  { handler, host }: ContextParts,
+  run: Run,
+  delivery: Delivery,
+): Checkpoints {
+  return new Checkpoints(host, run, delivery, [
+    handler.source.keys.stream,
+    handler.group,
+    delivery.id,
+  ]);
 }

@@ -1,8 +1,17 @@
 import { AsyncContext } from '../../async/context.js';
 import type { WaitGroup } from '../../async/wait-group.js';
-import type { RedisMessagingError } from '../../errors.js';
+import { RedisMessagingError } from '../../errors.js';
 import type { Delivery } from '../../store/delivery.js';
 import type { Fault, RunTrace } from '../../telemetry-hooks.js';
+import type { GivenUp, Outcome } from './outcome.js';
+
+/** What a run that undoes knows of its own failure. */
+export interface UndoReport {
+  /** Whether it has finished an undo, so that the next has all of its retries. */
+  readonly hasProgressed: boolean;
+  /** What becomes of the message where the run has failed for good. */
+  failed(error: unknown): GivenUp;
+}
 
 /** One call of a handler, with one message or a batch of them. */
 export class Run {
@@ -14,15 +23,29 @@ export class Run {
   thrown: Fault = undefined;
   /** The members of a batch that have failed on their own, with the error of each. */
   failedMembers: Map<Delivery, unknown> | undefined = undefined;
-  /** The messages that the handler never saw, because they had expired. */
-  expired: Set<Delivery> | undefined = undefined;
+  /** The messages that the handler never saw, since they had expired or were cancelled, with the outcome of each. */
+  skipped: Map<Delivery, Outcome> | undefined = undefined;
+  /** Set once the handler itself has settled. Interceptors may go on, but the run waits for nothing more. */
+  isHandlerDone = false;
+  /** Set where the handler will never settle, since it was suspended or undone. */
+  isHalted = false;
+  /** The outcome that it was halted with. */
+  verdict: Outcome | undefined = undefined;
+  hasEnded = false;
+  /** A job's result, as JSON. */
+  result: string | undefined = undefined;
   /** Steps in progress. The run outlasts them, or their results would be lost with it. */
   steps: WaitGroup | undefined = undefined;
+  /** Set where it undoes its message, and doesn't go forward. */
+  undoing: UndoReport | undefined = undefined;
+  /** Set once it has children: says which steps' children are to blame for an error. */
+  blame: ((error: unknown) => string[]) | undefined = undefined;
   trace: RunTrace | undefined = undefined;
   /** Its place among the runs in progress. */
   place = 0;
   /** Its listeners run in the context in which the handler first asked for the signal. */
   private stopping: { controller: AbortController; context: AsyncContext } | undefined = undefined;
+  private onHalt: (() => void) | undefined = undefined;
 
   constructor(
     readonly deliveries: readonly Delivery[],
@@ -38,6 +61,7 @@ export class Run {
 
   /** What the run as a whole failed of, if it did. */
   get fault(): Fault {
+    if (this.verdict) return undefined;
     return this.abortedBy ? { error: this.abortedBy } : this.thrown;
   }
 
@@ -47,8 +71,25 @@ export class Run {
     stopping?.context.run(() => stopping.controller.abort(this.abortedBy));
   }
 
-  expire(delivery: Delivery): void {
-    (this.expired ??= new Set()).add(delivery);
+  /** Leaves the handler where it is. A run that was told to stop before keeps the outcome of that. */
+  halt(verdict: Outcome | undefined): void {
+    this.isHalted = true;
+    if (!this.abortedBy) this.verdict = verdict;
+    if (this.verdict?.next === 'suspend') {
+      this.abort(new RedisMessagingError('SUSPENDED', 'The message waits, and will run again.'));
+    }
+    this.onHalt?.();
+  }
+
+  supervise(call: Promise<void>): Promise<void | 'halted'> {
+    return new Promise((resolve, reject) => {
+      this.onHalt = () => resolve('halted');
+      void call.then(resolve, reject).then(() => (this.isHandlerDone = true));
+    });
+  }
+
+  skip(delivery: Delivery, outcome: Outcome): void {
+    (this.skipped ??= new Map()).set(delivery, outcome);
   }
 
   failMember(delivery: Delivery, error: unknown): void {
@@ -57,7 +98,7 @@ export class Run {
 
   /** The messages that reached the handler, or failed on their way to it. */
   members(): readonly Delivery[] {
-    return this.deliveries.filter((delivery) => !this.expired?.has(delivery));
+    return this.deliveries.filter((delivery) => !this.skipped?.has(delivery));
   }
 
   faultOf(delivery: Delivery): Fault {

@@ -26,7 +26,7 @@ import {
 import type { PrefetchBuffer } from './prefetch-buffer.js';
 import type { PrefetchEstimator } from './prefetch-estimator.js';
 import { isWhole, type ReadStrategy } from './read-strategy.js';
-import type { Reader } from './reader.js';
+import type { Alerts, Reader } from './reader.js';
 import type { Readers } from './readers.js';
 
 /** What a prefetcher needs from its consumer. */
@@ -56,6 +56,8 @@ export class Prefetcher {
   private readonly expiryAlarm = new Alarm(() => this.releaseExpired());
   /** The last id that a read has seen. */
   private position = '0-0';
+  /** Set once the group is known to have suspended messages. */
+  private alerts: Alerts | undefined;
   private tookAt = 0;
   private takes = 0;
   private errorsInARow = 0;
@@ -95,6 +97,12 @@ export class Prefetcher {
     this.client.wake();
   }
 
+  /** A message has been suspended, and is due in `delay` ms if it has a deadline. */
+  noteSuspended(delay: number | null): void {
+    this.listenForAlerts();
+    if (delay !== null) this.takeIn(delay);
+  }
+
   /** Gives back what has not started. Resolves once Redis can hand this consumer nothing more. */
   async stop(): Promise<void> {
     this.stopping.abort();
@@ -103,6 +111,16 @@ export class Prefetcher {
     this.releaseUnstarted();
     await this.readers.leave(this.store, this.reader);
     await this.inFlight.idle();
+  }
+
+  private listenForAlerts(): void {
+    if (this.alerts) return;
+    this.alerts = {
+      key: this.store.keys.woken(this.store.name),
+      after: '0-0',
+      heard: () => this.takeIn(0),
+    };
+    this.reader.cancel(this.store);
   }
 
   private apply(event: FetchEvent): void {
@@ -125,7 +143,7 @@ export class Prefetcher {
         await this.recoverFrom('reading', error);
       }
     };
-    if (fetch === 'wait') await this.reader.wait(this.store, this.position, claim);
+    if (fetch === 'wait') await this.reader.wait(this.store, this.position, claim, this.alerts);
     else await claim(await this.server.openWriterFor(this.store.keys.stream));
     this.apply({ type: 'read', state });
     this.client.wake();
@@ -151,14 +169,10 @@ export class Prefetcher {
   private async take({ free, room }: Demand): Promise<void> {
     const before = this.position;
     this.tookAt = performance.now();
-    let result: TakeResult = [[], 'released', 0];
+    let result: TakeResult = [[], 0, 'released', 0];
     try {
       const connection = await this.server.openWriterFor(this.store.keys.stream);
-      const reply = await this.store.run<TakeResult>(
-        TAKE,
-        [free, room, this.takes++ % 2],
-        connection,
-      );
+      const reply = await this.store.run<TakeResult>(TAKE, [free, room, this.takes++], connection);
       const deliveries = reply[0].map((entry) => Delivery.taken(entry));
       await this.confirm(deliveries, connection);
       if (admitsTaken(this.state)) this.enqueue(deliveries);
@@ -168,7 +182,8 @@ export class Prefetcher {
       await this.recoverFrom('taking waiting messages', error);
     }
 
-    const [, holdBack, nextDueIn, position] = result;
+    const [, hasSuspended, holdBack, nextDueIn, position] = result;
+    if (hasSuspended) this.listenForAlerts();
     this.apply({ type: 'took', isHeldBack: holdBack !== null, hasMore: nextDueIn === 0 });
     this.takeIn(Math.min(nextDueIn || TAKE_PERIOD_MS, TAKE_PERIOD_MS));
     if (holdBack === 'paused') this.releaseUnstarted();

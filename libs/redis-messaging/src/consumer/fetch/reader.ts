@@ -3,16 +3,28 @@ import { Deferred } from '../../async/deferred.js';
 import { sleep } from '../../async/timers.js';
 import type { Connection } from '../../redis/connection.js';
 import type { Server } from '../../redis/server.js';
-import type { GroupStore } from '../../store/group-store.js';
 import { WAKE } from '../../store/scripts/wake.js';
+import type { RawEntry } from '../../wire/fields.js';
 import { compareIds } from '../../wire/ids.js';
 import type { StreamKeys } from '../../wire/keys.js';
 
 /** Claims on the reader's connection. It never rejects. */
 type Claim = (connection: Connection) => Promise<void>;
 
-interface Waiter {
-  readonly keys: StreamKeys;
+/** What waits on a reader: a consumer, or a watcher of jobs. */
+export interface ReaderMember {
+  readonly keys: Pick<StreamKeys, 'stream' | 'list' | 'wake'>;
+}
+
+/** A second stream to wait for, whose entries say that a suspended message has been woken. */
+export interface Alerts {
+  readonly key: string;
+  after: string;
+  heard(): void;
+}
+
+interface Waiter extends ReaderMember {
+  readonly alerts: Alerts | undefined;
   /** For a stream, the id that it waits for an entry after. */
   readonly after: string;
   readonly claim: Claim;
@@ -30,8 +42,8 @@ const PAUSE_AFTER_ERROR_MS = 100;
  * its claim right behind the wait instead, which saves a round trip.
  */
 export class Reader {
-  readonly members = new Set<GroupStore>();
-  private readonly waiters = new Map<GroupStore, Waiter>();
+  readonly members = new Set<ReaderMember>();
+  private readonly waiters = new Map<ReaderMember, Waiter>();
   private readonly wakeKey: string;
   private connection: Connection;
   private wakes = 0;
@@ -43,7 +55,7 @@ export class Reader {
   /** @param keys Those of any of its consumers. On a Cluster, all are in one slot. */
   constructor(
     private readonly server: Server,
-    keys: StreamKeys,
+    keys: ReaderMember['keys'],
   ) {
     this.wakeKey = keys.wake(randomBytes(6).toString('hex'));
     this.connection = server.connect(this.wakeKey);
@@ -54,16 +66,16 @@ export class Reader {
   }
 
   /** Resolves once there may be something to read, or once `claim` has been made. It never rejects. */
-  wait(member: GroupStore, after: string, claim: Claim): Promise<void> {
+  wait(member: ReaderMember, after: string, claim: Claim, alerts?: Alerts): Promise<void> {
     const woken = new Deferred();
-    this.waiters.set(member, { keys: member.keys, after, claim, woken });
+    this.waiters.set(member, { keys: member.keys, after, claim, alerts, woken });
     if (this.isRunning) this.interrupt();
     else void this.run();
     return woken.promise;
   }
 
   /** Ends a consumer's wait early. */
-  cancel(member: GroupStore): void {
+  cancel(member: ReaderMember): void {
     const waiter = this.waiters.get(member);
     if (waiter && waiter === this.claimant) this.interrupt();
     else this.wake(member);
@@ -133,15 +145,26 @@ export class Reader {
     connection: Connection,
     waiters: Waiter[],
     timeout: number,
-  ): Promise<Set<string>> {
+  ): Promise<ReadonlyMap<string, unknown>> {
     const cursors = new Map([[this.wakeKey, `${this.wakes}-0`]]);
-    for (const { keys, after } of waiters) {
+    for (const { keys, after, alerts } of waiters) {
+      if (alerts) cursors.set(alerts.key, alerts.after);
       const other = cursors.get(keys.stream);
       if (!other || compareIds(after, other) < 0) cursors.set(keys.stream, after);
     }
     const args = ['COUNT', 1, 'BLOCK', timeout, 'STREAMS', ...cursors.keys(), ...cursors.values()];
-    const reply = await this.block('streams', connection.call<[string][] | null>('xread', args, 0));
-    return new Set(reply?.map(([stream]) => stream));
+    const reply = await this.block(
+      'streams',
+      connection.call<[string, RawEntry[]][] | null>('xread', args, 0),
+    );
+    const ready = new Map(reply);
+    for (const { alerts } of waiters) {
+      const entry = alerts && ready.get(alerts.key)?.[0];
+      if (!entry) continue;
+      alerts.after = entry[0];
+      alerts.heard();
+    }
+    return ready;
   }
 
   private async block<Reply>(on: 'streams' | 'list', reply: Promise<Reply>): Promise<Reply> {
@@ -165,7 +188,7 @@ export class Reader {
     }
   }
 
-  private wake(member: GroupStore): void {
+  private wake(member: ReaderMember): void {
     this.waiters.get(member)?.woken.resolve();
     this.waiters.delete(member);
   }

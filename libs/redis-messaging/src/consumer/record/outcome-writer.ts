@@ -2,7 +2,13 @@ import { afterIo } from '../../async/timers.js';
 import { WaitGroup } from '../../async/wait-group.js';
 import type { Report } from '../../events.js';
 import { type Delivery, inBatches, SCRIPT_BATCH } from '../../store/delivery.js';
-import type { GroupStore, RetryRecord } from '../../store/group-store.js';
+import type {
+  FinishedJob,
+  GroupStore,
+  RetryRecord,
+  SuspendRecord,
+} from '../../store/group-store.js';
+import { WAIT_WEIGHT } from '../../store/scripts/check-waits.js';
 import { ACKNOWLEDGED, type Outcome } from '../execute/outcome.js';
 import type { Retrier } from './retrier.js';
 
@@ -11,16 +17,24 @@ export interface OutcomeListener {
   recorded(deliveries: readonly Delivery[]): void;
   /** A retry will be due in `delay` ms. */
   parked(delay: number): void;
+  /** The same for a suspended message, unless only its children can wake it. */
+  suspended(delay: number | null): void;
 }
 
 /** An error may be long. The members of a batch share theirs, and so come back together. */
 const ERRORS_PER_CALL = 100;
+/** Ending a job or suspending a message takes Redis many commands, and copies the result or the message. */
+const HEAVY_PER_CALL = 100;
+const BYTES_PER_CALL = 2 ** 20;
 
 /** Turns outcomes into script calls. Those of one turn of the event loop travel together. */
 export class OutcomeWriter {
   private succeeded: Delivery[] = [];
   private retries: RetryRecord[] = [];
+  private jobs: FinishedJob[] = [];
+  private suspensions: SuspendRecord[] = [];
   private errors = 0;
+  private bytes = 0;
   private isScheduled = false;
   private readonly calls = new WaitGroup();
 
@@ -35,8 +49,20 @@ export class OutcomeWriter {
     switch (outcome.next) {
       case 'expire':
         this.report({ type: 'expired', ...this.store.names, id: delivery.id });
-        return this.record(delivery, ACKNOWLEDGED);
+        return delivery.job
+          ? this.finishJob({ delivery, hasExpired: true, result: '' })
+          : this.record(delivery, ACKNOWLEDGED);
+      case 'suspend': {
+        const waits = JSON.stringify(outcome.waits);
+        this.bytes += delivery.bytes + delivery.steps.length + waits.length * WAIT_WEIGHT;
+        return this.sendSoon(
+          this.suspensions.push({ delivery, waits }) >= HEAVY_PER_CALL ||
+            this.bytes > BYTES_PER_CALL,
+        );
+      }
       case 'acknowledge':
+        if (delivery.job)
+          return this.finishJob({ delivery, hasExpired: false, result: outcome.result ?? '' });
         return this.sendSoon(this.succeeded.push(delivery) >= SCRIPT_BATCH);
       case 'retry': {
         const retry = { delivery, batchLimit: delivery.batchLimit, ...outcome };
@@ -47,7 +73,7 @@ export class OutcomeWriter {
       }
       case 'dead-letter':
         return void this.write([delivery], 'recording a failure', () =>
-          this.store.deadLetter(delivery, outcome.reason, outcome.error),
+          this.store.giveUp(delivery, outcome),
         );
       case 'release':
         return void this.release([delivery]);
@@ -68,6 +94,11 @@ export class OutcomeWriter {
     return this.calls.idle();
   }
 
+  private finishJob(job: FinishedJob): void {
+    this.bytes += job.result.length;
+    this.sendSoon(this.jobs.push(job) >= HEAVY_PER_CALL || this.bytes > BYTES_PER_CALL);
+  }
+
   private sendSoon(isFull: boolean): void {
     if (isFull) return this.send();
     if (this.isScheduled) return;
@@ -79,7 +110,18 @@ export class OutcomeWriter {
   }
 
   private send(): void {
-    const { succeeded, retries } = this;
+    const { succeeded, retries, jobs, suspensions } = this;
+    this.bytes = 0;
+    if (jobs.length > 0) {
+      this.jobs = [];
+      void this.write(deliveriesOf(jobs), 'acknowledging', () => this.store.finishJobs(jobs));
+    }
+    if (suspensions.length > 0) {
+      this.suspensions = [];
+      void this.write(deliveriesOf(suspensions), 'suspending messages', async () =>
+        this.listener.suspended(await this.store.suspend(suspensions)),
+      );
+    }
     if (succeeded.length > 0) {
       this.succeeded = [];
       void this.write(succeeded, 'acknowledging', () => this.store.acknowledge(succeeded));
@@ -87,8 +129,7 @@ export class OutcomeWriter {
     if (retries.length > 0) {
       this.retries = [];
       this.errors = 0;
-      const deliveries = retries.map(({ delivery }) => delivery);
-      void this.write(deliveries, 'recording a failure', async () => {
+      void this.write(deliveriesOf(retries), 'recording a failure', async () => {
         await this.store.retry(retries);
         this.listener.parked(Math.min(...retries.map(({ delay }) => delay)));
       });
@@ -105,4 +146,8 @@ export class OutcomeWriter {
     this.listener.recorded(deliveries);
     this.calls.end();
   }
+}
+
+function deliveriesOf(records: readonly { readonly delivery: Delivery }[]): Delivery[] {
+  return records.map(({ delivery }) => delivery);
 }

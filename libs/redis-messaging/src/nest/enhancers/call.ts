@@ -1,4 +1,5 @@
 import type { BatchMember } from '../../consumer/execute/batch-member.js';
+import { hooksOf } from '../../consumer/execute/run-context.js';
 import type { DeadLetter } from '../../wire/presented-letter.js';
 import { Bindings } from './bindings.js';
 import { Chain } from './chain.js';
@@ -37,7 +38,7 @@ export function callOf(site: Site): Call {
     };
     try {
       await chain.guard();
-      await chain.intercept(async () => handle(await piped()));
+      return await chain.intercept(async () => handle(await piped()), hooksOf(context));
     } catch (error) {
       throw await chain.failureOf(error);
     }

@@ -7,6 +7,7 @@ import {
   type Type,
 } from '@nestjs/common';
 import { FILTER_CATCH_EXCEPTIONS } from '@nestjs/common/constants.js';
+import type { ContextHooks } from '../../consumer/execute/run-context.js';
 import { invalidMessage, UnrecoverableError } from '../../errors.js';
 import type { Enhancers } from './bindings.js';
 import { OtherTransportError } from './execution.js';
@@ -56,12 +57,18 @@ export class Chain {
     return values;
   }
 
-  intercept(handler: () => unknown): Promise<void> {
-    const innermost: Stage = async (emit): Promise<void> => drain(handler(), emit);
-    return this.enhancers.interceptors.reduceRight(
+  /** Resolves to the last value that leaves the outermost. To them, a suspended handler has returned nothing. */
+  async intercept(handler: () => unknown, hooks?: ContextHooks): Promise<unknown> {
+    const innermost: Stage = async (emit): Promise<void> => {
+      const call = drain(handler(), emit);
+      if ((await (hooks?.supervise(call) ?? call)) === 'halted') emit(undefined);
+    };
+    let last: unknown;
+    await this.enhancers.interceptors.reduceRight(
       (inner, interceptor) => around(inner, interceptor, this.call),
       innermost,
-    )(ignore);
+    )((value) => (last = value));
+    return last;
   }
 
   /** Shows an error to the nearest filter that catches it, and gives what the call fails with. */

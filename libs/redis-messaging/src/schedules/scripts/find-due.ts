@@ -3,10 +3,11 @@ import { BASICS, READ_ONLY, Script } from '../../redis/script.js';
 /**
  * Reads the rows that are due, earliest first.
  *
- * Keys: the schedule index. Result: rows and their times in turn, and the ms until the next row is due.
+ * Keys: the schedule index. Arguments: the runtime's skew.
+ * Result: rows and their times in turn, and the ms until the next row is due.
  */
 export const FIND_DUE: Script = new Script(`${READ_ONLY}${BASICS}
-local time = now()
+local time = now() + ARGV[1]
 local due = redis.call('ZRANGE', KEYS[1], '-inf', '(' .. time, 'BYSCORE', 'LIMIT', 0, 500, 'WITHSCORES')
 local first = redis.call('ZRANGE', KEYS[1], 0, 0, 'WITHSCORES')[2]
 return { due, first and math.max(first - time + 1, 0) or false }

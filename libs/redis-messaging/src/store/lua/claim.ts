@@ -15,13 +15,16 @@ local function claim(ref, consumer, ...)
   checked_dlq = checked_dlq or redis.call('XLEN', dlq)
   local key, id = locate(ref)
   local claimed = redis.call('XCLAIM', key, group, consumer, 0, id, ...)[1]
-  if not claimed then dead_letter(ref) end
+  if not claimed then give_up(ref, {}) end
   return claimed
 end
 
 -- Frees an entry for any process, at no cost in attempts or crashes.
 local function release(ref)
+  local job = open_job(ref)
+  if is_cancel_due(job) then return give_up_cancelled(ref) end
   if not claim(ref, '${RELEASED}', 'JUSTID') then return end
+  if job and job.state == 'running' then update_job(job, 'state', 'queued') end
   join_steps(ref)
   local record = history_of(ref)
   if record.alone or record.started then

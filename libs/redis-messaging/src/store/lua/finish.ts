@@ -8,9 +8,10 @@ export const FINISH: Fragment = {
   uses: [BASICS, PENDING, STEPS],
   lua: `
 -- Where a finished entry was first in line for its key, the next falls due, as a retry would.
+-- A message that has only moved keeps its key.
 local function pass_key_on(id)
   local key = redis.call('HGET', heads, id)
-  if not key then return end
+  if not key or redis.call('HEXISTS', moved, id) == 1 then return end
   local following = redis.call('HGET', chains, 'next:' .. id)
   redis.call('HDEL', heads, id)
   redis.call('HDEL', chains, following and 'next:' .. id or 'tail:' .. key)
@@ -36,6 +37,14 @@ local function forget(refs)
   end
 end
 
+local function forget_move(ref)
+  local id = redis.call('HGET', moved, ref)
+  if not id then return end
+  redis.call('HDEL', moved, ref)
+  if redis.call('HGET', moved, id) ~= ref then return end
+  redis.call('HDEL', moved, id)
+  if redis.call('HEXISTS', heads, id) == 1 and not pending_row(id) then pass_key_on(id) end
+end
 -- Finishes the redriven entries among the refs, and returns the others.
 local function finish_redriven(refs)
   local ids = {}
@@ -47,6 +56,7 @@ local function finish_redriven(refs)
       redis.call('XACK', key, group, id)
       redis.call('XDEL', key, id)
       if redis.call('XLEN', key) == 0 then redis.call('DEL', key) end
+      forget_move(ref)
     end
   end
   return ids

@@ -1,62 +1,77 @@
-import { BASICS } from '../../redis/script.js';
+import { CANCELLATION } from '../../wire/job.js';
 import type { Fragment } from '../group-script.js';
 import { FINISH } from './finish.js';
-import { HISTORY, STEPS } from './history.js';
-import { PENDING } from './pending.js';
+import { HISTORY } from './history.js';
+import { JOB_RECORD } from './job-record.js';
+import { JOURNAL } from './journal.js';
+import { MESSAGE } from './message.js';
 
-/** Lua that moves a pending entry to the dead-letter stream. */
+const TRIMMED = JSON.stringify({
+  name: 'Trimmed',
+  message: 'The entry was removed from the stream before this group had finished it.',
+});
+
+/**
+ * Lua that gives a message up. One that may have steps to undo, or children to wait for, first gets
+ * the decision in its journal and a new ref, under which no earlier run can write or acknowledge.
+ */
 export const GIVE_UP: Fragment = {
-  uses: [BASICS, PENDING, HISTORY, STEPS, FINISH],
+  uses: [HISTORY, FINISH, MESSAGE, JOURNAL, JOB_RECORD],
   lua: `
--- A redriven entry is a copy of its dead letter. Takes the failure record off its end.
-local function cut_record(fields)
-  local record = {}
-  while #fields > 0 and not record['_dlq.id'] do
-    local value = table.remove(fields)
-    record[table.remove(fields)] = value
+local function cancel_children(message)
+  for line, token in string.gmatch('\\n' .. message.steps, '\\n({"children":"([^"]+)"[^\\n]*)') do
+    if not ended_line(message.steps, token) then
+      redis.call('HSET', notices, 'cancel:' .. token, message.id .. ' ' .. line)
+      has_notices = 1
+    end
   end
-  return record
 end
-
-local function pack(fields)
-  for i, field in ipairs(fields) do fields[i] = #field .. ':' .. field end
-  return table.concat(fields)
+local function begin_undoing(ref, message, job, ending)
+  message.steps = message.steps .. '{"undoing":"' .. ending.reason .. '","attempts":' .. ending.attempts
+    .. ',"blamed":' .. (ending.blamed or '[]') .. ',"error":' .. ending.failure .. '}\\n'
+  enqueue(message.id, with_record(message))
+  has_freed = 1
+  finish({ ref })
+  if not job then return end
+  update_job(job, 'state', 'queued', 'undoing', 1)
+  redis.call('ZADD', open_jobs, 'inf', job.id)
 end
-
--- Writes the dead letter, which can fail, and only then acknowledges.
-local function dead_letter(ref, reason, failure, attempts)
-  local key, id = locate(ref)
-  local entry = redis.call('XRANGE', key, id, id)[1]
-  local fields = entry and entry[2] or {}
-  spend(fields)
-  if not entry then
+local function write_letter(message, job, ending)
+  local fields = with_record(message, 'group', group, 'reason', ending.reason, 'error', ending.failure,
+    'attempts', ending.attempts, 'job', job and job.terms or false)
+  ending.letter = redis.call('XADD', dlq, '*', unpack(fields))
+  letters[#letters + 1] = { ending.letter, message.id, ending.reason, ending.failure }
+end
+-- The ending is one for end_job, with its attempts. is_quiet means that it needs no dead letter.
+local function give_up(ref, ending)
+  local message, job = message_of(ref), open_job(ref)
+  local steps = message.steps
+  if message.is_trimmed then
     -- A dead letter that was redriven or discarded before its handler got to it is no loss.
     if string.find(stream, '}.*:dlq$') then return finish({ ref }) end
-    reason = 'trimmed'
-    failure = '{"name":"Trimmed","message":"The entry was removed from the stream before this group had finished it."}'
+    ending = { reason = 'trimmed', failure = '${TRIMMED}', attempts = ending.attempts }
   end
-
-  local earlier = key == redriven and cut_record(fields) or {}
-  local message_id, packed = earlier['_dlq.id'] or id, earlier['_dlq.packed']
-  if #fields > 7900 then packed, fields = pack(fields), {} end
-  local function note(name, value)
-    if not value then return end
-    fields[#fields + 1] = '_dlq.' .. name
-    fields[#fields + 1] = value
+  ending.attempts = ending.attempts or history_of(ref).failures or 0
+  local has_undo = find_line(steps, '{"begin":')
+  local needs_undoing = has_undo or find_line(steps, '{"children":')
+  if needs_undoing and not is_undoing(steps) then
+    cancel_children(message)
+    if not message.is_trimmed then return begin_undoing(ref, message, job, ending) end
   end
-  note('id', message_id)
-  note('group', group)
-  note('reason', reason)
-  note('error', failure)
-  note('attempts', attempts or history_of(ref).failures or 0)
-  local steps = (earlier['_dlq.steps'] or '') .. steps_of(ref)
-  note('steps', steps ~= '' and steps)
-  note('packed', packed)
-
-  local letter_id = redis.call('XADD', dlq, '*', unpack(fields))
+  -- The letter can fail, so it goes before the acknowledgement.
+  if not ending.is_quiet then write_letter(message, job, ending) end
   finish({ ref })
-  redis.call('HINCRBY', dlq_counts, group, 1)
-  letters[#letters + 1] = { letter_id, message_id, reason, failure }
+  if ending.letter then redis.call('HINCRBY', dlq_counts, group, 1) end
+  if not job then return end
+  if ending.has_effects == nil then ending.has_effects = needs_undoing or find_line(steps, '[') end
+  ending.has_effects = ending.has_effects or job.interrupted == '1' and not has_undo
+  end_job(job, ending)
+end
+local function is_cancel_due(job)
+  return job and job.cancelled and not job.undoing
+end
+local function give_up_cancelled(ref)
+  give_up(ref, { reason = 'cancelled', failure = '${JSON.stringify(CANCELLATION)}', is_quiet = true })
 end
 `,
 };

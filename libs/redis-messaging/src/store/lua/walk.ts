@@ -12,10 +12,11 @@ local function walk(key, from, to, visit)
   end
 end
 
--- A field of a dead letter's failure record, which comes after the entry's own fields.
+-- A field of a dead letter's record, which comes after the entry's own fields, and the value's place.
 local function recorded(fields, name)
   for i = #fields - 1, 1, -2 do
-    if fields[i] == '_dlq.' .. name then return fields[i + 1] end
+    if fields[i] == '_dlq.' .. name then return fields[i + 1], i + 1 end
+    if fields[i] == '_dlq.id' then break end
   end
   return ''
 end

@@ -1,5 +1,8 @@
 import { BASICS, Script } from '../../redis/script.js';
+import { JOB_DEADLINE } from '../../wire/entry.js';
+import { CREATE_JOB } from '../lua/job-record.js';
 import { RIVAL_NAME } from '../lua/rival-name.js';
+import { ALERT } from '../lua/suspension.js';
 
 /** What goes before an entry's values, where a bare count of them won't do. */
 export interface EntryTerms {
@@ -11,7 +14,44 @@ export interface EntryTerms {
   scheduleId?: string | undefined;
   /** The key is a list, and the entry's one value is pushed onto it. Its "id" is the new length. */
   isJob?: true | undefined;
+  /** It is a job of this group. `keys` are what goes before its id in its record's key, and the group's index. */
+  job?: {
+    group: string;
+    terms: string;
+    keys: string[];
+    watcher?: string | undefined;
+    startWithin?: number | undefined;
+  };
+  /**
+   * It is no entry, but a signal, whose one value is its payload. Its "id" is 1, or 0 for a repeat.
+   * `keys` are its own, its stream, and what goes before a group's name in `waiters`, `signalled` and `woken`.
+   */
+  signal?: { name: string; keepFor: number; skew: number; keys: string[] };
 }
+
+/** The "id" of a job whose group doesn't exist. */
+export const NO_GROUP = '-';
+
+/** Lua that sets a signal, and tells each group that has a waiter for it. */
+const SEND_SIGNAL = `
+local sent = 0
+local function send_signal(signal, payload)
+  local key, source, waiters, signalled, woken = unpack(signal.keys)
+  if redis.call('EXISTS', key) == 1 then return 0 end
+  -- In µs. From Redis 7.2 on, the clock stands still within a script.
+  local time = redis.call('TIME')
+  sent = sent + 1
+  redis.call('HSET', key, 'at', string.format('%d', (time[1] * 1000 + signal.skew) * 1000 + time[2] + sent), 'payload', payload)
+  redis.call('PEXPIRE', key, signal.keepFor)
+  for name in pairs(group_names(source)) do
+    if redis.call('ZLEXCOUNT', waiters .. name, '[' .. signal.name, '(' .. signal.name .. ':') > 0 then
+      redis.call('RPUSH', signalled .. name, signal.name)
+      alert(woken .. name)
+    end
+  end
+  return 1
+end
+`;
 
 /** Lua that adds an entry, stamped with its expiry where it has one. */
 export const ADD_ENTRY = `
@@ -50,28 +90,41 @@ if not receipt or #KEYS > 3 then${BASICS}${RIVAL_NAME}
 end
 
 -- The shared functions are defined in here, where a plain entry doesn't pay for them.
-local function add_on_terms(terms, fields)${BASICS}${ADD_ENTRY}
-  if terms.isJob then return redis.call('LPUSH', stream, fields[2]) end
-  local dedupe_key = terms.dedupe and KEYS[terms.dedupe[1]]
-  local id = dedupe_key and redis.call('GET', dedupe_key)
-  if id then return id end
-
-  if terms.scheduleId then
-    id = terms.scheduleId
-    -- The stream's key shows that the name is in use, and only a group makes one with no entry.
-    if redis.call('EXISTS', stream) == 0 then
-      redis.call('XGROUP', 'CREATE', stream, '_new', '0', 'MKSTREAM')
-      redis.call('XGROUP', 'DESTROY', stream, '_new')
+local function load_terms()${BASICS}${ADD_ENTRY}${ALERT}${CREATE_JOB}
+  local names
+  local function group_names(key)
+    if names then return names end
+    names = {}
+    for _, found in ipairs(groups_of(key)) do names[found.name] = true end
+    return names
+  end${SEND_SIGNAL}
+  return function(terms, fields)
+    if terms.signal then return send_signal(terms.signal, fields[1]) end
+    if terms.isJob then return redis.call('LPUSH', stream, fields[2]) end
+    local job, dedupe_key = terms.job, terms.dedupe and KEYS[terms.dedupe[1]]
+    if job and not group_names(stream)[job.group] then return '${NO_GROUP}' end
+    local id = dedupe_key and redis.call('GET', dedupe_key)
+    if id then return id end
+    if terms.scheduleId then
+      id = terms.scheduleId
+      -- The stream's key shows that the name is in use, and only a group makes one with no entry.
+      if redis.call('EXISTS', stream) == 0 then
+        redis.call('XGROUP', 'CREATE', stream, '_new', '0', 'MKSTREAM')
+        redis.call('XGROUP', 'DESTROY', stream, '_new')
+      end
+      redis.call('HSET', scheduled, id, cmsgpack.pack(fields, terms.ttl))
+      if dedupe_key then redis.call('HSET', scheduled, 'dedupe:' .. id, dedupe_key) end
+    else
+      if job and job.startWithin then fields[#fields + 1], fields[#fields + 2] = '${JOB_DEADLINE}', now() + job.startWithin end
+      id = add_entry(stream, fields, terms.ttl and now() + terms.ttl)
+      if job then create_job(job.keys[1] .. id, job.keys[2], id, job.group, job.terms, job.watcher) end
     end
-    redis.call('HSET', scheduled, id, cmsgpack.pack(fields, terms.ttl))
-    if dedupe_key then redis.call('HSET', scheduled, 'dedupe:' .. id, dedupe_key) end
-  else
-    id = add_entry(stream, fields, terms.ttl and now() + terms.ttl)
+    if dedupe_key then redis.call('SET', dedupe_key, id, 'PX', terms.dedupe[2]) end
+    return id
   end
-  if dedupe_key then redis.call('SET', dedupe_key, id, 'PX', terms.dedupe[2]) end
-  return id
 end
 
+local add_on_terms
 local ids, i = { ARGV[1] }, 3
 while i <= #ARGV do
   local count = tonumber(ARGV[i])
@@ -79,7 +132,7 @@ while i <= #ARGV do
     ids[#ids + 1] = redis.call('XADD', stream, '*', unpack(ARGV, i + 1, i + count))
   else
     local terms = cjson.decode(ARGV[i])
-    count = terms.count
+    count, add_on_terms = terms.count, add_on_terms or load_terms()
     ids[#ids + 1] = add_on_terms(terms, { unpack(ARGV, i + 1, i + count) })
   end
   i = i + count + 1

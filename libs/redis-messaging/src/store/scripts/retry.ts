@@ -15,9 +15,12 @@ import { PENDING } from '../lua/pending.js';
 export const RETRY: GroupScript = new GroupScript(
   [BASICS, PENDING, HISTORY, STEPS, CLAIM],
   `
-  local time, parked = now(), {}
+  local time, parked = now() + skew, {}
   local function park(ref, count, delay, failures, failure, batch_limit)
     if not is_mine(ref, count) then return 0 end
+    local job = open_job(ref)
+    if is_cancel_due(job) then return give_up_cancelled(ref) or 0 end
+    if job then update_job(job, 'state', 'retrying', 'error', failure) end
     local record = { failures = tonumber(failures), error = failure, batchLimit = tonumber(batch_limit) }
     record.unbatched = record.batchLimit == 1 or nil
     save_history(ref, record)

@@ -48,7 +48,7 @@ export const SWEEP: GroupScript = new GroupScript(
     local crashes = record.crashes or 0
     if has_died and record.alone and record.diedAlone then
       if args[4] == '1' then return false end
-      dead_letter(ref, 'crashed', [[${CRASHED}]], (record.failures or 0) + crashes + 1)
+      give_up(ref, { reason = 'crashed', failure = [[${CRASHED}]], attempts = (record.failures or 0) + crashes + 1 })
       return true
     end
     if has_died and (crashes < ${CRASHES_BEFORE_MARKING} or record.started or record.alone) then
@@ -107,8 +107,8 @@ export const SWEEP: GroupScript = new GroupScript(
     end
   end
 
-  -- Only pending entries have records, so any others are from a deleted stream or group.
-  if pending == 0 then redis.call('UNLINK', history, retries, heads, chains) end
+  -- Only pending and moved messages have records, so any others are from a deleted stream or group.
+  if pending == 0 and redis.call('EXISTS', moved) == 0 then redis.call('UNLINK', history, retries, heads, chains) end
   -- A head that another program acknowledged would hold up its key for ever.
   for _, id in ipairs(redis.call('HRANDFIELD', heads, 20)) do
     local row = pending_row(id)
@@ -119,7 +119,8 @@ export const SWEEP: GroupScript = new GroupScript(
   if found.lag ~= 0 and not list then recount(stream, find_group(stream, group)) end
   local position = found['last-delivered-id']
   if position ~= args[6] and not list then persist_count(stream, find_group(stream, group)) end
-  return { time, grace, shortest_lease, recovered, (has_more or budget <= 0) and 1 or 0, first_unfinished(), retry_cursor, position }
+  local needs_repair = redis.call('EXISTS', open_jobs, notices, moved, suspended, generations)
+  return { time, grace, shortest_lease, recovered, (has_more or budget <= 0) and 1 or 0, first_unfinished(), needs_repair, retry_cursor, position }
 `,
 );
 
@@ -130,6 +131,8 @@ export type SweepResult = [
   recovered: [consumer: string, count: number][],
   hasMore: 0 | 1,
   firstUnfinished: string | null,
+  /** Over 0 where the group has anything that `REPAIR` looks after. */
+  needsRepair: number,
   /** Where it stopped among the waiting retries. */
   retryCursor: string,
   position: string,

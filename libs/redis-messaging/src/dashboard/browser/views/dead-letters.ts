@@ -171,8 +171,13 @@ function letterRow(letter: Letter, repairs: Repairs): HTMLElement {
       stat('Group', letter.group),
       stat('Reason', letter.reason),
       stat('Attempts', count(letter.attempts)),
+      letter.key !== undefined && stat('Key', letter.key),
+      letter.undone.length > 0 && stat('Undone', letter.undone.join(', ')),
+      letter.notUndone.length > 0 && stat('Not undone', letter.notUndone.join(', ')),
     ),
     code('Payload', payload),
+    letter.headers.text !== '{}' && code('Headers', letter.headers),
+    letter.steps.text !== '{}' && code('Steps', letter.steps),
     stack(error),
     h('div', 'controls', ...repairs('', () => ({ ids: id }))),
   ]);

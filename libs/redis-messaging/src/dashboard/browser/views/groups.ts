@@ -46,6 +46,7 @@ function groupCard(monitor: Monitor, stream: StreamDetails, group: GroupDetails)
       'facts',
       stat('Pending', count(group.pending)),
       stat('Retrying', count(group.retrying)),
+      stat('Suspended', count(group.suspended)),
       stat('Oldest pending', group.pending > 0 ? duration(group.oldestPendingAge) : '–'),
       stat('Dead letters', count(group.deadLetters), group.deadLetters > 0 ? 'bad' : ''),
       stat('Position', group.position),

@@ -1,0 +1,237 @@
+import { hash } from 'node:crypto';
+import { types } from 'node:util';
+import type { Source } from '../../contracts/source.js';
+import { streamContract } from '../../contracts/stream-contract.js';
+import { UnrecoverableError } from '../../errors.js';
+import { JobFailedError, unknownGroup } from '../../jobs/job-errors.js';
+import { checkResult } from '../../jobs/results.js';
+import { invalidOption, mustBe } from '../../options/checks.js';
+import { checkChildOptions, type CheckedChildOptions } from '../../options/job-options.js';
+import type { Draft } from '../../producer/producer.js';
+import { type Fields, pairsOf, type Written } from '../../wire/fields.js';
+import { DEFAULT_KEEP_MS } from '../../wire/job.js';
+import type { ChildrenRecord, ChildSet, StepRecord } from '../../wire/journal.js';
+import type { StreamHandlerDefinition } from '../handler-definition.js';
+import { asUnrecoverable, type Checkpoint, type Checkpoints } from './checkpoints.js';
+import type { Waits } from './waits.js';
+type Settled = PromiseSettledResult<unknown>[];
+
+/** One call of `ctx.child` or `ctx.children`, checked. */
+interface Call {
+  readonly name: string;
+  readonly source: Source;
+  readonly payloads: readonly unknown[];
+  readonly options: CheckedChildOptions;
+}
+
+const MAX_CHILDREN = 10_000;
+const MAX_CAUSES = 10;
+
+/** The checkpoints of `ctx.child` and `ctx.children`, for one run. */
+export class Children {
+  /** The failures that the handler has been given, and how many checkpoints it had called by then. */
+  private readonly failures = new Map<
+    string,
+    { readonly errors: Set<unknown>; readonly calls: number }
+  >();
+
+  constructor(
+    private readonly checkpoints: Checkpoints,
+    private readonly waits: Waits,
+    private readonly handler: StreamHandlerDefinition,
+  ) {
+    checkpoints.run.blame = (error) => this.blame(error);
+  }
+
+  one(name: string, stream: unknown, payload: unknown, options: unknown): Checkpoint<unknown> {
+    const call = this.check('ctx.child', name, stream, [payload], options);
+    const resultOf = ([settled]: Settled): unknown => {
+      if (settled!.status === 'rejected') throw settled!.reason;
+      return settled!.value;
+    };
+    return this.checkpoint(
+      call,
+      resultOf,
+      ([settled]) => (settled as PromiseFulfilledResult<unknown>).value,
+    );
+  }
+
+  many(name: string, stream: unknown, payloads: unknown, options: unknown): Checkpoint<unknown> {
+    if (!Array.isArray(payloads)) throw mustBe('an array', payloads, 'ctx.children: the payloads');
+    if (payloads.length > MAX_CHILDREN) {
+      throw invalidOption(
+        `ctx.children takes up to ${MAX_CHILDREN} payloads, and "${name}" has ${payloads.length}. Split them over several calls, or give each child more to do.`,
+      );
+    }
+    const call = this.check('ctx.children', name, stream, payloads, options);
+    return this.checkpoint(
+      call,
+      (all) => all,
+      (all) => all,
+    );
+  }
+
+  private check(
+    method: string,
+    name: string,
+    stream: unknown,
+    payloads: readonly unknown[],
+    options: unknown,
+  ): Call {
+    const source = this.checkpoints.host.sourceOf(streamContract(stream, `${method}: the stream`));
+    return { name, source, payloads, options: checkChildOptions(options, method) };
+  }
+
+  private checkpoint(
+    call: Call,
+    forHandler: (all: Settled) => unknown,
+    forUndo: (all: Settled) => unknown,
+  ): Checkpoint<unknown> {
+    const {
+      name,
+      options: { undo },
+    } = call;
+    // With no set, a test has given the outcome, or the children were never submitted.
+    const present = async (step: StepRecord, shape: (all: Settled) => unknown): Promise<unknown> =>
+      step.children?.outcomes ? shape(await this.settle(call, step.children)) : step.value;
+    return {
+      name,
+      isWait: true,
+      undo: undo && (async (step, key) => undo(await present(step, forUndo), key)),
+      complete: () => this.complete(call),
+      present: (step) => {
+        this.checkpoints.checkSize(name);
+        return present(step, forHandler);
+      },
+    };
+  }
+
+  private async complete(call: Call): Promise<void> {
+    const { journal, activity } = this.checkpoints;
+    const stored = journal.steps.get(call.name);
+    if (!stored?.endedAt) await activity.during(this.submit(call));
+    else if (call.options.undo && stored.generation === undefined)
+      await activity.during(this.checkpoints.begin(call.name, true)!);
+    await this.waits.until(call.name, {
+      token: journal.steps.get(call.name)!.children?.set.children,
+      signals: [],
+    });
+  }
+
+  /** The journal names the set first, so that whatever becomes of this run, its children can be found. */
+  private async submit(call: Call): Promise<void> {
+    const { checkpoints } = this;
+    const { journal, host, delivery, run } = checkpoints;
+    const { name, source, payloads, options } = call;
+    const last = journal.steps.get(name)?.children;
+    if (last && !last.areDue && (last.isSubmitted || last.outcomes)) return;
+    if (last && last.set.total !== payloads.length) {
+      throw new UnrecoverableError(
+        `The step "${name}" had ${last.set.total} children, and now has ${payloads.length}. Work out their payloads in a step, so that every run has the same.`,
+      );
+    }
+
+    const drafts = await this.draft(call).catch(asUnrecoverable);
+    if (options.undo) await checkpoints.begin(name, true);
+    const token = `${checkpoints.keyOf(name)}.${last?.areDue ? last.round + 1 : 0}`;
+    const set: ChildSet = {
+      children: token,
+      name,
+      stream: source.keys.address,
+      group: options.group,
+      total: payloads.length,
+    };
+    await checkpoints.write(
+      last && !last.areDue ? { kind: 'check' } : { kind: 'line', line: `${JSON.stringify(set)}\n` },
+    );
+
+    const children = journal.steps.get(name)!.children!;
+    if (!(await host.submitChildren(delivery, children, drafts, run.signal)))
+      throw unknownGroup(source.keys.name, children.set.group);
+    await checkpoints.save(JSON.stringify({ submitted: children.set.children }));
+  }
+
+  private async draft({ name, source, payloads, options }: Call): Promise<Draft[]> {
+    const { group, key, headers, keepFor = DEFAULT_KEEP_MS } = options;
+    const { handler, checkpoints } = this;
+    const own = heldKeyOf(
+      handler.source,
+      handler.group,
+      orderedKeyOf(checkpoints.delivery.fields, handler.settings.ordered),
+    );
+    const held = [...(checkpoints.delivery.job?.heldKeys?.split(' ') ?? []), ...(own ? [own] : [])];
+    const job = { group, heldKeys: held.join(' '), terms: { keepFor, key } };
+    const drafts = await checkpoints.host.draftChildren(source, payloads, { key, headers, job });
+
+    const by = handler.settings.ordered || '_key';
+    if (
+      held.length > 0 &&
+      drafts.some(({ fields }) =>
+        held.includes(heldKeyOf(source, group, orderedKeyOf(fields, by))!),
+      )
+    ) {
+      throw invalidOption(
+        `A child of "${name}" has the key of a message that waits for it in the ordered group "${group}", so it could never start. Give it another key, or another group.`,
+      );
+    }
+    return drafts;
+  }
+
+  private async settle(
+    { name, source }: Call,
+    { set, outcomes = [], isTooLarge }: ChildrenRecord,
+  ): Promise<Settled> {
+    if (isTooLarge) {
+      throw new UnrecoverableError(
+        `The children of "${name}" have ended, but their results hold more than maxMessageBytes in all. Have them store their data elsewhere, and return a reference.`,
+      );
+    }
+    const unreadable = (problem: string): Error =>
+      new UnrecoverableError(`A child of "${name}" has ended. ${problem}`);
+    const errors = new Set<unknown>();
+    const settled: Settled = [];
+    for (const { id, result, reason, error } of outcomes) {
+      if (reason) {
+        const failure = new JobFailedError(id, set.stream[0], reason, error!, true);
+        errors.add(failure);
+        settled.push({ status: 'rejected', reason: failure });
+      } else {
+        settled.push({
+          status: 'fulfilled',
+          value: source.contract.result ? await checkResult(source, result, unreadable) : result,
+        });
+      }
+    }
+    if (errors.size > 0) this.failures.set(name, { errors, calls: this.checkpoints.calls });
+    return settled;
+  }
+
+  /** Failed children are to blame where the error comes from theirs, or the handler began nothing after it had theirs. */
+  private blame(error: unknown): string[] {
+    const causes = causesOf(error, MAX_CAUSES);
+    return [...this.failures]
+      .filter(
+        ([, { errors, calls }]) =>
+          calls === this.checkpoints.calls || causes.some((cause) => errors.has(cause)),
+      )
+      .map(([name]) => name);
+  }
+}
+
+function causesOf(error: unknown, depth: number): unknown[] {
+  if (!types.isNativeError(error) || depth === 0) return [];
+  const { cause, errors } = error as Partial<AggregateError>;
+  return [error, ...(Array.isArray(errors) ? errors : []), ...causesOf(cause, depth - 1)];
+}
+
+/** The key that an ordered group lines an entry up by, as `READ_ORDERED` finds it. */
+function orderedKeyOf(fields: Fields, by: string | false): string | undefined {
+  if (!by) return undefined;
+  const valueOf = (wanted: string): Written | undefined =>
+    pairsOf(fields).find(([field]) => field === wanted)?.[1];
+  return (valueOf(by) || valueOf('_key'))?.toString();
+}
+
+function heldKeyOf({ keys }: Source, group: string, key: string | undefined): string | undefined {
+  return key && hash('sha256', JSON.stringify([keys.stream, group, key]), 'base64url').slice(0, 16);
+}

@@ -1,0 +1,131 @@
+import { Alarm } from '../../async/alarm.js';
+import { completionOf } from '../../async/completion.js';
+import { invalidPayload, UnrecoverableError } from '../../errors.js';
+import { checkResult } from '../../jobs/results.js';
+import type { Delivery } from '../../store/delivery.js';
+import { Denial } from '../../store/denial.js';
+import { parseJson } from '../../wire/parse-json.js';
+import { tooLarge } from '../../wire/payload-errors.js';
+import { stringifyJson } from '../../wire/stringify-json.js';
+import type { StreamHandlerDefinition } from '../handler-definition.js';
+import type { Checkpoints } from './checkpoints.js';
+import { CANCELLED, GIVEN_BACK } from './outcome.js';
+import { errorOf, type RunHost } from './run-host.js';
+import type { Run } from './run.js';
+
+/** A running job learns within this long that it has been cancelled. */
+const CANCEL_POLL_MS = 500;
+
+export function isRequest({ job }: Delivery): boolean {
+  return job?.deadline !== undefined;
+}
+
+/** Nobody can see or cancel a request, so it is spared the round trips. */
+function isTracked(delivery: Delivery): boolean {
+  return delivery.job !== undefined && !isRequest(delivery);
+}
+
+/** Keeps the records of running jobs up to date, and tells a run that its job has been cancelled. */
+export class JobRuns {
+  private readonly alarm = new Alarm(() => void this.poll());
+  private isPolling = false;
+
+  /** @param runs All that are in progress. */
+  constructor(
+    private readonly handler: StreamHandlerDefinition,
+    private readonly host: RunHost,
+    private readonly runs: () => readonly Run[],
+  ) {}
+
+  /** Calls the handler of one job, and checks its result. */
+  async run(run: Run, call: () => unknown): Promise<void> {
+    const starting = this.start(run);
+    if (starting) await starting;
+    if (run.skipped) return;
+    const result = await this.watch(run, call);
+    run.isHandlerDone = true;
+    if (!run.isHalted && !run.undoing) run.result = await this.encode(result);
+  }
+
+  /** Marks the run's jobs as running, and skips those that were cancelled. */
+  start(run: Run): Promise<unknown> | undefined {
+    const jobs = run.members().filter(isTracked);
+    if (jobs.length === 0) return undefined;
+    if (!this.isPolling) this.alarm.ringIn(CANCEL_POLL_MS);
+    return Promise.all(
+      jobs.map(async (delivery) => {
+        const denial = await this.host.updateJob(delivery, ['start', delivery.failures + 1]);
+        if (denial) run.skip(delivery, denial === Denial.CANCELLED ? CANCELLED : GIVEN_BACK);
+      }),
+    );
+  }
+
+  /** Calls the handler. A job that it has failed was not interrupted. */
+  async watch(run: Run, call: () => unknown): Promise<unknown> {
+    let failed: Iterable<Delivery> | undefined;
+    try {
+      return await completionOf(call);
+    } catch (error) {
+      failed = run.members();
+      throw error;
+    } finally {
+      failed ??= run.failedMembers?.keys();
+      if (failed && !run.undoing) {
+        run.isHandlerDone = true;
+        await Promise.all(
+          [...failed].filter(isTracked).map((each) => this.host.updateJob(each, ['threw', ''])),
+        );
+      }
+    }
+  }
+
+  async progress({ run, delivery, activity }: Checkpoints, value: unknown): Promise<void> {
+    if (!isTracked(delivery) || run.hasEnded) return;
+    const json = value === undefined ? '' : this.jsonOf(value, 'progress');
+    const denial = await activity.during(this.host.updateJob(delivery, ['progress', json]));
+    if (denial === Denial.CANCELLED && run.deliveries.length === 1) run.abort(errorOf(denial));
+  }
+
+  stop(): void {
+    this.alarm.cancel();
+  }
+
+  private async encode(result: unknown): Promise<string> {
+    try {
+      const json = result === undefined ? '' : this.jsonOf(result, 'result');
+      const { source } = this.handler;
+      if (source.contract.result)
+        await checkResult(source, json === '' ? undefined : parseJson(json), invalidPayload);
+      return json;
+    } catch (error) {
+      throw new UnrecoverableError(
+        `The job ran, but its result can't be stored. ${(error as Error).message}`,
+      );
+    }
+  }
+
+  private jsonOf(value: unknown, what: string): string {
+    const { maxMessageBytes } = this.host;
+    const json = stringifyJson(value, maxMessageBytes, what);
+    if (Buffer.byteLength(json) > maxMessageBytes) throw tooLarge(what, maxMessageBytes);
+    return json;
+  }
+
+  /** A batch shares one signal, so it runs on, and its cancelled members end as such afterwards. */
+  private async poll(): Promise<void> {
+    const running = (): Run[] =>
+      this.runs().filter(
+        ({ deliveries, abortedBy }) =>
+          !abortedBy && deliveries.length === 1 && isTracked(deliveries[0]!),
+      );
+    this.isPolling = true;
+    await Promise.allSettled(
+      running().map(async (run) => {
+        const denial = await this.host.updateJob(run.deliveries[0]!, ['poll', '']);
+        if (denial === Denial.CANCELLED && !run.hasEnded) run.abort(errorOf(denial));
+      }),
+    );
+    this.isPolling = false;
+    if (running().length > 0) this.alarm.ringIn(CANCEL_POLL_MS);
+  }
+}

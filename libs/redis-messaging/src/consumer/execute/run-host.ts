@@ -1,0 +1,50 @@
+import type { SourceContract } from '../../contracts/source-contract.js';
+import type { Source } from '../../contracts/source.js';
+import { RedisMessagingError, UnrecoverableError } from '../../errors.js';
+import type { ChildJobs } from '../../jobs/child-jobs.js';
+import type { Draft } from '../../producer/producer.js';
+import type { Delivery } from '../../store/delivery.js';
+import { Denial } from '../../store/denial.js';
+import type { Wait } from '../../store/scripts/check-waits.js';
+import type { JobUpdate } from '../../store/scripts/update-jobs.js';
+import type { FencedWrite } from '../../store/scripts/write-journal.js';
+import { CANCELLATION, type ChildOutcome } from '../../wire/job.js';
+import type { ChildrenRecord, ChildSet } from '../../wire/journal.js';
+
+/** What a run needs from Redis. Each call waits through an outage. The testing module has one with no Redis. */
+export interface RunHost {
+  readonly maxMessageBytes: number;
+  sourceOf(contract: SourceContract<never>): Source;
+  saveStep(delivery: Delivery, line: string): Promise<unknown>;
+  /** These two resolve to the journal's new lines. */
+  writeJournal(delivery: Delivery, write: FencedWrite): Promise<string | Denial>;
+  checkWaits(delivery: Delivery, waits: readonly Wait[]): Promise<string | Denial>;
+  updateJob(delivery: Delivery, update: JobUpdate): Promise<0 | Denial>;
+  draftChildren: ChildJobs['draft'];
+  /** It stops trying once `signal` aborts. See `ChildJobs` for both. */
+  submitChildren(
+    delivery: Delivery,
+    children: ChildrenRecord,
+    drafts: readonly Draft[],
+    signal: AbortSignal,
+  ): Promise<boolean>;
+  holdChildren(
+    set: ChildSet,
+    outcomes: readonly ChildOutcome[],
+    signal: AbortSignal,
+  ): Promise<boolean>;
+}
+
+/** Why a run stops, where a script has refused its write. */
+export function errorOf(denial: Denial): RedisMessagingError {
+  switch (denial) {
+    case Denial.LOST:
+      return new RedisMessagingError('LEASE_LOST', 'The lease on this message was lost.');
+    case Denial.CANCELLED:
+      return new RedisMessagingError('CANCELLED', CANCELLATION.message);
+    case Denial.UNDO_UNFINISHED:
+      return new UnrecoverableError(
+        "An earlier undo of this step began and never finished, so a replay can't know whether the step stands. Redrive the message's first dead letter, which finishes that undo.",
+      );
+  }
+}

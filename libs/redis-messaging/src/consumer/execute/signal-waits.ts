@@ -1,0 +1,110 @@
+import { types } from 'node:util';
+import { andThen, type Eventually } from '../../async/eventually.js';
+import { validate } from '../../contracts/schema.js';
+import { oneSignal, type Signal, storedNameOf } from '../../contracts/signal-contract.js';
+import { UnrecoverableError } from '../../errors.js';
+import { checkObject, invalidOption, listOf } from '../../options/checks.js';
+import { duration } from '../../options/duration.js';
+import { dueTime } from '../../options/write-options.js';
+import type { Wait } from '../../store/scripts/check-waits.js';
+import type { StreamKeys } from '../../wire/keys.js';
+import type { Checkpoint, Checkpoints } from './checkpoints.js';
+import type { Waits } from './waits.js';
+/** The checkpoints of `ctx.sleep`, `ctx.waitFor` and `ctx.waitForAny`. */
+export class SignalWaits {
+  constructor(
+    private readonly checkpoints: Checkpoints,
+    private readonly waits: Waits,
+    private readonly keys: StreamKeys,
+  ) {}
+
+  sleep(name: string, until: unknown): Checkpoint<void> {
+    return this.checkpoint(
+      name,
+      { ...timeOfWait(until, 'ctx.sleep: the time'), signals: [] },
+      () => undefined,
+    );
+  }
+
+  waitFor(name: string, signal: unknown, options: unknown): Checkpoint<unknown> {
+    const one = this.own(signal, 'ctx.waitFor: the signal');
+    const wait = { ...deadlineIn(options, 'ctx.waitFor'), signals: [storedNameOf(one)] };
+    return this.checkpoint(name, wait, (payload) =>
+      payload === undefined ? payload : read(one, payload),
+    );
+  }
+
+  waitForAny(name: string, signals: unknown, options: unknown): Checkpoint<unknown> {
+    const all = listOf((signal, where) => this.own(signal, where))(
+      signals,
+      'ctx.waitForAny: the signals',
+    );
+    if (all.length === 0) throw invalidOption('ctx.waitForAny needs at least one signal.');
+    const wait = {
+      ...deadlineIn(options, 'ctx.waitForAny'),
+      signals: [...new Set(all.map(storedNameOf))],
+      isAny: true,
+    };
+    return this.checkpoint(name, wait, (value) => {
+      if (value === undefined) return value;
+      const { name: winner, payload } = value as { name: string; payload: unknown };
+      const signal = all.find((each) => each.name === winner);
+      return andThen(signal ? read(signal, payload) : payload, (checked) => ({
+        name: winner,
+        payload: checked,
+      }));
+    });
+  }
+
+  private checkpoint<T>(
+    name: string,
+    wait: Omit<Wait, 'name'>,
+    present: (value: unknown) => Eventually<T>,
+  ): Checkpoint<T> {
+    return {
+      name,
+      isWait: true,
+      complete: () => this.waits.until(name, wait),
+      present: ({ value }) => {
+        this.checkpoints.checkSize(name);
+        return present(value);
+      },
+    };
+  }
+
+  /** A signal is stored beside its stream, where the scripts of no other can see it. */
+  private own(value: unknown, where: string): Signal {
+    const signal = oneSignal(value, where);
+    if (this.checkpoints.host.sourceOf(signal.source).keys.stream === this.keys.stream)
+      return signal;
+    throw invalidOption(
+      `${where} "${signal.name}" was defined for "${signal.source.name}", and this handler's messages are those of "${this.keys.name}". Give defineSignal the handler's own stream.`,
+    );
+  }
+}
+
+function read({ name, schema }: Signal, payload: unknown): Eventually<unknown> {
+  return validate(
+    schema,
+    payload,
+    (problem) => new UnrecoverableError(`The signal "${name}" can't be read. ${problem}`),
+  );
+}
+
+/** A date from a payload is ISO text. A number is a duration. */
+function timeOfWait(value: unknown, where: string): Pick<Wait, 'deadline' | 'delay'> {
+  const isDate = types.isDate(value) || (typeof value === 'string' && /^\s*\d{4}-/.test(value));
+  if (isDate) return { deadline: dueTime(value, where) };
+  if (typeof value !== 'number' || value < 1e12) return { delay: duration(value, where) };
+  throw invalidOption(
+    `${where} is ${value} ms, which is over 30 years. For an epoch time, give new Date(${value}).`,
+  );
+}
+
+function deadlineIn(options: unknown, where: string): Pick<Wait, 'deadline' | 'delay'> {
+  const { timeout } = checkObject({ timeout: timeOfWait }, options ?? {}, where);
+  if (timeout) return timeout;
+  throw invalidOption(
+    `${where}: "timeout" is required, so that no message waits for ever, as in { timeout: '3d' }.`,
+  );
+}

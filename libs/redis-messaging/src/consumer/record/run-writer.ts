@@ -1,0 +1,111 @@
+import type { SourceContract } from '../../contracts/source-contract.js';
+import type { Source } from '../../contracts/source.js';
+import type { ChildJobs } from '../../jobs/child-jobs.js';
+import type { EntryOptions } from '../../producer/add-arguments.js';
+import type { Draft } from '../../producer/producer.js';
+import type { Runtime } from '../../runtime.js';
+import type { Delivery } from '../../store/delivery.js';
+import type { Denial } from '../../store/denial.js';
+import type { GroupScript } from '../../store/group-script.js';
+import type { GroupStore } from '../../store/group-store.js';
+import { CHECK_WAITS, type Wait, WAIT_WEIGHT } from '../../store/scripts/check-waits.js';
+import { SAVE_STEPS } from '../../store/scripts/save-steps.js';
+import { type JobUpdate, UPDATE_JOBS } from '../../store/scripts/update-jobs.js';
+import { type FencedWrite, WRITE_JOURNAL } from '../../store/scripts/write-journal.js';
+import type { ChildOutcome } from '../../wire/job.js';
+import type { ChildrenRecord, ChildSet } from '../../wire/journal.js';
+import type { RunHost } from '../execute/run-host.js';
+import { CallBatcher } from './call-batcher.js';
+import type { Retrier } from './retrier.js';
+
+/** What the runs of one consumer write before they end. */
+export class RunWriter implements RunHost {
+  readonly maxMessageBytes: number;
+  private readonly steps: CallBatcher<never>;
+  private readonly journal: CallBatcher<string | Denial>;
+  private readonly waits: CallBatcher<string | Denial>;
+  private readonly jobs: CallBatcher<0 | Denial>;
+
+  constructor(
+    private readonly runtime: Runtime,
+    private readonly store: GroupStore,
+    private readonly retrier: Retrier,
+    private readonly children: ChildJobs,
+  ) {
+    const batcherOf = <Result>(script: GroupScript, action: string): CallBatcher<Result> =>
+      new CallBatcher(runtime.server, store, retrier, script, action);
+    this.maxMessageBytes = runtime.settings.maxMessageBytes;
+    this.steps = batcherOf(SAVE_STEPS, 'storing a step');
+    this.journal = batcherOf(WRITE_JOURNAL, 'recording a step');
+    this.waits = batcherOf(CHECK_WAITS, 'checking a wait');
+    this.jobs = batcherOf(UPDATE_JOBS, 'updating a job');
+  }
+
+  sourceOf(contract: SourceContract<never>): Source {
+    return this.runtime.sourceOf(contract);
+  }
+
+  saveStep({ ref, id }: Delivery, line: string): Promise<unknown> {
+    return this.steps.add([ref === id ? ref : `${ref} ${id}`, line], line.length);
+  }
+
+  writeJournal({ ref, count }: Delivery, write: FencedWrite): Promise<string | Denial> {
+    const json = JSON.stringify(write);
+    return this.journal.call([ref, count, json], json.length);
+  }
+
+  checkWaits(
+    { ref, count, bytes, steps }: Delivery,
+    waits: readonly Wait[],
+  ): Promise<string | Denial> {
+    const json = JSON.stringify(waits);
+    return this.waits.call([ref, count, json], json.length * WAIT_WEIGHT + bytes + steps.length);
+  }
+
+  updateJob({ ref, count }: Delivery, update: JobUpdate): Promise<0 | Denial> {
+    return this.jobs.call([ref, count, ...update], String(update[1]).length);
+  }
+
+  draftChildren(
+    source: Source,
+    payloads: readonly unknown[],
+    options: EntryOptions,
+  ): Promise<Draft[]> {
+    return this.children.draft(source, payloads, options);
+  }
+
+  submitChildren(
+    { id }: Delivery,
+    children: ChildrenRecord,
+    drafts: readonly Draft[],
+    signal: AbortSignal,
+  ): Promise<boolean> {
+    const parent = [this.store.keys.address, this.store.name, id] as const;
+    return this.persist('submitting children', signal, () =>
+      this.children.submit(parent, children, drafts),
+    );
+  }
+
+  holdChildren(
+    set: ChildSet,
+    outcomes: readonly ChildOutcome[],
+    signal: AbortSignal,
+  ): Promise<boolean> {
+    return this.persist("holding children's letters", signal, () =>
+      this.children.hold(set, outcomes),
+    );
+  }
+
+  /** The handler would take an error of Redis's for a failure of its children. */
+  private async persist(
+    action: string,
+    signal: AbortSignal,
+    call: () => Promise<boolean>,
+  ): Promise<boolean> {
+    const result = await this.retrier.run(action, async () =>
+      signal.aborted ? undefined : call(),
+    );
+    if (result === undefined) throw signal.reason;
+    return result;
+  }
+}

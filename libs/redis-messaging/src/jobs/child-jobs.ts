@@ -1,0 +1,108 @@
+import { isPending } from '../async/eventually.js';
+import type { Source } from '../contracts/source.js';
+import type { EntryOptions } from '../producer/add-arguments.js';
+import type { Draft, Producer } from '../producer/producer.js';
+import type { Argument } from '../redis/resp.js';
+import type { Retention } from '../retention/retention.js';
+import type { Runtime } from '../runtime.js';
+import { inBatches } from '../store/delivery.js';
+import { GroupStore } from '../store/group-store.js';
+import type { Headers } from '../wire/entry.js';
+import type { ChildOutcome } from '../wire/job.js';
+import type { ChildrenRecord, ChildSet } from '../wire/journal.js';
+import { type StreamAddress, StreamKeys } from '../wire/keys.js';
+import { type ChildTerms, HOLD_LETTERS, SUBMIT_CHILDREN } from './scripts/children.js';
+
+/** A parent's stream, group and id. */
+export type ParentAddress = readonly [stream: StreamAddress, group: string, id: string];
+
+const CHILDREN_PER_CALL = 250;
+/** Lua takes fewer than 8,000 values at once. */
+const VALUES_PER_CALL = 5000;
+const BYTES_PER_CALL = 2 ** 20;
+
+/** What a parent does in its children's stream, which on a Cluster may be on another node. */
+export class ChildJobs {
+  constructor(
+    private readonly runtime: Runtime,
+    private readonly producer: Producer,
+    private readonly retention: Retention,
+  ) {}
+
+  /** Encodes and checks every payload, under one span. */
+  async draft(
+    source: Source,
+    payloads: readonly unknown[],
+    options: EntryOptions,
+  ): Promise<Draft[]> {
+    const drafts: Draft[] = [];
+    const draftAll = async (headers: Headers | undefined): Promise<string> => {
+      for (const payload of payloads) {
+        const draft = this.producer.draft(source, payload, options, headers);
+        drafts.push(isPending(draft) ? await draft : draft);
+      }
+      return '';
+    };
+    const { telemetry } = this.runtime;
+    await (telemetry
+      ? telemetry.write('child', source, options.headers, draftAll)
+      : draftAll(options.headers));
+    return drafts;
+  }
+
+  /** Safe to repeat. Resolves to `false` where there is no such group. */
+  async submit(
+    parent: ParentAddress,
+    { set, earlier }: ChildrenRecord,
+    drafts: readonly Draft[],
+  ): Promise<boolean> {
+    const store = storeOfSet(this.runtime, set);
+    let index = 0;
+    do {
+      const args: Argument[] = [set.children, set.total, JSON.stringify(parent)];
+      const end = Math.min(index + CHILDREN_PER_CALL, drafts.length);
+      for (
+        let bytes = 0;
+        index < end && bytes < BYTES_PER_CALL && args.length < VALUES_PER_CALL;
+        index++
+      ) {
+        const { fields, options } = drafts[index]!;
+        const terms = JSON.stringify({ ...options.job!.terms, set: set.children, index });
+        const child: ChildTerms = {
+          count: fields.length,
+          index,
+          terms,
+          earlier: summaryOf(earlier?.[index]),
+        };
+        args.push(JSON.stringify(child), ...fields);
+        bytes += drafts[index]!.bytes;
+      }
+      if (!(await store.run(SUBMIT_CHILDREN, args, this.runtime.redis.writer))) return false;
+      this.retention.noteAdd(store.keys);
+    } while (index < drafts.length);
+    return true;
+  }
+
+  /** Resolves to whether the children that failed are sure not to run again without their parent. */
+  async hold(set: ChildSet, outcomes: readonly ChildOutcome[]): Promise<boolean> {
+    const store = storeOfSet(this.runtime, set);
+    for (const batch of inBatches(
+      outcomes.filter(({ letter }) => letter),
+      100,
+    )) {
+      const args = batch.flatMap(({ id, letter }) => [id!, letter!]);
+      if (!(await store.run(HOLD_LETTERS, args, this.runtime.redis.writer))) return false;
+    }
+    return true;
+  }
+}
+
+export function storeOfSet(runtime: Runtime, { stream, group }: ChildSet): GroupStore {
+  return new GroupStore(runtime, StreamKeys.at(stream), group);
+}
+
+function summaryOf(outcome: ChildOutcome | undefined): ChildTerms['earlier'] {
+  if (!outcome?.id) return undefined;
+  const { id, letter, reason, hasEffects } = outcome;
+  return { id, letter, reason, hasEffects };
+}

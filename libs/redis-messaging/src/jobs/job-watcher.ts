@@ -1,0 +1,242 @@
+import { randomBytes } from 'node:crypto';
+import { detached } from '../async/context.js';
+import { Periodic } from '../async/periodic.js';
+import { after, sleep } from '../async/timers.js';
+import type { Reader, ReaderMember } from '../consumer/fetch/reader.js';
+import type { Readers } from '../consumer/fetch/readers.js';
+import { RedisMessagingError } from '../errors.js';
+import { isOutage } from '../redis/call-error.js';
+import type { Connection } from '../redis/connection.js';
+import type { Runtime } from '../runtime.js';
+import { GroupStore } from '../store/group-store.js';
+import { CHANGES_LIFE_MS } from '../store/lua/job-record.js';
+import type { Fields, RawEntry } from '../wire/fields.js';
+import { isFinalState, type JobSnapshot, readSnapshot } from '../wire/job.js';
+import type { StreamKeys } from '../wire/keys.js';
+import { unknownJob } from './job-errors.js';
+import { READ_JOBS } from './scripts/read-jobs.js';
+/** Gets a job's snapshots in order, up to the final one. */
+export interface JobObserver {
+  next(snapshot: JobSnapshot): void;
+  error(error: unknown): void;
+  complete(): void;
+}
+
+/** One caller's interest in one job. */
+export interface Watch {
+  /** The job's id, or a request's token. */
+  readonly name: string;
+  readonly observer: JobObserver;
+  /** Both are set once the job is known to exist. */
+  id?: string;
+  group?: string;
+  version: number;
+  /** Changes that came before the first read, which says which of them are news. */
+  early: JobSnapshot[] | undefined;
+}
+
+/** Reading a job is what finds that it was trimmed or skipped, and makes up for a lost change. */
+const POLL_PERIOD_MS = 1000;
+const IDLE_POLLS_BEFORE_CLOSING = 10;
+const CHANGES_PER_READ = 500;
+
+export async function groupOfJob(
+  { redis }: Runtime,
+  keys: StreamKeys,
+  id: string,
+): Promise<string | undefined> {
+  return (
+    (await redis.call<string | null>(keys.stream, 'hget', [keys.job(id), 'group'])) ?? undefined
+  );
+}
+
+/**
+ * Follows the jobs of one stream that this process waits for. Scripts add each change to a stream of
+ * the watcher's own, which loses nothing while a connection is down, and which no subscriber can hear.
+ */
+export class JobWatcher {
+  /** What the records of its jobs know it by. */
+  readonly name: string = randomBytes(6).toString('hex');
+  private readonly watches = new Map<string, Set<Watch>>();
+  private readonly member: ReaderMember;
+  private readonly reader: Reader;
+  private readonly polling = new Periodic(
+    POLL_PERIOD_MS,
+    () => this.poll(),
+    (error) => this.report(error),
+  );
+  private idlePolls = 0;
+
+  constructor(
+    private readonly runtime: Runtime,
+    private readonly keys: StreamKeys,
+    private readonly readers: Readers,
+    private readonly onClose: () => void,
+  ) {
+    this.member = {
+      keys: {
+        stream: keys.changes(this.name),
+        list: undefined,
+        wake: (reader) => keys.wake(reader),
+      },
+    };
+    this.reader = readers.join(this.member);
+    this.polling.start();
+    void detached(() => this.follow());
+  }
+
+  /** Returns how to stop. */
+  watch(id: string, observer: JobObserver): () => void {
+    const watch = this.add({ name: id, observer, version: -1, early: [] });
+    detached(() => this.readFirst(watch)).catch((error: unknown) => this.fail(watch, error));
+    return () => void this.remove(watch);
+  }
+
+  /** For a request, whose record names this watcher from the start. */
+  expect(token: string, observer: JobObserver): Watch {
+    return this.add({ name: token, observer, version: 0, early: undefined });
+  }
+
+  /** Returns whether it was still open. */
+  remove(watch: Watch): boolean {
+    const watches = this.watches.get(watch.name);
+    if (!watches?.delete(watch)) return false;
+    if (watches.size === 0) this.watches.delete(watch.name);
+    return true;
+  }
+
+  close(): Promise<void> {
+    this.polling.stop();
+    this.onClose();
+    const error = new RedisMessagingError(
+      'SHUTDOWN',
+      'The app shut down before the job had ended.',
+    );
+    for (const watch of this.all()) this.fail(watch, error);
+    return this.readers.leave(this.member, this.reader);
+  }
+
+  private add(watch: Watch): Watch {
+    this.idlePolls = 0;
+    this.watches.set(watch.name, (this.watches.get(watch.name) ?? new Set()).add(watch));
+    return watch;
+  }
+
+  private all(): Watch[] {
+    return [...this.watches.values()].flatMap((watches) => [...watches]);
+  }
+
+  private isOpen(watch: Watch): boolean {
+    return this.watches.get(watch.name)?.has(watch) === true;
+  }
+
+  private async readFirst(watch: Watch): Promise<void> {
+    while (this.isOpen(watch) && watch.early) {
+      try {
+        const group = await groupOfJob(this.runtime, this.keys, watch.name);
+        if (group === undefined) throw unknownJob(watch.name, this.keys.name);
+        watch.id = watch.name;
+        await this.read(group, [watch]);
+        watch.group = group;
+      } catch (error) {
+        if (!isOutage(error)) throw error;
+        await sleep(250);
+      }
+    }
+  }
+
+  private async read(group: string, watches: readonly Watch[]): Promise<void> {
+    const store = new GroupStore(this.runtime, this.keys, group);
+    for (let done = 0; done < watches.length;) {
+      const page = watches.slice(done, done + 200);
+      const args = page.flatMap(({ id, version }) => [id!, version]);
+      const statuses = await store.run<(Fields | null)[]>(READ_JOBS, [this.name, ...args]);
+      for (const [index, fields] of statuses.entries()) this.applyRead(page[index]!, fields);
+      done += statuses.length;
+    }
+  }
+
+  private applyRead(watch: Watch, fields: Fields | null): void {
+    const { early } = watch;
+    if (early) {
+      if (!fields) throw unknownJob(watch.name, this.keys.name);
+      watch.early = undefined;
+      for (const snapshot of [readSnapshot(fields), ...early]) this.emit(watch, snapshot);
+    } else if (fields?.length !== 0) {
+      // The changes that led here are probably on their way, and go first.
+      after(POLL_PERIOD_MS / 4, () => this.catchUp(watch, fields)).unref();
+    }
+  }
+
+  /** A request's record goes as its reply is sent, so one that is missing says nothing. */
+  private catchUp(watch: Watch, fields: Fields | null): void {
+    if (fields) this.emit(watch, readSnapshot(fields));
+    else if (watch.id === watch.name) this.fail(watch, unknownJob(watch.id, this.keys.name));
+  }
+
+  private emit(watch: Watch, snapshot: JobSnapshot): void {
+    if (watch.early) return void watch.early.push(snapshot);
+    if (snapshot.version <= watch.version || !this.isOpen(watch)) return;
+    watch.version = snapshot.version;
+    watch.observer.next(snapshot);
+    if (!isFinalState(snapshot.status.state)) return;
+    this.remove(watch);
+    watch.observer.complete();
+  }
+
+  private fail(watch: Watch, error: unknown): void {
+    if (this.remove(watch)) watch.observer.error(error);
+  }
+
+  /** A change is deleted only once it has arrived, so a read whose reply is lost loses nothing. */
+  private async follow(): Promise<void> {
+    const { server } = this.runtime;
+    const { stream } = this.member.keys;
+    while (!this.polling.isStopped) {
+      const read = (connection: Connection): Promise<RawEntry[]> =>
+        connection.call('xrange', [stream, '-', '+', 'COUNT', CHANGES_PER_READ]);
+      try {
+        let reading: Promise<RawEntry[]> | undefined;
+        await this.reader.wait(this.member, '0-0', async (connection) => {
+          await (reading = read(connection)).catch(() => undefined);
+        });
+        const changes = await (reading ?? read(server.connectionFor(stream)));
+        if (changes.length === 0) continue;
+        const deleted = server
+          .connectionFor(stream)
+          .call('xdel', [stream, ...changes.map(([id]) => id)]);
+        for (const [, fields] of changes) this.dispatch(readSnapshot(fields));
+        await deleted;
+      } catch (error) {
+        this.report(error);
+        await sleep(100);
+      }
+    }
+  }
+
+  private dispatch(snapshot: JobSnapshot): void {
+    for (const watch of this.watches.get(snapshot.token ?? snapshot.id) ?? [])
+      this.emit(watch, snapshot);
+  }
+
+  private async poll(): Promise<void> {
+    if (this.watches.size === 0) {
+      if (++this.idlePolls > IDLE_POLLS_BEFORE_CLOSING) await this.close();
+      return;
+    }
+    const { stream } = this.member.keys;
+    await this.runtime.server.connectionFor(stream).call('pexpire', [stream, CHANGES_LIFE_MS]);
+    const watches = this.all();
+    for (const group of new Set(watches.map((watch) => watch.group))) {
+      if (group !== undefined)
+        await this.read(
+          group,
+          watches.filter((watch) => watch.group === group),
+        );
+    }
+  }
+
+  private report(error: unknown): void {
+    this.runtime.reportError(`following the jobs of "${this.keys.name}"`, error);
+  }
+}

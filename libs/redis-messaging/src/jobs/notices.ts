@@ -1,0 +1,126 @@
+import { detached } from '../async/context.js';
+import type { Runtime } from '../runtime.js';
+import { GroupStore } from '../store/group-store.js';
+import type { Failure } from '../wire/failure.js';
+import { pairsOf } from '../wire/fields.js';
+import type { ChildOutcome } from '../wire/job.js';
+import type { ChildSet } from '../wire/journal.js';
+import { StreamKeys } from '../wire/keys.js';
+import { parseJson } from '../wire/parse-json.js';
+import { excerpt } from '../wire/redact.js';
+import { stringifyJson } from '../wire/stringify-json.js';
+import { type ParentAddress, storeOfSet } from './child-jobs.js';
+import { CANCEL_CHILDREN } from './scripts/children.js';
+import { CLOSE_NOTICE, DELIVER_OUTCOMES, READ_NOTICES, READ_OUTCOMES } from './scripts/notices.js';
+
+/** Every outcome goes into the parent's journal, so a child's error is cut to this many characters. */
+const LONGEST_CHILD_ERROR = 300;
+
+/**
+ * Carries out what a group's scripts have left for another stream, which on a Cluster they can't
+ * write to: that a parent's children have all ended, or that a parent has cancelled its children.
+ * Any process can do so, any number of times. A notice goes only once replicas have its effect.
+ */
+export async function relayNotices(runtime: Runtime, store: GroupStore): Promise<void> {
+  const { writer } = runtime.redis;
+  for (
+    let notices;
+    (notices = pairsOf(await store.run<string[]>(READ_NOTICES, [], writer))).length > 0;
+  ) {
+    const relayed = notices.map(async ([notice, value]) => {
+      if (notice.startsWith('ended:'))
+        await deliverOutcomes(runtime, store, notice.slice('ended:'.length));
+      else await cancelChildren(runtime, store, value);
+      await store.run(CLOSE_NOTICE, [notice, value], runtime.redis);
+    });
+    await Promise.allSettled(relayed);
+    await Promise.all(relayed);
+  }
+}
+
+async function deliverOutcomes(runtime: Runtime, store: GroupStore, token: string): Promise<void> {
+  const outcomes: ChildOutcome[] = [];
+  let room = runtime.settings.maxMessageBytes;
+  for (;;) {
+    const [parent, total, page] = await store.run<[string | null, number, string[]]>(
+      READ_OUTCOMES,
+      [token, outcomes.length],
+      runtime.redis,
+    );
+    if (parent === null) return;
+    for (const json of page) {
+      const { result, error, ...outcome } = parseJson(json) as ChildOutcome;
+      if (result !== undefined) room -= Buffer.byteLength(json.slice(json.indexOf(':', 8)));
+      outcomes.push({
+        ...outcome,
+        ...(room >= 0 && { result }),
+        ...(error && { error: brief(error) }),
+      });
+    }
+    if (outcomes.length < total) continue;
+
+    const [stream, group, id] = JSON.parse(parent) as ParentAddress;
+    const members = stringifyJson({ outcomes, ...(room < 0 && { isTooLarge: true }) }, Infinity);
+    const parentStore = new GroupStore(runtime, StreamKeys.at(stream), group);
+    return parentStore.run(DELIVER_OUTCOMES, [id, token, members], runtime.redis.writer);
+  }
+}
+
+function brief({ name, message, cause }: Failure): Failure {
+  return {
+    name,
+    message: excerpt(message, LONGEST_CHILD_ERROR),
+    cause: cause && excerpt(cause, LONGEST_CHILD_ERROR),
+  };
+}
+
+/** The notice holds the parent's id and the set's line. */
+async function cancelChildren(runtime: Runtime, store: GroupStore, notice: string): Promise<void> {
+  const at = notice.indexOf(' ');
+  const set = JSON.parse(notice.slice(at)) as ChildSet;
+  const parent: ParentAddress = [store.keys.address, store.name, notice.slice(0, at)];
+  const children = storeOfSet(runtime, set);
+  const head = [set.children, set.total, JSON.stringify(parent)];
+  for (let from: number | null = 0; from !== null;) {
+    from = await children.run<number | null>(
+      CANCEL_CHILDREN,
+      [...head, from],
+      runtime.redis.writer,
+    );
+  }
+  // Their group may have no consumer to do this.
+  await deliverIfEnded(runtime, children, set.children);
+}
+
+async function deliverIfEnded(runtime: Runtime, store: GroupStore, token: string): Promise<void> {
+  const notices = store.keys.notices(store.name);
+  if (await runtime.redis.call(notices, 'hexists', [notices, `ended:${token}`]))
+    await deliverOutcomes(runtime, store, token);
+}
+
+/** Relays the notices that this process's own scripts leave or find, one group's at a time. */
+export class NoticeRelay {
+  /** For each group that is being relayed, whether more notices have come since it last looked. */
+  private readonly isStale = new Map<string, boolean>();
+
+  constructor(private readonly runtime: Runtime) {}
+
+  readonly relaySoon = (keys: StreamKeys, group: string): void => {
+    const isRunning = this.isStale.has(keys.notices(group));
+    this.isStale.set(keys.notices(group), true);
+    if (!isRunning) void this.runtime.writes.during(detached(() => this.relay(keys, group)));
+  };
+
+  /** What fails here is found again by the group's next sweep. */
+  private async relay(keys: StreamKeys, group: string): Promise<void> {
+    const store = new GroupStore(this.runtime, keys, group);
+    const key = keys.notices(group);
+    while (this.isStale.get(key)) {
+      this.isStale.set(key, false);
+      await relayNotices(this.runtime, store).catch((error) =>
+        store.reportError('telling parents and children', error),
+      );
+    }
+    this.isStale.delete(key);
+  }
+}

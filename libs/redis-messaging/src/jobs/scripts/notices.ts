@@ -1,0 +1,73 @@
+import { BASICS, TOUCH } from '../../redis/script.js';
+import { GroupScript } from '../../store/group-script.js';
+import { JOURNAL } from '../../store/lua/journal.js';
+import { SUSPENSION } from '../../store/lua/suspension.js';
+
+/** How long a set outlasts the news of its end, so that a late run of its parent submits nothing. */
+const SET_LIFE_MS = 86_400_000;
+
+/**
+ * Reads some of a group's notices. It counts as a write, so that a `WAIT` covers what they tell of.
+ *
+ * Result: names and values in turn.
+ */
+export const READ_NOTICES: GroupScript = new GroupScript(
+  [TOUCH],
+  `
+  touch(notices)
+  return redis.call('HRANDFIELD', notices, 100, 'WITHVALUES')
+`,
+);
+
+/**
+ * Reads a page of a complete set's outcomes.
+ *
+ * Arguments: token, first index. Result: its parent's `Address` (nil where the set is gone), its size, the outcomes.
+ */
+export const READ_OUTCOMES: GroupScript = new GroupScript(
+  [BASICS],
+  `
+  local set, outcomes = set_prefix .. args[1], {}
+  local parent, total = unpack(redis.call('HMGET', set, 'parent', 'total'))
+  for index = tonumber(args[2]), (total or 0) - 1 do
+    outcomes[#outcomes + 1] = redis.call('HGET', set, 'outcome:' .. index)
+    spend({ outcomes[#outcomes] })
+    if budget <= 0 then break end
+  end
+  return { parent, tonumber(total or 0), outcomes }
+`,
+  'reads',
+);
+
+/**
+ * Puts the outcomes of a set of children in their parent's journal, once, and wakes it.
+ *
+ * Arguments: the parent's id, the set's token, the rest of the line's members as JSON.
+ */
+export const DELIVER_OUTCOMES: GroupScript = new GroupScript(
+  [TOUCH, JOURNAL, SUSPENSION],
+  `
+  local id, token, members = unpack(args)
+  local message = suspended_message(id) or ref_of(id) and message_of(ref_of(id))
+  touch(history)
+  if not message or not find_line(message.steps, '{"children":"' .. token .. '"') or ended_line(message.steps, token) then return end
+  add_line(id, string.format('{"ended":"%s","at":%d,', token, (now() + skew) * 1000) .. string.sub(members, 2) .. '\\n')
+  redis.call('ZADD', wakes, 'XX', 'LT', now() + skew - 1, id)
+  alert(woken)
+`,
+);
+
+/**
+ * Removes a notice that has been carried out, unless it has been left again since it was read.
+ *
+ * Arguments: its name and its value.
+ */
+export const CLOSE_NOTICE: GroupScript = new GroupScript(
+  [],
+  `
+  if redis.call('HGET', notices, args[1]) ~= args[2] then return end
+  redis.call('HDEL', notices, args[1])
+  local token = string.match(args[1], '^ended:(.*)')
+  if token then redis.call('PEXPIRE', set_prefix .. token, ${SET_LIFE_MS}) end
+`,
+);

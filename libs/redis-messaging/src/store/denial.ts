@@ -1,0 +1,10 @@
+/** Why a script refuses a run's write. Each is a number, where any other result is not. */
+export const Denial = {
+  /** The message is no longer this run's. */
+  LOST: -1,
+  CANCELLED: -2,
+  /** An undo of the step has begun elsewhere, and has not finished. */
+  UNDO_UNFINISHED: -3,
+} as const;
+
+export type Denial = (typeof Denial)[keyof typeof Denial];

@@ -1,0 +1,97 @@
+import { BASICS } from '../../redis/script.js';
+import type { Fragment } from '../group-script.js';
+import { MOVED } from './moved.js';
+
+/** Lua that makes a job's record. The index holds the jobs that have not ended, by the time of their id. */
+export const CREATE_JOB = `
+local function create_job(key, index, id, job_group, terms, watcher)
+  redis.call('HSET', key, 'group', job_group, 'terms', terms, 'state', 'queued', 'watchers', watcher or '')
+  redis.call('ZADD', index, string.match(id, '^%d+'), id)
+end
+`;
+
+/** Lua that drops the stack from a stored error, where it comes last. */
+export const WITHOUT_STACK = `
+local function without_stack(failure)
+  local at = string.find(failure, ',"stack":', 1, true)
+  return at and string.sub(failure, 1, at - 1) .. '}' or failure
+end
+`;
+
+/** Lua that gathers the outcomes of a set of children, and leaves a notice for their parent once it has all. */
+export const CHILD_SET = `
+local function notify_if_complete(token)
+  local total, ended = unpack(redis.call('HMGET', set_prefix .. token, 'total', 'ended'))
+  if total ~= ended then return end
+  redis.call('PERSIST', set_prefix .. token)
+  redis.call('HINCRBY', notices, 'ended:' .. token, 1)
+  has_notices = 1
+end
+local function record_outcome(token, index, outcome)
+  local set = set_prefix .. token
+  if redis.call('EXISTS', set) == 0 or redis.call('HSET', set, 'outcome:' .. index, outcome) == 0 then return end
+  redis.call('HINCRBY', set, 'ended', 1)
+  notify_if_complete(token)
+end
+`;
+
+/** How long a watcher's stream outlives the watcher. */
+export const CHANGES_LIFE_MS = 60_000;
+
+/** Lua that changes a job's record, and tells its watchers. Every way in which a job ends goes through `end_job`. */
+export const JOB_RECORD: Fragment = {
+  uses: [BASICS, MOVED, WITHOUT_STACK, CHILD_SET],
+  lua: `
+local function record_of(id)
+  local job = by_name(redis.call('HGETALL', job_prefix .. id))
+  job.id = id
+  return job.group == group and job or nil
+end
+local function has_ended(job)
+  return job.state == 'done' or job.state == 'failed' or job.state == 'cancelled'
+end
+-- The job of a ref or an id, unless it has ended. A group with no jobs pays one look for each script.
+local has_jobs
+local function open_job(ref)
+  if has_jobs == nil then has_jobs = redis.call('EXISTS', open_jobs) == 1 end
+  local job = has_jobs and record_of(id_of(ref))
+  return job and not has_ended(job) and job or nil
+end
+local function status_of(job)
+  local status = {}
+  for _, name in ipairs({ 'id', 'version', 'state', 'terms', 'attempt', 'progress', 'result', 'reason', 'error' }) do
+    if job[name] and job[name] ~= '' then status[#status + 1], status[#status + 2] = name, job[name] end
+  end
+  return status
+end
+-- Takes names and values in turn. The version follows the clock, so that it grows across a failover too.
+local told, job_time = {}
+local function update_job(job, ...)
+  job_time = job_time or now()
+  local changes = { 'version', math.max((job.version or 0) + 1, job_time), ... }
+  for i = 1, #changes, 2 do job[changes[i]] = changes[i + 1] end
+  redis.call('HSET', job_prefix .. job.id, unpack(changes))
+  for watcher in string.gmatch(job.watchers or '', '%x+') do
+    redis.call('XADD', changes_prefix .. watcher, '*', unpack(status_of(job)))
+    told[watcher] = told[watcher] or redis.call('PEXPIRE', changes_prefix .. watcher, ${CHANGES_LIFE_MS}, 'NX')
+  end
+end
+local function outcome_of(job)
+  local outcome = '{"id":"' .. job.id .. '"'
+  if job.state == 'done' then return outcome .. (job.result ~= '' and ',"result":' .. job.result or '') .. '}' end
+  if job.letter ~= '' then outcome = outcome .. ',"letter":"' .. job.letter .. '"' end
+  if job.effects == '1' then outcome = outcome .. ',"hasEffects":true' end
+  return outcome .. ',"reason":"' .. job.reason .. '","error":' .. without_stack(job.error) .. '}'
+end
+-- The ending has a result, or a reason and a failure. has_effects means that some of the work may stand.
+local function end_job(job, ending)
+  local state = job.cancelled and 'cancelled' or ending.reason and 'failed' or 'done'
+  update_job(job, 'state', state, 'result', ending.result or '', 'reason', ending.reason or '',
+    'error', ending.failure or '', 'letter', ending.letter or '', 'effects', ending.has_effects and '1' or '')
+  local terms = cjson.decode(job.terms)
+  redis.call('ZREM', open_jobs, job.id)
+  redis.call('PEXPIRE', job_prefix .. job.id, terms.keepFor)
+  if terms.set then record_outcome(terms.set, terms.index, outcome_of(job)) end
+end
+`,
+};

@@ -1,0 +1,26 @@
+import type { Fragment } from '../group-script.js';
+import { PENDING } from './pending.js';
+
+/**
+ * Lua that finds a message which has left its stream: it was suspended or redriven. `moved` maps
+ * its id to its ref, or to '' while it is suspended, and that ref back to the id.
+ */
+export const MOVED: Fragment = {
+  uses: [PENDING],
+  lua: `
+local function entry_of(ref)
+  local key, id = locate(ref)
+  return redis.call('XRANGE', key, id, id)[1]
+end
+local function id_of(ref)
+  local key, id = locate(ref)
+  return key == redriven and redis.call('HGET', moved, ref) or id
+end
+-- The ref of a message that is pending, or that waits in the redriven stream.
+local function ref_of(id)
+  local ref = redis.call('HGET', moved, id)
+  if ref and ref ~= '' and entry_of(ref) then return ref end
+  return pending_row(id) and id
+end
+`,
+};

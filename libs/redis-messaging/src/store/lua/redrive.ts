@@ -1,0 +1,44 @@
+import { BASICS } from '../../redis/script.js';
+import type { Fragment } from '../group-script.js';
+import { CREATE_JOB, JOB_RECORD } from './job-record.js';
+import { JOURNAL } from './journal.js';
+import { MESSAGE } from './message.js';
+import { WALK } from './walk.js';
+
+/** Lua that sends a dead letter back to its group, whole, so that it needs nothing from the source stream. */
+export const REDRIVE: Fragment = {
+  uses: [BASICS, WALK, MESSAGE, JOURNAL, CREATE_JOB, JOB_RECORD],
+  lua: `
+local function reopen_job(id, terms)
+  local job = record_of(id)
+  if job and job.state == 'done' then return end
+  redis.call('DEL', job_prefix .. id)
+  create_job(job_prefix .. id, open_jobs, id, group, terms)
+  redis.call('ZADD', open_jobs, 'inf', id)
+  update_job(record_of(id))
+  has_jobs = true
+  -- A parent that still waits for other children now waits for this one again.
+  local child = cjson.decode(terms)
+  local set = child.set and set_prefix .. child.set
+  if not set or redis.call('HGET', set, 'total') == redis.call('HGET', set, 'ended') then return end
+  redis.call('HINCRBY', set, 'ended', 0 - redis.call('HDEL', set, 'outcome:' .. child.index))
+end
+local function remove_letter(id)
+  redis.call('XDEL', dlq, id)
+  redis.call('HDEL', dlq_holds, id)
+  if redis.call('HINCRBY', dlq_counts, group, -1) <= 0 then redis.call('HDEL', dlq_counts, group) end
+  if redis.call('XLEN', dlq) == 0 and #groups_of(dlq) == 0 then redis.call('DEL', dlq, dlq_counts, dlq_holds) end
+end
+local function redrive(letter, terms)
+  local fields = letter[2]
+  local steps, at = recorded(fields, 'steps')
+  -- A journal of plain steps needs no mark, and stays as version 1 wrote it.
+  if find_line(steps, '{') then fields[at] = steps .. '{"redriven":true}\\n' end
+  local id = recorded(fields, 'id')
+  terms = terms or recorded(fields, 'job')
+  enqueue(id, fields)
+  if terms ~= '' then reopen_job(id, terms) end
+  remove_letter(letter[1])
+end
+`,
+};

@@ -1,0 +1,90 @@
+import { BASICS } from '../../redis/script.js';
+import { Denial } from '../denial.js';
+import { type Fragment, GroupScript } from '../group-script.js';
+import { GIVE_UP } from '../lua/give-up.js';
+import { JOURNAL } from '../lua/journal.js';
+
+/** What a run waits for: a set of children, or a time and any signals that may come before it. */
+export interface Wait {
+  /** As JSON, to go into a line. */
+  readonly name: string;
+  readonly token?: string | undefined;
+  /** In epoch ms. Where it is not yet known, it is `delay` from now. */
+  readonly deadline?: number | undefined;
+  readonly delay?: number | undefined;
+  /** Whether the journal has its deadline. */
+  readonly isStored?: boolean | undefined;
+  readonly signals: readonly string[];
+  /** Whether its outcome names the signal. */
+  readonly isAny?: boolean | undefined;
+}
+
+/** Each byte of a list of waits costs Redis about as much as this many bytes of a payload do. */
+export const WAIT_WEIGHT = 32;
+
+/** Lua that finds when a wait ended, in epoch µs, and how to make the lines that say so. */
+export const WAIT_END: Fragment = {
+  uses: [BASICS, JOURNAL],
+  lua: `
+local function end_of(wait, time, steps)
+  if wait.token then
+    local ended = ended_line(steps, wait.token)
+    if not ended then return nil end
+    return tonumber(string.match(ended, '"at":(%d+)')), function() return '{"joined":' .. wait.name .. '}\\n', ended end
+  end
+  local at, first = (wait.deadline + 1) * 1000
+  for _, signal in ipairs(wait.signals) do
+    local sent_at = tonumber(redis.call('HGET', signal_prefix .. signal, 'at') or '')
+    if sent_at and sent_at < at then at, first = sent_at, signal end
+  end
+  if not first and time <= wait.deadline then return nil end
+  return at, function()
+    local value = first and redis.call('HGET', signal_prefix .. first, 'payload')
+    if value and wait.isAny then value = '{"name":' .. cjson.encode(cjson.decode(first)[1]) .. ',"payload":' .. value .. '}' end
+    return '{"woke":' .. wait.name .. (value and ',"value":' .. value or '') .. '}\\n'
+  end
+end
+`,
+};
+
+/**
+ * Fixes the deadlines of new waits, and stores the outcomes of those that have ended, in the order
+ * in which they did.
+ *
+ * Arguments, for each run: ref, delivery count, its `Wait`s as JSON.
+ * Result: for each, the journal's new lines, or a `Denial`.
+ */
+export const CHECK_WAITS: GroupScript = new GroupScript(
+  [GIVE_UP, WAIT_END],
+  `
+  local time = now() + skew
+  local function check(ref, count, waits)
+    if not is_mine(ref, count) then return ${Denial.LOST} end
+    if is_cancel_due(open_job(ref)) then return ${Denial.CANCELLED} end
+    local lines, ends, steps = {}, {}
+    local function store(line, known)
+      add_step(ref, line)
+      spend({ line })
+      lines[#lines + 1] = (known or '') .. line
+    end
+    for place, wait in ipairs(waits) do
+      steps = steps or wait.token and message_of(ref).steps
+      if not wait.token and not wait.isStored then
+        wait.deadline = wait.deadline or time + wait.delay
+        store(string.format('{"wait":%s,"until":%d%s}\\n', wait.name, wait.deadline, #wait.signals > 0 and ',"canTimeOut":true' or ''))
+      end
+      local at, make_line = end_of(wait, time, steps)
+      if at then ends[#ends + 1] = { at, place, make_line } end
+    end
+    table.sort(ends, function(a, b) return a[1] < b[1] or a[1] == b[1] and a[2] < b[2] end)
+    for i, ended in ipairs(ends) do
+      if i > 1 and budget <= 0 then break end
+      store(ended[3]())
+    end
+    return table.concat(lines)
+  end
+  local results = {}
+  for i = 1, #args, 3 do results[#results + 1] = check(args[i], args[i + 1], cjson.decode(args[i + 2])) end
+  return results
+`,
+);

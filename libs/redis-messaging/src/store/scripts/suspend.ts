@@ -1,0 +1,47 @@
+import { GroupScript } from '../group-script.js';
+import { GIVE_UP } from '../lua/give-up.js';
+import { FIRST_UNFINISHED } from '../lua/pending.js';
+import { SUSPENSION } from '../lua/suspension.js';
+import { WAIT_END } from './check-waits.js';
+
+/**
+ * Suspends messages. One whose wait has ended since it was checked is due at once.
+ *
+ * Arguments, for each message: ref, delivery count, its `Wait`s as JSON.
+ * Result: the ms until the first of them is due (nil for never), and the first unfinished id.
+ */
+export const SUSPEND: GroupScript = new GroupScript(
+  [GIVE_UP, SUSPENSION, WAIT_END, FIRST_UNFINISHED],
+  `
+  local time, first_due = now() + skew, math.huge
+  local function suspend(ref, waits)
+    local message, job = message_of(ref), open_job(ref)
+    if job then redis.call('HDEL', job_prefix .. job.id, 'interrupted') end
+    if message.is_trimmed or is_cancel_due(job) then return give_up_cancelled(ref) end
+    -- A replay and a redrive can make two copies of one message. They become one here.
+    local twin = remove_suspended(message.id)
+    if twin then message.steps = twin.steps .. message.steps end
+    local due = math.huge
+    message.signals = {}
+    for _, wait in ipairs(waits) do
+      due = math.min(due, end_of(wait, time, message.steps) and time - 1 or wait.deadline or due)
+      for _, signal in ipairs(wait.signals) do
+        message.signals[#message.signals + 1] = signal
+        redis.call('ZADD', waiters, 0, signal .. message.id)
+      end
+    end
+    redis.call('HSET', suspended, message.id, cmsgpack.pack(message))
+    redis.call('HSET', moved, message.id, '')
+    redis.call('ZADD', wakes, due, message.id)
+    finish({ ref })
+    first_due = math.min(first_due, due)
+    if not job then return end
+    update_job(job, 'state', 'suspended')
+    redis.call('ZADD', open_jobs, 'inf', job.id)
+  end
+  for i = 1, #args, 3 do
+    if is_mine(args[i], args[i + 1]) then suspend(args[i], cjson.decode(args[i + 2])) end
+  end
+  return { first_due < math.huge and math.max(first_due - time + 1, 0), first_unfinished() }
+`,
+);

@@ -1,0 +1,35 @@
+import { Denial } from '../denial.js';
+import { GroupScript } from '../group-script.js';
+import { GIVE_UP } from '../lua/give-up.js';
+
+/** What a run tells its job's record. `poll` only asks whether the job has been cancelled. */
+export type JobUpdate =
+  | readonly [kind: 'start', attempt: number]
+  | readonly [kind: 'progress', json: string]
+  | readonly [kind: 'threw' | 'poll', none: ''];
+
+/**
+ * Updates the records of running jobs. A job counts as `interrupted` from its start until its
+ * handler throws or is suspended, since it may have done any of its work in between.
+ *
+ * Arguments, for each job: ref, delivery count and a `JobUpdate`. Result: for each, 0 or a `Denial`.
+ */
+export const UPDATE_JOBS: GroupScript = new GroupScript(
+  [GIVE_UP],
+  `
+  local function update(ref, count, kind, value)
+    if not is_mine(ref, count) then return ${Denial.LOST} end
+    local job = record_of(id_of(ref))
+    if not job or has_ended(job) then return job and job.cancelled and ${Denial.CANCELLED} or 0 end
+    if kind == 'threw' then redis.call('HDEL', job_prefix .. job.id, 'interrupted') end
+    if is_cancel_due(job) then return ${Denial.CANCELLED} end
+    if kind == 'progress' then update_job(job, 'progress', value) end
+    if kind == 'start' and not job.undoing then update_job(job, 'state', 'running', 'attempt', value, 'interrupted', 1) end
+    if kind == 'start' and job.undoing then update_job(job, 'state', 'running') end
+    return 0
+  end
+  local results = {}
+  for i = 1, #args, 4 do results[#results + 1] = update(unpack(args, i, i + 3)) end
+  return results
+`,
+);

@@ -1,0 +1,102 @@
+import { performance } from 'node:perf_hooks';
+import { completionOf } from '../async/completion.js';
+import { Deferred } from '../async/deferred.js';
+import { Executor } from '../consumer/execute/executor.js';
+import type { MessageContext } from '../consumer/execute/message-context.js';
+import type { GivenUp, Outcome } from '../consumer/execute/outcome.js';
+import type { RunHost } from '../consumer/execute/run-host.js';
+import type { StreamHandlerDefinition } from '../consumer/handler-definition.js';
+import type { Engine } from '../engine.js';
+import { Delivery } from '../store/delivery.js';
+import type { FencedWrite } from '../store/scripts/write-journal.js';
+import { describeFailure } from '../wire/failure.js';
+import type { Fields } from '../wire/fields.js';
+import { CANCELLATION } from '../wire/job.js';
+import { Journal, type JournalLine } from '../wire/journal.js';
+
+/** A message that the real executor runs with no Redis. Its journal is in memory, and none of its waits ends. */
+export class OfflineMessage {
+  /** What the handler last returned. */
+  returned: unknown;
+
+  constructor(
+    private readonly engine: Engine,
+    private readonly handler: StreamHandlerDefinition,
+    private readonly id: string,
+    private readonly fields: Fields,
+    private lines: string,
+  ) {}
+
+  get journal(): Journal {
+    return new Journal(this.lines);
+  }
+
+  run(failures: number): Promise<Outcome> {
+    const delivery = Object.assign(Delivery.read(this.id, this.fields), {
+      failures,
+      steps: this.lines,
+    });
+    const call = async (input: unknown, context?: MessageContext): Promise<unknown> =>
+      (this.returned = await completionOf(() => this.handler.call(input, context)));
+    const ended = new Deferred<Outcome>();
+    const executor = new Executor(
+      { ...this.handler, call },
+      {
+        runs: this.newHost(),
+        abandonAfter: 0,
+        telemetry: undefined,
+        now: () => 0,
+        isStillInStream: async () => true,
+        settle: (_delivery, outcome) => ended.resolve(outcome),
+        ended: () => executor.stop(),
+        // In an app, a broken backoff function is only logged. A test should fail of it.
+        reportBadBackoff: ended.reject,
+      },
+    );
+    executor.start([delivery], performance.now());
+    return ended.promise;
+  }
+
+  /** Runs the undos of a message that has been given up, if it has any. */
+  async undo({ reason, error }: GivenUp): Promise<Outcome | undefined> {
+    const { journal } = this;
+    if (!journal.hasUndo) return undefined;
+    for (const { children } of journal.steps.values()) {
+      const outcomes = Array.from(
+        { length: children?.set.total ?? 0 },
+        () => ({ reason: 'cancelled', error: CANCELLATION }) as const,
+      );
+      if (children) this.append({ ended: children.set.children, outcomes });
+    }
+    this.append({ undoing: reason, attempts: 0, blamed: [], error: describeFailure(error) });
+    return this.run(0);
+  }
+
+  private newHost(): RunHost {
+    const { runtime, childJobs } = this.engine;
+    return {
+      maxMessageBytes: runtime.settings.maxMessageBytes,
+      sourceOf: (contract) => runtime.sourceOf(contract),
+      saveStep: async (_delivery, line) => (this.lines += line),
+      writeJournal: async (_delivery, write) => this.write(write),
+      checkWaits: async () => '',
+      updateJob: async () => 0,
+      draftChildren: (...call) => childJobs.draft(...call),
+      submitChildren: async () => true,
+      holdChildren: async () => true,
+    };
+  }
+
+  private write(write: FencedWrite): string {
+    if (write.kind === 'check') return '';
+    if (write.kind === 'line') return this.append(JSON.parse(write.line) as JournalLine);
+    const generation = write.kind === 'begin' ? write.generation : undefined;
+    return this.append({ [write.kind]: JSON.parse(write.name), generation } as JournalLine);
+  }
+
+  private append(line: JournalLine): string {
+    const text = `${JSON.stringify(line)}\n`;
+    this.lines += text;
+    return text;
+  }
+}

@@ -1,0 +1,78 @@
+import type { Source } from '../contracts/source.js';
+import type { Runtime } from '../runtime.js';
+import { describeStream } from '../store/stream-counts.js';
+import { asRead, inspectEntry, type StreamEntry } from '../wire/entry.js';
+import { Journal } from '../wire/journal.js';
+import { scheduleIndexKey } from '../wire/keys.js';
+import type { Inspector } from './inspector.js';
+
+/** A message that waits for its time, or in a handler. */
+export interface WaitingMessage<Payload = unknown> extends StreamEntry<Payload> {
+  /** A scheduled message has yet to enter the stream, and its `id` is the one for `cancel`. */
+  readonly kind: 'scheduled' | 'suspended';
+  /** On the clock that `advance` moves. A parent that waits only for children has none. */
+  readonly dueAt: Date | undefined;
+  /** For a suspended message: its group, and the names of its open waits. */
+  readonly group?: string;
+  readonly waits?: string[];
+}
+
+/** Keys: scheduled entries, the schedule index, stream. Result: a `Row` for each. */
+const LIST_SCHEDULED = `
+local rows = {}
+for _, id in ipairs(redis.call('HKEYS', KEYS[1])) do
+  if not string.find(id, '^dedupe:') then
+    rows[#rows + 1] = { id, redis.call('ZSCORE', KEYS[2], id .. ' ' .. KEYS[3]) or 'inf', (cmsgpack.unpack(redis.call('HGET', KEYS[1], id))) }
+  end
+end
+return rows`;
+
+/** Keys: a group's suspended messages, their times. Result: a `Row` for each. */
+const LIST_SUSPENDED = `
+local rows = {}
+for _, id in ipairs(redis.call('HKEYS', KEYS[1])) do
+  local message = cmsgpack.unpack(redis.call('HGET', KEYS[1], id))
+  rows[#rows + 1] = { id, redis.call('ZSCORE', KEYS[2], id) or 'inf', message.fields, message.steps }
+end
+return rows`;
+
+type Row = [id: Buffer, due: Buffer, fields: Buffer[], steps?: Buffer];
+
+/** Earliest first. */
+export async function listWaiting(
+  inspector: Inspector,
+  runtime: Runtime,
+  { keys, contract }: Source,
+): Promise<WaitingMessage[]> {
+  const present = ([id, due, fields]: Row): Omit<WaitingMessage, 'kind'> => {
+    const { payload, key, headers = {} } = inspectEntry(asRead(fields), contract, Infinity);
+    const time = Number(String(due));
+    return { id: String(id), payload, key, headers, dueAt: time >= 0 ? new Date(time) : undefined };
+  };
+  const index = scheduleIndexKey(runtime.settings.prefix);
+  const scheduled = await inspector.evaluate<Row[]>(LIST_SCHEDULED, [
+    keys.scheduled,
+    index,
+    keys.stream,
+  ]);
+  const waiting = scheduled.map((row): WaitingMessage => ({ ...present(row), kind: 'scheduled' }));
+
+  for (const group of (await describeStream(runtime.redis, keys)).groups) {
+    for (const row of await inspector.evaluate<Row[]>(LIST_SUSPENDED, [
+      keys.suspended(group),
+      keys.wakes(group),
+    ])) {
+      const open = [...new Journal(String(row[3])).steps.values()].filter(
+        ({ wait, children, endedAt }) => (wait ?? children) && !endedAt,
+      );
+      waiting.push({
+        ...present(row),
+        kind: 'suspended',
+        group,
+        waits: open.map(({ name }) => name),
+      });
+    }
+  }
+  const rank = ({ dueAt }: WaitingMessage): number => dueAt?.getTime() ?? Number.MAX_SAFE_INTEGER;
+  return waiting.sort((a, b) => rank(a) - rank(b) || a.id.localeCompare(b.id));
+}

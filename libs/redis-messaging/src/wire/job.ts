@@ -1,0 +1,95 @@
+import { type DeadLetterReason, readFailure } from './dead-letter.js';
+import type { Failure } from './failure.js';
+import type { Fields } from './fields.js';
+import { parseJson } from './parse-json.js';
+
+/** What an entry says of the job that it is. */
+export interface JobMark {
+  readonly group: string;
+  /** For a request, the epoch ms after which it must not start. Redis's clock sets it. */
+  readonly deadline?: number | undefined;
+  /** For a child, a hash of each ordered key that its ancestors hold, with spaces between. */
+  readonly heldKeys?: string | undefined;
+}
+
+/** What a job's record keeps from its submission, and its dead letter after it. */
+export interface JobTerms {
+  readonly keepFor: number;
+  readonly key?: string | undefined;
+  /** What a request's caller knows its reply by, since that can arrive before the id does. */
+  readonly token?: string | undefined;
+  /** For a child, its set's token and its place there. */
+  readonly set?: string;
+  readonly index?: number;
+}
+
+export type JobState =
+  'queued' | 'running' | 'retrying' | 'suspended' | 'done' | 'failed' | 'cancelled';
+
+/** Why a job failed: as for a dead letter, or it expired, was skipped, or lost its group. */
+export type JobFailureReason = DeadLetterReason | 'expired' | 'skipped' | 'removed';
+
+/** A job as it is now. */
+export interface JobStatus<Result = unknown> {
+  readonly state: JobState;
+  /** The `key` that it was submitted with. */
+  readonly key: string | undefined;
+  /** The number of its latest run, or 0 before the first. */
+  readonly attempt: number;
+  /** What it last gave `ctx.progress`. */
+  readonly progress: unknown;
+  /** Set in the state `'done'`. */
+  readonly result: Result | undefined;
+  /** The error of its latest failed run, until it is done. */
+  readonly error: Failure | undefined;
+}
+
+/** A job's record, at one version. */
+export interface JobSnapshot {
+  readonly id: string;
+  readonly version: number;
+  readonly token: string | undefined;
+  readonly reason: JobFailureReason | undefined;
+  readonly status: JobStatus;
+}
+
+/** How a child ended. One that was never submitted has no id. */
+export interface ChildOutcome {
+  readonly id?: string;
+  readonly result?: unknown;
+  /** Set, with `error`, unless it is done. */
+  readonly reason?: JobFailureReason;
+  readonly error?: Failure;
+  readonly letter?: string;
+  /** It failed, and some of its work may stand. */
+  readonly hasEffects?: boolean;
+}
+
+export const DEFAULT_KEEP_MS = 86_400_000;
+
+export const CANCELLATION: Failure = { name: 'Cancelled', message: 'The job was cancelled.' };
+
+export function isFinalState(state: JobState): boolean {
+  return state === 'done' || state === 'failed' || state === 'cancelled';
+}
+
+export function readSnapshot(fields: Fields): JobSnapshot {
+  const record: Partial<Record<string, string>> = {};
+  for (let at = 0; at < fields.length; at += 2)
+    record[fields[at] as string] = fields[at + 1] as string;
+  const { key, token } = JSON.parse(record.terms!) as JobTerms;
+  return {
+    id: record.id!,
+    version: Number(record.version ?? 0),
+    token,
+    reason: record.reason as JobFailureReason | undefined,
+    status: {
+      state: record.state as JobState,
+      key,
+      attempt: Number(record.attempt ?? 0),
+      progress: record.progress && parseJson(record.progress),
+      result: record.result && parseJson(record.result),
+      error: record.error === undefined ? undefined : readFailure(record.error),
+    },
+  };
+}

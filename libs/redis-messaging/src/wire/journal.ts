@@ -1,0 +1,254 @@
+import type { DeadLetterReason } from './dead-letter.js';
+import type { Failure } from './failure.js';
+import type { ChildOutcome } from './job.js';
+import type { StreamAddress } from './keys.js';
+import { parseJson } from './parse-json.js';
+import { stringifyJson } from './stringify-json.js';
+
+/** Where a step's children are. */
+export interface ChildSet {
+  /** Its token. It comes first in the line, where scripts look for it. */
+  readonly children: string;
+  readonly name: string;
+  readonly stream: StreamAddress;
+  readonly group: string;
+  readonly total: number;
+}
+
+/** The decision to give a message up, once its steps have been undone. */
+export interface Decision {
+  readonly undoing: DeadLetterReason;
+  readonly attempts: number;
+  readonly blamed: readonly string[];
+  readonly error: Failure;
+}
+
+/** One line of a journal. Where a string isn't a token, it is a step's name. */
+export type JournalLine =
+  /** A step has finished, in its first generation. */
+  | readonly [name: string, result?: unknown]
+  | { readonly done: string; readonly generation: number; readonly value?: unknown }
+  /** It has a generation where the step has an undo. From the first such line on, every step gets one. */
+  | { readonly begin: string; readonly generation?: number; readonly isReplay?: true }
+  | { readonly threw: string }
+  | { readonly wait: string; readonly until: number; readonly canTimeOut?: true }
+  | { readonly woke: string; readonly value?: unknown }
+  | ChildSet
+  | { readonly submitted: string }
+  /** Any process may add this one. The step's place among the outcomes is that of `joined`. */
+  | {
+      readonly ended: string;
+      readonly outcomes: readonly ChildOutcome[];
+      readonly isTooLarge?: true;
+    }
+  | { readonly joined: string }
+  | Decision
+  | { readonly undo: string }
+  | { readonly undone: string }
+  | { readonly redriven: true };
+
+/** What a journal says of one step, wait or set of children. Positions are line numbers. */
+export interface StepRecord {
+  readonly name: string;
+  readonly beganAt: number;
+  /** Set once it has an outcome for the handler. */
+  endedAt?: number | undefined;
+  value?: unknown;
+  /** What its outcome takes of `maxMessageBytes`. */
+  bytes: number;
+  /** Set where it has an undo: how often it was undone before. */
+  generation?: number | undefined;
+  undo?: 'begun' | 'done';
+  wait?: { readonly until: number; readonly canTimeOut: boolean };
+  children?: ChildrenRecord;
+}
+
+export interface ChildrenRecord {
+  readonly set: ChildSet;
+  isSubmitted: boolean;
+  outcomes?: readonly ChildOutcome[];
+  isTooLarge?: boolean | undefined;
+  /** A redrive wants those that failed to run again. */
+  areDue?: boolean;
+  /** How many sets the step has had before this one, and the outcomes of the last. */
+  readonly round: number;
+  readonly earlier: readonly ChildOutcome[] | undefined;
+}
+
+/**
+ * A message's steps, as the lines of its journal add up. Runs can overlap and a write can be
+ * repeated, so of two lines that say the same thing, the first counts.
+ */
+export class Journal {
+  readonly steps = new Map<string, StepRecord>();
+  /** Set from the decision until a redrive has finished any undo that had begun. */
+  decision: Decision | undefined;
+  /** It was redriven, and goes forward once that undo is done. */
+  isFinishingUndo = false;
+  /** Whether any step of it has had an undo. */
+  hasUndo = false;
+  /** It is a replay, and may have finished before. */
+  isReplay = false;
+  /** What the outcomes that stand take of `maxMessageBytes`. */
+  bytes = 0;
+  private readonly generations = new Map<string, number>();
+  private position = 0;
+
+  constructor(lines: string = '') {
+    this.read(lines);
+  }
+
+  /** Whether lines hold anything but the results of plain steps. */
+  static isPlain(lines: string): boolean {
+    return !lines.startsWith('{') && !lines.includes('\n{');
+  }
+
+  /** The generation that a step has, or the least that it will have. */
+  generationOf(name: string): number {
+    return this.steps.get(name)?.generation ?? this.generations.get(name) ?? 0;
+  }
+
+  /** The outcomes that stand, by name. */
+  results(): Record<string, unknown> {
+    const standing = [...this.steps.values()].filter(
+      ({ endedAt, undo }) => endedAt && undo !== 'done',
+    );
+    return Object.fromEntries(
+      standing.map(({ name, value, children }) => [name, children?.outcomes ?? value]),
+    );
+  }
+
+  /** The steps that have an undo, and for which it is done, or is not. */
+  undoable(isDone: boolean): StepRecord[] {
+    return [...this.steps.values()].filter(
+      ({ generation, undo }) => generation !== undefined && (undo === 'done') === isDone,
+    );
+  }
+
+  read(lines: string): void {
+    for (const line of lines.split('\n')) if (line !== '') this.add(line);
+  }
+
+  add(text: string): void {
+    const line = parseJson(text) as JournalLine;
+    this.position++;
+    if (Array.isArray(line)) this.finish(line[0] as string, 0, line[1], text);
+    else if ('done' in line) this.finish(line.done, line.generation, line.value, text);
+    else if ('begin' in line) this.begin(line.begin, line.generation, line.isReplay);
+    else if ('threw' in line) this.retract(line.threw);
+    else if ('wait' in line)
+      this.open(line.wait).wait ??= { until: line.until, canTimeOut: line.canTimeOut === true };
+    else if ('woke' in line) this.end(this.open(line.woke), line.value, Buffer.byteLength(text));
+    else if ('children' in line) this.openChildren(line);
+    else if ('submitted' in line)
+      Object.assign(this.withToken(line.submitted)?.children ?? {}, { isSubmitted: true });
+    else if ('ended' in line) this.endChildren(line.ended, line.outcomes, line.isTooLarge);
+    else if ('joined' in line) this.join(this.open(line.joined));
+    else if ('undoing' in line) [this.decision, this.isFinishingUndo] = [line, false];
+    else if ('undo' in line) this.open(line.undo).undo ??= 'begun';
+    else if ('undone' in line) this.finishUndo(line.undone);
+    else if ('redriven' in line) this.redrive();
+  }
+
+  private open(name: string): StepRecord {
+    let step = this.steps.get(name);
+    if (!step) this.steps.set(name, (step = { name, beganAt: this.position, bytes: 0 }));
+    return step;
+  }
+
+  private begin(name: string, generation: number | undefined, isReplay: boolean = false): void {
+    this.open(name).generation ??= generation;
+    this.hasUndo ||= generation !== undefined;
+    this.isReplay ||= isReplay;
+  }
+
+  /** A late result from before an undo says nothing of the step that has taken its place. */
+  private finish(name: string, generation: number, value: unknown, text: string): void {
+    if (generation === this.generationOf(name))
+      this.end(this.open(name), value, Buffer.byteLength(text));
+  }
+
+  private end(step: StepRecord, value: unknown, bytes: number): void {
+    if (step.endedAt) return;
+    step.endedAt = this.position;
+    step.value = value;
+    this.bytes += step.bytes = bytes;
+  }
+
+  private retract(name: string): void {
+    const step = this.steps.get(name);
+    if (step && !step.endedAt && step.generation === undefined) this.steps.delete(name);
+  }
+
+  private openChildren(set: ChildSet): void {
+    const step = this.open(set.name);
+    const last = step.children;
+    if (last && !last.areDue) return;
+    step.children = {
+      set,
+      isSubmitted: false,
+      round: last ? last.round + 1 : 0,
+      earlier: last?.outcomes,
+    };
+  }
+
+  private withToken(token: string): StepRecord | undefined {
+    return [...this.steps.values()].find(({ children }) => children?.set.children === token);
+  }
+
+  private endChildren(
+    token: string,
+    outcomes: readonly ChildOutcome[],
+    isTooLarge?: boolean,
+  ): void {
+    const children = this.withToken(token)?.children;
+    if (!children || children.outcomes) return;
+    children.outcomes = outcomes.map((outcome, index) =>
+      outcome.id ? outcome : (children.earlier?.[index] ?? outcome),
+    );
+    children.isTooLarge = isTooLarge;
+  }
+
+  private join(step: StepRecord): void {
+    const results = step.children?.outcomes?.map(({ result }) => result);
+    this.end(
+      step,
+      undefined,
+      Buffer.byteLength(
+        stringifyJson(results?.filter((each) => each !== undefined) ?? [], Infinity),
+      ),
+    );
+  }
+
+  private finishUndo(name: string): void {
+    this.open(name).undo = 'done';
+    if (this.isFinishingUndo) this.redrive();
+  }
+
+  /** Forgets what was undone or timed out, and reopens the children that failed the message. */
+  private redrive(): void {
+    this.isFinishingUndo = [...this.steps.values()].some(({ undo }) => undo === 'begun');
+    if (this.isFinishingUndo) return;
+    for (const step of this.steps.values()) {
+      const { name, undo, wait, value, children } = step;
+      if (undo) this.generations.set(name, this.generationOf(name) + 1);
+      if (undo || (wait?.canTimeOut && value === undefined)) {
+        this.bytes -= step.bytes;
+        this.steps.delete(name);
+      } else if (children) {
+        this.reopen(step, children);
+      }
+    }
+    this.decision = undefined;
+  }
+
+  private reopen(step: StepRecord, children: ChildrenRecord): void {
+    // News of their end was dropped if it came while the message was a dead letter.
+    children.isSubmitted = false;
+    const hasFailed = children.outcomes?.some(({ reason }) => reason !== undefined);
+    if (!hasFailed || (step.endedAt && !this.decision?.blamed.includes(step.name))) return;
+    this.bytes -= step.bytes;
+    Object.assign(step, { endedAt: undefined, bytes: 0 });
+    children.areDue = true;
+  }
+}
