@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { afterAll, afterEach, beforeAll, expect, jest, test } from '@jest/globals';
 import { Controller } from '@nestjs/common';
 import { ClientProxyFactory, EventPattern, Transport } from '@nestjs/microservices';
+import { Test } from '@nestjs/testing';
 import { Redis } from 'ioredis';
 import {
   RedisMessagingAdmin,
@@ -11,9 +12,11 @@ import {
   RedisPubSub,
   RedisStreams,
 } from 'nestjs-redis-messaging';
+import { TestMessaging } from 'nestjs-redis-messaging/testing';
 import { io } from 'socket.io-client';
 import { type RedisServer, startRedis } from '../../tools/redis/index.js';
 import { compile } from '../support/app.js';
+import { capturingLogger } from '../support/logs.js';
 import { until } from '../support/until.js';
 import { commandsOf, extractExamples, pages } from './pages.js';
 
@@ -124,19 +127,19 @@ test("the gateway recipe brings another app's event to that user's sockets alone
   });
 });
 
-test('an order that is placed twice and never ships is charged once, and raises an alert', async () => {
+test('an order that is placed twice and never ships is charged once, refunded, and raises an alert', async () => {
   const { Fulfillment, Providers } = await example('side-effects/fulfillment.ts');
   const { FailedOrders, Alerts } = await example('side-effects/failed-orders.ts');
   const { place } = await example('side-effects/checkout.ts');
   const charge = jest.fn(async () => ({ chargeId: 'ch_1' }));
   const ship = jest.fn(() => Promise.reject(new Error('No courier')));
-  const raise = jest.fn();
+  const [refund, recall, raise] = [jest.fn(), jest.fn(), jest.fn()];
   const app = await serve({
     imports: [messaging({ defaults: { backoff: 1 } })],
     providers: [
       Fulfillment,
       FailedOrders,
-      { provide: Providers, useValue: { charge, ship } },
+      { provide: Providers, useValue: { charge, refund, ship, recall } },
       { provide: Alerts, useValue: { raise } },
     ],
   });
@@ -149,6 +152,56 @@ test('an order that is placed twice and never ships is charged once, and raises 
   expect(raise.mock.calls).toEqual([[id, 'No courier']]);
   expect(charge.mock.calls).toEqual([[4999, expect.stringMatching(/^[0-9a-f]{32}$/)]]);
   expect(ship.mock.calls).toEqual(Array(4).fill(['ch_1', ship.mock.calls[0][1]]));
+  expect([recall.mock.calls, refund.mock.calls]).toEqual([
+    [[ship.mock.calls[0][1]]],
+    [[charge.mock.calls[0][1]]],
+  ]);
+});
+
+test('the waiting example ships a packed order and refunds another, in a week that takes no time', async () => {
+  const { Fulfillment, Orders, Providers } = await example('waits/fulfillment.ts');
+  const calls = [];
+  const providers = Object.fromEntries(
+    ['charge', 'refund', 'ship', 'askForReview'].map((name) => [
+      name,
+      async () => void calls.push(name),
+    ]),
+  );
+  const testing = await TestMessaging.start({ url: server.url });
+  cleanUps.push(() => testing.stop());
+  const metadata = {
+    imports: [messaging()],
+    providers: [Fulfillment, { provide: Providers, useValue: providers }],
+  };
+  const app = await testing
+    .attach(Test.createTestingModule(metadata))
+    .setLogger(capturingLogger)
+    .compile();
+  cleanUps.push(() => app.close());
+  await app.init();
+
+  for (const id of [1, 2]) await app.get(RedisStreams).add(Orders, { id, amount: 4999 });
+  await testing.advance('1d');
+  await app.get(Fulfillment).onPacked(1, 'parcel');
+  await testing.advance('7d');
+
+  expect(calls).toEqual(['charge', 'charge', 'ship', 'refund', 'askForReview']);
+  expect(await testing.deadLetters(Orders)).toMatchObject([
+    { payload: { id: 2 }, undone: ['charge'] },
+  ]);
+});
+
+test("the export example shows a job's result to its owner alone", async () => {
+  const { Exporter } = await example('jobs/exports.ts');
+  const exporter = (await serve({ imports: [messaging()], providers: [Exporter] })).get(Exporter);
+  const id = await exporter.start('ada', 2);
+  await until(async () => (await exporter.status('ada', id)).state === 'done');
+
+  expect(await exporter.status('ada', id)).toMatchObject({
+    progress: { page: 2 },
+    result: { url: expect.stringContaining(id) },
+  });
+  expect(await exporter.status('bob', id)).toBeUndefined();
 });
 
 test('the batch example stores the good clicks, and dead-letters the bad one', async () => {

@@ -6,6 +6,7 @@ import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { expect } from '@jest/globals';
 import {
+  defineSignal,
   DeadLetterHandler,
   QueueHandler,
   RedisMessagingHealth,
@@ -16,7 +17,8 @@ import {
 import { freePort } from '../../tools/redis/index.js';
 import { startSentinel } from '../../tools/redis/sentinel.js';
 import { commandsOf, read } from '../docs/pages.js';
-import { broadcastHandler, decline } from '../support/handlers.js';
+import { effects, untilState } from '../support/flows.js';
+import { broadcastHandler, decline, streamHandler } from '../support/handlers.js';
 import { GROUP } from '../support/scenario.js';
 import { scenarios } from '../support/suite.js';
 import { until } from '../support/until.js';
@@ -92,6 +94,37 @@ async function useEveryFeature(t, connection, redis) {
 
   await useStepsSchedulesAndBatches(t, options, redis);
   await useOrderLimitsAndQueues(t, options);
+  await useJobsWaitsAndUndo(t, options);
+}
+
+async function useJobsWaitsAndUndo(t, options) {
+  const stream = `${t.stream}:flows`;
+  const Packed = defineSignal(stream, 'packed');
+  const byGroup = { group: GROUP };
+  const { log, undoable } = effects();
+  const handler = streamHandler(stream, { ...byGroup, retries: 0 }, async (what, ctx) => {
+    if (what === 'price') return 7;
+    if (what === 'part') return log.includes('undo charge') || decline();
+    await ctx.progress(1);
+    await undoable(ctx, 'charge');
+    await ctx.waitFor('packed', Packed.for(what), { timeout: '1h' });
+    return ctx.child('part', stream, 'part', byGroup);
+  });
+  const app = await t.boot([handler], options);
+  expect(await app.streams.request(stream, 'price', byGroup)).toBe(7);
+  const job = await app.streams.submit(stream, 'order', byGroup);
+  await untilState(job, 'suspended');
+  await app.streams.signal(Packed.for('order'));
+  await untilState(job, 'failed');
+  await app.admin.redrive(stream);
+  expect(await job.result()).toBe(true);
+
+  const cancelled = await app.streams.submit(stream, 'cancelled', byGroup);
+  await untilState(cancelled, 'suspended');
+  await cancelled.cancel();
+  await untilState(cancelled, 'cancelled');
+  await app.close();
+  expect(app.eventsOf('error')).toEqual([]);
 }
 
 async function useOrderLimitsAndQueues(t, options) {

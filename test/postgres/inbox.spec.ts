@@ -136,3 +136,40 @@ scenario("inboxMaxAge prunes the app's own old rows, and no others", async (t) =
   await until(async () => (await db.count('inbox')) === 2);
   expect(await db.count(`inbox WHERE result = '"old"'`)).toBe(0);
 });
+
+scenario('O6: inside a step that has been undone since, it runs again', async (t) => {
+  let runs = 0;
+  const { db, app } = await ledger(t, (book) => [
+    t.handler({ retries: 0 }, async (_, ctx) => {
+      await book(ctx, 'audit');
+      await ctx.step('charge', () => book(ctx, 'charge'), { undo: () => book(ctx, 'refund') });
+      if (++runs < 3) decline();
+    }),
+  ]);
+  await app.streams.add(t.stream, 1);
+  for (const _ of range(2)) {
+    await app.untilDeadLetters(t.stream, 1);
+    await app.admin.redrive(t.stream);
+  }
+  await until(() => runs === 3);
+
+  // One audit, three charges and two refunds.
+  expect((await db.pool.query(`SELECT 1 FROM ${db.schema}.entries`)).rowCount).toBe(6);
+});
+
+scenario('a wait inside inbox.once is refused, and its transaction ends', async (t) => {
+  const { db, app, insert } = await ledger(t, () => [
+    t.handler({}, (_, ctx) =>
+      db.transaction((tx) =>
+        app.inbox.once(tx, ctx, 'ledger', async () => [
+          await insert(tx),
+          await ctx.sleep('rest', '1h'),
+        ]),
+      ),
+    ),
+  ]);
+  await app.streams.add(t.stream, 1);
+
+  expect((await app.untilDeadLetters(t.stream, 1))[0].error.message).toContain('inbox.once');
+  expect((await db.pool.query(`SELECT 1 FROM ${db.schema}.entries`)).rowCount).toBe(0);
+});

@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from '@jest/globals';
 import { bytesCodec, defineChannel, defineStream } from 'nestjs-redis-messaging';
 import { z } from 'zod';
+import { LONG, signalOf, untilSuspended } from '../support/flows.js';
 import { decline, range, streamHandler } from '../support/handlers.js';
 import { payloadsIn, sharedPostgres } from '../support/postgres.js';
 import { GROUP } from '../support/scenario.js';
@@ -29,6 +30,24 @@ scenario('O1: a message is sent if and only if its transaction commits', async (
   expect(handler.calls).toMatchObject([
     { payload: { id: 1 }, ctx: { key: '7', headers: { a: 'b' } } },
   ]);
+});
+
+scenario('O1: a signal is sent if and only if its transaction commits', async (t) => {
+  const [db, Packed, parcels] = [databaseOf(t), signalOf(t, 'packed', { schema: z.string() }), []];
+  const app = await db.boot([
+    t.handler({}, async (_, ctx) => parcels.push(await ctx.waitFor('packed', Packed.for(1), LONG))),
+  ]);
+  await app.streams.add(t.stream, 1);
+  await untilSuspended(app, t.stream);
+  const signal = (payload, then = () => {}) =>
+    db.transaction((tx) => app.outbox.signal(tx, Packed.for(1), payload).then(then));
+  await expect(signal('rolled back', decline)).rejects.toThrow('card declined');
+  await expect(signal(7)).rejects.toMatchObject({ code: 'INVALID_PAYLOAD' });
+  for (const parcel of ['first', 'second']) await signal(parcel);
+  await db.relayed();
+  await until(() => parcels.length > 0);
+
+  expect([parcels, await t.redis.xlen(t.stream)]).toEqual([['first'], 1]);
 });
 
 scenario('O1: a savepoint that is rolled back takes only its own messages', async (t) => {

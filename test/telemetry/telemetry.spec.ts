@@ -14,6 +14,14 @@ import { defer, of } from 'rxjs';
 import { freePort } from '../../tools/redis/index.js';
 import { read } from '../docs/pages.js';
 import { breakableRedis } from '../support/breakable-redis.js';
+import {
+  BY_GROUP,
+  LONG,
+  partHandler,
+  partsOf,
+  signalOf,
+  untilSuspended,
+} from '../support/flows.js';
 import { broadcastHandler, decline, range, recorder } from '../support/handlers.js';
 import { GROUP } from '../support/scenario.js';
 import { ownPostgres } from '../support/postgres.js';
@@ -86,6 +94,39 @@ const valuesOf = (lines, metric, ...labels) =>
     .filter((line) => line.startsWith(`${metric}{`))
     .filter((line) => labels.every((label) => line.includes(`="${label}"`)))
     .map((line) => Number(line.split(' ').at(-1)));
+
+scenario(
+  'one trace spans the waits and the children, and a suspended message is not stuck',
+  async (t) => {
+    const Packed = signalOf(t);
+    const app = await t.boot([
+      partHandler(t, {}, (n) => n),
+      t.handler({}, async (_, ctx) => {
+        await ctx.waitFor('packed', Packed.for(1), LONG);
+        return ctx.children('parts', partsOf(t), [1, 2], BY_GROUP);
+      }),
+    ]);
+    const job = await app.streams.submit(t.stream, 1, BY_GROUP);
+    await untilSuspended(app, t.stream);
+    const lines = await scrape();
+    const gauges = ['suspended', 'pending', 'lag', 'oldest_pending_age'].map((name) =>
+      valuesOf(lines, `redis_messaging_group_${name}`, t.stream),
+    );
+    expect(gauges).toEqual([[1], [0], [0], [0]]);
+    await app.streams.signal(Packed.for(1));
+    expect((await job.result()).map(({ value }) => value)).toEqual([1, 2]);
+
+    const [[submit], [child], runs] = [
+      named(`submit ${t.stream}`),
+      named(`child ${partsOf(t)}`),
+      await spans(`process ${t.stream}`, 2),
+    ];
+    expect(new Set(runs.map(parentOf))).toEqual(new Set([idOf(submit)]));
+    expect(parentOf(child)).toBe(idOf(runs[1]));
+    expect(named(`process ${partsOf(t)}`).map(parentOf)).toEqual([idOf(child), idOf(child)]);
+    expect(runs.filter(({ status }) => status.code === SpanStatusCode.ERROR)).toEqual([]);
+  },
+);
 
 scenario('every retry, the dead letter and a redrive join the trace of the add', async (t) => {
   const active = [];

@@ -3,6 +3,7 @@ import { UseGuards } from '@nestjs/common';
 import {
   Broadcast,
   defineChannel,
+  defineSignal,
   defineStream,
   RedisMessagingModule,
   RetryLaterError,
@@ -12,6 +13,7 @@ import {
 import { deliver, deliverBroadcast } from 'nestjs-redis-messaging/testing';
 import { z } from 'zod';
 import { compile } from '../support/app.js';
+import { recorder } from '../support/handlers.js';
 
 const Orders = defineStream('orders', {
   schema: z.object({ cents: z.string().transform(Number) }),
@@ -137,4 +139,40 @@ test('deliver keeps a step that is still running when the handler throws', async
     const outcome = await deliver(await compile({ providers: [provider] }), 'orders', 1);
     expect(outcome).toMatchObject({ status: 'retry', steps: { charge: 'ch_1' } });
   }
+});
+
+test('deliver stops at a wait, goes past one that has an outcome, and undoes what it gives up', async () => {
+  const Flows = defineStream('flows', { result: z.number() });
+  const Packed = defineSignal(Flows, 'packed');
+  const refunds = [];
+  const handler = recorder(StreamHandler(Flows, { group: 'shop', retries: 0 }), async (_, ctx) => {
+    await ctx.step('charge', () => 'ch_1', { undo: (charge) => refunds.push(charge) });
+    const [parcel, label] = await Promise.all([
+      ctx.waitFor('packed', Packed.for(1), { timeout: '3d' }),
+      ctx.child('label', 'labels', 1, { group: 'printer', undo: () => {} }),
+    ]);
+    if (parcel === undefined) throw declined;
+    return parcel + label;
+  });
+  const module = await compile({ providers: [handler] });
+  const run = (steps) => deliver(module, Flows, 1, { steps });
+
+  const { steps, ...first } = await run({});
+  expect([first, steps]).toEqual([
+    { status: 'suspended', waits: ['packed', 'label'] },
+    { charge: 'ch_1' },
+  ]);
+  expect(await run({ ...steps, packed: 1, label: 2 })).toMatchObject({
+    status: 'acknowledged',
+    result: 3,
+  });
+  expect(await run({ ...steps, packed: undefined, label: 2 })).toMatchObject({
+    status: 'dead-letter',
+    error: declined,
+    undone: ['charge', 'label'],
+  });
+  expect(refunds).toEqual(['ch_1']);
+  expect((await run({ ...steps, packed: 'a', label: 'b' })).error.message).toContain(
+    "result can't be stored",
+  );
 });

@@ -10,6 +10,7 @@ import {
   Broadcast,
   DeadLetterHandler,
   defineChannel,
+  defineSignal,
   defineStream,
   RedisMessagingModule,
   RedisPubSub,
@@ -21,6 +22,7 @@ import { TestMessaging } from 'nestjs-redis-messaging/testing';
 import { freePort, redisBinary, type RedisServer, startRedis } from '../../tools/redis/index.js';
 import { extractExamples } from '../docs/pages.js';
 import { App } from '../support/app.js';
+import { streamHandler } from '../support/handlers.js';
 import { capturingLogger } from '../support/logs.js';
 
 const Alerts = defineChannel('alerts:{kind}');
@@ -119,6 +121,89 @@ async function boot(messaging, options?, providers?) {
   await app.nest.init();
   return app;
 }
+
+describe('advance', () => {
+  const Packed = defineSignal('orders', 'packed', { keepFor: '2d' });
+  const handle = (behave, options = {}) =>
+    streamHandler('orders', { group: 'shop', ...options }, behave);
+
+  test('runs schedules, sleeps, timeouts and later retries in the order of their times', async () => {
+    const messaging = await start();
+    const seen = [];
+    const handler = handle(async (what, ctx) => {
+      if (what === 'sleeps') {
+        for (const day of [2, 4, 6])
+          await ctx
+            .sleep(`to ${day}`, '2d')
+            .then(() => ctx.step(`day ${day}`, () => seen.push(day)));
+      } else if (what === 'times out') {
+        seen.push((await ctx.waitFor('packed', Packed.for(1), { timeout: '3d' })) ?? 3);
+      } else if (what === 5 && !seen.includes(4)) {
+        throw new RetryLaterError('5d');
+      } else {
+        seen.push(what);
+      }
+    });
+    const app = await boot(messaging, { prefix: 'shop:' }, [handler]);
+    await app.addAll('orders', ['sleeps', 'times out', 5]);
+    const ids = await Promise.all(
+      [1, 7, 8].map((day) => app.streams.schedule('orders', day, { delay: `${day}d` })),
+    );
+    await messaging.advance('12h');
+    expect(await messaging.scheduled('orders')).toMatchObject([
+      { kind: 'scheduled', id: ids[0], payload: 1 },
+      { kind: 'suspended', group: 'shop', payload: 'sleeps', waits: ['to 2'] },
+      { kind: 'suspended', waits: ['packed'] },
+      { payload: 7 },
+      { payload: 8, dueAt: expect.anything() },
+    ]);
+
+    await messaging.advance('6d 12h');
+    expect(seen).toEqual([1, 2, 3, 4, 5, 6, 7]);
+    expect(await messaging.scheduled('orders')).toHaveLength(1);
+  });
+
+  test('lets signals, job records and dedupe keys expire, and holds for an app that boots later', async () => {
+    const messaging = await start();
+    const first = await boot(messaging, {}, [handle()]);
+    const submit = (app) => app.streams.submit('orders', 1, { group: 'shop', dedupeKey: 'k' });
+    const job = await submit(first);
+    await first.streams.signal(Packed.for(1));
+    await messaging.advance('25h');
+    expect([await job.status(), await first.streams.signal(Packed.for(1))]).toEqual([
+      undefined,
+      false,
+    ]);
+
+    const second = await boot(messaging, {}, []);
+    await second.streams.schedule('orders', 2, { delay: '2d' });
+    await messaging.advance('1d');
+    expect(await messaging.scheduled('orders')).toHaveLength(1);
+    expect(await second.streams.signal(Packed.for(1))).toBe(true);
+    expect((await submit(second)).id).not.toBe(job.id);
+  });
+
+  test('settled waits for signals and children, and not for what is suspended or behind its key', async () => {
+    const messaging = await start();
+    const seen = [];
+    const handler = handle(
+      async (n, ctx) => {
+        if (n === 1) await ctx.waitFor('packed', Packed.for(1), { timeout: '1d' });
+        if (n < 3) await ctx.child('part', 'orders', 3, { group: 'shop' });
+        seen.push(n);
+      },
+      { ordered: true },
+    );
+    const app = await boot(messaging, {}, [handler]);
+    for (const n of [1, 2]) await app.streams.add('orders', n, { key: 'k' });
+    await messaging.settled();
+    expect(seen).toEqual([]);
+
+    await app.streams.signal(Packed.for(1));
+    await messaging.settled();
+    expect(seen).toEqual([3, 1, 3, 2]);
+  });
+});
 
 describe('settled', () => {
   test('waits for a chain through every kind of work, and shows what happened', async () => {

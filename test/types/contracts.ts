@@ -6,6 +6,7 @@ import {
   DeadLetter,
   DeadLetterHandler,
   defineChannel,
+  defineSignal,
   defineStream,
   MessageContext,
   RedisPubSub,
@@ -149,4 +150,38 @@ export class Handlers {
   // @ts-expect-error The payload is wrong.
   @Broadcast(Events)
   wrongEvent(_order: Sent): void {}
+}
+
+const Exports = defineStream('exports', { schema, result: z.object({ at: z.coerce.date() }) });
+const Packed = defineSignal(Orders, 'packed', { schema });
+const Lost = defineSignal(Orders, 'lost', { schema: z.boolean() });
+
+export async function jobsAndWaits(sender: RedisStreams, ctx: MessageContext) {
+  const [by, sent, within] = [{ group: 'exporter' }, { total: '1' }, { timeout: '1d' }];
+  typeOf(await (await sender.submit(Exports, sent, by)).result()).is<{ at: Date }>(true);
+  typeOf((await sender.job(Exports, '1-0').status())?.result).is<{ at: Date } | undefined>(true);
+  typeOf(await sender.request(defineStream<Sent, number>('prices'), sent, by)).is<number>(true);
+  typeOf(await ctx.children('all', Exports, [sent], by)).is<PromiseSettledResult<{ at: Date }>[]>(
+    true,
+  );
+  typeOf(await ctx.waitFor('packed', Packed.for(1), within)).is<Order | undefined>(true);
+  const first = await ctx.waitForAny('any', [Packed.for(1), Lost.for(1)], within);
+  if (first?.name === 'lost') typeOf(first.payload).is<boolean>(true);
+  await ctx.step('at', () => new Date(), { undo: (at) => typeOf(at).is<string | undefined>(true) });
+  await ctx.child('one', Exports, sent, {
+    ...by,
+    undo: (done) => typeOf(done).is<{ at: Date } | undefined>(true),
+  });
+  await sender.add(Exports, sent);
+
+  // @ts-expect-error A job needs a group.
+  await sender.submit(Exports, sent, {});
+  // @ts-expect-error A child's payload is typed.
+  await ctx.child('one', Exports, { total: 1 }, by);
+  // @ts-expect-error A signal's payload is typed.
+  await sender.signal(Packed.for(1), { total: 1 });
+  // @ts-expect-error A signal needs its id.
+  await ctx.waitFor('packed', Packed, within);
+  // @ts-expect-error A wait needs a timeout.
+  await ctx.waitFor('packed', Packed.for(1), {});
 }

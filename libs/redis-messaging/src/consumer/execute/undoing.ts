@@ -15,6 +15,8 @@ import type { UndoReport } from './run.js';
 import { isInsideStep } from './step-scope.js';
 import { planUndo, type UndoPlan } from './undo-plan.js';
 
+type Undo = (step: StepRecord) => Promise<unknown>;
+
 /** A handler that has called no checkpoint for this long is waiting for one that has no outcome. */
 const STUCK_MS = 50;
 /** After this much longer, it has gone as far as it will. */
@@ -31,7 +33,7 @@ export class Undoing implements UndoReport {
   private readonly decision: Decision;
   private plan: UndoPlan;
   /** The undo of each step that the handler has reached, bound to the context in which it did. */
-  private readonly reached = new Map<string, Checkpoint<unknown>['undo']>();
+  private readonly reached = new Map<string, Undo | undefined>();
   private readonly blockedSteps: Deferred[] = [];
   private isBlocked = false;
   private changed = new Deferred();
@@ -130,7 +132,9 @@ export class Undoing implements UndoReport {
         `The step "${name}" was started inside an undo, which can start none. Do the work in the undo itself.`,
       );
     }
-    this.reached.set(name, undo && new AsyncContext().bind(undo));
+    const call =
+      undo && ((step: StepRecord) => this.checkpoints.call(name, (key) => undo(step, key)));
+    this.reached.set(name, call && new AsyncContext().bind(call));
     this.changed.resolve();
     if (this.hasReachedAll) return never();
     if (this.journal.steps.get(name)?.endedAt) return undefined;
@@ -140,16 +144,13 @@ export class Undoing implements UndoReport {
     return blocked.promise;
   }
 
-  private async undo(
-    step: StepRecord,
-    undo: NonNullable<Checkpoint<unknown>['undo']>,
-  ): Promise<void> {
+  private async undo(step: StepRecord, undo: Undo): Promise<void> {
     const { checkpoints } = this;
     const terms = { name: JSON.stringify(step.name), generation: step.generation! };
     await checkpoints.write(step.undo ? { kind: 'check' } : { kind: 'undo', ...terms });
     checkpoints.checkRunning();
     checkpoints.running.add(step.name);
-    await checkpoints.call(step.name, (key) => undo(step, key));
+    await undo(step);
     await checkpoints.write({ kind: 'undone', ...terms });
     this.hasProgressed = true;
   }

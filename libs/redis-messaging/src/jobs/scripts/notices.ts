@@ -1,10 +1,8 @@
 import { BASICS, TOUCH } from '../../redis/script.js';
 import { GroupScript } from '../../store/group-script.js';
+import { SET_LIFE_MS } from '../../store/lua/job-record.js';
 import { JOURNAL } from '../../store/lua/journal.js';
 import { SUSPENSION } from '../../store/lua/suspension.js';
-
-/** How long a set outlasts the news of its end, so that a late run of its parent submits nothing. */
-const SET_LIFE_MS = 86_400_000;
 
 /**
  * Reads some of a group's notices. It counts as a write, so that a `WAIT` covers what they tell of.

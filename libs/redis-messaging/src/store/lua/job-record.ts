@@ -18,12 +18,15 @@ local function without_stack(failure)
 end
 `;
 
+/** How long a set outlasts the news of its end, so that a late run of its parent submits nothing. */
+export const SET_LIFE_MS = 86_400_000;
+
 /** Lua that gathers the outcomes of a set of children, and leaves a notice for their parent once it has all. */
 export const CHILD_SET = `
 local function notify_if_complete(token)
   local total, ended = unpack(redis.call('HMGET', set_prefix .. token, 'total', 'ended'))
   if total ~= ended then return end
-  redis.call('PERSIST', set_prefix .. token)
+  redis.call('PEXPIRE', set_prefix .. token, ${SET_LIFE_MS}, 'XX')
   redis.call('HINCRBY', notices, 'ended:' .. token, 1)
   has_notices = 1
 end

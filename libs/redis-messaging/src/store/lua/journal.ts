@@ -2,11 +2,16 @@
 export const JOURNAL = `
 -- Where the first line that starts with this text is.
 local function find_line(steps, start)
-  return string.find('\\n' .. steps, '\\n' .. start, 1, true)
+  if string.sub(steps, 1, #start) == start then return 1 end
+  local at = string.find(steps, '\\n' .. start, 1, true)
+  return at and at + 1
 end
 local function last_line(steps, kind)
-  local last = 0
-  for at in string.gmatch('\\n' .. steps, '()\\n{"' .. kind .. '":') do last = at end
+  local last, at = 0, find_line(steps, '{"' .. kind .. '":')
+  while at do
+    last, at = at, string.find(steps, '\\n{"' .. kind .. '":', at, true)
+    at = at and at + 1
+  end
   return last
 end
 local function is_undoing(steps)

@@ -173,6 +173,6 @@ if redis.call('TIME')[1] * 1000 > tonumber(ARGV[2]) then return redis.error_repl
 -- A key of another type fails here, and not after some of the entries have been added.
 redis.call('XLEN', stream)
 redis.call('HLEN', scheduled)
-for i = 4, #KEYS do redis.call('STRLEN', KEYS[i]) end`,
+for i = 4, #KEYS do redis.call('GET', KEYS[i]) end`,
   storeReceipt: `redis.call('SET', receipt_key, receipt)`,
 });
