@@ -311,3 +311,97 @@ scenario('a missing group, and results that are too large, are named', async (t)
   await expect(run(t, app, 'nobody')).rejects.toThrow('has no group "nobody"');
   await expect(run(t, app, GROUP)).rejects.toThrow('their results hold more than maxMessageBytes');
 });
+
+scenario(
+  "W6: no redrive or replay of their own stream ships a refunded parent's descendants",
+  async (t) => {
+    const { log, undoable, final } = effects();
+    const app = await t.boot([
+      partHandler(t, ONCE, async (what, ctx) => {
+        if (what === 'middle') return ctx.child('ship', partsOf(t), 'grandchild', BY_GROUP);
+        if (what === 'child') await final(ctx, 'address');
+        return final(ctx, 'ship', decline);
+      }),
+      t.handler({}, async (what, ctx) => {
+        await undoable(ctx, 'charge');
+        await ctx.child('ship', partsOf(t), what, {
+          ...BY_GROUP,
+          undo: what === 'child' ? () => {} : undefined,
+        });
+      }),
+    ]);
+    await app.addAll(t.stream, ['child', 'middle']);
+    expect((await app.untilDeadLetters(t.stream, 2)).map(({ notUndone }) => notUndone)).toEqual([
+      [],
+      [],
+    ]);
+    log.length = 0;
+
+    expect(await app.admin.redrive(partsOf(t))).toBe(0);
+    expect(
+      await app.admin.seek(partsOf(t), { ...BY_GROUP, to: 'beginning', confirm: true }),
+    ).toMatchObject({ replayed: 3 });
+    await untilFinished(app, partsOf(t));
+    expect(log).toEqual([]);
+  },
+);
+
+scenario('W6: a redriven child gets the payload of the step that was done again', async (t) => {
+  const child = partHandler(t, ONCE, () => child.calls.length > 1 || decline());
+  const { keys, undoable } = effects();
+  const app = await t.boot([
+    child,
+    t.handler({}, async (_, ctx) =>
+      ctx.child('ship', partsOf(t), await undoable(ctx, 'charge', (key) => key), BY_GROUP),
+    ),
+  ]);
+  const job = await app.streams.submit(t.stream, 1, BY_GROUP);
+  await app.untilDeadLetters(t.stream, 1);
+  await app.admin.redrive(t.stream);
+  await job.result();
+
+  expect(child.payloads).toEqual(keys.charge);
+});
+
+scenario(
+  "W5: a late replay of a parent gives its child the same keys, and can't refund it",
+  async (t) => {
+    const { log, keys, undoable } = effects();
+    const app = await t.boot([
+      partHandler(t, ONCE, async (_, ctx) => [
+        await undoable(ctx, 'charge'),
+        log.length > 1 && decline(),
+      ]),
+      t.handler({}, (_, ctx) => ctx.child('pay', partsOf(t), 1, BY_GROUP)),
+    ]);
+    await run(t, app);
+    // As its expiry would, a day later.
+    const forget =
+      "local key = redis.call('KEYS', KEYS[1])[1] return redis.call('PTTL', key) > 0 and redis.call('DEL', key)";
+    await until(() => t.redis.eval(forget, 1, `{${partsOf(t)}}:children:*`));
+    await app.admin.seek(t.stream, { ...BY_GROUP, to: 'beginning', confirm: true });
+    await app.untilDeadLetters(t.stream, 1);
+
+    expect([log, keys.charge[1]]).toEqual([['charge', 'charge'], keys.charge[0]]);
+  },
+);
+
+scenario('W6: nothing is refunded behind a child that was once cut short', async (t) => {
+  const { log, undoable } = effects();
+  const first = await t.boot(
+    [partHandler(t, {}, () => log.push('ship') && new Promise(() => {}))],
+    { shutdownTimeout: 0 },
+  );
+  const app = await t.boot([
+    t.handler({}, async (_, ctx) => [
+      await undoable(ctx, 'charge'),
+      await ctx.child('ship', partsOf(t), 1, BY_GROUP),
+    ]),
+  ]);
+  await app.streams.add(t.stream, 1);
+  await until(() => log.includes('ship'));
+  await first.close();
+  await t.boot([partHandler(t, ONCE, decline)]);
+
+  expect((await app.untilDeadLetters(t.stream, 1))[0].notUndone).toEqual(['charge']);
+});

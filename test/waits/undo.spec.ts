@@ -110,7 +110,7 @@ scenario('W6: a replay of an order that had shipped refunds nothing', async (t) 
   const [letter] = await app.untilDeadLetters(t.stream, 1);
 
   expect([log, keys.charge[0]]).toEqual([['charge', 'charge'], keys.charge[1]]);
-  expect(letter.error.message).toMatch(/this is a replay.*Not undone: "charge"/);
+  expect(letter.error.message).toMatch(/has been replayed.*Not undone: "charge"/);
 });
 
 scenario(
@@ -398,5 +398,66 @@ scenario(
 
     expect(sizes.size).toBe(1);
     expect(letter.error.message).toContain('"refund" was started inside an undo');
+  },
+);
+
+scenario(
+  'W6: a step that was cut short may have finished, though it throws the next time',
+  async (t) => {
+    const { log, undoable, final } = effects();
+    const behave = async (_, ctx) => [
+      await undoable(ctx, 'charge'),
+      await final(ctx, 'ship', () => (log.length === 2 ? new Promise(() => {}) : giveUp())),
+    ];
+    const first = await t.boot([t.handler({}, behave)], { shutdownTimeout: 0 });
+    await first.streams.add(t.stream, 1);
+    await until(() => log.includes('ship'));
+    await first.close();
+    const [letter] = await (await t.boot([t.handler({}, behave)])).untilDeadLetters(t.stream, 1);
+
+    expect([log, letter.notUndone]).toEqual([['charge', 'ship', 'ship'], ['charge']]);
+  },
+);
+
+scenario("W6: an old letter's redrive refunds nothing that a replay has shipped", async (t) => {
+  const { log, undoable, final } = effects();
+  const [, app] = await letterOf(t, async (_, ctx) => {
+    await undoable(ctx, 'charge');
+    await final(ctx, 'ship', () => log.length === 5 || giveUp());
+  });
+  await app.admin.seek(t.stream, REPLAY);
+  await until(() => log.length === 5);
+  await t.drained();
+  await app.admin.redrive(t.stream);
+  const [letter] = await app.untilDeadLetters(t.stream, 1);
+
+  expect([log.slice(3), letter.notUndone]).toEqual([
+    ['charge', 'ship', 'charge', 'ship'],
+    ['charge'],
+  ]);
+});
+
+scenario(
+  'W6: a message that was suspended during a move back is no replay, and is undone',
+  async (t) => {
+    const [Packed, { log, undoable }] = [signalOf(t), effects()];
+    const app = await t.boot([
+      t.handler(
+        {},
+        async (n, ctx) =>
+          n && [
+            await ctx.waitFor('packed', Packed.for(1), LONG),
+            await undoable(ctx, 'charge'),
+            giveUp(),
+          ],
+      ),
+    ]);
+    await app.addAll(t.stream, [0, 1]);
+    await untilSuspended(app, t.stream);
+    await app.admin.seek(t.stream, REPLAY);
+    await app.streams.signal(Packed.for(1));
+    await app.untilDeadLetters(t.stream, 1);
+
+    expect(log).toEqual(['charge', 'undo charge']);
   },
 );

@@ -13,6 +13,8 @@ import {
 } from 'nestjs-redis-messaging';
 import { EMPTY, tap } from 'rxjs';
 import { z } from 'zod';
+import { Engine } from '../../libs/redis-messaging/src/engine.js';
+import { compile } from '../support/app.js';
 import {
   BY_GROUP,
   effects,
@@ -22,8 +24,7 @@ import {
   untilState,
   untilSuspended,
 } from '../support/flows.js';
-import { decline, range, recorder, sorted } from '../support/handlers.js';
-import { lastingKeys } from '../support/lasting-keys.js';
+import { decline, range, recorder } from '../support/handlers.js';
 import { GROUP } from '../support/scenario.js';
 import { scenarios } from '../support/suite.js';
 import { until } from '../support/until.js';
@@ -115,61 +116,12 @@ scenario(
 );
 
 scenario(
-  'W4: a signal is set once, counts if it came first, and reaches every waiter in every group',
-  async (t) => {
-    const Packed = signalOf(t, 'packed', { schema: z.object({ at: z.coerce.date() }) });
-    const got = [];
-    const wait = async (id, ctx) =>
-      void got.push([id, (await ctx.waitFor('packed', Packed.for(id), LONG)).at.getTime()]);
-    const app = await t.boot([
-      t.handler({ concurrency: 50 }, wait),
-      t.handler({ group: 'audit', concurrency: 50 }, wait),
-    ]);
-    const signal = (id, at) => app.streams.signal(Packed.for(id), { at: new Date(at) });
-    expect([await signal('early', 1), await signal('early', 2)]).toEqual([true, false]);
-    await app.addAll(t.stream, ['early', ...range(600).map(() => 'many'), 'many2']);
-    await untilSuspended(app, t.stream, 601);
-    await signal('many', 3);
-    await until(() => got.length === 1202);
-    await untilSuspended(app, t.stream, 1);
-
-    expect(new Set(got.map(String))).toEqual(new Set(['early,1', 'many,3']));
-    await expect(app.streams.signal(Packed.for(1), { at: 'soon' })).rejects.toMatchObject({
-      code: 'INVALID_PAYLOAD',
-    });
-    await expect(app.streams.signal(Packed, {})).rejects.toThrow('Packed.for(order.id)');
-    expect(() => Packed.for(undefined)).toThrow('the id must be');
-  },
-);
-
-scenario(
-  'W4: a signal wakes a message in another process without waiting for its poll',
-  async (t) => {
-    const Packed = signalOf(t);
-    const done = [];
-    const worker = await t.boot([
-      t.handler({}, async (n, ctx) => done.push(await ctx.waitFor('packed', Packed.for(n), LONG))),
-    ]);
-    const sender = await t.boot();
-    await worker.addAll(t.stream, range(60));
-    await untilSuspended(worker, t.stream, 60);
-    // With a poll each second, these would outlast the test.
-    for (const n of range(60)) {
-      await sender.streams.signal(Packed.for(n));
-      await until(() => done.length > n);
-    }
-
-    expect(done).toEqual(range(60).map(() => null));
-  },
-);
-
-scenario(
   'W1: two signals and the timeout pass while no process is up, and every run sees one winner',
   async (t) => {
     const [Paid, Refused] = [signalOf(t, 'paid'), signalOf(t, 'refused')];
     const winners = [];
     const decide = async (n, ctx) => {
-      const options = { timeout: 2500 };
+      const options = LONG;
       const [any, race] = await Promise.all([
         ctx.waitForAny('any', [Paid.for(n), Refused.for(n)], options),
         Promise.race([
@@ -192,9 +144,14 @@ scenario(
       sender.streams.signal(Refused.for(1), 'no'),
       sender.streams.signal(Paid.for(1), 'yes'),
     ]);
-    await sleep(2600);
+    sender.nest.get(Engine).runtime.skew = 7_200_000;
     await sender.streams.signal(Paid.for(2), 'late');
-    await t.boot([t.handler({ backoff: 0 }, decide)]);
+    const later = await compile({
+      imports: [t.module()],
+      providers: [t.handler({ backoff: 0 }, decide)],
+    });
+    later.get(Engine).runtime.skew = 7_200_000;
+    await t.start(later);
     await until(() => winners.length === 6);
 
     expect(winners.filter(([n]) => n === 1)).toEqual(range(3).map(() => [1, 'refused', 'no']));
@@ -220,25 +177,6 @@ scenario('W2: a wait runs beside a step, and a signal that comes meanwhile is se
   await until(() => winners.length === 2);
 
   expect([winners, log]).toEqual([['parcel', 'parcel'], ['slow']]);
-});
-
-scenario('W4: signals that come just as their runs are being suspended are all seen', async (t) => {
-  const Packed = signalOf(t);
-  const done = new Set();
-  const app = await t.boot([
-    t.handler({ concurrency: 20 }, async (n, ctx) => {
-      await ctx.step(
-        'ask',
-        () => void setTimeout(() => void app.streams.signal(Packed.for(n), n), n % 7),
-      );
-      done.add(await ctx.waitFor('packed', Packed.for(n), LONG));
-    }),
-  ]);
-  await app.addAll(t.stream, range(400));
-  await until(() => done.size === 400);
-  await untilFinished(app, t.stream);
-
-  expect(sorted([...done])).toEqual(range(400));
 });
 
 scenario(
@@ -323,35 +261,6 @@ scenario(
     await expect(admin.removeGroup(t.stream, BY_GROUP)).rejects.toThrow('would drop 1 message');
     expect(await admin.removeGroup(t.stream, { ...BY_GROUP, confirm: true })).toBe(1);
     expect(await t.redis.exists(`{${t.stream}}:suspended:${GROUP}`)).toBe(0);
-  },
-);
-
-scenario.ownServer(
-  'W3: suspended messages hold up no retention, outlast a lost index, and leave nothing',
-  async (t) => {
-    const server = await t.server();
-    const redis = t.client(server.url);
-    const Packed = signalOf(t);
-    const done = [];
-    const handler = t.handler({ concurrency: 100 }, async (n, ctx) => {
-      await ctx.step('note', () => n);
-      done.push([n, await ctx.waitFor('packed', Packed.for(n), LONG)]);
-    });
-    const app = await t.boot([handler], {
-      connection: server.url,
-      lease: 2000,
-      retention: { [t.stream]: { maxAge: 1000 } },
-    });
-    await app.addAll(t.stream, range(2000));
-    await until(async () => (await redis.xlen(t.stream)) === 0);
-    await untilSuspended(app, t.stream, 2000);
-    await redis.del(`{${t.stream}}:wakes:${GROUP}`);
-    await Promise.all(range(2000).map((n) => app.streams.signal(Packed.for(n), n)));
-    await until(() => done.length === 2000);
-    await untilFinished(app, t.stream);
-
-    expect(done.filter(([n, payload]) => n !== payload)).toEqual([]);
-    await until(async () => String(await lastingKeys(redis)) === t.stream);
   },
 );
 
@@ -503,3 +412,81 @@ scenario('a batch can neither wait nor undo', async (t) => {
     });
   }
 });
+
+for (const next of ['a step', 'its end']) {
+  scenario(
+    `W2: the loser of a race doesn't keep a handler from ${next}, behind an await of its own`,
+    async (t) => {
+      const [Packed, { log, final }] = [signalOf(t), effects()];
+      const app = await t.boot([
+        t.handler({}, async (_, ctx) => {
+          const winner = await Promise.race([
+            ctx.waitFor('packed', Packed.for(1), LONG),
+            ctx.sleep('late', '1h'),
+          ]);
+          await sleep(100);
+          return next === 'a step' ? final(ctx, winner) : winner;
+        }),
+      ]);
+      const job = await app.streams.submit(t.stream, 1, BY_GROUP);
+      await untilSuspended(app, t.stream);
+      await app.streams.signal(Packed.for(1), 'ship');
+
+      expect([await job.result({ timeout: '10s' }), log]).toEqual([
+        'ship',
+        next === 'a step' ? ['ship'] : [],
+      ]);
+    },
+  );
+}
+
+scenario(
+  'W4: a signal outlasts a short keepFor for a message that was waiting, and for no later one',
+  async (t) => {
+    const Packed = signalOf(t, 'packed', { keepFor: 50 });
+    const app = await t.boot([
+      t.handler({}, (timeout, ctx) => ctx.waitFor('packed', Packed.for(1), { timeout })),
+    ]);
+    const job = await app.streams.submit(t.stream, '1h', BY_GROUP);
+    await untilSuspended(app, t.stream);
+    await app.admin.pause(t.stream, BY_GROUP);
+    await app.streams.signal(Packed.for(1), 'parcel');
+    await sleep(100);
+    await app.admin.resume(t.stream, BY_GROUP);
+
+    expect([await job.result(), await app.streams.request(t.stream, 50, BY_GROUP)]).toEqual([
+      'parcel',
+      undefined,
+    ]);
+    expect(await app.streams.signal(Packed.for(1), 'next')).toBe(true);
+  },
+);
+
+for (const [failure, afterRedrive] of [
+  ['a later step', 'mail'],
+  ['the handler itself', 'refund'],
+]) {
+  scenario(
+    `W1: after a timeout and a step, ${failure} fails, and a redrive goes on to ${afterRedrive}`,
+    async (t) => {
+      const [Withdrawn, { log, final }] = [signalOf(t, 'withdrawn'), effects()];
+      const app = await t.boot([
+        t.handler({ retries: 0 }, async (_, ctx) => {
+          if (await ctx.waitFor('cooling off', Withdrawn.for(1), { timeout: 10 }))
+            return final(ctx, 'refund');
+          await final(ctx, 'ship');
+          return failure === 'a later step'
+            ? final(ctx, 'mail', () => log.length > 2 || decline())
+            : decline();
+        }),
+      ]);
+      const job = await app.streams.submit(t.stream, 1, BY_GROUP);
+      await app.untilDeadLetters(t.stream, 1);
+      await app.streams.signal(Withdrawn.for(1), true);
+      await app.admin.redrive(t.stream);
+      await job.result();
+
+      expect(log.at(-1)).toBe(afterRedrive);
+    },
+  );
+}

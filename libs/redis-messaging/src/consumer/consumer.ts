@@ -77,8 +77,8 @@ export class Consumer {
     this.rateLimiter = rateLimit && this.newRateLimiter(rateLimit);
     this.prefetcher = this.newPrefetcher();
     this.dispatcher = this.newDispatcher();
-    this.executor = this.newExecutor();
     this.writer = this.newWriter();
+    this.executor = this.newExecutor();
     this.leases = this.newLeases();
   }
 
@@ -236,7 +236,7 @@ export class Consumer {
   private newExecutor(): Executor {
     const { runtime, store, retrier } = this;
     return new Executor(this.handler, {
-      runs: new RunWriter(runtime, store, retrier, this.shared.childJobs),
+      runs: new RunWriter(runtime, store, retrier, this.shared.childJobs, this.writer),
       abandonAfter: runtime.settings.lease,
       telemetry: runtime.telemetry,
       now: () => store.time,

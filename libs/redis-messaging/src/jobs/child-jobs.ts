@@ -7,9 +7,10 @@ import type { Retention } from '../retention/retention.js';
 import type { Runtime } from '../runtime.js';
 import { inBatches } from '../store/delivery.js';
 import { GroupStore } from '../store/group-store.js';
-import type { Headers } from '../wire/entry.js';
+import { type Headers, JOB_PARENT } from '../wire/entry.js';
 import type { ChildOutcome } from '../wire/job.js';
-import type { ChildrenRecord, ChildSet } from '../wire/journal.js';
+import type { ChildSet } from '../wire/journal-lines.js';
+import type { ChildrenRecord } from '../wire/journal.js';
 import { type StreamAddress, StreamKeys } from '../wire/keys.js';
 import { type ChildTerms, HOLD_LETTERS, SUBMIT_CHILDREN } from './scripts/children.js';
 
@@ -55,7 +56,9 @@ export class ChildJobs {
     parent: ParentAddress,
     { set, earlier }: ChildrenRecord,
     drafts: readonly Draft[],
+    isReplay: boolean,
   ): Promise<boolean> {
+    const stepKey = set.children.split('.')[0]!;
     const store = storeOfSet(this.runtime, set);
     let index = 0;
     do {
@@ -69,12 +72,17 @@ export class ChildJobs {
         const { fields, options } = drafts[index]!;
         const terms = JSON.stringify({ ...options.job!.terms, set: set.children, index });
         const child: ChildTerms = {
-          count: fields.length,
+          count: fields.length + 2,
           index,
           terms,
           earlier: summaryOf(earlier?.[index]),
         };
-        args.push(JSON.stringify(child), ...fields);
+        args.push(
+          JSON.stringify(child),
+          ...fields,
+          JOB_PARENT,
+          `${stepKey}.${index}${isReplay ? ' replay' : ''}`,
+        );
         bytes += drafts[index]!.bytes;
       }
       if (!(await store.run(SUBMIT_CHILDREN, args, this.runtime.redis.writer))) return false;
@@ -84,14 +92,15 @@ export class ChildJobs {
   }
 
   /** Resolves to whether the children that failed are sure not to run again without their parent. */
-  async hold(set: ChildSet, outcomes: readonly ChildOutcome[]): Promise<boolean> {
+  async hold(set: ChildSet, outcomes: readonly ChildOutcome[], hasUndo: boolean): Promise<boolean> {
     const store = storeOfSet(this.runtime, set);
     for (const batch of inBatches(
       outcomes.filter(({ letter }) => letter),
       100,
     )) {
       const args = batch.flatMap(({ id, letter }) => [id!, letter!]);
-      if (!(await store.run(HOLD_LETTERS, args, this.runtime.redis.writer))) return false;
+      if (!(await store.run(HOLD_LETTERS, [Number(hasUndo), ...args], this.runtime.redis.writer)))
+        return false;
     }
     return true;
   }
@@ -103,6 +112,6 @@ export function storeOfSet(runtime: Runtime, { stream, group }: ChildSet): Group
 
 function summaryOf(outcome: ChildOutcome | undefined): ChildTerms['earlier'] {
   if (!outcome?.id) return undefined;
-  const { id, letter, reason, hasEffects } = outcome;
-  return { id, letter, reason, hasEffects };
+  const { id, letter, reason } = outcome;
+  return { id, letter, reason };
 }

@@ -4,7 +4,7 @@ import { GroupStore } from '../store/group-store.js';
 import type { Failure } from '../wire/failure.js';
 import { pairsOf } from '../wire/fields.js';
 import type { ChildOutcome } from '../wire/job.js';
-import type { ChildSet } from '../wire/journal.js';
+import type { ChildSet } from '../wire/journal-lines.js';
 import { StreamKeys } from '../wire/keys.js';
 import { parseJson } from '../wire/parse-json.js';
 import { excerpt } from '../wire/redact.js';
@@ -15,6 +15,8 @@ import { CLOSE_NOTICE, DELIVER_OUTCOMES, READ_NOTICES, READ_OUTCOMES } from './s
 
 /** Every outcome goes into the parent's journal, so a child's error is cut to this many characters. */
 const LONGEST_CHILD_ERROR = 300;
+/** Past this many, the errors of a set's children keep only their name. */
+const DETAILED_ERRORS = 200;
 
 /**
  * Carries out what a group's scripts have left for another stream, which on a Cluster they can't
@@ -40,6 +42,7 @@ export async function relayNotices(runtime: Runtime, store: GroupStore): Promise
 
 async function deliverOutcomes(runtime: Runtime, store: GroupStore, token: string): Promise<void> {
   const outcomes: ChildOutcome[] = [];
+  let errors = 0;
   let room = runtime.settings.maxMessageBytes;
   for (;;) {
     const [parent, total, page] = await store.run<[string | null, number, string[]]>(
@@ -54,7 +57,7 @@ async function deliverOutcomes(runtime: Runtime, store: GroupStore, token: strin
       outcomes.push({
         ...outcome,
         ...(room >= 0 && { result }),
-        ...(error && { error: brief(error) }),
+        ...(error && { error: brief(error, ++errors) }),
       });
     }
     if (outcomes.length < total) continue;
@@ -66,7 +69,8 @@ async function deliverOutcomes(runtime: Runtime, store: GroupStore, token: strin
   }
 }
 
-function brief({ name, message, cause }: Failure): Failure {
+function brief({ name, message, cause }: Failure, count: number): Failure {
+  if (count > DETAILED_ERRORS) return { name, message: 'See its own error.' };
   return {
     name,
     message: excerpt(message, LONGEST_CHILD_ERROR),

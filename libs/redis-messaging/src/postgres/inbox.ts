@@ -1,10 +1,10 @@
 import { hash } from 'node:crypto';
 import type { MessageContext } from '../consumer/execute/message-context.js';
 import { hooksOf } from '../consumer/execute/run-context.js';
-import type { Stored } from '../consumer/execute/steps.js';
 import { UnrecoverableError } from '../errors.js';
 import { callable, invalidOption, literal } from '../options/checks.js';
 import { parseJson } from '../wire/parse-json.js';
+import type { Stored } from '../wire/stored.js';
 import { stringifyJson } from '../wire/stringify-json.js';
 import type { Database } from './database.js';
 import { sql } from './sql.js';
@@ -35,10 +35,12 @@ export class Inbox {
       'base64url',
     );
     callable(action, 'Inbox.once: the last argument');
-    const result = await Transaction.use(tx, 'Inbox.once', async (transaction) =>
-      (await this.claim(transaction, key))
-        ? this.perform(transaction, key, name, () => hooks.uninterrupted(action))
-        : this.storedResult(transaction, key, name),
+    const result = await hooks.uninterrupted(() =>
+      Transaction.use(tx, 'Inbox.once', async (transaction) =>
+        (await this.claim(transaction, key))
+          ? this.perform(transaction, key, name, action)
+          : this.storedResult(transaction, key, name),
+      ),
     );
     return (result === undefined ? result : parseJson(result)) as Stored<T>;
   }

@@ -29,7 +29,8 @@ const MAX_TCP_RETRANSMIT_MS = 16 * 60_000;
 const HEAD_START = 64;
 /** What `_expires` adds to an entry, which must still fit when the handler reads it. */
 const EXPIRY_BYTES = 21;
-const DEADLINE_BYTES = 26;
+/** The same for a request's deadline, or a child's place. */
+const JOB_BYTES = 64;
 
 /** Adds entries. Each stream has its own batcher while it is being written to. */
 export class Producer {
@@ -116,10 +117,7 @@ export class Producer {
     const fields = encodeEntry({ payload, key, headers, job }, contract, maxMessageBytes);
     const draft = {
       fields,
-      bytes:
-        sizeOf(fields) +
-        (ttl === undefined ? 0 : EXPIRY_BYTES) +
-        (job?.startBy ? DEADLINE_BYTES : 0),
+      bytes: sizeOf(fields) + (ttl === undefined ? 0 : EXPIRY_BYTES) + (job ? JOB_BYTES : 0),
       options,
     };
     if (draft.bytes > maxMessageBytes) {

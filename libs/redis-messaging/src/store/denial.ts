@@ -5,6 +5,8 @@ export const Denial = {
   CANCELLED: -2,
   /** An undo of the step has begun elsewhere, and has not finished. */
   UNDO_UNFINISHED: -3,
+  /** Another copy of the message may rely on the step that is to be undone. */
+  SHARED: -4,
 } as const;
 
 export type Denial = (typeof Denial)[keyof typeof Denial];

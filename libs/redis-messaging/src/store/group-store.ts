@@ -7,12 +7,13 @@ import type { Argument } from '../redis/resp.js';
 import type { Script } from '../redis/script.js';
 import { bootFailure } from '../redis/server-check.js';
 import type { Runtime } from '../runtime.js';
-import { type DeadLetterReason, readFailure } from '../wire/dead-letter.js';
+import { readFailure } from '../wire/dead-letter.js';
 import { describeFailure } from '../wire/failure.js';
 import { idBefore, timeOf } from '../wire/ids.js';
 import type { StreamKeys } from '../wire/keys.js';
 import type { Delivery } from './delivery.js';
 import type { GroupReply, GroupScript } from './group-script.js';
+import type { Ending, FinishedJob, RetryRecord, SuspendRecord } from './records.js';
 import { ACKNOWLEDGE } from './scripts/acknowledge.js';
 import { CREATE_GROUP, type CreateReply } from './scripts/create-group.js';
 import { DEAD_LETTER } from './scripts/dead-letter.js';
@@ -39,43 +40,6 @@ export interface ScriptRunner {
     args: readonly Argument[],
     maxBytes?: number,
   ): Promise<Reply>;
-}
-
-/** A message to run again after `delay` ms. */
-export interface RetryRecord {
-  readonly delivery: Delivery;
-  readonly delay: number;
-  readonly failures: number;
-  readonly error: unknown;
-  readonly batchLimit: number | undefined;
-}
-
-/** A job whose run succeeded, or that expired unrun. */
-export interface FinishedJob {
-  readonly delivery: Delivery;
-  readonly hasExpired: boolean;
-  /** As JSON, or `''` for none. */
-  readonly result: string;
-}
-
-export interface SuspendRecord {
-  readonly delivery: Delivery;
-  /** Its `Wait`s, as JSON. */
-  readonly waits: string;
-}
-
-/** Why and how a message is given up. */
-export interface Ending {
-  readonly reason: DeadLetterReason;
-  readonly error: unknown;
-  /** Default: the runs of this delivery and those before it. */
-  readonly attempts?: number;
-  /** It needs no dead letter, since it was cancelled or its caller gets the error. */
-  readonly isQuiet?: boolean;
-  /** The steps whose children failed it. */
-  readonly blamed?: readonly string[] | undefined;
-  /** Once it has been undone, whether some of its work stands. */
-  readonly hasEffects?: boolean;
 }
 
 /** No id that Redis takes from its clock is below this. */

@@ -12,7 +12,8 @@ import type { FencedWrite } from '../store/scripts/write-journal.js';
 import { describeFailure } from '../wire/failure.js';
 import type { Fields } from '../wire/fields.js';
 import { CANCELLATION } from '../wire/job.js';
-import { Journal, type JournalLine } from '../wire/journal.js';
+import type { JournalLine } from '../wire/journal-lines.js';
+import { Journal } from '../wire/journal.js';
 
 /** A message that the real executor runs with no Redis. Its journal is in memory, and none of its waits ends. */
 export class OfflineMessage {
@@ -68,7 +69,7 @@ export class OfflineMessage {
       );
       if (children) this.append({ ended: children.set.children, outcomes });
     }
-    this.append({ undoing: reason, attempts: 0, blamed: [], error: describeFailure(error) });
+    this.append({ undoing: reason, attempts: 0, error: describeFailure(error) });
     return this.run(0);
   }
 
@@ -80,6 +81,7 @@ export class OfflineMessage {
       saveStep: async (_delivery, line) => (this.lines += line),
       writeJournal: async (_delivery, write) => this.write(write),
       checkWaits: async () => '',
+      wakeEarly: () => undefined,
       updateJob: async () => 0,
       draftChildren: (...call) => childJobs.draft(...call),
       submitChildren: async () => true,
@@ -89,7 +91,7 @@ export class OfflineMessage {
 
   private write(write: FencedWrite): string {
     if (write.kind === 'check') return '';
-    if (write.kind === 'line') return this.append(JSON.parse(write.line) as JournalLine);
+    if (write.kind === 'children') return this.append(JSON.parse(write.line) as JournalLine);
     const generation = write.kind === 'begin' ? write.generation : undefined;
     return this.append({ [write.kind]: JSON.parse(write.name), generation } as JournalLine);
   }

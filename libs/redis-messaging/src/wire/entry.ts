@@ -42,6 +42,7 @@ const KEY = '_key';
 const EXPIRES = '_expires';
 const JOB_GROUP = '_job.group';
 const JOB_HELD_KEYS = '_job.heldKeys';
+export const JOB_PARENT = '_job.parent';
 export const JOB_DEADLINE = '_job.deadline';
 /** The one field of a queue's entry, which holds the job as it was in the list. */
 export const JOB = '_queue.job';
@@ -51,6 +52,7 @@ export const ENVELOPE_FIELDS: readonly string[] = [
   EXPIRES,
   JOB_GROUP,
   JOB_HELD_KEYS,
+  JOB_PARENT,
   JOB_DEADLINE,
 ];
 const MAX_FLAT_FIELDS = 1000;
@@ -171,6 +173,7 @@ function takeJobMark(named: Map<string, Written>): JobMark {
   return {
     group: readText(JOB_GROUP, take(named, JOB_GROUP)!),
     deadline: deadline === undefined ? deadline : Number(deadline),
+    parent: take(named, JOB_PARENT)?.toString(),
     heldKeys: take(named, JOB_HELD_KEYS)?.toString(),
   };
 }

@@ -8,6 +8,8 @@ export interface JobMark {
   readonly group: string;
   /** For a request, the epoch ms after which it must not start. Redis's clock sets it. */
   readonly deadline?: number | undefined;
+  /** For a child: its parent's step key, a dot and its index, and ` replay` where the parent is one. */
+  readonly parent?: string | undefined;
   /** For a child, a hash of each ordered key that its ancestors hold, with spaces between. */
   readonly heldKeys?: string | undefined;
 }

@@ -1,51 +1,7 @@
-import type { DeadLetterReason } from './dead-letter.js';
-import type { Failure } from './failure.js';
 import type { ChildOutcome } from './job.js';
-import type { StreamAddress } from './keys.js';
+import type { ChildSet, Decision, JournalLine } from './journal-lines.js';
 import { parseJson } from './parse-json.js';
 import { stringifyJson } from './stringify-json.js';
-
-/** Where a step's children are. */
-export interface ChildSet {
-  /** Its token. It comes first in the line, where scripts look for it. */
-  readonly children: string;
-  readonly name: string;
-  readonly stream: StreamAddress;
-  readonly group: string;
-  readonly total: number;
-}
-
-/** The decision to give a message up, once its steps have been undone. */
-export interface Decision {
-  readonly undoing: DeadLetterReason;
-  readonly attempts: number;
-  readonly blamed: readonly string[];
-  readonly error: Failure;
-}
-
-/** One line of a journal. Where a string isn't a token, it is a step's name. */
-export type JournalLine =
-  /** A step has finished, in its first generation. */
-  | readonly [name: string, result?: unknown]
-  | { readonly done: string; readonly generation: number; readonly value?: unknown }
-  /** It has a generation where the step has an undo. From the first such line on, every step gets one. */
-  | { readonly begin: string; readonly generation?: number; readonly isReplay?: true }
-  | { readonly threw: string }
-  | { readonly wait: string; readonly until: number; readonly canTimeOut?: true }
-  | { readonly woke: string; readonly value?: unknown }
-  | ChildSet
-  | { readonly submitted: string }
-  /** Any process may add this one. The step's place among the outcomes is that of `joined`. */
-  | {
-      readonly ended: string;
-      readonly outcomes: readonly ChildOutcome[];
-      readonly isTooLarge?: true;
-    }
-  | { readonly joined: string }
-  | Decision
-  | { readonly undo: string }
-  | { readonly undone: string }
-  | { readonly redriven: true };
 
 /** What a journal says of one step, wait or set of children. Positions are line numbers. */
 export interface StepRecord {
@@ -59,7 +15,7 @@ export interface StepRecord {
   /** Set where it has an undo: how often it was undone before. */
   generation?: number | undefined;
   undo?: 'begun' | 'done';
-  wait?: { readonly until: number; readonly canTimeOut: boolean };
+  wait?: { readonly since: number; readonly until: number; readonly canTimeOut: boolean };
   children?: ChildrenRecord;
 }
 
@@ -81,6 +37,7 @@ export interface ChildrenRecord {
  */
 export class Journal {
   readonly steps = new Map<string, StepRecord>();
+  readonly goesOn = new Map<number, number>();
   /** Set from the decision until a redrive has finished any undo that had begun. */
   decision: Decision | undefined;
   /** It was redriven, and goes forward once that undo is done. */
@@ -92,6 +49,7 @@ export class Journal {
   /** What the outcomes that stand take of `maxMessageBytes`. */
   bytes = 0;
   private readonly generations = new Map<string, number>();
+  private blamed: readonly string[] = [];
   private position = 0;
 
   constructor(lines: string = '') {
@@ -134,16 +92,23 @@ export class Journal {
     this.position++;
     if (Array.isArray(line)) this.finish(line[0] as string, 0, line[1], text);
     else if ('done' in line) this.finish(line.done, line.generation, line.value, text);
-    else if ('begin' in line) this.begin(line.begin, line.generation, line.isReplay);
+    else if ('begin' in line) this.begin(line.begin, line.generation);
     else if ('threw' in line) this.retract(line.threw);
     else if ('wait' in line)
-      this.open(line.wait).wait ??= { until: line.until, canTimeOut: line.canTimeOut === true };
+      this.open(line.wait).wait ??= {
+        since: line.since,
+        until: line.until,
+        canTimeOut: line.canTimeOut === true,
+      };
     else if ('woke' in line) this.end(this.open(line.woke), line.value, Buffer.byteLength(text));
     else if ('children' in line) this.openChildren(line);
     else if ('submitted' in line)
       Object.assign(this.withToken(line.submitted)?.children ?? {}, { isSubmitted: true });
     else if ('ended' in line) this.endChildren(line.ended, line.outcomes, line.isTooLarge);
     else if ('joined' in line) this.join(this.open(line.joined));
+    else if ('replay' in line) this.isReplay = true;
+    else if ('goesOn' in line) this.goesOn.set(line.goesOn, line.ms);
+    else if ('blamed' in line) this.blamed = line.blamed;
     else if ('undoing' in line) [this.decision, this.isFinishingUndo] = [line, false];
     else if ('undo' in line) this.open(line.undo).undo ??= 'begun';
     else if ('undone' in line) this.finishUndo(line.undone);
@@ -156,10 +121,9 @@ export class Journal {
     return step;
   }
 
-  private begin(name: string, generation: number | undefined, isReplay: boolean = false): void {
+  private begin(name: string, generation: number | undefined): void {
     this.open(name).generation ??= generation;
     this.hasUndo ||= generation !== undefined;
-    this.isReplay ||= isReplay;
   }
 
   /** A late result from before an undo says nothing of the step that has taken its place. */
@@ -189,6 +153,7 @@ export class Journal {
       isSubmitted: false,
       round: last ? last.round + 1 : 0,
       earlier: last?.outcomes,
+      isTooLarge: last?.isTooLarge,
     };
   }
 
@@ -206,7 +171,7 @@ export class Journal {
     children.outcomes = outcomes.map((outcome, index) =>
       outcome.id ? outcome : (children.earlier?.[index] ?? outcome),
     );
-    children.isTooLarge = isTooLarge;
+    children.isTooLarge ||= isTooLarge;
   }
 
   private join(step: StepRecord): void {
@@ -221,7 +186,9 @@ export class Journal {
   }
 
   private finishUndo(name: string): void {
-    this.open(name).undo = 'done';
+    const step = this.steps.get(name);
+    if (step?.undo !== 'begun') return;
+    step.undo = 'done';
     if (this.isFinishingUndo) this.redrive();
   }
 
@@ -229,10 +196,14 @@ export class Journal {
   private redrive(): void {
     this.isFinishingUndo = [...this.steps.values()].some(({ undo }) => undo === 'begun');
     if (this.isFinishingUndo) return;
+    const work = [...this.steps.values()].filter(({ wait, undo }) => !wait && !undo);
+    const lastWorkAt = Math.max(...work.map(({ endedAt = 0 }) => endedAt));
     for (const step of this.steps.values()) {
-      const { name, undo, wait, value, children } = step;
+      const { name, undo, wait, value, children, endedAt = Infinity } = step;
+      // Where work stands on a timeout, as after a cooling-off period, a late signal must not change the path.
+      const isRelied = endedAt < lastWorkAt && !this.blamed.includes(name);
       if (undo) this.generations.set(name, this.generationOf(name) + 1);
-      if (undo || (wait?.canTimeOut && value === undefined)) {
+      if (undo || (wait?.canTimeOut && value === undefined && !isRelied)) {
         this.bytes -= step.bytes;
         this.steps.delete(name);
       } else if (children) {
@@ -240,13 +211,14 @@ export class Journal {
       }
     }
     this.decision = undefined;
+    this.blamed = [];
   }
 
   private reopen(step: StepRecord, children: ChildrenRecord): void {
     // News of their end was dropped if it came while the message was a dead letter.
     children.isSubmitted = false;
     const hasFailed = children.outcomes?.some(({ reason }) => reason !== undefined);
-    if (!hasFailed || (step.endedAt && !this.decision?.blamed.includes(step.name))) return;
+    if (!hasFailed || (step.endedAt && !this.blamed.includes(step.name))) return;
     this.bytes -= step.bytes;
     Object.assign(step, { endedAt: undefined, bytes: 0 });
     children.areDue = true;

@@ -104,8 +104,7 @@ export class Executor {
   }
 
   private endAfterSteps(run: Run, thrown: Fault): void {
-    run.hasReturned = true;
-    run.thrown = thrown;
+    run.noteReturn(thrown);
     if (run.steps?.isBusy) void run.steps.idle().then(() => this.end(run));
     else this.end(run);
   }

@@ -9,11 +9,11 @@ import { Journal } from '../../wire/journal.js';
 import { presentLetter } from '../../wire/presented-letter.js';
 import type { StreamHandlerDefinition } from '../handler-definition.js';
 import type { BatchMember } from './batch-member.js';
-import type { Checkpoints } from './checkpoints.js';
 import { ACKNOWLEDGED, EXPIRED, type Outcome } from './outcome.js';
-import { type ContextParts, newCheckpoints, RunContext } from './run-context.js';
+import { type ContextParts, RunContext } from './run-context.js';
 import type { Run } from './run.js';
-import { Undoing } from './undoing.js';
+import { Checkpoints } from './steps/checkpoints.js';
+import { Undoing } from './steps/undoing.js';
 
 /** What an invoker needs from Redis, beside what its runs do. */
 export interface InvokerHost {
@@ -39,7 +39,7 @@ export class Invoker {
     if (this.handler.kind === 'batch') return this.invokeWithBatch(run);
     const delivery = run.deliveries[0]!;
     if (Journal.isPlain(delivery.steps)) return this.invokeWithOne(run, delivery, undefined);
-    const checkpoints = newCheckpoints(this.parts, run, delivery);
+    const checkpoints = new Checkpoints(this.parts.host, run, delivery, this.handler);
     return checkpoints.journal.decision
       ? this.undo(checkpoints)
       : this.invokeWithOne(run, delivery, checkpoints);

@@ -8,10 +8,10 @@ import { parseJson } from '../../wire/parse-json.js';
 import { tooLarge } from '../../wire/payload-errors.js';
 import { stringifyJson } from '../../wire/stringify-json.js';
 import type { StreamHandlerDefinition } from '../handler-definition.js';
-import type { Checkpoints } from './checkpoints.js';
 import { CANCELLED, GIVEN_BACK } from './outcome.js';
 import { errorOf, type RunHost } from './run-host.js';
 import type { Run } from './run.js';
+import type { Checkpoints } from './steps/checkpoints.js';
 
 /** A running job learns within this long that it has been cancelled. */
 const CANCEL_POLL_MS = 500;
@@ -54,7 +54,10 @@ export class JobRuns {
     if (!this.isPolling) this.alarm.ringIn(CANCEL_POLL_MS);
     return Promise.all(
       jobs.map(async (delivery) => {
-        const denial = await this.host.updateJob(delivery, ['start', delivery.failures + 1]);
+        const denial = await this.host.updateJob(delivery, [
+          delivery.job!.parent ? 'start child' : 'start',
+          delivery.failures + 1,
+        ]);
         if (denial) run.skip(delivery, denial === Denial.CANCELLED ? CANCELLED : GIVEN_BACK);
       }),
     );
@@ -70,7 +73,7 @@ export class JobRuns {
       throw error;
     } finally {
       failed ??= run.failedMembers?.keys();
-      if (failed && !run.undoing) {
+      if (failed && !run.undoing && !run.isHalted) {
         run.isHandlerDone = true;
         await Promise.all(
           [...failed].filter(isTracked).map((each) => this.host.updateJob(each, ['threw', ''])),

@@ -3,7 +3,7 @@ import type { StreamContract } from '../../contracts/stream-contract.js';
 import type { Duration } from '../../options/duration.js';
 import type { SubmitOptions } from '../../options/job-options.js';
 import type { Headers } from '../../wire/entry.js';
-import type { Stored } from './steps.js';
+import type { Stored } from '../../wire/stored.js';
 
 /** The options of `ctx.step`. */
 export interface StepOptions<Result> {

@@ -2,7 +2,7 @@ import { isOwnError, RedisMessagingError } from '../../errors.js';
 import type { JobFailedError } from '../../jobs/job-errors.js';
 import { duration, type Duration } from '../../options/duration.js';
 import { defaultBackoff, type HandlerSettings } from '../../options/handler-options.js';
-import type { Ending } from '../../store/group-store.js';
+import type { Ending } from '../../store/records.js';
 import type { Wait } from '../../store/scripts/check-waits.js';
 import { CANCELLATION } from '../../wire/job.js';
 

@@ -1,20 +1,20 @@
-import { never } from '../../async/deferred.js';
+import { types } from 'node:util';
 import { UnrecoverableError } from '../../errors.js';
 import { invalidOption, literal } from '../../options/checks.js';
 import type { Delivery } from '../../store/delivery.js';
 import type { Envelope, Headers } from '../../wire/entry.js';
 import { timeOf } from '../../wire/ids.js';
 import type { StreamHandlerDefinition } from '../handler-definition.js';
-import { asUnrecoverable, type Checkpoint, Checkpoints } from './checkpoints.js';
-import { Children } from './children.js';
 import type { JobRuns } from './job-runs.js';
 import { MessageContext } from './message-context.js';
 import type { RunHost } from './run-host.js';
 import type { Run } from './run.js';
-import { SignalWaits } from './signal-waits.js';
-import { isInsideStep, repeatedStepKey } from './step-scope.js';
-import { Step } from './steps.js';
-import { Waits } from './waits.js';
+import { asUnrecoverable, type Checkpoint, Checkpoints } from './steps/checkpoints.js';
+import { Children } from './steps/children.js';
+import { SignalWaits } from './steps/signal-waits.js';
+import { isInsideStep, repeatedStepKey } from './steps/step-scope.js';
+import { Step } from './steps/step.js';
+import { Waits } from './steps/waits.js';
 
 /** What the contexts of one handler share. */
 export interface ContextParts {
@@ -40,6 +40,8 @@ const HOOKS: unique symbol = Symbol.for('nestjs-redis-messaging.hooks');
 export function hooksOf(context: unknown): ContextHooks | undefined {
   return (context as RunContext | undefined)?.[HOOKS];
 }
+
+const MAX_CAUSES = 10;
 
 interface Waiting {
   readonly signals: SignalWaits;
@@ -90,7 +92,7 @@ export class RunContext extends MessageContext {
 
   get step(): MessageContext['step'] {
     return ((name: unknown, action: unknown, options: unknown) => {
-      if (this.#run.isHalted) return never();
+      if (this.#run.isHalted) return this.#run.goOnAfterHalt();
       try {
         const step = new Step(this.#checkpoints, name, action, options);
         if (step.undo) this.#refuseBatch(`The step "${step.name}" has an undo`);
@@ -136,16 +138,22 @@ export class RunContext extends MessageContext {
     return {
       scope: () => {
         const step = repeatedStepKey(this.#checkpoints);
-        return step === undefined ? this.#checkpoints.scope : [...this.#checkpoints.scope, step];
+        return step === undefined
+          ? this.#checkpoints.writer.scope
+          : [...this.#checkpoints.writer.scope, step];
       },
-      uninterrupted: (action) =>
-        this.#run.isHalted ? never() : this.#checkpoints.uninterrupted(action),
+      uninterrupted: (action) => this.#checkpoints.uninterrupted(action),
       supervise: (call) => this.#run.supervise(call),
     };
   }
 
   get #checkpoints(): Checkpoints {
-    return (this.#knownCheckpoints ??= newCheckpoints(this.#parts, this.#run, this.#delivery));
+    return (this.#knownCheckpoints ??= new Checkpoints(
+      this.#parts.host,
+      this.#run,
+      this.#delivery,
+      this.#parts.handler,
+    ));
   }
 
   #wait<T>(
@@ -153,7 +161,7 @@ export class RunContext extends MessageContext {
     name: string,
     make: (waiting: Waiting) => Checkpoint<unknown>,
   ): Promise<T> {
-    const outcome = this.#run.isHalted ? never() : this.#pass(method, name, make);
+    const outcome = this.#run.isHalted ? this.#run.goOnAfterHalt() : this.#pass(method, name, make);
     // A child may fail before the handler has come to await it, which must not end the process.
     outcome.catch(() => undefined);
     return outcome as Promise<T>;
@@ -185,10 +193,13 @@ export class RunContext extends MessageContext {
     const { handler, endRun } = this.#parts;
     const checkpoints = this.#checkpoints;
     const waits = new Waits(checkpoints, endRun);
-    return {
-      signals: new SignalWaits(checkpoints, waits, handler.source.keys),
-      children: new Children(checkpoints, waits, handler),
+    const signals = new SignalWaits(checkpoints, waits, handler.source.keys);
+    const children = new Children(checkpoints, waits, handler);
+    this.#run.blame = (error) => {
+      const causes = causesOf(error, MAX_CAUSES);
+      return [...signals.blame(causes), ...children.blame(causes)];
     };
+    return { signals, children };
   }
 
   #refuseBatch(what: string): void {
@@ -199,14 +210,13 @@ export class RunContext extends MessageContext {
   }
 }
 
-export function newCheckpoints(
-  { handler, host }: ContextParts,
-  run: Run,
-  delivery: Delivery,
-): Checkpoints {
-  return new Checkpoints(host, run, delivery, [
-    handler.source.keys.stream,
-    handler.group,
-    delivery.id,
-  ]);
+/** An error, and those behind it. */
+function causesOf(error: unknown, depth: number): unknown[] {
+  if (!types.isNativeError(error) || depth === 0) return [error];
+  const { cause, errors } = error as Partial<AggregateError>;
+  return [
+    error,
+    ...(Array.isArray(errors) ? errors : []),
+    ...(cause ? causesOf(cause, depth - 1) : []),
+  ];
 }

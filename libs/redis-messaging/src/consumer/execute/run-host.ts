@@ -7,9 +7,9 @@ import type { Delivery } from '../../store/delivery.js';
 import { Denial } from '../../store/denial.js';
 import type { Wait } from '../../store/scripts/check-waits.js';
 import type { JobUpdate } from '../../store/scripts/update-jobs.js';
-import type { FencedWrite } from '../../store/scripts/write-journal.js';
-import { CANCELLATION, type ChildOutcome } from '../../wire/job.js';
-import type { ChildrenRecord, ChildSet } from '../../wire/journal.js';
+import type { FencedWrite, Writer } from '../../store/scripts/write-journal.js';
+import { CANCELLATION } from '../../wire/job.js';
+import type { ChildrenRecord } from '../../wire/journal.js';
 
 /** What a run needs from Redis. Each call waits through an outage. The testing module has one with no Redis. */
 export interface RunHost {
@@ -17,22 +17,19 @@ export interface RunHost {
   sourceOf(contract: SourceContract<never>): Source;
   saveStep(delivery: Delivery, line: string): Promise<unknown>;
   /** These two resolve to the journal's new lines. */
-  writeJournal(delivery: Delivery, write: FencedWrite): Promise<string | Denial>;
+  writeJournal(delivery: Delivery, write: FencedWrite & Writer): Promise<string | Denial>;
   checkWaits(delivery: Delivery, waits: readonly Wait[]): Promise<string | Denial>;
+  /** For a message that has just been suspended: adds a line, and runs it again now. */
+  wakeEarly(delivery: Delivery, line: string): void;
   updateJob(delivery: Delivery, update: JobUpdate): Promise<0 | Denial>;
   draftChildren: ChildJobs['draft'];
   /** It stops trying once `signal` aborts. See `ChildJobs` for both. */
   submitChildren(
     delivery: Delivery,
-    children: ChildrenRecord,
-    drafts: readonly Draft[],
     signal: AbortSignal,
+    ...children: [ChildrenRecord, readonly Draft[], isReplay: boolean]
   ): Promise<boolean>;
-  holdChildren(
-    set: ChildSet,
-    outcomes: readonly ChildOutcome[],
-    signal: AbortSignal,
-  ): Promise<boolean>;
+  holdChildren(signal: AbortSignal, ...children: Parameters<ChildJobs['hold']>): Promise<boolean>;
 }
 
 /** Why a run stops, where a script has refused its write. */
@@ -42,6 +39,10 @@ export function errorOf(denial: Denial): RedisMessagingError {
       return new RedisMessagingError('LEASE_LOST', 'The lease on this message was lost.');
     case Denial.CANCELLED:
       return new RedisMessagingError('CANCELLED', CANCELLATION.message);
+    case Denial.SHARED:
+      return new UnrecoverableError(
+        'the message has been replayed, and may have finished in another run',
+      );
     case Denial.UNDO_UNFINISHED:
       return new UnrecoverableError(
         "An earlier undo of this step began and never finished, so a replay can't know whether the step stands. Redrive the message's first dead letter, which finishes that undo.",

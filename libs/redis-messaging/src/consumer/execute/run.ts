@@ -1,4 +1,5 @@
 import { AsyncContext } from '../../async/context.js';
+import { never } from '../../async/deferred.js';
 import type { WaitGroup } from '../../async/wait-group.js';
 import { RedisMessagingError } from '../../errors.js';
 import type { Delivery } from '../../store/delivery.js';
@@ -31,6 +32,8 @@ export class Run {
   isHalted = false;
   /** The outcome that it was halted with. */
   verdict: Outcome | undefined = undefined;
+  /** Called, once, if the handler does anything more after that. */
+  onGoingOn: (() => void) | undefined = undefined;
   hasEnded = false;
   /** A job's result, as JSON. */
   result: string | undefined = undefined;
@@ -81,10 +84,27 @@ export class Run {
     this.onHalt?.();
   }
 
+  /** For a call that the handler makes once it has been halted. Nothing starts, and it never returns. */
+  goOnAfterHalt(): Promise<never> {
+    this.onGoingOn?.();
+    this.onGoingOn = undefined;
+    return never();
+  }
+
+  /** The call of the handler, with any enhancers, has settled. */
+  noteReturn(thrown: Fault): void {
+    this.hasReturned = true;
+    this.thrown = thrown;
+    if (this.onGoingOn && !this.onHalt) void this.goOnAfterHalt();
+  }
+
   supervise(call: Promise<void>): Promise<void | 'halted'> {
     return new Promise((resolve, reject) => {
       this.onHalt = () => resolve('halted');
-      void call.then(resolve, reject).then(() => (this.isHandlerDone = true));
+      void call.then(resolve, reject).then(() => {
+        this.isHandlerDone = true;
+        void this.goOnAfterHalt();
+      });
     });
   }
 

@@ -21,6 +21,9 @@ const WRITES_PER_CALL = 48;
 /** Sends runs' writes through one script. Those that are made together travel together. */
 export class CallBatcher<Result> {
   private batch: Batch<Result> | undefined;
+  private lastSent: Promise<unknown> | undefined;
+  /** While any batch is being tried again, each waits for the one before it, so that they keep their order. */
+  private failing = 0;
 
   /** @param action Names the write in errors, as in `storing a step`. */
   constructor(
@@ -56,14 +59,29 @@ export class CallBatcher<Result> {
   private async send(batch: Batch<Result>): Promise<void> {
     if (this.batch !== batch) return;
     this.batch = undefined;
-    const replies = await this.retrier.run(this.action, async () => {
-      const connection = await this.server.openWriterFor(this.store.keys.stream);
-      const results = this.store.run<Result[]>(this.script, batch.args, connection);
-      return Promise.all([results, this.server.confirm(connection, this.retrier.keepWaiting)]);
+    const { lastSent } = this;
+    let hasFailed = false;
+    const sending = this.retrier.run(this.action, async () => {
+      if (this.failing > 0) await lastSent;
+      try {
+        return await this.attempt(batch);
+      } catch (error) {
+        if (!hasFailed) this.failing++;
+        hasFailed = true;
+        throw error;
+      }
     });
+    const replies = await (this.lastSent = sending);
+    if (hasFailed) this.failing--;
     if (replies) return batch.results.resolve(replies[0]);
     batch.results.reject(
       new RedisMessagingError('SHUTDOWN', `The app shut down while ${this.action}.`),
     );
+  }
+
+  private async attempt({ args }: Batch<Result>): Promise<[Result[], unknown]> {
+    const connection = await this.server.openWriterFor(this.store.keys.stream);
+    const results = this.store.run<Result[]>(this.script, args, connection);
+    return Promise.all([results, this.server.confirm(connection, this.retrier.keepWaiting)]);
   }
 }

@@ -2,12 +2,8 @@ import { afterIo } from '../../async/timers.js';
 import { WaitGroup } from '../../async/wait-group.js';
 import type { Report } from '../../events.js';
 import { type Delivery, inBatches, SCRIPT_BATCH } from '../../store/delivery.js';
-import type {
-  FinishedJob,
-  GroupStore,
-  RetryRecord,
-  SuspendRecord,
-} from '../../store/group-store.js';
+import type { GroupStore } from '../../store/group-store.js';
+import type { FinishedJob, RetryRecord, SuspendRecord } from '../../store/records.js';
 import { WAIT_WEIGHT } from '../../store/scripts/check-waits.js';
 import { ACKNOWLEDGED, type Outcome } from '../execute/outcome.js';
 import type { Retrier } from './retrier.js';

@@ -11,11 +11,12 @@ import type { GroupStore } from '../../store/group-store.js';
 import { CHECK_WAITS, type Wait, WAIT_WEIGHT } from '../../store/scripts/check-waits.js';
 import { SAVE_STEPS } from '../../store/scripts/save-steps.js';
 import { type JobUpdate, UPDATE_JOBS } from '../../store/scripts/update-jobs.js';
-import { type FencedWrite, WRITE_JOURNAL } from '../../store/scripts/write-journal.js';
-import type { ChildOutcome } from '../../wire/job.js';
-import type { ChildrenRecord, ChildSet } from '../../wire/journal.js';
+import { WAKE_EARLY } from '../../store/scripts/wake-early.js';
+import { type FencedWrite, WRITE_JOURNAL, type Writer } from '../../store/scripts/write-journal.js';
+import type { ChildrenRecord } from '../../wire/journal.js';
 import type { RunHost } from '../execute/run-host.js';
 import { CallBatcher } from './call-batcher.js';
+import type { OutcomeWriter } from './outcome-writer.js';
 import type { Retrier } from './retrier.js';
 
 /** What the runs of one consumer write before they end. */
@@ -31,6 +32,7 @@ export class RunWriter implements RunHost {
     private readonly store: GroupStore,
     private readonly retrier: Retrier,
     private readonly children: ChildJobs,
+    private readonly outcomes: OutcomeWriter,
   ) {
     const batcherOf = <Result>(script: GroupScript, action: string): CallBatcher<Result> =>
       new CallBatcher(runtime.server, store, retrier, script, action);
@@ -49,7 +51,7 @@ export class RunWriter implements RunHost {
     return this.steps.add([ref === id ? ref : `${ref} ${id}`, line], line.length);
   }
 
-  writeJournal({ ref, count }: Delivery, write: FencedWrite): Promise<string | Denial> {
+  writeJournal({ ref, count }: Delivery, write: FencedWrite & Writer): Promise<string | Denial> {
     const json = JSON.stringify(write);
     return this.journal.call([ref, count, json], json.length);
   }
@@ -60,6 +62,14 @@ export class RunWriter implements RunHost {
   ): Promise<string | Denial> {
     const json = JSON.stringify(waits);
     return this.waits.call([ref, count, json], json.length * WAIT_WEIGHT + bytes + steps.length);
+  }
+
+  wakeEarly({ id }: Delivery, line: string): void {
+    void this.outcomes
+      .flush()
+      .then(() =>
+        this.retrier.run('waking a message', () => this.store.run(WAKE_EARLY, [id, line])),
+      );
   }
 
   updateJob({ ref, count }: Delivery, update: JobUpdate): Promise<0 | Denial> {
@@ -76,23 +86,18 @@ export class RunWriter implements RunHost {
 
   submitChildren(
     { id }: Delivery,
-    children: ChildrenRecord,
-    drafts: readonly Draft[],
     signal: AbortSignal,
+    ...children: [ChildrenRecord, readonly Draft[], isReplay: boolean]
   ): Promise<boolean> {
     const parent = [this.store.keys.address, this.store.name, id] as const;
     return this.persist('submitting children', signal, () =>
-      this.children.submit(parent, children, drafts),
+      this.children.submit(parent, ...children),
     );
   }
 
-  holdChildren(
-    set: ChildSet,
-    outcomes: readonly ChildOutcome[],
-    signal: AbortSignal,
-  ): Promise<boolean> {
+  holdChildren(signal: AbortSignal, ...children: Parameters<ChildJobs['hold']>): Promise<boolean> {
     return this.persist("holding children's letters", signal, () =>
-      this.children.hold(set, outcomes),
+      this.children.hold(...children),
     );
   }
 

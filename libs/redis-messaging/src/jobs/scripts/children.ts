@@ -26,12 +26,12 @@ export interface ChildTerms {
   /** Its `JobTerms`, as JSON. */
   readonly terms: string;
   /** After its parent's redrive, how it ended before. */
-  readonly earlier?: Pick<ChildOutcome, 'id' | 'letter' | 'reason' | 'hasEffects'> | undefined;
+  readonly earlier?: Pick<ChildOutcome, 'id' | 'letter' | 'reason'> | undefined;
 }
 
 /**
  * Submits a page of a set's children, each once. One that failed before its parent's redrive keeps
- * its id, and so its step keys, unless it left neither a letter nor any work that stands.
+ * its id and the steps of its letter. It gets the new payload, which may name a step that was done again.
  *
  * Arguments: those of `OPEN_SET`, then for each child its `ChildTerms` and the values of its entry.
  * Result: 1, or nil where there is no such group.
@@ -52,14 +52,10 @@ export const SUBMIT_CHILDREN: GroupScript = new GroupScript(
     else
       local letter_id = job and job.letter ~= '' and job.letter or child.earlier.letter
       local letter = letter_id and redis.call('XRANGE', dlq, letter_id, letter_id)[1]
-      if letter and recorded(letter[2], 'reason') ~= 'trimmed' then
-        redrive(letter, child.terms)
-      elseif letter_id or child.earlier.hasEffects then
-        enqueue(id, with_record({ id = id, fields = fields, steps = '' }))
-        reopen_job(id, child.terms)
-      else
-        return nil
-      end
+      local steps = letter and redriven_steps(letter[2]) or ''
+      enqueue(id, with_record({ id = id, fields = fields, steps = steps }))
+      reopen_job(id, child.terms)
+      if letter then remove_letter(letter_id) end
     end
     return id
   end
@@ -111,14 +107,15 @@ export const CANCEL_CHILDREN: GroupScript = new GroupScript(
  * Keeps the letters of failed children from being redriven on their own, before their parent undoes
  * the steps that they rely on.
  *
- * Arguments: a child's id and its letter's, for each. Result: 1, or nil where one may have run again.
+ * Arguments: 1 where the parent's step has an undo for any work of theirs that stands, then each
+ * child's id and its letter's. Result: 1, or nil where one may have run again.
  */
 export const HOLD_LETTERS: GroupScript = new GroupScript(
   [JOB_RECORD],
   `
-  for i = 1, #args, 2 do
+  for i = 2, #args, 2 do
     local job = record_of(args[i])
-    if job and (job.state == 'done' or not has_ended(job) or job.effects == '1') then return false end
+    if job and (job.state == 'done' or not has_ended(job) or job.effects == '1' and args[1] == '0') then return false end
     local letter = job and job.letter or args[i + 1]
     if letter ~= '' and #redis.call('XRANGE', dlq, letter, letter) > 0 then
       redis.call('HSET', dlq_holds, letter, 1)

@@ -5,6 +5,7 @@ import { HISTORY } from './history.js';
 import { JOB_RECORD } from './job-record.js';
 import { JOURNAL } from './journal.js';
 import { MESSAGE } from './message.js';
+import { REPLAY } from './replay.js';
 
 const TRIMMED = JSON.stringify({
   name: 'Trimmed',
@@ -16,7 +17,7 @@ const TRIMMED = JSON.stringify({
  * the decision in its journal and a new ref, under which no earlier run can write or acknowledge.
  */
 export const GIVE_UP: Fragment = {
-  uses: [HISTORY, FINISH, MESSAGE, JOURNAL, JOB_RECORD],
+  uses: [HISTORY, FINISH, MESSAGE, JOURNAL, JOB_RECORD, REPLAY],
   lua: `
 local function cancel_children(message)
   for line, token in string.gmatch('\\n' .. message.steps, '\\n({"children":"([^"]+)"[^\\n]*)') do
@@ -28,7 +29,7 @@ local function cancel_children(message)
 end
 local function begin_undoing(ref, message, job, ending)
   message.steps = message.steps .. '{"undoing":"' .. ending.reason .. '","attempts":' .. ending.attempts
-    .. ',"blamed":' .. (ending.blamed or '[]') .. ',"error":' .. ending.failure .. '}\\n'
+    .. ',"error":' .. ending.failure .. '}\\n'
   enqueue(message.id, with_record(message))
   has_freed = 1
   finish({ ref })
@@ -51,6 +52,8 @@ local function give_up(ref, ending)
     if string.find(stream, '}.*:dlq$') then return finish({ ref }) end
     ending = { reason = 'trimmed', failure = '${TRIMMED}', attempts = ending.attempts }
   end
+  note_replay(ref)
+  if (ending.blamed or '[]') ~= '[]' then message.steps = steps .. '{"blamed":' .. ending.blamed .. '}\\n' end
   ending.attempts = ending.attempts or history_of(ref).failures or 0
   local has_undo = find_line(steps, '{"begin":')
   local needs_undoing = has_undo or find_line(steps, '{"children":')
@@ -64,7 +67,7 @@ local function give_up(ref, ending)
   if ending.letter then redis.call('HINCRBY', dlq_counts, group, 1) end
   if not job then return end
   if ending.has_effects == nil then ending.has_effects = needs_undoing or find_line(steps, '[') end
-  ending.has_effects = ending.has_effects or job.interrupted == '1' and not has_undo
+  ending.has_effects = ending.has_effects or job.interrupted and not has_undo
   end_job(job, ending)
 end
 local function is_cancel_due(job)

@@ -29,13 +29,15 @@ local function remove_letter(id)
   if redis.call('HINCRBY', dlq_counts, group, -1) <= 0 then redis.call('HDEL', dlq_counts, group) end
   if redis.call('XLEN', dlq) == 0 and #groups_of(dlq) == 0 then redis.call('DEL', dlq, dlq_counts, dlq_holds) end
 end
-local function redrive(letter, terms)
-  local fields = letter[2]
+-- A letter's journal, and its place among the fields. One of plain steps needs no mark, and stays as version 1 wrote it.
+local function redriven_steps(fields)
   local steps, at = recorded(fields, 'steps')
-  -- A journal of plain steps needs no mark, and stays as version 1 wrote it.
-  if find_line(steps, '{') then fields[at] = steps .. '{"redriven":true}\\n' end
-  local id = recorded(fields, 'id')
-  terms = terms or recorded(fields, 'job')
+  return find_line(steps, '{') and steps .. '{"redriven":true}\\n' or steps, at
+end
+local function redrive(letter)
+  local fields = letter[2]
+  local id, terms, steps, at = recorded(fields, 'id'), recorded(fields, 'job'), redriven_steps(fields)
+  if at then fields[at] = steps end
   enqueue(id, fields)
   if terms ~= '' then reopen_job(id, terms) end
   remove_letter(letter[1])

@@ -32,21 +32,26 @@ export interface EntryTerms {
 /** The "id" of a job whose group doesn't exist. */
 export const NO_GROUP = '-';
 
+/** Past its `keepFor` a signal is there only for those who were waiting, whose group may be paused or behind. */
+const WAITED_SIGNAL_LIFE_MS = 30 * 86_400_000;
+
 /** Lua that sets a signal, and tells each group that has a waiter for it. */
 const SEND_SIGNAL = `
 local sent = 0
 local function send_signal(signal, payload)
   local key, source, waiters, signalled, woken = unpack(signal.keys)
-  if redis.call('EXISTS', key) == 1 then return 0 end
+  local clock = redis.call('TIME')
+  local time = clock[1] * 1000 + math.floor(clock[2] / 1000) + signal.skew
+  if tonumber(redis.call('HGET', key, 'until') or 0) >= time then return 0 end
   -- In µs. From Redis 7.2 on, the clock stands still within a script.
-  local time = redis.call('TIME')
   sent = sent + 1
-  redis.call('HSET', key, 'at', string.format('%d', (time[1] * 1000 + signal.skew) * 1000 + time[2] + sent), 'payload', payload)
+  redis.call('HSET', key, 'at', string.format('%d', time * 1000 + clock[2] % 1000 + sent), 'until', time + signal.keepFor, 'payload', payload)
   redis.call('PEXPIRE', key, signal.keepFor)
   for name in pairs(group_names(source)) do
     if redis.call('ZLEXCOUNT', waiters .. name, '[' .. signal.name, '(' .. signal.name .. ':') > 0 then
       redis.call('RPUSH', signalled .. name, signal.name)
       alert(woken .. name)
+      redis.call('PEXPIRE', key, ${WAITED_SIGNAL_LIFE_MS}, 'GT')
     end
   end
   return 1

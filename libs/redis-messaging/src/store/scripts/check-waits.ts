@@ -12,8 +12,8 @@ export interface Wait {
   /** In epoch ms. Where it is not yet known, it is `delay` from now. */
   readonly deadline?: number | undefined;
   readonly delay?: number | undefined;
-  /** Whether the journal has its deadline. */
-  readonly isStored?: boolean | undefined;
+  /** When it began, once the journal has it. */
+  readonly since?: number | undefined;
   readonly signals: readonly string[];
   /** Whether its outcome names the signal. */
   readonly isAny?: boolean | undefined;
@@ -34,8 +34,8 @@ local function end_of(wait, time, steps)
   end
   local at, first = (wait.deadline + 1) * 1000
   for _, signal in ipairs(wait.signals) do
-    local sent_at = tonumber(redis.call('HGET', signal_prefix .. signal, 'at') or '')
-    if sent_at and sent_at < at then at, first = sent_at, signal end
+    local sent_at, kept_until = unpack(redis.call('HMGET', signal_prefix .. signal, 'at', 'until'))
+    if sent_at and tonumber(sent_at) < at and tonumber(kept_until) >= wait.since then at, first = tonumber(sent_at), signal end
   end
   if not first and time <= wait.deadline then return nil end
   return at, function()
@@ -69,9 +69,9 @@ export const CHECK_WAITS: GroupScript = new GroupScript(
     end
     for place, wait in ipairs(waits) do
       steps = steps or wait.token and message_of(ref).steps
-      if not wait.token and not wait.isStored then
-        wait.deadline = wait.deadline or time + wait.delay
-        store(string.format('{"wait":%s,"until":%d%s}\\n', wait.name, wait.deadline, #wait.signals > 0 and ',"canTimeOut":true' or ''))
+      if not wait.token and not wait.since then
+        wait.since, wait.deadline = time, wait.deadline or time + wait.delay
+        store(string.format('{"wait":%s,"since":%d,"until":%d%s}\\n', wait.name, time, wait.deadline, #wait.signals > 0 and ',"canTimeOut":true' or ''))
       end
       local at, make_line = end_of(wait, time, steps)
       if at then ends[#ends + 1] = { at, place, make_line } end

@@ -6,7 +6,7 @@ import { FIRST_UNFINISHED, PENDING } from '../lua/pending.js';
  * Gives a message up. See `GIVE_UP`.
  *
  * Arguments: ref, delivery count, reason, error, attempts, 1 where it needs no dead letter, the
- * names of the children that failed it as JSON, and from an undoing run 1 or 0 for whether some of
+ * names of the children and timeouts that failed it as JSON, and from an undoing run 1 or 0 for whether some of
  * its work stands. Result: the first unfinished id.
  */
 export const DEAD_LETTER: GroupScript = new GroupScript(

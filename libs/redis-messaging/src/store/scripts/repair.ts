@@ -2,8 +2,8 @@ import { GroupScript } from '../group-script.js';
 import { JOB_CONTROL } from '../lua/job-control.js';
 
 const DAY_MS = 86_400_000;
-/** A parent's redrive can run an undone child again, long after the child's entry has gone. */
-const GENERATION_LIFE_MS = 30 * DAY_MS;
+/** A child's steps are run again by its parent's redrive or replay, which no script here can rule out. */
+const CHILD_GENERATION_LIFE_MS = 365 * DAY_MS;
 
 /**
  * The part of a sweep that only a group with jobs, waits or undos needs. It ends jobs whose message
@@ -41,13 +41,16 @@ export const REPAIR: GroupScript = new GroupScript(
   end
 
   local letter, forgotten = redis.call('XRANGE', dlq, '-', '+', 'COUNT', 1)[1], 0
-  local oldest_needed = math.min(time - ${GENERATION_LIFE_MS}, letter and time_of(letter[1]) - ${DAY_MS} or time)
+  -- A letter is written within a day of its message's last undo.
+  local oldest_needed = letter and time_of(letter[1]) - ${DAY_MS} or time
+  local function is_needed(name, value)
+    local id = name == 'replayed' and value or string.match(name, '^%d+-%d+')
+    local written_at = name == 'replayed' and 0 or tonumber(string.match(value, '%d+$'))
+    if not id then return written_at > time - ${CHILD_GENERATION_LIFE_MS} end
+    return written_at > oldest_needed or first and not is_before(id, first[1]) or ref_of(id) or redis.call('HEXISTS', moved, id) == 1
+  end
   for name, value in pairs(by_name(redis.call('HRANDFIELD', generations, 50, 'WITHVALUES'))) do
-    local id = string.match(name, '^%d+-%d+') or value
-    local is_old = name == 'replayed' or tonumber(string.match(value, '%d+$')) < oldest_needed
-    if is_old and (not first or is_before(id, first[1])) and not ref_of(id) and redis.call('HEXISTS', moved, id) == 0 then
-      forgotten = forgotten + redis.call('HDEL', generations, name)
-    end
+    if not is_needed(name, value) then forgotten = forgotten + redis.call('HDEL', generations, name) end
   end
 
   has_notices = redis.call('EXISTS', notices)

@@ -18,6 +18,7 @@ export const SUSPEND: GroupScript = new GroupScript(
     local message, job = message_of(ref), open_job(ref)
     if job then redis.call('HDEL', job_prefix .. job.id, 'interrupted') end
     if message.is_trimmed or is_cancel_due(job) then return give_up_cancelled(ref) end
+    note_replay(ref)
     -- A replay and a redrive can make two copies of one message. They become one here.
     local twin = remove_suspended(message.id)
     if twin then message.steps = twin.steps .. message.steps end

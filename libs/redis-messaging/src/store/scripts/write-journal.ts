@@ -1,53 +1,73 @@
 import { Denial } from '../denial.js';
 import { GroupScript } from '../group-script.js';
 import { GIVE_UP } from '../lua/give-up.js';
+import { REPLAY } from '../lua/replay.js';
 
 /** A write that only the run which holds a message may make. A `name` is JSON, to go into a line. */
 export type FencedWrite =
-  | {
-      readonly kind: 'begin';
-      readonly name: string;
-      /** Set for a step with an undo: the least that its generation can be. */
-      readonly generation?: number | undefined;
-      /** Whether it is the first such step that the message has had. */
-      readonly isFirst: boolean;
-    }
+  /** `generation` is set for a step with an undo, and is the least that it can be. */
+  | { readonly kind: 'begin'; readonly name: string; readonly generation?: number | undefined }
   /** Writes nothing, for a step that has its line from an earlier run. */
   | { readonly kind: 'check' }
   | { readonly kind: 'threw'; readonly name: string }
   | { readonly kind: 'undo' | 'undone'; readonly name: string; readonly generation: number }
-  | { readonly kind: 'line'; readonly line: string };
+  | { readonly kind: 'children'; readonly line: string };
+
+/** What the script needs to know of the message that a write is for. */
+export interface Writer {
+  /** What its step keys are made from: its id, or for a child its place under its parent. */
+  readonly subject: string;
+  /** Whether none of its steps so far has had an undo. */
+  readonly isFirst: boolean;
+  /** It is the child of a replay. */
+  readonly isReplay: boolean;
+}
 
 /**
  * Adds lines to the journals of messages that this consumer holds.
  *
  * A replay starts with an empty journal, so `generations` remembers each step that was undone, as
- * `<next generation> <undoing, undone or begun> <time>`. Its field `replayed` is the last id that a
- * move back has covered. A message up to there may have finished before, unless it was last undone.
+ * `<next generation> <undoing, undone or begun> <time>`. Where two copies of a message may have used
+ * one key, it is marked as `shared`, and neither copy may undo what the other relies on.
  *
- * Arguments, for each write: ref, delivery count, a `FencedWrite` as JSON.
- * Result: for each, the line that it stands for ('' for none), or a `Denial`.
+ * Arguments, for each write: ref, delivery count, a `FencedWrite` and its `Writer` as one JSON object.
+ * Result: for each, the lines that it stands for ('' for none), or a `Denial`.
  */
 export const WRITE_JOURNAL: GroupScript = new GroupScript(
-  [GIVE_UP],
+  [GIVE_UP, REPLAY],
   `
-  local function generation_of(id, name)
-    local generation, state = string.match(redis.call('HGET', generations, id .. ' ' .. name) or '0 ', '(%d+) (%a*)')
+  local function generation_of(write)
+    local row = redis.call('HGET', generations, write.subject .. ' ' .. write.name) or '0 '
+    local generation, state = string.match(row, '(%d+) (%a*)')
     return tonumber(generation), state
   end
-  local function set_generation(id, name, generation, state)
-    redis.call('HSET', generations, id .. ' ' .. name, generation .. ' ' .. state .. ' ' .. now())
+  local function is_shared(write)
+    return redis.call('HEXISTS', generations, write.subject .. ' shared') == 1
   end
-  local function begin(id, write)
-    local line = '{"begin":' .. write.name
-    if not write.generation then return line .. '}\\n' end
-    local generation, state = generation_of(id, write.name)
+  local function may_have_finished(ref, write)
+    return write.isFirst and (write.isReplay or is_replay(ref, id_of(ref)))
+  end
+  local function begin(ref, write)
+    if not write.generation then return '{"begin":' .. write.name .. '}\\n' end
+    local generation, state = generation_of(write)
     if state == 'undoing' then return ${Denial.UNDO_UNFINISHED} end
     generation = math.max(generation, write.generation)
-    if state == 'undone' then set_generation(id, write.name, generation, 'begun') end
-    local replayed = write.isFirst and state ~= 'undone' and redis.call('HGET', generations, 'replayed')
-    if replayed and not is_before(replayed, id) then line = line .. ',"isReplay":true' end
-    return line .. ',"generation":' .. generation .. '}\\n'
+    local line = '{"begin":' .. write.name .. ',"generation":' .. generation .. '}\\n'
+    if state == 'undone' then
+      remember(write.subject, write.name, generation, 'begun')
+    elseif (state == 'begun' or may_have_finished(ref, write)) and not find_line((steps_of(ref)), line) then
+      remember(write.subject, 'shared', 0, 'noted')
+    end
+    return line
+  end
+  local function undo(write)
+    if write.kind == 'undo' and is_shared(write) then return ${Denial.SHARED} end
+    local generation, state = generation_of(write)
+    -- A repeat of this write must not pass for the end of the generation after it.
+    if generation <= write.generation or state == 'undoing' then
+      remember(write.subject, write.name, write.generation + 1, write.kind == 'undo' and 'undoing' or 'undone')
+    end
+    return '{"' .. write.kind .. '":' .. write.name .. '}\\n'
   end
   -- Taking the line back, where it is the last, keeps a step that throws again and again from growing the journal.
   local function retract(ref, name)
@@ -56,19 +76,19 @@ export const WRITE_JOURNAL: GroupScript = new GroupScript(
     if string.sub('\\n' .. steps, -#begun - 1) ~= '\\n' .. begun then return false end
     return redis.call('HSET', history, 'steps:' .. ref, string.sub(steps, 1, -#begun - 1))
   end
+  local function lines_of(ref, write)
+    if write.kind == 'begin' then return begin(ref, write) end
+    if write.kind == 'threw' then return '{"threw":' .. write.name .. '}\\n' end
+    if write.kind ~= 'children' then return undo(write) end
+    return write.line .. ((may_have_finished(ref, write) or is_shared(write)) and '{"replay":true}\\n' or '')
+  end
   local function apply(ref, count, write)
     if not is_mine(ref, count) then return ${Denial.LOST} end
-    local id, kind, line = id_of(ref), write.kind, write.line
-    if kind ~= 'threw' and is_cancel_due(open_job(ref)) then return ${Denial.CANCELLED} end
-    if kind == 'check' then return '' end
-    line = line or kind == 'begin' and begin(id, write) or '{"' .. kind .. '":' .. write.name .. '}\\n'
-    if type(line) == 'number' or kind == 'threw' and retract(ref, write.name) then return line end
-    if kind == 'undo' or kind == 'undone' then
-      local generation = math.max(generation_of(id, write.name), write.generation + 1)
-      set_generation(id, write.name, generation, kind == 'undo' and 'undoing' or 'undone')
-    end
-    add_step(ref, line)
-    return line
+    if write.kind ~= 'threw' and is_cancel_due(open_job(ref)) then return ${Denial.CANCELLED} end
+    if write.kind == 'check' then return '' end
+    local lines = lines_of(ref, write)
+    if type(lines) == 'string' and not (write.kind == 'threw' and retract(ref, write.name)) then add_step(ref, lines) end
+    return lines
   end
   local results = {}
   for i = 1, #args, 3 do results[#results + 1] = apply(args[i], args[i + 1], cjson.decode(args[i + 2])) end

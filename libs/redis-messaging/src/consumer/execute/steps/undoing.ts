@@ -1,17 +1,18 @@
-import { completionOf } from '../../async/completion.js';
-import { AsyncContext } from '../../async/context.js';
-import { Deferred, never } from '../../async/deferred.js';
-import { within } from '../../async/timers.js';
-import { UnrecoverableError } from '../../errors.js';
-import type { Wait } from '../../store/scripts/check-waits.js';
-import type { Fault } from '../../telemetry-hooks.js';
-import { describeFailure, explain } from '../../wire/failure.js';
-import type { Decision, Journal, StepRecord } from '../../wire/journal.js';
-import { excerpt } from '../../wire/redact.js';
+import { completionOf } from '../../../async/completion.js';
+import { AsyncContext } from '../../../async/context.js';
+import { Deferred, never } from '../../../async/deferred.js';
+import { within } from '../../../async/timers.js';
+import { UnrecoverableError } from '../../../errors.js';
+import type { Wait } from '../../../store/scripts/check-waits.js';
+import type { Fault } from '../../../telemetry-hooks.js';
+import { describeFailure, explain } from '../../../wire/failure.js';
+import type { Decision } from '../../../wire/journal-lines.js';
+import type { Journal, StepRecord } from '../../../wire/journal.js';
+import { excerpt } from '../../../wire/redact.js';
 import type { Checkpoint, Checkpoints } from './checkpoints.js';
-import { isRequest } from './job-runs.js';
-import { GIVEN_BACK, type GivenUp, type Outcome } from './outcome.js';
-import type { UndoReport } from './run.js';
+import { isRequest } from '../job-runs.js';
+import { GIVEN_BACK, type GivenUp, type Outcome } from '../outcome.js';
+import type { UndoReport } from '../run.js';
 import { isInsideStep } from './step-scope.js';
 import { planUndo, type UndoPlan } from './undo-plan.js';
 
@@ -35,7 +36,9 @@ export class Undoing implements UndoReport {
   /** The undo of each step that the handler has reached, bound to the context in which it did. */
   private readonly reached = new Map<string, Undo | undefined>();
   private readonly blockedSteps: Deferred[] = [];
+  /** Whether it has reached a wait that has no outcome. */
   private isBlocked = false;
+  private hasSettled = false;
   private changed = new Deferred();
   private readonly unfinished = new Error(
     'This step did not finish, and its message is being undone.',
@@ -54,7 +57,9 @@ export class Undoing implements UndoReport {
     const waits = isFinishingUndo ? [] : this.openChildren();
     if (waits.length > 0) return { next: 'suspend', waits };
 
-    if (this.plan.steps.length > 0) await this.holdChildren();
+    // A child's own parent may undo what its children rely on.
+    if (this.plan.steps.length > 0 || this.checkpoints.delivery.job?.parent)
+      await this.holdChildren();
     const fault = this.plan.steps.length > 0 ? await this.collect(callHandler) : undefined;
     for (const step of this.plan.steps) {
       const undo = this.reached.get(step.name);
@@ -72,13 +77,13 @@ export class Undoing implements UndoReport {
   }
 
   failed(error: unknown): GivenUp {
-    const name = this.plan.steps.find(({ undo }) => undo !== 'done')?.name ?? '';
-    const what = this.reached.has(name)
-      ? 'its undo failed'
-      : 'the handler failed before it reached it';
+    const step = this.plan.steps.find(({ undo }) => undo !== 'done');
+    const cause = excerpt(explain(describeFailure(error)), LONGEST_QUOTE);
+    if (step?.undo) return this.ending(step.name, `its undo failed (${cause})`);
+    const isReached = this.reached.has(step?.name ?? '');
     return this.ending(
-      name,
-      `${what} (${excerpt(explain(describeFailure(error)), LONGEST_QUOTE)})`,
+      step?.name,
+      isReached ? cause : `the handler failed before it reached it (${cause})`,
     );
   }
 
@@ -94,10 +99,16 @@ export class Undoing implements UndoReport {
   private async holdChildren(): Promise<void> {
     const { host, run } = this.checkpoints;
     const runningAgain = new Set<string>();
-    for (const { name, children } of this.journal.steps.values()) {
+    for (const { name, children, generation } of this.journal.steps.values()) {
+      const hasUndo = generation !== undefined;
       const failed =
-        children?.outcomes?.filter(({ letter, hasEffects }) => letter && !hasEffects) ?? [];
-      if (failed.length > 0 && !(await host.holdChildren(children!.set, failed, run.signal)))
+        children?.outcomes?.filter(
+          ({ letter, hasEffects }) => letter && (hasUndo || !hasEffects),
+        ) ?? [];
+      if (
+        failed.length > 0 &&
+        !(await host.holdChildren(run.signal, children!.set, failed, hasUndo))
+      )
         runningAgain.add(name);
     }
     this.plan = planUndo(this.journal, runningAgain);
@@ -112,14 +123,16 @@ export class Undoing implements UndoReport {
     let fault: Fault;
     void completionOf(callHandler)
       .catch((error: unknown) => void (fault = error === this.unfinished ? undefined : { error }))
-      .then(() => (this.isBlocked = true));
+      .then(() => (this.hasSettled = true));
 
     for (
       let quiet = 0;
       !this.hasReachedAll && quiet < FINISHED_MS && !this.checkpoints.run.abortedBy;
     ) {
       const hasChanged = await within(STUCK_MS, (this.changed = new Deferred()).promise);
-      quiet = hasChanged || !this.isBlocked ? 0 : quiet + STUCK_MS;
+      const isQuiet =
+        this.hasSettled || (this.isBlocked && !this.journal.goesOn.has(this.checkpoints.calls));
+      quiet = hasChanged || !isQuiet ? 0 : quiet + STUCK_MS;
       // The steps that are left lie behind one that threw, so the handler must have caught that.
       if (!hasChanged) for (const step of this.blockedSteps.splice(0)) step.reject(this.unfinished);
     }
@@ -147,19 +160,19 @@ export class Undoing implements UndoReport {
   private async undo(step: StepRecord, undo: Undo): Promise<void> {
     const { checkpoints } = this;
     const terms = { name: JSON.stringify(step.name), generation: step.generation! };
-    await checkpoints.write(step.undo ? { kind: 'check' } : { kind: 'undo', ...terms });
+    await checkpoints.writer.write(step.undo ? { kind: 'check' } : { kind: 'undo', ...terms });
     checkpoints.checkRunning();
     checkpoints.running.add(step.name);
     await undo(step);
-    await checkpoints.write({ kind: 'undone', ...terms });
+    await checkpoints.writer.write({ kind: 'undone', ...terms });
     this.hasProgressed = true;
   }
 
   private ending(stoppedAt: string | undefined, why: string | undefined): GivenUp {
-    const { undoing: reason, error, attempts, blamed } = this.decision;
+    const { undoing: reason, error, attempts } = this.decision;
     const left = this.journal.undoable(false).map(({ name }) => `"${name}"`);
     const hasEffects = left.length > 0 || this.plan.barrier !== undefined;
-    const ending = { next: 'dead-letter', reason, error, attempts, blamed, hasEffects } as const;
+    const ending = { next: 'dead-letter', reason, error, attempts, hasEffects } as const;
     if (left.length === 0)
       return { ...ending, isQuiet: reason === 'cancelled' || isRequest(this.checkpoints.delivery) };
 

@@ -1,4 +1,4 @@
-import type { Journal, StepRecord } from '../../wire/journal.js';
+import type { Journal, StepRecord } from '../../../wire/journal.js';
 
 /** What can be undone of a message. */
 export interface UndoPlan {
@@ -16,10 +16,6 @@ export function planUndo(
   const pending = journal.undoable(false).sort((a, b) => b.beganAt - a.beganAt);
   const begun = pending.filter(({ undo }) => undo === 'begun');
   if (journal.isFinishingUndo) return { steps: begun, barrier: undefined };
-  if (journal.isReplay && pending.length > 0) {
-    const why = 'this is a replay, and the message may have finished before';
-    return { steps: [], barrier: { name: pending[0]!.name, why } };
-  }
 
   let [barrier, barrierEnd]: [UndoPlan['barrier'], number] = [undefined, 0];
   for (const step of journal.steps.values()) {

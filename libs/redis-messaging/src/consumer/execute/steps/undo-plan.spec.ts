@@ -1,12 +1,11 @@
 import fc from 'fast-check';
 import { expect, test } from '@jest/globals';
-import { Journal } from '../../wire/journal.js';
+import { Journal } from '../../../wire/journal.js';
 import { planUndo } from './undo-plan.js';
 
 const DECISION = {
   undoing: 'failed',
   attempts: 1,
-  blamed: [],
   error: { name: 'Error', message: '' },
 };
 
@@ -34,7 +33,7 @@ class Model {
   }
 
   write(line) {
-    this.lines.push(...(this.repeatsWrites && !line.undone ? [line, line] : [line]));
+    this.lines.push(...(this.repeatsWrites ? [line, line] : [line]));
   }
 
   forward({ steps, last }) {

@@ -1,17 +1,17 @@
 import { hash } from 'node:crypto';
-import { types } from 'node:util';
-import type { Source } from '../../contracts/source.js';
-import { streamContract } from '../../contracts/stream-contract.js';
-import { UnrecoverableError } from '../../errors.js';
-import { JobFailedError, unknownGroup } from '../../jobs/job-errors.js';
-import { checkResult } from '../../jobs/results.js';
-import { invalidOption, mustBe } from '../../options/checks.js';
-import { checkChildOptions, type CheckedChildOptions } from '../../options/job-options.js';
-import type { Draft } from '../../producer/producer.js';
-import { type Fields, pairsOf, type Written } from '../../wire/fields.js';
-import { DEFAULT_KEEP_MS } from '../../wire/job.js';
-import type { ChildrenRecord, ChildSet, StepRecord } from '../../wire/journal.js';
-import type { StreamHandlerDefinition } from '../handler-definition.js';
+import type { Source } from '../../../contracts/source.js';
+import { streamContract } from '../../../contracts/stream-contract.js';
+import { UnrecoverableError } from '../../../errors.js';
+import { JobFailedError, unknownGroup } from '../../../jobs/job-errors.js';
+import { checkResult } from '../../../jobs/results.js';
+import { invalidOption, mustBe } from '../../../options/checks.js';
+import { checkChildOptions, type CheckedChildOptions } from '../../../options/job-options.js';
+import type { Draft } from '../../../producer/producer.js';
+import { type Fields, pairsOf, type Written } from '../../../wire/fields.js';
+import { DEFAULT_KEEP_MS } from '../../../wire/job.js';
+import type { ChildSet } from '../../../wire/journal-lines.js';
+import type { ChildrenRecord, StepRecord } from '../../../wire/journal.js';
+import type { StreamHandlerDefinition } from '../../handler-definition.js';
 import { asUnrecoverable, type Checkpoint, type Checkpoints } from './checkpoints.js';
 import type { Waits } from './waits.js';
 type Settled = PromiseSettledResult<unknown>[];
@@ -25,7 +25,6 @@ interface Call {
 }
 
 const MAX_CHILDREN = 10_000;
-const MAX_CAUSES = 10;
 
 /** The checkpoints of `ctx.child` and `ctx.children`, for one run. */
 export class Children {
@@ -39,9 +38,7 @@ export class Children {
     private readonly checkpoints: Checkpoints,
     private readonly waits: Waits,
     private readonly handler: StreamHandlerDefinition,
-  ) {
-    checkpoints.run.blame = (error) => this.blame(error);
-  }
+  ) {}
 
   one(name: string, stream: unknown, payload: unknown, options: unknown): Checkpoint<unknown> {
     const call = this.check('ctx.child', name, stream, [payload], options);
@@ -100,7 +97,7 @@ export class Children {
       undo: undo && (async (step, key) => undo(await present(step, forUndo), key)),
       complete: () => this.complete(call),
       present: (step) => {
-        this.checkpoints.checkSize(name);
+        this.checkpoints.writer.checkSize(name);
         return present(step, forHandler);
       },
     };
@@ -111,7 +108,7 @@ export class Children {
     const stored = journal.steps.get(call.name);
     if (!stored?.endedAt) await activity.during(this.submit(call));
     else if (call.options.undo && stored.generation === undefined)
-      await activity.during(this.checkpoints.begin(call.name, true)!);
+      await activity.during(this.checkpoints.writer.begin(call.name, true)!);
     await this.waits.until(call.name, {
       token: journal.steps.get(call.name)!.children?.set.children,
       signals: [],
@@ -132,8 +129,8 @@ export class Children {
     }
 
     const drafts = await this.draft(call).catch(asUnrecoverable);
-    if (options.undo) await checkpoints.begin(name, true);
-    const token = `${checkpoints.keyOf(name)}.${last?.areDue ? last.round + 1 : 0}`;
+    if (options.undo) await checkpoints.writer.begin(name, true);
+    const token = `${checkpoints.writer.keyOf(name)}.${last?.areDue ? last.round + 1 : 0}`;
     const set: ChildSet = {
       children: token,
       name,
@@ -141,14 +138,16 @@ export class Children {
       group: options.group,
       total: payloads.length,
     };
-    await checkpoints.write(
-      last && !last.areDue ? { kind: 'check' } : { kind: 'line', line: `${JSON.stringify(set)}\n` },
+    await checkpoints.writer.write(
+      last && !last.areDue
+        ? { kind: 'check' }
+        : { kind: 'children', line: `${JSON.stringify(set)}\n` },
     );
 
     const children = journal.steps.get(name)!.children!;
-    if (!(await host.submitChildren(delivery, children, drafts, run.signal)))
+    if (!(await host.submitChildren(delivery, run.signal, children, drafts, journal.isReplay)))
       throw unknownGroup(source.keys.name, children.set.group);
-    await checkpoints.save(JSON.stringify({ submitted: children.set.children }));
+    await checkpoints.writer.save(JSON.stringify({ submitted: children.set.children }));
   }
 
   private async draft({ name, source, payloads, options }: Call): Promise<Draft[]> {
@@ -207,8 +206,7 @@ export class Children {
   }
 
   /** Failed children are to blame where the error comes from theirs, or the handler began nothing after it had theirs. */
-  private blame(error: unknown): string[] {
-    const causes = causesOf(error, MAX_CAUSES);
+  blame(causes: readonly unknown[]): string[] {
     return [...this.failures]
       .filter(
         ([, { errors, calls }]) =>
@@ -216,12 +214,6 @@ export class Children {
       )
       .map(([name]) => name);
   }
-}
-
-function causesOf(error: unknown, depth: number): unknown[] {
-  if (!types.isNativeError(error) || depth === 0) return [];
-  const { cause, errors } = error as Partial<AggregateError>;
-  return [error, ...(Array.isArray(errors) ? errors : []), ...causesOf(cause, depth - 1)];
 }
 
 /** The key that an ordered group lines an entry up by, as `READ_ORDERED` finds it. */

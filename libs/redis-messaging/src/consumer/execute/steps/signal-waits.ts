@@ -1,13 +1,13 @@
 import { types } from 'node:util';
-import { andThen, type Eventually } from '../../async/eventually.js';
-import { validate } from '../../contracts/schema.js';
-import { oneSignal, type Signal, storedNameOf } from '../../contracts/signal-contract.js';
-import { UnrecoverableError } from '../../errors.js';
-import { checkObject, invalidOption, listOf } from '../../options/checks.js';
-import { duration } from '../../options/duration.js';
-import { dueTime } from '../../options/write-options.js';
-import type { Wait } from '../../store/scripts/check-waits.js';
-import type { StreamKeys } from '../../wire/keys.js';
+import { andThen, type Eventually } from '../../../async/eventually.js';
+import { validate } from '../../../contracts/schema.js';
+import { oneSignal, type Signal, storedNameOf } from '../../../contracts/signal-contract.js';
+import { isOwnError, UnrecoverableError } from '../../../errors.js';
+import { checkObject, invalidOption, listOf } from '../../../options/checks.js';
+import { duration } from '../../../options/duration.js';
+import { dueTime } from '../../../options/write-options.js';
+import type { Wait } from '../../../store/scripts/check-waits.js';
+import type { StreamKeys } from '../../../wire/keys.js';
 import type { Checkpoint, Checkpoints } from './checkpoints.js';
 import type { Waits } from './waits.js';
 /** The checkpoints of `ctx.sleep`, `ctx.waitFor` and `ctx.waitForAny`. */
@@ -56,6 +56,22 @@ export class SignalWaits {
     });
   }
 
+  /** Timeouts are to blame where the handler threw the error itself, and did not get it from a step or a child. */
+  blame(causes: readonly unknown[]): string[] {
+    const { checkpoints } = this;
+    if (
+      causes.some(
+        (cause) =>
+          checkpoints.isStepError(cause) || (isOwnError(cause) && cause.code !== 'UNRECOVERABLE'),
+      )
+    )
+      return [];
+    const timedOut = [...checkpoints.journal.steps.values()].filter(
+      ({ wait, endedAt, value }) => wait?.canTimeOut && endedAt && value === undefined,
+    );
+    return timedOut.map(({ name }) => name);
+  }
+
   private checkpoint<T>(
     name: string,
     wait: Omit<Wait, 'name'>,
@@ -66,7 +82,7 @@ export class SignalWaits {
       isWait: true,
       complete: () => this.waits.until(name, wait),
       present: ({ value }) => {
-        this.checkpoints.checkSize(name);
+        this.checkpoints.writer.checkSize(name);
         return present(value);
       },
     };

@@ -1,15 +1,8 @@
-import { UnrecoverableError } from '../../errors.js';
-import { callable, checkObject, literal } from '../../options/checks.js';
-import type { StepRecord } from '../../wire/journal.js';
-import { stringifyJson } from '../../wire/stringify-json.js';
+import { UnrecoverableError } from '../../../errors.js';
+import { callable, checkObject, literal } from '../../../options/checks.js';
+import type { StepRecord } from '../../../wire/journal.js';
+import { stringifyJson } from '../../../wire/stringify-json.js';
 import type { Checkpoint, Checkpoints } from './checkpoints.js';
-
-/** A value as it reads back from JSON: a `Date` has become text. */
-export type Stored<T> = T extends { toJSON(): infer Json }
-  ? Json
-  : T extends object
-    ? { [Key in keyof T]: Stored<T[Key]> }
-    : T;
 
 /** One call of `ctx.step`. */
 export class Step implements Checkpoint<unknown> {
@@ -46,7 +39,7 @@ export class Step implements Checkpoint<unknown> {
     const { checkpoints, name } = this;
     checkpoints.activity.begin();
     try {
-      const begun = checkpoints.begin(name, this.undo !== undefined);
+      const begun = checkpoints.writer.begin(name, this.undo !== undefined);
       if (begun) await begun;
       if (!hasFinished) await this.save(await this.act());
     } finally {
@@ -61,7 +54,8 @@ export class Step implements Checkpoint<unknown> {
       if (checkpoints.run.abortedBy) throw checkpoints.run.abortedBy;
       return await checkpoints.call(name, this.action);
     } catch (error) {
-      await checkpoints.retract(name);
+      checkpoints.noteStepError(error);
+      await checkpoints.writer.retract(name);
       throw error;
     } finally {
       checkpoints.running.delete(name);
@@ -80,7 +74,8 @@ export class Step implements Checkpoint<unknown> {
           ? `[${name}${json && `,${json}`}]`
           : `{"done":${name},"generation":${generation}${json && `,"value":${json}`}}`;
       const bytes = Buffer.byteLength(line);
-      if (this.checkpoints.hasRoomFor(bytes)) return this.checkpoints.save(line, bytes);
+      if (this.checkpoints.writer.hasRoomFor(bytes))
+        return this.checkpoints.writer.save(line, bytes);
       throw new Error("The message's steps would hold more than maxMessageBytes in all.");
     } catch (error) {
       throw new UnrecoverableError(

@@ -1,0 +1,25 @@
+import { BASICS } from '../../redis/script.js';
+import type { Fragment } from '../group-script.js';
+import { PENDING } from './pending.js';
+
+/**
+ * Lua that tells whether a message is a replay. The field `replayed` of `generations` is the last id
+ * that a move back has covered. A message that leaves its stream takes the answer with it, so one
+ * that was suspended during the move is no replay.
+ */
+export const REPLAY: Fragment = {
+  uses: [BASICS, PENDING],
+  lua: `
+local function remember(subject, name, generation, state)
+  redis.call('HSET', generations, subject .. ' ' .. name, generation .. ' ' .. state .. ' ' .. now())
+end
+local function is_replay(ref, id)
+  if locate(ref) == redriven then return redis.call('HEXISTS', generations, id .. ' replay') == 1 end
+  local replayed = redis.call('HGET', generations, 'replayed')
+  return replayed and not is_before(replayed, id)
+end
+local function note_replay(ref)
+  if locate(ref) == stream and is_replay(ref, ref) then remember(ref, 'replay', 0, 'noted') end
+end
+`,
+};

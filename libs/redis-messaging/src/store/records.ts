@@ -1,0 +1,39 @@
+import type { DeadLetterReason } from '../wire/dead-letter.js';
+import type { Delivery } from './delivery.js';
+
+/** A message to run again after `delay` ms. */
+export interface RetryRecord {
+  readonly delivery: Delivery;
+  readonly delay: number;
+  readonly failures: number;
+  readonly error: unknown;
+  readonly batchLimit: number | undefined;
+}
+
+/** A job whose run succeeded, or that expired unrun. */
+export interface FinishedJob {
+  readonly delivery: Delivery;
+  readonly hasExpired: boolean;
+  /** As JSON, or `''` for none. */
+  readonly result: string;
+}
+
+export interface SuspendRecord {
+  readonly delivery: Delivery;
+  /** Its `Wait`s, as JSON. */
+  readonly waits: string;
+}
+
+/** Why and how a message is given up. */
+export interface Ending {
+  readonly reason: DeadLetterReason;
+  readonly error: unknown;
+  /** Default: the runs of this delivery and those before it. */
+  readonly attempts?: number;
+  /** It needs no dead letter, since it was cancelled or its caller gets the error. */
+  readonly isQuiet?: boolean;
+  /** The failed children and the timeouts that it is given up for. */
+  readonly blamed?: readonly string[] | undefined;
+  /** Once it has been undone, whether some of its work stands. */
+  readonly hasEffects?: boolean;
+}
