@@ -47,6 +47,10 @@ const single = { warmUp: 15_000 };
 const unconfirmed = { replica: true, settings: { replicas: 0 } };
 const postgres = { postgres: true };
 const pipelining = eitherWay('autoPipelining', [{}]);
+const calling = { callers: 128, settings: { concurrency: 128 } };
+const parents = { callers: 4, settings: { concurrency: 128 } };
+const waiting = { waits: true, settings: { concurrency: 128 } };
+const resting = { ...waiting, warmUp: 0, once: true };
 
 export const ENTRIES = {
   drain: entry(OURS, 'drain', 'streams', 300_000),
@@ -105,6 +109,24 @@ export const ENTRIES = {
   unconfirmedDrain: entry('replicas: 0', 'drain', 'streams', 300_000, unconfirmed),
   replicaAdd: entry(OURS, 'add', 'streams', 300_000, { callers: 128, replica: true }),
   unconfirmedAdd: entry('replicas: 0', 'add', 'streams', 300_000, { callers: 128, ...unconfirmed }),
+  request: entry(OURS, 'request', 'requests', 40_000, calling),
+  requestTransport: entry("Nest's transport", 'request', 'transportRequests', 40_000, {
+    callers: 128,
+    sweep: pipelining,
+  }),
+  requestBullmq: entry('BullMQ', 'request', 'bullmqRequests', 6000, {
+    ...calling,
+    // With `true`, `waitUntilFinished` fails for a job that is gone before it looks.
+    sweep: eitherWay('autoPipelining', [{ removeOnComplete: false }, { removeOnComplete: 1000 }]),
+  }),
+  children: entry(OURS, 'children', 'children', 48_000, parents),
+  childrenBullmq: entry('BullMQ', 'children', 'bullmqFlows', 8000, {
+    ...parents,
+    sweep: bullmqAt(32, 128, 512),
+  }),
+  suspended: entry(OURS, 'suspended', 'streams', 1_000_000, { ...resting, timeLimitMs: 400_000 }),
+  idleHeap: entry('An idle worker', 'heap', 'streams', 0, resting),
+  signal: entry(OURS, 'signal', 'streams', 20_000, waiting),
   relay: entry(OURS, 'relay', 'streams', 100_000, postgres),
   relayLoop: entry(LOOP, 'relay', 'ioredis', 100_000, postgres),
   relayMillion: entry(OURS, 'relay', 'streams', 1_000_000, { ...postgres, warmUp: 25_000 }),

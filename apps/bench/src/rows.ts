@@ -135,6 +135,42 @@ export const ROWS: Row[] = [
     targets: [rate(0.7, 'unconfirmedAdd', 'replicas: 0')],
   },
   {
+    name: 'request',
+    title: 'Request and reply, 128 callers',
+    ours: 'request',
+    targets: [
+      rate(1, 'requestTransport', "Nest's transport"),
+      rate(5, 'requestBullmq', 'BullMQ'),
+      rate(2, 'requestTransport', "Nest's transport", true),
+      rate(10, 'requestBullmq', 'BullMQ', true),
+    ],
+  },
+  {
+    name: 'children',
+    title: 'Children, 1,000 for each parent',
+    ours: 'children',
+    targets: [
+      rate(3, 'childrenBullmq', "BullMQ's flows"),
+      rate(6, 'childrenBullmq', "BullMQ's flows", true),
+    ],
+  },
+  {
+    name: 'suspended',
+    title: 'With 1,000,000 suspended messages',
+    ours: 'suspended',
+    targets: [
+      ratio('heap', 'idleHeap', 'An idle worker', { bound: 'at most', value: 1.2 }),
+      rate(0.9, 'drain', 'A drain with none'),
+      { metric: 'longestScript', limit: { bound: 'at most', value: 50 } },
+    ],
+  },
+  {
+    name: 'signal',
+    title: 'Step, signal, step',
+    ours: 'signal',
+    targets: [{ metric: 'rate' }],
+  },
+  {
     name: 'relay',
     title: 'Relay 100,000 rows of the outbox',
     ours: 'relay',

@@ -48,6 +48,7 @@ export function runTrial(trial: Trial, profile?: string): Promise<Figures> {
       const backlog = trial.work === 'drain' ? await fillBacklogs(trial, redis, address) : {};
       const assignment = { trial, ...address, receiverPort: address.port, profile };
       if (trial.postgres) return withPostgres(assignment);
+      if (trial.waits) return inProcess(assignment, 'waits/main.js');
       const run = trial.delayMs ? throughProxy(assignment, trial.delayMs) : inProcess(assignment);
       return { ...backlog, ...(await run) };
     };
@@ -112,8 +113,9 @@ async function medianPing(address: Address): Promise<number> {
 }
 
 async function inProcess(assignment: Assignment, main: string = 'trial/main.js'): Promise<Figures> {
+  const { timeLimitMs = TIME_LIMIT_MS } = assignment.trial;
   const child = fork(new URL(main, import.meta.url), [JSON.stringify(assignment)], {
-    timeout: TIME_LIMIT_MS,
+    timeout: timeLimitMs,
     killSignal: 'SIGKILL',
   });
   const kill = (): void => void child.kill('SIGKILL');
@@ -123,6 +125,6 @@ async function inProcess(assignment: Assignment, main: string = 'trial/main.js')
   await once(child, 'close');
   process.off('exit', kill);
   if (figures) return figures;
-  const fault = child.killed ? `still lacked messages after ${TIME_LIMIT_MS / 1000} s` : 'failed';
+  const fault = child.killed ? `still lacked messages after ${timeLimitMs / 1000} s` : 'failed';
   throw new Error(`This trial ${fault}: ${JSON.stringify(assignment.trial)}`);
 }

@@ -1,11 +1,18 @@
-import { type Job, Queue, Worker } from 'bullmq';
+import { type ConnectionOptions, type Job, Queue, Worker } from 'bullmq';
 import type { Order } from '../order.js';
 import type { Closable, Contender, Handler, Sender, Setup } from './contender.js';
 
+export const connectionOf = ({ host, port, settings }: Setup): ConnectionOptions => ({
+  host,
+  port,
+  enableAutoPipelining: settings.autoPipelining ?? false,
+});
+
 export const bullmq: Contender = {
-  async sender({ host, port, name, settings }: Setup): Promise<Sender> {
+  async sender(setup: Setup): Promise<Sender> {
+    const { name, settings } = setup;
     const queue = new Queue<Order>(name, {
-      connection: { host, port, enableAutoPipelining: settings.autoPipelining ?? false },
+      connection: connectionOf(setup),
       defaultJobOptions: settings.removeOnComplete ? { removeOnComplete: true } : {},
     });
     await queue.waitUntilReady();
@@ -16,14 +23,15 @@ export const bullmq: Contender = {
     };
   },
 
-  async receiver({ host, port, name, settings }: Setup, handle: Handler): Promise<Closable> {
+  async receiver(setup: Setup, handle: Handler): Promise<Closable> {
+    const { name, settings } = setup;
     const { steps = 0 } = settings;
     const inSteps = async (job: Job<Order & { step?: number }>): Promise<void> => {
       for (let step = 1; step <= steps; step++) await job.updateData({ ...job.data, step });
       return handle(job.data);
     };
     const worker = new Worker<Order>(name, steps ? inSteps : (job) => handle(job.data), {
-      connection: { host, port, enableAutoPipelining: settings.autoPipelining ?? false },
+      connection: connectionOf(setup),
       concurrency: settings.concurrency ?? 1,
     });
     await worker.waitUntilReady();

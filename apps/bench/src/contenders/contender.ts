@@ -6,7 +6,8 @@ export const GROUP = 'bench';
 export interface Settings {
   concurrency?: number;
   ordered?: boolean;
-  removeOnComplete?: boolean;
+  /** A number is how many finished jobs BullMQ keeps. */
+  removeOnComplete?: boolean | number;
   autoPipelining?: boolean;
   channels?: number;
   replicas?: number;
@@ -25,6 +26,9 @@ export interface Setup {
   settings: Settings;
 }
 
+/** Where parents go. Their children go to `name`. */
+export const parentsOf = ({ name }: Setup): string => `${name}-parents`;
+
 export type Handler = (order: Order) => Promise<void>;
 
 export interface Closable {
@@ -32,6 +36,7 @@ export interface Closable {
 }
 
 export interface Sender extends Closable {
+  /** Resolves to the reply, where the contender is one that answers. */
   send(order: Order): Promise<unknown>;
   /** How many delivered messages Redis has no acknowledgement for. */
   unacknowledged(): Promise<number>;

@@ -3,13 +3,25 @@ export const CONTENDERS = {
   streams: async () => (await import('./ours.js')).streams,
   broadcast: async () => (await import('./ours.js')).broadcast,
   observers: async () => (await import('./ours.js')).observers,
+  requests: async () => (await import('./our-jobs.js')).requests,
+  children: async () => (await import('./our-jobs.js')).children,
   bullmq: async () => (await import('./bullmq.js')).bullmq,
+  bullmqRequests: async () => (await import('./bullmq-jobs.js')).bullmqRequests,
+  bullmqFlows: async () => (await import('./bullmq-jobs.js')).bullmqFlows,
   ioredis: async () => (await import('./ioredis.js')).ioredis,
   transport: async () => (await import('./transport.js')).transport,
+  transportRequests: async () => (await import('./transport.js')).transportRequests,
   noRedis: async () => (await import('./no-redis.js')).noRedis,
 };
 
 export type ContenderName = keyof typeof CONTENDERS;
 
-export const isOurs = (name: ContenderName): boolean =>
-  name === 'streams' || name === 'broadcast' || name === 'observers';
+const OUR_CONTENDERS: ContenderName[] = [
+  'streams',
+  'broadcast',
+  'observers',
+  'requests',
+  'children',
+];
+
+export const isOurs = (name: ContenderName): boolean => OUR_CONTENDERS.includes(name);

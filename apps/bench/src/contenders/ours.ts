@@ -1,16 +1,14 @@
-import 'reflect-metadata';
-import { type INestApplicationContext, Injectable, Module, type Provider } from '@nestjs/common';
-import { NestFactory } from '@nestjs/core';
+import { Injectable } from '@nestjs/common';
 import { Redis } from 'ioredis';
 import {
   Broadcast,
   type MessageContext,
-  RedisMessagingModule,
   RedisPubSub,
   RedisStreams,
   StreamHandler,
 } from 'nestjs-redis-messaging';
 import type { Order } from '../order.js';
+import { boot } from './boot.js';
 import {
   type Closable,
   type Contender,
@@ -22,19 +20,6 @@ import {
 } from './contender.js';
 import { pending } from './pending.js';
 import { subscribed } from './subscribed.js';
-
-function boot(
-  { host, port, settings: { replicas } }: Setup,
-  providers: Provider[] = [],
-): Promise<INestApplicationContext> {
-  @Module({
-    imports: [RedisMessagingModule.forRoot({ connection: { host, port }, replicas })],
-    providers,
-  })
-  class AppModule {}
-  // Every boot would warn that this throwaway server has no AOF.
-  return NestFactory.createApplicationContext(AppModule, { logger: ['error'] });
-}
 
 async function publisher(setup: Setup, channelOf: (order: Order) => string): Promise<Sender> {
   const app = await boot(setup);

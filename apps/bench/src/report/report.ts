@@ -12,6 +12,8 @@ const METRIC_NAMES: Partial<Record<Metric, string>> = {
   p50: 'p50',
   p99: 'p99',
   peakMemory: 'peak',
+  heap: 'heap',
+  longestScript: 'longest script',
 };
 const LIFE_CYCLES: [add: EntryId, drain: EntryId][] = [
   ['add', 'drain'],

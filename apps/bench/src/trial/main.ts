@@ -1,7 +1,6 @@
-import { writeFile } from 'node:fs/promises';
-import { Session } from 'node:inspector/promises';
 import { Redis } from 'ioredis';
 import { CONTENDERS } from '../contenders/index.js';
+import { profiled } from './profiled.js';
 import { type Assignment, type Figures, MEASURED, WARM_UP } from './trial.js';
 import { WORKS } from './works.js';
 
@@ -23,17 +22,6 @@ async function pass(name: string, count: number): Promise<Figures> {
     receive: (handle) => contender.receiver({ ...setup, port: receiverPort }, handle),
   });
   await sender.close();
-  return figures;
-}
-
-async function profiled(file: string, work: () => Promise<Figures>): Promise<Figures> {
-  const session = new Session();
-  session.connect();
-  await session.post('Profiler.enable');
-  await session.post('Profiler.setSamplingInterval', { interval: 200 });
-  await session.post('Profiler.start');
-  const figures = await work();
-  await writeFile(file, JSON.stringify((await session.post('Profiler.stop')).profile));
   return figures;
 }
 

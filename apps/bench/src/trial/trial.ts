@@ -6,9 +6,25 @@ export const MEASURED = 'orders';
 
 /** One contender at one piece of work, in a process and on a Redis of its own. */
 export interface Trial {
-  work: 'drain' | 'add' | 'publish' | 'latency' | 'idle' | 'relay' | 'insert' | 'delay' | 'poll';
+  work:
+    | 'drain'
+    | 'add'
+    | 'publish'
+    | 'latency'
+    | 'idle'
+    | 'request'
+    | 'children'
+    | 'signal'
+    | 'heap'
+    | 'suspended'
+    | 'relay'
+    | 'insert'
+    | 'delay'
+    | 'poll';
   /** Whether it is the outbox's work, which gets a Postgres too. */
   postgres?: boolean;
+  /** Whether its handler waits for signals, which no peer's does. */
+  waits?: boolean;
   contender: ContenderName;
   /** Messages, or seconds of idling. */
   count: number;
@@ -21,6 +37,8 @@ export interface Trial {
   replica?: boolean;
   /** Added each way between the contender and Redis. */
   delayMs?: number;
+  /** Default: two minutes. */
+  timeLimitMs?: number;
 }
 
 /** What a trial's process is told. */
@@ -39,6 +57,8 @@ export const UNITS = {
   p50: ' µs',
   p99: ' µs',
   peakMemory: ' MB',
+  heap: ' MB',
+  longestScript: ' ms',
   commands: ' commands/s',
   queries: ' queries/s',
   redisCpu: ' µs',

@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Redis } from 'ioredis';
 import type { Closable, Handler, Sender } from '../contenders/contender.js';
 import { type Order, orderOf } from '../order.js';
+import { checkReceipt, CHILDREN } from '../receipt.js';
 import { percentile } from '../report/statistics.js';
 import { inParallel } from './in-parallel.js';
 import { Ledger } from './ledger.js';
@@ -22,7 +23,7 @@ export interface Pass {
   receive: (handle: Handler) => Promise<Closable>;
 }
 
-const rateSince = (start: number, count: number): number =>
+export const rateSince = (start: number, count: number): number =>
   (count * 1000) / (performance.now() - start);
 
 /** The clock runs from the first handler call, which leaves the boot out, to the last acknowledgement. */
@@ -75,6 +76,29 @@ async function publish(pass: Pass): Promise<Figures> {
   return figures;
 }
 
+/** Each call is `size` messages for the handler, and the clock stops at the last call's reply. */
+async function call(
+  { trial, count, redis, sender, receive }: Pass,
+  size: number,
+): Promise<Figures> {
+  const ledger = new Ledger(count);
+  const receiver = await receive(async (order) => ledger.record(order));
+  const cpuBefore = await cpuMicroseconds(redis);
+  const start = performance.now();
+  await inParallel(count / size, trial.callers ?? 1, async (id) => {
+    const order = orderOf(id);
+    checkReceipt(await sender.send(order), order);
+  });
+  await ledger.complete;
+  const rate = rateSince(start, count);
+  const redisCpu = ((await cpuMicroseconds(redis)) - cpuBefore) / count;
+  await receiver.close();
+  return { rate, redisCpu };
+}
+
+const request = (pass: Pass): Promise<Figures> => call(pass, 1);
+const children = (pass: Pass): Promise<Figures> => call(pass, CHILDREN);
+
 async function latency({ count, isWarmUp, sender, receive }: Pass): Promise<Figures> {
   const ledger = new Ledger(count);
   let arrive: (at: number) => void;
@@ -115,4 +139,4 @@ async function idle({ count: seconds, redis, sender, receive }: Pass): Promise<F
   return figures;
 }
 
-export const WORKS = { drain, add, publish, latency, idle };
+export const WORKS = { drain, add, publish, request, children, latency, idle };
