@@ -48,6 +48,26 @@ export enum Kind {
   InvoiceCommitted,
   /** A run has committed. `value` is the booking's id, as the inbox gave it. */
   InvoiceBooked,
+  /** `value` is the job's id. */
+  OrderSubmitted,
+  /** `value` is the index of the state that `result` told of, or -1 for any other error. */
+  OrderAnswered,
+  /** `cancel` resolved to `true`. */
+  OrderCancelled,
+  OrderRedriving,
+  /** A run found that an earlier one had stopped just short of shipping, and gave up. */
+  OrderAbandoned,
+  /** For these two, `group` is the index of the step and `value` is the start of its key. */
+  EffectLanded,
+  EffectVoided,
+  SleepBegan,
+  SleepEnded,
+  /** A wait or a child resolved to something that nobody had sent. */
+  WrongOutcome,
+  /** `group` is the child's slot. */
+  PartPicked,
+  /** `value` is the letter's id, and `group` has a bit for each step in its `notUndone`. */
+  OrderLetterRead,
 }
 
 export interface LedgerRecord {

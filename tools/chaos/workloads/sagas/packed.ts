@@ -1,0 +1,5 @@
+import { defineSignal, type SignalContract } from '../../library.js';
+import { STREAM } from './plan.js';
+
+/** Its id and its payload are both the order's number. */
+export const Packed: SignalContract<number> = defineSignal<number>(STREAM, 'packed');
