@@ -49,9 +49,9 @@ export class Runtime {
 
   constructor(readonly settings: Settings) {
     const { connection, pubsubConnection, replicas, sendTimeout } = settings;
-    this.server = new Server(connection, this.report, replicas, sendTimeout);
+    this.server = new Server(connection, this.report, replicas);
     this.pubsubServer = pubsubConnection
-      ? new Server(pubsubConnection, this.report, 0, sendTimeout)
+      ? new Server(pubsubConnection, this.report, 0)
       : this.server;
     this.redis = new RetryingClient(this.server, sendTimeout);
   }

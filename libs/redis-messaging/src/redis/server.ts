@@ -35,11 +35,10 @@ export class Server {
     private readonly report: Report,
     /** The `replicas` option. Where it is unset, writes wait for the replicas that are online. */
     readonly replicas: number | undefined,
-    sendTimeout: number,
   ) {
     this.hasReplicas = Boolean(replicas);
     this.replicaSets = new ReplicaSets(
-      Math.min(PROMOTION_GRACE_MS, sendTimeout / 2),
+      PROMOTION_GRACE_MS,
       Boolean(settings.cluster ?? settings.options.sentinels),
       (reason) => {
         const message = `Writes to Redis at ${this.address} go on without waiting for a replica, since ${reason}. A failover now could lose them.`;

@@ -1,14 +1,14 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Injectable } from '@nestjs/common';
-import { Kind, LedgerWriter, packId } from '../../ledger.js';
+import { RedisMessagingAdmin } from '../../../../libs/redis-messaging/src/admin/redis-messaging-admin.js';
+import { MessageContext } from '../../../../libs/redis-messaging/src/consumer/execute/message-context.js';
 import {
-  DeadLetter,
   DeadLetterHandler,
-  MessageContext,
-  RedisMessagingAdmin,
-  RedisStreams,
   StreamHandler,
-} from '../../library.js';
+} from '../../../../libs/redis-messaging/src/nest/decorators.js';
+import { RedisStreams } from '../../../../libs/redis-messaging/src/streams/redis-streams.js';
+import { DeadLetter } from '../../../../libs/redis-messaging/src/wire/presented-letter.js';
+import { Kind, LedgerWriter, packId } from '../../ledger.js';
 import { WAIT_TIMEOUT_MS } from '../../timings.js';
 import { Packed } from './packed.js';
 import {

@@ -1,13 +1,13 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Injectable } from '@nestjs/common';
-import { Kind, LedgerWriter } from '../../ledger.js';
 import {
   MessageContext,
   type StepOptions,
-  StreamHandler,
-  UnrecoverableError,
-} from '../../library.js';
+} from '../../../../libs/redis-messaging/src/consumer/execute/message-context.js';
+import { UnrecoverableError } from '../../../../libs/redis-messaging/src/errors.js';
+import { StreamHandler } from '../../../../libs/redis-messaging/src/nest/decorators.js';
+import { Kind, LedgerWriter } from '../../ledger.js';
 import { WAIT_TIMEOUT_MS } from '../../timings.js';
 import { Packed } from './packed.js';
 import {

@@ -1,9 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Injectable, type BeforeApplicationShutdown } from '@nestjs/common';
+import { type BeforeApplicationShutdown, Injectable } from '@nestjs/common';
+import { RedisMessagingError } from '../../../../libs/redis-messaging/src/errors.js';
+import type { Job } from '../../../../libs/redis-messaging/src/jobs/job.js';
+import { RedisStreams } from '../../../../libs/redis-messaging/src/streams/redis-streams.js';
 import { Pacer } from '../../app/pacer.js';
 import { Assignment } from '../../app/protocol.js';
 import { Kind, LedgerWriter, packId } from '../../ledger.js';
-import { type Job, RedisMessagingError, RedisStreams } from '../../library.js';
 import { WAIT_TIMEOUT_MS } from '../../timings.js';
 import { cameTrue } from '../../wait.js';
 import { Packed } from './packed.js';

@@ -1,6 +1,7 @@
 import { Denial } from '../denial.js';
 import { GroupScript } from '../group-script.js';
 import { GIVE_UP } from '../lua/give-up.js';
+import { SPARED } from '../lua/spared.js';
 
 /** What a run tells its job's record. `poll` only asks whether the job has been cancelled. */
 export type JobUpdate =
@@ -17,11 +18,13 @@ export type JobUpdate =
  * Arguments, for each job: ref, delivery count and a `JobUpdate`. Result: for each, 0 or a `Denial`.
  */
 export const UPDATE_JOBS: GroupScript = new GroupScript(
-  [GIVE_UP],
+  [GIVE_UP, SPARED],
   `
   local function update(ref, count, kind, value)
     if not is_mine(ref, count) then return ${Denial.LOST} end
     local job = record_of(id_of(ref))
+    -- The read that should have passed over it may have been cut short.
+    if job and job.state == 'cancelled' then redis.call('ZREM', spared, spared_member(job.id)) end
     if not job or has_ended(job) then return (kind == 'start child' or job and job.cancelled) and ${Denial.CANCELLED} or 0 end
     if kind == 'threw' and job.interrupted == '1' then redis.call('HDEL', job_prefix .. job.id, 'interrupted') end
     if is_cancel_due(job) then return ${Denial.CANCELLED} end
