@@ -410,11 +410,9 @@ scenario(
     await expect(
       app.streams.request(t.stream, 1, { ...BY_GROUP, timeout: 100 }),
     ).rejects.toMatchObject({ code: 'TIMEOUT' });
-    await until(
-      async () =>
-        (await t.redis.xlen(t.stream)) === 1 &&
-        !(await t.redis.exists(`{${t.stream}}:unended:${GROUP}`)),
-    );
+    await until(async () => (await t.redis.xlen(t.stream)) === 1);
+    // Its deadline counts from its arrival.
+    await sleep(150);
     const [own, other] = [t.handler(), t.handler({ group: 'audit' })];
     await t.boot([own, other]);
     await Promise.all([t.drained(), t.drained('audit')]);

@@ -61,7 +61,17 @@ export function pauseAfter(failures: number, longest: number): number {
   return Math.min(25 * 2 ** failures, longest) * (0.75 + Math.random() / 4);
 }
 
-/** Resolves once the event loop has read its sockets. */
+let turn: Promise<void> | undefined;
+
+/** Resolves once the event loop has read its sockets. Callers share the promise, so that what they do next travels together. */
 export function nextTurn(): Promise<void> {
-  return new Promise((resolve) => afterIo(resolve));
+  return (turn ??= detached(
+    () =>
+      new Promise((resolve) =>
+        afterIo(() => {
+          turn = undefined;
+          resolve();
+        }),
+      ),
+  ));
 }

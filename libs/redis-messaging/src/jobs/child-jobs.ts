@@ -1,4 +1,5 @@
 import { isPending } from '../async/eventually.js';
+import { nextTurn } from '../async/timers.js';
 import type { Source } from '../contracts/source.js';
 import type { EntryOptions } from '../producer/add-arguments.js';
 import type { Draft, Producer } from '../producer/producer.js';
@@ -12,7 +13,7 @@ import type { ChildOutcome } from '../wire/job.js';
 import type { ChildSet } from '../wire/journal-lines.js';
 import type { ChildrenRecord } from '../wire/journal.js';
 import { type StreamAddress, StreamKeys } from '../wire/keys.js';
-import { type ChildTerms, HOLD_LETTERS, SUBMIT_CHILDREN } from './scripts/children.js';
+import { type EarlierChild, HOLD_LETTERS, SUBMIT_CHILDREN } from './scripts/children.js';
 
 /** A parent's stream, group and id. */
 export type ParentAddress = readonly [stream: StreamAddress, group: string, id: string];
@@ -40,7 +41,8 @@ export class ChildJobs {
     const draftAll = async (headers: Headers | undefined): Promise<string> => {
       for (const payload of payloads) {
         const draft = this.producer.draft(source, payload, options, headers);
-        drafts.push(isPending(draft) ? await draft : draft);
+        // Thousands of them would keep this process's other handlers waiting.
+        if (drafts.push(isPending(draft) ? await draft : draft) % 100 === 0) await nextTurn();
       }
       return '';
     };
@@ -60,29 +62,19 @@ export class ChildJobs {
   ): Promise<boolean> {
     const stepKey = set.children.split('.')[0]!;
     const store = storeOfSet(this.runtime, set);
+    const terms = JSON.stringify({ ...drafts[0]?.options.job!.terms, set: set.children });
     let index = 0;
     do {
-      const args: Argument[] = [set.children, set.total, JSON.stringify(parent)];
+      const args: Argument[] = [set.children, set.total, JSON.stringify(parent), index, terms];
       const end = Math.min(index + CHILDREN_PER_CALL, drafts.length);
       for (
         let bytes = 0;
         index < end && bytes < BYTES_PER_CALL && args.length < VALUES_PER_CALL;
         index++
       ) {
-        const { fields, options } = drafts[index]!;
-        const terms = JSON.stringify({ ...options.job!.terms, set: set.children, index });
-        const child: ChildTerms = {
-          count: fields.length + 2,
-          index,
-          terms,
-          earlier: summaryOf(earlier?.[index]),
-        };
-        args.push(
-          JSON.stringify(child),
-          ...fields,
-          JOB_PARENT,
-          `${stepKey}.${index}${isReplay ? ' replay' : ''}`,
-        );
+        const { fields } = drafts[index]!;
+        const place = `${stepKey}.${index}${isReplay ? ' replay' : ''}`;
+        args.push(fields.length + 2, summaryOf(earlier?.[index]), ...fields, JOB_PARENT, place);
         bytes += drafts[index]!.bytes;
       }
       if (!(await store.run(SUBMIT_CHILDREN, args, this.runtime.redis.writer))) return false;
@@ -110,8 +102,8 @@ export function storeOfSet(runtime: Runtime, { stream, group }: ChildSet): Group
   return new GroupStore(runtime, StreamKeys.at(stream), group);
 }
 
-function summaryOf(outcome: ChildOutcome | undefined): ChildTerms['earlier'] {
-  if (!outcome?.id) return undefined;
+function summaryOf(outcome: ChildOutcome | undefined): string {
+  if (!outcome?.id) return '';
   const { id, letter, reason } = outcome;
-  return { id, letter, reason };
+  return JSON.stringify({ id, letter, reason } satisfies EarlierChild);
 }

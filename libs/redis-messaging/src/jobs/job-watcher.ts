@@ -10,8 +10,8 @@ import type { Connection } from '../redis/connection.js';
 import type { Runtime } from '../runtime.js';
 import { GroupStore } from '../store/group-store.js';
 import { CHANGES_LIFE_MS } from '../store/lua/job-record.js';
-import type { Fields, RawEntry } from '../wire/fields.js';
-import { isFinalState, type JobSnapshot, readSnapshot } from '../wire/job.js';
+import { type Fields, pairsOf, type RawEntry } from '../wire/fields.js';
+import { isFinalState, type JobSnapshot, readReply, readSnapshot } from '../wire/job.js';
 import type { StreamKeys } from '../wire/keys.js';
 import { unknownJob } from './job-errors.js';
 import { READ_JOBS } from './scripts/read-jobs.js';
@@ -23,12 +23,10 @@ export interface JobObserver {
 }
 
 /** One caller's interest in one job. */
-export interface Watch {
-  /** The job's id, or a request's token. */
-  readonly name: string;
+interface Watch {
+  readonly id: string;
   readonly observer: JobObserver;
-  /** Both are set once the job is known to exist. */
-  id?: string;
+  /** Set once the job is known to exist. */
   group?: string;
   version: number;
   /** Changes that came before the first read, which says which of them are news. */
@@ -58,6 +56,7 @@ export class JobWatcher {
   /** What the records of its jobs know it by. */
   readonly name: string = randomBytes(6).toString('hex');
   private readonly watches = new Map<string, Set<Watch>>();
+  private readonly requests = new Map<string, JobObserver>();
   private readonly member: ReaderMember;
   private readonly reader: Reader;
   private readonly polling = new Periodic(
@@ -87,21 +86,23 @@ export class JobWatcher {
 
   /** Returns how to stop. */
   watch(id: string, observer: JobObserver): () => void {
-    const watch = this.add({ name: id, observer, version: -1, early: [] });
+    const watch = this.add({ id, observer, version: -1, early: [] });
     detached(() => this.readFirst(watch)).catch((error: unknown) => this.fail(watch, error));
     return () => void this.remove(watch);
   }
 
-  /** For a request, whose record names this watcher from the start. */
-  expect(token: string, observer: JobObserver): Watch {
-    return this.add({ name: token, observer, version: 0, early: undefined });
+  /** For the reply to a request, whose entry names this watcher. Returns how to stop. */
+  expect(token: string, observer: JobObserver): () => void {
+    this.idlePolls = 0;
+    this.requests.set(token, observer);
+    return () => void this.requests.delete(token);
   }
 
   /** Returns whether it was still open. */
-  remove(watch: Watch): boolean {
-    const watches = this.watches.get(watch.name);
+  private remove(watch: Watch): boolean {
+    const watches = this.watches.get(watch.id);
     if (!watches?.delete(watch)) return false;
-    if (watches.size === 0) this.watches.delete(watch.name);
+    if (watches.size === 0) this.watches.delete(watch.id);
     return true;
   }
 
@@ -113,12 +114,13 @@ export class JobWatcher {
       'The app shut down before the job had ended.',
     );
     for (const watch of this.all()) this.fail(watch, error);
+    for (const observer of this.requests.values()) observer.error(error);
     return this.readers.leave(this.member, this.reader);
   }
 
   private add(watch: Watch): Watch {
     this.idlePolls = 0;
-    this.watches.set(watch.name, (this.watches.get(watch.name) ?? new Set()).add(watch));
+    this.watches.set(watch.id, (this.watches.get(watch.id) ?? new Set()).add(watch));
     return watch;
   }
 
@@ -127,15 +129,14 @@ export class JobWatcher {
   }
 
   private isOpen(watch: Watch): boolean {
-    return this.watches.get(watch.name)?.has(watch) === true;
+    return this.watches.get(watch.id)?.has(watch) === true;
   }
 
   private async readFirst(watch: Watch): Promise<void> {
     while (this.isOpen(watch) && watch.early) {
       try {
-        const group = await groupOfJob(this.runtime, this.keys, watch.name);
-        if (group === undefined) throw unknownJob(watch.name, this.keys.name);
-        watch.id = watch.name;
+        const group = await groupOfJob(this.runtime, this.keys, watch.id);
+        if (group === undefined) throw unknownJob(watch.id, this.keys.name);
         await this.read(group, [watch]);
         watch.group = group;
       } catch (error) {
@@ -149,7 +150,7 @@ export class JobWatcher {
     const store = new GroupStore(this.runtime, this.keys, group);
     for (let done = 0; done < watches.length;) {
       const page = watches.slice(done, done + 200);
-      const args = page.flatMap(({ id, version }) => [id!, version]);
+      const args = page.flatMap(({ id, version }) => [id, version]);
       const statuses = await store.run<(Fields | null)[]>(READ_JOBS, [this.name, ...args]);
       for (const [index, fields] of statuses.entries()) this.applyRead(page[index]!, fields);
       done += statuses.length;
@@ -159,7 +160,7 @@ export class JobWatcher {
   private applyRead(watch: Watch, fields: Fields | null): void {
     const { early } = watch;
     if (early) {
-      if (!fields) throw unknownJob(watch.name, this.keys.name);
+      if (!fields) throw unknownJob(watch.id, this.keys.name);
       watch.early = undefined;
       for (const snapshot of [readSnapshot(fields), ...early]) this.emit(watch, snapshot);
     } else if (fields?.length !== 0) {
@@ -168,10 +169,9 @@ export class JobWatcher {
     }
   }
 
-  /** A request's record goes as its reply is sent, so one that is missing says nothing. */
   private catchUp(watch: Watch, fields: Fields | null): void {
     if (fields) this.emit(watch, readSnapshot(fields));
-    else if (watch.id === watch.name) this.fail(watch, unknownJob(watch.id, this.keys.name));
+    else this.fail(watch, unknownJob(watch.id, this.keys.name));
   }
 
   private emit(watch: Watch, snapshot: JobSnapshot): void {
@@ -205,7 +205,7 @@ export class JobWatcher {
         const deleted = server
           .connectionFor(stream)
           .call('xdel', [stream, ...changes.map(([id]) => id)]);
-        for (const [, fields] of changes) this.dispatch(readSnapshot(fields));
+        for (const [, fields] of changes) this.dispatch(fields);
         await deleted;
       } catch (error) {
         this.report(error);
@@ -214,13 +214,19 @@ export class JobWatcher {
     }
   }
 
-  private dispatch(snapshot: JobSnapshot): void {
-    for (const watch of this.watches.get(snapshot.token ?? snapshot.id) ?? [])
-      this.emit(watch, snapshot);
+  /** An entry is one job's status, or the tokens and replies of any number of requests. */
+  private dispatch(fields: Fields): void {
+    if (fields[0] === 'id') {
+      const snapshot = readSnapshot(fields);
+      for (const watch of this.watches.get(snapshot.id) ?? []) this.emit(watch, snapshot);
+    } else {
+      for (const [token, reply] of pairsOf(fields as string[]))
+        this.requests.get(token)?.next(readReply(reply));
+    }
   }
 
   private async poll(): Promise<void> {
-    if (this.watches.size === 0) {
+    if (this.watches.size + this.requests.size === 0) {
       if (++this.idlePolls > IDLE_POLLS_BEFORE_CLOSING) await this.close();
       return;
     }

@@ -4,14 +4,12 @@ import type { CheckedRequestOptions, CheckedSubmitOptions } from '../options/job
 import type { EntryOptions } from '../producer/add-arguments.js';
 import type { Producer } from '../producer/producer.js';
 import type { Runtime } from '../runtime.js';
-import { GroupStore } from '../store/group-store.js';
 import { NO_GROUP } from '../store/scripts/add.js';
 import { DEFAULT_KEEP_MS } from '../wire/job.js';
 import { unknownGroup } from './job-errors.js';
 import { JobWatchers } from './job-watchers.js';
 import { Job } from './job.js';
 import { awaitResult, RESULT_TIMEOUT_MS } from './results.js';
-import { FORGET_JOB } from './scripts/cancel-job.js';
 
 /** Submits jobs, and waits for them. */
 export class Jobs {
@@ -38,27 +36,25 @@ export class Jobs {
     return new Job(this.runtime, this.watchers, source, id);
   }
 
-  /** A job whose record goes as it ends, and whose reply comes to this process alone. */
+  /** A job with no record, whose reply comes to this process alone. */
   request(
     source: Source,
     payload: unknown,
     { group, timeout = RESULT_TIMEOUT_MS, ...options }: CheckedRequestOptions,
   ): Promise<unknown> {
     const watcher = this.watchers.of(source.keys);
-    const terms = { keepFor: 0, token: `t${++this.requests}` };
-    const job = { group, terms, watcher: watcher.name, startBy: performance.now() + timeout };
+    const token = String(++this.requests);
+    const job = {
+      group,
+      request: { watcher: watcher.name, token, startBy: performance.now() + timeout },
+    };
     const late = (): string =>
       `The group "${group}" of "${source.keys.name}" did not answer within ${timeout} ms. If the request had started, it may still finish.`;
     return awaitResult(source, timeout, late, (observer) => {
-      const watch = watcher.expect(terms.token, observer);
-      const added = this.add('request', source, payload, { ...options, job });
-      added.then(
-        (id) => Object.assign(watch, { id, group }),
-        (error) => observer.error(error),
+      this.add('request', source, payload, { ...options, job }).catch((error) =>
+        observer.error(error),
       );
-      return () => {
-        if (watcher.remove(watch)) this.forget(source, group, added);
-      };
+      return watcher.expect(token, observer);
     });
   }
 
@@ -77,12 +73,5 @@ export class Jobs {
     );
     if (id === NO_GROUP) throw unknownGroup(source.keys.name, options.job!.group);
     return id;
-  }
-
-  /** Only tidies up. Where it fails, the record goes when the group comes to the request. */
-  private forget({ keys }: Source, group: string, added: Promise<string>): void {
-    added
-      .then((id) => new GroupStore(this.runtime, keys, group).run(FORGET_JOB, [id]))
-      .catch(() => undefined);
   }
 }

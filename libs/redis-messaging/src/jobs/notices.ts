@@ -6,9 +6,7 @@ import { pairsOf } from '../wire/fields.js';
 import type { ChildOutcome } from '../wire/job.js';
 import type { ChildSet } from '../wire/journal-lines.js';
 import { StreamKeys } from '../wire/keys.js';
-import { parseJson } from '../wire/parse-json.js';
 import { excerpt } from '../wire/redact.js';
-import { stringifyJson } from '../wire/stringify-json.js';
 import { type ParentAddress, storeOfSet } from './child-jobs.js';
 import { CANCEL_CHILDREN } from './scripts/children.js';
 import { CLOSE_NOTICE, DELIVER_OUTCOMES, READ_NOTICES, READ_OUTCOMES } from './scripts/notices.js';
@@ -41,7 +39,8 @@ export async function relayNotices(runtime: Runtime, store: GroupStore): Promise
 }
 
 async function deliverOutcomes(runtime: Runtime, store: GroupStore, token: string): Promise<void> {
-  const outcomes: ChildOutcome[] = [];
+  // As JSON, so that a result is passed on unparsed. Its id comes first.
+  const outcomes: string[] = [];
   let errors = 0;
   let room = runtime.settings.maxMessageBytes;
   for (;;) {
@@ -52,18 +51,18 @@ async function deliverOutcomes(runtime: Runtime, store: GroupStore, token: strin
     );
     if (parent === null) return;
     for (const json of page) {
-      const { result, error, ...outcome } = parseJson(json) as ChildOutcome;
-      if (result !== undefined) room -= Buffer.byteLength(json.slice(json.indexOf(':', 8)));
-      outcomes.push({
-        ...outcome,
-        ...(room >= 0 && { result }),
-        ...(error && { error: brief(error, ++errors) }),
-      });
+      if (json.startsWith(',"result":', json.indexOf(','))) {
+        room -= Buffer.byteLength(json) - json.indexOf(',');
+        outcomes.push(room >= 0 ? json : `${json.slice(0, json.indexOf(','))}}`);
+      } else {
+        const { error, ...outcome } = JSON.parse(json) as ChildOutcome;
+        outcomes.push(JSON.stringify({ ...outcome, error: error && brief(error, ++errors) }));
+      }
     }
     if (outcomes.length < total) continue;
 
     const [stream, group, id] = JSON.parse(parent) as ParentAddress;
-    const members = stringifyJson({ outcomes, ...(room < 0 && { isTooLarge: true }) }, Infinity);
+    const members = `"outcomes":[${outcomes.join()}],"bytes":${runtime.settings.maxMessageBytes - room}${room < 0 ? ',"isTooLarge":true' : ''}`;
     const parentStore = new GroupStore(runtime, StreamKeys.at(stream), group);
     return parentStore.run(DELIVER_OUTCOMES, [id, token, members], runtime.redis.writer);
   }

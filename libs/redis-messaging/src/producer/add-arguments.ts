@@ -2,16 +2,16 @@ import { performance } from 'node:perf_hooks';
 import type { WriteOptions } from '../options/write-options.js';
 import type { Argument } from '../redis/resp.js';
 import type { EntryTerms } from '../store/scripts/add.js';
+import { JOB_REQUEST } from '../wire/entry.js';
 import type { Written } from '../wire/fields.js';
 import type { JobMark, JobTerms } from '../wire/job.js';
 import type { StreamKeys } from '../wire/keys.js';
 
 /** What makes an entry a job. */
 export interface JobOptions extends Pick<JobMark, 'group' | 'heldKeys'> {
-  readonly terms: JobTerms;
-  /** For a request: who hears of its end, and when its caller gives up, on `performance.now()`. */
-  readonly watcher?: string;
-  readonly startBy?: number;
+  readonly terms?: JobTerms;
+  /** A request has this in place of terms. Its caller gives up at `startBy`, on `performance.now()`. */
+  readonly request?: { readonly watcher: string; readonly token: string; readonly startBy: number };
 }
 
 export type EntryOptions = WriteOptions & { readonly job?: JobOptions };
@@ -36,8 +36,9 @@ export function addArguments(
 ): [keys: string[], args: Argument[]] {
   const scriptKeys = [keys.list ?? keys.stream, receipt, keys.scheduled];
   const args: Argument[] = [...head];
-  for (const { fields, options, scheduleId, signal } of entries) {
+  for (const { fields: own, options, scheduleId, signal } of entries) {
     const { job, ttl, dedupeKey, dedupeFor = DEFAULT_DEDUPE_MS } = options;
+    const fields = job?.request ? withRequest(own, job.request) : own;
     const terms: EntryTerms = {
       count: fields.length,
       ttl,
@@ -68,13 +69,17 @@ export function addArguments(
 
 function jobTermsOf(
   keys: StreamKeys,
-  { group, terms, watcher, startBy }: JobOptions,
+  { group, terms }: JobOptions,
 ): NonNullable<EntryTerms['job']> {
-  return {
-    group,
-    terms: JSON.stringify(terms),
-    keys: [keys.job(''), keys.openJobs(group)],
-    watcher,
-    startWithin: startBy && Math.floor(startBy - performance.now()),
-  };
+  return terms
+    ? { group, terms: JSON.stringify(terms), keys: [keys.job(''), keys.openJobs(group)] }
+    : { group };
+}
+
+/** Worked out at each send, so that the time which an outage took counts too. */
+function withRequest(
+  fields: readonly Written[],
+  { watcher, token, startBy }: NonNullable<JobOptions['request']>,
+): Written[] {
+  return [...fields, JOB_REQUEST, `${watcher} ${token} ${Math.floor(startBy - performance.now())}`];
 }

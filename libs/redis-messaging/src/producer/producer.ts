@@ -29,7 +29,7 @@ const MAX_TCP_RETRANSMIT_MS = 16 * 60_000;
 const HEAD_START = 64;
 /** What `_expires` adds to an entry, which must still fit when the handler reads it. */
 const EXPIRY_BYTES = 21;
-/** The same for a request's deadline, or a child's place. */
+/** The same for a request's caller, or a child's place. */
 const JOB_BYTES = 64;
 
 /** Adds entries. Each stream has its own batcher while it is being written to. */

@@ -126,11 +126,9 @@ export class GroupStore {
   }
 
   async finishJobs(jobs: readonly FinishedJob[]): Promise<void> {
-    const args = jobs.flatMap(({ delivery, hasExpired, result }) => [
-      delivery.ref,
-      Number(hasExpired),
-      result,
-    ]);
+    const args: Argument[] = [];
+    for (const { delivery, hasExpired, result } of jobs)
+      args.push(delivery.ref, hasExpired ? 'expired' : (delivery.job!.request ?? 'done'), result);
     this.noteProgress(await this.run(FINISH_JOBS, args));
   }
 

@@ -40,10 +40,10 @@ const PAYLOAD = '_payload';
 const HEADERS = '_headers';
 const KEY = '_key';
 const EXPIRES = '_expires';
-const JOB_GROUP = '_job.group';
+export const JOB_GROUP = '_job.group';
 const JOB_HELD_KEYS = '_job.heldKeys';
 export const JOB_PARENT = '_job.parent';
-export const JOB_DEADLINE = '_job.deadline';
+export const JOB_REQUEST = '_job.request';
 /** The one field of a queue's entry, which holds the job as it was in the list. */
 export const JOB = '_queue.job';
 export const ENVELOPE_FIELDS: readonly string[] = [
@@ -53,7 +53,7 @@ export const ENVELOPE_FIELDS: readonly string[] = [
   JOB_GROUP,
   JOB_HELD_KEYS,
   JOB_PARENT,
-  JOB_DEADLINE,
+  JOB_REQUEST,
 ];
 const MAX_FLAT_FIELDS = 1000;
 
@@ -63,7 +63,12 @@ export function asRead(fields: Fields): Fields {
 }
 
 export function encodeEntry(
-  { payload, key, headers, job }: Envelope,
+  {
+    payload,
+    key,
+    headers,
+    job,
+  }: Omit<Envelope, 'job'> & { readonly job?: Pick<JobMark, 'group' | 'heldKeys'> | undefined },
   { kind, field = PAYLOAD, format, codec }: EntryFormat,
   maxBytes: number,
 ): Written[] {
@@ -102,10 +107,11 @@ export function decodeEntry(fields: Fields, how: EntryFormat, maxBytes: number):
     if (how.field || codec) throw invalidMessage(`The entry has no field "${field}".`);
     return { payload: Object.fromEntries(named) };
   }
-  const envelope = takeEnvelope(named);
+  const { key, headers: own, expiresAt, job } = takeEnvelope(named);
   // Fields that another program put beside the payload count as headers, so that none is lost.
-  const headers = { ...Object.fromEntries(named), ...envelope.headers } as Headers;
-  return { ...envelope, headers, payload: readPayload(field, body, codec) };
+  const headers =
+    named.size === 0 ? (own ?? {}) : ({ ...Object.fromEntries(named), ...own } as Headers);
+  return { key, headers, expiresAt, job, payload: readPayload(field, body, codec) };
 }
 
 /** An entry for a person to inspect. One that can't be read is shown unparsed. */
@@ -147,14 +153,15 @@ function flatten(payload: unknown, maxBytes: number): Written[] {
 
 function readFields(fields: Fields): Map<string, Written> {
   const named = new Map<string, Written>();
-  for (const [name, value] of pairsOf(fields)) named.set(readText("A field's name", name), value);
+  for (let at = 0; at + 1 < fields.length; at += 2)
+    named.set(readText("A field's name", fields[at]!), fields[at + 1]!);
   if (named.size * 2 === fields.length) return named;
   throw invalidMessage('The entry has two fields of one name, so its value is ambiguous.');
 }
 
 function take(named: Map<string, Written>, name: string): Written | undefined {
   const value = named.get(name);
-  named.delete(name);
+  if (value !== undefined) named.delete(name);
   return value;
 }
 
@@ -169,10 +176,9 @@ function takeEnvelope(named: Map<string, Written>): Omit<Envelope, 'payload'> {
 }
 
 function takeJobMark(named: Map<string, Written>): JobMark {
-  const deadline = take(named, JOB_DEADLINE);
   return {
     group: readText(JOB_GROUP, take(named, JOB_GROUP)!),
-    deadline: deadline === undefined ? deadline : Number(deadline),
+    request: take(named, JOB_REQUEST)?.toString(),
     parent: take(named, JOB_PARENT)?.toString(),
     heldKeys: take(named, JOB_HELD_KEYS)?.toString(),
   };

@@ -6,8 +6,8 @@ import { parseJson } from './parse-json.js';
 /** What an entry says of the job that it is. */
 export interface JobMark {
   readonly group: string;
-  /** For a request, the epoch ms after which it must not start. Redis's clock sets it. */
-  readonly deadline?: number | undefined;
+  /** For a request: its caller's watcher, its token there, and the ms after its id's time within which it must start. */
+  readonly request?: string | undefined;
   /** For a child: its parent's step key, a dot and its index, and ` replay` where the parent is one. */
   readonly parent?: string | undefined;
   /** For a child, a hash of each ordered key that its ancestors hold, with spaces between. */
@@ -18,8 +18,6 @@ export interface JobMark {
 export interface JobTerms {
   readonly keepFor: number;
   readonly key?: string | undefined;
-  /** What a request's caller knows its reply by, since that can arrive before the id does. */
-  readonly token?: string | undefined;
   /** For a child, its set's token and its place there. */
   readonly set?: string;
   readonly index?: number;
@@ -50,7 +48,6 @@ export interface JobStatus<Result = unknown> {
 export interface JobSnapshot {
   readonly id: string;
   readonly version: number;
-  readonly token: string | undefined;
   readonly reason: JobFailureReason | undefined;
   readonly status: JobStatus;
 }
@@ -79,11 +76,10 @@ export function readSnapshot(fields: Fields): JobSnapshot {
   const record: Partial<Record<string, string>> = {};
   for (let at = 0; at < fields.length; at += 2)
     record[fields[at] as string] = fields[at + 1] as string;
-  const { key, token } = JSON.parse(record.terms!) as JobTerms;
+  const { key } = JSON.parse(record.terms!) as JobTerms;
   return {
     id: record.id!,
     version: Number(record.version ?? 0),
-    token,
     reason: record.reason as JobFailureReason | undefined,
     status: {
       state: record.state as JobState,
@@ -94,4 +90,28 @@ export function readSnapshot(fields: Fields): JobSnapshot {
       error: record.error === undefined ? undefined : readFailure(record.error),
     },
   };
+}
+
+/** A request has no record. Its reply is its result as JSON, or `!` and its `ChildOutcome`. */
+export function readReply(reply: string): JobSnapshot {
+  const outcome = (
+    reply.startsWith('!')
+      ? parseJson(reply.slice(1))
+      : { result: reply === '' ? undefined : parseJson(reply) }
+  ) as ChildOutcome;
+  const { id = '', reason, result, error } = outcome;
+  const status = {
+    state: reason ? 'failed' : 'done',
+    key: undefined,
+    attempt: 1,
+    progress: undefined,
+    result,
+    error,
+  } as const;
+  return { id, version: 0, reason, status };
+}
+
+/** When a request that has not started expires, in epoch ms. */
+export function deadlineOf(id: string, request: string): number {
+  return Number.parseInt(id, 10) + Number(request.slice(request.lastIndexOf(' ')));
 }

@@ -13,6 +13,15 @@ export interface ChildSet {
   readonly total: number;
 }
 
+/** Any process may add this line. The step's place among the outcomes is that of `joined`. */
+export interface ChildrenEnded {
+  readonly ended: string;
+  readonly outcomes: readonly ChildOutcome[];
+  /** Of their results. Where that is over the limit, some are left out. */
+  readonly bytes?: number;
+  readonly isTooLarge?: true;
+}
+
 /** The decision to give a message up, once its steps have been undone. */
 export interface Decision {
   readonly undoing: DeadLetterReason;
@@ -37,12 +46,7 @@ export type JournalLine =
   | { readonly woke: string; readonly value?: unknown }
   | ChildSet
   | { readonly submitted: string }
-  /** Any process may add this one. The step's place among the outcomes is that of `joined`. */
-  | {
-      readonly ended: string;
-      readonly outcomes: readonly ChildOutcome[];
-      readonly isTooLarge?: true;
-    }
+  | ChildrenEnded
   | { readonly joined: string }
   /** Its children are those of a replay. */
   | { readonly replay: true }

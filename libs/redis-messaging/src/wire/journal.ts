@@ -1,7 +1,6 @@
 import type { ChildOutcome } from './job.js';
-import type { ChildSet, Decision, JournalLine } from './journal-lines.js';
+import type { ChildrenEnded, ChildSet, Decision, JournalLine } from './journal-lines.js';
 import { parseJson } from './parse-json.js';
-import { stringifyJson } from './stringify-json.js';
 
 /** What a journal says of one step, wait or set of children. Positions are line numbers. */
 export interface StepRecord {
@@ -24,6 +23,8 @@ export interface ChildrenRecord {
   isSubmitted: boolean;
   outcomes?: readonly ChildOutcome[];
   isTooLarge?: boolean | undefined;
+  /** Of their results. */
+  bytes: number;
   /** A redrive wants those that failed to run again. */
   areDue?: boolean;
   /** How many sets the step has had before this one, and the outcomes of the last. */
@@ -104,7 +105,7 @@ export class Journal {
     else if ('children' in line) this.openChildren(line);
     else if ('submitted' in line)
       Object.assign(this.withToken(line.submitted)?.children ?? {}, { isSubmitted: true });
-    else if ('ended' in line) this.endChildren(line.ended, line.outcomes, line.isTooLarge);
+    else if ('ended' in line) this.endChildren(line);
     else if ('joined' in line) this.join(this.open(line.joined));
     else if ('replay' in line) this.isReplay = true;
     else if ('goesOn' in line) this.goesOn.set(line.goesOn, line.ms);
@@ -154,6 +155,7 @@ export class Journal {
       round: last ? last.round + 1 : 0,
       earlier: last?.outcomes,
       isTooLarge: last?.isTooLarge,
+      bytes: last?.bytes ?? 0,
     };
   }
 
@@ -161,28 +163,18 @@ export class Journal {
     return [...this.steps.values()].find(({ children }) => children?.set.children === token);
   }
 
-  private endChildren(
-    token: string,
-    outcomes: readonly ChildOutcome[],
-    isTooLarge?: boolean,
-  ): void {
-    const children = this.withToken(token)?.children;
+  private endChildren({ ended, outcomes, bytes = 0, isTooLarge }: ChildrenEnded): void {
+    const children = this.withToken(ended)?.children;
     if (!children || children.outcomes) return;
     children.outcomes = outcomes.map((outcome, index) =>
       outcome.id ? outcome : (children.earlier?.[index] ?? outcome),
     );
     children.isTooLarge ||= isTooLarge;
+    children.bytes += bytes;
   }
 
   private join(step: StepRecord): void {
-    const results = step.children?.outcomes?.map(({ result }) => result);
-    this.end(
-      step,
-      undefined,
-      Buffer.byteLength(
-        stringifyJson(results?.filter((each) => each !== undefined) ?? [], Infinity),
-      ),
-    );
+    this.end(step, undefined, step.children?.bytes ?? 0);
   }
 
   private finishUndo(name: string): void {

@@ -114,15 +114,16 @@ export class Executor {
     run.hasEnded = true;
     run.trace?.end(run.members().map((delivery) => run.faultOf(delivery)));
     this.failedRunsInARow = run.fault ? this.failedRunsInARow + 1 : 0;
-    if (run.fault || run.failedMembers || run.skipped || run.verdict || run.result)
-      this.settleEach(run);
+    if (run.fault || run.failedMembers || run.skipped || run.verdict) this.settleEach(run);
+    else if (run.result)
+      this.host.settle(run.deliveries[0]!, { next: 'acknowledge', result: run.result });
     else for (const delivery of run.deliveries) this.host.settle(delivery, ACKNOWLEDGED);
     this.running.end();
     this.host.ended(run);
   }
 
   private settleEach(run: Run): void {
-    const { deliveries, abortedBy, failedMembers, skipped, verdict, result = '' } = run;
+    const { deliveries, abortedBy, failedMembers, skipped, verdict } = run;
     const isInterrupted = abortedBy !== undefined && abortedBy.code !== 'HANDLER_TIMEOUT';
     // Members of one attempt share a backoff, so that they come back together.
     const shared = new Map<number, Failed>();
@@ -131,7 +132,7 @@ export class Executor {
       if (known) return known;
       if (isInterrupted) return abortedBy.code === 'CANCELLED' ? CANCELLED : GIVEN_BACK;
       const fault = run.faultOf(delivery);
-      if (!fault) return { next: 'acknowledge', result };
+      if (!fault) return ACKNOWLEDGED;
       if (deliveries.length === 1 || failedMembers?.has(delivery))
         return this.failureOf(delivery, fault.error, run);
       const { failures } = delivery;

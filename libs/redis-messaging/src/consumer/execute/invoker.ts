@@ -5,6 +5,7 @@ import type { Delivery } from '../../store/delivery.js';
 import type { RunTrace } from '../../telemetry-hooks.js';
 import { readLetter } from '../../wire/dead-letter.js';
 import { decodeEntry, type Envelope, inspectEntry } from '../../wire/entry.js';
+import { deadlineOf } from '../../wire/job.js';
 import { Journal } from '../../wire/journal.js';
 import { presentLetter } from '../../wire/presented-letter.js';
 import type { StreamHandlerDefinition } from '../handler-definition.js';
@@ -126,7 +127,7 @@ export class Invoker {
 
     const call = (): unknown =>
       members.size > 0 ? this.call(run, [...members.values()]) : undefined;
-    const starting = this.parts.jobs.start(run);
+    const starting = this.parts.jobs.startAll(run);
     if (!starting) return call();
     await starting;
     for (const delivery of run.skipped?.keys() ?? []) members.delete(delivery);
@@ -170,7 +171,8 @@ export class Invoker {
       delivery.envelope ??
       decodeEntry(delivery.fields, this.handler.source.contract, this.maxMessageBytes);
     if (envelope.job) this.noteJob(delivery, envelope);
-    const expiresAt = delivery.job?.deadline ?? envelope.expiresAt;
+    const request = delivery.job?.request;
+    const expiresAt = request ? deadlineOf(delivery.id, request) : envelope.expiresAt;
     if (expiresAt === undefined || delivery.steps !== '' || delivery.isRedriven) return envelope;
     return this.host.now() > expiresAt ? undefined : envelope;
   }

@@ -17,10 +17,10 @@ import type { Checkpoints } from './steps/checkpoints.js';
 const CANCEL_POLL_MS = 500;
 
 export function isRequest({ job }: Delivery): boolean {
-  return job?.deadline !== undefined;
+  return job?.request !== undefined;
 }
 
-/** Nobody can see or cancel a request, so it is spared the round trips. */
+/** A request has no record. */
 function isTracked(delivery: Delivery): boolean {
   return delivery.job !== undefined && !isRequest(delivery);
 }
@@ -39,28 +39,20 @@ export class JobRuns {
 
   /** Calls the handler of one job, and checks its result. */
   async run(run: Run, call: () => unknown): Promise<void> {
-    const starting = this.start(run);
-    if (starting) await starting;
+    const [delivery] = run.deliveries;
+    if (isTracked(delivery!)) await this.start(run, delivery!);
     if (run.skipped) return;
     const result = await this.watch(run, call);
     run.isHandlerDone = true;
     if (!run.isHalted && !run.undoing) run.result = await this.encode(result);
   }
 
-  /** Marks the run's jobs as running, and skips those that were cancelled. */
-  start(run: Run): Promise<unknown> | undefined {
+  /** Starts the jobs of a batch. It is `undefined` where there are none. */
+  startAll(run: Run): Promise<unknown> | undefined {
     const jobs = run.members().filter(isTracked);
-    if (jobs.length === 0) return undefined;
-    if (!this.isPolling) this.alarm.ringIn(CANCEL_POLL_MS);
-    return Promise.all(
-      jobs.map(async (delivery) => {
-        const denial = await this.host.updateJob(delivery, [
-          delivery.job!.parent ? 'start child' : 'start',
-          delivery.failures + 1,
-        ]);
-        if (denial) run.skip(delivery, denial === Denial.CANCELLED ? CANCELLED : GIVEN_BACK);
-      }),
-    );
+    return jobs.length === 0
+      ? undefined
+      : Promise.all(jobs.map((delivery) => this.start(run, delivery)));
   }
 
   /** Calls the handler. A job that it has failed was not interrupted. */
@@ -91,6 +83,16 @@ export class JobRuns {
 
   stop(): void {
     this.alarm.cancel();
+  }
+
+  /** Marks a job as running, or skips it where it was cancelled. */
+  private async start(run: Run, delivery: Delivery): Promise<void> {
+    if (!this.isPolling && !this.alarm.isSet) this.alarm.ringIn(CANCEL_POLL_MS);
+    const denial = await this.host.updateJob(delivery, [
+      delivery.job!.parent ? 'start child' : 'start',
+      delivery.failures + 1,
+    ]);
+    if (denial) run.skip(delivery, denial === Denial.CANCELLED ? CANCELLED : GIVEN_BACK);
   }
 
   private async encode(result: unknown): Promise<string> {

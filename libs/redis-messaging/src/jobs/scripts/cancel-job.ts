@@ -15,16 +15,3 @@ export const CANCEL_JOB: GroupScript = new GroupScript(
   return 1
 `,
 );
-
-/**
- * Removes the record of a request whose caller has given up.
- *
- * Arguments: its id.
- */
-export const FORGET_JOB: GroupScript = new GroupScript(
-  [],
-  `
-  redis.call('DEL', job_prefix .. args[1])
-  redis.call('ZREM', open_jobs, args[1])
-`,
-);

@@ -19,21 +19,15 @@ end
 /** The outcome of a child that this set never started. */
 const NOT_SUBMITTED = JSON.stringify({ reason: 'cancelled', error: CANCELLATION });
 
-/** What goes before the values of a child's entry. */
-export interface ChildTerms {
-  readonly count: number;
-  readonly index: number;
-  /** Its `JobTerms`, as JSON. */
-  readonly terms: string;
-  /** After its parent's redrive, how it ended before. */
-  readonly earlier?: Pick<ChildOutcome, 'id' | 'letter' | 'reason'> | undefined;
-}
+/** How a child ended before its parent's redrive. */
+export type EarlierChild = Pick<ChildOutcome, 'id' | 'letter' | 'reason'>;
 
 /**
  * Submits a page of a set's children, each once. One that failed before its parent's redrive keeps
  * its id and the steps of its letter. It gets the new payload, which may name a step that was done again.
  *
- * Arguments: those of `OPEN_SET`, then for each child its `ChildTerms` and the values of its entry.
+ * Arguments: those of `OPEN_SET`, the first index, their `JobTerms` as JSON with no index, then for
+ * each child its number of values, an `EarlierChild` as JSON ('' for none) and its entry's values.
  * Result: 1, or nil where there is no such group.
  */
 export const SUBMIT_CHILDREN: GroupScript = new GroupScript(
@@ -41,41 +35,43 @@ export const SUBMIT_CHILDREN: GroupScript = new GroupScript(
   `
   if not find_group(stream, group) then return false end
   local token, set = open_set()
-  local function adopt(child, fields)
-    local id, job = child.earlier.id, record_of(child.earlier.id)
-    if not child.earlier.reason then
-      record_outcome(token, child.index, '${NOT_SUBMITTED}')
+  local function adopt(earlier, index, terms, fields)
+    local id, job = earlier.id, record_of(earlier.id)
+    if not earlier.reason then
+      record_outcome(token, index, '${NOT_SUBMITTED}')
     elseif job and job.state == 'done' then
-      record_outcome(token, child.index, outcome_of(job))
+      record_outcome(token, index, outcome_of(job))
     elseif job and not has_ended(job) then
-      redis.call('HSET', job_prefix .. id, 'terms', child.terms)
+      redis.call('HSET', job_prefix .. id, 'terms', terms)
     else
-      local letter_id = job and job.letter ~= '' and job.letter or child.earlier.letter
+      local letter_id = job and job.letter ~= '' and job.letter or earlier.letter
       local letter = letter_id and redis.call('XRANGE', dlq, letter_id, letter_id)[1]
       local steps = letter and redriven_steps(letter[2]) or ''
       enqueue(id, with_record({ id = id, fields = fields, steps = steps }))
-      reopen_job(id, child.terms)
+      reopen_job(id, terms)
       if letter then remove_letter(letter_id) end
     end
     return id
   end
-  local i = 4
+  local i, index, submitted = 6, tonumber(args[4]), tonumber(redis.call('HGET', set, 'submitted') or 0)
+  local written, terms_start = {}, string.sub(args[5], 1, -2) .. ',"index":'
   while i <= #args do
-    local child = cjson.decode(args[i])
-    local fields = { unpack(args, i + 1, i + child.count) }
-    local known = redis.call('HMGET', set, 'id:' .. child.index, 'outcome:' .. child.index)
-    if not known[1] and not known[2] then
-      local id = child.earlier and adopt(child, fields)
-      if not id then
-        id = redis.call('XADD', stream, '*', unpack(fields))
-        create_job(job_prefix .. id, open_jobs, id, group, child.terms)
+    local last = i + 1 + args[i]
+    if index >= submitted then
+      local number = string.format('%d', index)
+      local terms, id = terms_start .. number .. '}'
+      if args[i + 1] ~= '' then
+        id = adopt(cjson.decode(args[i + 1]), index, terms, { unpack(args, i + 2, last) })
+      else
+        id = redis.call('XADD', stream, '*', unpack(args, i + 2, last))
+        create_job(job_prefix .. id, open_jobs, id, group, terms)
       end
-      redis.call('HSET', set, 'id:' .. child.index, id)
+      written[#written + 1], written[#written + 2] = 'id:' .. number, id
     end
-    i = i + child.count + 1
+    i, index = last + 1, index + 1
   end
-  -- A write, so that a WAIT after a repeat covers the children.
-  redis.call('HSET', set, 'parent', args[3])
+  -- Always a write, so that a WAIT after a repeat covers the children.
+  redis.call('HSET', set, 'submitted', math.max(index, submitted), unpack(written))
   notify_if_complete(token)
   return 1
 `,
@@ -91,6 +87,7 @@ export const CANCEL_CHILDREN: GroupScript = new GroupScript(
   [OPEN_SET, JOB_CONTROL],
   `
   local token, set = open_set()
+  redis.call('HSET', set, 'submitted', args[2])
   for index = tonumber(args[4]), args[2] - 1 do
     if budget <= 0 then return index end
     spend()

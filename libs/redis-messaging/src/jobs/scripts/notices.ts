@@ -27,10 +27,13 @@ export const READ_OUTCOMES: GroupScript = new GroupScript(
   `
   local set, outcomes = set_prefix .. args[1], {}
   local parent, total = unpack(redis.call('HMGET', set, 'parent', 'total'))
-  for index = tonumber(args[2]), (total or 0) - 1 do
-    outcomes[#outcomes + 1] = redis.call('HGET', set, 'outcome:' .. index)
-    spend({ outcomes[#outcomes] })
-    if budget <= 0 then break end
+  while args[2] + #outcomes < tonumber(total or 0) and budget > 0 do
+    -- Few at a time, since any of them may be large.
+    local names, first = {}, args[2] + #outcomes
+    for i = 1, math.min(total - first, 8) do names[i] = string.format('outcome:%d', first + i - 1) end
+    for _, outcome in ipairs(redis.call('HMGET', set, unpack(names))) do
+      outcomes[#outcomes + 1], budget = outcome, budget - 0.5 - #outcome / 8192
+    end
   end
   return { parent, tonumber(total or 0), outcomes }
 `,
@@ -49,7 +52,7 @@ export const DELIVER_OUTCOMES: GroupScript = new GroupScript(
   local message = suspended_message(id) or ref_of(id) and message_of(ref_of(id))
   touch(history)
   if not message or not find_line(message.steps, '{"children":"' .. token .. '"') or ended_line(message.steps, token) then return end
-  add_line(id, string.format('{"ended":"%s","at":%d,', token, (now() + skew) * 1000) .. string.sub(members, 2) .. '\\n')
+  add_line(id, string.format('{"ended":"%s","at":%d,', token, now() + skew) .. members .. '}\\n')
   redis.call('ZADD', wakes, 'XX', 'LT', now() + skew - 1, id)
   alert(woken)
 `,

@@ -16,10 +16,10 @@ export const READ_JOBS: GroupScript = new GroupScript(
     if budget <= 0 then break end
     local job = record_of(args[i])
     spend(job and { job.progress or '', job.result })
-    if job and not has_ended(job) and not end_if_gone(job) and not string.find(job.watchers, watcher, 1, true) then
-      redis.call('HSET', job_prefix .. job.id, 'watchers', job.watchers .. ' ' .. watcher)
+    if job and not has_ended(job) and not end_if_gone(job) and not string.find(job.watchers or '', watcher, 1, true) then
+      redis.call('HSET', job_prefix .. job.id, 'watchers', (job.watchers or '') .. ' ' .. watcher)
     end
-    statuses[#statuses + 1] = job and (tostring(job.version or 0) == args[i + 1] and {} or status_of(job)) or false
+    statuses[#statuses + 1] = job and ((job.version or '0') == args[i + 1] and {} or status_of(job)) or false
   end
   return statuses
 `,

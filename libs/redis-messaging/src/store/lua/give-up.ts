@@ -1,3 +1,4 @@
+import { JOB_GROUP, JOB_REQUEST } from '../../wire/entry.js';
 import { CANCELLATION } from '../../wire/job.js';
 import type { Fragment } from '../group-script.js';
 import { FINISH } from './finish.js';
@@ -43,6 +44,11 @@ local function write_letter(message, job, ending)
   ending.letter = redis.call('XADD', dlq, '*', unpack(fields))
   letters[#letters + 1] = { ending.letter, message.id, ending.reason, ending.failure }
 end
+local function fail_request(message, fields, ending)
+  if fields['${JOB_GROUP}'] ~= group or fields['_dlq.id'] or not fields['${JOB_REQUEST}'] then return end
+  local watcher, token = string.match(fields['${JOB_REQUEST}'], '(%x+) (%d+)')
+  if watcher then tell(watcher, { token, '!{"id":"' .. message.id .. '","reason":"' .. ending.reason .. '","error":' .. ending.failure .. '}' }) end
+end
 -- The ending is one for end_job, with its attempts. is_quiet means that it needs no dead letter.
 local function give_up(ref, ending)
   local message, job = message_of(ref), open_job(ref)
@@ -61,11 +67,12 @@ local function give_up(ref, ending)
     cancel_children(message)
     if not message.is_trimmed then return begin_undoing(ref, message, job, ending) end
   end
+  local own_fields = by_name(message.fields)
   -- The letter can fail, so it goes before the acknowledgement.
   if not ending.is_quiet then write_letter(message, job, ending) end
   finish({ ref })
   if ending.letter then redis.call('HINCRBY', dlq_counts, group, 1) end
-  if not job then return end
+  if not job then return fail_request(message, own_fields, ending) end
   if ending.has_effects == nil then ending.has_effects = needs_undoing or find_line(steps, '[') end
   ending.has_effects = ending.has_effects or job.interrupted and not has_undo
   end_job(job, ending)

@@ -4,8 +4,8 @@ import { MOVED } from './moved.js';
 
 /** Lua that makes a job's record. The index holds the jobs that have not ended, by the time of their id. */
 export const CREATE_JOB = `
-local function create_job(key, index, id, job_group, terms, watcher)
-  redis.call('HSET', key, 'group', job_group, 'terms', terms, 'state', 'queued', 'watchers', watcher or '')
+local function create_job(key, index, id, job_group, terms)
+  redis.call('HSET', key, 'group', job_group, 'terms', terms, 'state', 'queued')
   redis.call('ZADD', index, string.match(id, '^%d+'), id)
 end
 `;
@@ -30,11 +30,12 @@ local function notify_if_complete(token)
   redis.call('HINCRBY', notices, 'ended:' .. token, 1)
   has_notices = 1
 end
+local totals = {}
 local function record_outcome(token, index, outcome)
   local set = set_prefix .. token
-  if redis.call('EXISTS', set) == 0 or redis.call('HSET', set, 'outcome:' .. index, outcome) == 0 then return end
-  redis.call('HINCRBY', set, 'ended', 1)
-  notify_if_complete(token)
+  totals[token] = totals[token] or tonumber(redis.call('HGET', set, 'total') or '')
+  if not totals[token] or redis.call('HSET', set, string.format('outcome:%d', index), outcome) == 0 then return end
+  if redis.call('HINCRBY', set, 'ended', '1') == totals[token] then notify_if_complete(token) end
 end
 `;
 
@@ -46,8 +47,10 @@ export const JOB_RECORD: Fragment = {
   uses: [BASICS, MOVED, WITHOUT_STACK, CHILD_SET],
   lua: `
 local function record_of(id)
-  local job = by_name(redis.call('HGETALL', job_prefix .. id))
-  job.id = id
+  local flat = redis.call('HGETALL', job_prefix .. id)
+  -- Made with room for the usual fields, since growing a table costs more than reading it does.
+  local job = { id = id, group = nil, terms = nil, state = nil, version = nil, attempt = nil, interrupted = nil, result = nil }
+  for i = 1, #flat, 2 do job[flat[i]] = flat[i + 1] end
   return job.group == group and job or nil
 end
 local function has_ended(job)
@@ -67,17 +70,23 @@ local function status_of(job)
   end
   return status
 end
+local told = {}
+local function tell(watcher, fields)
+  redis.call('XADD', changes_prefix .. watcher, '*', unpack(fields))
+  told[watcher] = told[watcher] or redis.call('PEXPIRE', changes_prefix .. watcher, ${CHANGES_LIFE_MS}, 'NX')
+end
 -- Takes names and values in turn. The version follows the clock, so that it grows across a failover too.
-local told, job_time = {}
+local job_time, job_time_text
 local function update_job(job, ...)
   job_time = job_time or now()
-  local changes = { 'version', math.max((job.version or 0) + 1, job_time), ... }
+  job_time_text = job_time_text or tostring(job_time)
+  local last = tonumber(job.version or 0)
+  job.version = last < job_time and job_time_text or string.format('%d', last + 1)
+  redis.call('HSET', job_prefix .. job.id, 'version', job.version, ...)
+  local changes = { ... }
   for i = 1, #changes, 2 do job[changes[i]] = changes[i + 1] end
-  redis.call('HSET', job_prefix .. job.id, unpack(changes))
-  for watcher in string.gmatch(job.watchers or '', '%x+') do
-    redis.call('XADD', changes_prefix .. watcher, '*', unpack(status_of(job)))
-    told[watcher] = told[watcher] or redis.call('PEXPIRE', changes_prefix .. watcher, ${CHANGES_LIFE_MS}, 'NX')
-  end
+  if not job.watchers then return end
+  for watcher in string.gmatch(job.watchers, '%x+') do tell(watcher, status_of(job)) end
 end
 local function outcome_of(job)
   local outcome = '{"id":"' .. job.id .. '"'
@@ -88,12 +97,15 @@ local function outcome_of(job)
 end
 -- The ending has a result, or a reason and a failure. has_effects means that some of the work may stand.
 local function end_job(job, ending)
-  local state = job.cancelled and 'cancelled' or ending.reason and 'failed' or 'done'
-  update_job(job, 'state', state, 'result', ending.result or '', 'reason', ending.reason or '',
-    'error', ending.failure or '', 'letter', ending.letter or '', 'effects', ending.has_effects and '1' or '')
+  if ending.reason then
+    update_job(job, 'state', job.cancelled and 'cancelled' or 'failed', 'reason', ending.reason,
+      'error', ending.failure, 'letter', ending.letter or '', 'effects', ending.has_effects and '1' or '')
+  else
+    update_job(job, 'state', 'done', 'result', ending.result, unpack(job.error and { 'error', '' } or {}))
+  end
   local terms = cjson.decode(job.terms)
   redis.call('ZREM', open_jobs, job.id)
-  redis.call('PEXPIRE', job_prefix .. job.id, terms.keepFor)
+  redis.call('PEXPIRE', job_prefix .. job.id, string.format('%d', terms.keepFor))
   if terms.set then record_outcome(terms.set, terms.index, outcome_of(job)) end
 end
 `,

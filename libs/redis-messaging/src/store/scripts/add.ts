@@ -1,5 +1,4 @@
 import { BASICS, Script } from '../../redis/script.js';
-import { JOB_DEADLINE } from '../../wire/entry.js';
 import { CREATE_JOB } from '../lua/job-record.js';
 import { RIVAL_NAME } from '../lua/rival-name.js';
 import { ALERT } from '../lua/suspension.js';
@@ -14,14 +13,11 @@ export interface EntryTerms {
   scheduleId?: string | undefined;
   /** The key is a list, and the entry's one value is pushed onto it. Its "id" is the new length. */
   isJob?: true | undefined;
-  /** It is a job of this group. `keys` are what goes before its id in its record's key, and the group's index. */
-  job?: {
-    group: string;
-    terms: string;
-    keys: string[];
-    watcher?: string | undefined;
-    startWithin?: number | undefined;
-  };
+  /**
+   * It is a job of this group. Unless it is a request, it has a record, with these `JobTerms` as JSON.
+   * `keys` are what goes before its id in the record's key, and the group's index.
+   */
+  job?: { group: string; terms?: string; keys?: string[] };
   /**
    * It is no entry, but a signal, whose one value is its payload. Its "id" is 1, or 0 for a repeat.
    * `keys` are its own, its stream, and what goes before a group's name in `waiters`, `signalled` and `woken`.
@@ -120,23 +116,22 @@ local function load_terms()${BASICS}${ADD_ENTRY}${ALERT}${CREATE_JOB}
       redis.call('HSET', scheduled, id, cmsgpack.pack(fields, terms.ttl))
       if dedupe_key then redis.call('HSET', scheduled, 'dedupe:' .. id, dedupe_key) end
     else
-      if job and job.startWithin then fields[#fields + 1], fields[#fields + 2] = '${JOB_DEADLINE}', now() + job.startWithin end
       id = add_entry(stream, fields, terms.ttl and now() + terms.ttl)
-      if job then create_job(job.keys[1] .. id, job.keys[2], id, job.group, job.terms, job.watcher) end
+      if job and job.terms then create_job(job.keys[1] .. id, job.keys[2], id, job.group, job.terms) end
     end
     if dedupe_key then redis.call('SET', dedupe_key, id, 'PX', terms.dedupe[2]) end
     return id
   end
 end
 
-local add_on_terms
+local add_on_terms, terms, terms_json
 local ids, i = { ARGV[1] }, 3
 while i <= #ARGV do
   local count = tonumber(ARGV[i])
   if count then
     ids[#ids + 1] = redis.call('XADD', stream, '*', unpack(ARGV, i + 1, i + count))
   else
-    local terms = cjson.decode(ARGV[i])
+    if ARGV[i] ~= terms_json then terms, terms_json = cjson.decode(ARGV[i]), ARGV[i] end
     count, add_on_terms = terms.count, add_on_terms or load_terms()
     ids[#ids + 1] = add_on_terms(terms, { unpack(ARGV, i + 1, i + count) })
   end

@@ -9,6 +9,8 @@ export interface Wait {
   /** As JSON, to go into a line. */
   readonly name: string;
   readonly token?: string | undefined;
+  /** Whether the run has their outcomes already. */
+  readonly hasOutcomes?: boolean;
   /** In epoch ms. Where it is not yet known, it is `delay` from now. */
   readonly deadline?: number | undefined;
   readonly delay?: number | undefined;
@@ -30,7 +32,7 @@ local function end_of(wait, time, steps)
   if wait.token then
     local ended = ended_line(steps, wait.token)
     if not ended then return nil end
-    return tonumber(string.match(ended, '"at":(%d+)')), function() return '{"joined":' .. wait.name .. '}\\n', ended end
+    return string.match(ended, '"at":(%d+)') * 1000, function() return '{"joined":' .. wait.name .. '}\\n', not wait.hasOutcomes and ended end
   end
   local at, first = (wait.deadline + 1) * 1000
   for _, signal in ipairs(wait.signals) do

@@ -11,23 +11,32 @@ const EXPIRY = JSON.stringify({
  * `ACKNOWLEDGE` for jobs, which stores each one's result. A job that was cancelled meanwhile is
  * given up instead, since its canceller was told that it had not ended.
  *
- * Arguments, for each job: ref, 1 where it expired unrun, its result as JSON ('' for none).
+ * Arguments, for each job: ref, how it ended, its result as JSON ('' for none). How it ended is
+ * 'done', 'expired', or for a request what its entry says of its caller.
  * Result: the group's first unfinished id.
  */
 export const FINISH_JOBS: GroupScript = new GroupScript(
   [GIVE_UP, FIRST_UNFINISHED],
   `
-  local refs = {}
+  -- A job that has moved since this run began is being undone, or is another run's.
+  local refs, replies, has_moved = {}, {}, redis.call('EXISTS', moved) == 1
+  local function reply(request, result)
+    local watcher, token = string.match(request, '(%x+) (%d+)')
+    if not watcher then return end
+    local fields = replies[watcher] or {}
+    replies[watcher], fields[#fields + 1], fields[#fields + 2] = fields, token, result
+  end
   for i = 1, #args, 3 do
-    local ref = args[i]
-    local job = pending_row(ref) and open_job(ref)
-    if is_cancel_due(job) then
-      give_up_cancelled(ref)
-    else
-      refs[#refs + 1] = ref
-      if job then end_job(job, args[i + 1] == '1' and { reason = 'expired', failure = '${EXPIRY}' } or { result = args[i + 2] }) end
+    local ref, how, result = args[i], args[i + 1], args[i + 2]
+    local counts, is_request = not has_moved and locate(ref) == stream or pending_row(ref), how ~= 'done' and how ~= 'expired'
+    local job = counts and not is_request and open_job(ref)
+    if is_cancel_due(job) then give_up_cancelled(ref) else refs[#refs + 1] = ref end
+    if counts and is_request then reply(how, result) end
+    if job and not job.cancelled then
+      end_job(job, how == 'done' and { result = result } or { reason = 'expired', failure = '${EXPIRY}' })
     end
   end
+  for watcher, fields in pairs(replies) do tell(watcher, fields) end
   if #refs > 0 then finish(refs) end
   return first_unfinished()
 `,

@@ -21,8 +21,10 @@ export const UPDATE_JOBS: GroupScript = new GroupScript(
   [GIVE_UP, SPARED],
   `
   local function update(ref, count, kind, value)
-    if not is_mine(ref, count) then return ${Denial.LOST} end
     local job = record_of(id_of(ref))
+    -- A job that has never run, and whose entry is being delivered for the first time, can be nobody else's.
+    local is_first = job and job.state == 'queued' and not job.version and count == '1'
+    if not is_first and not is_mine(ref, count) then return ${Denial.LOST} end
     -- The read that should have passed over it may have been cut short.
     if job and job.state == 'cancelled' then redis.call('ZREM', spared, spared_member(job.id)) end
     if not job or has_ended(job) then return (kind == 'start child' or job and job.cancelled) and ${Denial.CANCELLED} or 0 end
@@ -31,7 +33,7 @@ export const UPDATE_JOBS: GroupScript = new GroupScript(
     if kind == 'progress' then update_job(job, 'progress', value) end
     if kind ~= 'start' and kind ~= 'start child' then return 0 end
     if job.undoing then return update_job(job, 'state', 'running') or 0 end
-    update_job(job, 'state', 'running', 'attempt', value, 'interrupted', (job.interrupted or 0) + 1)
+    update_job(job, 'state', 'running', 'attempt', value, 'interrupted', job.interrupted and '2' or '1')
     return 0
   end
   local results = {}

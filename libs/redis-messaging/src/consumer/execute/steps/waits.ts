@@ -100,7 +100,8 @@ export class Waits {
 
   private list(): Wait[] {
     return [...this.open].map(([name, { wait }]) => {
-      const stored = this.checkpoints.journal.steps.get(name)?.wait;
+      const { wait: stored, children } = this.checkpoints.journal.steps.get(name) ?? {};
+      if (children?.outcomes) return { ...wait, hasOutcomes: true };
       return stored ? { ...wait, deadline: stored.until, since: stored.since } : wait;
     });
   }
