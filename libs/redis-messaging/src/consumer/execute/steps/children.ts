@@ -97,7 +97,7 @@ export class Children {
       undo: undo && (async (step, key) => undo(await present(step, forUndo), key)),
       complete: () => this.complete(call),
       present: (step) => {
-        this.checkpoints.writer.checkSize(name);
+        if (!step.children?.isTooLarge) this.checkpoints.writer.checkSize(name);
         return present(step, forHandler);
       },
     };
