@@ -14,6 +14,29 @@ const MARKUP = '<img src=x onerror=alert(1)>';
   const visit = sharedBrowser();
   const scenario = scenarios();
 
+  scenario(
+    'a letter shows its steps and what was undone, and a group its suspended messages',
+    async (t) => {
+      const handler = t.handler({ retries: 0 }, async (waits, ctx) => {
+        await ctx.step('charge', () => MARKUP, { undo: () => {} });
+        if (waits) await ctx.sleep('rest', '1h');
+        await ctx.step('ship', () => ({ parcel: 8412 }));
+        await ctx.step('invoice', decline, { undo: () => {} });
+      });
+      const { app, page, go, see } = await visit(t, [handler]);
+      for (const waits of [true, false])
+        await app.streams.add(t.stream, waits, { key: 'ada', headers: { tenant: 'acme' } });
+      await app.untilDeadLetters(t.stream, 1);
+      await go({ stream: t.stream });
+      await see('Suspended');
+      await go({ stream: t.stream, tab: 'letters' });
+      await page.locator('summary').first().click();
+
+      for (const text of ['Not undone', MARKUP, 'acme']) await see(text);
+      expect(await page.locator('img[src=x]').count()).toBe(0);
+    },
+  );
+
   scenario('dead letters are grouped, redriven and discarded, by keyboard too', async (t) => {
     let isFixed = false;
     const handler = t.handler({ retries: 0 }, (n) => {

@@ -405,3 +405,21 @@ scenario('W6: nothing is refunded behind a child that was once cut short', async
 
   expect((await app.untilDeadLetters(t.stream, 1))[0].notUndone).toEqual(['charge']);
 });
+
+scenario.ownServer(
+  'W5: children are submitted once, though the reply to that is lost',
+  async (t) => {
+    const proxy = await t.proxy(await t.server());
+    const child = partHandler(t, { concurrency: 10 }, (n) => n);
+    const parent = t.handler(
+      {},
+      async (_, ctx) => (await ctx.children('parts', partsOf(t), range(300), BY_GROUP)).length,
+    );
+    const app = await t.boot([parent, child], { connection: proxy.url, lease: 1000 });
+    const cut = proxy.cutBeforeReply(/_job\.parent/);
+
+    expect(await run(t, app)).toBe(300);
+    await cut;
+    expect((await app.admin.describe(partsOf(t))).added).toBe(300);
+  },
+);

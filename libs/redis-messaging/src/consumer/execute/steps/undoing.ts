@@ -178,7 +178,7 @@ export class Undoing implements UndoReport {
 
     // After a redrive, the error has such a note already.
     const cause = excerpt(error.message.split(' Undoing stopped at "')[0]!, LONGEST_QUOTE);
-    const message = `${cause} Undoing stopped at "${stoppedAt}": ${why}. Not undone: ${left.join(', ')}.`;
+    const message = `${cause}${/[.!?]$/.test(cause) ? '' : '.'} Undoing stopped at "${stoppedAt}": ${why}. Not undone: ${left.join(', ')}.`;
     return { ...ending, error: { ...error, message } };
   }
 }
