@@ -183,7 +183,7 @@ scenario.ownServer(
       );
     };
     const handler = t.handler();
-    const app = await t.boot([handler], { connection: ours.server.url, sendTimeout: 2_500 });
+    const app = await t.boot([handler], { connection: ours.server.url, sendTimeout: 6_500 });
     await app.streams.add(t.stream, 0);
     await ours.drained();
     await follow(other, ours);
