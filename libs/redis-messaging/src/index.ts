@@ -106,7 +106,7 @@ export {
 export { RetryLaterError } from './consumer/execute/outcome.js';
 export { RedisStreams } from './streams/redis-streams.js';
 export { UnreadableEntryError } from './streams/replay.js';
-export type { StreamEntry } from './wire/entry.js';
+export type { Priority, StreamEntry } from './wire/entry.js';
 export type { Stored } from './wire/stored.js';
 export { bytesCodec, type Codec, textCodec } from './wire/codec.js';
 export type { DeadLetterReason } from './wire/dead-letter.js';

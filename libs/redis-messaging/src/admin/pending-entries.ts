@@ -1,7 +1,7 @@
 import type { Source } from '../contracts/source.js';
 import type { Runtime } from '../runtime.js';
 import type { History } from '../store/delivery.js';
-import { RELEASED, RETRYING, WAITING } from '../store/lua/consumer-names.js';
+import { QUEUED, RELEASED, RETRYING, WAITING } from '../store/lua/consumer-names.js';
 import { describeStream } from '../store/stream-counts.js';
 import { readFailure, readLetter } from '../wire/dead-letter.js';
 import { inspectEntry } from '../wire/entry.js';
@@ -9,7 +9,7 @@ import type { Failure } from '../wire/failure.js';
 import { notFound } from './not-found.js';
 import { LIST_PENDING, type PendingReply, type PendingRow } from './scripts/list-pending.js';
 
-/** `'held'` by a consumer, `'retrying'` later, `'released'` for any to take, or `'waiting'` for its key. */
+/** `'held'` by a consumer, `'retrying'` later, `'released'` for any to take, or `'waiting'` for its key or its turn. */
 export type PendingState = 'held' | 'retrying' | 'released' | 'waiting';
 
 /** A message that a group has read and not finished. */
@@ -45,6 +45,7 @@ const STATES: ReadonlyMap<string, PendingState> = new Map([
   [RETRYING, 'retrying'],
   [RELEASED, 'released'],
   [WAITING, 'waiting'],
+  [QUEUED, 'waiting'],
 ]);
 
 /** The stream's own entries come first, oldest first, and then the redriven ones. */

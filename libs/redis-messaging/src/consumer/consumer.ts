@@ -15,9 +15,10 @@ import type { Outcome } from './execute/outcome.js';
 import type { Run } from './execute/run.js';
 import { FailureTracker } from './failure-tracker.js';
 import { type Demand, NO_DEMAND } from './fetch/fetch-state.js';
+import { hasSharedLimits, LineIntake, lineRulesOf } from './fetch/line-intake.js';
 import { MemoryThrottle } from './fetch/memory-throttle.js';
 import { PrefetchBuffer } from './fetch/prefetch-buffer.js';
-import { PrefetchEstimator } from './fetch/prefetch-estimator.js';
+import { horizonOf, PrefetchEstimator } from './fetch/prefetch-estimator.js';
 import { Prefetcher } from './fetch/prefetcher.js';
 import { readStrategyOf } from './fetch/read-strategy.js';
 import type { Readers } from './fetch/readers.js';
@@ -71,10 +72,10 @@ export class Consumer {
     this.label = handler.label;
     this.failures = new FailureTracker((action, error) => store.reportError(action, error));
     this.retrier = new Retrier(this.failures);
-    // A list keeps its jobs for other programs, and under a rate limit read-ahead would only wait.
-    this.estimator = new PrefetchEstimator(concurrency, !store.keys.list && !rateLimit);
+    this.estimator = new PrefetchEstimator(concurrency, horizonOf(handler));
     this.throttle = new MemoryThrottle(() => store.isFull(), this.wake);
-    this.rateLimiter = rateLimit && this.newRateLimiter(rateLimit);
+    this.rateLimiter =
+      rateLimit && !hasSharedLimits(handler.settings) ? this.newRateLimiter(rateLimit) : undefined;
     this.prefetcher = this.newPrefetcher();
     this.dispatcher = this.newDispatcher();
     this.writer = this.newWriter();
@@ -184,6 +185,7 @@ export class Consumer {
   private newPrefetcher(): Prefetcher {
     const { runtime, handler, store, shared, buffer, estimator, failures } = this;
     const strategy = readStrategyOf(handler, store, runtime.report);
+    const rules = lineRulesOf(handler.settings);
     return new Prefetcher(
       runtime.server,
       shared.readers,
@@ -198,6 +200,7 @@ export class Consumer {
         unstarted: () => this.dispatcher.drain(),
         wake: this.wake,
       },
+      rules && new LineIntake(rules),
     );
   }
 
@@ -244,6 +247,7 @@ export class Consumer {
         (await retrier.run('finding a dead letter', () => store.hasEntry(id))) ?? false,
       settle: (delivery, outcome) => this.record(delivery, outcome),
       ended: (run) => this.onRunEnd(run),
+      warn: (message) => runtime.report({ type: 'warning', message }),
       reportBadBackoff: (error) => store.reportError('working out the backoff', error),
     });
   }
@@ -253,7 +257,8 @@ export class Consumer {
       recorded: (deliveries) => {
         this.leases.drop(deliveries);
         this.shared.retention.noteProgress(this.store.keys);
-        this.wake();
+        if (this.handler.settings.globalConcurrency) this.takeNow();
+        else this.wake();
       },
       parked: (delay) => this.prefetcher.takeIn(delay),
       suspended: (delay) => this.prefetcher.noteSuspended(delay),
@@ -261,7 +266,7 @@ export class Consumer {
   }
 
   private newLeases(): Leases {
-    return new Leases(this.runtime, this.store, {
+    return new Leases(this.runtime, this.store, lineRulesOf(this.handler.settings) !== undefined, {
       lost: (delivery) => {
         if (!this.executor.abortLost(delivery)) return;
         this.runtime.report({ type: 'lease-lost', ...this.store.names, id: delivery.id });

@@ -61,9 +61,10 @@ export class Consumers {
     }
     this.refuseClash(declared);
     const handler = { ...declared, settings: settingsOf(declared, this.runtime.settings) };
+    const { ordered } = handler.settings;
     const registration = {
       handler,
-      group: new GroupStore(this.runtime, source.keys, group),
+      group: new GroupStore(this.runtime, source.keys, group, ordered && ordered.holds),
       hasGroup: false,
     };
     this.registered.set(idOf(declared), registration);

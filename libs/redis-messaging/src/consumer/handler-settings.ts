@@ -3,12 +3,20 @@ import { HANDLER_DEFAULTS, type HandlerSettings } from '../options/handler-optio
 import type { CheckedOverride, Settings } from '../options/module-options.js';
 import type { DeclaredHandler, HandlerKind } from './handler-definition.js';
 
+const UNKEYED = {
+  ordered: false,
+  priorities: undefined,
+  fair: undefined,
+  perKey: undefined,
+  startFrom: '0-0',
+} as const;
+
 /** The module's `defaults` speak of plain stream handlers. Other kinds start from these instead. */
 const KIND_DEFAULTS: Record<HandlerKind, Partial<HandlerSettings>> = {
   stream: {},
-  batch: { ordered: false },
-  queue: { ordered: false, startFrom: '0-0' },
-  'dead-letter': { ordered: false, startFrom: '0-0' },
+  batch: { ordered: false, globalConcurrency: undefined, perKey: undefined },
+  queue: UNKEYED,
+  'dead-letter': UNKEYED,
 };
 
 /** Lays the module's defaults, the handler's own options and the overrides over one another. */
@@ -23,12 +31,33 @@ export function settingsOf(
   const settings = { ...HANDLER_DEFAULTS, ...defaults, ...KIND_DEFAULTS[kind], ...options };
   Object.assign(settings, ...matching, forced, kind === 'batch' ? {} : { size: 1 });
 
-  if (settings.ordered && kind !== 'stream') {
-    throw invalidOption(
-      `${label}: "ordered" runs one message of a key at a time, from a stream, which a ${kind} handler can't do. Leave it out, or use @StreamHandler.`,
-    );
-  }
+  const contradiction = contradictionIn(settings, kind);
+  if (contradiction) throw invalidOption(`${label}: ${contradiction}`);
   return settings;
+}
+
+function contradictionIn(
+  { ordered, priorities, fair, perKey, globalConcurrency }: HandlerSettings,
+  kind: HandlerKind,
+): string | undefined {
+  if (ordered && kind !== 'stream') {
+    return `"ordered" runs one message of a key at a time, from a stream, which a ${kind} handler can't do. Leave it out, or use @StreamHandler.`;
+  }
+  if (kind === 'batch' && (perKey ?? globalConcurrency)) {
+    return `"${perKey ? 'perKey' : 'globalConcurrency'}" counts runs of one message, which a batch handler doesn't have. Leave it out, or use @StreamHandler.`;
+  }
+  if (kind === 'queue' && (priorities || fair || perKey)) {
+    return `the jobs of a list have neither priorities nor keys, so "priorities", "fair" and "perKey" can't apply. Leave them out, or use @StreamHandler.`;
+  }
+  if (ordered && priorities) {
+    return `"priorities" would let a message pass an earlier one of its key, which "ordered" forbids. Leave one out, or use two streams.`;
+  }
+  if (ordered && (perKey?.concurrency ?? 1) > 1) {
+    return `"ordered" runs one message of a key at a time, so "perKey" can't have a "concurrency" above 1. Leave one out.`;
+  }
+  if (perKey && fair === false)
+    return `"perKey" makes keys take turns, so "fair" can't be false. Leave "fair" out.`;
+  return undefined;
 }
 
 export function covers(

@@ -33,6 +33,7 @@ export class Leases {
   constructor(
     private readonly runtime: Runtime,
     private readonly store: GroupStore,
+    private readonly hasLines: boolean,
     private readonly listener: LeaseListener,
   ) {
     this.period = Math.floor(runtime.settings.lease / TURNS_PER_LEASE);
@@ -93,7 +94,7 @@ export class Leases {
     if (this.upkeep.isStopped) return 0;
     const isNew = performance.now() - this.startedAt < this.runtime.settings.lease;
     const reply = await this.store
-      .sweep([this.nextSweepAt, this.grace, Number(isNew), ...this.cursors])
+      .sweep([this.nextSweepAt, this.grace, Number(isNew), ...this.cursors, Number(this.hasLines)])
       .catch(async (error: unknown) => {
         if (!(await this.store.restoreAfter(error))) throw error;
       });

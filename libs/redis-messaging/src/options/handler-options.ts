@@ -28,11 +28,20 @@ export interface HandlerOptions {
   startFrom?: 'beginning' | 'new' | (string & {}) | Date;
   /**
    * Messages with one `key` run one after another, in order, across all processes. `{ by }` takes
-   * the key from that field of another program's entries. Default: `false`.
+   * the key from that field of another program's entries. With `onDeadLetter: 'hold'`, a key waits for
+   * its dead letter. Default: `false`.
    */
-  ordered?: boolean | { by: string };
+  ordered?: boolean | { by?: string; onDeadLetter?: 'continue' | 'hold' };
   /** At most `max` messages start in any stretch of `per`, in the whole group. Default: no limit. */
   rateLimit?: { max: number | string; per: Duration };
+  /** Runs at once in the whole group. Default: no limit. */
+  globalConcurrency?: number | string;
+  /** `'high'` messages go before `'normal'` and `'low'` ones, which still get one start in 20. Default: `false`. */
+  priorities?: boolean;
+  /** Keys take turns, so that one key's backlog delays no other. Default: `false`. */
+  fair?: boolean;
+  /** Limits for each key, in the whole group. It implies `fair`. Default: none. */
+  perKey?: Pick<HandlerOptions, 'concurrency' | 'rateLimit'>;
 }
 
 /** The options of `@StreamHandler`. */
@@ -42,10 +51,16 @@ export interface StreamHandlerOptions extends HandlerOptions {
 }
 
 /** The options of `@QueueHandler`. */
-export type QueueHandlerOptions = Omit<HandlerOptions, 'startFrom' | 'ordered'>;
+export type QueueHandlerOptions = Omit<
+  HandlerOptions,
+  'startFrom' | 'ordered' | 'priorities' | 'fair' | 'perKey'
+>;
 
 /** The options of `@StreamBatchHandler`. `concurrency` and `timeout` count whole batches. */
-export interface BatchHandlerOptions extends Omit<StreamHandlerOptions, 'ordered'> {
+export interface BatchHandlerOptions extends Omit<
+  StreamHandlerOptions,
+  'ordered' | 'globalConcurrency' | 'perKey'
+> {
   /** The most messages in a batch, up to 10,000. Default: 100. */
   size?: number | string;
   /** The longest that a batch waits to fill, from its first message. Default: `'100ms'`. */
@@ -68,9 +83,13 @@ export interface HandlerSettings {
   /** Messages to a run, which is 1 except for a batch handler. */
   readonly size: number;
   readonly wait: number;
-  /** The field that holds the key, where messages are ordered. */
-  readonly ordered: string | false;
+  /** `by` is the field that holds the key, and `holds` whether a dead letter keeps it. */
+  readonly ordered: { readonly by: string; readonly holds: boolean } | false;
   readonly rateLimit?: RateLimit;
+  readonly globalConcurrency?: number | undefined;
+  readonly priorities?: boolean | undefined;
+  readonly fair?: boolean | undefined;
+  readonly perKey?: { readonly concurrency?: number; readonly rateLimit?: RateLimit } | undefined;
 }
 
 export function defaultBackoff(attempt: number): number {
@@ -113,9 +132,26 @@ function startFrom(value: unknown, where: string): string {
   }
 }
 
-function ordered(value: unknown, where: string): string | false {
-  if (!isObject(value)) return flag(value, where) && '_key';
-  return name(checkObject({ by: name }, value, where).by, `${where}: "by"`);
+function holds(value: unknown, where: string): boolean {
+  const word = typeof value === 'string' ? value.trim().toLowerCase() : value;
+  if (word === 'hold' || word === 'continue') return word === 'hold';
+  throw mustBe("'hold' or 'continue'", value, where);
+}
+
+function ordered(value: unknown, where: string): HandlerSettings['ordered'] {
+  if (!isObject(value)) return flag(value, where) && { by: '_key', holds: false };
+  const { by, onDeadLetter } = checkObject({ by: name, onDeadLetter: holds }, value, where);
+  // An unset variable must not pass for the default field.
+  const needsBy = 'by' in value || onDeadLetter === undefined;
+  return { by: needsBy ? name(by, `${where}: "by"`) : '_key', holds: onDeadLetter ?? false };
+}
+
+function perKey(value: unknown, where: string): NonNullable<HandlerSettings['perKey']> {
+  const limits = checkObject({ concurrency: wholeNumber(1, 1_000_000), rateLimit }, value, where);
+  if (Object.keys(limits).length > 0) return limits;
+  throw invalidOption(
+    `${where} needs "concurrency" or "rateLimit". For turns with no limit, set "fair".`,
+  );
 }
 
 function rateLimit(value: unknown, where: string): RateLimit {
@@ -136,6 +172,10 @@ export const HANDLER_CHECKS = {
   startFrom,
   ordered,
   rateLimit,
+  globalConcurrency: wholeNumber(1, 1_000_000),
+  priorities: flag,
+  fair: flag,
+  perKey,
 } as const;
 
 export const BATCH_CHECKS = {
@@ -171,6 +211,9 @@ export function checkQueueOptions(value: unknown, where: string): CheckedHandler
     group: streamsOnly,
     startFrom: streamsOnly,
     ordered: streamsOnly,
+    priorities: streamsOnly,
+    fair: streamsOnly,
+    perKey: streamsOnly,
   };
   return checkObject(checks, value ?? {}, where);
 }

@@ -11,7 +11,10 @@ export interface SubmitOptions extends AddOptions {
 }
 
 /** The options of `RedisStreams.request`. */
-export interface RequestOptions extends Pick<SubmitOptions, 'group' | 'key' | 'headers'> {
+export interface RequestOptions extends Pick<
+  SubmitOptions,
+  'group' | 'key' | 'headers' | 'priority'
+> {
   /** How long to wait. A request that has not started by then never does. Default: `'30s'`. */
   timeout?: Duration;
 }
@@ -22,11 +25,11 @@ export interface SignalOptions {
   keepFor?: Duration;
 }
 
-const { key, headers } = WRITE_CHECKS;
+const { key, headers, priority } = WRITE_CHECKS;
 const keepFor = durationFrom(1);
 const SUBMIT_CHECKS = { ...WRITE_CHECKS, keepFor } as const;
-const REQUEST_CHECKS = { key, headers, timeout: durationFrom(1) } as const;
-const CHILD_CHECKS = { key, headers, keepFor, undo: callable } as const;
+const REQUEST_CHECKS = { key, headers, priority, timeout: durationFrom(1) } as const;
+const CHILD_CHECKS = { key, headers, priority, keepFor, undo: callable } as const;
 
 type WithGroup<Shape> = Checked<Shape> & { readonly group: string };
 

@@ -1,8 +1,8 @@
-import type { Headers } from '../wire/entry.js';
+import type { Headers, Priority } from '../wire/entry.js';
 import { isRecord } from '../wire/record.js';
 import { hasToJson } from '../wire/write-json.js';
 import { type Checked, checkObject, invalidOption, literal, mustBe } from './checks.js';
-import { type Duration, duration, durationFrom } from './duration.js';
+import { duration, type Duration, durationFrom } from './duration.js';
 import { epochOf } from './position.js';
 
 /** The options of `RedisStreams.add`. */
@@ -17,6 +17,8 @@ export interface AddOptions {
   dedupeFor?: Duration;
   /** This long after it was due, a message is acknowledged unrun, unless it has stored a step. */
   ttl?: Duration;
+  /** For groups whose handler sets `priorities`. Default: `'normal'`. */
+  priority?: Priority;
 }
 
 /** The options of `RedisStreams.schedule`: a `delay`, or a time `at` which the message is due. */
@@ -55,12 +57,19 @@ export function dueTime(value: unknown, where: string): number {
   );
 }
 
+function priority(value: unknown, where: string): Priority {
+  const word = typeof value === 'string' ? value.trim().toLowerCase() : value;
+  if (word === 'high' || word === 'normal' || word === 'low') return word;
+  throw mustBe("'high', 'normal' or 'low'", value, where);
+}
+
 export const WRITE_CHECKS = {
   key: keyText,
   headers,
   dedupeKey: keyText,
   dedupeFor: durationFrom(1),
   ttl: durationFrom(1),
+  priority,
 } as const;
 
 /** The options of a write, checked. Durations are milliseconds. */

@@ -113,8 +113,8 @@ export class Producer {
   ): Eventually<Draft> {
     const { contract } = source;
     const { maxMessageBytes } = this.runtime.settings;
-    const { key, ttl, job } = options;
-    const fields = encodeEntry({ payload, key, headers, job }, contract, maxMessageBytes);
+    const { key, ttl, job, priority } = options;
+    const fields = encodeEntry({ payload, key, headers, job, priority }, contract, maxMessageBytes);
     const draft = {
       fields,
       bytes: sizeOf(fields) + (ttl === undefined ? 0 : EXPIRY_BYTES) + (job ? JOB_BYTES : 0),

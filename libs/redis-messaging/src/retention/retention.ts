@@ -3,6 +3,7 @@ import { Periodic } from '../async/periodic.js';
 import { policyFor, type RetentionPolicy } from '../options/retention-options.js';
 import type { Runtime } from '../runtime.js';
 import type { StreamKeys } from '../wire/keys.js';
+import { excerpt } from '../wire/redact.js';
 import { TRIM, type TrimReply } from './trim.js';
 
 interface Tracked {
@@ -13,6 +14,8 @@ interface Tracked {
   wasAddedTo: boolean;
   /** Since its last visit, it has had more than one batch added or has had messages finished. */
   isBusy: boolean;
+  /** By a message that waits in line. */
+  isHeldUp?: boolean;
   visitedAt: number;
 }
 
@@ -109,12 +112,20 @@ export class Retention {
     const { keys, policy: { maxAge = '', maxLength = '', deadLetterMaxAge = '' } = {} } = stream;
     const { wasAddedTo } = stream;
     stream.wasAddedTo = stream.isBusy = false;
-    const [length, deadLetters, hasMore] = await this.runtime.server.run<TrimReply>(
+    const [length, deadLetters, hasMore, heldUpBy] = await this.runtime.server.run<TrimReply>(
       TRIM,
-      [keys.stream, keys.deadLetters, keys.deadLetterCounts, keys.deadLetterHolds],
+      [
+        keys.stream,
+        keys.deadLetters,
+        keys.deadLetterCounts,
+        keys.deadLetterHolds,
+        keys.deadLetterKeeps,
+      ],
       [maxAge, maxLength, deadLetterMaxAge],
     );
     stream.isBusy ||= hasMore === 1;
+    if (heldUpBy && !stream.isHeldUp) this.warnOfKey(keys, ...heldUpBy);
+    stream.isHeldUp = Boolean(heldUpBy);
     if (maxAge === '' && maxLength === '' && length > WORRYING_LENGTH) this.warnOfGrowth(keys);
 
     const hasWorkLeft =
@@ -124,6 +135,15 @@ export class Retention {
     const isInUse = stream.pins > 0 || wasAddedTo || stream.wasAddedTo;
     if (!hasWorkLeft && !isInUse) this.streams.delete(keys.stream);
     return hasMore === 1;
+  }
+
+  private warnOfKey({ name }: StreamKeys, group: string, key: string): void {
+    const which =
+      key === '' ? 'with no key' : `of the key ${JSON.stringify(excerpt(String(key), 200))}`;
+    this.runtime.report({
+      type: 'warning',
+      message: `Retention can't trim "${name}", since messages ${which} wait in the group "${group}". The stream grows until they have run, or a move has skipped them.`,
+    });
   }
 
   private warnOfGrowth({ name }: StreamKeys): void {

@@ -1,16 +1,19 @@
 import { ALLOW_OOM, BASICS, Script } from '../redis/script.js';
+import { QUEUED, WAITING } from '../store/lua/consumer-names.js';
+import { KEY_OF } from '../store/lua/lines.js';
 import { POSITION } from '../store/lua/position.js';
 import { WALK } from '../store/lua/walk.js';
 
 /**
  * Applies a retention policy, and removes nothing that an existing group has yet to finish.
  *
- * Keys: stream, dead letters, their counts and holds.
+ * Keys: stream, dead letters, their counts, holds and keeps.
  * Arguments: maxAge, maxLength, deadLetterMaxAge, each '' for no limit.
- * Result: the entries and dead letters that remain, and 1 where there may be more to remove now.
+ * Result: the entries and dead letters that remain, 1 where there may be more to remove now, and
+ * the group and the key of a message that waits in line and has long held up its stream.
  */
-export const TRIM: Script = new Script(`${ALLOW_OOM}${BASICS}${WALK}${POSITION}
-local stream, dlq, dlq_counts, dlq_holds = unpack(KEYS)
+export const TRIM: Script = new Script(`${ALLOW_OOM}${BASICS}${WALK}${POSITION}${KEY_OF}
+local stream, dlq, dlq_counts, dlq_holds, dlq_keeps = unpack(KEYS)
 local max_age, max_length, letter_age = tonumber(ARGV[1]), tonumber(ARGV[2]), tonumber(ARGV[3])
 
 local function id_after(id)
@@ -21,11 +24,14 @@ local function id_after(id)
 end
 
 -- The first id that must stay: that of the oldest unfinished entry, or \`keep\` if that is earlier.
+local in_line
 local function first_to_keep(key, keep)
   for _, group in ipairs(groups_of(key)) do
     local unfinished = id_after(group['last-delivered-id'])
     if group.pending > 0 then
-      local oldest = redis.call('XPENDING', key, group.name, '-', '+', 1)[1][1]
+      local oldest, holder = unpack(redis.call('XPENDING', key, group.name, '-', '+', 1)[1])
+      local is_in_line = holder == '${QUEUED}' or redis.call('XPENDING', key, group.name, '-', '+', 1, '${WAITING}')[1]
+      if is_in_line and key == stream and (not in_line or is_before(oldest, in_line[2])) then in_line = { group.name, oldest } end
       if is_before(oldest, unfinished) then unfinished = oldest end
     end
     if not keep or is_before(unfinished, keep) then keep = unfinished end
@@ -38,15 +44,14 @@ local function id_at_age(age)
 end
 
 -- Removes up to \`most\` entries before \`keep\`: whole blocks while it can, then the rest singly.
-local function remove(key, keep, most, on_entry)
+local function remove(key, keep, most)
   if not keep or most <= 0 or is_before(keep, '0-2') then return end
-  if not on_entry and redis.call('XTRIM', key, 'MINID', '~', keep, 'LIMIT', math.min(most, 1000)) > 0 then
+  if redis.call('XTRIM', key, 'MINID', '~', keep, 'LIMIT', math.min(most, 1000)) > 0 then
     budget = 0
     return
   end
   local count = 0
-  walk(key, '-', '(' .. keep, function(id, fields)
-    if on_entry then on_entry(id, fields) end
+  walk(key, '-', '(' .. keep, function()
     count = count + 1
     return count == most
   end)
@@ -54,11 +59,17 @@ local function remove(key, keep, most, on_entry)
 end
 
 if letter_age then
-  remove(dlq, first_to_keep(dlq, id_at_age(letter_age)), math.huge, function(id, fields)
-    redis.call('HDEL', dlq_holds, id)
-    local group = recorded(fields, 'group')
-    if redis.call('HINCRBY', dlq_counts, group, -1) <= 0 then redis.call('HDEL', dlq_counts, group) end
-  end)
+  local keep = first_to_keep(dlq, id_at_age(letter_age))
+  local from = redis.call('HGET', dlq_keeps, 'passed')
+  if not is_before(keep, '0-2') then
+    walk(dlq, from and '(' .. from or '-', '(' .. keep, function(id, fields)
+      if redis.call('HEXISTS', dlq_keeps, id) == 1 then return not redis.call('HSET', dlq_keeps, 'passed', id) end
+      local group = recorded(fields, 'group')
+      redis.call('XDEL', dlq, id)
+      redis.call('HDEL', dlq_holds, id)
+      if redis.call('HINCRBY', dlq_counts, group, -1) <= 0 then redis.call('HDEL', dlq_counts, group) end
+    end)
+  end
   if redis.call('XLEN', dlq) == 0 and #groups_of(dlq) == 0 then redis.call('DEL', dlq, dlq_counts) end
 end
 -- A process that only pushes to a queue knows it by the name of its list.
@@ -73,7 +84,14 @@ if redis.call('XLEN', stream) < length then
     if may_have_lost(stream, found) then recount(stream, found) end
   end
 end
-return { redis.call('XLEN', stream), letter_age and redis.call('XLEN', dlq) or 0, budget <= 0 and 1 or 0 }
+local is_over = max_age or max_length and redis.call('XLEN', stream) > max_length
+local held_up_by = is_over and in_line and is_before(in_line[2], id_at_age(max_age or 60000)) and redis.call('XRANGE', stream, in_line[2], in_line[2])[1]
+return { redis.call('XLEN', stream), letter_age and redis.call('XLEN', dlq) or 0, budget <= 0 and 1 or 0, held_up_by and { in_line[1], key_of(held_up_by[2]) or '' } }
 `);
 
-export type TrimReply = [length: number, deadLetters: number, hasMore: 0 | 1];
+export type TrimReply = [
+  length: number,
+  deadLetters: number,
+  hasMore: 0 | 1,
+  heldUpBy?: [group: string, key: string] | null,
+];

@@ -12,7 +12,10 @@ const scripts = [];
 for (const folder of ['./scripts/', '../admin/scripts/', '../jobs/scripts/']) {
   for (const file of readdirSync(new URL(folder, import.meta.url))) {
     const exported = Object.entries(await import(`${folder}${file.replace(/\.ts$/, '.js')}`));
-    scripts.push(...exported.filter(([, value]) => value instanceof GroupScript));
+    const all = exported.flatMap(([name, value]) =>
+      value.direct ? Object.values(value).map((each) => [name, each]) : [[name, value]],
+    );
+    scripts.push(...all.filter(([, value]) => value instanceof GroupScript));
   }
 }
 

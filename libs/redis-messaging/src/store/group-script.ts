@@ -30,7 +30,14 @@ const GROUP_KEYS = {
   generations: (keys, group) => keys.generations(group),
   open_jobs: (keys, group) => keys.openJobs(group),
   notices: (keys, group) => keys.notices(group),
+  dlq_keeps: (keys) => keys.deadLetterKeeps,
+  lines: (keys, group) => keys.lines(group),
+  line_state: (keys, group) => keys.lineState(group),
+  lines_in_use: (keys, group) => keys.linesInUse(group),
+  slots: (keys, group) => keys.slots(group),
   // A script adds the end of these, which it learns only as it runs. They are in the stream's slot too.
+  turns_prefix: (keys, group) => keys.turns(group, ''),
+  key_starts_prefix: (keys, group) => keys.keyStarts(group, ''),
   job_prefix: (keys) => keys.job(''),
   changes_prefix: (keys) => keys.changes(''),
   set_prefix: (keys) => keys.childSet(''),
@@ -58,7 +65,7 @@ const SHEBANGS = { writes: ALLOW_OOM, 'mostly-reads': ALLOW_OOM, reads: READ_ONL
 
 /**
  * A script about one group. Its body sees the keys above, `group`, the consumer's name as `me`, the
- * runtime's `skew`, and its own arguments as `args`. Its reply is a `GroupReply`.
+ * runtime's `skew`, whether a dead letter `holds_keys`, and its own arguments as `args`. Its reply is a `GroupReply`.
  */
 export class GroupScript {
   readonly script: Script;
@@ -73,7 +80,7 @@ return { main() or false, letters, has_freed, lost, has_notices }`);
     );
     const source = `${SHEBANGS[access]}
 local ${this.keyNames.join(', ')} = unpack(KEYS)
-local group, me, skew, args = ARGV[1], ARGV[2], ARGV[3], { unpack(ARGV, 4) }
+local group, me, skew, holds_keys, args = ARGV[1], ARGV[2], ARGV[3], ARGV[4] == '1', { unpack(ARGV, 5) }
 local letters, has_freed, lost, has_notices = {}, 0, 0, 0${lua}`;
     this.script = access === 'mostly-reads' ? new ReadMostlyScript(source) : new Script(source);
   }

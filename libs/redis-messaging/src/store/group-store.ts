@@ -63,6 +63,8 @@ export class GroupStore {
     private readonly runtime: Runtime,
     readonly keys: StreamKeys,
     readonly name: string,
+    /** Whether a dead letter keeps its ordered key. */
+    private readonly holdsKeys: boolean = false,
   ) {
     const unique = randomBytes(4).toString('hex');
     this.consumer = `${hostname()}:${process.pid}:${unique}:lease=${runtime.settings.lease}`;
@@ -227,7 +229,7 @@ export class GroupStore {
     const [result, letters, hasFreed, lost, hasNotices] = await runner.run<GroupReply<Result>>(
       script.script,
       this.keysFor(script),
-      [this.name, this.consumer, this.runtime.skew, ...args],
+      [this.name, this.consumer, this.runtime.skew, Number(this.holdsKeys), ...args],
       maxBytes,
     );
     const { report } = this.runtime;

@@ -47,6 +47,7 @@ export class OfflineMessage {
         abandonAfter: 0,
         telemetry: undefined,
         now: () => 0,
+        warn: () => undefined,
         isStillInStream: async () => true,
         settle: (_delivery, outcome) => ended.resolve(outcome),
         ended: () => executor.stop(),

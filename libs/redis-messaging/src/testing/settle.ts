@@ -117,8 +117,10 @@ async function surveyHandler(
   const stats = groups.find(({ name }) => name === group);
   if (!stats) return waitingFor(`${place} has lost its group`);
   const { lag, pending, retrying, suspended } = stats;
-  // What waits for the key of a suspended message or of a later retry can't start either.
-  const isKeyHeld = lag > 0 && handler.settings.ordered && suspended + laterRetries > 0;
+  const { ordered } = handler.settings;
+  const letters = ordered && ordered.holds ? 1 : 0;
+  // What waits for the key of a suspended message, a later retry or a dead letter can't start either.
+  const isKeyHeld = lag > 0 && ordered && suspended + laterRetries + letters > 0;
   const blocked = isKeyHeld ? await countWaitingForKey(engine, source.keys, group) : 0;
   if (lag - blocked + pending - laterRetries <= 0)
     return { unfinished: [], marks: [length, suspended] };

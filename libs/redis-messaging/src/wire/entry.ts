@@ -8,6 +8,8 @@ import { formatPath } from './payload-errors.js';
 import { isRecord } from './record.js';
 import { stringifyJson } from './stringify-json.js';
 
+export type Priority = 'high' | 'normal' | 'low';
+
 export type Headers = Readonly<Record<string, string>>;
 
 /** What an entry says. */
@@ -18,6 +20,7 @@ export interface Envelope {
   /** In epoch milliseconds. Redis's clock sets it, so it is read here but never written. */
   readonly expiresAt?: number | undefined;
   readonly job?: JobMark | undefined;
+  readonly priority?: Priority | undefined;
 }
 
 /** An entry, as `replay` gives it. */
@@ -40,6 +43,7 @@ const PAYLOAD = '_payload';
 const HEADERS = '_headers';
 const KEY = '_key';
 const EXPIRES = '_expires';
+const PRIORITY = '_priority';
 export const JOB_GROUP = '_job.group';
 const JOB_HELD_KEYS = '_job.heldKeys';
 export const JOB_PARENT = '_job.parent';
@@ -50,6 +54,7 @@ export const ENVELOPE_FIELDS: readonly string[] = [
   HEADERS,
   KEY,
   EXPIRES,
+  PRIORITY,
   JOB_GROUP,
   JOB_HELD_KEYS,
   JOB_PARENT,
@@ -68,6 +73,7 @@ export function encodeEntry(
     key,
     headers,
     job,
+    priority,
   }: Omit<Envelope, 'job'> & { readonly job?: Pick<JobMark, 'group' | 'heldKeys'> | undefined },
   { kind, field = PAYLOAD, format, codec }: EntryFormat,
   maxBytes: number,
@@ -80,6 +86,7 @@ export function encodeEntry(
       : [field, codec ? encodeWith(codec, payload) : stringifyJson(payload, maxBytes)];
   if (headers !== undefined) fields.push(HEADERS, JSON.stringify(headers));
   if (key !== undefined) fields.push(KEY, key);
+  if (priority && priority !== 'normal') fields.push(PRIORITY, priority);
   if (job) fields.push(JOB_GROUP, job.group);
   if (job?.heldKeys) fields.push(JOB_HELD_KEYS, job.heldKeys);
   return fields;
@@ -107,11 +114,11 @@ export function decodeEntry(fields: Fields, how: EntryFormat, maxBytes: number):
     if (how.field || codec) throw invalidMessage(`The entry has no field "${field}".`);
     return { payload: Object.fromEntries(named) };
   }
-  const { key, headers: own, expiresAt, job } = takeEnvelope(named);
+  const { key, headers: own, expiresAt, job, priority } = takeEnvelope(named);
   // Fields that another program put beside the payload count as headers, so that none is lost.
   const headers =
     named.size === 0 ? (own ?? {}) : ({ ...Object.fromEntries(named), ...own } as Headers);
-  return { key, headers, expiresAt, job, payload: readPayload(field, body, codec) };
+  return { key, headers, expiresAt, job, priority, payload: readPayload(field, body, codec) };
 }
 
 /** An entry for a person to inspect. One that can't be read is shown unparsed. */
@@ -171,8 +178,15 @@ function takeEnvelope(named: Map<string, Written>): Omit<Envelope, 'payload'> {
     key: key === undefined ? key : readText(KEY, key),
     headers: headers === undefined ? headers : readHeaders(headers),
     expiresAt: expires === undefined ? expires : readExpiry(expires),
+    priority: takePriority(named),
     job: named.has(JOB_GROUP) ? takeJobMark(named) : undefined,
   };
+}
+
+/** Any other value is another program's own data. */
+function takePriority(named: Map<string, Written>): Priority | undefined {
+  const value = named.get(PRIORITY);
+  return value === 'high' || value === 'low' ? (take(named, PRIORITY) as Priority) : undefined;
 }
 
 function takeJobMark(named: Map<string, Written>): JobMark {

@@ -53,6 +53,11 @@ export class StreamKeys {
     return `${this.base}dlq-counts`;
   }
 
+  /** A hash of the letters that hold an ordered key, which retention spares. */
+  get deadLetterKeeps(): string {
+    return `${this.base}dlq-keeps`;
+  }
+
   /** A hash of the letters of children that only their parent may redrive. */
   get deadLetterHolds(): string {
     return `${this.base}dlq-holds`;
@@ -101,6 +106,36 @@ export class StreamKeys {
   /** An expiring list of when a rate-limited group's latest runs started. */
   starts(group: string): string {
     return `${this.base}starts:${group}`;
+  }
+
+  /** A sorted set of the entries that wait in a group's lines. See `LINE_UP`. */
+  lines(group: string): string {
+    return `${this.base}lines:${group}`;
+  }
+
+  /** A sorted set of the turns of one level's lines. See `TURNS`. */
+  turns(group: string, level: string): string {
+    return `${this.base}turns:${group}:${level}`;
+  }
+
+  /** A hash of how often each level has been passed over, and how far the lines have been mended. */
+  lineState(group: string): string {
+    return `${this.base}line-state:${group}`;
+  }
+
+  /** An expiring string that says that some consumer takes from the group's lines. */
+  linesInUse(group: string): string {
+    return `${this.base}lines-in-use:${group}`;
+  }
+
+  /** A hash of the messages that run under a limit for their key. */
+  slots(group: string): string {
+    return `${this.base}slots:${group}`;
+  }
+
+  /** `starts`, for one key. */
+  keyStarts(group: string, key: string): string {
+    return `${this.base}key-starts:${group.length}:${group}:${key}`;
   }
 
   /** A hash of a group's suspended messages, by id. */

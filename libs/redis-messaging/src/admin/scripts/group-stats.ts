@@ -1,6 +1,12 @@
 import { BASICS } from '../../redis/script.js';
 import { GroupScript } from '../../store/group-script.js';
-import { CONSUMER_NAMES, RELEASED, RETRYING, WAITING } from '../../store/lua/consumer-names.js';
+import {
+  CONSUMER_NAMES,
+  QUEUED,
+  RELEASED,
+  RETRYING,
+  WAITING,
+} from '../../store/lua/consumer-names.js';
 import { POSITION } from '../../store/lua/position.js';
 import { WALK } from '../../store/lua/walk.js';
 
@@ -33,10 +39,11 @@ export const GROUP_STATS: GroupScript = new GroupScript(
   for _, key in ipairs({ stream, again and redriven }) do
     for _, flat in ipairs(redis.call('XINFO', 'CONSUMERS', key, group)) do
       local consumer = by_name(flat)
-      local is_queued = consumer.name == '${WAITING}' or consumer.name == '${RELEASED}'
+      local is_in_line = consumer.name == '${WAITING}' or consumer.name == '${QUEUED}'
+      local is_queued = is_in_line or consumer.name == '${RELEASED}'
       if is_queued then queued = queued + consumer.pending else pending = pending + consumer.pending end
-      -- What waits for its key is no older than the key's first message, which may be suspended.
-      local oldest = consumer.name ~= '${WAITING}' and redis.call('XPENDING', key, group, '-', '+', 1, consumer.name)[1]
+      -- What waits in line is lag, and may be behind a limit or a suspended message.
+      local oldest = not is_in_line and redis.call('XPENDING', key, group, '-', '+', 1, consumer.name)[1]
       if oldest then oldest_age = math.max(oldest_age, now() - string.match(oldest[1], '^%d+')) end
       if consumer.name == '${RETRYING}' then retrying = retrying + consumer.pending end
       if key == stream and not is_reserved(consumer.name) then

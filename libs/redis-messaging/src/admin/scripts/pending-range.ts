@@ -1,6 +1,6 @@
 import { BASICS } from '../../redis/script.js';
 import { GroupScript } from '../../store/group-script.js';
-import { RELEASED, WAITING } from '../../store/lua/consumer-names.js';
+import { QUEUED, RELEASED, WAITING } from '../../store/lua/consumer-names.js';
 import { FINISH } from '../../store/lua/finish.js';
 import { STEPS } from '../../store/lua/history.js';
 import { SPARED } from '../../store/lua/spared.js';
@@ -19,7 +19,7 @@ function pendingScript(visit: string): GroupScript {
   if not found then return { false, 0 } end
 
   local function is_unstarted(id, owner)
-    if owner ~= '${RELEASED}' and owner ~= '${WAITING}' then return false end
+    if owner ~= '${RELEASED}' and owner ~= '${WAITING}' and owner ~= '${QUEUED}' then return false end
     return redis.call('HEXISTS', history, id) == 0 and steps_of(id) == ''
   end
 

@@ -1,6 +1,7 @@
 import { BASICS } from '../../redis/script.js';
 import { GroupScript } from '../../store/group-script.js';
 import { CONSUMER_NAMES } from '../../store/lua/consumer-names.js';
+import { DROP_LINES } from '../../store/lua/lines.js';
 import { PENDING } from '../../store/lua/pending.js';
 
 /**
@@ -11,7 +12,7 @@ import { PENDING } from '../../store/lua/pending.js';
  * redriven one at the count, or none to drop whatever there is. Result: 1 where it was removed.
  */
 export const REMOVE_GROUP: GroupScript = new GroupScript(
-  [BASICS, CONSUMER_NAMES, PENDING],
+  [BASICS, CONSUMER_NAMES, PENDING, DROP_LINES],
   `
   if not find_group(stream, group) then return 0 end
   for _, flat in ipairs(redis.call('XINFO', 'CONSUMERS', stream, group)) do
@@ -29,6 +30,7 @@ export const REMOVE_GROUP: GroupScript = new GroupScript(
   if list then redis.call('UNLINK', stream) else redis.call('XGROUP', 'DESTROY', stream, group) end
   redis.call('UNLINK', redriven, retries, history, heads, chains, paused, spared)
   redis.call('UNLINK', moved, suspended, wakes, waiters, signalled)
+  drop_lines()
   -- The other fields keep a group that is made again from using the key of a step that was undone.
   redis.call('HDEL', generations, 'replayed')
   redis.call('HDEL', lost_counts, group)

@@ -21,12 +21,14 @@ export interface InvokerHost {
   /** Redis's clock, in epoch ms. */
   now(): number;
   isStillInStream(id: string): Promise<boolean>;
+  warn(message: string): void;
 }
 
 /** Turns a run's entries into a handler's arguments, and calls it. One that is skipped has succeeded. */
 export class Invoker {
   private readonly handler: StreamHandlerDefinition;
   private readonly maxMessageBytes: number;
+  private hasWarned = false;
 
   constructor(
     private readonly parts: ContextParts,
@@ -170,11 +172,21 @@ export class Invoker {
     const envelope =
       delivery.envelope ??
       decodeEntry(delivery.fields, this.handler.source.contract, this.maxMessageBytes);
+    if (envelope.priority) this.notePriority();
     if (envelope.job) this.noteJob(delivery, envelope);
     const request = delivery.job?.request;
     const expiresAt = request ? deadlineOf(delivery.id, request) : envelope.expiresAt;
     if (expiresAt === undefined || delivery.steps !== '' || delivery.isRedriven) return envelope;
     return this.host.now() > expiresAt ? undefined : envelope;
+  }
+
+  private notePriority(): void {
+    const { label, settings } = this.handler;
+    if (this.hasWarned || settings.priorities !== undefined) return;
+    this.hasWarned = true;
+    this.host.warn(
+      `${label} got a message with a priority, and runs messages in the order of the stream. Set "priorities: true" to go by priority, or "priorities: false" to end this warning.`,
+    );
   }
 
   /** To any other group, a job is an ordinary message. */

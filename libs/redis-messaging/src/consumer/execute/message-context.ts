@@ -22,7 +22,9 @@ export interface WaitOptions {
 
 /** The options of `ctx.child` and `ctx.children`. */
 export interface ChildOptions<Result>
-  extends StepOptions<Result>, Pick<SubmitOptions, 'group' | 'key' | 'headers' | 'keepFor'> {}
+  extends
+    StepOptions<Result>,
+    Pick<SubmitOptions, 'group' | 'key' | 'headers' | 'priority' | 'keepFor'> {}
 
 /** Which signal ended a `ctx.waitForAny`. */
 export type Received<Sent> =

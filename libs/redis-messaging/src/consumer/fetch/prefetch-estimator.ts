@@ -1,10 +1,20 @@
 import type { Delivery } from '../../store/delivery.js';
+import type { StreamHandlerDefinition } from '../handler-definition.js';
+import { hasSharedLimits, lineRulesOf } from './line-intake.js';
 
 /** A read fetches about this many milliseconds of work. At most two reads wait in memory. */
 const HORIZON_MS = 200;
+/** What has been fetched can't be passed by a higher priority or another key. */
+const LINES_HORIZON_MS = 5;
 /** Redis can't limit a read in bytes, so this bounds its output buffer where entries are unexpectedly large. */
 const MAX_ENTRIES = 1000;
 const MAX_BYTES = 4 * 2 ** 20;
+
+/** A list keeps its jobs for other programs, and under a limit read-ahead would only wait. */
+export function horizonOf({ source, settings }: StreamHandlerDefinition): number {
+  if (source.keys.list || settings.rateLimit || hasSharedLimits(settings)) return 0;
+  return lineRulesOf(settings) ? LINES_HORIZON_MS : HORIZON_MS;
+}
 
 /** Measures a handler and its messages, to decide how far to read ahead. */
 export class PrefetchEstimator {
@@ -14,13 +24,13 @@ export class PrefetchEstimator {
 
   constructor(
     private readonly concurrency: number,
-    private readonly readsAhead: boolean = true,
+    private readonly horizon: number = HORIZON_MS,
   ) {}
 
   /** Entries to hold beyond the free slots. Never more than have run, so it starts at none. */
   get readAhead(): number {
-    if (this.runs === 0 || !this.readsAhead) return 0;
-    const byTime = (this.concurrency * HORIZON_MS) / Math.max(this.runTime, 0.001);
+    if (this.runs === 0) return 0;
+    const byTime = (this.concurrency * this.horizon) / Math.max(this.runTime, 0.001);
     const byBytes = MAX_BYTES / Math.max(this.entryBytes, 1);
     return Math.floor(Math.min(this.runs, byTime, byBytes, MAX_ENTRIES));
   }

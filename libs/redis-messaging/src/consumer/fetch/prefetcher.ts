@@ -8,6 +8,7 @@ import type { Server } from '../../redis/server.js';
 import { Delivery } from '../../store/delivery.js';
 import type { GroupStore } from '../../store/group-store.js';
 import type { ReadState } from '../../store/scripts/read.js';
+import { TAKE_FROM_LINES } from '../../store/scripts/take-from-lines.js';
 import { TAKE, type TakeResult } from '../../store/scripts/take.js';
 import type { RawEntry } from '../../wire/fields.js';
 import { compareIds } from '../../wire/ids.js';
@@ -23,6 +24,7 @@ import {
   mayFetch,
   nextFetch,
 } from './fetch-state.js';
+import type { LineIntake } from './line-intake.js';
 import type { PrefetchBuffer } from './prefetch-buffer.js';
 import type { PrefetchEstimator } from './prefetch-estimator.js';
 import { isWhole, type ReadStrategy } from './read-strategy.js';
@@ -71,6 +73,7 @@ export class Prefetcher {
     private readonly estimator: PrefetchEstimator,
     private readonly failures: FailureTracker,
     private readonly client: PrefetchClient,
+    private readonly lines: LineIntake | undefined,
   ) {
     this.reader = readers.join(store);
   }
@@ -80,7 +83,8 @@ export class Prefetcher {
   }
 
   /** Starts the fetch that is next, if any. It overlaps with the work on the last. */
-  fetch(demand: Demand): void {
+  fetch(wanted: Demand): void {
+    const demand = this.lines?.adjust(wanted, this.state.isCaughtUp) ?? wanted;
     const fetch = nextFetch(this.state, demand);
     if (!fetch) return;
     this.apply({ type: 'started', fetch });
@@ -93,6 +97,7 @@ export class Prefetcher {
   takeIn(delay: number): void {
     if (this.stopping.signal.aborted) return;
     if (delay > 0) return this.takeAlarm.ringIn(delay);
+    if (this.lines) this.lines.needsMore = false;
     this.apply({ type: 'take-due' });
     this.client.wake();
   }
@@ -172,7 +177,10 @@ export class Prefetcher {
     let result: TakeResult = [[], 0, 'released', 0];
     try {
       const connection = await this.server.openWriterFor(this.store.keys.stream);
-      const reply = await this.store.run<TakeResult>(TAKE, [free, room, this.takes++], connection);
+      const args = [free, room, this.takes++];
+      const reply = await (this.lines
+        ? this.store.run<TakeResult>(TAKE_FROM_LINES, [...args, this.lines.rules], connection)
+        : this.store.run<TakeResult>(TAKE, args, connection));
       const deliveries = reply[0].map((entry) => Delivery.taken(entry));
       await this.confirm(deliveries, connection);
       if (admitsTaken(this.state)) this.enqueue(deliveries);
@@ -182,7 +190,8 @@ export class Prefetcher {
       await this.recoverFrom('taking waiting messages', error);
     }
 
-    const [, hasSuspended, holdBack, nextDueIn, position] = result;
+    const [, hasSuspended, holdBack, nextDueIn, position, needsMore] = result;
+    if (this.lines) this.lines.needsMore = needsMore === 1;
     if (hasSuspended) this.listenForAlerts();
     this.apply({ type: 'took', isHeldBack: holdBack !== null, hasMore: nextDueIn === 0 });
     this.takeIn(Math.min(nextDueIn || TAKE_PERIOD_MS, TAKE_PERIOD_MS));

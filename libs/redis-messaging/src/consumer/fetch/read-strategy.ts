@@ -7,6 +7,7 @@ import { POP_JOBS } from '../../store/scripts/pop-jobs.js';
 import { READ, READ_ORDERED, type ReadResult } from '../../store/scripts/read.js';
 import type { RawEntry, ReadReply } from '../../wire/fields.js';
 import type { StreamHandlerDefinition } from '../handler-definition.js';
+import { lineRulesOf } from './line-intake.js';
 
 /** A way to claim up to `count` entries that the group has never read. It never blocks. */
 export type ReadStrategy = (
@@ -25,20 +26,22 @@ export function readStrategyOf(
   store: GroupStore,
   report: Report,
 ): ReadStrategy {
-  if (store.keys.list) return (connection, count) => store.run(POP_JOBS, [count], connection);
-  if (!settings.ordered) {
+  const { ordered } = settings;
+  const rules = lineRulesOf(settings);
+  const scripts = store.keys.list ? POP_JOBS : ordered ? READ_ORDERED : READ;
+  if (!rules && scripts === READ) {
     return (connection, count, isBehind) =>
       isBehind && count >= BULK_READ_COUNT
         ? readInBulk(store, connection, count)
-        : store.run(READ, [count], connection, MAX_READ_BYTES);
+        : store.run(READ.direct, [count], connection, MAX_READ_BYTES);
   }
 
-  const by = settings.ordered;
+  const args = [ordered ? ordered.by : '', JSON.stringify(rules ?? {})];
   let hasWarned = false;
   return async (connection, count) => {
     const result = await store.run<ReadResult>(
-      READ_ORDERED,
-      [count, by],
+      rules ? scripts.intoLines : scripts.direct,
+      [count, ...args],
       connection,
       MAX_READ_BYTES,
     );

@@ -15,6 +15,7 @@ local function claim(ref, consumer, ...)
   checked_dlq = checked_dlq or redis.call('XLEN', dlq)
   local key, id = locate(ref)
   local claimed = redis.call('XCLAIM', key, group, consumer, 0, id, ...)[1]
+  if consumer ~= me then free_slot(ref) end
   if not claimed then give_up(ref, {}) end
   return claimed
 end

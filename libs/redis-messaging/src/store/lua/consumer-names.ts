@@ -5,6 +5,9 @@ export const RELEASED = '_released';
 /** The reserved consumer that holds an ordered group's entries while their key is busy. */
 export const WAITING = '_waiting';
 
+/** The reserved consumer that holds the entries of a group's lines. */
+export const QUEUED = '_queued';
+
 /** Lua that reads a consumer's name. */
 export const CONSUMER_NAMES = `
 -- Our names end with their lease. Another program's consumer gets the fallback.
@@ -13,6 +16,6 @@ local function lease_of(name, fallback)
 end
 
 local function is_reserved(name)
-  return name == '${RETRYING}' or name == '${RELEASED}' or name == '${WAITING}'
+  return name == '${RETRYING}' or name == '${RELEASED}' or name == '${WAITING}' or name == '${QUEUED}'
 end
 `;

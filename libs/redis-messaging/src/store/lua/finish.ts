@@ -1,11 +1,12 @@
 import { BASICS } from '../../redis/script.js';
 import type { Fragment } from '../group-script.js';
 import { STEPS } from './history.js';
+import { TURNS } from './lines.js';
 import { PENDING } from './pending.js';
 
 /** Lua that acknowledges entries, and removes all that was kept about them. */
 export const FINISH: Fragment = {
-  uses: [BASICS, PENDING, STEPS],
+  uses: [BASICS, PENDING, STEPS, TURNS],
   lua: `
 -- Where a finished entry was first in line for its key, the next falls due, as a retry would.
 -- A message that has only moved keeps its key.
@@ -21,6 +22,14 @@ local function pass_key_on(id)
   has_freed = 1
 end
 
+-- Its letter has gone. After a redrive the message has a new place, and keeps the key.
+local function free_held_key(id, letter)
+  redis.call('HDEL', dlq_keeps, letter)
+  if redis.call('HLEN', dlq_keeps) == redis.call('HEXISTS', dlq_keeps, 'passed') then redis.call('DEL', dlq_keeps) end
+  if redis.call('HGET', moved, id) ~= 'd' .. letter then return end
+  redis.call('HDEL', moved, id)
+  pass_key_on(id)
+end
 local function forget(refs)
   if redis.call('EXISTS', history) == 1 then
     local steps, counts = {}, {}
@@ -34,6 +43,10 @@ local function forget(refs)
   if redis.call('EXISTS', retries) == 1 then redis.call('ZREM', retries, unpack(refs)) end
   if redis.call('EXISTS', heads) == 1 then
     for _, ref in ipairs(refs) do pass_key_on(ref) end
+  end
+  for _, ref in ipairs(refs) do
+    free_slot(ref)
+    if not has_slots then break end
   end
 end
 

@@ -43,6 +43,9 @@ local function write_letter(message, job, ending)
     'attempts', ending.attempts, 'job', job and job.terms or false)
   ending.letter = redis.call('XADD', dlq, '*', unpack(fields))
   letters[#letters + 1] = { ending.letter, message.id, ending.reason, ending.failure }
+  if not holds_keys or redis.call('HEXISTS', heads, message.id) == 0 then return end
+  redis.call('HSET', moved, message.id, 'd' .. ending.letter)
+  redis.call('HSET', dlq_keeps, ending.letter, message.id)
 end
 local function fail_request(message, fields, ending)
   if fields['${JOB_GROUP}'] ~= group or fields['_dlq.id'] or not fields['${JOB_REQUEST}'] then return end

@@ -39,12 +39,12 @@ end
 -- Returns all the lines, and how many of them have a field of their own.
 local function steps_of(ref)
   local field = 'steps:' .. ref
-  local lines = { redis.call('HGET', history, field) or '' }
-  if #lines[1] < LONG_STEPS then return lines[1], 0 end
+  local written = { redis.call('HGET', history, field) or '' }
+  if #written[1] < LONG_STEPS then return written[1], 0 end
   for n = 1, tonumber(redis.call('HGET', history, field .. ':count') or 0) do
-    lines[n + 1] = redis.call('HGET', history, field .. ':' .. n) or ''
+    written[n + 1] = redis.call('HGET', history, field .. ':' .. n) or ''
   end
-  return table.concat(lines), #lines - 1
+  return table.concat(written), #written - 1
 end
 
 local function drop_step_fields(ref, count)

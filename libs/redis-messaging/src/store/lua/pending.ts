@@ -32,8 +32,8 @@ end
 
 /** Lua that reads entries which the group has never read. */
 export const READ_NEW = `
-local function read_new(key, count)
-  local read = redis.call('XREADGROUP', 'GROUP', group, me, 'COUNT', count, 'STREAMS', key, '>')
+local function read_new(key, count, reader)
+  local read = redis.call('XREADGROUP', 'GROUP', group, reader or me, 'COUNT', count, 'STREAMS', key, '>')
   return read and read[1][2] or {}
 end
 `;

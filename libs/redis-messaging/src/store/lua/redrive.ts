@@ -1,5 +1,6 @@
 import { BASICS } from '../../redis/script.js';
 import type { Fragment } from '../group-script.js';
+import { FINISH } from './finish.js';
 import { CREATE_JOB, JOB_RECORD } from './job-record.js';
 import { JOURNAL } from './journal.js';
 import { MESSAGE } from './message.js';
@@ -7,7 +8,7 @@ import { WALK } from './walk.js';
 
 /** Lua that sends a dead letter back to its group, whole, so that it needs nothing from the source stream. */
 export const REDRIVE: Fragment = {
-  uses: [BASICS, WALK, MESSAGE, JOURNAL, CREATE_JOB, JOB_RECORD],
+  uses: [BASICS, WALK, MESSAGE, JOURNAL, CREATE_JOB, JOB_RECORD, FINISH],
   lua: `
 local function reopen_job(id, terms)
   local job = record_of(id)
@@ -26,6 +27,8 @@ end
 local function remove_letter(id)
   redis.call('XDEL', dlq, id)
   redis.call('HDEL', dlq_holds, id)
+  local holder = redis.call('HGET', dlq_keeps, id)
+  if holder then free_held_key(holder, id) end
   if redis.call('HINCRBY', dlq_counts, group, -1) <= 0 then redis.call('HDEL', dlq_counts, group) end
   if redis.call('XLEN', dlq) == 0 and #groups_of(dlq) == 0 then redis.call('DEL', dlq, dlq_counts, dlq_holds) end
 end

@@ -63,11 +63,11 @@ export const CHECK_WAITS: GroupScript = new GroupScript(
   local function check(ref, count, waits)
     if not is_mine(ref, count) then return ${Denial.LOST} end
     if is_cancel_due(open_job(ref)) then return ${Denial.CANCELLED} end
-    local lines, ends, steps = {}, {}
+    local written, ends, steps = {}, {}
     local function store(line, known)
       add_step(ref, line)
       spend({ line })
-      lines[#lines + 1] = (known or '') .. line
+      written[#written + 1] = (known or '') .. line
     end
     for place, wait in ipairs(waits) do
       steps = steps or wait.token and message_of(ref).steps
@@ -83,7 +83,7 @@ export const CHECK_WAITS: GroupScript = new GroupScript(
       if i > 1 and budget <= 0 then break end
       store(ended[3]())
     end
-    return table.concat(lines)
+    return table.concat(written)
   end
   local results = {}
   for i = 1, #args, 3 do results[#results + 1] = check(args[i], args[i + 1], cjson.decode(args[i + 2])) end

@@ -1,7 +1,7 @@
 import { BASICS } from '../../redis/script.js';
 import { GroupScript } from '../group-script.js';
 import { CLAIM } from '../lua/claim.js';
-import { RELEASED, RETRYING, WAITING } from '../lua/consumer-names.js';
+import { QUEUED, RELEASED, RETRYING, WAITING } from '../lua/consumer-names.js';
 import { PENDING } from '../lua/pending.js';
 
 /**
@@ -19,7 +19,7 @@ export const LEAVE: GroupScript = new GroupScript(
       for _, row in ipairs(rows) do release(mark .. row[1]) end
       if #rows > 0 then return 1 end
 
-      for _, name in ipairs({ me, '${RETRYING}', '${RELEASED}', '${WAITING}' }) do
+      for _, name in ipairs({ me, '${RETRYING}', '${RELEASED}', '${WAITING}', '${QUEUED}' }) do
         if #redis.call('XPENDING', key, group, '-', '+', 1, name) == 0 then
           redis.call('XGROUP', 'DELCONSUMER', key, group, name)
         end

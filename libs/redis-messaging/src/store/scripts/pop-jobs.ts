@@ -1,7 +1,7 @@
 import { BASICS } from '../../redis/script.js';
 import { JOB } from '../../wire/entry.js';
-import { GroupScript } from '../group-script.js';
 import { READ_NEW } from '../lua/pending.js';
+import { readScripts, type ReadScripts } from '../read-scripts.js';
 
 /**
  * Moves jobs from a list into its private stream, and reads them there. From then on each is an
@@ -9,7 +9,7 @@ import { READ_NEW } from '../lua/pending.js';
  *
  * Arguments: how many. Result: a `ReadResult`.
  */
-export const POP_JOBS: GroupScript = new GroupScript(
+export const POP_JOBS: ReadScripts = readScripts(
   [BASICS, READ_NEW],
   `
   if redis.call('EXISTS', paused) == 1 then return { {}, 'paused' } end

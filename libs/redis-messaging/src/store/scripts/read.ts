@@ -1,20 +1,21 @@
 import { BASICS } from '../../redis/script.js';
 import type { RawEntry } from '../../wire/fields.js';
-import { GroupScript } from '../group-script.js';
 import { WAITING } from '../lua/consumer-names.js';
+import { KEY_OF } from '../lua/lines.js';
 import { READ_NEW } from '../lua/pending.js';
 import { RECORD_LOSS } from '../lua/position.js';
 import { SPARED } from '../lua/spared.js';
+import { readScripts, type ReadScripts } from '../read-scripts.js';
 
 /**
  * A script that reads entries which the group has never read, unless it is paused. `admit` is Lua
- * that returns whether `entry` goes to this consumer now.
+ * that returns whether `entry` may start.
  *
  * Arguments: how many to return at most, then those of `admit`. Result: a `ReadResult`.
  */
-function readScript(admit: string): GroupScript {
-  return new GroupScript(
-    [BASICS, READ_NEW, RECORD_LOSS, SPARED],
+function readScript(admit: string): ReadScripts {
+  return readScripts(
+    [BASICS, READ_NEW, RECORD_LOSS, SPARED, ...(admit.includes('key_of') ? [KEY_OF] : [])],
     `
   if redis.call('EXISTS', paused) == 1 then return { {}, 'paused' } end
   local admitted, keyless = {}, 0
@@ -44,7 +45,7 @@ function readScript(admit: string): GroupScript {
   );
 }
 
-export const READ: GroupScript = readScript(`
+export const READ: ReadScripts = readScript(`
     return true
 `);
 
@@ -54,14 +55,8 @@ export const READ: GroupScript = readScript(`
  *
  * Arguments of `admit`: the field that holds the key.
  */
-export const READ_ORDERED: GroupScript = readScript(`
-    local id, fields, key = entry[1], entry[2]
-    for i = 1, #fields, 2 do
-      if fields[i + 1] ~= '' and (fields[i] == args[2] or fields[i] == '_key') then
-        key = fields[i + 1]
-        if fields[i] == args[2] then break end
-      end
-    end
+export const READ_ORDERED: ReadScripts = readScript(`
+    local id, key = entry[1], key_of(entry[2], args[2])
     if not key then
       keyless = keyless + 1
       return true

@@ -1,4 +1,5 @@
 import { GroupScript } from '../group-script.js';
+import { CONSUMER_NAMES } from '../lua/consumer-names.js';
 import { JOB_CONTROL } from '../lua/job-control.js';
 
 const DAY_MS = 86_400_000;
@@ -6,13 +7,13 @@ const DAY_MS = 86_400_000;
 const CHILD_GENERATION_LIFE_MS = 365 * DAY_MS;
 
 /**
- * The part of a sweep that only a group with jobs, waits or undos needs. It ends jobs whose message
+ * The part of a sweep that only a group with jobs, waits, undos or limits for each key needs. It ends jobs whose message
  * has gone, mends what was deleted from outside, and forgets what nothing can ask for any more.
  *
  * Arguments: the last call's cursor. Result: the next cursor, and 1 where there is more to do now.
  */
 export const REPAIR: GroupScript = new GroupScript(
-  [JOB_CONTROL],
+  [CONSUMER_NAMES, JOB_CONTROL],
   `
   local time, found, has_more = now(), find_group(stream, group), false
   local first = redis.call('XRANGE', stream, '-', '+', 'COUNT', 1)[1]
@@ -37,7 +38,18 @@ export const REPAIR: GroupScript = new GroupScript(
   for _, name in ipairs(redis.call('HRANDFIELD', moved, 20)) do
     local is_ref = locate(name) == redriven
     local ref = is_ref and name or redis.call('HGET', moved, name)
-    if (ref == '' or not entry_of(ref)) and redis.call('HEXISTS', suspended, name) == 0 then redis.call('HDEL', moved, name) end
+    local letter_id = string.match(ref, '^d(.*)')
+    if letter_id then
+      if #redis.call('XRANGE', dlq, letter_id, letter_id) == 0 then free_held_key(name, letter_id) end
+    elseif (ref == '' or not entry_of(ref)) and redis.call('HEXISTS', suspended, name) == 0 then
+      redis.call('HDEL', moved, name)
+    end
+  end
+  for _, ref in ipairs(redis.call('HRANDFIELD', slots, 100)) do
+    if string.find(ref, '^r?%d') then
+      local row = pending_row(ref)
+      if not row or is_reserved(row[2]) then free_slot(ref) end
+    end
   end
 
   local letter, forgotten = redis.call('XRANGE', dlq, '-', '+', 'COUNT', 1)[1], 0

@@ -1,10 +1,11 @@
 import { BASICS } from '../../redis/script.js';
 import { GroupScript } from '../group-script.js';
 import { CLAIM } from '../lua/claim.js';
-import { CONSUMER_NAMES, RETRYING, WAITING } from '../lua/consumer-names.js';
+import { CONSUMER_NAMES, QUEUED, RETRYING, WAITING } from '../lua/consumer-names.js';
 import { FINISH } from '../lua/finish.js';
 import { GIVE_UP } from '../lua/give-up.js';
 import { HISTORY } from '../lua/history.js';
+import { DROP_LINES } from '../lua/lines.js';
 import { FIRST_UNFINISHED, PENDING } from '../lua/pending.js';
 import { RECORD_LOSS } from '../lua/position.js';
 
@@ -27,10 +28,22 @@ const CRASHED = JSON.stringify({
  * A consumer that has only just started can't know of such a time, so it gives up no message.
  *
  * Arguments: lease, when this sweep was expected (0 for the first), grace, 1 in this consumer's
- * first lease, and the last sweep's `retryCursor` and `position`. Result: a `SweepResult`.
+ * first lease, and the last sweep's `retryCursor` and `position`, and 1 where this consumer has lines.
+ * Result: a `SweepResult`.
  */
 export const SWEEP: GroupScript = new GroupScript(
-  [BASICS, CONSUMER_NAMES, PENDING, HISTORY, FINISH, GIVE_UP, CLAIM, RECORD_LOSS, FIRST_UNFINISHED],
+  [
+    BASICS,
+    CONSUMER_NAMES,
+    PENDING,
+    HISTORY,
+    FINISH,
+    GIVE_UP,
+    CLAIM,
+    RECORD_LOSS,
+    FIRST_UNFINISHED,
+    DROP_LINES,
+  ],
   `
   local lease, expected, grace = tonumber(args[1]), tonumber(args[2]), tonumber(args[3])
   local time, shortest_lease, recovered, silence = now(), lease, {}, {}
@@ -71,7 +84,8 @@ export const SWEEP: GroupScript = new GroupScript(
     end
   end
 
-  local pending = 0
+  local pending, are_lines_unused = 0, args[7] == '0' and redis.call('EXISTS', lines_in_use) == 0
+  if are_lines_unused then drop_lines() end
   for _, source in ipairs(sources()) do
     local key, mark = unpack(source)
     for _, flat in ipairs(redis.call('XINFO', 'CONSUMERS', key, group)) do
@@ -89,11 +103,11 @@ export const SWEEP: GroupScript = new GroupScript(
         end
       elseif name == '${RETRYING}' then
         mend_retries(key, mark, consumer.pending)
-      elseif name == '${WAITING}' and redis.call('EXISTS', heads) + redis.call('EXISTS', chains) < 2 then
-        -- The lines are gone, so nothing would ever pass a key on to these.
+      elseif name == '${WAITING}' and redis.call('EXISTS', heads) + redis.call('EXISTS', chains) < 2 or name == '${QUEUED}' and are_lines_unused then
+        -- The chains are gone, or no consumer has lines any more, so nothing would ever start these.
         for _, row in ipairs(redis.call('XPENDING', key, group, '-', '+', 500, name)) do
           spend()
-          release(row[1])
+          release(mark .. row[1])
         end
       elseif not is_reserved(name) and budget > 0 then
         local has_died = (silence[name] or math.huge) > its_lease / 2
@@ -119,7 +133,7 @@ export const SWEEP: GroupScript = new GroupScript(
   if found.lag ~= 0 and not list then recount(stream, find_group(stream, group)) end
   local position = found['last-delivered-id']
   if position ~= args[6] and not list then persist_count(stream, find_group(stream, group)) end
-  local needs_repair = redis.call('EXISTS', open_jobs, notices, moved, suspended, generations)
+  local needs_repair = redis.call('EXISTS', open_jobs, notices, moved, suspended, generations, slots)
   return { time, grace, shortest_lease, recovered, (has_more or budget <= 0) and 1 or 0, first_unfinished(), needs_repair, retry_cursor, position }
 `,
 );

@@ -86,9 +86,9 @@ export const WRITE_JOURNAL: GroupScript = new GroupScript(
     if not is_mine(ref, count) then return ${Denial.LOST} end
     if write.kind ~= 'threw' and is_cancel_due(open_job(ref)) then return ${Denial.CANCELLED} end
     if write.kind == 'check' then return '' end
-    local lines = lines_of(ref, write)
-    if type(lines) == 'string' and not (write.kind == 'threw' and retract(ref, write.name)) then add_step(ref, lines) end
-    return lines
+    local written = lines_of(ref, write)
+    if type(written) == 'string' and not (write.kind == 'threw' and retract(ref, write.name)) then add_step(ref, written) end
+    return written
   end
   local results = {}
   for i = 1, #args, 3 do results[#results + 1] = apply(args[i], args[i + 1], cjson.decode(args[i + 2])) end

@@ -151,18 +151,24 @@ export class Children {
   }
 
   private async draft({ name, source, payloads, options }: Call): Promise<Draft[]> {
-    const { group, key, headers, keepFor = DEFAULT_KEEP_MS } = options;
+    const { group, key, headers, priority, keepFor = DEFAULT_KEEP_MS } = options;
     const { handler, checkpoints } = this;
+    const { ordered } = handler.settings;
     const own = heldKeyOf(
       handler.source,
       handler.group,
-      orderedKeyOf(checkpoints.delivery.fields, handler.settings.ordered),
+      orderedKeyOf(checkpoints.delivery.fields, ordered && ordered.by),
     );
     const held = [...(checkpoints.delivery.job?.heldKeys?.split(' ') ?? []), ...(own ? [own] : [])];
     const job = { group, heldKeys: held.join(' '), terms: { keepFor, key } };
-    const drafts = await checkpoints.host.draftChildren(source, payloads, { key, headers, job });
+    const drafts = await checkpoints.host.draftChildren(source, payloads, {
+      key,
+      headers,
+      priority,
+      job,
+    });
 
-    const by = handler.settings.ordered || '_key';
+    const by = ordered ? ordered.by : '_key';
     if (
       held.length > 0 &&
       drafts.some(({ fields }) =>

@@ -1,0 +1,27 @@
+import { type Fragment, GroupScript } from './group-script.js';
+import { QUEUED } from './lua/consumer-names.js';
+import { LINE_UP } from './lua/lines.js';
+
+/** A way to read new entries, for a consumer that starts them at once and for one whose group has lines. */
+export interface ReadScripts {
+  readonly direct: GroupScript;
+  /** It puts them in their lines and returns none. Its third argument is the `LineRules`. */
+  readonly intoLines: GroupScript;
+}
+
+/** @param body Lua that reads as `me`, and returns a `ReadResult`. */
+export function readScripts(uses: readonly Fragment[], body: string): ReadScripts {
+  const intoLines = `
+  local function read()${body}end
+  me = '${QUEUED}'
+  local rules, result = cjson.decode(args[3]), read()
+  for _, entry in ipairs(result[1]) do line_up(rules, entry[1], entry[2]) end
+  store_lines()
+  result[1], has_freed = {}, redis.call('EXISTS', lines)
+  return result
+`;
+  return {
+    direct: new GroupScript(uses, body),
+    intoLines: new GroupScript([...uses, LINE_UP], intoLines),
+  };
+}
