@@ -102,14 +102,24 @@ async function useJobsWaitsAndUndo(t, options) {
   const Packed = defineSignal(stream, 'packed');
   const byGroup = { group: GROUP };
   const { log, undoable } = effects();
-  const handler = streamHandler(stream, { ...byGroup, retries: 0 }, async (what, ctx) => {
-    if (what === 'price') return 7;
-    if (what === 'part') return log.includes('undo charge') || decline();
-    await ctx.progress(1);
-    await undoable(ctx, 'charge');
-    await ctx.waitFor('packed', Packed.for(what), { timeout: '1h' });
-    return ctx.child('part', stream, 'part', byGroup);
-  });
+  const handler = streamHandler(
+    stream,
+    {
+      ...byGroup,
+      retries: 0,
+      priorities: true,
+      globalConcurrency: 5,
+      perKey: { concurrency: 2, rateLimit: { max: 100, per: '1s' } },
+    },
+    async (what, ctx) => {
+      if (what === 'price') return 7;
+      if (what === 'part') return log.includes('undo charge') || decline();
+      await ctx.progress(1);
+      await undoable(ctx, 'charge');
+      await ctx.waitFor('packed', Packed.for(what), { timeout: '1h' });
+      return ctx.child('part', stream, 'part', byGroup);
+    },
+  );
   const app = await t.boot([handler], options);
   expect(await app.streams.request(stream, 'price', byGroup)).toBe(7);
   const job = await app.streams.submit(stream, 'order', byGroup);

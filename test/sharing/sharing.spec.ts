@@ -294,44 +294,49 @@ const FREEING = {
 };
 
 for (const [how, free] of Object.entries(FREEING)) {
-  scenario(`L5: a dead letter holds its key, past deadLetterMaxAge, until it ${how}`, async (t) => {
-    const done = [];
-    let isMended = false;
-    const handler = t.handler(
-      { ordered: { onDeadLetter: 'Hold' }, retries: 0, concurrency: 3 },
-      async (what) => {
-        if (what === 'keyless' || (what === 'a1' && !isMended)) decline();
-        if (what === 'a1') await sleep(100);
-        done.push(what);
-      },
-    );
-    const app = await t.boot([handler], {
-      lease: 1000,
-      retention: { [t.stream]: { deadLetterMaxAge: 1 } },
-    });
-    for (const what of ['a1', 'a2', 'b1']) await app.streams.add(t.stream, what, { key: what[0] });
-    await until(() => app.eventsOf('dead-letter').length === 1);
-    await app.streams.add(t.stream, 'keyless');
-    await until(
-      async () =>
-        app.eventsOf('dead-letter').length === 2 && (await t.redis.xlen(`{${t.stream}}:dlq`)) === 1,
-    );
-    const [letter] = await app.admin.deadLetters(t.stream);
-    expect([done, letter.payload, (await app.groupStats(t.stream, GROUP)).lag]).toEqual([
-      ['b1'],
-      'a1',
-      1,
-    ]);
+  scenario(
+    `S16: a dead letter holds its key, past deadLetterMaxAge, until it ${how}`,
+    async (t) => {
+      const done = [];
+      let isMended = false;
+      const handler = t.handler(
+        { ordered: { onDeadLetter: 'Hold' }, retries: 0, concurrency: 3 },
+        async (what) => {
+          if (what === 'keyless' || (what === 'a1' && !isMended)) decline();
+          if (what === 'a1') await sleep(100);
+          done.push(what);
+        },
+      );
+      const app = await t.boot([handler], {
+        lease: 1000,
+        retention: { [t.stream]: { deadLetterMaxAge: 1 } },
+      });
+      for (const what of ['a1', 'a2', 'b1'])
+        await app.streams.add(t.stream, what, { key: what[0] });
+      await until(() => app.eventsOf('dead-letter').length === 1);
+      await app.streams.add(t.stream, 'keyless');
+      await until(
+        async () =>
+          app.eventsOf('dead-letter').length === 2 &&
+          (await t.redis.xlen(`{${t.stream}}:dlq`)) === 1,
+      );
+      const [letter] = await app.admin.deadLetters(t.stream);
+      expect([done, letter.payload, (await app.groupStats(t.stream, GROUP)).lag]).toEqual([
+        ['b1'],
+        'a1',
+        1,
+      ]);
 
-    isMended = true;
-    await free(t, app, letter.id);
-    await until(() => done.includes('a2'));
-    expect(done).toEqual(how.includes('redriven') ? ['b1', 'a1', 'a2'] : ['b1', 'a2']);
-  });
+      isMended = true;
+      await free(t, app, letter.id);
+      await until(() => done.includes('a2'));
+      expect(done).toEqual(how.includes('redriven') ? ['b1', 'a1', 'a2'] : ['b1', 'a2']);
+    },
+  );
 }
 
 scenario.ownServer(
-  'L6: switching lines off and on again, or losing them, runs each message once',
+  'L5: switching lines off and on again, or losing them, runs each message once',
   async (t) => {
     const server = await t.server();
     const [redis, module] = [t.client(server.url), { connection: server.url, lease: 1000 }];

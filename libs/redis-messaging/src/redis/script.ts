@@ -63,7 +63,8 @@ end
 -- One call handles 500 entries or 4 MB, and then lets other clients have their turn.
 local budget = 500
 local function spend(fields)
-  budget = budget - 1
-  for _, field in ipairs(fields or {}) do budget = budget - #field / 8192 - 0.02 end
+  local count, bytes = fields and #fields or 0, 0
+  for i = 1, count do bytes = bytes + #fields[i] end
+  budget = budget - 1 - count * 0.02 - bytes / 8192
 end
 `;

@@ -15,7 +15,7 @@ export function readScripts(uses: readonly Fragment[], body: string): ReadScript
   local function read()${body}end
   me = '${QUEUED}'
   local rules, result = cjson.decode(args[3]), read()
-  for _, entry in ipairs(result[1]) do line_up(rules, entry[1], entry[2]) end
+  for _, entry in ipairs(result[1]) do line_up(rules, entry[1], '1', entry[2]) end
   store_lines()
   result[1], has_freed = {}, redis.call('EXISTS', lines)
   return result

@@ -15,7 +15,7 @@ export const READ_JOBS: GroupScript = new GroupScript(
   for i = 2, #args, 2 do
     if budget <= 0 then break end
     local job = record_of(args[i])
-    spend(job and { job.progress or '', job.result })
+    spend(job and { job.progress or '', job.result or '' })
     if job and not has_ended(job) and not end_if_gone(job) and not string.find(job.watchers or '', watcher, 1, true) then
       redis.call('HSET', job_prefix .. job.id, 'watchers', (job.watchers or '') .. ' ' .. watcher)
     end

@@ -50,21 +50,45 @@ end
 local pages = {}
 local function first_in(line)
   local page = pages[line]
-  if not page or page.at == #page and page.is_full then
-    local size = page and math.min(#page * 2, 64) or 2
-    page = redis.call('ZRANGE', lines, '[' .. (page and page[#page] or line), '(' .. line .. 'z', 'BYLEX', 'LIMIT', '0', size)
-    page.at, page.is_full, pages[line] = 1, #page == size, page
+  if not page or page.at == page.size then
+    local size = page and math.min(page.size * 2, 64) or 2
+    local from = page and page.members[page.at] or line
+    local members = redis.call('ZRANGE', lines, '[' .. from, '(' .. line .. 'z', 'BYLEX', 'LIMIT', '0', page and size or '2')
+    page = { members = members, at = 1, size = size }
+    pages[line] = page
   end
-  return page[page.at], page[page.at + 1] ~= nil
+  return page.members[page.at], page.members[page.at + 1] ~= nil
 end
 local function has_expired(ref, fields, time)
   local expires = locate(ref) == stream and tonumber(by_name(fields)['_expires'] or '')
   return expires and expires < time and steps_of(ref) == ''
 end
 
+-- A member may be left from a message that has been skipped, cancelled or taken since.
+local function claim_queued(ref, count)
+  local row = pending_row(ref)
+  return row and row[2] == '${QUEUED}' and row[4] == count and claim(ref, me)
+end
+-- Where the lines have as many members as they have entries none is left over, and several can go at once.
+local function claim_all(ids, counts, taken)
+  if #ids == 0 then return end
+  local entries, at = redis.call('XCLAIM', stream, group, me, '0', unpack(ids)), 1
+  for i = 1, #ids do
+    local entry = entries[at]
+    if entry and entry[1] == ids[i] then
+      spend(entry[2])
+      taken[#taken + 1], at = taken_entry(ids[i], counts[i] + 1, entry[2]), at + 1
+    elseif not entry_of(ids[i]) then
+      give_up(ids[i], {})
+    end
+    ids[i] = nil
+  end
+end
+
 -- Returns the taken entries, and the ms until there can be more where that is known.
-local function dispatch(rules, wanted)
+local function dispatch(rules, wanted, is_exact)
   local time, taken, served, levels, group_wait = now(), {}, {}, {}, 0
+  local ids, counts, has_key_limits = {}, {}, rules.keyConcurrency or rules.keyRateLimit
   local ready_by = string.format('%d', (time + 2) * 1000)
   local passed = redis.call('HMGET', line_state, 1, 2, 3)
   for number = 1, 3 do
@@ -84,15 +108,20 @@ local function dispatch(rules, wanted)
     if wait > 0 then level.changes[line] = string.format('%d', (time + wait + 2) * 1000) end
     return wait > 0
   end
-  -- A member may be left from a message that has been skipped, cancelled or taken since.
   local function start(member, line, key)
-    local id_time, sequence, mark = string.match(member, '^.(%d+).(%d+)(r?)', #line + 1)
+    local id_time, sequence, mark, count = string.match(member, '^.(%d+).(%d+)(r?) (%d+)', #line + 1)
     local ref = mark .. id_time .. '-' .. sequence
-    local row = pending_row(ref)
-    local entry = row and row[2] == '${QUEUED}' and claim(ref, me)
+    if is_exact and mark == '' and not (has_key_limits or rules.rateLimit) then
+      counts[#ids + 1], ids[#ids + 1] = count, ref
+      -- Few at a time, since any of them may be large.
+      if #ids == 8 then claim_all(ids, counts, taken) end
+      return true
+    end
+    claim_all(ids, counts, taken)
+    local entry = claim_queued(ref, tonumber(count))
     if not entry then return false end
     spend(entry[2])
-    taken[#taken + 1] = taken_entry(ref, row[4] + 1, entry[2])
+    taken[#taken + 1] = taken_entry(ref, count + 1, entry[2])
     if rules.keyConcurrency then
       free_slot(ref)
       has_slots = true
@@ -106,25 +135,26 @@ local function dispatch(rules, wanted)
     return true
   end
 
-  while #taken < wanted and budget > 0 do
+  while #taken + #ids < wanted and budget > 0 do
     local level = choose(levels)
     group_wait = level and rules.rateLimit and start_wait(starts, rules.rateLimit, time) or 0
     if not level or group_wait > 0 then break end
     local line = level.ready[level.at]
-    local key, member, has_next = string.sub(line, 2), first_in(line)
+    local key, member, has_next = has_key_limits and string.sub(line, 2), first_in(line)
     level.at = level.at + 1
     if not member then
       level.changes[line] = false
-    elseif not is_limited(level, line, key) then
+    elseif not (has_key_limits and is_limited(level, line, key)) then
       served[#served + 1], pages[line].at = member, pages[line].at + 1
       level.changes[line] = has_next and next_turn()
       if has_next and level.is_whole then level.ready[#level.ready + 1] = line end
-      if start(member, line, key) then count_start(levels, level) else spend() end
+      if not start(member, line, key) then spend() elseif rules.hasPriorities then count_start(levels, level) end
     end
     -- A level that has more lines than were read must not be passed over.
     if not level.is_whole and not level.ready[level.at] then break end
   end
 
+  claim_all(ids, counts, taken)
   if #served > 0 then redis.call('ZREM', lines, unpack(served)) end
   local next_turn_at = math.huge
   for _, level in ipairs(levels) do

@@ -59,20 +59,24 @@ end
 
 /**
  * Lua that puts pending entries in their lines. They all share one sorted set, whose members sort by
- * line and then by id, and end with an 'r' for a redriven entry.
+ * line and then by id, and end with an 'r' for a redriven entry, and with its delivery count.
  */
 export const LINE_UP: Fragment = {
   uses: [KEY_OF, TURNS],
   lua: `
-local LEVELS = { high = '1', low = '3' }
-local joining, joined_lines, joined_order = {}, {}, {}
-local function line_up(rules, ref, fields)
+local LEVELS, LENGTHS = { high = '1', low = '3' }, {}
+for length = 1, 20 do LENGTHS[length] = string.char(64 + length) end
+local joining, joined_lines, joined_order, key_lengths = {}, {}, {}, {}
+local function line_up(rules, ref, count, fields)
   local key, priority = key_of(fields, rules.by)
   key = rules.by and key or ''
-  local line = string.format('%s%d:', rules.hasPriorities and LEVELS[priority] or '2', #key) .. key
-  local mark, time, sequence = string.match(ref, '(r?)(%d+)-(%d+)')
-  joining[#joining + 1] = '0'
-  joining[#joining + 1] = line .. string.char(64 + #time) .. time .. string.char(64 + #sequence) .. sequence .. mark
+  local length = key_lengths[#key] or #key .. ':'
+  local line = (rules.hasPriorities and LEVELS[priority] or '2') .. length .. key
+  key_lengths[#key] = length
+  local mark, time, sequence = string.match(ref, '^(r?)(%d+)-(%d+)')
+  local at = #joining
+  joining[at + 1] = '0'
+  joining[at + 2] = line .. LENGTHS[#time] .. time .. LENGTHS[#sequence] .. sequence .. mark .. ' ' .. count
   if not joined_lines[line] then joined_lines[line], joined_order[#joined_order + 1] = true, line end
 end
 -- Writes what line_up has gathered.

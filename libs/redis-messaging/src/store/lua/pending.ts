@@ -33,7 +33,7 @@ end
 /** Lua that reads entries which the group has never read. */
 export const READ_NEW = `
 local function read_new(key, count, reader)
-  local read = redis.call('XREADGROUP', 'GROUP', group, reader or me, 'COUNT', count, 'STREAMS', key, '>')
+  local read = redis.call('XREADGROUP', 'GROUP', group, reader or me, 'COUNT', string.format('%d', count), 'STREAMS', key, '>')
   return read and read[1][2] or {}
 end
 `;

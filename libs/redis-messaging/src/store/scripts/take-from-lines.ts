@@ -30,7 +30,8 @@ export const TAKE_FROM_LINES: GroupScript = new GroupScript(
 
   -- Lines that were deleted or evicted are made again, a page of each stream at a time.
   if redis.call('EXISTS', slots, turns_prefix .. 1, turns_prefix .. 2, turns_prefix .. 3) == 0 then drop_lines() end
-  local is_mending = queued > redis.call('ZCARD', lines)
+  local missing = queued - redis.call('ZCARD', lines)
+  local is_mending = missing > 0
   for _, source in ipairs(is_mending and sources() or {}) do
     local key, mark = unpack(source)
     local from = '-'
@@ -38,7 +39,7 @@ export const TAKE_FROM_LINES: GroupScript = new GroupScript(
       if budget <= 0 then break end
       local entry = entry_of(mark .. row[1])
       spend(entry and entry[2])
-      line_up(rules, mark .. row[1], entry and entry[2] or {})
+      line_up(rules, mark .. row[1], row[4], entry and entry[2] or {})
       from = '(' .. row[1]
     end
     redis.call('HSET', line_state, 'from' .. mark, from)
@@ -46,12 +47,12 @@ export const TAKE_FROM_LINES: GroupScript = new GroupScript(
 
   budget = 250
   local left, due_in = take_waiting('${QUEUED}', args[3], function() return true end,
-    function(ref, _, fields) line_up(rules, ref, fields) end)
+    function(...) line_up(rules, ...) end)
   store_lines()
 
   budget = 600
   local free_slots = (rules.globalConcurrency or math.huge) - held
-  local taken, turn_in = dispatch(rules, math.max(math.min(tonumber(args[2]), free_slots), 0))
+  local taken, turn_in = dispatch(rules, math.max(math.min(tonumber(args[2]), free_slots), 0), missing == 0)
   -- Whoever frees a slot takes next.
   if #taken >= free_slots then turn_in = false end
   local is_empty = not left and redis.call('EXISTS', lines) == 0
