@@ -25,7 +25,7 @@ class Model {
     if (waiting.length === 0) return [];
     const chosen = waiting.find((level) => this.passed[level] >= 19) ?? waiting[0];
     this.passed = this.passed.map((count, level) =>
-      level !== chosen && waiting.indexOf(level) > 0 ? count + 1 : 0,
+      level === chosen ? 0 : count + Number(waiting.indexOf(level) > 0),
     );
     const ring = this.rings[chosen];
     const [[key, [id, ...rest]]] = ring;

@@ -1,6 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from '@jest/globals';
-import { QueueHandler, RedisQueues, StreamBatchHandler } from 'nestjs-redis-messaging';
+import {
+  QueueHandler,
+  RedisQueues,
+  RetryLaterError,
+  StreamBatchHandler,
+} from 'nestjs-redis-messaging';
 import { BY_GROUP, untilFinished, untilSuspended } from '../support/flows.js';
 import { decline, range, recorder, sorted } from '../support/handlers.js';
 import { lastingKeys } from '../support/lasting-keys.js';
@@ -407,4 +412,125 @@ scenario('options that contradict each other stop the boot, with the cause', asy
   ]) {
     await expect(t.boot([handler])).rejects.toThrow(cause);
   }
+});
+
+scenario("L2: the group's rate limit goes to the keys in turn", async (t) => {
+  await backlog(
+    t,
+    range(30).flatMap((key) => times(3, key)),
+  );
+  const handler = t.handler({ fair: true, concurrency: 30, rateLimit: { max: 10, per: 1200 } });
+  await t.boot([handler]);
+  await until(() => handler.calls.length >= 30);
+
+  expect(sorted(handler.payloads.slice(0, 30))).toEqual(range(30));
+});
+
+for (const options of [{ globalConcurrency: 1 }, { priorities: true }]) {
+  scenario(`retries and new messages take turns, with ${Object.keys(options)[0]}`, async (t) => {
+    await backlog(t, [...times(5, 'again'), 'new', 'waits', ...times(300, 'later')], () => ({}));
+    const handler = t.handler(options, async (what, ctx) => {
+      await sleep(10);
+      if (what === 'again') throw new RetryLaterError(0);
+      if (what === 'waits') await ctx.sleep('rest', 10).then(() => handler.payloads.push('woke'));
+    });
+    await t.boot([handler]);
+    await until(() => handler.payloads.includes('woke'));
+
+    expect(handler.payloads.filter((what) => what === 'later').length).toBeLessThan(150);
+  });
+}
+
+scenario(
+  "L1: a key's low message gets its start, though its line mostly waits for a slot",
+  async (t) => {
+    await backlog(t, ['a low', ...times(100, 'a high'), ...times(100, 'b high')], (what) => ({
+      key: what[0],
+      priority: what.slice(2),
+    }));
+    const handler = t.handler(
+      { priorities: true, concurrency: 2, perKey: { concurrency: 1 } },
+      (what) => sleep(what[0] === 'a' ? 3 : 1),
+    );
+    await t.boot([handler]);
+    await until(() => handler.payloads.includes('a low'));
+
+    expect(handler.payloads.filter((what) => what[0] === 'a').indexOf('a low')).toBeLessThanOrEqual(
+      20,
+    );
+  },
+);
+
+scenario(
+  'L5: a backlog that was lined up by priority alone comes under new limits for each key',
+  async (t) => {
+    const gate = t.gate();
+    const first = await t.boot([t.handler({ priorities: true }, () => gate.opened)], {
+      shutdownTimeout: 0,
+    });
+    await Promise.all(range(40).map((n) => first.streams.add(t.stream, n % 20, { key: n % 20 })));
+    await until(async () => (await t.view()).unread.length === 0);
+    await first.close();
+    const handler = t.handler({ perKey: { rateLimit: { max: 1, per: '1h' } } });
+    const app = await t.boot([handler]);
+    await until(
+      async () =>
+        handler.calls.length >= 20 && (await app.groupStats(t.stream, GROUP)).pending === 0,
+    );
+
+    expect(sorted(handler.payloads)).toEqual(range(20));
+  },
+);
+
+scenario('requests that have timed out use up no rate limit', async (t) => {
+  const app = await backlog(t, []);
+  await Promise.allSettled(
+    range(40).map((n) => app.streams.request(t.stream, n, { ...BY_GROUP, timeout: 1 })),
+  );
+  await until(async () => (await t.redis.xlen(t.stream)) === 40);
+  await sleep(200);
+  await t.boot([t.handler({ globalConcurrency: 5, rateLimit: { max: 1, per: '1h' } }, (n) => n)]);
+
+  expect(await app.streams.request(t.stream, 'live', { ...BY_GROUP, timeout: '10s' })).toBe('live');
+});
+
+scenario(
+  'L3: a run whose entry is deleted is told to stop before its slot is given on',
+  async (t) => {
+    const handler = t.handler({ concurrency: 2, perKey: { concurrency: 1 } }, (n, { id }) =>
+      n === 1
+        ? t.redis.xdel(t.stream, id).then(() => t.gate().opened)
+        : handler.payloads.push(handler.calls[0].ctx.signal.aborted),
+    );
+    await backlog(t, [1, 2], () => ({ key: 'k' }));
+    await t.boot([handler], { lease: 2000 });
+    await until(() => handler.calls.length === 2);
+
+    expect(handler.payloads).toEqual([1, 2, true]);
+  },
+);
+
+scenario.ownServer('S15: a full Redis is not swollen by lines, and still drains', async (t) => {
+  const server = await t.server();
+  const [redis, module] = [t.client(server.url), { connection: server.url }];
+  await (await t.boot([t.handler()], { ...module, consume: false })).addAll(t.stream, range(3000));
+  await redis.config('SET', 'maxmemory', 1);
+  const gate = t.gate();
+  const handler = t.handler({ fair: true, concurrency: 50 }, () => gate.opened);
+  await t.boot([handler], module);
+  await until(() => handler.calls.length === 50);
+  expect(await redis.zcard(`{${t.stream}}:lines:${GROUP}`)).toBeLessThan(200);
+  gate.open();
+
+  await until(() => handler.calls.length === 3000);
+});
+
+scenario("a removed group's letters no longer hold a key, and can age", async (t) => {
+  const app = await t.boot([t.handler({ ordered: { onDeadLetter: 'hold' }, retries: 0 }, decline)]);
+  await app.streams.add(t.stream, 1, { key: 'k' });
+  await app.untilDeadLetters(t.stream, 1);
+  await app.close();
+  await (await t.boot()).admin.removeGroup(t.stream, { ...BY_GROUP, confirm: true });
+
+  expect(await t.redis.exists(`{${t.stream}}:dlq-keeps`)).toBe(0);
 });

@@ -8,6 +8,7 @@ import { describeStream } from '../store/stream-counts.js';
 import type { StreamKeys } from '../wire/keys.js';
 import { type Confirm, Question } from './confirmation.js';
 import { notFound } from './not-found.js';
+import { FORGET_KEEPS } from './scripts/forget-keeps.js';
 import { REMOVE_GROUP } from './scripts/remove-group.js';
 import { SET_PAUSED } from './scripts/set-paused.js';
 import { type GroupState, measureGroup } from './stream-stats.js';
@@ -40,7 +41,7 @@ export class GroupControl {
     const agreed = typeof confirm === 'string' ? question.boundsOf(confirm) : undefined;
     const isUnbounded = confirm === true || agreed?.length === 0;
     // An earlier removal may have been cut short.
-    if (!(await this.store.exists(runtime.redis))) await this.endJobs();
+    if (!(await this.store.exists(runtime.redis))) await this.tidyUp();
 
     for (;;) {
       const lastIds = await this.lastIds();
@@ -56,7 +57,7 @@ export class GroupControl {
       const args = [runtime.settings.lease, ...(isUnbounded ? [] : lastIds)];
       const removed = await this.store.run<0 | 1>(REMOVE_GROUP, args, runtime.redis.writer);
       if (!removed) continue;
-      await this.endJobs();
+      await this.tidyUp();
       return unfinished;
     }
   }
@@ -69,10 +70,13 @@ export class GroupControl {
     throw notFound(this.keys.name, this.group, groups);
   }
 
-  /** No consumer is left to do it, or to tell their parents. */
-  private async endJobs(): Promise<void> {
+  /** Ends the group's jobs and tells their parents, since no consumer is left to. */
+  private async tidyUp(): Promise<void> {
     while (await this.store.repair(this.runtime.redis.writer));
     await relayNotices(this.runtime, this.store);
+    let cursor = '0';
+    do cursor = await this.store.run<string>(FORGET_KEEPS, [cursor], this.runtime.redis);
+    while (cursor !== '0');
   }
 
   /** Of the two streams that the group reads. */

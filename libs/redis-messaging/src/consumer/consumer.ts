@@ -15,7 +15,7 @@ import type { Outcome } from './execute/outcome.js';
 import type { Run } from './execute/run.js';
 import { FailureTracker } from './failure-tracker.js';
 import { type Demand, NO_DEMAND } from './fetch/fetch-state.js';
-import { hasSharedLimits, LineIntake, lineRulesOf } from './fetch/line-intake.js';
+import { LineIntake, lineRulesOf } from './fetch/line-intake.js';
 import { MemoryThrottle } from './fetch/memory-throttle.js';
 import { PrefetchBuffer } from './fetch/prefetch-buffer.js';
 import { horizonOf, PrefetchEstimator } from './fetch/prefetch-estimator.js';
@@ -74,8 +74,9 @@ export class Consumer {
     this.retrier = new Retrier(this.failures);
     this.estimator = new PrefetchEstimator(concurrency, horizonOf(handler));
     this.throttle = new MemoryThrottle(() => store.isFull(), this.wake);
+    // Where there are lines, the script that hands their messages out applies the limit.
     this.rateLimiter =
-      rateLimit && !hasSharedLimits(handler.settings) ? this.newRateLimiter(rateLimit) : undefined;
+      rateLimit && !lineRulesOf(handler.settings) ? this.newRateLimiter(rateLimit) : undefined;
     this.prefetcher = this.newPrefetcher();
     this.dispatcher = this.newDispatcher();
     this.writer = this.newWriter();
@@ -184,8 +185,9 @@ export class Consumer {
 
   private newPrefetcher(): Prefetcher {
     const { runtime, handler, store, shared, buffer, estimator, failures } = this;
-    const strategy = readStrategyOf(handler, store, runtime.report);
     const rules = lineRulesOf(handler.settings);
+    const lines = rules && new LineIntake(rules);
+    const strategy = readStrategyOf(handler, store, runtime.report, lines);
     return new Prefetcher(
       runtime.server,
       shared.readers,
@@ -200,7 +202,7 @@ export class Consumer {
         unstarted: () => this.dispatcher.drain(),
         wake: this.wake,
       },
-      rules && new LineIntake(rules),
+      lines,
     );
   }
 

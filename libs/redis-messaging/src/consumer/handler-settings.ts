@@ -31,6 +31,9 @@ export function settingsOf(
   const settings = { ...HANDLER_DEFAULTS, ...defaults, ...KIND_DEFAULTS[kind], ...options };
   Object.assign(settings, ...matching, forced, kind === 'batch' ? {} : { size: 1 });
 
+  // Its messages count against the limit as they leave their lines, so they must start then.
+  if (settings.rateLimit && (settings.priorities || settings.fair)) settings.wait = 0;
+
   const contradiction = contradictionIn(settings, kind);
   if (contradiction) throw invalidOption(`${label}: ${contradiction}`);
   return settings;

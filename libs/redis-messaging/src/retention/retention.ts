@@ -138,11 +138,10 @@ export class Retention {
   }
 
   private warnOfKey({ name }: StreamKeys, group: string, key: string): void {
-    const which =
-      key === '' ? 'with no key' : `of the key ${JSON.stringify(excerpt(String(key), 200))}`;
+    const which = key === '' ? '' : ` of the key ${JSON.stringify(excerpt(String(key), 200))}`;
     this.runtime.report({
       type: 'warning',
-      message: `Retention can't trim "${name}", since messages ${which} wait in the group "${group}". The stream grows until they have run, or a move has skipped them.`,
+      message: `Retention can't trim "${name}", since messages${which} wait in the group "${group}". The stream grows until they have run, or a move has skipped them.`,
     });
   }
 

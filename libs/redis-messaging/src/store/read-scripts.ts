@@ -7,6 +7,8 @@ export interface ReadScripts {
   readonly direct: GroupScript;
   /** It puts them in their lines and returns none. Its third argument is the `LineRules`. */
   readonly intoLines: GroupScript;
+  /** The same, for entries that nobody needs yet. Redis refuses it at `maxmemory`. */
+  readonly ahead: GroupScript;
 }
 
 /** @param body Lua that reads as `me`, and returns a `ReadResult`. */
@@ -16,12 +18,13 @@ export function readScripts(uses: readonly Fragment[], body: string): ReadScript
   me = '${QUEUED}'
   local rules, result = cjson.decode(args[3]), read()
   for _, entry in ipairs(result[1]) do line_up(rules, entry[1], '1', entry[2]) end
-  store_lines()
-  result[1], has_freed = {}, redis.call('EXISTS', lines)
-  return result
+  store_lines(rules)
+  has_freed = redis.call('EXISTS', lines)
+  return { {}, result[2], result[3] or false, result[4] or 0, #result[1] }
 `;
   return {
     direct: new GroupScript(uses, body),
     intoLines: new GroupScript([...uses, LINE_UP], intoLines),
+    ahead: new GroupScript([...uses, LINE_UP], intoLines, 'adds'),
   };
 }

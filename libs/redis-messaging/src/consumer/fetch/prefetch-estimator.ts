@@ -1,6 +1,6 @@
 import type { Delivery } from '../../store/delivery.js';
 import type { StreamHandlerDefinition } from '../handler-definition.js';
-import { hasSharedLimits, lineRulesOf } from './line-intake.js';
+import { lineRulesOf } from './line-intake.js';
 
 /** A read fetches about this many milliseconds of work. At most two reads wait in memory. */
 const HORIZON_MS = 200;
@@ -12,7 +12,8 @@ const MAX_BYTES = 4 * 2 ** 20;
 
 /** A list keeps its jobs for other programs, and under a limit read-ahead would only wait. */
 export function horizonOf({ source, settings }: StreamHandlerDefinition): number {
-  if (source.keys.list || settings.rateLimit || hasSharedLimits(settings)) return 0;
+  if (source.keys.list || settings.rateLimit || settings.perKey || settings.globalConcurrency)
+    return 0;
   return lineRulesOf(settings) ? LINES_HORIZON_MS : HORIZON_MS;
 }
 

@@ -97,7 +97,6 @@ export class Prefetcher {
   takeIn(delay: number): void {
     if (this.stopping.signal.aborted) return;
     if (delay > 0) return this.takeAlarm.ringIn(delay);
-    if (this.lines) this.lines.needsMore = false;
     this.apply({ type: 'take-due' });
     this.client.wake();
   }

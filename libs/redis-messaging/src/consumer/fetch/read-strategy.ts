@@ -1,5 +1,6 @@
 import type { Report } from '../../events.js';
 import type { Connection } from '../../redis/connection.js';
+import type { GroupScript } from '../../store/group-script.js';
 import type { GroupStore } from '../../store/group-store.js';
 import { CHECK_POSITION, type PositionResult } from '../../store/scripts/check-position.js';
 import { GIVE_BACK } from '../../store/scripts/give-back.js';
@@ -7,7 +8,7 @@ import { POP_JOBS } from '../../store/scripts/pop-jobs.js';
 import { READ, READ_ORDERED, type ReadResult } from '../../store/scripts/read.js';
 import type { RawEntry, ReadReply } from '../../wire/fields.js';
 import type { StreamHandlerDefinition } from '../handler-definition.js';
-import { lineRulesOf } from './line-intake.js';
+import type { LineIntake } from './line-intake.js';
 
 /** A way to claim up to `count` entries that the group has never read. It never blocks. */
 export type ReadStrategy = (
@@ -25,26 +26,23 @@ export function readStrategyOf(
   { label, settings }: StreamHandlerDefinition,
   store: GroupStore,
   report: Report,
+  lines: LineIntake | undefined,
 ): ReadStrategy {
   const { ordered } = settings;
-  const rules = lineRulesOf(settings);
   const scripts = store.keys.list ? POP_JOBS : ordered ? READ_ORDERED : READ;
-  if (!rules && scripts === READ) {
+  if (!lines && scripts === READ) {
     return (connection, count, isBehind) =>
       isBehind && count >= BULK_READ_COUNT
         ? readInBulk(store, connection, count)
         : store.run(READ.direct, [count], connection, MAX_READ_BYTES);
   }
 
-  const args = [ordered ? ordered.by : '', JSON.stringify(rules ?? {})];
+  const args = [ordered ? ordered.by : '', lines?.rules ?? ''];
   let hasWarned = false;
   return async (connection, count) => {
-    const result = await store.run<ReadResult>(
-      rules ? scripts.intoLines : scripts.direct,
-      [count, ...args],
-      connection,
-      MAX_READ_BYTES,
-    );
+    const run = (script: GroupScript): Promise<ReadResult> =>
+      store.run(script, [count, ...args], connection, MAX_READ_BYTES);
+    const result = await (lines ? lines.read(scripts, run) : run(scripts.direct));
     const [, , , keyless] = result;
     if (keyless && !hasWarned) {
       hasWarned = true;

@@ -1,6 +1,7 @@
+import { JOB_GROUP, JOB_REQUEST } from '../../wire/entry.js';
 import type { Fragment } from '../group-script.js';
 import { QUEUED } from './consumer-names.js';
-import { TURNS } from './lines.js';
+import { LINE_UP } from './lines.js';
 import { STARTS } from './starts.js';
 import { TAKE_WAITING } from './take-waiting.js';
 
@@ -13,7 +14,7 @@ const STARTS_PER_LOWER_START = 20;
  * it, so whatever ends a lease frees them.
  */
 export const DISPATCH: Fragment = {
-  uses: [TAKE_WAITING, TURNS, STARTS],
+  uses: [TAKE_WAITING, LINE_UP, STARTS],
   lua: `
 local function new_level(level, ready_by, wanted)
   local turns = turns_prefix .. level
@@ -41,7 +42,7 @@ local function count_start(levels, chosen)
   local is_outranked = false
   for _, level in ipairs(levels) do
     local is_waiting = level ~= chosen and level.ready[level.at]
-    level.passed = is_waiting and is_outranked and level.passed + 1 or 0
+    level.passed = level == chosen and 0 or level.passed + (is_waiting and is_outranked and 1 or 0)
     is_outranked = is_outranked or is_waiting or level == chosen
   end
 end
@@ -59,9 +60,15 @@ local function first_in(line)
   end
   return page.members[page.at], page.members[page.at + 1] ~= nil
 end
-local function has_expired(ref, fields, time)
-  local expires = locate(ref) == stream and tonumber(by_name(fields)['_expires'] or '')
-  return expires and expires < time and steps_of(ref) == ''
+-- Whether the consumer will acknowledge it unrun: it has expired, or is another group's dead letter.
+local function needs_no_run(ref, fields, time)
+  local named = by_name(fields)
+  if locate(ref) == redriven then return false end
+  if named['_dlq.group'] and string.find(stream, '}.*:dlq$') then return named['_dlq.group'] ~= group end
+  local within = named['${JOB_GROUP}'] == group and tonumber(string.match(named['${JOB_REQUEST}'] or '', '%S+$') or '')
+  local expires = within and string.match(ref, '^%d+') + within or tonumber(named['_expires'] or '')
+  -- The consumer's clock is a little behind, and a run that it starts must have been counted.
+  return expires and expires + 100 < time and steps_of(ref) == ''
 end
 
 -- A member may be left from a message that has been skipped, cancelled or taken since.
@@ -87,6 +94,7 @@ end
 
 -- Returns the taken entries, and the ms until there can be more where that is known.
 local function dispatch(rules, wanted, is_exact)
+  local is_mixed = not has_same_rules(rules)
   local time, taken, served, levels, group_wait = now(), {}, {}, {}, 0
   local ids, counts, has_key_limits = {}, {}, rules.keyConcurrency or rules.keyRateLimit
   local ready_by = string.format('%d', (time + 2) * 1000)
@@ -100,7 +108,7 @@ local function dispatch(rules, wanted, is_exact)
   local function is_limited(level, line, key)
     if rules.keyConcurrency and tonumber(redis.call('HGET', slots, 'count:' .. key) or 0) >= rules.keyConcurrency then
       local waits = redis.call('HGET', slots, 'waits:' .. key) or ''
-      if not string.find(waits, string.sub(line, 1, 1)) then redis.call('HSET', slots, 'waits:' .. key, waits .. string.sub(line, 1, 1)) end
+      if not string.find(waits, string.sub(line, 1, 2)) then redis.call('HSET', slots, 'waits:' .. key, waits .. string.sub(line, 1, 2)) end
       level.changes[line] = false
       return true
     end
@@ -111,7 +119,7 @@ local function dispatch(rules, wanted, is_exact)
   local function start(member, line, key)
     local id_time, sequence, mark, count = string.match(member, '^.(%d+).(%d+)(r?) (%d+)', #line + 1)
     local ref = mark .. id_time .. '-' .. sequence
-    if is_exact and mark == '' and not (has_key_limits or rules.rateLimit) then
+    if is_exact and not is_mixed and mark == '' and not (has_key_limits or rules.rateLimit) then
       counts[#ids + 1], ids[#ids + 1] = count, ref
       -- Few at a time, since any of them may be large.
       if #ids == 8 then claim_all(ids, counts, taken) end
@@ -121,6 +129,10 @@ local function dispatch(rules, wanted, is_exact)
     local entry = claim_queued(ref, tonumber(count))
     if not entry then return false end
     spend(entry[2])
+    if is_mixed and line_of(rules, ref, count, entry[2]) ~= line then
+      claim(ref, '${QUEUED}', 'JUSTID')
+      return line_up(rules, ref, count + 1, entry[2])
+    end
     taken[#taken + 1] = taken_entry(ref, count + 1, entry[2])
     if rules.keyConcurrency then
       free_slot(ref)
@@ -128,7 +140,7 @@ local function dispatch(rules, wanted, is_exact)
       redis.call('HSET', slots, ref, key)
       redis.call('HINCRBY', slots, 'count:' .. key, 1)
     end
-    if (rules.rateLimit or rules.keyRateLimit) and not has_expired(ref, entry[2], time) then
+    if (rules.rateLimit or rules.keyRateLimit) and not needs_no_run(ref, entry[2], time) then
       if rules.rateLimit then note_start(starts, rules.rateLimit, time) end
       if rules.keyRateLimit then note_start(key_starts_prefix .. key, rules.keyRateLimit, time) end
     end
@@ -140,7 +152,7 @@ local function dispatch(rules, wanted, is_exact)
     group_wait = level and rules.rateLimit and start_wait(starts, rules.rateLimit, time) or 0
     if not level or group_wait > 0 then break end
     local line = level.ready[level.at]
-    local key, member, has_next = has_key_limits and string.sub(line, 2), first_in(line)
+    local key, member, has_next = has_key_limits and string.sub(line, 3), first_in(line)
     level.at = level.at + 1
     if not member then
       level.changes[line] = false
@@ -157,8 +169,9 @@ local function dispatch(rules, wanted, is_exact)
   claim_all(ids, counts, taken)
   if #served > 0 then redis.call('ZREM', lines, unpack(served)) end
   local next_turn_at = math.huge
+  for _, level in ipairs(levels) do store_turns(level) end
+  store_lines(rules)
   for _, level in ipairs(levels) do
-    store_turns(level)
     next_turn_at = math.min(next_turn_at, tonumber(redis.call('ZRANGE', level.turns, 0, 0, 'WITHSCORES')[2] or 'inf'))
   end
   if #taken > 0 and rules.hasPriorities then redis.call('HSET', line_state, 1, levels[1].passed, 2, levels[2].passed, 3, levels[3].passed) end

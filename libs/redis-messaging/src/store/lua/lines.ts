@@ -27,9 +27,10 @@ end
 `;
 
 /**
- * Lua for the turns of a group's lines. A line is one key at one level of priority, and is named
- * `<level><the key's length>:<key>`. Each level has a sorted set of when its lines' turns come, in
- * epoch µs. A line that waits for a slot has no turn.
+ * Lua for the turns of a group's lines. A line is named `<level><kind><the key's length>:<key>`. Its
+ * kind is 'n' for new messages, or 'a' for those that run again, so that neither starves the other.
+ * Each level has a sorted set of when its lines' turns come, in epoch µs. A line that waits for a
+ * slot has no turn.
  */
 export const TURNS = `
 local last_turn
@@ -41,17 +42,17 @@ local function next_turn()
   last_turn = last_turn + 1
   return string.format('%d', last_turn)
 end
--- \`slots\` has the key of each ref that holds one, and for each key its count and its levels that wait.
+-- \`slots\` has the key of each ref that holds one, and for each key its count and the level and kind of its lines that wait.
 local has_slots
 local function free_slot(ref)
   if has_slots == nil then has_slots = redis.call('EXISTS', slots) == 1 end
   local key = has_slots and redis.call('HGET', slots, ref)
   if not key then return end
-  local levels = redis.call('HGET', slots, 'waits:' .. key) or ''
+  local waiting = redis.call('HGET', slots, 'waits:' .. key) or ''
   redis.call('HDEL', slots, ref, 'waits:' .. key)
   if redis.call('HINCRBY', slots, 'count:' .. key, -1) <= 0 then redis.call('HDEL', slots, 'count:' .. key) end
-  for level in string.gmatch(levels, '%d') do
-    redis.call('ZADD', turns_prefix .. level, 'NX', next_turn(), level .. key)
+  for level, kind in string.gmatch(waiting, '(%d)(%a)') do
+    redis.call('ZADD', turns_prefix .. level, 'NX', next_turn(), level .. kind .. key)
     has_freed = 1
   end
 end
@@ -67,21 +68,32 @@ export const LINE_UP: Fragment = {
 local LEVELS, LENGTHS = { high = '1', low = '3' }, {}
 for length = 1, 20 do LENGTHS[length] = string.char(64 + length) end
 local joining, joined_lines, joined_order, key_lengths = {}, {}, {}, {}
-local function line_up(rules, ref, count, fields)
+local function line_of(rules, ref, count, fields)
   local key, priority = key_of(fields, rules.by)
   key = rules.by and key or ''
-  local length = key_lengths[#key] or #key .. ':'
-  local line = (rules.hasPriorities and LEVELS[priority] or '2') .. length .. key
-  key_lengths[#key] = length
+  key_lengths[#key] = key_lengths[#key] or #key .. ':'
+  local is_again = string.byte(ref) == 114 or count ~= '1' and redis.call('HEXISTS', history, ref) == 1
+  return (rules.hasPriorities and LEVELS[priority] or '2') .. (is_again and 'a' or 'n') .. key_lengths[#key] .. key
+end
+local function line_up(rules, ref, count, fields)
+  local line = line_of(rules, ref, count, fields)
   local mark, time, sequence = string.match(ref, '^(r?)(%d+)-(%d+)')
   local at = #joining
   joining[at + 1] = '0'
   joining[at + 2] = line .. LENGTHS[#time] .. time .. LENGTHS[#sequence] .. sequence .. mark .. ' ' .. count
   if not joined_lines[line] then joined_lines[line], joined_order[#joined_order + 1] = true, line end
 end
+-- Whether the lines were all made by these rules. Otherwise a deploy has changed them, until the lines are empty.
+local function has_same_rules(rules)
+  local own = tostring(rules.hasPriorities) .. ' ' .. (rules.by or '')
+  if redis.call('HSETNX', line_state, 'rules', own) == 1 or redis.call('HGET', line_state, 'rules') == own then return true end
+  redis.call('HSET', line_state, 'rules', 'mixed')
+  return false
+end
 -- Writes what line_up has gathered.
-local function store_lines()
+local function store_lines(rules)
   if #joining == 0 then return end
+  has_same_rules(rules)
   redis.call('ZADD', lines, unpack(joining))
   local by_level = {}
   for _, line in ipairs(joined_order) do
@@ -90,6 +102,7 @@ local function store_lines()
     by_level[level], turns[#turns + 1], turns[#turns + 2] = turns, next_turn(), line
   end
   for level, turns in pairs(by_level) do redis.call('ZADD', turns_prefix .. level, 'NX', unpack(turns)) end
+  joining, joined_lines, joined_order = {}, {}, {}
 end
 `,
 };

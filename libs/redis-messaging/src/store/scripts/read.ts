@@ -83,6 +83,8 @@ export type ReadState = 'behind' | 'caught-up' | 'paused';
 export type ReadResult = [
   entries: RawEntry[],
   state: ReadState,
-  position?: string,
+  position?: string | null,
   keyless?: number,
+  /** How many entries it has put in their lines. */
+  lined?: number,
 ];

@@ -11,11 +11,12 @@ import { PENDING } from '../lua/pending.js';
 export const RENEW: GroupScript = new GroupScript(
   [CONSUMER_NAMES, PENDING, CLAIM],
   `
+  local has_slot_limits = redis.call('GET', lines_in_use) == 'slots'
   local function renew(ref, count)
     if not is_mine(ref, count) then return 0 end
-    -- Claiming a trimmed head would free its key while it still runs. So it keeps what is left of
+    -- Claiming a trimmed entry would free its key or its slot while it still runs. So it keeps what is left of
     -- its lease, and is told that it is lost before a sweep can pass the key on.
-    if redis.call('HEXISTS', heads, ref) == 1 and #redis.call('XRANGE', stream, ref, ref) == 0 then
+    if (has_slot_limits or redis.call('HEXISTS', heads, id_of(ref)) == 1) and not entry_of(ref) then
       return pending_row(ref)[3] < lease_of(me) * 0.7 and 1 or 0
     end
     return claim(ref, me, 'JUSTID') and 1 or 2

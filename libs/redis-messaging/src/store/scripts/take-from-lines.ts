@@ -16,7 +16,9 @@ export const TAKE_FROM_LINES: GroupScript = new GroupScript(
   [CONSUMER_NAMES, LINE_UP, DROP_LINES, DISPATCH],
   `
   local rules, has_suspended = cjson.decode(args[4]), redis.call('EXISTS', wakes)
-  redis.call('SET', lines_in_use, 1, 'PX', ${LINES_IN_USE_MS})
+  -- It fails with NOGROUP where the stream has gone, which XINFO would not.
+  redis.call('XPENDING', stream, group, '-', '+', 0)
+  redis.call('SET', lines_in_use, (rules.globalConcurrency or rules.keyConcurrency) and 'slots' or 'turns', 'PX', ${LINES_IN_USE_MS})
   if redis.call('EXISTS', paused) == 1 then return { {}, has_suspended, 'paused', false } end
 
   local queued, held = 0, 0
@@ -48,16 +50,17 @@ export const TAKE_FROM_LINES: GroupScript = new GroupScript(
   budget = 250
   local left, due_in = take_waiting('${QUEUED}', args[3], function() return true end,
     function(...) line_up(rules, ...) end)
-  store_lines()
+  store_lines(rules)
 
   budget = 600
   local free_slots = (rules.globalConcurrency or math.huge) - held
   local taken, turn_in = dispatch(rules, math.max(math.min(tonumber(args[2]), free_slots), 0), missing == 0)
   -- Whoever frees a slot takes next.
   if #taken >= free_slots then turn_in = false end
-  local is_empty = not left and redis.call('EXISTS', lines) == 0
+  local is_empty = not is_mending and redis.call('EXISTS', lines) == 0
+  local needs_more = is_empty or not (rules.by or rules.hasPriorities) and redis.call('ZLEXCOUNT', lines, '[2n', '(2o') == 0
   if is_empty then redis.call('DEL', line_state) end
   local next_in = is_mending and 0 or math.min(due_in or math.huge, turn_in or math.huge)
-  return { taken, has_suspended, false, next_in < math.huge and next_in, find_group(stream, group)['last-delivered-id'], is_empty and #taken < free_slots and 1 or 0 }
+  return { taken, has_suspended, false, next_in < math.huge and next_in, find_group(stream, group)['last-delivered-id'], needs_more and 1 or 0 }
 `,
 );

@@ -40,6 +40,6 @@ export type TakeResult = [
   nextDueIn: number | null,
   /** The last id that the group has read, where nothing is left to take. */
   position?: string,
-  /** From `TAKE_FROM_LINES`: 1 where the lines are empty, and the group has a free slot. */
+  /** From `TAKE_FROM_LINES`: 1 where no new message is left in the lines. */
   needsMore?: 0 | 1,
 ];
