@@ -10,18 +10,17 @@ import { History } from './history.js';
 import { checkOrder } from './order.js';
 import { type Lane, LANES, ORDERED, QUEUE, QUEUED, taskOf } from './plan.js';
 
-/** What both lanes promise: each task has one entry, and succeeds or earns a dead letter. */
-class TaskAudit implements Audit {
-  protected readonly lane: Lane;
+/** What every lane promises: each task has one entry, and succeeds or earns a dead letter. */
+export class TaskAudit implements Audit {
   private readonly histories = new Map<number, History>();
   private readonly crashes: Crashes;
 
   constructor(
-    private readonly index: typeof ORDERED | typeof QUEUED,
+    private readonly index: number,
+    protected readonly lane: Lane,
     protected readonly topology: Topology,
     private readonly fleet: Fleet,
   ) {
-    this.lane = LANES[index];
     this.crashes = new Crashes(fleet);
   }
 
@@ -78,7 +77,7 @@ class TaskAudit implements Audit {
 /** The stream is never trimmed, so it shows each key's true order. */
 export class OrderedAudit extends TaskAudit {
   constructor(topology: Topology, fleet: Fleet) {
-    super(ORDERED, topology, fleet);
+    super(ORDERED, LANES[ORDERED], topology, fleet);
   }
 
   override async check(report: Report): Promise<void> {
@@ -96,7 +95,7 @@ export class OrderedAudit extends TaskAudit {
 
 export class QueueAudit extends TaskAudit {
   constructor(topology: Topology, fleet: Fleet) {
-    super(QUEUED, topology, fleet);
+    super(QUEUED, LANES[QUEUED], topology, fleet);
   }
 
   override async leftovers(): Promise<string[]> {

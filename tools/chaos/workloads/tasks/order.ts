@@ -39,7 +39,7 @@ function checkStarts(line: History[], failovers: Failovers, report: Report): voi
  * The runs whose process surely held the message. One that lost its lease and still succeeds
  * finishes the message under its successor, so no later run of that message is sure either.
  */
-function liveRuns({ runs, successes }: History, failovers: Failovers): Run[] {
+export function liveRuns({ runs, successes }: History, failovers: Failovers): Run[] {
   const isInDoubt = ({ app, from, to }: Run): boolean =>
     app.wasSilentAround(from, to) || failovers.mayHaveUndone(from);
   const finishedInDoubtAt = Math.min(...successes.filter(isInDoubt).map(({ from }) => from));

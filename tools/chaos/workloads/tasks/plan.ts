@@ -4,7 +4,7 @@ import type { Layout } from '../redis-view.js';
 export const ORDERED_STREAM = 'accounts';
 export const QUEUE = 'queue:emails';
 
-/** One way for a task to reach its handler. Ledgers name it by its index in `LANES`. */
+/** One way for a task to reach its handler. Ledgers name it by a number: here, its index in `LANES`. */
 export interface Lane extends Layout {
   readonly label: string;
   readonly deadLetters: string;
