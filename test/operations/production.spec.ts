@@ -11,6 +11,7 @@ import {
   QueueHandler,
   RedisMessagingHealth,
   RedisQueues,
+  Repeat,
   StreamBatchHandler,
   UnrecoverableError,
 } from 'nestjs-redis-messaging';
@@ -18,7 +19,7 @@ import { freePort } from '../../tools/redis/index.js';
 import { startSentinel } from '../../tools/redis/sentinel.js';
 import { commandsOf, read } from '../docs/pages.js';
 import { effects, untilState } from '../support/flows.js';
-import { broadcastHandler, decline, streamHandler } from '../support/handlers.js';
+import { broadcastHandler, decline, recorder, streamHandler } from '../support/handlers.js';
 import { GROUP } from '../support/scenario.js';
 import { scenarios } from '../support/suite.js';
 import { until } from '../support/until.js';
@@ -95,6 +96,20 @@ async function useEveryFeature(t, connection, redis) {
   await useStepsSchedulesAndBatches(t, options, redis);
   await useOrderLimitsAndQueues(t, options);
   await useJobsWaitsAndUndo(t, options);
+  await useRepeats(t, options);
+}
+
+async function useRepeats(t, options) {
+  const stream = `${t.stream}:repeats`;
+  const ticks = recorder(Repeat('report', { every: 100 }) as MethodDecorator);
+  const handler = streamHandler(stream, { group: GROUP });
+  const app = await t.boot([ticks, handler], options);
+  await app.streams.repeat(stream, 'tick', { name: 'n', every: 100 });
+  await app.streams.schedule(stream, 'edit', { debounceKey: 'k', delay: 1 });
+  await until(() => ticks.calls.length > 0 && new Set(handler.payloads).size === 2);
+  expect(await app.streams.cancelRepeat(stream, 'n')).toBe(true);
+  await app.close();
+  expect(app.eventsOf('error')).toEqual([]);
 }
 
 async function useJobsWaitsAndUndo(t, options) {

@@ -20,6 +20,7 @@ import { Retention } from './retention/retention.js';
 import { Runtime } from './runtime.js';
 import { Promoter } from './schedules/promoter.js';
 import { Scheduler } from './schedules/scheduler.js';
+import { Ticker } from './schedules/ticker.js';
 import { RedisStreams } from './streams/redis-streams.js';
 import { RelayWriter } from './streams/relay-writer.js';
 import { TelemetryFinder } from './telemetry/telemetry-finder.js';
@@ -47,6 +48,8 @@ export class Engine {
   private readonly broadcasts: Broadcasts;
   private readonly retention: Retention;
   protected readonly promoter: Promoter;
+  /** By the name of each `@Repeat` that runs here. */
+  protected readonly tickers: Map<string, Ticker> = new Map();
   private readonly jobs: Jobs;
   private readonly telemetry: TelemetryFinder;
   private readonly stopping = new AbortController();
@@ -88,6 +91,7 @@ export class Engine {
     try {
       await this.awaitBroadcasts(this.broadcasts.add(broadcasts));
       if (!this.stopping.signal.aborted) await this.consumers.addAll(streams);
+      this.startTickers();
     } catch (error) {
       await this.broadcasts.remove(broadcasts, performance.now());
       throw error;
@@ -116,6 +120,7 @@ export class Engine {
       this.consumers.start();
       this.retention.start();
       this.promoter.start();
+      this.startTickers();
     });
   }
 
@@ -144,6 +149,17 @@ export class Engine {
     await this.drain();
     await within(Math.max(this.shutdownTime, FINAL_FLUSH_TIMEOUT_MS), this.runtime.writes.idle());
     await this.disconnect();
+  }
+
+  private startTickers(): void {
+    if (!this.isRunning) return;
+    for (const { handler, consumer } of this.consumers.all) {
+      const { source, group, recurrence } = handler;
+      if (!recurrence || !consumer || this.tickers.has(group)) continue;
+      const ticker = new Ticker(this.runtime, source.keys, group, recurrence);
+      this.tickers.set(group, ticker);
+      ticker.start();
+    }
   }
 
   private async disconnect(): Promise<void> {
@@ -213,6 +229,7 @@ export class Engine {
     this.isRunning = false;
     this.retention.stop();
     this.promoter.stop();
+    for (const ticker of this.tickers.values()) ticker.stop();
     return this.inShutdownTime((deadline) => this.consumers.stop(deadline));
   }
 

@@ -39,6 +39,7 @@ export {
   type StreamContract,
   type StreamContractOptions,
 } from './contracts/stream-contract.js';
+export type { Tick } from './contracts/tick-contract.js';
 export {
   type ErrorCode,
   RedisMessagingError,
@@ -56,6 +57,7 @@ export {
   DeadLetterHandler,
   type HandlerDecorator,
   QueueHandler,
+  Repeat,
   StreamBatchHandler,
   StreamHandler,
 } from './nest/decorators.js';
@@ -87,9 +89,14 @@ export type {
 } from './options/handler-options.js';
 export type { HandlerOverride, RedisMessagingOptions } from './options/module-options.js';
 export type { Position } from './options/position.js';
+export type {
+  RepeatHandlerOptions,
+  RepeatOptions,
+  RepeatTiming,
+} from './options/repeat-options.js';
 export type { ReplayOptions } from './options/replay-options.js';
 export type { RetentionOptions } from './options/retention-options.js';
-export type { AddOptions, ScheduleOptions } from './options/write-options.js';
+export type { AddOptions, DebounceOptions, ScheduleOptions } from './options/write-options.js';
 export type { OutboxAdmin, OutboxStats, SetAsideRow } from './outbox-hooks.js';
 export { BroadcastContext } from './pubsub/broadcast-context.js';
 export { type ChannelMessage, type ObserveOptions, RedisPubSub } from './pubsub/redis-pubsub.js';

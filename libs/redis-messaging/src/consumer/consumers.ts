@@ -54,6 +54,11 @@ export class Consumers {
   register(declared: DeclaredHandler): Registration {
     const { label, source, group } = declared;
     const rival = this.registered.get(idOf(declared))?.handler.label;
+    if (rival !== undefined && declared.recurrence) {
+      throw invalidOption(
+        `${rival} and ${label} are both the repeat "${group}". Give each its own name. If they are one provider, list it in one module only.`,
+      );
+    }
     if (rival !== undefined) {
       throw invalidOption(
         `${rival} and ${label} both handle "${source.keys.name}" in the group "${group}", so each would get only some messages. Give each its own "group". If they are one provider, list it in one module only.`,

@@ -1,5 +1,6 @@
 import type { Source } from '../contracts/source.js';
 import type { CheckedHandlerOptions, HandlerSettings } from '../options/handler-options.js';
+import type { Recurrence } from '../options/recurrence.js';
 import type { StreamKeys } from '../wire/keys.js';
 import type { MessageContext } from './execute/message-context.js';
 
@@ -15,6 +16,8 @@ export interface StreamHandlerDefinition {
   readonly source: Source;
   /** For a dead-letter handler, the stream whose messages failed, where that is known. */
   readonly parent?: StreamKeys;
+  /** For a `@Repeat`, when it ticks. */
+  readonly recurrence?: Recurrence;
   readonly group: string;
   readonly settings: HandlerSettings;
   readonly call: (input: unknown, context?: MessageContext) => unknown;

@@ -1,6 +1,7 @@
 import { invalidOption } from '../options/checks.js';
 import { HANDLER_DEFAULTS, type HandlerSettings } from '../options/handler-options.js';
 import type { CheckedOverride, Settings } from '../options/module-options.js';
+import { type Recurrence, tickAfter } from '../options/recurrence.js';
 import type { DeclaredHandler, HandlerKind } from './handler-definition.js';
 
 const UNKEYED = {
@@ -36,7 +37,21 @@ export function settingsOf(
 
   const contradiction = contradictionIn(settings, kind);
   if (contradiction) throw invalidOption(`${label}: ${contradiction}`);
-  return settings;
+  const { recurrence } = declared;
+  return recurrence
+    ? { ...settings, backoff: untilNextTick(settings.backoff, recurrence) }
+    : settings;
+}
+
+/** A tick that waits for its retry holds back the next, so it waits no longer than that one would. */
+function untilNextTick(
+  backoff: HandlerSettings['backoff'],
+  recurrence: Recurrence,
+): HandlerSettings['backoff'] {
+  return (attempt, error) => {
+    const now = Date.now();
+    return Math.min(backoff(attempt, error), tickAfter(recurrence, now) - now);
+  };
 }
 
 function contradictionIn(

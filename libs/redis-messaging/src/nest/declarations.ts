@@ -3,7 +3,7 @@ import { invalidOption } from '../options/checks.js';
 
 /** What a decorator recorded about a method. It is checked at boot, where errors can name it. */
 export interface Declaration {
-  readonly kind: HandlerKind | 'broadcast';
+  readonly kind: HandlerKind | 'repeat' | 'broadcast';
   readonly source: unknown;
   readonly options?: unknown;
 }

@@ -3,11 +3,13 @@ import type { MessageContext } from '../consumer/execute/message-context.js';
 import type { AnyChannel } from '../contracts/channel-contract.js';
 import type { QueueContract } from '../contracts/queue-contract.js';
 import type { StreamContract } from '../contracts/stream-contract.js';
+import type { Tick } from '../contracts/tick-contract.js';
 import type {
   BatchHandlerOptions,
   QueueHandlerOptions,
   StreamHandlerOptions,
 } from '../options/handler-options.js';
+import type { RepeatHandlerOptions } from '../options/repeat-options.js';
 import type { BroadcastContext } from '../pubsub/broadcast-context.js';
 import type { DeadLetter } from '../wire/presented-letter.js';
 import { declare } from './declarations.js';
@@ -75,6 +77,18 @@ export function DeadLetterHandler<Input>(
 ): HandlerDecorator<[DeadLetter<Input>, MessageContext]>;
 export function DeadLetterHandler(source: unknown, options?: unknown): MethodDecorator {
   return declare({ kind: 'dead-letter', source, options });
+}
+
+/**
+ * Runs the method as `(tick, ctx)` at each tick, in one of the processes that declare it. Runs don't
+ * overlap, and have the retries and dead letters of a stream. Its group goes by its name.
+ */
+export function Repeat(
+  name: string,
+  options: RepeatHandlerOptions,
+): HandlerDecorator<[Tick, MessageContext]>;
+export function Repeat(source: unknown, options: unknown): MethodDecorator {
+  return declare({ kind: 'repeat', source, options });
 }
 
 /**

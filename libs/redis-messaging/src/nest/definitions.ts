@@ -3,9 +3,11 @@ import { channelContract } from '../contracts/channel-contract.js';
 import { queueContract } from '../contracts/queue-contract.js';
 import { sourceContract } from '../contracts/source-contract.js';
 import { streamContract } from '../contracts/stream-contract.js';
+import { repeatName, tickContract } from '../contracts/tick-contract.js';
 import type { Handlers } from '../engine.js';
 import { name } from '../options/checks.js';
 import { checkHandlerOptions, checkQueueOptions } from '../options/handler-options.js';
+import { checkRepeatHandlerOptions } from '../options/repeat-options.js';
 import type { BroadcastDefinition } from '../pubsub/broadcast-listener.js';
 import { ChannelMatcher } from '../pubsub/channel-matcher.js';
 import type { Runtime } from '../runtime.js';
@@ -26,9 +28,21 @@ export function defineAll(runtime: Runtime, handlers: readonly DiscoveredHandler
 /** Checks what a stream decorator was given, and puts it in the engine's terms. */
 export function defineHandler(
   runtime: Runtime,
-  kind: HandlerKind,
+  kind: HandlerKind | 'repeat',
   { label, source, options, call }: DiscoveredHandler,
 ): DeclaredHandler {
+  if (kind === 'repeat') {
+    const group = repeatName(source, `${label}: the name`);
+    const terms = checkRepeatHandlerOptions(options, label);
+    return {
+      kind: 'stream',
+      label,
+      source: runtime.sourceOf(tickContract(group)),
+      call,
+      group,
+      ...terms,
+    };
+  }
   if (kind === 'queue') {
     const queue = queueContract(source, `${label}: the queue`);
     return {

@@ -25,6 +25,20 @@ export interface AddOptions {
 export type ScheduleOptions = AddOptions &
   ({ delay: Duration; at?: undefined } | { at: Date | string | number; delay?: undefined });
 
+/** What `RedisStreams.schedule` takes beside a `delay`, to make many calls into one message. */
+export interface DebounceOptions {
+  /** Replaces the message that waits under this key, and starts its `delay` again. */
+  debounceKey?: string | number;
+  /** The longest that later calls can put it off, from the first. Default: no limit. */
+  maxDelay?: Duration;
+}
+
+export interface Debounce {
+  readonly key: string;
+  readonly delay: number;
+  readonly maxDelay: number | undefined;
+}
+
 /** When a message is due: at an epoch time, or after a delay on Redis's clock. */
 export type When = { readonly at: number } | { readonly delay: number };
 
@@ -81,15 +95,38 @@ export function checkAddOptions(value: unknown, where: string = 'RedisStreams.ad
   return value === undefined ? NONE : checkObject(WRITE_CHECKS, value, where);
 }
 
+const SCHEDULE_CHECKS = {
+  ...WRITE_CHECKS,
+  delay: duration,
+  at: dueTime,
+  debounceKey: keyText,
+  maxDelay: duration,
+} as const;
+
 export function checkScheduleOptions(
   value: unknown,
   where: string = 'RedisStreams.schedule',
-): WriteOptions & { when: When } {
+): WriteOptions & { when: When; debounce?: Debounce } {
   const {
     delay,
     at: time,
+    debounceKey: key,
+    maxDelay,
     ...options
-  } = checkObject({ ...WRITE_CHECKS, delay: duration, at: dueTime }, value ?? {}, where);
+  } = checkObject(SCHEDULE_CHECKS, value ?? {}, where);
+  if (key !== undefined) {
+    if (delay === undefined || time !== undefined)
+      throw invalidOption(`${where}: "debounceKey" needs a "delay" to start again, and no "at".`);
+    if (options.dedupeKey !== undefined) {
+      throw invalidOption(
+        `${where}: "dedupeKey" keeps the first message, and "debounceKey" the last. Give one of them.`,
+      );
+    }
+    if (maxDelay !== undefined && maxDelay < delay)
+      throw invalidOption(`${where}: "maxDelay" can't be shorter than "delay".`);
+    return { ...options, when: { delay }, debounce: { key, delay, maxDelay } };
+  }
+  if (maxDelay !== undefined) throw invalidOption(`${where}: "maxDelay" needs a "debounceKey".`);
   if (delay !== undefined && time === undefined) return { ...options, when: { delay } };
   if (time !== undefined && delay === undefined) return { ...options, when: { at: time } };
   throw invalidOption(`${where}: give either "delay" or "at".`);

@@ -3,6 +3,7 @@ import { oneChannel, type OneChannel } from '../contracts/channel-contract.js';
 import { oneSignal, type Signal } from '../contracts/signal-contract.js';
 import { streamContract, type StreamContract } from '../contracts/stream-contract.js';
 import type { Engine } from '../engine.js';
+import { invalidOption } from '../options/checks.js';
 import { checkSignalOptions, type SignalOptions } from '../options/job-options.js';
 import {
   type AddOptions,
@@ -50,7 +51,12 @@ export class Outbox {
     payload: NoInfer<Input>,
     options: ScheduleOptions,
   ): Promise<string> {
-    const { when, ...rest } = checkScheduleOptions(options, 'Outbox.schedule');
+    const { when, debounce, ...rest } = checkScheduleOptions(options, 'Outbox.schedule');
+    if (debounce) {
+      throw invalidOption(
+        'Outbox.schedule takes no "debounceKey": rows may reach Redis out of order, and an older payload would replace a newer one. Add a message, and let its handler call RedisStreams.schedule.',
+      );
+    }
     // Messages of one time go by their ids, so the counter keeps them in order.
     const count = (++this.schedules).toString(16).padStart(12, '0');
     const scheduleId = `${OUTBOX_SCHEDULE_MARK}${this.sender}${count}`;

@@ -1,6 +1,7 @@
 import { performance } from 'node:perf_hooks';
 import type { WriteOptions } from '../options/write-options.js';
 import type { Argument } from '../redis/resp.js';
+import type { TimingTerms } from '../store/lua/timing.js';
 import type { EntryTerms } from '../store/scripts/add.js';
 import { JOB_REQUEST } from '../wire/entry.js';
 import type { Written } from '../wire/fields.js';
@@ -21,6 +22,7 @@ export interface EncodedEntry {
   readonly fields: readonly Written[];
   readonly options: Pick<EntryOptions, 'ttl' | 'dedupeKey' | 'dedupeFor' | 'job'>;
   readonly scheduleId?: string | undefined;
+  readonly timing?: TimingTerms | undefined;
   readonly signal?: { readonly name: string; readonly keepFor: number } | undefined;
 }
 
@@ -36,7 +38,7 @@ export function addArguments(
 ): [keys: string[], args: Argument[]] {
   const scriptKeys = [keys.list ?? keys.stream, receipt, keys.scheduled];
   const args: Argument[] = [...head];
-  for (const { fields: own, options, scheduleId, signal } of entries) {
+  for (const { fields: own, options, scheduleId, timing, signal } of entries) {
     const { job, ttl, dedupeKey, dedupeFor = DEFAULT_DEDUPE_MS } = options;
     const fields = job?.request ? withRequest(own, job.request) : own;
     const terms: EntryTerms = {
@@ -51,6 +53,7 @@ export function addArguments(
         dedupeFor,
       ];
     }
+    if (timing) terms.timing = { ...timing, skew };
     if (job) terms.job = jobTermsOf(keys, job);
     if (signal) {
       const prefixes = [keys.waiters(''), keys.signalled(''), keys.woken('')];

@@ -2,7 +2,7 @@ import { performance } from 'node:perf_hooks';
 import { Periodic } from '../async/periodic.js';
 import { policyFor, type RetentionPolicy } from '../options/retention-options.js';
 import type { Runtime } from '../runtime.js';
-import type { StreamKeys } from '../wire/keys.js';
+import { REPEAT_STREAM_PREFIX, type StreamKeys } from '../wire/keys.js';
 import { excerpt } from '../wire/redact.js';
 import { TRIM, type TrimReply } from './trim.js';
 
@@ -70,11 +70,17 @@ export class Retention {
   private track(keys: StreamKeys): Tracked {
     let stream = this.streams.get(keys.stream);
     if (!stream) {
-      const policy = policyFor(this.runtime.settings.retention, keys.name);
+      const policy = this.policyOf(keys);
       stream = { keys, policy, pins: 0, wasAddedTo: false, isBusy: false, visitedAt: -Infinity };
       this.streams.set(keys.stream, stream);
     }
     return stream;
+  }
+
+  /** A `@Repeat` keeps no finished tick, which a group that is made again would run twice. */
+  private policyOf({ name }: StreamKeys): RetentionPolicy | undefined {
+    const policy = policyFor(this.runtime.settings.retention, name);
+    return name.startsWith(REPEAT_STREAM_PREFIX) ? { ...policy, maxLength: 0 } : policy;
   }
 
   /** Resolves to the pause before the next turn. */

@@ -1,11 +1,13 @@
 import { randomBytes } from 'node:crypto';
 import { SendError } from '../errors.js';
-import type { When } from '../options/write-options.js';
+import type { Recurrence } from '../options/recurrence.js';
+import type { Debounce, When } from '../options/write-options.js';
 import type { Draft, Producer } from '../producer/producer.js';
 import { WriteBatcher } from '../redis/write-batcher.js';
 import type { Runtime } from '../runtime.js';
-import { scheduleIndexKey, type StreamKeys } from '../wire/keys.js';
+import { debounceField, repeatField, scheduleIndexKey, type StreamKeys } from '../wire/keys.js';
 import { type Promoter, rowOf } from './promoter.js';
+import { CANCEL_REPEAT } from './scripts/cancel-repeat.js';
 import { CANCEL } from './scripts/cancel.js';
 import { INDEX_SCHEDULE, type Indexed, type IndexRow } from './scripts/index-schedule.js';
 
@@ -30,8 +32,38 @@ export class Scheduler {
     return scheduleIndexKey(this.runtime.settings.prefix);
   }
 
-  schedule(keys: StreamKeys, draft: Draft, when: When): Promise<string> {
-    return this.runtime.writes.during(this.store(keys, draft, when));
+  schedule(keys: StreamKeys, draft: Draft, when: When, debounce?: Debounce): Promise<string> {
+    const timed = debounce && {
+      ...draft,
+      timing: {
+        name: debounceField(debounce.key),
+        delay: debounce.delay,
+        maxDelay: debounce.maxDelay,
+      },
+    };
+    return this.runtime.writes.during(this.store(keys, timed ?? draft, when));
+  }
+
+  /** A new repeat's row is due at once, and the promoter moves it to the first tick. */
+  async repeat(
+    keys: StreamKeys,
+    draft: Draft,
+    name: string,
+    recurrence: Recurrence,
+  ): Promise<void> {
+    const timing = { name: repeatField(name), recurrence: JSON.stringify(recurrence) };
+    await this.schedule(keys, { ...draft, timing }, { delay: 0 });
+  }
+
+  /** Resolves to whether there was such a repeat. */
+  async cancelRepeat(keys: StreamKeys, name: string): Promise<boolean> {
+    const id = await this.runtime.redis.write<string | null>(
+      CANCEL_REPEAT,
+      [keys.scheduled],
+      [repeatField(name)],
+    );
+    if (id) await this.unindex(rowOf(keys, id));
+    return Boolean(id);
   }
 
   /** Resolves to whether the message was still waiting. */
@@ -69,19 +101,29 @@ export class Scheduler {
     const margin = this.runtime.settings.sendTimeout + 1000;
     const [due] = await this.index(indexRowOf(row, when, margin), 'not-sent');
 
-    const id = await this.producer
+    const stored = await this.producer
       .write(keys, { ...draft, scheduleId })
       .catch(async (error: SendError) => {
         if (error.outcome === 'not-sent') await this.unindex(row);
         throw error;
       });
-    if (id === scheduleId)
-      this.promoter.lookIn((await this.index([row, due, 0, 0], 'unknown'))[1] + 1);
-    else await Promise.all([this.unindex(row), this.adopt(keys, id, due)]);
+    const [id, replacedId] = stored.split(',') as [string, string?];
+    const unused = id === scheduleId ? replacedId : scheduleId;
+    // A debounced message may now be due sooner than its row says.
+    const hasNewTime = id === scheduleId || (draft.timing && 'delay' in draft.timing);
+    await Promise.all([
+      unused && this.unindex(rowOf(keys, unused)),
+      hasNewTime ? this.indexAt(rowOf(keys, id), due) : this.adopt(keys, id, due),
+    ]);
     return id;
   }
 
-  /** The first write with a `dedupeKey` may have failed halfway, and left its entry with no row. */
+  private async indexAt(row: string, due: number): Promise<void> {
+    const [, dueIn] = await this.index([row, due, 0, 0], 'unknown');
+    this.promoter.lookIn(dueIn + 1);
+  }
+
+  /** The first write with a `dedupeKey` or a repeat's name may have failed halfway, and left its entry with no row. */
   private async adopt(keys: StreamKeys, scheduleId: string, due: number): Promise<void> {
     const { redis } = this.runtime;
     const row = rowOf(keys, scheduleId);

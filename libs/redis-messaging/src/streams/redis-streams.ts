@@ -20,15 +20,19 @@ import {
   type SignalOptions,
   type SubmitOptions,
 } from '../options/job-options.js';
+import { checkRepeatOptions, type RepeatOptions } from '../options/repeat-options.js';
 import { checkReplayOptions, type ReplayOptions } from '../options/replay-options.js';
 import {
   type AddOptions,
   checkAddOptions,
   checkScheduleOptions,
+  type DebounceOptions,
+  keyText,
   type ScheduleOptions,
 } from '../options/write-options.js';
 import { OUTBOX_SCHEDULE_MARK } from '../outbox-hooks.js';
 import type { Producer } from '../producer/producer.js';
+import { WriteOrder } from '../redis/write-order.js';
 import type { Runtime } from '../runtime.js';
 import type { Scheduler } from '../schedules/scheduler.js';
 import type { StreamEntry } from '../wire/entry.js';
@@ -38,6 +42,7 @@ import { replay } from './replay.js';
 export class RedisStreams {
   /** Calls come in runs for one stream, so its keys are worked out once for the run. */
   private last: { readonly stream: unknown; readonly source: Source } | undefined;
+  private readonly repeats: WriteOrder;
 
   constructor(
     private readonly runtime: Runtime,
@@ -45,7 +50,9 @@ export class RedisStreams {
     private readonly scheduler: Scheduler,
     private readonly consumers: Consumers,
     private readonly jobs: Jobs,
-  ) {}
+  ) {
+    this.repeats = new WriteOrder(runtime.writes, runtime.settings.sendTimeout);
+  }
 
   /**
    * Adds a message, which every group of the stream runs at least once. Resolves to its id.
@@ -63,13 +70,34 @@ export class RedisStreams {
   async schedule<Input = unknown>(
     stream: string | StreamContract<Input, unknown>,
     payload: NoInfer<Input>,
-    options: ScheduleOptions,
+    options: ScheduleOptions & DebounceOptions,
   ): Promise<string> {
     const source = this.sourceOf(stream);
-    const { when, ...rest } = checkScheduleOptions(options);
+    const { when, debounce, ...rest } = checkScheduleOptions(options);
     return this.producer.prepare('schedule', source, payload, rest, (draft) =>
-      this.scheduler.schedule(source.keys, draft, when),
+      this.scheduler.schedule(source.keys, draft, when, debounce),
     );
+  }
+
+  /** Adds a message at each tick, until `cancelRepeat`. The same `name` replaces the repeat. */
+  async repeat<Input = unknown>(
+    stream: string | StreamContract<Input, unknown>,
+    payload: NoInfer<Input>,
+    options: RepeatOptions,
+  ): Promise<void> {
+    const source = this.sourceOf(stream);
+    const { name, recurrence, options: rest } = checkRepeatOptions(options);
+    // Not through `prepare`, whose trace header would put every tick for ever in the caller's trace.
+    const drafting = this.producer.draft(source, payload, rest, rest.headers);
+    await this.repeats.run(source.keys.stream, drafting, (draft) =>
+      this.scheduler.repeat(source.keys, draft, name, recurrence),
+    );
+  }
+
+  /** Ends a repeat. Resolves to `false` where the stream has none of that name. */
+  async cancelRepeat(stream: AnyStream, name: string | number): Promise<boolean> {
+    const checked = keyText(name, 'RedisStreams.cancelRepeat: the name');
+    return await this.scheduler.cancelRepeat(this.sourceOf(stream).keys, checked);
   }
 
   /** Takes back a scheduled message. Resolves to `false` where it is no longer waiting. */

@@ -89,6 +89,7 @@ async function surveyApp(
   if (!(await within(LOCAL_WORK_TIMEOUT_MS, engine.broadcastsHandled()))) {
     found.unfinished.push('a @Broadcast handler is still running');
   }
+  await engine.tick();
   const due = await inspector.count(scheduleIndexKey(settings.prefix), skew, 'due');
   if (due > 0) found.unfinished.push(`${due} scheduled message(s) are due`);
   const parts = engine.consumers.all.map(async (each) => {

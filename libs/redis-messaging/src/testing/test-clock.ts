@@ -20,7 +20,8 @@ export class TestClock {
       await settle(this.engines, this.inspector, timeout, 'due');
       if (this.skew === target) return;
       const dueIn = await this.inspector.nextDueIn(this.timerKeys(), this.skew);
-      await this.moveTo(Math.min(this.skew + dueIn, target));
+      const ticksIn = await Promise.all(this.engines.map((engine) => engine.tick()));
+      await this.moveTo(Math.min(this.skew + Math.min(dueIn, ...ticksIn), target));
     }
   }
 

@@ -54,6 +54,16 @@ export class TestEngine extends Engine {
     };
   }
 
+  /** Makes each `@Repeat`'s due tick. Resolves to 0 if it made one, or else to the ms until the next. */
+  async tick(): Promise<number> {
+    if (!this.isRunning) return Infinity;
+    const ticks = await Promise.all([...this.tickers.values()].map((ticker) => ticker.tick()));
+    if (!ticks.some(({ lookIn }) => lookIn === 0))
+      return Math.min(...ticks.map(({ nextIn }) => nextIn));
+    this.activity++;
+    return 0;
+  }
+
   /** Moves the clock of schedules, retries and waits, and looks for what has fallen due. */
   setSkew(skew: number): void {
     this.runtime.skew = skew;

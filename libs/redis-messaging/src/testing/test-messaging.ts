@@ -109,8 +109,8 @@ export class TestMessaging {
   }
 
   /**
-   * Makes all that falls due in that time happen, in order, with no real waiting: schedules, retries,
-   * sleeps and timeouts. `Date` doesn't move. `timeout` is for the work at each due time.
+   * Makes all that falls due in that time happen, in order, with no real waiting: schedules, repeats,
+   * retries, sleeps and timeouts. `Date` doesn't move. `timeout` is for the work at each due time.
    */
   async advance(time: Duration, options: SettledOptions = {}): Promise<void> {
     const timeout = timeoutIn(options, 'TestMessaging.advance');
@@ -118,7 +118,7 @@ export class TestMessaging {
     await this.clock.advance(duration(time, 'TestMessaging.advance: the time'), timeout);
   }
 
-  /** The messages of a stream that are scheduled or suspended, earliest first. */
+  /** The messages of a stream that are scheduled or suspended, and its repeats, earliest first. */
   async scheduled<Input = unknown>(
     stream: string | SourceContract<Input>,
   ): Promise<WaitingMessage<Input>[]> {

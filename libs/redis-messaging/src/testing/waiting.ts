@@ -1,15 +1,16 @@
 import type { Source } from '../contracts/source.js';
+import { type Recurrence, tickAfter } from '../options/recurrence.js';
 import type { Runtime } from '../runtime.js';
 import { describeStream } from '../store/stream-counts.js';
 import { asRead, inspectEntry, type StreamEntry } from '../wire/entry.js';
 import { Journal } from '../wire/journal.js';
-import { scheduleIndexKey } from '../wire/keys.js';
+import { repeatField, scheduleIndexKey } from '../wire/keys.js';
 import type { Inspector } from './inspector.js';
 
 /** A message that waits for its time, or in a handler. */
 export interface WaitingMessage<Payload = unknown> extends StreamEntry<Payload> {
-  /** A scheduled message has yet to enter the stream, and its `id` is the one for `cancel`. */
-  readonly kind: 'scheduled' | 'suspended';
+  /** A scheduled message has yet to enter the stream, and its `id` is the one for `cancel`. A repeat's `id` is its name. */
+  readonly kind: 'scheduled' | 'repeat' | 'suspended';
   /** On the clock that `advance` moves. A parent that waits only for children has none. */
   readonly dueAt: Date | undefined;
   /** For a suspended message: its group, and the names of its open waits. */
@@ -17,12 +18,14 @@ export interface WaitingMessage<Payload = unknown> extends StreamEntry<Payload> 
   readonly waits?: string[];
 }
 
-/** Keys: scheduled entries, the schedule index, stream. Result: a `Row` for each. */
+/** Keys: scheduled entries, the schedule index, stream. Result: a `ScheduledRow` for each. */
 const LIST_SCHEDULED = `
 local rows = {}
 for _, id in ipairs(redis.call('HKEYS', KEYS[1])) do
-  if not string.find(id, '^dedupe:') then
-    rows[#rows + 1] = { id, redis.call('ZSCORE', KEYS[2], id .. ' ' .. KEYS[3]) or 'inf', (cmsgpack.unpack(redis.call('HGET', KEYS[1], id))) }
+  if not string.find(id, ':', 1, true) then
+    local fields, _, timing = cmsgpack.unpack(redis.call('HGET', KEYS[1], id))
+    local time = timing and (timing.after or timing.due) or redis.call('ZSCORE', KEYS[2], id .. ' ' .. KEYS[3])
+    rows[#rows + 1] = { id, time or 'inf', fields, timing and timing.recurrence, timing and timing.name }
   end
 end
 return rows`;
@@ -36,7 +39,15 @@ for _, id in ipairs(redis.call('HKEYS', KEYS[1])) do
 end
 return rows`;
 
-type Row = [id: Buffer, due: Buffer, fields: Buffer[], steps?: Buffer];
+type Row = [id: Buffer, due: Buffer | number, fields: Buffer[], steps?: Buffer];
+/** A repeat's time is that of its last tick. */
+type ScheduledRow = [
+  id: Buffer,
+  time: Buffer | number,
+  fields: Buffer[],
+  recurrence?: Buffer,
+  name?: Buffer,
+];
 
 /** Earliest first. */
 export async function listWaiting(
@@ -50,12 +61,22 @@ export async function listWaiting(
     return { id: String(id), payload, key, headers, dueAt: time >= 0 ? new Date(time) : undefined };
   };
   const index = scheduleIndexKey(runtime.settings.prefix);
-  const scheduled = await inspector.evaluate<Row[]>(LIST_SCHEDULED, [
+  const scheduled = await inspector.evaluate<ScheduledRow[]>(LIST_SCHEDULED, [
     keys.scheduled,
     index,
     keys.stream,
   ]);
-  const waiting = scheduled.map((row): WaitingMessage => ({ ...present(row), kind: 'scheduled' }));
+  const waiting = scheduled.map(([id, time, fields, recurrence, name]): WaitingMessage => {
+    if (!recurrence) return { ...present([id, time, fields]), kind: 'scheduled' };
+    const due = tickAfter(JSON.parse(String(recurrence)) as Recurrence, Number(time));
+    return {
+      ...present([id, due, fields]),
+      // A `@Repeat` stores no payload.
+      ...(fields.length === 0 && { payload: { dueAt: new Date(due) } }),
+      id: String(name).slice(repeatField('').length),
+      kind: 'repeat',
+    };
+  });
 
   for (const group of (await describeStream(runtime.redis, keys)).groups) {
     for (const row of await inspector.evaluate<Row[]>(LIST_SUSPENDED, [

@@ -231,6 +231,19 @@ export function scheduleIndexKey(prefix: string): string {
   return `${prefix}redis-messaging:timetable`;
 }
 
+/** What goes before a `@Repeat`'s name in that of its private stream. */
+export const REPEAT_STREAM_PREFIX = 'redis-messaging:repeat:';
+
+/** The field of a stream's scheduled entries that holds a repeat's schedule id. */
+export function repeatField(name: string): string {
+  return `repeat:${name}`;
+}
+
+/** The same for the message that waits under a `debounceKey`. */
+export function debounceField(debounceKey: string): string {
+  return `debounce:${debounceKey}`;
+}
+
 /** On a Cluster, an app publishes and subscribes on this name's node, so that counts are whole. */
 export function pubsubRoutingKey(prefix: string): string {
   return `${prefix}redis-messaging:channels`;

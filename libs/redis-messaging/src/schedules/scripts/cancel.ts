@@ -9,7 +9,11 @@ import { ALLOW_OOM, Script, TOUCH } from '../../redis/script.js';
 export const CANCEL: Script = new Script(`${ALLOW_OOM}${TOUCH}
 local scheduled, dedupe_key, id = KEYS[1], KEYS[2], ARGV[1]
 touch(scheduled)
-if redis.call('HDEL', scheduled, id, 'dedupe:' .. id) == 0 then return 0 end
+-- The fields with a colon are no entries.
+local packed = not string.find(id, ':', 1, true) and redis.call('HGET', scheduled, id)
+if not packed then return 0 end
+local _, _, timing = cmsgpack.unpack(packed)
+redis.call('HDEL', scheduled, id, timing and timing.name or 'dedupe:' .. id)
 if dedupe_key and redis.call('GET', dedupe_key) == id then redis.call('DEL', dedupe_key) end
 return 1
 `);

@@ -1,16 +1,27 @@
 import { ALLOW_OOM, BASICS, Script } from '../../redis/script.js';
 
+/** A Cluster node whose clock is behind says "not yet" to a row that is due. It is asked this often. */
+const CLOCK_GAP_PAUSE_MS = 100;
+
 /**
  * Removes rows from the schedule index, or puts them off. A row whose time has changed since it was
  * read has been indexed again, and stays.
  *
- * Keys: the schedule index. Arguments: the ms to put them off by (0 to remove), then rows and times in turn.
+ * Keys: the schedule index. Arguments: the runtime's skew, then for each row its name, the time that
+ * was read, and its new time (0 to remove it). Result: the ms until the first row is due.
  */
 export const UNINDEX_SCHEDULE: Script = new Script(`${ALLOW_OOM}${BASICS}
-local delay = tonumber(ARGV[1])
-for i = 2, #ARGV, 2 do
+local time = now() + ARGV[1]
+for i = 2, #ARGV, 3 do
   if tonumber(redis.call('ZSCORE', KEYS[1], ARGV[i]) or '') == tonumber(ARGV[i + 1]) then
-    if delay > 0 then redis.call('ZADD', KEYS[1], now() + delay, ARGV[i]) else redis.call('ZREM', KEYS[1], ARGV[i]) end
+    local due = tonumber(ARGV[i + 2])
+    if due == 0 then
+      redis.call('ZREM', KEYS[1], ARGV[i])
+    else
+      redis.call('ZADD', KEYS[1], due < time - ${CLOCK_GAP_PAUSE_MS} and time + ${CLOCK_GAP_PAUSE_MS} or due, ARGV[i])
+    end
   end
 end
+local first = redis.call('ZRANGE', KEYS[1], 0, 0, 'WITHSCORES')[2]
+return first and math.max(first - time + 1, 0) or false
 `);

@@ -2,6 +2,7 @@ import { BASICS, Script } from '../../redis/script.js';
 import { CREATE_JOB } from '../lua/job-record.js';
 import { RIVAL_NAME } from '../lua/rival-name.js';
 import { ALERT } from '../lua/suspension.js';
+import { STORE_TIMED, type TimingTerms } from '../lua/timing.js';
 
 /** What goes before an entry's values, where a bare count of them won't do. */
 export interface EntryTerms {
@@ -11,6 +12,8 @@ export interface EntryTerms {
   dedupe?: [place: number, life: number] | undefined;
   /** The entry is stored under this id for later, and not added now. */
   scheduleId?: string | undefined;
+  /** Beside `scheduleId`. Where a repeat takes another's place, its "id" is both ids, joined by a comma. */
+  timing?: TimingTerms & { skew: number };
   /** The key is a list, and the entry's one value is pushed onto it. Its "id" is the new length. */
   isJob?: true | undefined;
   /**
@@ -91,7 +94,7 @@ if not receipt or #KEYS > 3 then${BASICS}${RIVAL_NAME}
 end
 
 -- The shared functions are defined in here, where a plain entry doesn't pay for them.
-local function load_terms()${BASICS}${ADD_ENTRY}${ALERT}${CREATE_JOB}
+local function load_terms()${BASICS}${ADD_ENTRY}${ALERT}${CREATE_JOB}${STORE_TIMED}
   local names
   local function group_names(key)
     if names then return names end
@@ -112,6 +115,10 @@ local function load_terms()${BASICS}${ADD_ENTRY}${ALERT}${CREATE_JOB}
       if redis.call('EXISTS', stream) == 0 then
         redis.call('XGROUP', 'CREATE', stream, '_new', '0', 'MKSTREAM')
         redis.call('XGROUP', 'DESTROY', stream, '_new')
+      end
+      if terms.timing then
+        local store = terms.timing.recurrence and store_repeat or store_debounced
+        return table.concat({ store(scheduled, id, fields, terms.ttl, terms.timing, now() + terms.timing.skew) }, ',')
       end
       redis.call('HSET', scheduled, id, cmsgpack.pack(fields, terms.ttl))
       if dedupe_key then redis.call('HSET', scheduled, 'dedupe:' .. id, dedupe_key) end

@@ -1,0 +1,76 @@
+import { Periodic } from '../async/periodic.js';
+import { type Recurrence, ticksOf } from '../options/recurrence.js';
+import type { Runtime } from '../runtime.js';
+import { encodeEntry } from '../wire/entry.js';
+import { repeatField, type StreamKeys } from '../wire/keys.js';
+import { DECLARE_REPEAT } from './scripts/declare-repeat.js';
+import { type RepeatState, TICK_ALONE } from './scripts/tick.js';
+
+/** How soon a process learns of the recurrence that a later boot has stored. */
+const POLL_PERIOD = 3000;
+/** A tick that is held back is tried again within these, less often as it grows late. */
+const SHORTEST_HOLD = 20;
+const LONGEST_HOLD = 1000;
+/** The stream has one repeat, so its schedule id is fixed. */
+const ID = 'tick';
+
+/**
+ * Makes the ticks of one `@Repeat`. It has no row in the schedule index, where processes that don't
+ * declare it would find it.
+ */
+export class Ticker {
+  private hasDeclared = false;
+  private readonly upkeep: Periodic = new Periodic(
+    POLL_PERIOD,
+    async () => (await this.tick()).lookIn,
+    (error) => this.runtime.reportError(`making the ticks of "${this.name}"`, error),
+  );
+
+  constructor(
+    private readonly runtime: Runtime,
+    private readonly keys: StreamKeys,
+    private readonly name: string,
+    private readonly recurrence: Recurrence,
+  ) {}
+
+  start(): void {
+    this.upkeep.start();
+  }
+
+  stop(): void {
+    this.upkeep.stop();
+  }
+
+  /** Makes the tick that is due, if any. Resolves to the ms until the next, and until the next look. */
+  async tick(): Promise<{ nextIn: number; lookIn: number }> {
+    const [recurrence, after, now] = await this.declare();
+    const { due, next } = ticksOf(JSON.parse(recurrence) as Recurrence, after, now);
+    const nextIn = next - now;
+    if (due === undefined) return { nextIn, lookIn: nextIn };
+    // The write has taken time, so the next look reads the clock again.
+    if (await this.add(recurrence, due)) return { nextIn, lookIn: 0 };
+    const hold = Math.min(Math.max((now - due) / 4, SHORTEST_HOLD), LONGEST_HOLD);
+    return { nextIn, lookIn: hold };
+  }
+
+  private async declare(): Promise<RepeatState> {
+    const { server, skew } = this.runtime;
+    const keys = [this.keys.scheduled];
+    const args = [skew, ID, repeatField(this.name), JSON.stringify(this.recurrence)];
+    if (this.hasDeclared) return server.run(DECLARE_REPEAT, keys, [...args, 0]);
+    const state = await server.write<RepeatState>(DECLARE_REPEAT, keys, [...args, 1]);
+    this.hasDeclared = true;
+    return state;
+  }
+
+  private async add(recurrence: string, due: number): Promise<boolean> {
+    const { keys, name } = this;
+    const fields = encodeEntry({ payload: { dueAt: new Date(due) } }, {}, Infinity);
+    const added = await this.runtime.server.run<number>(
+      TICK_ALONE,
+      [keys.stream, keys.scheduled, keys.suspended(name), keys.redriven(name)],
+      [name, ID, recurrence, due, ...fields],
+    );
+    return added === 1;
+  }
+}
