@@ -68,6 +68,8 @@ export enum Kind {
   PartPicked,
   /** `value` is the letter's id, and `group` has a bit for each step in its `notUndone`. */
   OrderLetterRead,
+  /** `message` is the tick's time, modulo 2 ** 32. */
+  TickRan,
 }
 
 export interface LedgerRecord {

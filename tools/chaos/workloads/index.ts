@@ -4,6 +4,7 @@ import { PAYMENTS } from './payments/index.js';
 import { SAGAS } from './sagas/index.js';
 import { STREAMS } from './streams/index.js';
 import { TASKS } from './tasks/index.js';
+import { TICKS } from './ticks/index.js';
 import type { Workload } from './workload.js';
 
-export const WORKLOADS: readonly Workload[] = [STREAMS, PAYMENTS, TASKS, INVOICES, SAGAS, LIMITS];
+export const WORKLOADS: readonly Workload[] = [STREAMS, PAYMENTS, TASKS, INVOICES, SAGAS, LIMITS, TICKS];
