@@ -1,4 +1,5 @@
 import { Cron, CronPattern } from 'croner';
+import { BoundedCache } from './bounded-cache.js';
 import { invalidOption, mustBe, text } from './checks.js';
 
 const FIELDS = [
@@ -26,9 +27,17 @@ const LONG_NAMES =
 /** The others mislead: Node takes BST for Bangladesh, and EST for a zone with no summer time. */
 const CLEAR_ABBREVIATIONS = /^(UTC|GMT|CET|EET|WET)$/i;
 
+const expressions = new BoundedCache<string>();
+const zones = new BoundedCache<string>();
+
 /** A cron expression that has a next time, as six fields that croner reads. */
 export function cronExpression(value: unknown, where: string): string {
-  const typed = text(value, where).trim().toUpperCase();
+  const typed = text(value, where);
+  return expressions.get(typed, () => readExpression(typed, where));
+}
+
+function readExpression(value: string, where: string): string {
+  const typed = value.trim().toUpperCase();
   const given = (NICKNAMES[typed] ?? typed).replace(/\s*,\s*/g, ',').split(/\s+/);
   if (given.length !== 5 && given.length !== 6) {
     throw mustBe(
@@ -69,7 +78,10 @@ export function timeZone(value: unknown, where: string): string {
   const refusal = (): Error => mustBe("a time zone such as 'Europe/Berlin' or 'UTC'", value, where);
   if (/^[a-z]{3}$/i.test(typed) && !CLEAR_ABBREVIATIONS.test(typed)) throw refusal();
   try {
-    return new Intl.DateTimeFormat('en', { timeZone: typed }).resolvedOptions().timeZone;
+    return zones.get(
+      typed,
+      () => new Intl.DateTimeFormat('en', { timeZone: typed }).resolvedOptions().timeZone,
+    );
   } catch {
     throw refusal();
   }

@@ -1,4 +1,5 @@
 import { Cron } from 'croner';
+import { BoundedCache } from './bounded-cache.js';
 
 /** When a repeat ticks, checked. It is stored as JSON, and equal text means an unchanged repeat. */
 export type Recurrence =
@@ -9,6 +10,8 @@ export interface Ticks {
   readonly due: number | undefined;
   readonly next: number;
 }
+
+const crons = new BoundedCache<Cron>();
 
 /** The first tick after `time`. An interval counts from `time`. */
 export function tickAfter(recurrence: Recurrence, time: number): number {
@@ -43,7 +46,10 @@ function skipAhead(recurrence: Recurrence, tick: number, now: number): number {
 
 function stepOf(recurrence: Recurrence): (time: number) => number {
   if ('every' in recurrence) return (time) => time + recurrence.every;
-  const cron = new Cron(recurrence.cron, { timezone: recurrence.timeZone });
+  const cron = crons.get(
+    `${recurrence.cron} ${recurrence.timeZone}`,
+    () => new Cron(recurrence.cron, { timezone: recurrence.timeZone }),
+  );
   return (time) => {
     const next = cron.nextRun(new Date(time))?.getTime();
     if (next !== undefined && next > time) return next;
