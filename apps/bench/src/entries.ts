@@ -51,6 +51,12 @@ const calling = { callers: 128, settings: { concurrency: 128 } };
 const parents = { callers: 4, settings: { concurrency: 128 } };
 const waiting = { waits: true, settings: { concurrency: 128 } };
 const resting = { ...waiting, warmUp: 0, once: true };
+const prioritized = { fromBoot: true, settings: { priorities: true } };
+const fairAmong = (fairKeys: number): Extras => ({
+  fromBoot: true,
+  warmUp: 15_000,
+  settings: { fairKeys },
+});
 
 export const ENTRIES = {
   drain: entry(OURS, 'drain', 'streams', 300_000),
@@ -61,6 +67,23 @@ export const ENTRIES = {
   ordered: entry(OURS, 'drain', 'streams', 40_000, {
     settings: { ordered: true },
     sweep: concurrencies(1, 32, 256),
+  }),
+  priorities: entry(OURS, 'drain', 'streams', 60_000, prioritized),
+  prioritiesBullmq: entry('BullMQ', 'drain', 'bullmq', 24_000, {
+    ...prioritized,
+    // The winner of its plain drain, and that with more concurrency or with pipelining.
+    sweep: [
+      { concurrency: 128, removeOnComplete: true, autoPipelining: false },
+      { concurrency: 512, removeOnComplete: true, autoPipelining: false },
+      { concurrency: 128, removeOnComplete: true, autoPipelining: true },
+    ],
+  }),
+  fair: entry(OURS, 'drain', 'streams', 100_000, fairAmong(1000)),
+  fairManyKeys: entry(OURS, 'drain', 'streams', 100_000, fairAmong(100_000)),
+  limited: entry(OURS, 'limited', 'streams', 200_000, {
+    warmUp: 0,
+    once: true,
+    settings: { keyRate: 10 },
   }),
   add: entry(OURS, 'add', 'streams', 300_000, { callers: 128 }),
   addBullmq: entry('BullMQ', 'add', 'bullmq', 48_000, {

@@ -62,7 +62,7 @@ async function run(
   file?: string,
 ): Promise<Figures> {
   const figures = await runTrial({ ...ENTRIES[id].trial, settings }, file);
-  const metric = (['rate', 'p50', 'commands', 'queries', 'heap'] as const).find(
+  const metric = (['rate', 'p50', 'commands', 'queries', 'heap', 'slowestStart'] as const).find(
     (m: Metric) => m in figures,
   )!;
   const figure = quantity(figures[metric]!, metric).padStart(14);

@@ -5,8 +5,8 @@ export interface Target {
   metric: Metric;
   /** What our figure is divided by. Without it, the limit is on the figure itself. */
   against?: { entry: EntryId; name: string };
-  /** Left out for a ratio that is only reported. */
-  limit?: { bound: 'at least' | 'at most' | 'below'; value: number; goal?: boolean };
+  /** Left out for a ratio that is only reported. `within` is the share by which either may trail. */
+  limit?: { bound: 'at least' | 'at most' | 'below' | 'within'; value: number; goal?: boolean };
 }
 
 export interface Row {
@@ -48,6 +48,40 @@ export const ROWS: Row[] = [
     title: 'Drain in order, 1,000 keys',
     ours: 'ordered',
     targets: [rate(1.5, 'drainBullmq', 'BullMQ, unordered')],
+  },
+  {
+    name: 'priorities',
+    title: 'Drain with three priorities',
+    ours: 'priorities',
+    targets: [rate(2, 'prioritiesBullmq', 'BullMQ'), rate(4, 'prioritiesBullmq', 'BullMQ', true)],
+  },
+  {
+    name: 'fair',
+    title: 'Drain fairly, 1,000 keys',
+    ours: 'fair',
+    targets: [
+      rate(2, 'drainBullmq', 'BullMQ, plain'),
+      rate(4, 'drainBullmq', 'BullMQ, plain', true),
+    ],
+  },
+  {
+    name: 'fair-keys',
+    title: 'Drain fairly, 100,000 keys',
+    ours: 'fairManyKeys',
+    targets: [
+      rate(2, 'drainBullmq', 'BullMQ, plain'),
+      ratio('rate', 'fair', '1,000 keys', { bound: 'within', value: 0.3 }),
+      rate(4, 'drainBullmq', 'BullMQ, plain', true),
+    ],
+  },
+  {
+    name: 'limited',
+    title: "Other keys, with 200,000 behind one key's limit",
+    ours: 'limited',
+    targets: [
+      { metric: 'slowestStart', limit: { bound: 'at most', value: 100 } },
+      { metric: 'redisLoad', limit: { bound: 'below', value: 5 } },
+    ],
   },
   {
     name: 'steps',

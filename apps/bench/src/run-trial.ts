@@ -45,7 +45,8 @@ export async function withRedis<T>(
 export function runTrial(trial: Trial, profile?: string): Promise<Figures> {
   return withRedis(trial.aof ?? false, async (redis, address) => {
     const measure = async (): Promise<Figures> => {
-      const backlog = trial.work === 'drain' ? await fillBacklogs(trial, redis, address) : {};
+      const hasBacklog = trial.work === 'drain' || trial.work === 'limited';
+      const backlog = hasBacklog ? await fillBacklogs(trial, redis, address) : {};
       const assignment = { trial, ...address, receiverPort: address.port, profile };
       if (trial.postgres) return withPostgres(assignment);
       if (trial.waits) return inProcess(assignment, 'waits/main.js');

@@ -17,7 +17,12 @@ export const bullmq: Contender = {
     });
     await queue.waitUntilReady();
     return {
-      send: (order: Order) => queue.add('order', order),
+      send: (order: Order) =>
+        queue.add(
+          'order',
+          order,
+          settings.priorities ? { priority: 1 + (order.id % 3) } : undefined,
+        ),
       unacknowledged: () => queue.getActiveCount(),
       close: () => queue.close(),
     };

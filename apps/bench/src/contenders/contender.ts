@@ -15,6 +15,12 @@ export interface Settings {
   steps?: number;
   /** Streams that the messages are spread over, each with a handler of its own. */
   handlers?: number;
+  /** Whether the messages have three priorities, in turn. */
+  priorities?: boolean;
+  /** Keys that the messages are spread over, and that take turns. */
+  fairKeys?: number;
+  /** The starts a second that each key is limited to. */
+  keyRate?: number;
 }
 
 export interface Setup {

@@ -8,6 +8,7 @@ import {
   StreamHandler,
 } from 'nestjs-redis-messaging';
 import type { Order } from '../order.js';
+import { addOptionsOf } from './add-options.js';
 import { boot } from './boot.js';
 import {
   type Closable,
@@ -41,18 +42,14 @@ async function takeSteps(order: Order, ctx: MessageContext, steps: number): Prom
 
 export const streams: Contender = {
   async sender(setup: Setup): Promise<Sender> {
-    const { host, port, settings } = setup;
+    const { host, port } = setup;
     const app = await boot(setup);
     const producer = app.get(RedisStreams);
     const redis = new Redis({ host, port });
     const names = streamsOf(setup);
     return {
       send: (order: Order) =>
-        producer.add(
-          names[order.id % names.length]!,
-          order,
-          settings.ordered ? { key: order.userId } : undefined,
-        ),
+        producer.add(names[order.id % names.length]!, order, addOptionsOf(setup, order)),
       async unacknowledged(): Promise<number> {
         const counts = await Promise.all(names.map((name) => pending(redis, name)));
         return counts.reduce((sum, count) => sum + count);
@@ -65,11 +62,13 @@ export const streams: Contender = {
   },
 
   receiver(setup: Setup, handle: Handler): Promise<Closable> {
-    const { concurrency, ordered, steps } = setup.settings;
+    const { concurrency, ordered, steps, priorities, fairKeys, keyRate } = setup.settings;
+    const fair = fairKeys ? true : undefined;
+    const perKey = keyRate ? { rateLimit: { max: keyRate, per: 1000 } } : undefined;
     const providers = streamsOf(setup).map((name) => {
       @Injectable()
       class Fulfillment {
-        @StreamHandler(name, { group: GROUP, concurrency, ordered })
+        @StreamHandler(name, { group: GROUP, concurrency, ordered, priorities, fair, perKey })
         fulfill(order: Order, ctx: MessageContext): Promise<void> {
           return steps ? takeSteps(order, ctx, steps).then(() => handle(order)) : handle(order);
         }

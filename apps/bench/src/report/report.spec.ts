@@ -20,6 +20,7 @@ const results = {
     latencyBullmq: entry({ p50: 300, p99: 900 }),
     latencyLoop: entry({ p50: 100 }),
     idle: entry({ commands: 2.1 }),
+    limited: entry({ slowestStart: 100, redisLoad: 5 }),
   },
 };
 
@@ -28,10 +29,23 @@ it.each([
   ['backlog', ['met', 'missed']],
   ['latency', ['met', 'missed', 'met']],
   ['idle', ['missed']],
+  ['limited', ['met', 'missed']],
   ['add', ['not measured', 'not measured']],
 ])('judges the medians of %s', (name, outcomes) => {
   const [row] = rowsNamed(name);
   expect(row.targets.map((target) => judge(results, row, target).outcome)).toEqual(outcomes);
+});
+
+it.each([
+  [69, 'MISSED'],
+  [71, 'met'],
+  [140, 'met'],
+  [145, 'MISSED'],
+])('holds a rate of %d within 30%% of 100, whichever is faster', (rate, outcome) => {
+  const entries = { fair: entry({ rate: 100 }), fairManyKeys: entry({ rate }) };
+  expect(report({ ...results, entries }, rowsNamed('fair-keys'), false)).toMatch(
+    new RegExp(`within 30% +${outcome}`),
+  );
 });
 
 it('takes row names as typed, and names an unknown one', () => {

@@ -14,6 +14,8 @@ const METRIC_NAMES: Partial<Record<Metric, string>> = {
   peakMemory: 'peak',
   heap: 'heap',
   longestScript: 'longest script',
+  slowestStart: 'slowest start',
+  redisLoad: 'Redis CPU',
 };
 const LIFE_CYCLES: [add: EntryId, drain: EntryId][] = [
   ['add', 'drain'],
@@ -74,10 +76,18 @@ function targetLines(results: Results, row: Row): string[][] {
       against?.name ?? '',
       against ? figure(results, against.entry, metric) : '',
       against && value !== undefined ? rounded(value) + times : '',
-      limit ? `${limit.goal ? 'goal:' : limit.bound} ${limit.value}${times}` : '',
+      limit ? describeLimit(limit, times) : '',
       outcome === 'missed' ? 'MISSED' : outcome,
     ];
   });
+}
+
+function describeLimit(
+  { bound, value, goal }: NonNullable<Target['limit']>,
+  times: string,
+): string {
+  if (bound === 'within') return `within ${rounded(value * 100)}%`;
+  return `${goal ? 'goal:' : bound} ${value}${times}`;
 }
 
 /** An entry that several rows share is listed under the first, whose work it does. */

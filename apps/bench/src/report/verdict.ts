@@ -17,6 +17,7 @@ export function judge(results: Results, row: Row, { metric, against, limit }: Ta
     'at least': value >= limit.value,
     'at most': value <= limit.value,
     below: value < limit.value,
+    within: Math.min(value, 1 / value) >= 1 - limit.value,
   };
   return { value, outcome: holds[limit.bound] ? 'met' : 'missed' };
 }

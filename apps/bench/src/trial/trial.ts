@@ -12,6 +12,7 @@ export interface Trial {
     | 'publish'
     | 'latency'
     | 'idle'
+    | 'limited'
     | 'request'
     | 'children'
     | 'signal'
@@ -32,6 +33,8 @@ export interface Trial {
   settings: Settings;
   callers?: number;
   handlerMs?: number;
+  /** Whether a drain's clock starts at the end of the boot, to count what is read ahead. */
+  fromBoot?: boolean;
   aof?: boolean;
   /** Whether the server has a replica. */
   replica?: boolean;
@@ -59,6 +62,8 @@ export const UNITS = {
   peakMemory: ' MB',
   heap: ' MB',
   longestScript: ' ms',
+  slowestStart: ' ms',
+  redisLoad: '%',
   commands: ' commands/s',
   queries: ' queries/s',
   redisCpu: ' µs',

@@ -1,32 +1,25 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Redis } from 'ioredis';
-import type { Closable, Handler, Sender } from '../contenders/contender.js';
 import { type Order, orderOf } from '../order.js';
 import { checkReceipt, CHILDREN } from '../receipt.js';
 import { percentile } from '../report/statistics.js';
 import { inParallel } from './in-parallel.js';
 import { Ledger } from './ledger.js';
+import { limited } from './limited.js';
+import type { Pass } from './pass.js';
 import { cpuMicroseconds } from './server-info.js';
-import type { Figures, Trial } from './trial.js';
+import type { Figures } from './trial.js';
 
 const MEMORY_SAMPLE_MS = 10;
 /** Long enough for every contender to acknowledge and block on its next read. */
 const QUIET_MS = 2;
 
-/** One pass of a trial: the warm-up, or the measured one. */
-export interface Pass {
-  trial: Trial;
-  count: number;
-  isWarmUp: boolean;
-  redis: Redis;
-  sender: Sender;
-  receive: (handle: Handler) => Promise<Closable>;
-}
-
 export const rateSince = (start: number, count: number): number =>
   (count * 1000) / (performance.now() - start);
 
-/** The clock runs from the first handler call, which leaves the boot out, to the last acknowledgement. */
+/**
+ * The clock runs from the first handler call, which leaves the boot out, to the last acknowledgement.
+ * With `fromBoot`, it starts at the end of the boot if that comes first.
+ */
 async function drain({ trial, count, redis, sender, receive }: Pass): Promise<Figures> {
   const ledger = new Ledger(count, trial.settings.ordered);
   let peak = 0;
@@ -39,6 +32,7 @@ async function drain({ trial, count, redis, sender, receive }: Pass): Promise<Fi
     if (trial.handlerMs) await sleep(trial.handlerMs);
     ledger.record(order);
   });
+  if (trial.fromBoot) start ||= performance.now();
   await ledger.complete;
   while ((await sender.unacknowledged()) > 0);
   const rate = rateSince(start, count);
@@ -139,4 +133,4 @@ async function idle({ count: seconds, redis, sender, receive }: Pass): Promise<F
   return figures;
 }
 
-export const WORKS = { drain, add, publish, request, children, latency, idle };
+export const WORKS = { drain, add, publish, request, children, latency, idle, limited };
