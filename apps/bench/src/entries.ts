@@ -119,6 +119,7 @@ export const ENTRIES = {
     settings: { channels: 100 },
   }),
   idle: entry(OURS, 'idle', 'streams', 10, { warmUp: 0, once: true }),
+  repeatsIdle: entry(OURS, 'idle', 'repeats', 10, { backlog: 100_000, warmUp: 0, once: true }),
   aof: entry(OURS, 'drain', 'streams', 300_000, { aof: true }),
   steps: entry(OURS, 'drain', 'streams', 60_000, { settings: { concurrency: 128, steps: 3 } }),
   stepsBullmq: entry('BullMQ', 'drain', 'bullmq', 12_000, {

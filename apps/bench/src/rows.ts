@@ -151,6 +151,12 @@ export const ROWS: Row[] = [
     targets: [{ metric: 'commands', limit: { bound: 'at most', value: 2 } }],
   },
   {
+    name: 'repeats-idle',
+    title: 'Idle, with 100,000 repeats that are not due',
+    ours: 'repeatsIdle',
+    targets: [ratio('commands', 'idle', 'No repeats', { bound: 'at most', value: 1.1 })],
+  },
+  {
     name: 'aof',
     title: 'Drain with AOF on, synced every second',
     ours: 'aof',

@@ -45,7 +45,8 @@ export async function withRedis<T>(
 export function runTrial(trial: Trial, profile?: string): Promise<Figures> {
   return withRedis(trial.aof ?? false, async (redis, address) => {
     const measure = async (): Promise<Figures> => {
-      const hasBacklog = trial.work === 'drain' || trial.work === 'limited';
+      const hasBacklog =
+        trial.work === 'drain' || trial.work === 'limited' || trial.backlog !== undefined;
       const backlog = hasBacklog ? await fillBacklogs(trial, redis, address) : {};
       const assignment = { trial, ...address, receiverPort: address.port, profile };
       if (trial.postgres) return withPostgres(assignment);
@@ -75,8 +76,9 @@ async function fillBacklogs(trial: Trial, redis: Redis, address: Address): Promi
   };
   await fill(WARM_UP, trial.warmUp);
   const before = await usedBytes(redis);
-  await fill(MEASURED, trial.count);
-  return { redisBytes: ((await usedBytes(redis)) - before) / trial.count };
+  const { backlog = trial.count } = trial;
+  await fill(MEASURED, backlog);
+  return { redisBytes: ((await usedBytes(redis)) - before) / backlog };
 }
 
 async function withPostgres(assignment: Assignment): Promise<Figures> {

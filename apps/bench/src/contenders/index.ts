@@ -5,6 +5,7 @@ export const CONTENDERS = {
   observers: async () => (await import('./ours.js')).observers,
   requests: async () => (await import('./our-jobs.js')).requests,
   children: async () => (await import('./our-jobs.js')).children,
+  repeats: async () => (await import('./our-repeats.js')).repeats,
   bullmq: async () => (await import('./bullmq.js')).bullmq,
   bullmqRequests: async () => (await import('./bullmq-jobs.js')).bullmqRequests,
   bullmqFlows: async () => (await import('./bullmq-jobs.js')).bullmqFlows,
@@ -22,6 +23,7 @@ const OUR_CONTENDERS: ContenderName[] = [
   'observers',
   'requests',
   'children',
+  'repeats',
 ];
 
 export const isOurs = (name: ContenderName): boolean => OUR_CONTENDERS.includes(name);

@@ -30,6 +30,8 @@ export interface Trial {
   /** Messages, or seconds of idling. */
   count: number;
   warmUp: number;
+  /** How many orders are sent before the trial starts, where `count` is seconds. */
+  backlog?: number;
   settings: Settings;
   callers?: number;
   handlerMs?: number;
