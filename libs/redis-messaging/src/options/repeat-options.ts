@@ -33,7 +33,10 @@ export type RepeatOptions = Omit<AddOptions, 'dedupeKey' | 'dedupeFor'> &
   };
 
 /** The options of `@Repeat`. */
-export type RepeatHandlerOptions = Omit<HandlerOptions, 'concurrency' | 'ordered' | 'startFrom'> &
+export type RepeatHandlerOptions = Omit<
+  HandlerOptions,
+  'concurrency' | 'globalConcurrency' | 'ordered' | 'priorities' | 'fair' | 'perKey' | 'startFrom'
+> &
   RepeatTiming;
 
 const TIMING_CHECKS = { cron: cronExpression, timeZone, every: durationFrom(100) } as const;
@@ -92,7 +95,11 @@ export function checkRepeatHandlerOptions(
       ...TIMING_CHECKS,
       group: fixed,
       concurrency: fixed,
+      globalConcurrency: fixed,
       ordered: fixed,
+      priorities: fixed,
+      fair: fixed,
+      perKey: fixed,
       startFrom: fixed,
     },
     value ?? {},

@@ -117,8 +117,9 @@ local function dispatch(rules, wanted, is_exact)
     return wait > 0
   end
   local function start(member, line, key)
-    local id_time, sequence, mark, count = string.match(member, '^.(%d+).(%d+)(r?) (%d+)', #line + 1)
+    local id_time, sequence, mark, count = string.match(member, '%u(%d+)%u(%d+)(r?) (%d+)$', #line + 1)
     local ref = mark .. id_time .. '-' .. sequence
+    if string.byte(line, 2) == 97 then redis.call('HDEL', line_state, ref) end
     if is_exact and not is_mixed and mark == '' and not (has_key_limits or rules.rateLimit) then
       counts[#ids + 1], ids[#ids + 1] = count, ref
       -- Few at a time, since any of them may be large.

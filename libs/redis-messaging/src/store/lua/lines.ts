@@ -60,7 +60,8 @@ end
 
 /**
  * Lua that puts pending entries in their lines. They all share one sorted set, whose members sort by
- * line and then by id, and end with an 'r' for a redriven entry, and with its delivery count.
+ * line and then by id, and end with an 'r' for a redriven entry, and with its delivery count. Those
+ * that run again sort by when they joined, or an old one that keeps failing would always be first.
  */
 export const LINE_UP: Fragment = {
   uses: [KEY_OF, TURNS],
@@ -79,8 +80,14 @@ local function line_up(rules, ref, count, fields)
   local line = line_of(rules, ref, count, fields)
   local mark, time, sequence = string.match(ref, '^(r?)(%d+)-(%d+)')
   local at = #joining
+  local joined_at = ''
+  if string.byte(line, 2) == 97 then
+    -- It is kept, so that lines which are made again get the same member.
+    redis.call('HSETNX', line_state, ref, next_turn())
+    joined_at = '@' .. redis.call('HGET', line_state, ref)
+  end
   joining[at + 1] = '0'
-  joining[at + 2] = line .. LENGTHS[#time] .. time .. LENGTHS[#sequence] .. sequence .. mark .. ' ' .. count
+  joining[at + 2] = line .. joined_at .. LENGTHS[#time] .. time .. LENGTHS[#sequence] .. sequence .. mark .. ' ' .. count
   if not joined_lines[line] then joined_lines[line], joined_order[#joined_order + 1] = true, line end
 end
 -- Whether the lines were all made by these rules. Otherwise a deploy has changed them, until the lines are empty.

@@ -32,6 +32,7 @@ export const TAKE_FROM_LINES: GroupScript = new GroupScript(
 
   -- Lines that were deleted or evicted are made again, a page of each stream at a time.
   if redis.call('EXISTS', slots, turns_prefix .. 1, turns_prefix .. 2, turns_prefix .. 3) == 0 then drop_lines() end
+  if redis.call('EXISTS', line_state) == 0 then redis.call('UNLINK', lines) end
   local missing = queued - redis.call('ZCARD', lines)
   local is_mending = missing > 0
   for _, source in ipairs(is_mending and sources() or {}) do
