@@ -9,6 +9,9 @@ export const pages = ['README.md', 'CHANGELOG.md'].concat(
     .map((file) => `docs/${file}`),
 );
 
+/** Their code needs other libraries, so `npm run check:orms` compiles and runs it. */
+export const recipes = readdirSync('docs/recipes').map((file) => `docs/recipes/${file}`);
+
 export const read = (path: string) => readFileSync(path, 'utf8');
 
 export const proseOf = (page: string) => read(page).replace(FENCE, '');

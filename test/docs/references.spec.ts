@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { expect, test } from '@jest/globals';
-import { blocksOf, commandsOf, linksOf, pages, proseOf, read } from './pages.js';
+import { blocksOf, commandsOf, linksOf, pages, proseOf, read, recipes } from './pages.js';
 
 const anchorsOf = (page) =>
   [...proseOf(page).matchAll(/^#+ (.*)$/gm)].map(([, heading]) =>
@@ -11,7 +11,7 @@ const anchorsOf = (page) =>
       .replaceAll(' ', '-'),
   );
 
-test.each(pages)('the relative links of %s lead somewhere', (page) => {
+test.each([...pages, ...recipes])('the relative links of %s lead somewhere', (page) => {
   const broken = linksOf(page).filter(({ target }) => {
     if (/^https?:/.test(target)) return false;
     const [path, anchor] = target.split('#');
@@ -23,7 +23,7 @@ test.each(pages)('the relative links of %s lead somewhere', (page) => {
 
 test('the README links to every page', () => {
   const targets = linksOf('README.md').map(({ target }) => target);
-  expect(pages.filter((page) => !targets.includes(page))).toEqual(['README.md']);
+  expect([...pages, ...recipes].filter((page) => !targets.includes(page))).toEqual(['README.md']);
 });
 
 test('every code block is TypeScript, a command or a diagram', () => {

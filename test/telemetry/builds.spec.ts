@@ -76,7 +76,7 @@ beforeAll(async () => {
   root = mkdtempSync(join(tmpdir(), 'telemetry-'));
   const config = 'libs/redis-messaging/tsconfig.cjs.json';
   await node(TSC, '-p', config, '--noCheck', '--outDir', join(root, 'cjs'));
-  const required = ['@nestjs', 'ioredis', 'reflect-metadata', 'rxjs'];
+  const required = ['@nestjs', 'croner', 'ioredis', 'reflect-metadata', 'rxjs'];
   project('with', [...required, '@opentelemetry']);
   project('without', required);
 }, 120_000);

@@ -185,3 +185,40 @@ export async function jobsAndWaits(sender: RedisStreams, ctx: MessageContext) {
   // @ts-expect-error A wait needs a timeout.
   await ctx.waitFor('packed', Packed.for(1), {});
 }
+
+const OrderEvents = defineStream('events', {
+  types: {
+    placed: z.object({ id: z.number() }),
+    paid: z.object({ id: z.number(), at: z.coerce.date<string>() }),
+  },
+  key: (event) => event.id,
+  defaultType: 'placed',
+});
+const Doors = defineStream<{ opened: { by: string }; closed: null }>('doors', {
+  types: ['opened', 'closed'],
+});
+
+export class Ledger {
+  @StreamHandler(OrderEvents.types.paid, { group: 'a', instance: 'b' })
+  paid(_event: { id: number; at: Date }): void {}
+
+  // @ts-expect-error A placed event has no time.
+  @StreamHandler(OrderEvents.types.placed, { group: 'a' })
+  placed(_event: { id: number; at: Date }): void {}
+
+  // @ts-expect-error The whole contract has both.
+  @StreamHandler(OrderEvents, { group: 'b' })
+  all(_event: { id: number; at: Date }): void {}
+}
+
+export async function events(sender: RedisStreams): Promise<void> {
+  await sender.add(OrderEvents.types.paid, { id: 1, at: '2026-01-01' });
+  await sender.add(Doors.types.opened, { by: 'ann' });
+  defineStream('keyed', { schema: z.object({ id: z.number() }), key: ({ id }) => id });
+  defineStream<{ id: string }>('keyed', { key: ({ id }) => id });
+
+  // @ts-expect-error Each type has its own payload.
+  await sender.add(OrderEvents.types.paid, { id: 1 });
+  // @ts-expect-error There is no such type.
+  await sender.add(Doors.types.locked, null);
+}

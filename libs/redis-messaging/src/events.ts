@@ -9,6 +9,8 @@ interface GroupEvent {
 interface MessageEvent extends GroupEvent {
   /** The message's id, as in `ctx.id`. */
   readonly id: string;
+  /** Its key, where it has one and this process had the message. */
+  readonly key?: string;
 }
 
 /** Something that happened in this process. `RedisMessagingAdmin.events$` emits these. */
@@ -32,4 +34,4 @@ export type MessagingEvent =
   | { type: 'error'; during: string; error: unknown };
 
 /** How the engine tells of an event. It never logs by itself. */
-export type Report = (event: MessagingEvent) => void;
+export type Report = (event: MessagingEvent, context?: { run(work: () => void): void }) => void;

@@ -36,6 +36,8 @@ export {
 export type { Schema } from './contracts/schema.js';
 export {
   defineStream,
+  type EventStreamContract,
+  type EventStreamOptions,
   type StreamContract,
   type StreamContractOptions,
 } from './contracts/stream-contract.js';
@@ -67,6 +69,13 @@ export {
   type HealthStatus,
   RedisMessagingHealth,
 } from './nest/health.js';
+export type { FeatureAsyncOptions } from './nest/feature.module.js';
+export {
+  getMessagingToken,
+  InjectMessaging,
+  type InstanceOption,
+  Messaging,
+} from './nest/instances.js';
 export type { OutboxLimits } from './nest/outbox-health.js';
 export {
   type RedisMessagingAsyncOptions,
@@ -87,7 +96,12 @@ export type {
   QueueHandlerOptions,
   StreamHandlerOptions,
 } from './options/handler-options.js';
-export type { HandlerOverride, RedisMessagingOptions } from './options/module-options.js';
+export type { EnhancerOptions } from './options/enhancer-options.js';
+export type {
+  FeatureOptions,
+  HandlerOverride,
+  RedisMessagingOptions,
+} from './options/module-options.js';
 export type { Position } from './options/position.js';
 export type {
   RepeatHandlerOptions,

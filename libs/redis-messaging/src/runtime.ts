@@ -7,6 +7,7 @@ import type { SourceContract } from './contracts/source-contract.js';
 import type { Source } from './contracts/source.js';
 import type { MessagingEvent, Report } from './events.js';
 import { invalidOption } from './options/checks.js';
+import { Features } from './options/features.js';
 import type { Settings } from './options/module-options.js';
 import type { OutboxHooks } from './outbox-hooks.js';
 import { isOutage } from './redis/call-error.js';
@@ -26,7 +27,13 @@ export interface Recorder {
 export class Runtime {
   private readonly reported = new Subject<MessagingEvent>();
   readonly events: Observable<MessagingEvent> = this.reported.pipe(inSubscribersContext);
-  readonly report: Report = (event) => this.reported.next(event);
+  readonly report: Report = (event, context) => {
+    this.log?.(event, context);
+    this.reported.next(event);
+  };
+  /** Hears each event first, with the context of the run that it is about. */
+  log: Report | undefined;
+  readonly features: Features;
   readonly server: Server;
   /** The same as `server`, unless `pubsubConnection` is set. */
   readonly pubsubServer: Server;
@@ -49,6 +56,7 @@ export class Runtime {
 
   constructor(readonly settings: Settings) {
     const { connection, pubsubConnection, replicas, sendTimeout } = settings;
+    this.features = new Features(settings);
     this.server = new Server(connection, this.report, replicas);
     this.pubsubServer = pubsubConnection
       ? new Server(pubsubConnection, this.report, 0)

@@ -10,6 +10,7 @@ import { Dispatcher } from './dispatch/dispatcher.js';
 import type { Isolation } from './dispatch/isolation.js';
 import { RateLimiter } from './dispatch/rate-limiter.js';
 import { Suspects } from './dispatch/suspects.js';
+import { handledTypesOf } from './event-types.js';
 import { Executor } from './execute/executor.js';
 import type { Outcome } from './execute/outcome.js';
 import type { Run } from './execute/run.js';
@@ -268,10 +269,17 @@ export class Consumer {
   }
 
   private newLeases(): Leases {
-    return new Leases(this.runtime, this.store, lineRulesOf(this.handler.settings) !== undefined, {
+    const terms = {
+      hasLines: lineRulesOf(this.handler.settings) !== undefined,
+      types: handledTypesOf(this.handler),
+    };
+    return new Leases(this.runtime, this.store, terms, {
       lost: (delivery) => {
         if (!this.executor.abortLost(delivery)) return;
-        this.runtime.report({ type: 'lease-lost', ...this.store.names, id: delivery.id });
+        this.runtime.report(
+          { type: 'lease-lost', ...this.store.about(delivery) },
+          delivery.context,
+        );
       },
       recovered: () => this.takeNow(),
     });

@@ -7,6 +7,7 @@ import type { Runtime } from '../runtime.js';
 import { GroupStore } from '../store/group-store.js';
 import { Consumer, type SharedParts } from './consumer.js';
 import { Isolation } from './dispatch/isolation.js';
+import { handledTypesOf } from './event-types.js';
 import { Readers } from './fetch/readers.js';
 import type { DeclaredHandler, StreamHandlerDefinition } from './handler-definition.js';
 import { covers, settingsOf } from './handler-settings.js';
@@ -31,6 +32,8 @@ export interface Registration {
 /** Every stream handler of one app. */
 export class Consumers {
   private readonly registered = new Map<string, Registration>();
+  /** Set by the Nest module: puts its enhancers around a function that `consume` was given. */
+  enhance: ((handler: DeclaredHandler) => DeclaredHandler['call']) | undefined;
   private readonly shared: SharedParts;
   private state: 'booting' | 'running' | 'stopped' = 'booting';
 
@@ -61,11 +64,11 @@ export class Consumers {
     }
     if (rival !== undefined) {
       throw invalidOption(
-        `${rival} and ${label} both handle "${source.keys.name}" in the group "${group}", so each would get only some messages. Give each its own "group". If they are one provider, list it in one module only.`,
+        `${rival} and ${label} both handle "${source.keys.name}" in the group "${group}", so each would get only some messages. Give each its own "group", or one of the stream's "types" in a @StreamHandler. If they are one provider, list it in one module only.`,
       );
     }
     this.refuseClash(declared);
-    const handler = { ...declared, settings: settingsOf(declared, this.runtime.settings) };
+    const handler = { ...declared, settings: settingsOf(declared, this.runtime) };
     const { ordered } = handler.settings;
     const registration = {
       handler,
@@ -82,7 +85,11 @@ export class Consumers {
     if (this.state === 'stopped') {
       throw new RedisMessagingError('SHUTDOWN', `${declared.label}: the app is shutting down.`);
     }
-    const [registration] = await this.addAll([declared]);
+    // Looked up at the first message, since a provider's constructor may be here before the enhancers are.
+    let enhanced: DeclaredHandler['call'] | undefined;
+    const call: DeclaredHandler['call'] = (input, context) =>
+      (enhanced ??= this.enhance?.(declared) ?? declared.call)(input, context);
+    const [registration] = await this.addAll([{ ...declared, call }]);
     return { stop: () => this.remove(registration!) };
   }
 
@@ -152,6 +159,7 @@ export class Consumers {
   private async createGroup(registration: Registration): Promise<void> {
     const { handler, group } = registration;
     await group.create(handler.settings.startFrom, handler.label);
+    await group.announceTypes(handledTypesOf(handler));
     registration.hasGroup = true;
   }
 

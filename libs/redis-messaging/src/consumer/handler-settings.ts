@@ -1,7 +1,8 @@
 import { invalidOption } from '../options/checks.js';
 import { HANDLER_DEFAULTS, type HandlerSettings } from '../options/handler-options.js';
-import type { CheckedOverride, Settings } from '../options/module-options.js';
+import type { CheckedOverride } from '../options/module-options.js';
 import { type Recurrence, tickAfter } from '../options/recurrence.js';
+import { Runtime } from '../runtime.js';
 import type { DeclaredHandler, HandlerKind } from './handler-definition.js';
 
 const UNKEYED = {
@@ -23,12 +24,15 @@ const KIND_DEFAULTS: Record<HandlerKind, Partial<HandlerSettings>> = {
 /** Lays the module's defaults, the handler's own options and the overrides over one another. */
 export function settingsOf(
   declared: DeclaredHandler,
-  { defaults, overrides, forced }: Settings,
+  { settings: { defaults, overrides, forced }, features }: Runtime,
 ): HandlerSettings {
   const { kind, label, options } = declared;
   // An override that names the group is the more exact one, so it goes last.
-  const matching = overrides.filter((override) => covers(override, declared));
-  matching.sort((a, b) => Number('group' in a) - Number('group' in b));
+  const matching = [features.overrides, overrides].flatMap((all) =>
+    all
+      .filter((override) => covers(override, declared))
+      .sort((a, b) => Number('group' in a) - Number('group' in b)),
+  );
   const settings = { ...HANDLER_DEFAULTS, ...defaults, ...KIND_DEFAULTS[kind], ...options };
   Object.assign(settings, ...matching, forced, kind === 'batch' ? {} : { size: 1 });
 

@@ -33,7 +33,7 @@ export class Leases {
   constructor(
     private readonly runtime: Runtime,
     private readonly store: GroupStore,
-    private readonly hasLines: boolean,
+    private readonly terms: { readonly hasLines: boolean; readonly types: readonly string[] },
     private readonly listener: LeaseListener,
   ) {
     this.period = Math.floor(runtime.settings.lease / TURNS_PER_LEASE);
@@ -94,13 +94,20 @@ export class Leases {
     if (this.upkeep.isStopped) return 0;
     const isNew = performance.now() - this.startedAt < this.runtime.settings.lease;
     const reply = await this.store
-      .sweep([this.nextSweepAt, this.grace, Number(isNew), ...this.cursors, Number(this.hasLines)])
+      .sweep([
+        this.nextSweepAt,
+        this.grace,
+        Number(isNew),
+        ...this.cursors,
+        Number(this.terms.hasLines),
+      ])
       .catch(async (error: unknown) => {
         if (!(await this.store.restoreAfter(error))) throw error;
       });
     if (!reply) return this.period;
     const [time, grace, shortestLease, recovered, hasMore, , needsRepair, ...cursors] = reply;
     this.cursors = cursors;
+    await this.store.announceTypes(this.terms.types);
 
     if (grace > this.grace) this.graceEndsAt = time + this.runtime.settings.lease;
     this.nextSweepAt = time + this.period;

@@ -18,7 +18,7 @@ export interface Contract<Kind extends string, Input, Output> {
   readonly codec?: Codec;
   readonly prefix?: boolean;
   /** For the compiler alone. It is never set. */
-  readonly types?: { readonly input: (payload: Input) => void; readonly output: Output };
+  readonly '~types'?: { readonly input: (payload: Input) => void; readonly output: Output };
 }
 
 function codec(value: unknown, where: string): Codec {

@@ -1,5 +1,6 @@
-import { checkObject, invalidOption, isObject, mustBe, name } from '../options/checks.js';
-import { type EntryFormat, ENVELOPE_FIELDS } from '../wire/entry.js';
+import { callable, checkObject, invalidOption, isObject, mustBe, name } from '../options/checks.js';
+import { type EntryFormat, ENVELOPE_FIELDS, TYPE } from '../wire/entry.js';
+import { isRecord } from '../wire/record.js';
 import { type Contract, CONTRACT_CHECKS, type ContractOptions, isContract } from './contract.js';
 import { schema, type Schema } from './schema.js';
 
@@ -7,6 +8,7 @@ import { schema, type Schema } from './schema.js';
 export interface StreamContractOptions<
   Value = unknown,
   Result = unknown,
+  Keyed = Value,
 > extends ContractOptions<Value> {
   /** The schema of a job's result. It is checked at the handler and at the caller. */
   result?: Schema<unknown, Result>;
@@ -14,6 +16,20 @@ export interface StreamContractOptions<
   field?: string;
   /** `'fields'` writes each member of the payload as a field of its own. Default: `'json'`. */
   format?: 'json' | 'fields';
+  /** Gives each message's `key` from its payload. A call's own `key` wins. Default: none. */
+  key?: (payload: Keyed) => string | number;
+}
+
+/** The options of `defineStream` for a stream with several kinds of event. */
+export interface EventStreamOptions<
+  Type extends string,
+  Payload,
+  Result = unknown,
+> extends StreamContractOptions<unknown, Result, Payload> {
+  /** The type of an entry that has none. Default: such an entry is invalid. */
+  defaultType?: NoInfer<Type>;
+  /** The field that holds the type. Default: `'_type'`. */
+  typeField?: string;
 }
 
 /** A stream and the type of its messages. It goes wherever a stream's name does. */
@@ -22,6 +38,21 @@ export interface StreamContract<Input = unknown, Output = Input, Result = unknow
   /** What the caller of a job gets. */
   readonly result?: Schema<unknown, Result>;
 }
+
+/** A stream with several kinds of event. Each of its `types` is a contract of its own. */
+export interface EventStreamContract<
+  Inputs,
+  Outputs extends Record<keyof Inputs, unknown>,
+  Result = unknown,
+> extends StreamContract<Inputs[keyof Inputs], Outputs[keyof Inputs], Result> {
+  readonly types: {
+    readonly [Type in keyof Inputs]: StreamContract<Inputs[Type], Outputs[Type], Result>;
+  };
+}
+
+type Sides<Schemas extends Record<string, Schema>, Side extends 'input' | 'output'> = {
+  [Type in keyof Schemas]: NonNullable<Schemas[Type]['~standard']['types']>[Side];
+};
 
 /** A stream's name or contract, whatever its payloads. */
 export type AnyStream = string | StreamContract<never, unknown>;
@@ -37,14 +68,54 @@ function field(value: unknown, where: string): string {
   throw mustBe(`a name other than ${ENVELOPE_FIELDS.join(', ')}`, value, where);
 }
 
+function types(value: unknown, where: string): Map<string, Schema | undefined> {
+  const entries = Array.isArray(value)
+    ? value.map((type) => [name(type, `${where}: each type`), undefined] as const)
+    : Object.entries(isRecord(value) ? value : {}).map(
+        ([type, given]) =>
+          [name(type, `${where}: each type`), schema(given, `${where}: "${type}"`)] as const,
+      );
+  if (entries.length > 0) return new Map<string, Schema | undefined>(entries);
+  throw mustBe('an object with a schema for each type, or an array of their names', value, where);
+}
+
+const CHECKS = {
+  ...CONTRACT_CHECKS,
+  field,
+  format,
+  result: schema,
+  key: callable,
+  types,
+  typeField: field,
+  defaultType: name,
+} as const;
+
 /** Names a stream and types its messages. A `schema` is checked at the sender and at the handler. */
+export function defineStream<Schemas extends Record<string, Schema>, Result = unknown>(
+  stream: string,
+  options: { types: Schemas } & EventStreamOptions<
+    keyof Schemas & string,
+    NoInfer<Sides<Schemas, 'input'>[keyof Schemas]>,
+    Result
+  >,
+): EventStreamContract<Sides<Schemas, 'input'>, Sides<Schemas, 'output'>, Result>;
+export function defineStream<Payloads, Result = unknown>(
+  stream: string,
+  options: { types: readonly (keyof Payloads & string)[] } & EventStreamOptions<
+    keyof Payloads & string,
+    Payloads[keyof Payloads],
+    Result
+  >,
+): EventStreamContract<Payloads, Payloads, Result>;
 export function defineStream<Input, Output, Result = unknown>(
   stream: string,
-  options: StreamContractOptions<unknown, Result> & { schema: Schema<Input, Output> },
+  options: StreamContractOptions<unknown, Result, NoInfer<Input>> & {
+    schema: Schema<Input, Output>;
+  },
 ): StreamContract<Input, Output, Result>;
 export function defineStream<Payload = unknown, Result = unknown>(
   stream: string,
-  options: StreamContractOptions<unknown, Result> & { format: 'fields' },
+  options: StreamContractOptions<unknown, Result, Payload> & { format: 'fields' },
 ): StreamContract<
   Payload,
   unknown extends Payload ? unknown : { [Field in keyof Payload]: string },
@@ -56,17 +127,45 @@ export function defineStream<Payload = unknown, Result = unknown>(
 ): StreamContract<Payload, Payload, Result>;
 export function defineStream(stream: string, options: object = {}): StreamContract {
   const where = `defineStream(${JSON.stringify(name(stream, 'defineStream: the name'))})`;
-  const checked = checkObject(
-    { ...CONTRACT_CHECKS, field, format, result: schema },
-    options,
-    where,
-  );
+  const { types: schemas, ...checked } = checkObject(CHECKS, options, where);
   if (checked.format === 'fields' && (checked.field || checked.codec)) {
     throw invalidOption(
       `${where}: format 'fields' has no single payload field, so leave out "field" and "codec".`,
     );
   }
-  return Object.freeze({ kind: 'stream', name: stream, ...checked });
+  const contract = { kind: 'stream', name: stream, ...checked } as const;
+  if (schemas) return withTypes(contract, schemas, where);
+  if (checked.typeField ?? checked.defaultType)
+    throw invalidOption(`${where}: "typeField" and "defaultType" need "types".`);
+  return Object.freeze(contract);
+}
+
+function withTypes(
+  contract: StreamContract,
+  schemas: ReadonlyMap<string, Schema | undefined>,
+  where: string,
+): StreamContract {
+  const { defaultType, typeField = TYPE } = contract;
+  if (contract.schema)
+    throw invalidOption(`${where}: each of "types" has its own schema, so leave out "schema".`);
+  if (defaultType !== undefined && !schemas.has(defaultType))
+    throw mustBe(
+      `one of the types ${[...schemas.keys()].join(', ')}`,
+      defaultType,
+      `${where}: "defaultType"`,
+    );
+  if (typeField === (contract.field ?? '_payload'))
+    throw invalidOption(`${where}: "typeField" can't be the field that holds the payload.`);
+  const each = [...schemas].map(([type, own]) => [
+    type,
+    Object.freeze({ ...contract, typeField, type, schema: own, schemas: new Map([[type, own]]) }),
+  ]);
+  return Object.freeze({
+    ...contract,
+    typeField,
+    schemas,
+    types: Object.freeze(Object.fromEntries(each)),
+  });
 }
 
 /** A bare name is a contract with no options. */

@@ -6,14 +6,13 @@ import {
   type Type,
 } from '@nestjs/common';
 import { HttpAdapterHost } from '@nestjs/core';
-import { RedisMessagingAdmin } from '../admin/redis-messaging-admin.js';
-import { checkObject, flag, invalidOption, listOf, mustBe, text } from '../options/checks.js';
-import { RedisPubSub } from '../pubsub/redis-pubsub.js';
+import { InstanceOption, Messaging, getMessagingToken } from '../nest/instances.js';
+import { checkObject, flag, invalidOption, listOf, mustBe, name, text } from '../options/checks.js';
 import { type Guard, Mount } from './controller.js';
 import { Dashboard } from './dashboard.js';
 
 /** The options of `RedisMessagingDashboardModule.forRoot`. */
-export interface RedisMessagingDashboardOptions {
+export interface RedisMessagingDashboardOptions extends InstanceOption {
   /** Where it is served, below the app's global prefix. */
   path: string;
   /** Each must admit a request, after the app's global guards. `'none'` adds no guard. */
@@ -29,6 +28,7 @@ const CHECKS = {
   path: mountPath,
   guards: guardList,
   readOnly: flag,
+  instance: name,
   imports: listOf((module) => module as Type),
 } as const;
 
@@ -41,7 +41,7 @@ export class RedisMessagingDashboardModule implements NestModule {
   ) {}
 
   static forRoot(options: RedisMessagingDashboardOptions): DynamicModule {
-    const { path, guards, readOnly, imports } = checkObject(CHECKS, options, WHERE);
+    const { path, guards, readOnly, imports, instance } = checkObject(CHECKS, options, WHERE);
     if (path === undefined) throw invalidOption(`${WHERE}: "path" is required.`);
     if (!guards) throw unguarded();
     const mount = new Mount(path, guards);
@@ -53,9 +53,8 @@ export class RedisMessagingDashboardModule implements NestModule {
         { provide: Mount, useValue: mount },
         {
           provide: Dashboard,
-          useFactory: (admin: RedisMessagingAdmin, pubsub: RedisPubSub) =>
-            new Dashboard({ admin, pubsub, readOnly }),
-          inject: [RedisMessagingAdmin, RedisPubSub],
+          useFactory: ({ admin, pubsub }: Messaging) => new Dashboard({ admin, pubsub, readOnly }),
+          inject: [getMessagingToken(instance)],
         },
       ],
     };

@@ -32,11 +32,8 @@ export class ChildJobs {
   ) {}
 
   /** Encodes and checks every payload, under one span. */
-  async draft(
-    source: Source,
-    payloads: readonly unknown[],
-    options: EntryOptions,
-  ): Promise<Draft[]> {
+  async draft(source: Source, payloads: readonly unknown[], given: EntryOptions): Promise<Draft[]> {
+    const options = this.producer.withSharedHeaders(source, given);
     const drafts: Draft[] = [];
     const draftAll = async (headers: Headers | undefined): Promise<string> => {
       for (const payload of payloads) {
@@ -62,7 +59,11 @@ export class ChildJobs {
   ): Promise<boolean> {
     const stepKey = set.children.split('.')[0]!;
     const store = storeOfSet(this.runtime, set);
-    const terms = JSON.stringify({ ...drafts[0]?.options.job!.terms, set: set.children });
+    const terms = JSON.stringify({
+      ...drafts[0]?.options.job!.terms,
+      key: undefined,
+      set: set.children,
+    });
     let index = 0;
     do {
       const args: Argument[] = [set.children, set.total, JSON.stringify(parent), index, terms];

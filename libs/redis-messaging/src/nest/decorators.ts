@@ -13,6 +13,7 @@ import type { RepeatHandlerOptions } from '../options/repeat-options.js';
 import type { BroadcastContext } from '../pubsub/broadcast-context.js';
 import type { DeadLetter } from '../wire/presented-letter.js';
 import { declare } from './declarations.js';
+import { InstanceOption } from './instances.js';
 
 /** Compiles only on a method which can take these arguments first. Decorated parameters may follow. */
 export type HandlerDecorator<Args extends unknown[]> = <
@@ -27,10 +28,13 @@ export type HandlerDecorator<Args extends unknown[]> = <
  * Runs the method as `(payload, ctx)` at least once for each message of a stream. It is
  * acknowledged when the method returns, and retried or dead-lettered when it throws.
  */
-export function StreamHandler(stream: string, options: StreamHandlerOptions): MethodDecorator;
+export function StreamHandler(
+  stream: string,
+  options: StreamHandlerOptions & InstanceOption,
+): MethodDecorator;
 export function StreamHandler<Payload>(
   stream: StreamContract<never, Payload>,
-  options: StreamHandlerOptions,
+  options: StreamHandlerOptions & InstanceOption,
 ): HandlerDecorator<[Payload, MessageContext]>;
 export function StreamHandler(source: unknown, options: unknown): MethodDecorator {
   return declare({ kind: 'stream', source, options });
@@ -40,10 +44,13 @@ export function StreamHandler(source: unknown, options: unknown): MethodDecorato
  * Runs the method as `(payload, ctx)` at least once for each job of a plain Redis list, with the
  * retries, leases and dead letters of a stream. Its group goes by the queue's name.
  */
-export function QueueHandler(queue: string, options?: QueueHandlerOptions): MethodDecorator;
+export function QueueHandler(
+  queue: string,
+  options?: QueueHandlerOptions & InstanceOption,
+): MethodDecorator;
 export function QueueHandler<Payload>(
   queue: QueueContract<never, Payload>,
-  options?: QueueHandlerOptions,
+  options?: QueueHandlerOptions & InstanceOption,
 ): HandlerDecorator<[Payload, MessageContext]>;
 export function QueueHandler(source: unknown, options?: unknown): MethodDecorator {
   return declare({ kind: 'queue', source, options });
@@ -53,10 +60,13 @@ export function QueueHandler(source: unknown, options?: unknown): MethodDecorato
  * Runs the method with an array of up to `size` messages. Those that it doesn't `fail` are
  * acknowledged when it returns. If it throws, each member is retried on its own.
  */
-export function StreamBatchHandler(stream: string, options: BatchHandlerOptions): MethodDecorator;
+export function StreamBatchHandler(
+  stream: string,
+  options: BatchHandlerOptions & InstanceOption,
+): MethodDecorator;
 export function StreamBatchHandler<Payload>(
   stream: StreamContract<never, Payload>,
-  options: BatchHandlerOptions,
+  options: BatchHandlerOptions & InstanceOption,
 ): HandlerDecorator<[BatchMember<Payload>[]]>;
 export function StreamBatchHandler(source: unknown, options: unknown): MethodDecorator {
   return declare({ kind: 'batch', source, options });
@@ -66,14 +76,17 @@ export function StreamBatchHandler(source: unknown, options: unknown): MethodDec
  * Runs the method as `(letter, ctx)` at least once for each of a group's dead letters, which stay
  * for inspection. A letter's payload has not been through the schema: it may be why it failed.
  */
-export function DeadLetterHandler(stream: string, options: StreamHandlerOptions): MethodDecorator;
+export function DeadLetterHandler(
+  stream: string,
+  options: StreamHandlerOptions & InstanceOption,
+): MethodDecorator;
 export function DeadLetterHandler<Input>(
   stream: StreamContract<Input, unknown>,
-  options: StreamHandlerOptions,
+  options: StreamHandlerOptions & InstanceOption,
 ): HandlerDecorator<[DeadLetter<Input>, MessageContext]>;
 export function DeadLetterHandler<Input>(
   queue: QueueContract<Input, unknown>,
-  options?: Partial<StreamHandlerOptions>,
+  options?: Partial<StreamHandlerOptions> & InstanceOption,
 ): HandlerDecorator<[DeadLetter<Input>, MessageContext]>;
 export function DeadLetterHandler(source: unknown, options?: unknown): MethodDecorator {
   return declare({ kind: 'dead-letter', source, options });
@@ -85,7 +98,7 @@ export function DeadLetterHandler(source: unknown, options?: unknown): MethodDec
  */
 export function Repeat(
   name: string,
-  options: RepeatHandlerOptions,
+  options: RepeatHandlerOptions & InstanceOption,
 ): HandlerDecorator<[Tick, MessageContext]>;
 export function Repeat(source: unknown, options: unknown): MethodDecorator {
   return declare({ kind: 'repeat', source, options });
@@ -95,10 +108,11 @@ export function Repeat(source: unknown, options: unknown): MethodDecorator {
  * Runs the method as `(payload, ctx)` for each message on a channel, in every process, at most
  * once. A name with `*`, `?` or `[` is a Redis glob. A contract covers all of its parameters.
  */
-export function Broadcast(channelOrPattern: string): MethodDecorator;
+export function Broadcast(channelOrPattern: string, options?: InstanceOption): MethodDecorator;
 export function Broadcast<Payload>(
   channel: AnyChannel<never, Payload>,
+  options?: InstanceOption,
 ): HandlerDecorator<[Payload, BroadcastContext]>;
-export function Broadcast(source: unknown): MethodDecorator {
-  return declare({ kind: 'broadcast', source });
+export function Broadcast(source: unknown, options?: unknown): MethodDecorator {
+  return declare({ kind: 'broadcast', source, options });
 }

@@ -1,3 +1,4 @@
+import { joinByType } from '../consumer/event-types.js';
 import type { DeclaredHandler, HandlerKind } from '../consumer/handler-definition.js';
 import { channelContract } from '../contracts/channel-contract.js';
 import { queueContract } from '../contracts/queue-contract.js';
@@ -5,7 +6,7 @@ import { sourceContract } from '../contracts/source-contract.js';
 import { streamContract } from '../contracts/stream-contract.js';
 import { repeatName, tickContract } from '../contracts/tick-contract.js';
 import type { Handlers } from '../engine.js';
-import { name } from '../options/checks.js';
+import { checkObject, name } from '../options/checks.js';
 import { checkHandlerOptions, checkQueueOptions } from '../options/handler-options.js';
 import { checkRepeatHandlerOptions } from '../options/repeat-options.js';
 import type { BroadcastDefinition } from '../pubsub/broadcast-listener.js';
@@ -16,8 +17,10 @@ import type { DiscoveredHandler } from './discovery.js';
 
 export function defineAll(runtime: Runtime, handlers: readonly DiscoveredHandler[]): Handlers {
   return {
-    streams: handlers.flatMap((handler) =>
-      handler.kind === 'broadcast' ? [] : [defineHandler(runtime, handler.kind, handler)],
+    streams: joinByType(
+      handlers.flatMap((handler) =>
+        handler.kind === 'broadcast' ? [] : [defineHandler(runtime, handler.kind, handler)],
+      ),
     ),
     broadcasts: handlers
       .filter(({ kind }) => kind === 'broadcast')
@@ -26,7 +29,7 @@ export function defineAll(runtime: Runtime, handlers: readonly DiscoveredHandler
 }
 
 /** Checks what a stream decorator was given, and puts it in the engine's terms. */
-export function defineHandler(
+function defineHandler(
   runtime: Runtime,
   kind: HandlerKind | 'repeat',
   { label, source, options, call }: DiscoveredHandler,
@@ -81,10 +84,11 @@ function deadLetterTerms(
 }
 
 /** The same, for `@Broadcast`. */
-export function defineBroadcast(
+function defineBroadcast(
   runtime: Runtime,
-  { label, source, call }: DiscoveredHandler,
+  { label, source, options, call }: DiscoveredHandler,
 ): BroadcastDefinition {
+  checkObject({ instance: name }, options ?? {}, label);
   const where = `${label}: the channel`;
   const contract = channelContract(source, where);
   const isPattern = typeof source === 'string' && isGlob(name(source, where));

@@ -1,6 +1,8 @@
 import { type Declaration, declarationsOf } from './declarations.js';
 import { type Call, callOf } from './enhancers/call.js';
 import { isShared, type Provided } from './enhancers/scope.js';
+import { SharedBindings } from './enhancers/shared.js';
+import { takeInstance, unknownInstance } from './instances.js';
 import type { Module } from './modules.js';
 import { refuseHiddenHandlers } from './scoped-factories.js';
 
@@ -16,6 +18,13 @@ export interface DiscoveredHandler extends Declaration {
 export class Discovery {
   /** Every provider and controller that has handlers, by an object of its class. */
   private readonly hosts = new Map<object, Provided>();
+
+  /** @param instance The one whose handlers it finds, of all the app's `instances`, where those are known. */
+  constructor(
+    private readonly instance: string,
+    private readonly instances: readonly string[] | undefined,
+    private readonly shared: SharedBindings,
+  ) {}
 
   handlersIn(modules: readonly Module[]): DiscoveredHandler[] {
     const isAsked = new Set(modules);
@@ -34,18 +43,21 @@ export class Discovery {
     );
     for (const [metadataTarget, host] of found) this.hosts.set(metadataTarget, host);
     refuseHiddenHandlers(provided, [...this.hosts.keys()]);
-    return found.flatMap(([metadataTarget, host]) => handlersOf(metadataTarget, host));
+    return found.flatMap(([metadataTarget, host]) => this.handlersOf(metadataTarget, host));
   }
-}
 
-function handlersOf(metadataTarget: object, host: Provided): DiscoveredHandler[] {
-  return [...declarationsOf(metadataTarget)].flatMap(([method, declarations]) =>
-    declarations.map((declaration) => {
-      const label = `${metadataTarget.constructor.name}.${String(method)}`;
-      const call = callOf({ host, metadataTarget, method, label, kind: declaration.kind });
-      return { ...declaration, label, call };
-    }),
-  );
+  private handlersOf(metadataTarget: object, host: Provided): DiscoveredHandler[] {
+    return [...declarationsOf(metadataTarget)].flatMap(([method, declarations]) =>
+      declarations.flatMap(({ kind, source, options: given }) => {
+        const label = `${metadataTarget.constructor.name}.${String(method)}`;
+        const [instance, options] = takeInstance(given, label);
+        if (this.instances?.includes(instance) === false) throw unknownInstance(instance, label);
+        if (instance !== this.instance) return [];
+        const call = callOf({ host, shared: this.shared, metadataTarget, method, label, kind });
+        return [{ kind, source, options, label, call }];
+      }),
+    );
+  }
 }
 
 function hostsAmong(provided: readonly Provided[]): Map<object, Provided> {

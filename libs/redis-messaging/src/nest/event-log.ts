@@ -1,8 +1,9 @@
-import { performance } from 'node:perf_hooks';
 import type { LoggerService } from '@nestjs/common';
+import { performance } from 'node:perf_hooks';
 import type { MessagingEvent } from '../events.js';
 import { describeFailure, explain } from '../wire/failure.js';
 import { printable } from '../wire/printable.js';
+import { excerpt } from '../wire/redact.js';
 
 interface Line {
   readonly level: 'log' | 'warn' | 'error';
@@ -48,7 +49,8 @@ export class EventLog {
 function lineOf(event: MessagingEvent): Line {
   const failure = describeFailure('error' in event ? event.error : '');
   const [cause, stack] = [explain(failure), failure.stack];
-  const place = 'group' in event ? `"${event.stream}" (group "${event.group}")` : '';
+  const key = 'key' in event ? `, key ${JSON.stringify(excerpt(event.key!, 100))}` : '';
+  const place = 'group' in event ? `"${event.stream}" (group "${event.group}"${key})` : '';
   switch (event.type) {
     case 'retry':
       return {

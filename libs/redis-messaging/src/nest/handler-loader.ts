@@ -1,29 +1,34 @@
-import { Injectable } from '@nestjs/common';
+import { Inject, Injectable } from '@nestjs/common';
 import { LazyModuleLoader, ModuleRef, ModulesContainer } from '@nestjs/core';
 import { WaitGroup } from '../async/wait-group.js';
-import { Engine } from '../engine.js';
+import { Engine, Handlers } from '../engine.js';
 import { defineAll } from './definitions.js';
 import { Discovery } from './discovery.js';
+import { callOfFunction } from './enhancers/call.js';
+import { bindShared } from './enhancers/shared.js';
+import { featuresIn } from './feature.module.js';
+import { INSTANCE, instancesIn, unknownInstance } from './instances.js';
 import { type Module, withImports } from './modules.js';
 
 /** Gives the engine each module's handlers once: at the boot, or when the module is loaded lazily. */
 @Injectable()
 export class HandlerLoader {
-  private readonly discovery = new Discovery();
+  /** Set once the boot has found its handlers. */
+  private discovery: Discovery | undefined;
   private readonly loaded = new Map<Module, Promise<void>>();
   private readonly building = new WaitGroup();
-  private hasBooted = false;
 
   constructor(
     private readonly engine: Engine,
     private readonly modules: ModulesContainer,
     loader: LazyModuleLoader,
+    @Inject(INSTANCE) private readonly instance: string,
   ) {
     // Nest runs no hook for a lazy module and announces none, so only its loader can tell.
     const load = loader.load.bind(loader);
     loader.load = async (...args) => {
       const moduleRef = await this.building.during(load(...args));
-      if (this.hasBooted) await this.loadLazy(moduleRef);
+      if (this.discovery) await this.loadLazy(moduleRef);
       return moduleRef;
     };
   }
@@ -31,10 +36,13 @@ export class HandlerLoader {
   async loadAll(): Promise<void> {
     // A module that is still being built holds stand-ins for its providers.
     await this.building.idle();
+    const shared = await bindShared(this.engine.runtime.settings.enhancers, this.modules);
+    await this.building.idle();
+    this.engine.consumers.enhance = (handler) => callOfFunction(handler, shared);
     const modules = [...this.modules.values()];
-    this.engine.register(defineAll(this.engine.runtime, this.discovery.handlersIn(modules)));
+    this.discovery = new Discovery(this.instance, this.instances(), shared);
+    this.engine.register(this.read(modules));
     for (const module of modules) this.loaded.set(module, Promise.resolve());
-    this.hasBooted = true;
   }
 
   private async loadLazy(moduleRef: ModuleRef): Promise<void> {
@@ -55,6 +63,21 @@ export class HandlerLoader {
   }
 
   private async start(modules: readonly Module[]): Promise<void> {
-    await this.engine.add(defineAll(this.engine.runtime, this.discovery.handlersIn(modules)));
+    await this.engine.add(this.read(modules));
+  }
+
+  /** Takes the settings of the features among some modules, and returns their handlers. */
+  private read(modules: readonly Module[]): Handlers {
+    const { runtime } = this.engine;
+    for (const each of featuresIn(modules)) {
+      if (!this.instances().includes(each.instance))
+        throw unknownInstance(each.instance, 'RedisMessagingModule.forFeature');
+      if (each.instance === this.instance) runtime.features.add(each.feature);
+    }
+    return defineAll(runtime, this.discovery!.handlersIn(modules));
+  }
+
+  private instances(): string[] {
+    return instancesIn(this.modules.values()).map(([name]) => name);
   }
 }

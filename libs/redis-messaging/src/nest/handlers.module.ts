@@ -5,7 +5,7 @@ import {
   type OnModuleDestroy,
 } from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
-import { Lifecycle } from './lifecycle.js';
+import { lifecyclesIn } from './lifecycle.js';
 import { boot } from './modules.js';
 
 /** Its boot hook runs after every other provider's, and its shutdown hooks before theirs. */
@@ -13,22 +13,19 @@ import { boot } from './modules.js';
 export class HandlersModule
   implements OnApplicationBootstrap, OnModuleDestroy, OnApplicationShutdown
 {
-  constructor(
-    private readonly lifecycle: Lifecycle,
-    modules: ModulesContainer,
-  ) {
+  constructor(private readonly modules: ModulesContainer) {
     boot('last', HandlersModule, modules);
   }
 
-  onApplicationBootstrap(): Promise<void> {
-    return this.lifecycle.startHandlers();
+  async onApplicationBootstrap(): Promise<void> {
+    for (const lifecycle of lifecyclesIn(this.modules)) await lifecycle.startHandlers();
   }
 
-  onModuleDestroy(): Promise<void> {
-    return this.lifecycle.stopHandlers();
+  async onModuleDestroy(): Promise<void> {
+    await Promise.all(lifecyclesIn(this.modules).map((each) => each.stopHandlers()));
   }
 
-  onApplicationShutdown(): Promise<void> {
-    return this.lifecycle.stopBroadcasts();
+  async onApplicationShutdown(): Promise<void> {
+    await Promise.all(lifecyclesIn(this.modules).map((each) => each.stopBroadcasts()));
   }
 }

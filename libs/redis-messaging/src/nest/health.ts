@@ -1,4 +1,3 @@
-import { Injectable } from '@nestjs/common';
 import type { AnySource } from '../admin/find-source.js';
 import { within } from '../async/timers.js';
 import { type SourceContract, sourceContract } from '../contracts/source-contract.js';
@@ -72,7 +71,6 @@ function limit(value: unknown, where: string): Limit {
 const CHECKS = { limits: listOf(limit), outbox: outboxLimits, timeout: durationFrom(1) } as const;
 
 /** A health indicator, in the form that `@nestjs/terminus` takes. */
-@Injectable()
 export class RedisMessagingHealth {
   constructor(private readonly engine: Engine) {}
 

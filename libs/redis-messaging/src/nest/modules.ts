@@ -17,6 +17,10 @@ export function eagerModules(modules: ModulesContainer): Set<Module> {
   return withImports([...modules.values()].slice(0, 2));
 }
 
+export function rootModule(modules: ModulesContainer): Module {
+  return [...modules.values()][1]!;
+}
+
 /**
  * Nest boots modules from the greatest distance to the least, and shuts them down in reverse. All
  * global modules have `Number.MAX_VALUE`, so among them the order of imports would decide.

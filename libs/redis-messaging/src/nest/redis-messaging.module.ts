@@ -10,14 +10,28 @@ import {
 import { ModulesContainer } from '@nestjs/core';
 import { RedisMessagingAdmin } from '../admin/redis-messaging-admin.js';
 import { Engine } from '../engine.js';
-import { invalidOption } from '../options/checks.js';
-import { checkModuleOptions, type RedisMessagingOptions } from '../options/module-options.js';
+import { invalidOption, isObject } from '../options/checks.js';
+import {
+  checkModuleOptions,
+  FeatureOptions,
+  type RedisMessagingOptions,
+} from '../options/module-options.js';
 import { RedisPubSub } from '../pubsub/redis-pubsub.js';
 import { RedisQueues } from '../queues/redis-queues.js';
 import { RedisStreams } from '../streams/redis-streams.js';
+import { FeatureAsyncOptions, featureModule } from './feature.module.js';
 import { HandlerLoader } from './handler-loader.js';
 import { HandlersModule } from './handlers.module.js';
 import { RedisMessagingHealth } from './health.js';
+import {
+  engineToken,
+  getMessagingToken,
+  INSTANCE,
+  instanceName,
+  InstanceOption,
+  Messaging,
+  takeInstance,
+} from './instances.js';
 import { Lifecycle } from './lifecycle.js';
 import { boot } from './modules.js';
 import { unlessInRepl } from './repl.js';
@@ -29,6 +43,8 @@ export interface RedisMessagingOptionsFactory {
 
 /** The options of `RedisMessagingModule.forRootAsync`. Give one of the three `use…` options. */
 export interface RedisMessagingAsyncOptions extends Pick<ModuleMetadata, 'imports'> {
+  /** Makes it a further instance, with its own options. See `InjectMessaging`. Default: none. */
+  name?: string | undefined;
   inject?: FactoryProvider['inject'];
   useFactory?: FactoryProvider<RedisMessagingOptions>['useFactory'];
   useClass?: Type<RedisMessagingOptionsFactory>;
@@ -37,55 +53,91 @@ export interface RedisMessagingAsyncOptions extends Pick<ModuleMetadata, 'import
 
 export const OPTIONS: symbol = Symbol.for('nestjs-redis-messaging.options');
 
-function fromEngine<T>(provide: Type<T>, useFactory: (engine: Engine) => T): Provider {
-  return { provide, useFactory, inject: [Engine] };
-}
+/** Only the instance with no name has these, so that they are never ambiguous. */
+const SERVICES = [
+  [RedisStreams, 'streams'],
+  [RedisQueues, 'queues'],
+  [RedisPubSub, 'pubsub'],
+  [RedisMessagingAdmin, 'admin'],
+  [RedisMessagingHealth, 'health'],
+] as const;
 
-/** Import it once, in the root module. Every module can then inject its services and declare handlers. */
+/** Import it in the root module. Every module can then inject its services and declare handlers. */
 @Global()
-@Module({
-  imports: [HandlersModule],
-  providers: [
-    {
-      provide: Engine,
-      useFactory: (options: unknown) => new Engine(unlessInRepl(checkModuleOptions(options))),
-      inject: [OPTIONS],
-    },
-    fromEngine(RedisStreams, (engine) => engine.streams),
-    fromEngine(RedisQueues, (engine) => engine.queues),
-    fromEngine(RedisPubSub, (engine) => engine.pubsub),
-    fromEngine(RedisMessagingAdmin, (engine) => engine.admin),
-    RedisMessagingHealth,
-    HandlerLoader,
-    Lifecycle,
-  ],
-  exports: [
-    RedisStreams,
-    RedisQueues,
-    RedisPubSub,
-    RedisMessagingAdmin,
-    RedisMessagingHealth,
-    Lifecycle,
-    Engine,
-  ],
-})
+@Module({ imports: [HandlersModule] })
 export class RedisMessagingModule {
   constructor(modules: ModulesContainer) {
     boot('first', RedisMessagingModule, modules);
   }
 
-  static forRoot(options: RedisMessagingOptions): DynamicModule {
+  static forRoot(
+    options: RedisMessagingOptions & Pick<RedisMessagingAsyncOptions, 'name'>,
+  ): DynamicModule {
+    const hasName = isObject(options) && 'name' in options;
+    const { name, ...rest } = options ?? {};
     // A factory keeps the password out of the module's metadata, which Nest may hash or print.
-    return RedisMessagingModule.forRootAsync({ useFactory: () => options });
+    return RedisMessagingModule.forRootAsync({
+      name,
+      useFactory: () => (hasName ? rest : options),
+    });
   }
 
   static forRootAsync(options: RedisMessagingAsyncOptions): DynamicModule {
+    const exported = publicProviders(options.name);
     return {
       module: RedisMessagingModule,
       imports: options.imports ?? [],
-      providers: optionProviders(options),
+      providers: [
+        ...optionProviders(options),
+        { provide: INSTANCE, useValue: options.name ?? '' },
+        { provide: Engine, useFactory: newEngine, inject: [OPTIONS] },
+        HandlerLoader,
+        Lifecycle,
+        ...exported,
+      ],
+      exports: exported.map(({ provide }) => provide),
     };
   }
+
+  /** A feature's or a library's own `retention` and `overrides`. */
+  static forFeature(options: FeatureOptions & InstanceOption): DynamicModule {
+    const [instance, rest] = takeInstance(options, 'RedisMessagingModule.forFeature');
+    return featureModule({
+      instance: instance || undefined,
+      useFactory: () => rest as FeatureOptions,
+    });
+  }
+
+  static forFeatureAsync(options: FeatureAsyncOptions): DynamicModule {
+    return featureModule(options);
+  }
+}
+
+function newEngine(options: unknown): Engine {
+  if (isObject(options) && options.name !== undefined) {
+    throw invalidOption(
+      'RedisMessagingModule.forRootAsync: Nest needs the "name" before the options. Put it beside "useFactory" or "useClass".',
+    );
+  }
+  return new Engine(unlessInRepl(checkModuleOptions(options)));
+}
+
+function publicProviders(name: string | undefined): FactoryProvider[] {
+  const instance = instanceName(name, 'RedisMessagingModule: "name"');
+  const token = getMessagingToken(name);
+  const servicesOf = (engine: Engine): Messaging => {
+    const { streams, queues, pubsub, admin } = engine;
+    return { streams, queues, pubsub, admin, health: new RedisMessagingHealth(engine) };
+  };
+  return [
+    { provide: engineToken(instance), useFactory: (engine: Engine) => engine, inject: [Engine] },
+    { provide: token, useFactory: servicesOf, inject: [Engine] },
+    ...(instance === '' ? SERVICES : []).map(([provide, member]) => ({
+      provide,
+      useFactory: (messaging: Messaging) => messaging[member],
+      inject: [token],
+    })),
+  ];
 }
 
 function optionProviders({

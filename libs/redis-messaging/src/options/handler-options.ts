@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import {
   type Checked,
   checkObject,
@@ -110,10 +111,19 @@ export const HANDLER_DEFAULTS: HandlerSettings = {
 
 function backoff(value: unknown, where: string): HandlerSettings['backoff'] {
   if (typeof value === 'function') {
-    return (attempt, error) => duration(value(attempt, error), `${where}: its result`);
+    const waitAfter: HandlerSettings['backoff'] = (attempt, error) =>
+      duration(value(attempt, error), `${where}: its result`);
+    return Object.assign(waitAfter, { given: value });
   }
   const wait = duration(value, where);
-  return () => wait;
+  return Object.assign(() => wait, { given: wait });
+}
+
+/** Whether two checked values of an option mean the same. A backoff goes by what it was made from. */
+export function isSameOption(a: unknown, b: unknown): boolean {
+  return isDeepStrictEqual(
+    ...([a, b].map((each) => (each as { given?: unknown }).given ?? each) as [unknown, unknown]),
+  );
 }
 
 export function timeoutOption(value: unknown, where: string): number {

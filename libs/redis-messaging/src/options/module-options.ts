@@ -1,4 +1,5 @@
 import {
+  callable,
   checkObject,
   flag,
   invalidOption,
@@ -11,6 +12,7 @@ import {
 import { connection, type ConnectionOptions, pubsubConnection } from './connection-options.js';
 import type { ConnectionSettings } from './connection-settings.js';
 import { duration, type Duration, durationFrom } from './duration.js';
+import { CheckedEnhancers, EnhancerOptions, enhancers } from './enhancer-options.js';
 import {
   BATCH_CHECKS,
   type BatchHandlerOptions,
@@ -19,6 +21,7 @@ import {
   type HandlerOptions,
 } from './handler-options.js';
 import { retention, type RetentionOptions, type RetentionRules } from './retention-options.js';
+import { AddOptions } from './write-options.js';
 
 /** Handler options that win over the decorator's. */
 export interface HandlerOverride
@@ -56,7 +59,14 @@ export interface RedisMessagingOptions {
   maxMessageBytes?: number | string;
   /** What each stream keeps, by name. `*` in a name stands for any text. Default: everything. */
   retention?: Readonly<Record<string, RetentionOptions>>;
+  /** Guards, interceptors, pipes and filters for every handler. Default: none. */
+  enhancers?: EnhancerOptions;
+  /** Called in the sender's context, for each write that can carry headers. A call's own win. Default: none. */
+  headers?: () => AddOptions['headers'];
 }
+
+/** The settings that a feature or a library brings. The root module's win. */
+export type FeatureOptions = Pick<RedisMessagingOptions, 'retention' | 'overrides'>;
 
 export type CheckedOverride = CheckedHandlerOptions & { stream: string; group?: string };
 
@@ -79,7 +89,13 @@ export interface Settings {
   readonly shutdownTimeout: number;
   readonly maxMessageBytes: number;
   readonly retention: RetentionRules;
+  /** `false` ignores every `retention`. Only the testing module sets it. */
+  readonly trims: boolean;
+  readonly enhancers: CheckedEnhancers;
+  readonly headers?: () => unknown;
 }
+
+export type Feature = Pick<Settings, 'retention' | 'overrides'>;
 
 const DEFAULTS: Omit<Settings, 'connection'> = {
   prefix: '',
@@ -94,6 +110,8 @@ const DEFAULTS: Omit<Settings, 'connection'> = {
   shutdownTimeout: 25_000,
   maxMessageBytes: 8 * 2 ** 20,
   retention: new Map(),
+  trims: true,
+  enhancers: {},
 };
 
 function consume(value: unknown, where: string): Settings['consume'] {
@@ -124,7 +142,18 @@ const CHECKS = {
   shutdownTimeout: duration,
   maxMessageBytes: wholeNumber(1, 256 * 2 ** 20),
   retention,
+  enhancers,
+  headers: callable,
 } as const;
+
+export function checkFeatureOptions(value: unknown): Feature {
+  const checks = { retention, overrides: CHECKS.overrides };
+  return {
+    retention: new Map(),
+    overrides: [],
+    ...checkObject(checks, value, 'RedisMessagingModule.forFeature'),
+  };
+}
 
 export function checkModuleOptions(value: unknown): Settings {
   const where = 'RedisMessagingModule';

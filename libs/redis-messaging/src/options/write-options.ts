@@ -1,7 +1,7 @@
 import type { Headers, Priority } from '../wire/entry.js';
 import { isRecord } from '../wire/record.js';
 import { hasToJson } from '../wire/write-json.js';
-import { type Checked, checkObject, invalidOption, literal, mustBe } from './checks.js';
+import { type Checked, checkObject, invalidOption, isObject, literal, mustBe } from './checks.js';
 import { duration, type Duration, durationFrom } from './duration.js';
 import { epochOf } from './position.js';
 
@@ -50,7 +50,7 @@ export function keyText(value: unknown, where: string): string {
   throw mustBe(`at most ${LONGEST_KEY} characters long`, value, where);
 }
 
-function headers(value: unknown, where: string): Headers {
+export function headers(value: unknown, where: string): Headers {
   if (!isRecord(value) || Symbol.iterator in value || hasToJson(value))
     throw mustBe('a plain object', value, where);
   for (const [header, given] of Object.entries(value)) {
@@ -92,7 +92,12 @@ export type WriteOptions = Checked<typeof WRITE_CHECKS>;
 const NONE: WriteOptions = Object.freeze({});
 
 export function checkAddOptions(value: unknown, where: string = 'RedisStreams.add'): WriteOptions {
-  return value === undefined ? NONE : checkObject(WRITE_CHECKS, value, where);
+  if (value === undefined) return NONE;
+  if (isObject(value) && (value.delay ?? value.at ?? value.debounceKey) !== undefined)
+    throw invalidOption(
+      `${where} sends at once. To send later, give the same options to "schedule".`,
+    );
+  return checkObject(WRITE_CHECKS, value, where);
 }
 
 const SCHEDULE_CHECKS = {

@@ -120,13 +120,13 @@ export class Outbox {
     const { runtime, producer } = this.engine;
     const target = streamContract(stream, `Outbox.${kind}: the stream`);
     const source = runtime.sourceOf(target);
-    const { key, ttl, dedupeKey, dedupeFor } = options;
-    // A hash, since a key may be too long for an index.
-    const orderingKey =
-      key && hash('sha256', JSON.stringify([source.keys.stream, key]), 'base64url');
     await Transaction.use(tx, `Outbox.${kind}`, (transaction) =>
-      producer.prepare(`outbox.${kind}`, source, payload, options, async ({ fields }) => {
-        const body = { fields, ttl, dedupeKey, dedupeFor, ...schedule };
+      producer.prepare(`outbox.${kind}`, source, payload, options, async (draft) => {
+        const { key, ttl, dedupeKey, dedupeFor } = draft.options;
+        // A hash, since a key may be too long for an index.
+        const orderingKey =
+          key && hash('sha256', JSON.stringify([source.keys.stream, key]), 'base64url');
+        const body = { fields: draft.fields, ttl, dedupeKey, dedupeFor, ...schedule };
         await this.insert(transaction, { kind, target, orderingKey, body });
         return '';
       }),

@@ -9,6 +9,13 @@ import {
   type OnModuleDestroy,
 } from '@nestjs/common';
 import { Engine } from '../engine.js';
+import {
+  engineToken,
+  instanceName,
+  InstanceOption,
+  takeInstance,
+  unknownInstance,
+} from '../nest/instances.js';
 import { callable, invalidOption } from '../options/checks.js';
 import { Inbox } from './inbox.js';
 import { checkPostgresOptions, type RedisMessagingPostgresOptions } from './options.js';
@@ -16,7 +23,8 @@ import { Outbox } from './outbox.js';
 import { PostgresEngine } from './postgres-engine.js';
 
 /** The options of `RedisMessagingPostgresModule.forRootAsync`. */
-export interface RedisMessagingPostgresAsyncOptions extends Pick<ModuleMetadata, 'imports'> {
+export interface RedisMessagingPostgresAsyncOptions
+  extends Pick<ModuleMetadata, 'imports'>, InstanceOption {
   inject?: FactoryProvider['inject'];
   useFactory: FactoryProvider<RedisMessagingPostgresOptions>['useFactory'];
 }
@@ -24,8 +32,13 @@ export interface RedisMessagingPostgresAsyncOptions extends Pick<ModuleMetadata,
 const OPTIONS = Symbol('RedisMessagingPostgresOptions');
 
 /** A factory, so that the tables exist before any provider's boot hook adds a row. */
-function open(engine: Engine | undefined, options: unknown): Promise<PostgresEngine> {
+function open(
+  instance: string,
+  engine: Engine | undefined,
+  options: unknown,
+): Promise<PostgresEngine> {
   if (engine) return PostgresEngine.open(engine, checkPostgresOptions(options));
+  if (instance) throw unknownInstance(instance, 'RedisMessagingPostgresModule');
   throw invalidOption(
     'RedisMessagingPostgresModule needs RedisMessagingModule. Import both in the root module.',
   );
@@ -35,11 +48,6 @@ function open(engine: Engine | undefined, options: unknown): Promise<PostgresEng
 @Global()
 @Module({
   providers: [
-    {
-      provide: PostgresEngine,
-      useFactory: open,
-      inject: [{ token: Engine, optional: true }, OPTIONS],
-    },
     {
       provide: Outbox,
       useFactory: ({ outbox }: PostgresEngine) => outbox,
@@ -54,21 +62,34 @@ export class RedisMessagingPostgresModule
 {
   constructor(private readonly postgres: PostgresEngine) {}
 
-  static forRoot(options: RedisMessagingPostgresOptions): DynamicModule {
+  static forRoot(options: RedisMessagingPostgresOptions & InstanceOption): DynamicModule {
+    const [instance, rest] = takeInstance(options, 'RedisMessagingPostgresModule');
     // A factory keeps the password out of the module's metadata, which Nest may hash or print.
-    return RedisMessagingPostgresModule.forRootAsync({ useFactory: () => options });
+    return RedisMessagingPostgresModule.forRootAsync({
+      instance: instance || undefined,
+      useFactory: () => rest as RedisMessagingPostgresOptions,
+    });
   }
 
   static forRootAsync({
     imports = [],
     inject = [],
     useFactory,
+    instance,
   }: RedisMessagingPostgresAsyncOptions): DynamicModule {
     callable(useFactory, 'RedisMessagingPostgresModule.forRootAsync: "useFactory"');
+    const own = instanceName(instance, 'RedisMessagingPostgresModule: "instance"');
     return {
       module: RedisMessagingPostgresModule,
       imports,
-      providers: [{ provide: OPTIONS, useFactory, inject }],
+      providers: [
+        { provide: OPTIONS, useFactory, inject },
+        {
+          provide: PostgresEngine,
+          useFactory: (engine: Engine | undefined, options: unknown) => open(own, engine, options),
+          inject: [{ token: engineToken(own), optional: true }, OPTIONS],
+        },
+      ],
     };
   }
 

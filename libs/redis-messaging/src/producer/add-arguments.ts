@@ -20,7 +20,7 @@ export type EntryOptions = WriteOptions & { readonly job?: JobOptions };
 /** An entry that is ready for Redis, or a signal, whose one field is its payload. */
 export interface EncodedEntry {
   readonly fields: readonly Written[];
-  readonly options: Pick<EntryOptions, 'ttl' | 'dedupeKey' | 'dedupeFor' | 'job'>;
+  readonly options: Pick<EntryOptions, 'key' | 'ttl' | 'dedupeKey' | 'dedupeFor' | 'job'>;
   readonly scheduleId?: string | undefined;
   readonly timing?: TimingTerms | undefined;
   readonly signal?: { readonly name: string; readonly keepFor: number } | undefined;

@@ -5,13 +5,15 @@ import { type Signal, storedNameOf } from '../contracts/signal-contract.js';
 import type { Source } from '../contracts/source.js';
 import { invalidPayload } from '../errors.js';
 import type { WriteOptions } from '../options/write-options.js';
+import { headers as checkHeaders, keyText } from '../options/write-options.js';
 import { WriteBatcher } from '../redis/write-batcher.js';
 import { WriteOrder } from '../redis/write-order.js';
 import type { Retention } from '../retention/retention.js';
 import type { Runtime } from '../runtime.js';
 import { ADD } from '../store/scripts/add.js';
 import type { WriteOperation } from '../telemetry-hooks.js';
-import { asRead, decodeEntry, encodeEntry, type Headers } from '../wire/entry.js';
+import { asRead, canCarryHeaders, decodeEntry, encodeEntry, type Headers } from '../wire/entry.js';
+import { describeFailure } from '../wire/failure.js';
 import { sizeOf } from '../wire/fields.js';
 import type { StreamKeys } from '../wire/keys.js';
 import { parseJson } from '../wire/parse-json.js';
@@ -63,10 +65,11 @@ export class Producer {
     operation: WriteOperation,
     source: Source,
     payload: unknown,
-    options: EntryOptions,
+    given: EntryOptions,
     next: (draft: Draft) => Promise<string>,
   ): Promise<string> {
     const { telemetry } = this.runtime;
+    const options = this.withSharedHeaders(source, given);
     const write = (headers: Headers | undefined): Promise<string> =>
       this.order.run(source.keys.stream, this.draft(source, payload, options, headers), next);
     return telemetry
@@ -100,6 +103,15 @@ export class Producer {
     return telemetry ? telemetry.write(operation, source, undefined, write) : write();
   }
 
+  /** Adds the module's `headers`. Call it in the sender's context. */
+  withSharedHeaders({ contract }: Source, options: EntryOptions): EntryOptions {
+    const { headers: share } = this.runtime.settings;
+    if (!share || !canCarryHeaders(contract, options.headers)) return options;
+    const shared = checkHeaders(share() ?? {}, 'RedisMessagingModule: the result of "headers"');
+    if (Object.values(shared).every((value) => value === undefined)) return options;
+    return { ...options, headers: { ...shared, ...options.headers } };
+  }
+
   write(keys: StreamKeys, draft: Draft): Promise<string> {
     return (this.batchers.get(keys.stream) ?? this.openBatcher(keys)).push(draft, draft.bytes);
   }
@@ -114,6 +126,8 @@ export class Producer {
     const { contract } = source;
     const { maxMessageBytes } = this.runtime.settings;
     const { key, ttl, job, priority } = options;
+    if (contract.key && key === undefined)
+      return this.draftWithKey(source, payload, options, headers);
     const fields = encodeEntry({ payload, key, headers, job, priority }, contract, maxMessageBytes);
     const draft = {
       fields,
@@ -128,6 +142,29 @@ export class Producer {
     if (!contract.schema) return draft;
     const arriving = decodeEntry(asRead(fields), contract, maxMessageBytes).payload;
     return andThen(validate(contract.schema, arriving, invalidPayload), () => draft);
+  }
+
+  private draftWithKey(
+    source: Source,
+    payload: unknown,
+    options: EntryOptions,
+    headers: Headers | undefined,
+  ): Eventually<Draft> {
+    let key: string;
+    try {
+      key = keyText(source.contract.key!(payload as never), 'its result');
+    } catch (error) {
+      // The schema tells best what is wrong with the payload.
+      return andThen(this.draft(source, payload, { ...options, key: '' }, headers), () => {
+        throw invalidPayload(
+          `The "key" function of "${source.keys.name}" failed: ${describeFailure(error).message}`,
+        );
+      });
+    }
+    const job = options.job?.terms
+      ? { ...options.job, terms: { ...options.job.terms, key } }
+      : options.job;
+    return this.draft(source, payload, { ...options, key, job }, headers);
   }
 
   private openBatcher(keys: StreamKeys): WriteBatcher<Draft, string> {

@@ -8,7 +8,7 @@ import { TRIM, type TrimReply } from './trim.js';
 
 interface Tracked {
   readonly keys: StreamKeys;
-  readonly policy: RetentionPolicy | undefined;
+  policy: RetentionPolicy | undefined;
   /** How many handlers and rules name the stream. While any does, it is not forgotten. */
   pins: number;
   wasAddedTo: boolean;
@@ -39,11 +39,8 @@ export class Retention {
   constructor(private readonly runtime: Runtime) {}
 
   start(): void {
-    for (const name of this.runtime.settings.retention.keys()) {
-      const isKnown = [...this.streams.values()].some(({ keys }) => keys.name === name);
-      if (!isKnown && !name.includes('*'))
-        this.pin(this.runtime.sourceOf({ kind: 'stream', name }).keys, true);
-    }
+    this.runtime.features.onChange = () => this.applyRules();
+    this.applyRules();
     this.upkeep.start();
   }
 
@@ -67,6 +64,15 @@ export class Retention {
     if (stream) stream.isBusy = true;
   }
 
+  private applyRules(): void {
+    for (const stream of this.streams.values()) stream.policy = this.policyOf(stream.keys);
+    for (const name of this.runtime.features.retention.keys()) {
+      const isKnown = [...this.streams.values()].some(({ keys }) => keys.name === name);
+      if (!isKnown && !name.includes('*'))
+        this.pin(this.runtime.sourceOf({ kind: 'stream', name }).keys, true);
+    }
+  }
+
   private track(keys: StreamKeys): Tracked {
     let stream = this.streams.get(keys.stream);
     if (!stream) {
@@ -79,7 +85,7 @@ export class Retention {
 
   /** A `@Repeat` keeps no finished tick, which a group that is made again would run twice. */
   private policyOf({ name }: StreamKeys): RetentionPolicy | undefined {
-    const policy = policyFor(this.runtime.settings.retention, name);
+    const policy = policyFor(this.runtime.features.retention, name);
     return name.startsWith(REPEAT_STREAM_PREFIX) ? { ...policy, maxLength: 0 } : policy;
   }
 

@@ -1,3 +1,4 @@
+import { AsyncContext } from '../async/context.js';
 import { readLetter } from '../wire/dead-letter.js';
 import type { Envelope } from '../wire/entry.js';
 import { type Fields, lengthOf } from '../wire/fields.js';
@@ -30,6 +31,8 @@ export class Delivery {
   job: JobMark | undefined = undefined;
   /** What its fields say, where they were decoded before its run. */
   envelope: Envelope | undefined = undefined;
+  /** The async context that its handler's enhancers set up, for the log lines about it. */
+  context: AsyncContext | undefined = undefined;
   /** When it reached this process. */
   arrivedAt = 0;
   /** Set once the message is no longer ours, so it must not start and can't be failed. */

@@ -8,6 +8,7 @@ import type { Script } from '../redis/script.js';
 import { bootFailure } from '../redis/server-check.js';
 import type { Runtime } from '../runtime.js';
 import { readFailure } from '../wire/dead-letter.js';
+import { keyIn } from '../wire/entry.js';
 import { describeFailure } from '../wire/failure.js';
 import { idBefore, timeOf } from '../wire/ids.js';
 import type { StreamKeys } from '../wire/keys.js';
@@ -19,6 +20,7 @@ import { CREATE_GROUP, type CreateReply } from './scripts/create-group.js';
 import { DEAD_LETTER } from './scripts/dead-letter.js';
 import { FINISH_JOBS } from './scripts/finish-jobs.js';
 import { GROUP_EXISTS } from './scripts/group-exists.js';
+import { ANNOUNCE_TYPES, PASS_ON } from './scripts/handled-types.js';
 import { LEAVE } from './scripts/leave.js';
 import { MARK_START } from './scripts/mark-start.js';
 import { PERMIT } from './scripts/permit.js';
@@ -123,7 +125,10 @@ export class GroupStore {
     for (const [index, { delivery, delay, error }] of records.entries()) {
       if (!parked[index]) continue;
       const attempt = delivery.failures + 1;
-      this.runtime.report({ type: 'retry', ...this.names, id: delivery.id, attempt, delay, error });
+      this.runtime.report(
+        { type: 'retry', ...this.about(delivery), attempt, delay, error },
+        delivery.context,
+      );
     }
   }
 
@@ -160,7 +165,19 @@ export class GroupStore {
       JSON.stringify(blamed),
       hasEffects === undefined ? '' : Number(hasEffects),
     ];
-    this.noteProgress(await this.run(DEAD_LETTER, args));
+    this.noteProgress(this.resultOf(await this.call(DEAD_LETTER, args), delivery));
+  }
+
+  async announceTypes(types: readonly string[]): Promise<void> {
+    if (types.length > 0) await this.run(ANNOUNCE_TYPES, types);
+  }
+
+  /** Resolves, for each, to whether another process has a method for it. */
+  passOn(records: readonly { delivery: Delivery; type: string }[]): Promise<(0 | 1)[]> {
+    return this.run(
+      PASS_ON,
+      records.flatMap(({ delivery, type }) => [...fencingArgs([delivery]), type]),
+    );
   }
 
   async release(deliveries: readonly Delivery[]): Promise<void> {
@@ -215,6 +232,12 @@ export class GroupStore {
     );
   }
 
+  /** What events say to name a message. */
+  about({ id, fields }: Delivery): { stream: string; group: string; id: string; key?: string } {
+    const key = keyIn(fields);
+    return { ...this.names, id, ...(key !== undefined && { key }) };
+  }
+
   reportError(action: string, error: unknown): void {
     this.runtime.reportError(`${action} for group "${this.name}" of "${this.keys.name}"`, error);
   }
@@ -223,26 +246,39 @@ export class GroupStore {
   async run<Result>(
     script: GroupScript,
     args: readonly Argument[],
-    runner: ScriptRunner = this.runtime.server,
+    runner?: ScriptRunner,
     maxBytes?: number,
   ): Promise<Result> {
-    const [result, letters, hasFreed, lost, hasNotices] = await runner.run<GroupReply<Result>>(
+    return this.resultOf(await this.call<Result>(script, args, runner, maxBytes));
+  }
+
+  private call<Result>(
+    script: GroupScript,
+    args: readonly Argument[],
+    runner: ScriptRunner = this.runtime.server,
+    maxBytes?: number,
+  ): Promise<GroupReply<Result>> {
+    return runner.run(
       script.script,
       this.keysFor(script),
       [this.name, this.consumer, this.runtime.skew, Number(this.holdsKeys), ...args],
       maxBytes,
     );
+  }
+
+  private resultOf<Result>(
+    [result, letters, hasFreed, lost, hasNotices]: GroupReply<Result>,
+    subject?: Delivery,
+  ): Result {
     const { report } = this.runtime;
     if (lost > 0) report({ type: 'lost', ...this.names, count: lost });
     for (const [letterId, id, reason, error] of letters) {
-      report({
-        type: 'dead-letter',
-        ...this.names,
-        id,
-        letterId,
-        reason,
-        error: readFailure(error),
-      });
+      const own = subject?.id === id ? subject : undefined;
+      const about = own ? this.about(own) : { ...this.names, id };
+      report(
+        { type: 'dead-letter', ...about, letterId, reason, error: readFailure(error) },
+        own?.context,
+      );
     }
     if (hasFreed) this.onFreed?.();
     if (hasNotices) this.runtime.onNotices?.(this.keys, this.name);

@@ -10,11 +10,11 @@ import type {
   TracedRun,
   WriteOperation,
 } from '../telemetry-hooks.js';
-import type { Headers } from '../wire/entry.js';
+import { canCarryHeaders, type Headers } from '../wire/entry.js';
 import { DESTINATION, GROUP, type Labels } from './labels.js';
 import { Operation, type OperationTerms } from './operation.js';
 import type { Signals } from './signals.js';
-import { canCarryTrace, contextIn, headersIn, withTrace } from './trace-headers.js';
+import { contextIn, headersIn, withTrace } from './trace-headers.js';
 
 const MESSAGE_ID = 'messaging.message.id';
 
@@ -44,7 +44,7 @@ export class OpenTelemetry implements Telemetry {
     const given = headers && this.spanIn(this.originOf(headers));
     const operation = this.beginSend(name, this.labels.ofStream(keys.name), keys.name, given);
     const traced =
-      given || !canCarryTrace(contract, headers)
+      given || !canCarryHeaders(contract, headers)
         ? headers
         : signals.safely(() => withTrace(signals.api, operation.context, headers));
     return operation.around(async () => {

@@ -1,19 +1,11 @@
 import type { Context } from '@opentelemetry/api';
 import { isObject } from '../options/checks.js';
-import type { EntryFormat, Headers } from '../wire/entry.js';
+import type { Headers } from '../wire/entry.js';
 import { type Fields, pairsOf, type Written } from '../wire/fields.js';
 import type { Api } from './signals.js';
 
 /** Another program may write these as fields of their own, beside its payload. */
 const W3C_HEADERS = ['traceparent', 'tracestate', 'baggage'];
-
-/**
- * A list job has no envelope. An entry in another program's format gets no field that its sender
- * didn't ask for, since its reader may take every field as data.
- */
-export function canCarryTrace({ kind, field, format }: EntryFormat, headers?: Headers): boolean {
-  return kind !== 'queue' && (headers !== undefined || (!field && format !== 'fields'));
-}
 
 /** Adds the trace to the sender's headers, and overwrites none of them. */
 export function withTrace(api: Api, context: Context, headers?: Headers): Headers | undefined {

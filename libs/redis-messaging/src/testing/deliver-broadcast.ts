@@ -1,14 +1,14 @@
 import { completionOf } from '../async/completion.js';
 import { oneChannel, type OneChannel } from '../contracts/channel-contract.js';
-import { defineBroadcast } from '../nest/definitions.js';
-import { checkObject, invalidOption, literal } from '../options/checks.js';
+import { InstanceOption } from '../nest/instances.js';
+import { checkObject, invalidOption, literal, name } from '../options/checks.js';
 import { callBroadcast } from '../pubsub/broadcast-listener.js';
 import type { ChannelMatcher } from '../pubsub/channel-matcher.js';
 import { bytesOnChannel } from './channel-message.js';
 import { type CompiledApp, openOffline } from './offline-app.js';
 
 /** The options of `deliverBroadcast`. */
-export interface DeliverBroadcastOptions {
+export interface DeliverBroadcastOptions extends InstanceOption {
   /** The glob of a `@Broadcast` that should get it too. Only Redis matches globs. Default: none. */
   pattern?: string;
 }
@@ -23,13 +23,14 @@ export async function deliverBroadcast<Input = unknown>(
   payload: NoInfer<Input>,
   options: DeliverBroadcastOptions = {},
 ): Promise<void> {
-  const { pattern } = checkObject({ pattern: literal }, options, 'deliverBroadcast');
+  const { pattern, instance } = checkObject(
+    { pattern: literal, instance: name },
+    options,
+    'deliverBroadcast',
+  );
   const contract = oneChannel(channel, 'deliverBroadcast: the channel');
-  const { engine, handlers } = openOffline(app);
-  const listeners = handlers
-    .filter(({ kind }) => kind === 'broadcast')
-    .map((handler) => defineBroadcast(engine.runtime, handler))
-    .filter(({ matcher }) => hears(matcher, contract.name, pattern));
+  const { engine, broadcasts } = await openOffline(app, instance);
+  const listeners = broadcasts.filter(({ matcher }) => hears(matcher, contract.name, pattern));
   if (listeners.length === 0) {
     throw invalidOption(
       `deliverBroadcast: no handler takes "${contract.name}". For a handler with a glob, give that glob as "pattern".`,

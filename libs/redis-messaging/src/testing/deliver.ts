@@ -1,8 +1,9 @@
 import type { Outcome } from '../consumer/execute/outcome.js';
-import type { StreamHandlerDefinition } from '../consumer/handler-definition.js';
+import type { DeclaredHandler, StreamHandlerDefinition } from '../consumer/handler-definition.js';
 import { sourceContract, type SourceContract } from '../contracts/source-contract.js';
+import { Source } from '../contracts/source.js';
 import type { Engine } from '../engine.js';
-import { defineHandler } from '../nest/definitions.js';
+import { InstanceOption } from '../nest/instances.js';
 import {
   checkObject,
   invalidOption,
@@ -12,7 +13,7 @@ import {
   wholeNumber,
 } from '../options/checks.js';
 import { entryId } from '../options/position.js';
-import { checkAddOptions } from '../options/write-options.js';
+import { checkAddOptions, keyText } from '../options/write-options.js';
 import type { DeadLetterReason } from '../wire/dead-letter.js';
 import { asRead, encodeEntry } from '../wire/entry.js';
 import { stringifyJson } from '../wire/stringify-json.js';
@@ -20,7 +21,7 @@ import { type CompiledApp, openOffline } from './offline-app.js';
 import { OfflineMessage } from './offline-message.js';
 
 /** The options of `deliver`. */
-export interface DeliverOptions {
+export interface DeliverOptions extends InstanceOption {
   /** Which handler gets it. Default: the stream's only one. */
   group?: string;
   /** As `ctx.attempt`. Default: 1. */
@@ -56,6 +57,7 @@ function stepLines(value: unknown, where: string): string {
 
 const CHECKS = {
   group: name,
+  instance: name,
   attempt: wholeNumber(1),
   id: entryId,
   key: (key: unknown) => key,
@@ -75,20 +77,38 @@ export async function deliver<Input = unknown>(
   payload: NoInfer<Input>,
   options: DeliverOptions = {},
 ): Promise<DeliveryOutcome> {
-  const { group, attempt = 1, id, steps = '', ...rest } = checkObject(CHECKS, options, 'deliver');
+  const {
+    group,
+    instance,
+    attempt = 1,
+    id,
+    steps = '',
+    ...rest
+  } = checkObject(CHECKS, options, 'deliver');
   const { key, headers } = checkAddOptions(rest);
   const contract = sourceContract(stream, 'deliver: the stream');
-  const { handler, engine } = findHandler(app, contract.name, group);
+  const { engine, streams } = await openOffline(app, instance);
+  const handler = findHandler(engine, streams, contract.name, group);
 
   if (handler.kind === 'queue' && (key !== undefined || headers !== undefined)) {
     throw invalidOption(`deliver: a job of "${contract.name}" has no "key" and no "headers".`);
   }
 
-  const format = typeof stream === 'string' ? handler.source.contract : contract;
+  const format: Source['contract'] =
+    typeof stream === 'string' ? handler.source.contract : contract;
   // A result that the contract describes is checked as a job's is.
   const job = handler.source.contract.result && { group: handler.group };
   const fields = asRead(
-    encodeEntry({ payload, key, headers, job }, format, engine.runtime.settings.maxMessageBytes),
+    encodeEntry(
+      {
+        payload,
+        key: key ?? (format.key && keyText(format.key(payload as never), 'deliver: the key')),
+        headers,
+        job,
+      },
+      format,
+      engine.runtime.settings.maxMessageBytes,
+    ),
   );
   const message = new OfflineMessage(
     engine,
@@ -116,21 +136,17 @@ export async function deliver<Input = unknown>(
 }
 
 function findHandler(
-  app: CompiledApp,
+  { consumers }: Engine,
+  handlers: readonly DeclaredHandler[],
   stream: string,
   group: string | undefined,
-): { handler: StreamHandlerDefinition; engine: Engine } {
-  const { engine, handlers } = openOffline(app);
-  const { runtime, consumers } = engine;
-  for (const each of handlers) {
-    if (each.kind === 'broadcast' || each.kind === 'dead-letter') continue;
-    consumers.register(defineHandler(runtime, each.kind, each));
-  }
+): StreamHandlerDefinition {
+  for (const each of handlers) if (each.kind !== 'dead-letter') consumers.register(each);
   const all = consumers.all.map(({ handler }) => handler);
   const [handler, rival] = all.filter(
     (each) => each.source.keys.name === stream && each.group === (group ?? each.group),
   );
-  if (handler && !rival) return { handler, engine };
+  if (handler && !rival) return handler;
 
   const known = all.map((each) => `"${each.source.keys.name}" (group "${each.group}")`);
   const fault = handler
@@ -139,7 +155,9 @@ function findHandler(
   throw invalidOption(`deliver: ${fault}. The module handles ${known.join(', ') || 'no stream'}.`);
 }
 
-function verdictOn(outcome: Outcome, { returned }: OfflineMessage): Verdict {
+function verdictOn(outcome: Outcome, message: OfflineMessage): Verdict {
+  if (outcome.next === 'pass-on') return verdictOn(outcome.otherwise, message);
+  const { returned } = message;
   if (outcome.next === 'suspend')
     return {
       status: 'suspended',

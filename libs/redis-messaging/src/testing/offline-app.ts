@@ -1,21 +1,34 @@
-import { devNull } from 'node:os';
 import type { INestApplicationContext } from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
-import { Engine } from '../engine.js';
-import { type DiscoveredHandler, Discovery } from '../nest/discovery.js';
+import { devNull } from 'node:os';
+import { Engine, Handlers } from '../engine.js';
+import { defineAll } from '../nest/definitions.js';
+import { Discovery } from '../nest/discovery.js';
+import { bindShared } from '../nest/enhancers/shared.js';
+import { featuresIn } from '../nest/feature.module.js';
+import { instancesIn } from '../nest/instances.js';
 import { OPTIONS } from '../nest/redis-messaging.module.js';
 import { checkModuleOptions } from '../options/module-options.js';
 
 /** A compiled testing module, or an app. */
 export type CompiledApp = Pick<INestApplicationContext, 'get'>;
 
-/** An app's handlers, and an engine that has the app's options, if any, and never connects. */
-export function openOffline(app: CompiledApp): { engine: Engine; handlers: DiscoveredHandler[] } {
-  const modules = app.get(ModulesContainer, { strict: false });
-  const hasOptions = [...modules.values()].some(({ providers }) => providers.has(OPTIONS));
-  const options = hasOptions ? app.get<object>(OPTIONS, { strict: false }) : {};
+/** The handlers of one of an app's instances, and an engine that has its options, if any, and never connects. */
+export async function openOffline(
+  app: CompiledApp,
+  instance: string = '',
+): Promise<Handlers & { engine: Engine }> {
+  const container = app.get(ModulesContainer, { strict: false });
+  const modules = [...container.values()];
+  const hosts = new Map(instancesIn(modules));
+  const options = hosts.get(instance)?.getProviderByKey<object>(OPTIONS).instance;
+  const engine = new Engine(checkModuleOptions({ ...options, connection: { path: devNull } }));
+  const { runtime } = engine;
+  for (const each of featuresIn(modules))
+    if (each.instance === instance) runtime.features.add(each.feature);
+  const shared = await bindShared(runtime.settings.enhancers, container);
   return {
-    engine: new Engine(checkModuleOptions({ ...options, connection: { path: devNull } })),
-    handlers: new Discovery().handlersIn([...modules.values()]),
+    engine,
+    ...defineAll(runtime, new Discovery(instance, undefined, shared).handlersIn(modules)),
   };
 }

@@ -32,8 +32,15 @@ export class TestEngine extends Engine {
   activity = 0;
   hasEnded = false;
 
-  constructor(appOptions: unknown, sandbox: Sandbox) {
-    super(settingsIn(sandbox, appOptions));
+  constructor(
+    appOptions: unknown,
+    sandbox: Sandbox,
+    readonly instance: string,
+  ) {
+    // A named instance has a server of its own in production, so here it gets keys of its own.
+    super(
+      settingsIn({ ...sandbox, prefix: sandbox.prefix + (instance && `${instance}:`) }, appOptions),
+    );
     this.runtime.events.subscribe(() => this.activity++);
     this.runtime.ended.onOpen(() => void (this.hasEnded = true));
     this.runtime.recorder = {
@@ -85,6 +92,6 @@ function settingsIn({ url, prefix }: Sandbox, appOptions: unknown): Settings {
     foreignPrefix: prefix,
     forced: { backoff: () => 0 },
     // What was added must still be there when the test looks.
-    retention: new Map(),
+    trims: false,
   };
 }

@@ -1,13 +1,14 @@
-import { randomBytes } from 'node:crypto';
 import type { FactoryProvider } from '@nestjs/common';
+import { randomBytes } from 'node:crypto';
 import { type AnyChannel, channelContract, templateOf } from '../contracts/channel-contract.js';
 import { queueContract, type QueueContract } from '../contracts/queue-contract.js';
 import { sourceContract, type SourceContract } from '../contracts/source-contract.js';
-import type { Source } from '../contracts/source.js';
+import { leavesOut, type Source } from '../contracts/source.js';
 import type { StreamContract } from '../contracts/stream-contract.js';
 import { Engine } from '../engine.js';
+import { INSTANCE, InstanceOption, unknownInstance } from '../nest/instances.js';
 import { OPTIONS } from '../nest/redis-messaging.module.js';
-import { checkObject, invalidOption, text } from '../options/checks.js';
+import { checkObject, invalidOption, name, text } from '../options/checks.js';
 import { connection } from '../options/connection-options.js';
 import { duration, type Duration, durationFrom } from '../options/duration.js';
 import type { ChannelMessage } from '../pubsub/redis-pubsub.js';
@@ -88,13 +89,13 @@ export class TestMessaging {
       notePublished: (publication) => void this.publications.push(publication),
       notePushed: (push) => void this.pushes.push(push),
     };
-    const factory = (appOptions: unknown): Engine => {
-      const engine = new TestEngine(appOptions, sandbox);
+    const factory = (appOptions: unknown, instance: string): Engine => {
+      const engine = new TestEngine(appOptions, sandbox, instance);
       engine.setSkew(this.clock.skew);
       this.engines.push(engine);
       return engine;
     };
-    builder.overrideProvider(Engine).useFactory({ factory, inject: [OPTIONS] });
+    builder.overrideProvider(Engine).useFactory({ factory, inject: [OPTIONS, INSTANCE] });
     return builder;
   }
 
@@ -121,25 +122,36 @@ export class TestMessaging {
   /** The messages of a stream that are scheduled or suspended, and its repeats, earliest first. */
   async scheduled<Input = unknown>(
     stream: string | SourceContract<Input>,
+    options: InstanceOption = {},
   ): Promise<WaitingMessage<Input>[]> {
     return (await listWaiting(
       this.inspector,
-      this.requireApp().runtime,
-      this.sourceOf(stream),
+      this.requireApp(options).runtime,
+      this.sourceOf(stream, options),
     )) as WaitingMessage<Input>[];
   }
 
   /** The messages that have entered a stream, oldest first, with payloads as they were sent. */
   async added<Input = unknown>(
     stream: string | StreamContract<Input, unknown>,
+    options: InstanceOption = {},
   ): Promise<StreamEntry<Input>[]> {
-    const { keys, contract } = this.sourceOf(stream);
+    const { keys, contract } = this.sourceOf(stream, options);
     if (keys.list || this.isQueue(keys.name)) {
       throw invalidOption(`TestMessaging.added: "${keys.name}" is a queue. Use pushed().`);
     }
-    return (await this.inspector.entriesOf(keys.stream)).map(([id, fields]) => {
-      const { payload, key, headers = {} } = inspectEntry(fields, contract, Infinity);
-      return { id: id.toString(), payload: payload as Input, key, headers };
+    return (await this.inspector.entriesOf(keys.stream)).flatMap(([id, fields]) => {
+      const { payload, key, headers = {}, type } = inspectEntry(fields, contract, Infinity);
+      if (leavesOut({ keys, contract }, type)) return [];
+      return [
+        {
+          id: id.toString(),
+          payload: payload as Input,
+          key,
+          headers,
+          ...(type !== undefined && { type }),
+        },
+      ];
     });
   }
 
@@ -153,8 +165,9 @@ export class TestMessaging {
   /** The dead letters of a stream or a queue, of every group, oldest first. */
   async deadLetters<Input = unknown>(
     stream: string | SourceContract<Input>,
+    options: InstanceOption = {},
   ): Promise<DeadLetter<Input>[]> {
-    const { keys, contract } = this.sourceOf(stream);
+    const { keys, contract } = this.sourceOf(stream, options);
     return (await this.inspector.entriesOf(keys.deadLetters)).map(
       ([id, fields]) =>
         presentLetter(id.toString(), fields, contract, Infinity)[0] as DeadLetter<Input>,
@@ -191,8 +204,10 @@ export class TestMessaging {
     }
   }
 
-  private sourceOf(stream: unknown): Source {
-    return this.requireApp().runtime.sourceOf(sourceContract(stream, 'TestMessaging: the stream'));
+  private sourceOf(stream: unknown, options: InstanceOption): Source {
+    return this.requireApp(options).runtime.sourceOf(
+      sourceContract(stream, 'TestMessaging: the stream'),
+    );
   }
 
   private isQueue(name: string): boolean {
@@ -201,10 +216,13 @@ export class TestMessaging {
       .some(({ handler }) => handler.kind === 'queue' && handler.group === name);
   }
 
-  private requireApp(): TestEngine {
+  private requireApp(options: InstanceOption = {}): TestEngine {
+    const { instance } = checkObject({ instance: name }, options, 'TestMessaging');
     if (this.stopped) throw invalidOption('TestMessaging was used after its stop().');
-    const [engine] = this.engines;
+    const engine = this.engines.find((each) => each.instance === (instance ?? ''));
     if (engine) return engine;
+    if (instance) throw unknownInstance(instance, 'TestMessaging: the call');
+    if (this.engines[0]) return this.engines[0];
     throw invalidOption(
       'TestMessaging has no app. Give attach() a testing module that imports RedisMessagingModule, and await its compile().',
     );

@@ -1,6 +1,6 @@
 import { invalidMessage, invalidPayload } from '../errors.js';
 import { type Codec, decodeWith, encodeWith } from './codec.js';
-import { type Fields, lengthOf, pairsOf, sizeOf, type Written } from './fields.js';
+import { type Fields, lengthOf, pairsOf, sizeOf, valueIn, type Written } from './fields.js';
 import type { JobMark } from './job.js';
 import { decodeMessage, encodeMessage, textOrBytes } from './message.js';
 import { parseJson } from './parse-json.js';
@@ -21,6 +21,7 @@ export interface Envelope {
   readonly expiresAt?: number | undefined;
   readonly job?: JobMark | undefined;
   readonly priority?: Priority | undefined;
+  readonly type?: string | undefined;
 }
 
 /** An entry, as `replay` gives it. */
@@ -29,6 +30,8 @@ export interface StreamEntry<Payload = unknown> {
   readonly payload: Payload;
   readonly key: string | undefined;
   readonly headers: Headers;
+  /** Its kind of event, on a stream that has several. */
+  readonly type?: string;
 }
 
 /** How a stream's entries hold their payload. With nothing set, it is JSON in `_payload`. */
@@ -37,6 +40,11 @@ export interface EntryFormat {
   readonly field?: string;
   readonly format?: 'json' | 'fields';
   readonly codec?: Codec;
+  /** Set where entries have types: the field that holds each one's. */
+  readonly typeField?: string;
+  readonly defaultType?: string;
+  /** The type of the entries that are written. */
+  readonly type?: string | undefined;
 }
 
 const PAYLOAD = '_payload';
@@ -44,6 +52,7 @@ const HEADERS = '_headers';
 const KEY = '_key';
 const EXPIRES = '_expires';
 const PRIORITY = '_priority';
+export const TYPE = '_type';
 export const JOB_GROUP = '_job.group';
 const JOB_HELD_KEYS = '_job.heldKeys';
 export const JOB_PARENT = '_job.parent';
@@ -74,8 +83,10 @@ export function encodeEntry(
     headers,
     job,
     priority,
-  }: Omit<Envelope, 'job'> & { readonly job?: Pick<JobMark, 'group' | 'heldKeys'> | undefined },
-  { kind, field = PAYLOAD, format, codec }: EntryFormat,
+  }: Omit<Envelope, 'job' | 'type'> & {
+    readonly job?: Pick<JobMark, 'group' | 'heldKeys'> | undefined;
+  },
+  { kind, field = PAYLOAD, format, codec, typeField, type }: EntryFormat,
   maxBytes: number,
 ): Written[] {
   if (kind === 'queue')
@@ -84,6 +95,7 @@ export function encodeEntry(
     format === 'fields'
       ? flatten(payload, maxBytes)
       : [field, codec ? encodeWith(codec, payload) : stringifyJson(payload, maxBytes)];
+  if (typeField) addType(fields, typeField, type);
   if (headers !== undefined) fields.push(HEADERS, JSON.stringify(headers));
   if (key !== undefined) fields.push(KEY, key);
   if (priority && priority !== 'normal') fields.push(PRIORITY, priority);
@@ -94,6 +106,49 @@ export function encodeEntry(
 
 /** Throws an `INVALID_MESSAGE` error where the entry has no single, certain reading. */
 export function decodeEntry(fields: Fields, how: EntryFormat, maxBytes: number): Envelope {
+  const envelope = decodeUntyped(fields, how, maxBytes);
+  if (fields.length === 2 && !how.typeField) return envelope;
+  const type = typeIn(fields, how);
+  return type === undefined ? envelope : { ...envelope, type };
+}
+
+/** These three read no payload. */
+export function typeIn(
+  fields: Fields,
+  { typeField = TYPE, defaultType }: EntryFormat,
+): string | undefined {
+  return valueIn(fields, typeField) || defaultType;
+}
+
+export function keyIn(fields: Fields): string | undefined {
+  return valueIn(fields, KEY);
+}
+
+export function isJobOf(group: string, fields: Fields): boolean {
+  return valueIn(fields, JOB_GROUP) === group;
+}
+
+/**
+ * A list job has no envelope. An entry in another program's format gets no field that its sender
+ * didn't ask for, since its reader may take every field as data.
+ */
+export function canCarryHeaders({ kind, field, format }: EntryFormat, own?: Headers): boolean {
+  return kind !== 'queue' && (own !== undefined || (!field && format !== 'fields'));
+}
+
+function addType(fields: Written[], typeField: string, type: string | undefined): void {
+  if (type === undefined) {
+    throw invalidPayload(
+      'The stream has several types. Send one of them, as in Contract.types.paid.',
+    );
+  }
+  const own = valueIn(fields, typeField);
+  if (own === undefined) fields.push(typeField, type);
+  else if (own !== type)
+    throw invalidPayload(`${formatPath('payload', [typeField])} must be its type, "${type}".`);
+}
+
+function decodeUntyped(fields: Fields, how: EntryFormat, maxBytes: number): Envelope {
   if (lengthOf(fields) * 3 > maxBytes && sizeOf(fields) > maxBytes) {
     throw invalidMessage(
       `The entry has ${sizeOf(fields)} bytes, over maxMessageBytes (${maxBytes}).`,
@@ -108,6 +163,9 @@ export function decodeEntry(fields: Fields, how: EntryFormat, maxBytes: number):
   }
 
   const named = readFields(fields);
+  // Among flat fields, one that another program named for the type is part of the payload too.
+  if (how.typeField && (how.typeField === TYPE || (format !== 'fields' && named.has(field))))
+    named.delete(how.typeField);
   if (format === 'fields') return { ...takeEnvelope(named), payload: Object.fromEntries(named) };
   const body = take(named, field);
   if (body === undefined) {
@@ -130,7 +188,7 @@ export function inspectEntry(fields: Fields, how: EntryFormat, maxBytes: number)
       pairsOf(fields).map(([name, value]): [string, Written] => [name.toString(), value]),
     );
     const body = named.get(how.field ?? PAYLOAD) ?? named.get(JOB);
-    return { payload: body ?? Object.fromEntries(named) };
+    return { payload: body ?? Object.fromEntries(named), type: typeIn(fields, how) };
   }
 }
 

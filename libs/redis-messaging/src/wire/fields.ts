@@ -36,3 +36,10 @@ export function pairsOf<T>(flat: readonly T[]): [T, T][] {
 export function bytesOf(written: Written): Buffer {
   return typeof written === 'string' ? Buffer.from(written) : written;
 }
+
+export function valueIn(fields: Fields, name: string): string | undefined {
+  for (let index = 0; index < fields.length; index += 2) {
+    if (fields[index] === name) return fields[index + 1]?.toString();
+  }
+  return undefined;
+}

@@ -108,6 +108,11 @@ export class StreamKeys {
     return `${this.base}starts:${group}`;
   }
 
+  /** An expiring sorted set of the types that a group has methods for, by when a process with one was last seen. */
+  handledTypes(group: string): string {
+    return `${this.base}types:${group}`;
+  }
+
   /** A sorted set of the entries that wait in a group's lines. See `LINE_UP`. */
   lines(group: string): string {
     return `${this.base}lines:${group}`;

@@ -22,6 +22,8 @@ export abstract class DeadLetter<Payload = unknown> {
   abstract readonly payload: Payload;
   abstract readonly key: string | undefined;
   abstract readonly headers: Headers;
+  /** Its kind of event, on a stream that has several. */
+  abstract readonly type?: string;
   /** The outcomes of its steps and waits, by name. Those that were undone are left out. */
   abstract readonly steps: Readonly<Record<string, unknown>>;
   /** The steps whose `undo` has run. */
@@ -40,7 +42,7 @@ export function presentLetter(
   const { fields, messageId, group, reason, error, attempts, steps } = readLetter(stored);
   const envelope: Envelope =
     reason === 'trimmed' ? { payload: undefined } : inspectEntry(fields, format, maxBytes);
-  const { payload, key, headers = {} } = envelope;
+  const { payload, key, headers = {}, type } = envelope;
   const failedAt = timeOf(id);
   return [
     {
@@ -54,6 +56,7 @@ export function presentLetter(
       payload,
       key,
       headers,
+      ...(type !== undefined && { type }),
       ...stepsIn(steps),
     },
     envelope,

@@ -1,6 +1,6 @@
 import { andThen, type Eventually } from '../../async/eventually.js';
-import { validate } from '../../contracts/schema.js';
-import { invalidMessage, UnrecoverableError } from '../../errors.js';
+import { checkPayload } from '../../contracts/source.js';
+import { UnrecoverableError } from '../../errors.js';
 import type { Delivery } from '../../store/delivery.js';
 import type { RunTrace } from '../../telemetry-hooks.js';
 import { readLetter } from '../../wire/dead-letter.js';
@@ -8,6 +8,7 @@ import { decodeEntry, type Envelope, inspectEntry } from '../../wire/entry.js';
 import { deadlineOf } from '../../wire/job.js';
 import { Journal } from '../../wire/journal.js';
 import { presentLetter } from '../../wire/presented-letter.js';
+import { outcomeOfOtherType } from '../event-types.js';
 import type { StreamHandlerDefinition } from '../handler-definition.js';
 import type { BatchMember } from './batch-member.js';
 import { ACKNOWLEDGED, EXPIRED, type Outcome } from './outcome.js';
@@ -28,6 +29,8 @@ export interface InvokerHost {
 export class Invoker {
   private readonly handler: StreamHandlerDefinition;
   private readonly maxMessageBytes: number;
+  private readonly hasTypes: boolean;
+  private readonly hasSchema: boolean;
   private hasWarned = false;
 
   constructor(
@@ -35,12 +38,17 @@ export class Invoker {
     private readonly host: InvokerHost,
   ) {
     this.handler = parts.handler;
+    const { schema, schemas } = parts.handler.source.contract;
+    this.hasTypes = schemas !== undefined;
+    this.hasSchema = this.hasTypes || schema !== undefined;
     this.maxMessageBytes = parts.host.maxMessageBytes;
   }
 
   invoke(run: Run): unknown {
     if (this.handler.kind === 'batch') return this.invokeWithBatch(run);
     const delivery = run.deliveries[0]!;
+    const other = this.otherType(delivery);
+    if (other) return run.skip(delivery, other);
     if (Journal.isPlain(delivery.steps)) return this.invokeWithOne(run, delivery, undefined);
     const checkpoints = new Checkpoints(this.parts.host, run, delivery, this.handler);
     return checkpoints.journal.decision
@@ -50,7 +58,8 @@ export class Invoker {
 
   /** The outcome of a message that the handler would not get. Throws where it can't be read. */
   screen(delivery: Delivery): Outcome | undefined {
-    if (!Journal.isPlain(delivery.steps)) return undefined;
+    const other = this.otherType(delivery);
+    if (other || !Journal.isPlain(delivery.steps)) return other;
     if (this.handler.kind === 'dead-letter') {
       return readLetter(delivery.fields).group === this.handler.group ? undefined : ACKNOWLEDGED;
     }
@@ -95,7 +104,7 @@ export class Invoker {
   }
 
   private checkAndCall(run: Run, envelope: Envelope, context: RunContext): unknown {
-    if (!this.handler.source.contract.schema) return this.call(run, envelope.payload, context);
+    if (!this.hasSchema) return this.call(run, envelope.payload, context);
     return andThen(this.check(envelope), (payload) => this.call(run, payload, context));
   }
 
@@ -104,6 +113,11 @@ export class Invoker {
     for (const delivery of run.deliveries) {
       const fail = (error: unknown): void => run.failMember(delivery, error);
       try {
+        const other = this.otherType(delivery);
+        if (other) {
+          run.skip(delivery, other);
+          continue;
+        }
         if (!Journal.isPlain(delivery.steps)) {
           throw new UnrecoverableError(
             "The message has waited or has steps to undo, which a batch handler can't take over.",
@@ -114,9 +128,7 @@ export class Invoker {
           run.skip(delivery, EXPIRED);
           continue;
         }
-        const payload = this.handler.source.contract.schema
-          ? await this.check(envelope)
-          : envelope.payload;
+        const payload = this.hasSchema ? await this.check(envelope) : envelope.payload;
         members.set(delivery, {
           payload,
           ctx: new RunContext(this.parts, run, delivery, envelope),
@@ -194,7 +206,11 @@ export class Invoker {
     if (job?.group === this.handler.group) delivery.job = job;
   }
 
-  private check({ payload }: Envelope): Eventually<unknown> {
-    return validate(this.handler.source.contract.schema, payload, invalidMessage);
+  private otherType(delivery: Delivery): Outcome | undefined {
+    return this.hasTypes ? outcomeOfOtherType(this.handler, delivery) : undefined;
+  }
+
+  private check(envelope: Envelope): Eventually<unknown> {
+    return checkPayload(this.handler.source, envelope);
   }
 }

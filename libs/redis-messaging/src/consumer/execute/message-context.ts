@@ -42,6 +42,8 @@ export abstract class MessageContext {
   abstract readonly attempt: number;
   /** The `key` that the sender gave. */
   abstract readonly key: string | undefined;
+  /** Its kind of event, on a stream that has several. */
+  abstract readonly type?: string | undefined;
   /** The `headers` that the sender gave, or an empty object. */
   abstract readonly headers: Headers;
   /** When Redis accepted the message. */

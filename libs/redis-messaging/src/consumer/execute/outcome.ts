@@ -32,6 +32,13 @@ export interface GivenUp extends Ending {
   readonly next: 'dead-letter';
 }
 
+/** The handler has no method for the message's type. It is left to a process that has one, if there is any. */
+export interface PassedOn {
+  readonly next: 'pass-on';
+  readonly type: string;
+  readonly otherwise: Outcome;
+}
+
 export type Failed = Retry | GivenUp;
 
 /** What becomes of a message. One that has expired is acknowledged too. A job's `result` is JSON. */
@@ -39,6 +46,7 @@ export type Outcome =
   | { readonly next: 'acknowledge'; readonly result?: string }
   | { readonly next: 'expire' | 'release' }
   | { readonly next: 'suspend'; readonly waits: readonly Wait[] }
+  | PassedOn
   | Failed;
 
 export const ACKNOWLEDGED: Outcome = { next: 'acknowledge' };

@@ -1,4 +1,5 @@
 import { types } from 'node:util';
+import { AsyncContext } from '../../async/context.js';
 import { UnrecoverableError } from '../../errors.js';
 import { invalidOption, literal } from '../../options/checks.js';
 import type { Delivery } from '../../store/delivery.js';
@@ -33,6 +34,8 @@ export interface ContextHooks {
   uninterrupted<T>(action: () => T): Promise<Awaited<T>>;
   /** Settles as the handler's call does, or resolves to `'halted'` where that never will. */
   supervise(call: Promise<void>): Promise<void | 'halted'>;
+  /** Has the log lines about this message written in the caller's async context. */
+  logHere(): void;
 }
 
 const HOOKS: unique symbol = Symbol.for('nestjs-redis-messaging.hooks');
@@ -55,6 +58,7 @@ export class RunContext extends MessageContext {
   readonly group: string;
   readonly attempt: number;
   readonly key: string | undefined;
+  readonly type: string | undefined;
   readonly headers: Headers;
   readonly #parts: ContextParts;
   readonly #run: Run;
@@ -75,6 +79,7 @@ export class RunContext extends MessageContext {
     this.group = parts.handler.group;
     this.attempt = delivery.failures + 1;
     this.key = envelope.key;
+    this.type = envelope.type;
     this.headers = envelope.headers ?? {};
     this.#parts = parts;
     this.#run = run;
@@ -144,6 +149,7 @@ export class RunContext extends MessageContext {
       },
       uninterrupted: (action) => this.#checkpoints.uninterrupted(action),
       supervise: (call) => this.#run.supervise(call),
+      logHere: () => void (this.#delivery.context = new AsyncContext()),
     };
   }
 

@@ -1,11 +1,11 @@
 import { afterIo } from '../../async/timers.js';
 import { WaitGroup } from '../../async/wait-group.js';
 import type { Report } from '../../events.js';
-import { type Delivery, inBatches, SCRIPT_BATCH } from '../../store/delivery.js';
+import { inBatches, SCRIPT_BATCH, type Delivery } from '../../store/delivery.js';
 import type { GroupStore } from '../../store/group-store.js';
 import type { FinishedJob, RetryRecord, SuspendRecord } from '../../store/records.js';
 import { WAIT_WEIGHT } from '../../store/scripts/check-waits.js';
-import { ACKNOWLEDGED, type Outcome } from '../execute/outcome.js';
+import { ACKNOWLEDGED, PassedOn, type Outcome } from '../execute/outcome.js';
 import type { Retrier } from './retrier.js';
 
 export interface OutcomeListener {
@@ -29,6 +29,7 @@ export class OutcomeWriter {
   private retries: RetryRecord[] = [];
   private jobs: FinishedJob[] = [];
   private suspensions: SuspendRecord[] = [];
+  private readonly passed: (PassedOn & { delivery: Delivery })[] = [];
   private errors = 0;
   private bytes = 0;
   private isScheduled = false;
@@ -44,7 +45,7 @@ export class OutcomeWriter {
   record(delivery: Delivery, outcome: Outcome): void {
     switch (outcome.next) {
       case 'expire':
-        this.report({ type: 'expired', ...this.store.names, id: delivery.id });
+        this.report({ type: 'expired', ...this.store.about(delivery) });
         return delivery.job
           ? this.finishJob({ delivery, hasExpired: true, result: '' })
           : this.record(delivery, ACKNOWLEDGED);
@@ -71,6 +72,8 @@ export class OutcomeWriter {
         return void this.write([delivery], 'recording a failure', () =>
           this.store.giveUp(delivery, outcome),
         );
+      case 'pass-on':
+        return this.sendSoon(this.passed.push({ ...outcome, delivery }) >= SCRIPT_BATCH);
       case 'release':
         return void this.release([delivery]);
     }
@@ -108,6 +111,7 @@ export class OutcomeWriter {
   private send(): void {
     const { succeeded, retries, jobs, suspensions } = this;
     this.bytes = 0;
+    if (this.passed.length > 0) void this.passOn(this.passed.splice(0));
     if (jobs.length > 0) {
       this.jobs = [];
       void this.write(deliveriesOf(jobs), 'acknowledging', () => this.store.finishJobs(jobs));
@@ -130,6 +134,19 @@ export class OutcomeWriter {
         this.listener.parked(Math.min(...retries.map(({ delay }) => delay)));
       });
     }
+  }
+
+  private async passOn(records: OutcomeWriter['passed']): Promise<void> {
+    this.calls.begin();
+    const isLeft = await this.retrier.run('leaving messages to another process', () =>
+      this.store.passOn(records),
+    );
+    for (const [index, { delivery, otherwise }] of records.entries()) {
+      if (isLeft?.[index] === 0) this.record(delivery, otherwise);
+    }
+    this.send();
+    this.listener.recorded(deliveriesOf(records.filter((_, index) => isLeft?.[index] !== 0)));
+    this.calls.end();
   }
 
   private async write(

@@ -26,7 +26,7 @@ export type EarlierChild = Pick<ChildOutcome, 'id' | 'letter' | 'reason'>;
  * Submits a page of a set's children, each once. One that failed before its parent's redrive keeps
  * its id and the steps of its letter. It gets the new payload, which may name a step that was done again.
  *
- * Arguments: those of `OPEN_SET`, the first index, their `JobTerms` as JSON with no index, then for
+ * Arguments: those of `OPEN_SET`, the first index, their `JobTerms` as JSON with no index or key, then for
  * each child its number of values, an `EarlierChild` as JSON ('' for none) and its entry's values.
  * Result: 1, or nil where there is no such group.
  */
@@ -59,7 +59,11 @@ export const SUBMIT_CHILDREN: GroupScript = new GroupScript(
     local last = i + 1 + args[i]
     if index >= submitted then
       local number = string.format('%d', index)
-      local terms, id = terms_start .. number .. '}'
+      local own_key = ''
+      for at = i + 2, last, 2 do
+        if args[at] == '_key' then own_key = ',"key":' .. cjson.encode(args[at + 1]) end
+      end
+      local terms, id = terms_start .. number .. own_key .. '}'
       if args[i + 1] ~= '' then
         id = adopt(cjson.decode(args[i + 1]), index, terms, { unpack(args, i + 2, last) })
       else

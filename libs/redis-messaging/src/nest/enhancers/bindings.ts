@@ -15,9 +15,10 @@ import {
 import { invalidOption } from '../../options/checks.js';
 import { type Parameter, parametersOf } from './parameters.js';
 import type { Provided, RunScope } from './scope.js';
+import { Binding } from './shared.js';
 import type { Site } from './site.js';
 
-/** A handler's enhancers: those of its class, then those of its method. */
+/** A handler's enhancers: the module's, then those of its class, then those of its method. */
 export interface Enhancers {
   readonly guards: readonly CanActivate[];
   readonly interceptors: readonly NestInterceptor[];
@@ -26,8 +27,6 @@ export interface Enhancers {
   /** Each parameter, with every pipe that its value goes through. */
   readonly parameters: readonly (readonly [Parameter, readonly PipeTransform[]])[];
 }
-
-type Binding = { readonly instance: object } | Provided;
 
 /** What `@UseGuards` and its kin put on a handler. The app's global enhancers are never read. */
 export class Bindings {
@@ -38,12 +37,15 @@ export class Bindings {
   private readonly parameters: (readonly [Parameter, Binding[]])[];
 
   constructor(private readonly site: Site) {
-    this.guards = this.read(GUARDS_METADATA);
-    this.interceptors = this.read(INTERCEPTORS_METADATA);
-    this.filters = this.read(EXCEPTION_FILTERS_METADATA);
-    // The class's pipes may be the very reason for a letter, and must not keep it from its handler.
-    this.pipes = this.read(PIPES_METADATA, site.kind !== 'dead-letter');
-    if (site.kind === 'batch' || site.kind === 'dead-letter') this.refuseBlindValidation();
+    const { shared, kind } = site;
+    this.guards = [...shared.guards, ...this.read(GUARDS_METADATA)];
+    this.interceptors = [...shared.interceptors, ...this.read(INTERCEPTORS_METADATA)];
+    this.filters = [...shared.filters, ...this.read(EXCEPTION_FILTERS_METADATA)];
+    // Shared pipes may be the very reason for a letter, and must not keep it from its handler.
+    const pipes = this.read(PIPES_METADATA, kind !== 'dead-letter');
+    this.pipes = kind === 'dead-letter' ? pipes : [...shared.pipes, ...pipes];
+    if (kind === 'batch' || kind === 'dead-letter')
+      this.refuseBlindValidation(pipes.length > 0 ? pipes : this.pipes);
     this.parameters = parametersOf(site).map((each) => [each, this.pipesOf(each)]);
   }
 
@@ -96,7 +98,7 @@ export class Bindings {
 
   /** Nest itself skips an enhancer that it never made, which would leave a handler unguarded. */
   private find(type: Type): Provided {
-    const { module } = this.site.host;
+    const { module } = this.site.host!;
     const wrapper = module.injectables.get(type) ?? module.providers.get(type);
     if (wrapper) return { module, wrapper };
     throw invalidOption(
@@ -105,8 +107,8 @@ export class Bindings {
   }
 
   /** The class of a payload inside an array or a letter is erased, so the pipe would pass anything. */
-  private refuseBlindValidation(): void {
-    for (const binding of this.pipes) {
+  private refuseBlindValidation(pipes: readonly Binding[]): void {
+    for (const binding of pipes) {
       const { instance } = 'wrapper' in binding ? binding.wrapper : binding;
       if (!(instance instanceof ValidationPipe) || Reflect.get(instance, 'expectedType')) continue;
       throw invalidOption(

@@ -1,11 +1,13 @@
 import type { BatchMember } from '../../consumer/execute/batch-member.js';
 import { hooksOf } from '../../consumer/execute/run-context.js';
+import { DeclaredHandler } from '../../consumer/handler-definition.js';
 import type { DeadLetter } from '../../wire/presented-letter.js';
 import { Bindings } from './bindings.js';
 import { Chain } from './chain.js';
 import { Execution } from './execution.js';
 import { hasParameterDecorators } from './parameters.js';
 import { isShared, RunScope } from './scope.js';
+import { SharedBindings } from './shared.js';
 import type { Site } from './site.js';
 
 export type Call = (payload: unknown, context?: unknown) => unknown;
@@ -18,13 +20,13 @@ type ChainOf = (...args: unknown[]) => Chain;
 export function callOf(site: Site): Call {
   const { host, kind, method, metadataTarget } = site;
   const bindings = new Bindings(site);
-  if (bindings.isEmpty && !hasParameterDecorators(site) && isShared(host.wrapper)) {
+  if (bindings.isEmpty && !hasParameterDecorators(site) && (!host || isShared(host.wrapper))) {
     return (payload, context) => (metadataTarget as Methods)[method]!(payload, context);
   }
 
   return async (input, context) => {
     const scope = new RunScope(kind === 'batch' ? input : context);
-    const instance = await scope.resolve<Methods>(host);
+    const instance = host ? await scope.resolve<Methods>(host) : (metadataTarget as Methods);
     const enhancers = await bindings.resolve(scope);
     const chainOf: ChainOf = (...args): Chain => new Chain(enhancers, new Execution(site, args));
     const handle: Handle = (args) => instance[method]!(...args);
@@ -43,6 +45,22 @@ export function callOf(site: Site): Call {
       throw await chain.failureOf(error);
     }
   };
+}
+
+/** The same for a function that `consume` was given. Enhancers see it as the method of a class with no metadata. */
+export function callOfFunction({ label, call }: DeclaredHandler, shared: SharedBindings): Call {
+  if (Object.values(shared).every((bindings) => bindings.length === 0)) return call as Call;
+  return callOf({
+    kind: 'stream',
+    label,
+    shared,
+    metadataTarget: new ConsumeHandler(call),
+    method: 'handle',
+  });
+}
+
+class ConsumeHandler {
+  constructor(readonly handle: DeclaredHandler['call']) {}
 }
 
 /** Guards and pipes take the members one by one, so that a bad one fails alone. */

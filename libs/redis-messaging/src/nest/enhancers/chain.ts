@@ -60,6 +60,7 @@ export class Chain {
   /** Resolves to the last value that leaves the outermost. To them, a suspended handler has returned nothing. */
   async intercept(handler: () => unknown, hooks?: ContextHooks): Promise<unknown> {
     const innermost: Stage = async (emit): Promise<void> => {
+      hooks?.logHere();
       const call = drain(handler(), emit);
       if ((await (hooks?.supervise(call) ?? call)) === 'halted') emit(undefined);
     };

@@ -7,7 +7,8 @@ import { checkResult } from '../../../jobs/results.js';
 import { invalidOption, mustBe } from '../../../options/checks.js';
 import { checkChildOptions, type CheckedChildOptions } from '../../../options/job-options.js';
 import type { Draft } from '../../../producer/producer.js';
-import { type Fields, pairsOf, type Written } from '../../../wire/fields.js';
+import { keyIn } from '../../../wire/entry.js';
+import { type Fields, valueIn } from '../../../wire/fields.js';
 import { DEFAULT_KEEP_MS } from '../../../wire/job.js';
 import type { ChildSet } from '../../../wire/journal-lines.js';
 import type { ChildrenRecord, StepRecord } from '../../../wire/journal.js';
@@ -160,7 +161,7 @@ export class Children {
       orderedKeyOf(checkpoints.delivery.fields, ordered && ordered.by),
     );
     const held = [...(checkpoints.delivery.job?.heldKeys?.split(' ') ?? []), ...(own ? [own] : [])];
-    const job = { group, heldKeys: held.join(' '), terms: { keepFor, key } };
+    const job = { group, heldKeys: held.join(' '), terms: { keepFor } };
     const drafts = await checkpoints.host.draftChildren(source, payloads, {
       key,
       headers,
@@ -224,10 +225,7 @@ export class Children {
 
 /** The key that an ordered group lines an entry up by, as `READ_ORDERED` finds it. */
 function orderedKeyOf(fields: Fields, by: string | false): string | undefined {
-  if (!by) return undefined;
-  const valueOf = (wanted: string): Written | undefined =>
-    pairsOf(fields).find(([field]) => field === wanted)?.[1];
-  return (valueOf(by) || valueOf('_key'))?.toString();
+  return by ? valueIn(fields, by) || keyIn(fields) : undefined;
 }
 
 function heldKeyOf({ keys }: Source, group: string, key: string | undefined): string | undefined {

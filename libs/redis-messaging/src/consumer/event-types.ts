@@ -1,0 +1,92 @@
+import { invalidMessage } from '../errors.js';
+import { invalidOption } from '../options/checks.js';
+import { isSameOption } from '../options/handler-options.js';
+import { Delivery } from '../store/delivery.js';
+import { readLetter } from '../wire/dead-letter.js';
+import { isJobOf, typeIn } from '../wire/entry.js';
+import { excerpt } from '../wire/redact.js';
+import { ACKNOWLEDGED, Outcome } from './execute/outcome.js';
+import { DeclaredHandler, StreamHandlerDefinition } from './handler-definition.js';
+
+const FORMAT = ['field', 'format', 'codec', 'typeField', 'defaultType', 'result'] as const;
+
+/** Makes one handler of the methods that a group has for a stream's types, so that a key's order holds across them. */
+export function joinByType(handlers: readonly DeclaredHandler[]): DeclaredHandler[] {
+  const groups = new Map<unknown, DeclaredHandler[]>();
+  for (const handler of handlers) {
+    const { kind, source, group } = handler;
+    const isForType = source.contract.type !== undefined && kind !== 'batch';
+    const id = isForType ? JSON.stringify([source.keys.stream, group]) : handler;
+    groups.set(id, [...(groups.get(id) ?? []), handler]);
+  }
+  return [...groups.values()].map((methods) => (methods.length > 1 ? join(methods) : methods[0]!));
+}
+
+/** The types that other processes must leave to this handler. */
+export function handledTypesOf({ source }: StreamHandlerDefinition): string[] {
+  return [...(source.contract.schemas?.keys() ?? [])];
+}
+
+/** What becomes of a message that the handler has no method for, or `undefined` where it has one. */
+export function outcomeOfOtherType(
+  { kind, source, group }: StreamHandlerDefinition,
+  delivery: Delivery,
+): Outcome | undefined {
+  const { schemas, types: isWhole } = source.contract;
+  const letter = kind === 'dead-letter' ? readLetter(delivery.fields) : undefined;
+  if (!schemas || (letter && (isWhole || letter.group !== group))) return undefined;
+  const type = typeIn(letter?.fields ?? delivery.fields, source.contract);
+  if (type === undefined) return letter && ACKNOWLEDGED;
+  if (schemas.has(type)) return undefined;
+
+  // To acknowledge any of these would drop work that the group is meant to do.
+  const isOwed =
+    isWhole ||
+    delivery.isRedriven ||
+    delivery.steps !== '' ||
+    delivery.failures > 0 ||
+    isJobOf(group, delivery.fields);
+  if (letter || !isOwed) return { next: 'pass-on', type, otherwise: ACKNOWLEDGED };
+  const error = invalidMessage(
+    `The group has no method for the type ${JSON.stringify(excerpt(type, 100))}.`,
+  );
+  return { next: 'pass-on', type, otherwise: { next: 'dead-letter', reason: 'invalid', error } };
+}
+
+function join(methods: readonly DeclaredHandler[]): DeclaredHandler {
+  for (const [index, method] of methods.entries()) {
+    for (const earlier of methods.slice(0, index)) refuseDisagreement(earlier, method);
+  }
+  const first = methods[0]!;
+  const calls = new Map(methods.map(({ source, call }) => [source.contract.type, call]));
+  const schemas = new Map(methods.flatMap(({ source }) => [...source.contract.schemas!]));
+  return {
+    ...first,
+    label: methods.map(({ label }) => label).join(' with '),
+    source: {
+      ...first.source,
+      contract: { ...first.source.contract, type: undefined, schema: undefined, schemas },
+    },
+    options: Object.assign({}, ...methods.map(({ options }) => options)),
+    call: (input, context) => calls.get(context!.type)!(input, context),
+  };
+}
+
+function refuseDisagreement(a: DeclaredHandler, b: DeclaredHandler): void {
+  const both = `${a.label} and ${b.label} handle "${a.source.keys.name}" in the group "${a.group}"`;
+  if (a.source.contract.type === b.source.contract.type) {
+    throw invalidOption(
+      `${both}, both for the type "${a.source.contract.type}". Give each its own "group".`,
+    );
+  }
+  const format = FORMAT.find((name) => a.source.contract[name] !== b.source.contract[name]);
+  if (format)
+    throw invalidOption(`${both}, with contracts that differ in "${format}". Use one contract.`);
+  const others: Record<string, unknown> = b.options;
+  for (const [name, value] of Object.entries(a.options)) {
+    if (!(name in others) || isSameOption(value, others[name])) continue;
+    throw invalidOption(
+      `${both}, so they share their options, but they differ in "${name}". Set it on one of them.`,
+    );
+  }
+}
