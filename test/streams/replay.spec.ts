@@ -105,3 +105,30 @@ scenario(
     ]);
   },
 );
+
+scenario('a replay is an iterator, and a second loop over it reads afresh', async (t) => {
+  const app = await t.boot();
+  await app.addAll(t.stream, range(3));
+  const entries = app.streams.replay(t.stream);
+
+  expect(await entries.next()).toMatchObject({ value: { payload: 0 } });
+  expect(await readInto([], entries)).toEqual([1, 2]);
+  expect(await Promise.all([readInto([], entries), readInto([], entries)])).toEqual([
+    range(3),
+    range(3),
+  ]);
+});
+
+scenario.ownServer('return frees the connection while a next is pending', async (t) => {
+  const { url } = await t.server();
+  const redis = t.client(url);
+  const isReading = async () => (await redis.client('LIST')).includes('cmd=xread');
+  const { streams } = await t.boot([], { connection: url });
+  const entries = streams.replay(t.stream, { follow: true });
+  const pending = entries.next();
+  await until(isReading);
+
+  await entries.return();
+  expect(await pending).toEqual({ done: true, value: undefined });
+  await until(async () => !(await isReading()));
+});

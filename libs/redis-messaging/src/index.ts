@@ -89,6 +89,7 @@ export type {
 } from './options/connection-options.js';
 export type { Credentials } from './options/server-options.js';
 export type { Duration } from './options/duration.js';
+export type { FollowOptions } from './options/follow-options.js';
 export type {
   Backoff,
   BatchHandlerOptions,
@@ -126,7 +127,9 @@ export {
 } from './consumer/execute/message-context.js';
 export { RetryLaterError } from './consumer/execute/outcome.js';
 export { RedisStreams } from './streams/redis-streams.js';
-export { UnreadableEntryError } from './streams/replay.js';
+export type { Feed } from './streams/follow/feed.js';
+export { UnreadableEntryError } from './streams/read-entry.js';
+export { toAsyncIterator } from './streams/to-async-iterator.js';
 export type { Priority, StreamEntry } from './wire/entry.js';
 export type { Stored } from './wire/stored.js';
 export { bytesCodec, type Codec, textCodec } from './wire/codec.js';

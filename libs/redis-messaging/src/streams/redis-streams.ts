@@ -11,6 +11,7 @@ import { RedisMessagingError } from '../errors.js';
 import type { Job } from '../jobs/job.js';
 import type { Jobs } from '../jobs/jobs.js';
 import { callable, literal, text } from '../options/checks.js';
+import { checkFollowOptions, type FollowOptions } from '../options/follow-options.js';
 import { checkHandlerOptions, type StreamHandlerOptions } from '../options/handler-options.js';
 import {
   checkRequestOptions,
@@ -36,6 +37,9 @@ import { WriteOrder } from '../redis/write-order.js';
 import type { Runtime } from '../runtime.js';
 import type { Scheduler } from '../schedules/scheduler.js';
 import type { StreamEntry } from '../wire/entry.js';
+import { type Feed, feedOf } from './follow/feed.js';
+import { type EndReply, FIND_END } from './follow/scripts.js';
+import { Tails } from './follow/tails.js';
 import { replay } from './replay.js';
 
 /** Adds messages and jobs to streams, now or later, signals to their handlers, and reads them. */
@@ -43,6 +47,7 @@ export class RedisStreams {
   /** Calls come in runs for one stream, so its keys are worked out once for the run. */
   private last: { readonly stream: unknown; readonly source: Source } | undefined;
   private readonly repeats: WriteOrder;
+  private readonly tails: Tails;
 
   constructor(
     private readonly runtime: Runtime,
@@ -52,6 +57,7 @@ export class RedisStreams {
     private readonly jobs: Jobs,
   ) {
     this.repeats = new WriteOrder(runtime.writes, runtime.settings.sendTimeout);
+    this.tails = new Tails(runtime);
   }
 
   /**
@@ -187,13 +193,28 @@ export class RedisStreams {
   replay<Payload = unknown>(
     stream: string | StreamContract<never, Payload>,
     options: ReplayOptions = {},
-  ): AsyncIterable<StreamEntry<Payload>> {
+  ): AsyncIterableIterator<StreamEntry<Payload>> {
+    const entries = replay(this.runtime, this.sourceOf(stream), checkReplayOptions(options));
+    return entries as AsyncIterableIterator<StreamEntry<Payload>>;
+  }
+
+  /**
+   * The entries after an id, or from now, with no gap or repeat. All followers of a stream share
+   * one reader. It fails with `HISTORY_TRIMMED` where entries that it owes may be gone.
+   */
+  follow<Payload = unknown>(
+    stream: string | StreamContract<never, Payload>,
+    options: FollowOptions = {},
+  ): Feed<Payload> {
     const source = this.sourceOf(stream);
-    const range = checkReplayOptions(options);
-    return {
-      [Symbol.asyncIterator]: () =>
-        replay(this.runtime, source, range) as AsyncIterator<StreamEntry<Payload>>,
-    };
+    return feedOf(this.runtime, this.tails, source, checkFollowOptions(options)) as Feed<Payload>;
+  }
+
+  /** The id of the last entry that was added, or `'0-0'`. Give it to `follow` as `after`. */
+  async lastId(stream: AnyStream): Promise<string> {
+    const { keys } = this.sourceOf(stream);
+    const [id] = await this.runtime.redis.run<EndReply>(FIND_END, [keys.stream], []);
+    return id;
   }
 
   private sourceOf(stream: unknown): Source {

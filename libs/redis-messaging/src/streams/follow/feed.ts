@@ -1,0 +1,72 @@
+import type { Observable, Subscriber } from 'rxjs';
+import { endable } from '../../async/endable.js';
+import type { Latch } from '../../async/latch.js';
+import type { Source } from '../../contracts/source.js';
+import type { FollowTerms } from '../../options/follow-options.js';
+import type { Runtime } from '../../runtime.js';
+import type { StreamEntry } from '../../wire/entry.js';
+import type { RawEntry } from '../../wire/fields.js';
+import { entryOf } from '../read-entry.js';
+import { Follower } from './follower.js';
+import type { Tails } from './tails.js';
+
+/**
+ * A stream's entries as they come. Each subscription or loop is a follower of its own. An observer
+ * gets them at once, and `for await` at its own pace, while the backlog waits in Redis.
+ */
+export type Feed<Payload = unknown> = Observable<StreamEntry<Payload>> &
+  AsyncIterable<StreamEntry<Payload>>;
+
+/** The live entries that have been reported as unreadable, by the first of their followers. */
+const reported = new WeakSet<RawEntry>();
+
+export function feedOf(runtime: Runtime, tails: Tails, source: Source, terms: FollowTerms): Feed {
+  const iterate = (): Required<AsyncIterableIterator<StreamEntry>> =>
+    endable((ended) => follow(runtime, tails, source, terms, ended), terms.signal);
+  const observable = runtime.untilEnd<StreamEntry>((subscriber) => {
+    const entries = iterate();
+    subscriber.add(() => void entries.return());
+    emitAll(entries, subscriber).catch((error: unknown) => subscriber.error(error));
+  });
+  return Object.assign(observable, { [Symbol.asyncIterator]: iterate });
+}
+
+async function emitAll<T>(values: AsyncIterable<T>, subscriber: Subscriber<T>): Promise<void> {
+  for await (const value of values) subscriber.next(value);
+  subscriber.complete();
+}
+
+async function* follow(
+  runtime: Runtime,
+  tails: Tails,
+  source: Source,
+  { after, key }: FollowTerms,
+  ended: Latch,
+): AsyncGenerator<StreamEntry, void> {
+  const follower = new Follower(runtime.server, tails, source.keys, key);
+  const ignoreShutdown = runtime.ended.onOpen(() => follower.close());
+  ended.onOpen(() => {
+    ignoreShutdown();
+    follower.close();
+  });
+
+  for await (const raw of follower.entries(after)) {
+    let entry: StreamEntry;
+    try {
+      entry = await entryOf(runtime, source, ownCopyOf(raw));
+    } catch (error) {
+      // To fail here would end the feed for good, since its client resumes just before this entry.
+      if (!reported.has(raw)) runtime.reportError('following, which skips an entry', error);
+      reported.add(raw);
+      continue;
+    }
+    if (follower.isClosed) return;
+    // In another program's entry, a field named `_key` can be part of the payload.
+    if (key === undefined || entry.key === key) yield entry;
+  }
+}
+
+/** Each follower decodes for itself, and bytes are all that decoding can pass on as they are. */
+function ownCopyOf([id, fields]: RawEntry): RawEntry {
+  return [id, fields.map((field) => (typeof field === 'string' ? field : Buffer.from(field)))];
+}

@@ -1,0 +1,186 @@
+import { performance } from 'node:perf_hooks';
+import { Fifo } from '../../async/fifo.js';
+import { nextTurn, pauseAfter, sleep, within } from '../../async/timers.js';
+import { RedisMessagingError } from '../../errors.js';
+import { isOutage } from '../../redis/call-error.js';
+import type { Connection } from '../../redis/connection.js';
+import type { Server } from '../../redis/server.js';
+import { lengthOf, type RawEntry } from '../../wire/fields.js';
+import { compareIds, idBefore, parseId } from '../../wire/ids.js';
+import type { StreamKeys } from '../../wire/keys.js';
+import { type Cursor, readPage } from './pages.js';
+import { type EndReply, FIND_END } from './scripts.js';
+import { LIVE_PAGE_BYTES, type Tail, type TailListener } from './tail.js';
+import type { Tails } from './tails.js';
+
+/** Small, since each follower has a page of its own. Live entries are shared. */
+const PAST_PAGE_BYTES = 64 * 2 ** 10;
+/** Two of the tail's pages, so that a follower which keeps up drops none. */
+const MAX_LIVE_ENTRIES = 1000;
+const MAX_LIVE_LENGTH = 2 * LIVE_PAGE_BYTES;
+
+/**
+ * One reader's place in a stream. It holds a few of the tail's entries, and where those don't reach
+ * back to its cursor, it reads the past from Redis. It listens to the tail all the while, so a read
+ * that gets to the stream's end always meets the live entries.
+ */
+export class Follower implements TailListener {
+  private cursor: Cursor = { id: '0-0' };
+  private tail: Tail | undefined;
+  private readonly live = new Fifo<RawEntry>();
+  private liveLength = 0;
+  /** How often live entries have been dropped or missed. */
+  private gaps = 0;
+  private isBehind = false;
+  /** Whether the live entries may begin with some that it has had. */
+  private mayOverlap = false;
+  private failure: { readonly error: unknown } | undefined;
+  private wake: (() => void) | undefined;
+  private readonly closing = new AbortController();
+
+  constructor(
+    private readonly server: Server,
+    private readonly tails: Tails,
+    private readonly keys: StreamKeys,
+    readonly key: string | undefined,
+  ) {}
+
+  get isClosed(): boolean {
+    return this.closing.signal.aborted;
+  }
+
+  /** The entries after an id, or from now, until `close`. */
+  async *entries(after: string | undefined): AsyncGenerator<RawEntry, void> {
+    const tail = await this.join(after === undefined ? after : this.idOf(after));
+    while (tail && !this.isClosed) {
+      if (this.failure) throw this.failure.error;
+      if (this.isBehind) yield* await this.readPast(tail);
+      else if (this.live.length === 0) await new Promise<void>((wake) => (this.wake = wake));
+      else {
+        const entry = this.takeLive();
+        if (tail.isCrowded()) await nextTurn();
+        if (entry) yield entry;
+      }
+    }
+  }
+
+  close(): void {
+    this.closing.abort();
+    if (this.tail) this.tails.leave(this.keys, this, this.tail);
+    this.wake?.();
+  }
+
+  offer(entry: RawEntry): void {
+    if (this.live.length >= MAX_LIVE_ENTRIES || this.liveLength >= MAX_LIVE_LENGTH) this.missed();
+    this.live.push(entry);
+    this.liveLength += lengthOf(entry[1]);
+    this.wake?.();
+  }
+
+  /** Drops the live entries. Reading the past gets them again, or finds that they are gone. */
+  missed(): void {
+    const [first] = this.live.drain();
+    // Nothing of its key came before that entry, so a trim of what did is no loss.
+    if (first && !this.isBehind && compareIds(first[0], this.cursor.id) > 0) {
+      this.cursor = { id: idBefore(first[0]) };
+    }
+    this.liveLength = 0;
+    this.gaps++;
+    this.isBehind = true;
+    this.wake?.();
+  }
+
+  fail(error: unknown): void {
+    this.failure = { error };
+    this.wake?.();
+  }
+
+  private idOf(after: string): string {
+    const id = parseId(after)?.join('-');
+    if (id) return id;
+    throw this.historyTrimmed(`"after" is not an entry id such as '1767225600000-0'`);
+  }
+
+  private async join(after: string | undefined): Promise<Tail | undefined> {
+    const { server, keys } = this;
+    const startedAt = performance.now();
+    // On the writes' connection, "now" comes before any later `add`. A late call looks back for it.
+    const reply = await this.throughOutages(
+      () => server.writerFor(keys.stream),
+      (connection, isLate) => {
+        const ago = isLate ? [Math.round(performance.now() - startedAt)] : [];
+        return connection.run<EndReply>(FIND_END, [keys.stream], ago);
+      },
+    );
+    if (!reply || this.isClosed) return undefined;
+
+    const [lastId, count, idAtStart] = reply;
+    const end = { id: lastId, count };
+    const tail = (this.tail = this.tails.join(keys, this, end));
+    const id = after ?? idAtStart;
+    this.cursor = id === lastId ? end : { id };
+    this.isBehind = id !== tail.cursor.id;
+    return tail;
+  }
+
+  private async readPast(tail: Tail): Promise<readonly RawEntry[]> {
+    const { server, keys, cursor, gaps, key } = this;
+    const page = await this.throughOutages(
+      () => server.connectionFor(keys.stream),
+      (connection) =>
+        tail.catchUps.run(async () =>
+          this.isClosed ? undefined : readPage(connection, keys, cursor, PAST_PAGE_BYTES, key),
+        ),
+    );
+    if (!page || this.isClosed) return [];
+    if (!page.entries) {
+      throw this.historyTrimmed(
+        compareIds(cursor.id, page.cursor.id) > 0
+          ? `it ends before ${cursor.id}, so it has lost entries or that id is not one of its own`
+          : `entries after ${cursor.id} may have been trimmed or deleted`,
+      );
+    }
+    this.cursor = page.cursor;
+    this.isBehind = page.hasMore || gaps !== this.gaps;
+    this.mayOverlap = true;
+    return page.entries;
+  }
+
+  private takeLive(): RawEntry | undefined {
+    const entry = this.live.shift()!;
+    const [id, fields] = entry;
+    this.liveLength -= lengthOf(fields);
+    this.mayOverlap &&= compareIds(id, this.cursor.id) <= 0;
+    if (this.mayOverlap) return undefined;
+    this.cursor = { id };
+    return entry;
+  }
+
+  /** Resolves to `undefined` where the follower is closed first. */
+  private async throughOutages<T>(
+    find: () => Connection,
+    read: (connection: Connection, isLate: boolean) => Promise<T>,
+  ): Promise<T | undefined> {
+    const { signal } = this.closing;
+    for (let failures = 0; !signal.aborted;) {
+      const connection = find();
+      try {
+        if (connection.isReady) return await read(connection, failures > 0);
+        // Chained to `ready` itself, so that it stays ahead of the writes that began to wait later.
+        const reply = connection.ready().then(() => read(connection, true));
+        if (await within(Infinity, reply, signal)) return await reply;
+      } catch (error) {
+        if (!isOutage(error)) throw error;
+        await sleep(pauseAfter(++failures, 1000), signal);
+      }
+    }
+    return undefined;
+  }
+
+  private historyTrimmed(cause: string): RedisMessagingError {
+    return new RedisMessagingError(
+      'HISTORY_TRIMMED',
+      `"${this.keys.name}" can't be followed without a gap: ${cause}. Load the state afresh, and follow from now.`,
+    );
+  }
+}

@@ -1,0 +1,37 @@
+import type { Connection } from '../../redis/connection.js';
+import type { RawEntry } from '../../wire/fields.js';
+import { idAfter, idBefore } from '../../wire/ids.js';
+import type { StreamKeys } from '../../wire/keys.js';
+import { type PageReply, READ_PAGE } from './scripts.js';
+
+/** A place in a stream, up to which everything has been read. */
+export interface Cursor {
+  readonly id: string;
+  /** How many entries were ever added up to here. It shows that a trim took only those. */
+  readonly count?: number;
+}
+
+export interface Page {
+  /** `undefined` where some may be gone. `cursor` is then the end of the stream. */
+  readonly entries: readonly RawEntry[] | undefined;
+  readonly cursor: Cursor;
+  readonly hasMore: boolean;
+}
+
+/** Reads up to 500 entries or about `bytes` after `cursor`, and keeps those of `key`. */
+export async function readPage(
+  connection: Connection,
+  keys: StreamKeys,
+  { id, count }: Cursor,
+  bytes: number,
+  key: string = '',
+): Promise<Page> {
+  const [lastId, added, entries, nextId] = await connection.run<PageReply>(
+    READ_PAGE,
+    [keys.stream],
+    [id, idAfter(id), id === '0-0' ? 0 : (count ?? ''), bytes, key],
+  );
+  // Just before the next entry, so that a trim of those that were read is not taken for a loss.
+  const cursor = nextId ? { id: idBefore(nextId) } : { id: lastId, count: added };
+  return { entries, cursor, hasMore: nextId !== undefined };
+}

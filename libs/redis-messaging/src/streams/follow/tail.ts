@@ -1,0 +1,128 @@
+import { detached } from '../../async/context.js';
+import { Semaphore } from '../../async/semaphore.js';
+import { nextTurn, sleep } from '../../async/timers.js';
+import { isOutage } from '../../redis/call-error.js';
+import type { Connection } from '../../redis/connection.js';
+import type { Server } from '../../redis/server.js';
+import type { RawEntry } from '../../wire/fields.js';
+import type { StreamKeys } from '../../wire/keys.js';
+import { type Cursor, type Page, readPage } from './pages.js';
+
+export const LIVE_PAGE_BYTES: number = 512 * 2 ** 10;
+const ENTRIES_PER_TURN = 2000;
+const CATCH_UPS_AT_ONCE = 4;
+
+export interface TailListener {
+  readonly key: string | undefined;
+  /** Gets each new entry of its key. All listeners get the same object. */
+  offer(entry: RawEntry): void;
+  /** The tail has passed over entries that may be gone. */
+  missed(): void;
+  fail(error: unknown): void;
+}
+
+/** The one reader of a stream's new entries in this process. It waits for none of its listeners. */
+export class Tail {
+  /** Turns to read the past, so that a crowd of followers can't flood the commands' connection. */
+  readonly catchUps: Semaphore = new Semaphore(CATCH_UPS_AT_ONCE);
+  /** By key, or under `undefined` for those that want every key. */
+  private readonly listeners = new Map<string | undefined, Set<TailListener>>();
+  private readonly connection: Connection;
+  private takenThisTurn = 0;
+
+  constructor(
+    private readonly server: Server,
+    private readonly keys: StreamKeys,
+    /** Listeners are offered everything after this. */
+    public cursor: Cursor,
+  ) {
+    this.connection = server.connect(keys.stream);
+    void detached(() => this.run());
+  }
+
+  get isClosed(): boolean {
+    return this.connection.isClosed;
+  }
+
+  add(listener: TailListener): void {
+    const alike = this.listeners.get(listener.key) ?? new Set();
+    this.listeners.set(listener.key, alike.add(listener));
+  }
+
+  /** The tail closes with its last listener. */
+  remove(listener: TailListener): void {
+    const alike = this.listeners.get(listener.key);
+    if (alike?.delete(listener) && alike.size === 0) this.listeners.delete(listener.key);
+    if (this.listeners.size === 0) void this.server.disconnect(this.connection);
+  }
+
+  /**
+   * Counts an entry that a listener takes, and says whether it must first let the event loop turn.
+   * One page for 10,000 listeners would otherwise block the process for seconds.
+   */
+  isCrowded(): boolean {
+    return ++this.takenThisTurn > ENTRIES_PER_TURN;
+  }
+
+  private async run(): Promise<void> {
+    while (!this.isClosed) {
+      try {
+        this.handOut(await this.awaitPage());
+        await this.awaitQuietTurn();
+      } catch (error) {
+        if (!isOutage(error)) return this.fail(error);
+        if (!this.isClosed) await sleep(50);
+      }
+    }
+  }
+
+  /** A script can't block, so it goes right behind a read that does and whose entry is dropped. */
+  private async awaitPage(): Promise<Page> {
+    const { connection, keys } = this;
+    await connection.ready();
+    const args = ['COUNT', 1, 'BLOCK', connection.blockTime, 'STREAMS', keys.stream];
+    const [, page] = await Promise.all([
+      connection.call('xread', [...args, this.cursor.id], 0),
+      readPage(connection, keys, this.cursor, LIVE_PAGE_BYTES),
+    ]);
+    return page;
+  }
+
+  private handOut({ entries, cursor }: Page): void {
+    this.cursor = cursor;
+    if (!entries) for (const listener of this.everyone()) listener.missed();
+    for (const entry of entries ?? []) {
+      const key = keyOf(entry);
+      this.offer(entry, undefined);
+      if (key !== undefined) this.offer(entry, key);
+    }
+  }
+
+  private offer(entry: RawEntry, key: string | undefined): void {
+    for (const listener of this.listeners.get(key) ?? []) listener.offer(entry);
+  }
+
+  /** While the process is what is slow, reading on would only make every listener drop its entries. */
+  private async awaitQuietTurn(): Promise<void> {
+    do {
+      this.takenThisTurn = 0;
+      await nextTurn();
+    } while (this.takenThisTurn > ENTRIES_PER_TURN);
+  }
+
+  private fail(error: unknown): void {
+    void this.server.disconnect(this.connection);
+    for (const listener of this.everyone()) listener.fail(error);
+  }
+
+  private everyone(): TailListener[] {
+    return [...this.listeners.values()].flatMap((alike) => [...alike]);
+  }
+}
+
+function keyOf([, fields]: RawEntry): string | undefined {
+  for (let at = 0; at < fields.length; at += 2) {
+    if (fields[at] === '_key') return fields[at + 1]!.toString();
+  }
+  return undefined;
+}
