@@ -129,7 +129,7 @@ scenario('a stalled loop delays nobody, and then reads on from Redis', async (t)
 });
 
 for (const [what, payloads] of Object.entries({
-  'many entries': range(1_500),
+  'many entries': range(2_000),
   'large entries': range(20).map(() => 'x'.repeat(100_000)),
 })) {
   scenario(`a stalled loop lets go of ${what}, and says so if they are then trimmed`, async (t) => {

@@ -50,19 +50,21 @@ async function* follow(
     follower.close();
   });
 
-  for await (const raw of follower.entries(after)) {
-    let entry: StreamEntry;
-    try {
-      entry = await entryOf(runtime, source, ownCopyOf(raw));
-    } catch (error) {
-      // To fail here would end the feed for good, since its client resumes just before this entry.
-      if (!reported.has(raw)) runtime.reportError('following, which skips an entry', error);
-      reported.add(raw);
-      continue;
+  const skip = (raw: RawEntry, error: unknown): undefined => {
+    if (!reported.has(raw)) runtime.reportError('following, which skips an entry', error);
+    reported.add(raw);
+  };
+
+  for await (const page of follower.pages(after)) {
+    for (const raw of page) {
+      // An unreadable entry can't fail the feed, since its client would resume into it for ever.
+      const entry = await entryOf(runtime, source, ownCopyOf(raw)).catch((error) =>
+        skip(raw, error),
+      );
+      if (follower.isClosed) return;
+      // In another program's entry, a field named `_key` can be part of the payload.
+      if (entry && (key === undefined || entry.key === key)) yield entry;
     }
-    if (follower.isClosed) return;
-    // In another program's entry, a field named `_key` can be part of the payload.
-    if (key === undefined || entry.key === key) yield entry;
   }
 }
 

@@ -1,6 +1,6 @@
 import { performance } from 'node:perf_hooks';
 import { Fifo } from '../../async/fifo.js';
-import { nextTurn, pauseAfter, sleep, within } from '../../async/timers.js';
+import { pauseAfter, sleep, within } from '../../async/timers.js';
 import { RedisMessagingError } from '../../errors.js';
 import { isOutage } from '../../redis/call-error.js';
 import type { Connection } from '../../redis/connection.js';
@@ -13,8 +13,9 @@ import { type EndReply, FIND_END } from './scripts.js';
 import { LIVE_PAGE_BYTES, type Tail, type TailListener } from './tail.js';
 import type { Tails } from './tails.js';
 
-/** Small, since each follower has a page of its own. Live entries are shared. */
-const PAST_PAGE_BYTES = 64 * 2 ** 10;
+/** Small, since each follower has a page of its own. */
+const PAGE_BYTES = 64 * 2 ** 10;
+const PAGE_ENTRIES = 500;
 /** Two of the tail's pages, so that a follower which keeps up drops none. */
 const MAX_LIVE_ENTRIES = 1000;
 const MAX_LIVE_LENGTH = 2 * LIVE_PAGE_BYTES;
@@ -49,18 +50,14 @@ export class Follower implements TailListener {
     return this.closing.signal.aborted;
   }
 
-  /** The entries after an id, or from now, until `close`. */
-  async *entries(after: string | undefined): AsyncGenerator<RawEntry, void> {
+  /** The entries after an id, or from now, a page at a time until `close`. */
+  async *pages(after: string | undefined): AsyncGenerator<readonly RawEntry[], void> {
     const tail = await this.join(after === undefined ? after : this.idOf(after));
     while (tail && !this.isClosed) {
       if (this.failure) throw this.failure.error;
-      if (this.isBehind) yield* await this.readPast(tail);
-      else if (this.live.length === 0) await new Promise<void>((wake) => (this.wake = wake));
-      else {
-        const entry = this.takeLive();
-        if (tail.isCrowded()) await nextTurn();
-        if (entry) yield entry;
-      }
+      if (this.isBehind) yield await this.readPast(tail);
+      else if (this.live.length > 0) yield await this.takeLive(tail);
+      else await new Promise<void>((wake) => (this.wake = wake));
     }
   }
 
@@ -129,7 +126,7 @@ export class Follower implements TailListener {
       () => server.connectionFor(keys.stream),
       (connection) =>
         tail.catchUps.run(async () =>
-          this.isClosed ? undefined : readPage(connection, keys, cursor, PAST_PAGE_BYTES, key),
+          this.isClosed ? undefined : readPage(connection, keys, cursor, PAGE_BYTES, key),
         ),
     );
     if (!page || this.isClosed) return [];
@@ -146,14 +143,19 @@ export class Follower implements TailListener {
     return page.entries;
   }
 
-  private takeLive(): RawEntry | undefined {
-    const entry = this.live.shift()!;
-    const [id, fields] = entry;
-    this.liveLength -= lengthOf(fields);
-    this.mayOverlap &&= compareIds(id, this.cursor.id) <= 0;
-    if (this.mayOverlap) return undefined;
-    this.cursor = { id };
-    return entry;
+  private async takeLive(tail: Tail): Promise<readonly RawEntry[]> {
+    await tail.pacer.turnFor(Math.min(this.live.length, PAGE_ENTRIES));
+    if (this.isBehind) return [];
+    const page: RawEntry[] = [];
+    const floor = this.liveLength - PAGE_BYTES;
+    while (this.live.length > 0 && this.liveLength > floor && page.length < PAGE_ENTRIES) {
+      const entry = this.live.shift()!;
+      this.liveLength -= lengthOf(entry[1]);
+      this.mayOverlap &&= compareIds(entry[0], this.cursor.id) <= 0;
+      if (!this.mayOverlap) page.push(entry);
+    }
+    if (page.length > 0) this.cursor = { id: page.at(-1)![0] };
+    return page;
   }
 
   /** Resolves to `undefined` where the follower is closed first. */

@@ -1,4 +1,5 @@
 import { detached } from '../../async/context.js';
+import { Pacer } from '../../async/pacer.js';
 import { Semaphore } from '../../async/semaphore.js';
 import { nextTurn, sleep } from '../../async/timers.js';
 import { isOutage } from '../../redis/call-error.js';
@@ -25,10 +26,11 @@ export interface TailListener {
 export class Tail {
   /** Turns to read the past, so that a crowd of followers can't flood the commands' connection. */
   readonly catchUps: Semaphore = new Semaphore(CATCH_UPS_AT_ONCE);
+  /** Turns to take live entries. One page for 10,000 listeners would block the process for seconds. */
+  readonly pacer: Pacer = new Pacer(ENTRIES_PER_TURN);
   /** By key, or under `undefined` for those that want every key. */
   private readonly listeners = new Map<string | undefined, Set<TailListener>>();
   private readonly connection: Connection;
-  private takenThisTurn = 0;
 
   constructor(
     private readonly server: Server,
@@ -54,14 +56,6 @@ export class Tail {
     const alike = this.listeners.get(listener.key);
     if (alike?.delete(listener) && alike.size === 0) this.listeners.delete(listener.key);
     if (this.listeners.size === 0) void this.server.disconnect(this.connection);
-  }
-
-  /**
-   * Counts an entry that a listener takes, and says whether it must first let the event loop turn.
-   * One page for 10,000 listeners would otherwise block the process for seconds.
-   */
-  isCrowded(): boolean {
-    return ++this.takenThisTurn > ENTRIES_PER_TURN;
   }
 
   private async run(): Promise<void> {
@@ -104,10 +98,8 @@ export class Tail {
 
   /** While the process is what is slow, reading on would only make every listener drop its entries. */
   private async awaitQuietTurn(): Promise<void> {
-    do {
-      this.takenThisTurn = 0;
-      await nextTurn();
-    } while (this.takenThisTurn > ENTRIES_PER_TURN);
+    do await nextTurn();
+    while (this.pacer.isBusy);
   }
 
   private fail(error: unknown): void {
