@@ -108,7 +108,9 @@ scenario(
   async (t) => {
     const Events = eventsOf(t);
     const Go = defineSignal(Events, 'go');
-    const first = await t.boot([on(Events.types.paid, {}, (_, ctx) => ctx.waitFor('go', Go.for(1), { timeout: '1h' }))]);
+    const first = await t.boot([
+      on(Events.types.paid, {}, (_, ctx) => ctx.waitFor('go', Go.for(1), { timeout: '1h' })),
+    ]);
     const waiting = await first.streams.add(Events.types.paid, paid(1));
     await until(async () => (await first.groupStats(t.stream, GROUP)).suspended === 1);
     await first.close();
@@ -272,4 +274,18 @@ scenario('deliver finds the method of a type, with the key of the contract', asy
     status: 'acknowledged',
     result: '4',
   });
+});
+
+scenario('replay and follow give each type, or only the one that is asked for', async (t) => {
+  const Events = eventsOf(t);
+  const { streams } = await t.boot();
+  const followed = t.collect(streams.follow(Events.types.paid, { after: '0-0', key: 1 }));
+  await streams.add(Events.types.placed, placed(1));
+  await streams.add(Events.types.paid, paid(1));
+  const replayed = [];
+  for await (const { type } of streams.replay(Events)) replayed.push(type);
+  await until(() => followed.length > 0);
+
+  expect(replayed).toEqual(['placed', 'paid']);
+  expect(followed).toMatchObject([{ type: 'paid', payload: paid(1) }]);
 });

@@ -1,8 +1,13 @@
-import { validate } from '../contracts/schema.js';
-import type { Source } from '../contracts/source.js';
-import { invalidMessage, RedisMessagingError } from '../errors.js';
+import { checkPayload, leavesOut, type Source } from '../contracts/source.js';
+import { RedisMessagingError } from '../errors.js';
 import type { Runtime } from '../runtime.js';
-import { decodeEntry, inspectEntry, type StreamEntry } from '../wire/entry.js';
+import {
+  decodeEntry,
+  inspectEntry,
+  presentEntry,
+  typeIn,
+  type StreamEntry,
+} from '../wire/entry.js';
 import type { RawEntry } from '../wire/fields.js';
 import { idAfter } from '../wire/ids.js';
 
@@ -22,20 +27,21 @@ export class UnreadableEntryError extends RedisMessagingError {
   }
 }
 
-/** An entry as `replay` and `follow` give it. Rejects with an `UnreadableEntryError`. */
+/** An entry as `replay` and `follow` give it, unless the contract is for another type. Rejects with an `UnreadableEntryError`. */
 export async function entryOf(
   { settings }: Runtime,
-  { keys, contract }: Source,
+  source: Source,
   [id, fields]: RawEntry,
-): Promise<StreamEntry> {
+): Promise<StreamEntry | undefined> {
+  const { keys, contract } = source;
+  if (leavesOut(source, typeIn(fields, contract))) return undefined;
   try {
-    const { payload, key, headers = {} } = decodeEntry(fields, contract, settings.maxMessageBytes);
-    return { id, payload: await validate(contract.schema, payload, invalidMessage), key, headers };
+    const envelope = decodeEntry(fields, contract, settings.maxMessageBytes);
+    return presentEntry(id, { ...envelope, payload: await checkPayload(source, envelope) });
   } catch (error) {
-    const { payload, key, headers = {} } = inspectEntry(fields, contract, settings.maxMessageBytes);
     throw new UnreadableEntryError(
       `The entry ${id} of "${keys.name}" can't be read: ${(error as Error).message} A replay can go on from '${idAfter(id)}'.`,
-      { id, payload, key, headers },
+      presentEntry(id, inspectEntry(fields, contract, settings.maxMessageBytes)),
     );
   }
 }

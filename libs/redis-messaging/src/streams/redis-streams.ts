@@ -94,7 +94,8 @@ export class RedisStreams {
     const source = this.sourceOf(stream);
     const { name, recurrence, options: rest } = checkRepeatOptions(options);
     // Not through `prepare`, whose trace header would put every tick for ever in the caller's trace.
-    const drafting = this.producer.draft(source, payload, rest, rest.headers);
+    const terms = this.producer.withSharedHeaders(source, rest);
+    const drafting = this.producer.draft(source, payload, terms, terms.headers);
     await this.repeats.run(source.keys.stream, drafting, (draft) =>
       this.scheduler.repeat(source.keys, draft, name, recurrence),
     );

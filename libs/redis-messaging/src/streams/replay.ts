@@ -12,8 +12,6 @@ import { compareIds, idBefore, timeOf } from '../wire/ids.js';
 import type { StreamKeys } from '../wire/keys.js';
 import { entryOf } from './read-entry.js';
 
-export { UnreadableEntryError } from './read-entry.js';
-
 const PAGE_ENTRIES = 500;
 const PAGE_BYTES = 4 * 2 ** 20;
 
@@ -64,7 +62,8 @@ async function* readRange(
       cursor = id;
       if (isOver() || (to !== undefined && compareIds(cursor, to) > 0)) return;
       bytes += sizeOf(fields);
-      yield await entryOf(runtime, source, [id, fields]);
+      const entry = await entryOf(runtime, source, [id, fields]);
+      if (entry) yield entry;
     }
     if (!page) continue;
     const isCaughtUp = page.length < count;

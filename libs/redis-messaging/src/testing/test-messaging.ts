@@ -12,7 +12,7 @@ import { checkObject, invalidOption, name, text } from '../options/checks.js';
 import { connection } from '../options/connection-options.js';
 import { duration, type Duration, durationFrom } from '../options/duration.js';
 import type { ChannelMessage } from '../pubsub/redis-pubsub.js';
-import { inspectEntry, type StreamEntry } from '../wire/entry.js';
+import { inspectEntry, presentEntry, type StreamEntry } from '../wire/entry.js';
 import { type DeadLetter, presentLetter } from '../wire/presented-letter.js';
 import { Inspector } from './inspector.js';
 import { type LocalServer, startLocalServer } from './local-server.js';
@@ -141,17 +141,8 @@ export class TestMessaging {
       throw invalidOption(`TestMessaging.added: "${keys.name}" is a queue. Use pushed().`);
     }
     return (await this.inspector.entriesOf(keys.stream)).flatMap(([id, fields]) => {
-      const { payload, key, headers = {}, type } = inspectEntry(fields, contract, Infinity);
-      if (leavesOut({ keys, contract }, type)) return [];
-      return [
-        {
-          id: id.toString(),
-          payload: payload as Input,
-          key,
-          headers,
-          ...(type !== undefined && { type }),
-        },
-      ];
+      const entry = presentEntry(id, inspectEntry(fields, contract, Infinity));
+      return leavesOut({ keys, contract }, entry.type) ? [] : [entry as StreamEntry<Input>];
     });
   }
 

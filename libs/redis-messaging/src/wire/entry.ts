@@ -192,6 +192,13 @@ export function inspectEntry(fields: Fields, how: EntryFormat, maxBytes: number)
   }
 }
 
+export function presentEntry(
+  id: string,
+  { payload, key, headers = {}, type }: Envelope,
+): StreamEntry {
+  return { id, payload, key, headers, ...(type !== undefined && { type }) };
+}
+
 function flatten(payload: unknown, maxBytes: number): Written[] {
   const members = isRecord(payload)
     ? Object.entries(payload).filter(([, value]) => value !== undefined)

@@ -2,7 +2,7 @@ import { fromEvent, take, takeUntil } from 'rxjs';
 import type { StreamDetails } from '../../admin/stream-stats.js';
 import { invalidOption, wholeNumber } from '../../options/checks.js';
 import type { ReplayOptions } from '../../options/replay-options.js';
-import { UnreadableEntryError } from '../../streams/replay.js';
+import { UnreadableEntryError } from '../../streams/read-entry.js';
 import type { StreamEntry } from '../../wire/entry.js';
 import { idAfter, timeOf } from '../../wire/ids.js';
 import { isGlob } from '../../wire/keys.js';

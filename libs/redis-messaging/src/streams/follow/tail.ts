@@ -5,6 +5,7 @@ import { nextTurn, sleep } from '../../async/timers.js';
 import { isOutage } from '../../redis/call-error.js';
 import type { Connection } from '../../redis/connection.js';
 import type { Server } from '../../redis/server.js';
+import { keyIn } from '../../wire/entry.js';
 import type { RawEntry } from '../../wire/fields.js';
 import type { StreamKeys } from '../../wire/keys.js';
 import { type Cursor, type Page, readPage } from './pages.js';
@@ -86,7 +87,7 @@ export class Tail {
     this.cursor = cursor;
     if (!entries) for (const listener of this.everyone()) listener.missed();
     for (const entry of entries ?? []) {
-      const key = keyOf(entry);
+      const key = keyIn(entry[1]);
       this.offer(entry, undefined);
       if (key !== undefined) this.offer(entry, key);
     }
@@ -110,11 +111,4 @@ export class Tail {
   private everyone(): TailListener[] {
     return [...this.listeners.values()].flatMap((alike) => [...alike]);
   }
-}
-
-function keyOf([, fields]: RawEntry): string | undefined {
-  for (let at = 0; at < fields.length; at += 2) {
-    if (fields[at] === '_key') return fields[at + 1]!.toString();
-  }
-  return undefined;
 }
