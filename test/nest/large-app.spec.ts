@@ -198,9 +198,9 @@ scenario(
         'beside "useFactory"',
       ],
     ]) {
-      await expect(t.bootModule({ imports: [t.module(), ...imports], providers })).rejects.toThrow(
-        cause,
-      );
+      await expect(
+        t.bootModule({ imports: [t.module(), imports].flat(), providers }),
+      ).rejects.toThrow(cause);
     }
   },
 );

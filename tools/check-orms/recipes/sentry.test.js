@@ -28,9 +28,9 @@ void test("a handler's error is reported, with its own user and no other's", asy
   const streams = app.get(RedisStreams);
   await streams.consume('orders', { group: 'billing', concurrency: 8, retries: 0 }, async (n) => {
     if (n === 'later') throw new RetryLaterError('1h');
-    if (n % 2 === 0) Sentry.setUser({ id: `user-${n}` });
+    if (n % 2 === 0) Sentry.setUser({ id: `user-${String(n)}` });
     await sleep(20 - n);
-    throw new Error(`order ${n}`);
+    throw new Error(`order ${String(n)}`);
   });
   await Promise.all(['later', ...range(20)].map((n) => streams.add('orders', n)));
   await until(() => events.length >= 20);
