@@ -11,6 +11,8 @@ export default {
   moduleNameMapper: {
     '^nestjs-redis-messaging$': '<rootDir>/libs/redis-messaging/src/index.ts',
     '^nestjs-redis-messaging/dashboard$': '<rootDir>/libs/redis-messaging/src/dashboard/index.ts',
+    '^nestjs-redis-messaging/microservices$':
+      '<rootDir>/libs/redis-messaging/src/microservices/index.ts',
     '^nestjs-redis-messaging/postgres$': '<rootDir>/libs/redis-messaging/src/postgres/index.ts',
     '^nestjs-redis-messaging/testing$': '<rootDir>/libs/redis-messaging/src/testing/index.ts',
     // Fastify's middie calls require() on an ES module version, which Jest can't before Node 24.9.

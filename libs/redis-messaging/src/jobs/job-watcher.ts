@@ -15,8 +15,11 @@ import { isFinalState, type JobSnapshot, readReply, readSnapshot } from '../wire
 import type { StreamKeys } from '../wire/keys.js';
 import { unknownJob } from './job-errors.js';
 import { READ_JOBS } from './scripts/read-jobs.js';
+
 /** Gets a job's snapshots in order, up to the final one. */
 export interface JobObserver {
+  /** For a request, gets what its handler sends ahead of the reply. */
+  part?(text: string): void;
   next(snapshot: JobSnapshot): void;
   error(error: unknown): void;
   complete(): void;
@@ -214,11 +217,14 @@ export class JobWatcher {
     }
   }
 
-  /** An entry is one job's status, or the tokens and replies of any number of requests. */
+  /** An entry is one job's status, a part of one reply, or the tokens and replies of any number of requests. */
   private dispatch(fields: Fields): void {
     if (fields[0] === 'id') {
       const snapshot = readSnapshot(fields);
       for (const watch of this.watches.get(snapshot.id) ?? []) this.emit(watch, snapshot);
+    } else if (fields[0] === 'part') {
+      const [, token, , text] = fields as string[];
+      this.requests.get(token!)?.part?.(text!);
     } else {
       for (const [token, reply] of pairsOf(fields as string[]))
         this.requests.get(token)?.next(readReply(reply));

@@ -7,8 +7,10 @@ import type { Runtime } from '../runtime.js';
 import { NO_GROUP } from '../store/scripts/add.js';
 import { DEFAULT_KEEP_MS } from '../wire/job.js';
 import { unknownGroup } from './job-errors.js';
+import type { JobObserver } from './job-watcher.js';
 import { JobWatchers } from './job-watchers.js';
 import { Job } from './job.js';
+import { withReplyAddress } from './reply-parts.js';
 import { awaitResult, RESULT_TIMEOUT_MS } from './results.js';
 
 /** Submits jobs, and waits for them. */
@@ -40,22 +42,34 @@ export class Jobs {
   request(
     source: Source,
     payload: unknown,
-    { group, timeout = RESULT_TIMEOUT_MS, ...options }: CheckedRequestOptions,
+    { timeout = RESULT_TIMEOUT_MS, ...options }: CheckedRequestOptions,
   ): Promise<unknown> {
+    const late = (): string =>
+      `The group "${options.group}" of "${source.keys.name}" did not answer within ${timeout} ms. If the request had started, it may still finish.`;
+    return awaitResult(source, timeout, late, (observer) =>
+      this.ask(source, payload, options, timeout, observer),
+    );
+  }
+
+  /** Sends a request that must start within `timeout`. Returns how to stop listening for its reply. */
+  ask(
+    source: Source,
+    payload: unknown,
+    { group, ...options }: Omit<CheckedRequestOptions, 'timeout'>,
+    timeout: number,
+    observer: JobObserver,
+  ): () => void {
     const watcher = this.watchers.of(source.keys);
     const token = String(++this.requests);
     const job = {
       group,
       request: { watcher: watcher.name, token, startBy: performance.now() + timeout },
     };
-    const late = (): string =>
-      `The group "${group}" of "${source.keys.name}" did not answer within ${timeout} ms. If the request had started, it may still finish.`;
-    return awaitResult(source, timeout, late, (observer) => {
-      this.add('request', source, payload, { ...options, job }).catch((error) =>
-        observer.error(error),
-      );
-      return watcher.expect(token, observer);
-    });
+    if (observer.part) options.headers = withReplyAddress(options.headers, watcher.name, token);
+    this.add('request', source, payload, { ...options, job }).catch((error) =>
+      observer.error(error),
+    );
+    return watcher.expect(token, observer);
   }
 
   close(): Promise<void> {

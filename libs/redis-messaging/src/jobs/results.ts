@@ -36,10 +36,15 @@ export async function awaitResult(
     complete: () => undefined,
   });
   const timer = after(timeout, () => ended.reject(new RedisMessagingError('TIMEOUT', late())));
-  const { id, reason, status } = await ended.promise.finally(() => {
+  const snapshot = await ended.promise.finally(() => {
     clearTimeout(timer);
     stop();
   });
+  return resultOf(source, snapshot);
+}
+
+/** The result of a job that has ended. Throws where it has none. */
+export function resultOf(source: Source, { id, reason, status }: JobSnapshot): Eventually<unknown> {
   if (status.state === 'done') return checkResult(source, status.result, invalidMessage);
   if (status.state === 'failed')
     throw new JobFailedError(id, source.keys.name, reason!, status.error!);

@@ -6,6 +6,7 @@ import { boots } from './boots.js';
 import { Orders } from './contracts.js';
 import { checkDashboard } from './dashboard.js';
 import { Fulfillment } from './fulfillment.js';
+import { compareTransports } from './microservice/compare.js';
 import { Audit } from './refunds.js';
 
 function next<T>(count: number, source: Observable<T>): Promise<T[]> {
@@ -43,6 +44,9 @@ export const checks: Record<string, (app: INestApplicationContext) => Promise<vo
   },
 
   'the dashboard is served, behind its guard': checkDashboard,
+
+  "a microservice gives the same results on Nest's Redis transport and on ours": () =>
+    compareTransports(process.env.REDIS_URL!),
 
   ...boots,
 };

@@ -1,0 +1,182 @@
+import {
+  type CustomTransportStrategy,
+  type IncomingRequest,
+  type MessageHandler,
+  type MsPattern,
+  Server,
+  Transport,
+  type WritePacket,
+} from '@nestjs/microservices';
+import { type Observable, throwError } from 'rxjs';
+import { completionOf } from '../async/completion.js';
+import type { MessageContext } from '../consumer/execute/message-context.js';
+import { sendPart } from '../jobs/reply-parts.js';
+import { RedisStreamsContext } from './context.js';
+import {
+  Link,
+  type TransportEvents,
+  type TransportServices,
+  type TransportStatus,
+} from './link.js';
+import { checkServerOptions, type RedisStreamsServerOptions } from './options.js';
+import { RESPONDERS, streamOf } from './patterns.js';
+import { ReplyWriter } from './reply-writer.js';
+import { engineFor, type Place, type Route } from './routes.js';
+import { rethrow, watchThrownErrors } from './thrown.js';
+
+/** Nest's transport has no limit. This one keeps a backlog from starting all at once. */
+const EVENT_CONCURRENCY = 100;
+/** Each has a caller that waits, and may hold its slot for a long Observable. */
+const REQUEST_CONCURRENCY = 1000;
+/** What Nest tells a caller in place of an error that is not meant for it. */
+const INTERNAL_ERROR = { status: 'error', message: 'Internal server error' };
+
+/** A transport on Redis Streams. An event reaches one instance of each `group`, at least once. */
+export class RedisStreamsServer
+  extends Server<TransportEvents, TransportStatus>
+  implements CustomTransportStrategy
+{
+  /** It stands in for Nest's Redis transport, so it gets the handlers that name that one. */
+  override transportId: Transport | symbol = Transport.REDIS;
+  /** Tells Nest 12 that a failed event is logged here. */
+  override readonly propagatesEventHandlerErrors: boolean = true;
+  /** Apart from the event handlers, since Nest's one map lets a pattern have only one kind. */
+  private readonly responders = new Map<string, MessageHandler>();
+  private readonly group: string;
+  private readonly link: Link;
+
+  constructor(options: RedisStreamsServerOptions) {
+    super();
+    const { settings, group, serializer, deserializer } = checkServerOptions(options);
+    this.group = group;
+    this.link = new Link('RedisStreamsServer', this._status$, () =>
+      engineFor(this.routes(), settings),
+    );
+    this.initializeSerializer({ serializer });
+    this.initializeDeserializer({ deserializer });
+    watchThrownErrors();
+  }
+
+  override addHandler(
+    pattern: unknown,
+    handler: MessageHandler,
+    isEventHandler: boolean = false,
+    extras: Record<string, unknown> = {},
+  ): void {
+    if (isEventHandler) return super.addHandler(pattern, handler, true, extras);
+    this.responders.set(this.normalizePattern(pattern as MsPattern), handler);
+  }
+
+  /** Makes the groups and starts the handlers. It waits for Redis, up to `bootTimeout`. */
+  listen(callback: (error?: unknown) => void): Promise<void> {
+    return this.link.open().then(() => callback(), callback);
+  }
+
+  /** Lets running handlers finish, up to `shutdownTimeout`. */
+  close(): Promise<void> {
+    return this.link.close();
+  }
+
+  /** Listens for one type of `MessagingEvent`. */
+  on<Type extends keyof TransportEvents>(type: Type, listener: TransportEvents[Type]): void {
+    this.link.on(type, listener);
+  }
+
+  /** The `streams` and `admin` services, on this server's connections. */
+  unwrap<T = TransportServices>(): T {
+    return this.link.services() as T;
+  }
+
+  private routes(): Route[] {
+    // As on Nest's transport, `emit` also reaches a @MessagePattern.
+    const listeners = new Map([...this.responders, ...this.messageHandlers]);
+    return [
+      ...Array.from(listeners, ([route, handler]) => this.eventRoute(String(route), handler)),
+      ...Array.from(this.responders, ([route, handler]) =>
+        this.requestRoute(String(route), handler),
+      ),
+    ];
+  }
+
+  private eventRoute(route: string, handler: MessageHandler): Route {
+    return {
+      label: `The handler of the event ${route}`,
+      stream: streamOf('events', route),
+      group: this.group,
+      concurrency: EVENT_CONCURRENCY,
+      handle: (payload, message) =>
+        this.process(route, payload, message, ({ data }, context) =>
+          completionOf(() => handler(data, context)).finally(() => rethrow(context)),
+        ),
+    };
+  }
+
+  private requestRoute(route: string, handler: MessageHandler): Route {
+    return {
+      label: `The handler of the message ${route}`,
+      stream: streamOf('requests', route),
+      group: RESPONDERS,
+      concurrency: REQUEST_CONCURRENCY,
+      handle: (payload, message, place) =>
+        this.process(route, payload, message, async ({ id, data }, context) => {
+          const values = await this.valuesOf(() => handler(data, context));
+          return this.reply(id, values, message, place);
+        }),
+    };
+  }
+
+  /** Reads a packet, and runs `work` between Nest's processing hooks, which tracing tools set. */
+  private async process(
+    route: string,
+    payload: unknown,
+    message: MessageContext,
+    work: (packet: IncomingRequest, context: RedisStreamsContext) => Promise<unknown>,
+  ): Promise<unknown> {
+    const packet = (await this.deserializer.deserialize(payload, {
+      channel: route,
+    })) as IncomingRequest;
+    const context = new RedisStreamsContext(route, packet.metadata, message);
+    return new Promise((resolve, reject) => {
+      const run = (): Promise<void> =>
+        work(packet, context)
+          .finally(() => this.onProcessingEndHook?.(this.transportId, context))
+          .then(resolve, reject);
+      Promise.resolve(this.onProcessingStartHook(this.transportId, context, run)).catch(reject);
+    });
+  }
+
+  /** A handler rejects only where an exception filter has failed. */
+  private async valuesOf(call: () => unknown): Promise<Observable<unknown>> {
+    try {
+      return this.transformToObservable(await call());
+    } catch (error) {
+      this.logger.error(error);
+      return throwError(() => INTERNAL_ERROR);
+    }
+  }
+
+  /** Resolves to the request's result, which is the end of its reply. */
+  private async reply(
+    id: string,
+    values: Observable<unknown>,
+    message: MessageContext,
+    { runtime, source }: Place,
+  ): Promise<string> {
+    const writer = new ReplyWriter(runtime.settings.maxMessageBytes, message, (batch) =>
+      sendPart(runtime, source.keys, message.headers, batch),
+    );
+    const write = async (packet: WritePacket): Promise<void> =>
+      writer.write(await this.serializer.serialize({ ...packet, id }), packet.isDisposed === true);
+    const subscription = this.send(values, (packet) =>
+      write(packet).catch((error) => writer.fail(error)),
+    );
+    try {
+      return await writer.result;
+    } catch (error) {
+      this.logger.error(error);
+      throw error;
+    } finally {
+      subscription.unsubscribe();
+    }
+  }
+}
