@@ -84,7 +84,7 @@ scenario(
         return EMPTY;
       }
     }
-    const runs = [];
+    const runs: string[] = [];
     const fail = (_data, context) => {
       runs.push(`${context.getChannel()} ${context.getMessage().attempt}`);
       throw new TypeError('Declined');
@@ -136,7 +136,7 @@ scenario('an event can ask for a later run, keep a step, and give up', async (t)
 });
 
 scenario('each group gets an event, which is trimmed only once all have finished it', async (t) => {
-  const heard = [];
+  const heard: string[] = [];
   const listener = (name) => controller(EventPattern('paid'), (n) => heard.push(`${name} ${n}`));
   const client = clientOf(t);
   const length = () => t.redis.xlen(`${t.id}:events:paid`);
@@ -269,12 +269,14 @@ scenario.ownServer('send fails where the ACL refuses the reply', async (t) => {
   const connection = { host, port, username: 'till', password: 'secret' };
   let runs = 0;
   const handler = controller(MessagePattern('echo'), () => ++runs);
-  await serve(t, [handler], { connection, prefix: '', shutdownTimeout: 0 });
+  const server = await serve(t, [handler], { connection, prefix: '', shutdownTimeout: 0 });
+  const errors = [];
+  server.on('error', ({ error }) => errors.push(error.message));
   const client = clientOf(t, { connection: url, prefix: '', requestTimeout: '1s' });
 
   expect(await failureOf(client.send('echo', 0))).toMatchObject({ code: 'TIMEOUT' });
   expect(runs).toBe(1);
-  expect(t.logged('error', /ACL|permission|can't run/i)).not.toEqual([]);
+  expect(errors[0]).toMatch(/ACL|permission|can't run/i);
 });
 
 scenario(

@@ -143,6 +143,8 @@ export const ENTRIES = {
     // With `true`, `waitUntilFinished` fails for a job that is gone before it looks.
     sweep: eitherWay('autoPipelining', [{ removeOnComplete: false }, { removeOnComplete: 1000 }]),
   }),
+  emit: entry(OURS, 'publish', 'emits', 100_000, { callers: 128 }),
+  send: entry(OURS, 'request', 'sends', 40_000, { callers: 128 }),
   children: entry(OURS, 'children', 'children', 48_000, parents),
   childrenBullmq: entry('BullMQ', 'children', 'bullmqFlows', 8000, {
     ...parents,

@@ -186,6 +186,18 @@ export const ROWS: Row[] = [
     ],
   },
   {
+    name: 'emit',
+    title: "A microservice's emit, 128 callers",
+    ours: 'emit',
+    targets: [rate(1.5, 'publishTransport', "Nest's transport")],
+  },
+  {
+    name: 'send',
+    title: "A microservice's send, 128 callers",
+    ours: 'send',
+    targets: [rate(0.8, 'requestTransport', "Nest's transport")],
+  },
+  {
     name: 'children',
     title: 'Children, 1,000 for each parent',
     ours: 'children',

@@ -6,6 +6,8 @@ export const CONTENDERS = {
   requests: async () => (await import('./our-jobs.js')).requests,
   children: async () => (await import('./our-jobs.js')).children,
   repeats: async () => (await import('./our-repeats.js')).repeats,
+  emits: async () => (await import('./our-transport.js')).emits,
+  sends: async () => (await import('./our-transport.js')).sends,
   bullmq: async () => (await import('./bullmq.js')).bullmq,
   bullmqRequests: async () => (await import('./bullmq-jobs.js')).bullmqRequests,
   bullmqFlows: async () => (await import('./bullmq-jobs.js')).bullmqFlows,
@@ -24,6 +26,8 @@ const OUR_CONTENDERS: ContenderName[] = [
   'requests',
   'children',
   'repeats',
+  'emits',
+  'sends',
 ];
 
 export const isOurs = (name: ContenderName): boolean => OUR_CONTENDERS.includes(name);
