@@ -1,3 +1,4 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
 import { expect } from '@jest/globals';
 import { Catch, Controller, Scope, UseFilters } from '@nestjs/common';
 import {
@@ -17,6 +18,7 @@ import {
   finalize,
   interval,
   lastValueFrom,
+  map,
   NEVER,
   of,
   range,
@@ -291,7 +293,7 @@ scenario(
     );
     const server = await serve(t, [handler], wrapping);
     const hooks = [];
-    server.setOnProcessingStartHook((_id, _context, done) => (hooks.push('start'), done()));
+    server.setOnProcessingStartHook((_id, _context, done) => void (hooks.push('start'), done()));
     server.setOnProcessingEndHook(() => hooks.push('end'));
     const client = clientOf(t, wrapping);
     client.setOnDispatchHook((packet) => (packet.metadata = { tenant: 'ada' }));
@@ -302,6 +304,17 @@ scenario(
     expect(hooks).toEqual(['start', 'end', 'start', 'end']);
   },
 );
+
+scenario("a reply reaches its caller in that caller's own async context", async (t) => {
+  await serve(t, [controller(MessagePattern('count'), () => interval(1).pipe(take(2)))]);
+  const [client, user] = [clientOf(t), new AsyncLocalStorage()];
+  const ask = () => all(client.send('count', 0).pipe(map(() => user.getStore())));
+
+  expect(await Promise.all([user.run('ada', ask), user.run('bob', ask)])).toEqual([
+    ['ada', 'ada'],
+    ['bob', 'bob'],
+  ]);
+});
 
 scenario('in a hybrid app, each transport gets the handlers that name it', async (t) => {
   const controllers = [

@@ -10,7 +10,6 @@ import { unknownGroup } from './job-errors.js';
 import type { JobObserver } from './job-watcher.js';
 import { JobWatchers } from './job-watchers.js';
 import { Job } from './job.js';
-import { withReplyAddress } from './reply-parts.js';
 import { awaitResult, RESULT_TIMEOUT_MS } from './results.js';
 
 /** Submits jobs, and waits for them. */
@@ -65,7 +64,6 @@ export class Jobs {
       group,
       request: { watcher: watcher.name, token, startBy: performance.now() + timeout },
     };
-    if (observer.part) options.headers = withReplyAddress(options.headers, watcher.name, token);
     this.add('request', source, payload, { ...options, job }).catch((error) =>
       observer.error(error),
     );

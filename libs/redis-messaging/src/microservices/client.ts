@@ -1,6 +1,7 @@
 import { ClientProxy, type ReadPacket, type WritePacket } from '@nestjs/microservices';
-import { concatMap, from, mergeAll, type Observable } from 'rxjs';
-import { inSubscribersContext } from '../async/context.js';
+import { from, lastValueFrom, type Observable } from 'rxjs';
+import { AsyncContext } from '../async/context.js';
+import { isPending } from '../async/eventually.js';
 import type { Source } from '../contracts/source.js';
 import type { StreamContract } from '../contracts/stream-contract.js';
 import { BoundedCache } from '../options/bounded-cache.js';
@@ -8,7 +9,7 @@ import { text } from '../options/checks.js';
 import { Link, type TransportEvents, type TransportServices } from './link.js';
 import { checkClientOptions, type RedisStreamsClientOptions } from './options.js';
 import { streamOf } from './patterns.js';
-import { readReply } from './reply-reader.js';
+import { ReplyReader } from './reply-reader.js';
 import { TransportEngine } from './transport-engine.js';
 
 /** A `ClientProxy` on Redis Streams. `emit` completes once Redis has the event, and `send` times out. */
@@ -17,10 +18,8 @@ export class RedisStreamsClient extends ClientProxy<TransportEvents> {
   private readonly requestTimeout: number;
   private readonly eventStreams = new BoundedCache<StreamContract>();
   private readonly requestStreams = new BoundedCache<Source>();
-  private readonly failureLog = {
-    error: (error: unknown): void =>
-      this.link.report({ type: 'error', during: 'emitting an event', error }),
-  };
+  private readonly logFailure = (error: unknown): void =>
+    this.link.report({ type: 'error', during: 'emitting an event', error });
 
   constructor(options: RedisStreamsClientOptions) {
     super();
@@ -31,7 +30,7 @@ export class RedisStreamsClient extends ClientProxy<TransportEvents> {
     this.initializeDeserializer({ deserializer });
   }
 
-  /** Waits for Redis, up to `bootTimeout`. `emit` and `send` call it, also after `close`. */
+  /** Waits for Redis, up to `bootTimeout`. `emit` and `send` connect by themselves, also after `close`. */
   connect(): Promise<unknown> {
     return this.link.open();
   }
@@ -54,51 +53,53 @@ export class RedisStreamsClient extends ClientProxy<TransportEvents> {
     return this.link.services() as T;
   }
 
-  /** Nest sends an event whether or not anyone subscribes, so a failure is logged too. */
+  /** The event is sent whether or not anyone subscribes, so a failure is logged too. */
   override emit<Result = unknown, Input = unknown>(
     pattern: unknown,
     data: Input,
   ): Observable<Result> {
-    const sent = super.emit<Result, Input>(pattern, data);
-    sent.subscribe(this.failureLog);
-    return sent;
+    // Nest's own `emit` costs more than the write does, so it only gets the calls that it will refuse.
+    const sent =
+      isMissing(pattern) || isMissing(data)
+        ? lastValueFrom(super.emit<Result, Input>(pattern, data))
+        : this.dispatchEvent<Result>({ pattern, data });
+    sent.catch(this.logFailure);
+    return from(sent);
   }
 
   protected async dispatchEvent<T>(packet: ReadPacket): Promise<T> {
+    this.onDispatchHook?.(packet);
     const route = this.routeOf(packet);
     const stream = this.eventStreams.get(route, () => streamOf('events', route));
-    const event: unknown = await this.serializer.serialize(packet);
-    const { streams } = await this.link.open();
-    await streams.add(stream, event);
+    const serialized: unknown = this.serializer.serialize(packet);
+    const event = isPending(serialized) ? await serialized : serialized;
+    await (await this.link.open()).streams.add(stream, event);
     return undefined as T;
   }
 
   protected publish(packet: ReadPacket, callback: (packet: WritePacket) => void): () => void {
-    const subscription = from(this.prepareRequest(packet))
-      .pipe(
-        mergeAll(),
-        inSubscribersContext,
-        concatMap(async (reply) => this.deserializer.deserialize(reply)),
-      )
-      .subscribe({
-        next: callback,
-        error: (err: unknown) => callback({ err }),
-        complete: () => callback({ isDisposed: true }),
-      });
-    return () => subscription.unsubscribe();
+    // Replies are read in no caller's context, and a subscriber must get its own back.
+    const reader = new ReplyReader(this.deserializer, new AsyncContext().bind(callback));
+    this.ask(packet, reader).catch((error) => reader.error(error));
+    return () => reader.stop();
   }
 
-  private async prepareRequest(packet: ReadPacket): Promise<Observable<unknown>> {
+  private async ask(packet: ReadPacket, reader: ReplyReader): Promise<void> {
     const route = this.routeOf(packet);
-    const request: unknown = await this.serializer.serialize(this.assignPacketId(packet));
+    const serialized: unknown = this.serializer.serialize(this.assignPacketId(packet));
+    const request = isPending(serialized) ? await serialized : serialized;
     const { runtime, requests } = await this.link.open();
     const source = this.requestStreams.get(route, () =>
       runtime.sourceOf(streamOf('requests', route)),
     );
-    return readReply(requests, source, request, this.requestTimeout);
+    reader.start(requests, source, request, this.requestTimeout);
   }
 
   private routeOf({ pattern }: ReadPacket): string {
     return text(this.normalizePattern(pattern), 'RedisStreamsClient: the pattern');
   }
+}
+
+function isMissing(value: unknown): boolean {
+  return value === undefined || value === null;
 }

@@ -1,13 +1,19 @@
 import { Deferred } from '../async/deferred.js';
 import { nextTurn } from '../async/timers.js';
+import type { SendPart } from '../jobs/reply-parts.js';
 import { tooLarge } from '../wire/payload-errors.js';
 
 /** Some of a reply's packets, after the number of those that went before. It travels as JSON. */
 export type ReplyBatch = [offset: number, packets: unknown[]];
 
+/** The whole of a reply that has one packet. */
+export function replyOf(packet: unknown): string {
+  return JSON.stringify([0, [packet]] satisfies ReplyBatch);
+}
+
 /**
- * Gathers the packets of one reply. Those that are there by its end go with the acknowledgement,
- * which is all that most replies need. Others go ahead in parts, one part at a time.
+ * Gathers the packets of an Observable's reply. Those that are there by its end go with the
+ * acknowledgement. Others go ahead in parts, one part at a time.
  */
 export class ReplyWriter {
   private readonly last = new Deferred<string>();
@@ -16,13 +22,14 @@ export class ReplyWriter {
   private waiting: string[] = [];
   private waitingLength = 0;
   private offset = 0;
+  private sendPart: SendPart | undefined;
   private isSending = false;
   private hasEnded = false;
 
   constructor(
     private readonly maxBytes: number,
     private readonly run: { readonly signal: AbortSignal },
-    private readonly sendPart: (batch: string) => Promise<void>,
+    private readonly findCaller: () => Promise<SendPart>,
   ) {}
 
   write(packet: unknown, isLast: boolean): void {
@@ -46,18 +53,20 @@ export class ReplyWriter {
   private async sendParts(): Promise<void> {
     this.isSending = true;
     await nextTurn();
-    // Not before, since a signal is costly to make, and most replies have ended by now.
-    if (!this.hasEnded && this.offset === 0) this.failOnAbort();
-    while (!this.hasEnded && this.waiting.length > 0) await this.sendPart(this.takeBatch());
+    while (!this.hasEnded && this.waiting.length > 0) {
+      this.sendPart ??= await this.beginParts();
+      await this.sendPart(this.takeBatch());
+    }
     this.isSending = false;
     if (this.hasEnded) this.last.resolve(this.takeBatch());
   }
 
   /** An Observable may never end, and must not outlast its run. */
-  private failOnAbort(): void {
+  private beginParts(): Promise<SendPart> {
     const { signal } = this.run;
     signal.throwIfAborted();
     signal.addEventListener('abort', () => this.fail(signal.reason));
+    return this.findCaller();
   }
 
   private takeBatch(): string {

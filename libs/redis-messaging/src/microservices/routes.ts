@@ -13,7 +13,7 @@ export interface Route {
   readonly group: string;
   /** Where neither `defaults` nor `overrides` sets one. */
   readonly concurrency: number;
-  handle(payload: unknown, message: MessageContext, place: Place): Promise<unknown>;
+  handle(payload: unknown, message: MessageContext, place: Place): unknown;
 }
 
 /** Where a route runs. */

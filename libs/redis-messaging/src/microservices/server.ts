@@ -7,11 +7,11 @@ import {
   Transport,
   type WritePacket,
 } from '@nestjs/microservices';
-import { type Observable, throwError } from 'rxjs';
-import { completionOf } from '../async/completion.js';
+import { isObservable, lastValueFrom, type Observable, throwError } from 'rxjs';
+import { andThen, type Eventually, isPending } from '../async/eventually.js';
 import type { MessageContext } from '../consumer/execute/message-context.js';
-import { sendPart } from '../jobs/reply-parts.js';
-import { RedisStreamsContext } from './context.js';
+import { partSenderFor } from '../jobs/reply-parts.js';
+import { RedisStreamsContext, type TransportMessage } from './context.js';
 import {
   Link,
   type TransportEvents,
@@ -20,7 +20,7 @@ import {
 } from './link.js';
 import { checkServerOptions, type RedisStreamsServerOptions } from './options.js';
 import { RESPONDERS, streamOf } from './patterns.js';
-import { ReplyWriter } from './reply-writer.js';
+import { replyOf, ReplyWriter } from './reply-writer.js';
 import { engineFor, type Place, type Route } from './routes.js';
 import { rethrow, watchThrownErrors } from './thrown.js';
 
@@ -44,6 +44,11 @@ export class RedisStreamsServer
   private readonly responders = new Map<string, MessageHandler>();
   private readonly group: string;
   private readonly link: Link;
+  /** A handler rejects only where an exception filter has failed. */
+  private readonly hideFailure = (error: unknown): Observable<never> => {
+    this.logger.error(error);
+    return throwError(() => INTERNAL_ERROR);
+  };
 
   constructor(options: RedisStreamsServerOptions) {
     super();
@@ -105,8 +110,8 @@ export class RedisStreamsServer
       group: this.group,
       concurrency: EVENT_CONCURRENCY,
       handle: (payload, message) =>
-        this.process(route, payload, message, ({ data }, context) =>
-          completionOf(() => handler(data, context)).finally(() => rethrow(context)),
+        this.process(route, payload, message, (packet, context) =>
+          this.notify(handler, packet, context),
         ),
     };
   }
@@ -118,65 +123,82 @@ export class RedisStreamsServer
       group: RESPONDERS,
       concurrency: REQUEST_CONCURRENCY,
       handle: (payload, message, place) =>
-        this.process(route, payload, message, async ({ id, data }, context) => {
-          const values = await this.valuesOf(() => handler(data, context));
-          return this.reply(id, values, message, place);
-        }),
+        this.process(route, payload, message, (packet, context) =>
+          this.answer(handler, packet, context, place),
+        ),
     };
   }
 
-  /** Reads a packet, and runs `work` between Nest's processing hooks, which tracing tools set. */
-  private async process(
+  /** Reads a packet, and runs `work` inside Nest's processing hook, which tracing tools set. */
+  private process(
     route: string,
     payload: unknown,
     message: MessageContext,
     work: (packet: IncomingRequest, context: RedisStreamsContext) => Promise<unknown>,
-  ): Promise<unknown> {
-    const packet = (await this.deserializer.deserialize(payload, {
-      channel: route,
-    })) as IncomingRequest;
-    const context = new RedisStreamsContext(route, packet.metadata, message);
-    return new Promise((resolve, reject) => {
-      const run = (): Promise<void> =>
-        work(packet, context)
-          .finally(() => this.onProcessingEndHook?.(this.transportId, context))
-          .then(resolve, reject);
-      Promise.resolve(this.onProcessingStartHook(this.transportId, context, run)).catch(reject);
+  ): Eventually<unknown> {
+    const reading = this.deserializer.deserialize(payload, { channel: route });
+    return andThen(reading as Eventually<IncomingRequest>, (packet) => {
+      const context = new RedisStreamsContext(route, packet.metadata, message);
+      // A hook need not return what `run` does, so its result can't decide the acknowledgement.
+      return new Promise((resolve, reject) => {
+        const run = (): Promise<void> => work(packet, context).then(resolve, reject);
+        const hooked: unknown = this.onProcessingStartHook(this.transportId, context, run);
+        if (isPending(hooked)) hooked.then(undefined, reject);
+      });
     });
   }
 
-  /** A handler rejects only where an exception filter has failed. */
-  private async valuesOf(call: () => unknown): Promise<Observable<unknown>> {
+  private async notify(
+    handler: MessageHandler,
+    { data }: IncomingRequest,
+    context: RedisStreamsContext,
+  ): Promise<void> {
     try {
-      return this.transformToObservable(await call());
-    } catch (error) {
-      this.logger.error(error);
-      return throwError(() => INTERNAL_ERROR);
+      const result: unknown = await handler(data, context);
+      if (isObservable(result)) await lastValueFrom(result, { defaultValue: undefined });
+    } finally {
+      this.onProcessingEndHook?.(this.transportId, context);
+      rethrow(context);
     }
   }
 
   /** Resolves to the request's result, which is the end of its reply. */
-  private async reply(
+  private async answer(
+    handler: MessageHandler,
+    { id, data }: IncomingRequest,
+    context: RedisStreamsContext,
+    place: Place,
+  ): Promise<string> {
+    try {
+      const response: unknown = await Promise.resolve(handler(data, context)).catch(
+        this.hideFailure,
+      );
+      if (isObservable(response))
+        return await this.stream(id, response, context.getMessage(), place);
+      const packet: unknown = this.serializer.serialize({ response, isDisposed: true, id });
+      return replyOf(isPending(packet) ? await packet : packet);
+    } catch (error) {
+      this.logger.error(error);
+      throw error;
+    } finally {
+      this.onProcessingEndHook?.(this.transportId, context);
+    }
+  }
+
+  private stream(
     id: string,
     values: Observable<unknown>,
-    message: MessageContext,
+    message: TransportMessage,
     { runtime, source }: Place,
   ): Promise<string> {
-    const writer = new ReplyWriter(runtime.settings.maxMessageBytes, message, (batch) =>
-      sendPart(runtime, source.keys, message.headers, batch),
+    const writer = new ReplyWriter(runtime.settings.maxMessageBytes, message, () =>
+      partSenderFor(runtime, source, message.id),
     );
     const write = async (packet: WritePacket): Promise<void> =>
       writer.write(await this.serializer.serialize({ ...packet, id }), packet.isDisposed === true);
     const subscription = this.send(values, (packet) =>
       write(packet).catch((error) => writer.fail(error)),
     );
-    try {
-      return await writer.result;
-    } catch (error) {
-      this.logger.error(error);
-      throw error;
-    } finally {
-      subscription.unsubscribe();
-    }
+    return writer.result.finally(() => subscription.unsubscribe());
   }
 }
