@@ -92,7 +92,7 @@ export class Link {
   private async shutDown(): Promise<void> {
     const engine = await this.opening?.catch(() => undefined);
     if (!engine) return;
-    // An `emit` that was not awaited takes a few promises to reach the engine, which then waits for it.
+    // A call that was not awaited takes a few promises to reach the engine, and would open a new one.
     await nextTurn();
     this.opening = this.engine = undefined;
     await engine.close();

@@ -7,6 +7,7 @@ import { Orders } from './contracts.js';
 import { checkDashboard } from './dashboard.js';
 import { Fulfillment } from './fulfillment.js';
 import { compareTransports } from './microservice/compare.js';
+import { checkDeadLetter } from './microservice/dead-letter.js';
 import { Audit } from './refunds.js';
 
 function next<T>(count: number, source: Observable<T>): Promise<T[]> {
@@ -47,6 +48,8 @@ export const checks: Record<string, (app: INestApplicationContext) => Promise<vo
 
   "a microservice gives the same results on Nest's Redis transport and on ours": () =>
     compareTransports(process.env.REDIS_URL!),
+
+  "a microservice's dead letter has its handler's own error": checkDeadLetter,
 
   ...boots,
 };

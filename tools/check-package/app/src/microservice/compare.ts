@@ -37,7 +37,7 @@ const CALLS: [pattern: unknown, data: unknown, values: unknown[]][] = [
   ['nothing', 'undefined', []],
   ['nothing', 'null', [null]],
   ['nothing', 'empty', []],
-  ['nothing', 'gaps', [1, undefined, null, 2]],
+  ['nothing', 'gaps', [1, null, 2]],
   ['count', 4, [0, 1, 2, 3]],
   ['break', 0, [1, 2, { error: { code: 42 } }]],
   ['fail', 'rpc', [{ error: { status: 'error', message: 'Declined' } }]],

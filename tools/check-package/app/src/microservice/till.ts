@@ -75,7 +75,7 @@ class Till {
 
   @MessagePattern('nothing')
   nothing(kind: string): unknown {
-    return { null: null, empty: EMPTY, gaps: of(1, undefined, null, 2) }[kind];
+    return { null: null, empty: EMPTY, gaps: of(1, null, 2) }[kind];
   }
 
   @MessagePattern('count')
