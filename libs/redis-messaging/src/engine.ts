@@ -74,7 +74,7 @@ export class Engine {
     this.streams = new RedisStreams(this.runtime, producer, scheduler, this.consumers, this.jobs);
     this.queues = new RedisQueues(this.runtime, producer);
     this.pubsub = new RedisPubSub(this.runtime, this.subscriptions);
-    this.admin = new RedisMessagingAdmin(this.runtime);
+    this.admin = new RedisMessagingAdmin(this.runtime, { producer, scheduler, jobs: this.jobs });
     this.broadcasts = new Broadcasts(this.runtime, this.subscriptions);
     this.telemetry = new TelemetryFinder(this.runtime, this.consumers, this.admin);
     this.shutdownTime = settings.shutdownTimeout;

@@ -4,7 +4,20 @@ export type { DeadLetterCause, LetterFilter, LetterSelection } from './admin/dea
 export { DeadLetter } from './wire/presented-letter.js';
 export type { SeekResult } from './admin/group-move.js';
 export type { PendingEntry, PendingState } from './admin/pending-entries.js';
+export type { GroupState } from './admin/group-state.js';
+export type { GroupProgress, MessageDetails, TimelineStep } from './admin/message-details.js';
+export type { GroupOutcome, MessageState } from './admin/outcomes.js';
+export type { FoundMessage, SearchProgress, SearchResult } from './admin/search.js';
+export type { Totals, Triage } from './admin/triage.js';
+export type { Upcoming, UpcomingMessage } from './admin/upcoming.js';
+export type { KeyBacklogs } from './admin/waiting-messages.js';
 export type {
+  FindQuery,
+  IdQuery,
+  OffsetQuery,
+  SignalQuery,
+  TriageQuery,
+  WaitingQuery,
   ChannelQuery,
   DeadLetterQuery,
   DiscardOptions,

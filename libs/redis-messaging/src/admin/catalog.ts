@@ -7,25 +7,28 @@ import { FIND_RIVAL } from './scripts/find-rival.js';
 /** A search is reused for this many times as long as it took, so a large Redis is rarely scanned. */
 const REST_FACTOR = 20;
 const QUICK_SEARCH = 50;
+/** A step that took longer was waiting, as through an outage, and cost Redis no more than this. */
+const LONGEST_STEP = 5;
 
 /** Finds an app's streams and queues with `SCAN`, which never holds Redis as `KEYS` would. */
 export class Catalog {
   private search: Promise<string[]> | undefined;
   private staleAt = Infinity;
+  /** What the search has cost Redis, in ms. */
+  private took = 0;
 
   constructor(private readonly runtime: Runtime) {}
 
   /** Their names, sorted. */
   list(): Promise<string[]> {
     if (!this.search || performance.now() >= this.staleAt) {
-      const startedAt = performance.now();
       this.staleAt = Infinity;
+      this.took = 0;
       this.search = this.scan();
       this.search.then(
-        () => {
-          const took = performance.now() - startedAt;
-          this.staleAt = took < QUICK_SEARCH ? 0 : performance.now() + took * REST_FACTOR;
-        },
+        () =>
+          void (this.staleAt =
+            this.took < QUICK_SEARCH ? 0 : performance.now() + this.took * REST_FACTOR),
         () => void (this.staleAt = 0),
       );
     }
@@ -48,7 +51,9 @@ export class Catalog {
           'TYPE',
           'stream',
         ];
+        const startedAt = performance.now();
         const [next, keys] = await redis.try(() => master.call<[string, string[]]>('scan', args));
+        this.took += Math.min(performance.now() - startedAt, LONGEST_STEP);
         for (const key of keys) {
           const name = await this.nameOf(String(key));
           if (name !== undefined && this.isUsable(name)) found.add(name);

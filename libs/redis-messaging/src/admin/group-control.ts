@@ -11,7 +11,7 @@ import { notFound } from './not-found.js';
 import { FORGET_KEEPS } from './scripts/forget-keeps.js';
 import { REMOVE_GROUP } from './scripts/remove-group.js';
 import { SET_PAUSED } from './scripts/set-paused.js';
-import { type GroupState, measureGroup } from './stream-stats.js';
+import { type GroupFigures, measureGroup } from './stream-stats.js';
 
 /** Pauses and removes one group, for every process that shares it. */
 export class GroupControl {
@@ -63,7 +63,7 @@ export class GroupControl {
   }
 
   /** Throws where there is no such group, so that a mistyped name never passes for done. */
-  async measure(): Promise<GroupState> {
+  async measure(): Promise<GroupFigures> {
     const state = await measureGroup(this.runtime, this.store);
     if (state) return state;
     const { groups } = await describeStream(this.runtime.redis, this.keys);

@@ -4,8 +4,8 @@ import type { History } from '../store/delivery.js';
 import { QUEUED, RELEASED, RETRYING, WAITING } from '../store/lua/consumer-names.js';
 import { describeStream } from '../store/stream-counts.js';
 import { readFailure, readLetter } from '../wire/dead-letter.js';
-import { inspectEntry } from '../wire/entry.js';
-import type { Failure } from '../wire/failure.js';
+import { inspectEntry, keyIn } from '../wire/entry.js';
+import { isPostponement, type Failure } from '../wire/failure.js';
 import { notFound } from './not-found.js';
 import { LIST_PENDING, type PendingReply, type PendingRow } from './scripts/list-pending.js';
 
@@ -23,11 +23,16 @@ export interface PendingEntry<Payload = unknown> {
   readonly consumer: string | undefined;
   /** The ms since it changed hands or its lease was renewed. */
   readonly idle: number;
+  /** In the state `'held'`, the ms since its run started. */
+  readonly runningFor: number | undefined;
+  /** Its last run threw a `RetryLaterError`, which is no failure. */
+  readonly isPostponed: boolean;
+  readonly key: string | undefined;
   /** Failed runs so far. */
   readonly attempts: number;
   /** Processes that died while they held it. */
   readonly crashes: number;
-  /** Why its last run failed. */
+  /** Why its last failed run did. */
   readonly error: Failure | undefined;
   readonly retryAt: Date | undefined;
   /** `undefined` where the entry has been trimmed. */
@@ -65,6 +70,7 @@ export async function listPending(
       mark ? keys.redriven(group) : keys.stream,
       keys.retries(group),
       keys.history(group),
+      keys.activity(group),
     ];
     let from = after !== '' && after.startsWith(mark) ? `(${after.slice(mark.length)}` : '-';
     for (let hasMore = 1; hasMore && entries.length < limit;) {
@@ -86,27 +92,49 @@ export async function listPending(
   return entries;
 }
 
+/** What Redis knows of a pending message, apart from its entry. */
+export type PendingStatus = Omit<PendingEntry, 'id' | 'messageId' | 'key' | 'payload'>;
+
+export function pendingStatusOf([
+  ,
+  holder,
+  idle,
+  history,
+  due,
+  ,
+  runningFor,
+]: PendingRow): PendingStatus {
+  const state = STATES.get(String(holder)) ?? 'held';
+  const record = JSON.parse(history?.toString() ?? '{}') as History;
+  const error = record.error === undefined ? undefined : readFailure(record.error);
+  return {
+    state,
+    consumer: state === 'held' ? String(holder) : undefined,
+    idle,
+    runningFor: state === 'held' ? runningFor : undefined,
+    // Version 1 stored a postponement as an error.
+    isPostponed: record.isPostponed ?? isPostponement(error),
+    attempts: record.failures ?? 0,
+    crashes: record.crashes ?? 0,
+    error: isPostponement(error) ? undefined : error,
+    retryAt: state === 'retrying' && due ? new Date(Number(String(due))) : undefined,
+  };
+}
+
 function present(
   { settings }: Runtime,
   { contract }: Source,
   mark: string,
   row: PendingRow,
 ): PendingEntry {
-  const [id, holder, idle, history, due, stored] = row;
-  const state = STATES.get(String(holder)) ?? 'held';
-  const { failures = 0, crashes = 0, error } = JSON.parse(history?.toString() ?? '{}') as History;
+  const [id, , , , , stored] = row;
   const letter = mark && stored ? readLetter(stored) : undefined;
   const fields = letter?.fields ?? stored;
   return {
     id: mark + String(id),
     messageId: letter?.messageId ?? String(id),
-    state,
-    consumer: state === 'held' ? String(holder) : undefined,
-    idle,
-    attempts: failures,
-    crashes,
-    error: error === undefined ? undefined : readFailure(error),
-    retryAt: state === 'retrying' && due ? new Date(Number(String(due))) : undefined,
+    ...pendingStatusOf(row),
+    key: fields ? keyIn(fields) : undefined,
     payload: fields ? inspectEntry(fields, contract, settings.maxMessageBytes).payload : undefined,
   };
 }

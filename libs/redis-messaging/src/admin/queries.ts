@@ -1,19 +1,22 @@
 import {
   callable,
   type Check,
-  checkObject,
   type Checked,
+  checkObject,
   flag,
   invalidOption,
   listOf,
   literal,
   mustBe,
   name,
+  text,
   wholeNumber,
 } from '../options/checks.js';
+import { Duration, duration } from '../options/duration.js';
 import { HANDLER_CHECKS } from '../options/handler-options.js';
-import { entryId, type Position } from '../options/position.js';
+import { entryId, firstIdOf, lastIdOf, type Position } from '../options/position.js';
 import { signal } from '../options/replay-options.js';
+import { keyText } from '../options/write-options.js';
 import { type Confirm, confirm } from './confirmation.js';
 import type { LetterFilter, LetterSelection } from './dead-letter-store.js';
 
@@ -69,6 +72,76 @@ export interface ChannelQuery extends PageQuery {
   pattern?: string;
 }
 
+/** The options of `RedisMessagingAdmin.triage` and `upcoming`, whose order changes as you page. */
+export interface OffsetQuery extends Pick<PageQuery, 'limit'> {
+  /** How many to leave out. Default: 0. */
+  offset?: number | string;
+}
+
+/** The options of `RedisMessagingAdmin.triage`. */
+export interface TriageQuery extends OffsetQuery {
+  /** Part of a stream's name, of a group's name or of a state, in any letter case. */
+  filter?: string;
+}
+
+/** For a call that may read much. */
+export interface Abortable {
+  /** Stops it between two steps. */
+  signal?: AbortSignal;
+}
+
+/** The options of `RedisMessagingAdmin.find`. A message must meet all that are given. */
+export interface FindQuery extends Abortable {
+  /** What a person types: an id, a key, or text in the payload. */
+  term?: string | number;
+  id?: string;
+  key?: string | number;
+  /** Text in the payload, in any letter case. */
+  text?: string | number;
+  /** When it was added, or when a schedule is due. */
+  from?: Position;
+  to?: Position;
+  /** The call returns once it has about this many. Default: 25. */
+  limit?: number | string;
+  /** It also returns after this long. Default: no limit. */
+  within?: Duration;
+  /** The `next` of the call before. */
+  after?: string;
+  onProgress?: (progress: { readonly searched: number; readonly total: number }) => void;
+}
+
+/** For a repair. Without `confirm`, it only counts, and throws a `ConfirmationRequiredError`. */
+export interface Confirmable {
+  /** That error's `confirmation`, or `true`. */
+  confirm?: Confirm;
+}
+
+/** The options of `RedisMessagingAdmin.retryNow` and `skip`. Give one of `id`, `key` and `all`. */
+export interface WaitingQuery extends GroupQuery, Confirmable, Abortable {
+  /** As in `ctx.id`. */
+  id?: string;
+  key?: string | number;
+  all?: boolean;
+}
+
+/** The options of the admin's repairs of one job or schedule. A repeat goes by its name too. */
+export interface IdQuery extends Confirmable {
+  id: string;
+}
+
+/** The options of `RedisMessagingAdmin.signal`. */
+export interface SignalQuery extends Confirmable {
+  /** As in `defineSignal(stream, name).for(id)`. */
+  name: string;
+  id: string | number;
+  /** Default: `null`. */
+  payload?: unknown;
+}
+
+function typed(value: unknown, where: string): string {
+  return keyText(typeof value === 'string' ? value.trim() : value, where);
+}
+
 function cause(value: unknown, where: string): string {
   if (typeof value === 'string' && /^\s*[\da-f]{12}\s*$/i.test(value))
     return value.trim().toLowerCase();
@@ -85,7 +158,33 @@ const limit = wholeNumber(1, 10_000);
 const filter = { group: name, cause } as const;
 const selection = { ...filter, ids: listOf(entryId), signal, onProgress: callable } as const;
 
+const offset = wholeNumber(0, 1_000_000);
+const waiting = { group: name, id: entryId, key: keyText, all: flag, confirm, signal } as const;
+
 const QUERIES = {
+  triage: { limit, offset, filter: text },
+  find: {
+    term: typed,
+    id: typed,
+    key: keyText,
+    text: keyText,
+    from: firstIdOf,
+    to: lastIdOf,
+    limit: wholeNumber(1, 1000),
+    within: duration,
+    after: literal,
+    signal,
+    onProgress: callable,
+  },
+  message: { signal },
+  upcoming: { limit, offset, signal },
+  keyBacklogs: { limit, group: name, signal },
+  retryNow: waiting,
+  skip: waiting,
+  cancelJob: { id: entryId, confirm },
+  cancelSchedule: { id: typed, confirm },
+  runRepeat: { id: typed, confirm },
+  signal: { name: typed, id: keyText, payload: (value: unknown) => value, confirm },
   overview: { limit, after: literal },
   entries: { limit, after: entryId },
   waitingJobs: { limit },
@@ -103,6 +202,8 @@ const QUERIES = {
 } as const satisfies Record<string, Record<string, Check<unknown>>>;
 
 type Queries = typeof QUERIES;
+
+export type CheckedFindQuery = Checked<Queries['find']>;
 
 /** Checks the options of one of the admin's methods. `required` names those that it can't do without. */
 export function checkQuery<

@@ -1,8 +1,10 @@
 import type { Observable } from 'rxjs';
 import type { Source } from '../contracts/source.js';
 import type { MessagingEvent } from '../events.js';
+import { entryId } from '../options/position.js';
 import type { OutboxAdmin } from '../outbox-hooks.js';
 import type { Runtime } from '../runtime.js';
+import { inBatches } from '../store/delivery.js';
 import type { StreamEntry } from '../wire/entry.js';
 import type { DeadLetter } from '../wire/presented-letter.js';
 import { Catalog } from './catalog.js';
@@ -12,23 +14,36 @@ import { type AnySource, findSource } from './find-source.js';
 import { GroupControl } from './group-control.js';
 import { GroupMove, type SeekResult } from './group-move.js';
 import { LetterRepair } from './letter-repair.js';
+import { describeMessage, MessageDetails } from './message-details.js';
+import { MessageRepairs, RepairServices } from './message-repairs.js';
 import { listPending, type PendingEntry } from './pending-entries.js';
 import {
+  Abortable,
   type ChannelQuery,
   checkQuery,
   type DeadLetterQuery,
   type DiscardOptions,
+  FindQuery,
   type GroupQuery,
+  IdQuery,
+  OffsetQuery,
   type PageQuery,
   type PendingQuery,
   type RedriveOptions,
   type RemoveGroupOptions,
   type SeekOptions,
+  SignalQuery,
+  TriageQuery,
+  WaitingQuery,
 } from './queries.js';
+import { search, SearchResult } from './search.js';
 import { checkServers, type ServerReport } from './server-checks.js';
 import { listEntries } from './stream-entries.js';
 import { measureStream, type StreamDetails, type StreamStats } from './stream-stats.js';
+import { Triage, triageOf } from './triage.js';
+import { listUpcoming, Upcoming } from './upcoming.js';
 import { listWaitingJobs } from './waiting-jobs.js';
+import { KeyBacklogs, WaitingMessages } from './waiting-messages.js';
 
 const PAGE = 100;
 
@@ -38,7 +53,10 @@ export class RedisMessagingAdmin {
   readonly events$: Observable<MessagingEvent>;
   private readonly catalog: Catalog;
 
-  constructor(private readonly runtime: Runtime) {
+  constructor(
+    private readonly runtime: Runtime,
+    private readonly services: RepairServices,
+  ) {
     this.events$ = runtime.untilEnd((subscriber) => void runtime.events.subscribe(subscriber));
     this.catalog = new Catalog(runtime);
   }
@@ -53,6 +71,71 @@ export class RedisMessagingAdmin {
     const { limit = PAGE, after = '' } = checkQuery('overview', query);
     const page = (await this.catalog.list()).filter((name) => name > after).slice(0, limit);
     return Promise.all(page.map((name) => this.describe(name)));
+  }
+
+  /** Every stream and queue, with trouble first, and their totals. */
+  async triage(query?: TriageQuery): Promise<Triage> {
+    const { filter = '', offset = 0, limit = PAGE } = checkQuery('triage', query);
+    const all: StreamDetails[] = [];
+    for (const names of inBatches(await this.catalog.list(), PAGE))
+      all.push(...(await Promise.all(names.map((name) => this.describe(name)))));
+    return triageOf(
+      all.filter(({ exists }) => exists),
+      filter,
+      offset,
+      limit,
+    );
+  }
+
+  /** Searches a stream's schedules, entries, unfinished messages and dead letters. A stopped search returns what it has. */
+  async find<Payload = unknown>(
+    stream: AnySource,
+    query: FindQuery,
+  ): Promise<SearchResult<Payload>> {
+    const checked = checkQuery('find', query);
+    return (await search(
+      this.runtime,
+      await findSource(this.runtime, stream),
+      checked,
+    )) as SearchResult<Payload>;
+  }
+
+  /** One message, and what each group has made of it. Resolves to `undefined` where Redis has no trace of it. */
+  async message<Payload = unknown>(
+    stream: AnySource,
+    id: string,
+    query?: Abortable,
+  ): Promise<MessageDetails<Payload> | undefined> {
+    const checked = entryId(id, 'RedisMessagingAdmin.message: the id');
+    const { signal } = checkQuery('message', query);
+    return (await describeMessage(
+      this.runtime,
+      await findSource(this.runtime, stream),
+      checked,
+      signal,
+    )) as MessageDetails<Payload> | undefined;
+  }
+
+  /** A page of the stream's scheduled, debounced and repeating messages, soonest first. */
+  async upcoming<Payload = unknown>(
+    stream: AnySource,
+    query?: OffsetQuery & Abortable,
+  ): Promise<Upcoming<Payload>> {
+    const page = { limit: PAGE, ...checkQuery('upcoming', query) };
+    return (await listUpcoming(
+      this.runtime,
+      await findSource(this.runtime, stream),
+      page,
+    )) as Upcoming<Payload>;
+  }
+
+  /** The keys with the most messages that wait to start or to be retried. It reads each of those. */
+  async keyBacklogs(
+    stream: AnySource,
+    query: GroupQuery & Abortable & Pick<PageQuery, 'limit'>,
+  ): Promise<KeyBacklogs> {
+    const checked = checkQuery('keyBacklogs', query, 'group');
+    return (await this.waiting(stream, checked)).keyBacklogs(checked.limit ?? PAGE, checked.signal);
   }
 
   /** One stream in full: its groups, with their oldest pending age, position and consumers. */
@@ -140,6 +223,42 @@ export class RedisMessagingAdmin {
     return repair.run(selection, confirm || selection.ids !== undefined);
   }
 
+  /** Makes waiting retries due now. Resolves to how many. */
+  async retryNow(stream: AnySource, query: WaitingQuery): Promise<number> {
+    const checked = checkQuery('retryNow', query, 'group');
+    return (await this.waiting(stream, checked)).retryNow(checked);
+  }
+
+  /** Drops messages that wait in a group, and undoes their steps. Resolves to how many. */
+  async skip(stream: AnySource, query: WaitingQuery): Promise<number> {
+    const checked = checkQuery('skip', query, 'group');
+    return (await this.waiting(stream, checked)).skip(checked);
+  }
+
+  /** Cancels a job, also one that is running. Resolves to `false` where it had ended. */
+  async cancelJob(stream: AnySource, query: IdQuery): Promise<boolean> {
+    const { id, confirm = false } = checkQuery('cancelJob', query, 'id');
+    return (await this.repairs(stream)).cancelJob(id, confirm);
+  }
+
+  /** Cancels a scheduled message, a debounced one or a repeat. Resolves to `false` where there is none. */
+  async cancelSchedule(stream: AnySource, query: IdQuery): Promise<boolean> {
+    const { id, confirm = false } = checkQuery('cancelSchedule', query, 'id');
+    return (await this.repairs(stream)).cancelSchedule(id, confirm);
+  }
+
+  /** Adds a repeat's message now, beside its ticks. Resolves to the message's id. */
+  async runRepeat(stream: AnySource, query: IdQuery): Promise<string> {
+    const { id, confirm = false } = checkQuery('runRepeat', query, 'id');
+    return (await this.repairs(stream)).runRepeat(id, confirm);
+  }
+
+  /** Sends a signal by its name, with no schema. Resolves to `false` where it had been sent before. */
+  async signal(stream: AnySource, query: SignalQuery): Promise<boolean> {
+    const { name, id, payload, confirm = false } = checkQuery('signal', query, 'name', 'id');
+    return (await this.repairs(stream)).signal(name, id, payload, confirm);
+  }
+
   /** Stops a group from starting messages, in every process, until `resume`. Running ones finish. */
   async pause(stream: AnySource, query: GroupQuery): Promise<void> {
     await (await this.control(stream, checkQuery('pause', query, 'group'))).setPaused(true);
@@ -175,6 +294,14 @@ export class RedisMessagingAdmin {
   private async repair(stream: AnySource, action: 'redrive' | 'discard'): Promise<LetterRepair> {
     const source = await findSource(this.runtime, stream);
     return new LetterRepair(this.runtime, source.keys, this.lettersOf(source), action);
+  }
+
+  private async repairs(stream: AnySource): Promise<MessageRepairs> {
+    return new MessageRepairs(this.runtime, this.services, await findSource(this.runtime, stream));
+  }
+
+  private async waiting(stream: AnySource, query: GroupQuery): Promise<WaitingMessages> {
+    return new WaitingMessages(this.runtime, await this.control(stream, query));
   }
 
   private async control(stream: AnySource, { group }: GroupQuery): Promise<GroupControl> {

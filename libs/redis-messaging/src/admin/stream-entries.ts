@@ -1,6 +1,6 @@
 import type { Source } from '../contracts/source.js';
 import type { Runtime } from '../runtime.js';
-import { inspectEntry, type StreamEntry } from '../wire/entry.js';
+import { inspectEntry, presentEntry, type StreamEntry } from '../wire/entry.js';
 import { type EntriesReply, LIST_ENTRIES } from './scripts/list-entries.js';
 
 /** Newest first, for a person to look at: an entry that can't be read is shown unparsed. */
@@ -18,12 +18,9 @@ export async function listEntries(
       [from, limit - entries.length],
     );
     for (const [id, fields] of page) {
-      const {
-        payload,
-        key,
-        headers = {},
-      } = inspectEntry(fields, contract, settings.maxMessageBytes);
-      entries.push({ id: String(id), payload, key, headers });
+      entries.push(
+        presentEntry(String(id), inspectEntry(fields, contract, settings.maxMessageBytes)),
+      );
     }
     from = cursor?.toString() ?? '';
   }

@@ -1,7 +1,11 @@
 import type { Runtime } from '../runtime.js';
 import { GroupStore } from '../store/group-store.js';
 import { describeStream } from '../store/stream-counts.js';
+import { Activity } from '../wire/activity.js';
+import { readFailure } from '../wire/dead-letter.js';
+import { isPostponement } from '../wire/failure.js';
 import type { StreamKeys } from '../wire/keys.js';
+import { Diagnosis, diagnose } from './group-state.js';
 import { GROUP_STATS, type GroupStatsReply } from './scripts/group-stats.js';
 
 /** How far one group has come. */
@@ -37,7 +41,7 @@ export interface ConsumerStats {
 }
 
 /** A group, in full. */
-export interface GroupDetails extends GroupStats {
+export interface GroupDetails extends GroupStats, Diagnosis {
   /** The age in ms of the oldest pending message, or 0 where there is none. */
   readonly oldestPendingAge: number;
   readonly isPaused: boolean;
@@ -54,6 +58,8 @@ export interface GroupDetails extends GroupStats {
 export interface StreamDetails extends StreamStats {
   readonly name: string;
   readonly kind: 'stream' | 'queue';
+  /** `false` where Redis has nothing under this name, as after a typing error. */
+  readonly exists: boolean;
   /** Messages ever added, trimmed ones included. */
   readonly added: number;
   /** The id of the newest entry that there has been, or `'0-0'`. */
@@ -63,7 +69,7 @@ export interface StreamDetails extends StreamStats {
   readonly groups: GroupDetails[];
 }
 
-export type GroupState = Omit<GroupDetails, 'deadLetters'> & { readonly listed: number };
+export type GroupFigures = Omit<GroupDetails, 'deadLetters'> & { readonly listed: number };
 
 export async function measureStream(
   runtime: Runtime,
@@ -71,7 +77,7 @@ export async function measureStream(
   letters: ReadonlyMap<string, number>,
 ): Promise<StreamDetails> {
   const { redis } = runtime;
-  const { length, added, lastId, groups: names } = await describeStream(redis, keys);
+  const { length, added, lastId, exists, groups: names } = await describeStream(redis, keys);
   const groups: GroupDetails[] = [];
   for (const name of names) {
     const state = await measureGroup(runtime, new GroupStore(runtime, keys, name));
@@ -83,6 +89,7 @@ export async function measureStream(
   return {
     name: keys.name,
     kind: keys.list ? 'queue' : 'stream',
+    exists: exists || listed > 0 || letters.size > 0,
     length: length + listed,
     added: added + listed,
     lastId,
@@ -94,7 +101,7 @@ export async function measureStream(
 export async function measureGroup(
   { redis, settings }: Runtime,
   store: GroupStore,
-): Promise<GroupState | undefined> {
+): Promise<GroupFigures | undefined> {
   const reply = await store.run<GroupStatsReply | null>(GROUP_STATS, [settings.lease], redis);
   if (!reply) return undefined;
   const [
@@ -110,15 +117,16 @@ export async function measureGroup(
     added,
     members,
     lost,
+    [lagAge, longestIdle, heldKeys, errors],
   ] = reply;
-  const unread = queued + (counted ?? (await store.countUnread(position)));
+  const unread = Math.max(queued + (counted ?? (await store.countUnread(position))), 0);
   const consumerList = members.map(([consumer, held, idle, isLive]) => ({
     name: String(consumer),
     pending: held,
     idle,
     isLive: isLive === 1,
   }));
-  return {
+  const figures = {
     name: store.name,
     lag: unread + listed,
     listed,
@@ -133,4 +141,16 @@ export async function measureGroup(
     lost,
     consumerList,
   };
+  const symptoms = {
+    lagAge: listed > 0 ? Infinity : lagAge,
+    longestIdle,
+    heldKeys,
+    retryErrors: errors
+      .map((error) => readFailure(String(error)))
+      .filter((error) => !isPostponement(error)),
+    reports: members.flatMap(([, , , , report]) =>
+      report ? (JSON.parse(report) as Activity) : [],
+    ),
+  };
+  return { ...figures, ...diagnose({ ...figures, ...symptoms }) };
 }

@@ -6,6 +6,7 @@ import type { Retention } from '../retention/retention.js';
 import type { Runtime } from '../runtime.js';
 import type { Delivery } from '../store/delivery.js';
 import type { GroupStore } from '../store/group-store.js';
+import { ActivityLog } from './activity-log.js';
 import { Dispatcher } from './dispatch/dispatcher.js';
 import type { Isolation } from './dispatch/isolation.js';
 import { RateLimiter } from './dispatch/rate-limiter.js';
@@ -58,6 +59,7 @@ export class Consumer {
   private readonly leases: Leases;
   private readonly failures: FailureTracker;
   private readonly retrier: Retrier;
+  private readonly activity: ActivityLog;
   private sliceStartedAt = 0;
   private isYielding = false;
   private stopped: Promise<void> | undefined;
@@ -73,6 +75,7 @@ export class Consumer {
     this.label = handler.label;
     this.failures = new FailureTracker((action, error) => store.reportError(action, error));
     this.retrier = new Retrier(this.failures);
+    this.activity = new ActivityLog(handler.settings, performance.now());
     this.estimator = new PrefetchEstimator(concurrency, horizonOf(handler));
     this.throttle = new MemoryThrottle(() => store.isFull(), this.wake);
     // Where there are lines, the script that hands their messages out applies the limit.
@@ -132,12 +135,14 @@ export class Consumer {
   /** Its other half: record each message's outcome, and go round again once the run has ended. */
   private record(delivery: Delivery, outcome: Outcome): void {
     this.writer.record(delivery, outcome);
+    this.activity.noteOutcome(outcome);
     if (outcome.next === 'acknowledge') this.throttle.noteSuccess();
     else if ('error' in outcome) void this.throttle.noteFailure();
   }
 
-  private onRunEnd({ deliveries, startedAt }: Run): void {
+  private onRunEnd({ deliveries, startedAt, abortedBy }: Run): void {
     const now = performance.now();
+    if (!abortedBy) this.activity.noteRun(now - startedAt);
     this.estimator.noteRun(now - startedAt, deliveries.length);
     this.dispatcher.release(deliveries);
     this.pump(now);
@@ -282,6 +287,15 @@ export class Consumer {
         );
       },
       recovered: () => this.takeNow(),
+      activity: () => {
+        const now = performance.now();
+        return this.activity.report(
+          now,
+          this.store.time - now,
+          this.executor.inProgress,
+          this.problem,
+        );
+      },
     });
   }
 }

@@ -4,12 +4,14 @@ import { Periodic } from '../async/periodic.js';
 import type { Runtime } from '../runtime.js';
 import { type Delivery, inBatches } from '../store/delivery.js';
 import type { GroupStore } from '../store/group-store.js';
+import { Activity } from '../wire/activity.js';
 
 export interface LeaseListener {
   /** The message is now another consumer's. */
   lost(delivery: Delivery): void;
   /** Messages of a silent consumer are free to take. */
   recovered(): void;
+  activity(): Activity | undefined;
 }
 
 /** Five turns to a lease leave room for a missed renewal, and recover within 1.25 leases. */
@@ -100,6 +102,7 @@ export class Leases {
         Number(isNew),
         ...this.cursors,
         Number(this.terms.hasLines),
+        JSON.stringify(this.listener.activity()) ?? '',
       ])
       .catch(async (error: unknown) => {
         if (!(await this.store.restoreAfter(error))) throw error;

@@ -1,7 +1,7 @@
 import type { LoggerService } from '@nestjs/common';
 import { performance } from 'node:perf_hooks';
 import type { MessagingEvent } from '../events.js';
-import { describeFailure, explain } from '../wire/failure.js';
+import { describeFailure, explain, isPostponement } from '../wire/failure.js';
 import { printable } from '../wire/printable.js';
 import { excerpt } from '../wire/redact.js';
 
@@ -23,6 +23,7 @@ export class EventLog {
   constructor(private readonly logger: LoggerService) {}
 
   write(event: MessagingEvent): void {
+    if (event.type === 'retry' && isPostponement(event.error)) return;
     if (performance.now() >= this.windowEndsAt) {
       this.windowEndsAt = performance.now() + WINDOW;
       this.counts.clear();

@@ -15,6 +15,8 @@ export interface History {
   readonly unbatched?: boolean;
   /** The last failure, as JSON. */
   readonly error?: string;
+  /** Its last run threw a `RetryLaterError`. */
+  readonly isPostponed?: boolean;
 }
 
 /** One handing of an entry to this consumer. */

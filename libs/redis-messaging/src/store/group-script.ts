@@ -34,6 +34,8 @@ const GROUP_KEYS = {
   lines: (keys, group) => keys.lines(group),
   line_state: (keys, group) => keys.lineState(group),
   lines_in_use: (keys, group) => keys.linesInUse(group),
+  activity: (keys, group) => keys.activity(group),
+  scheduled: (keys) => keys.scheduled,
   handled_types: (keys, group) => keys.handledTypes(group),
   slots: (keys, group) => keys.slots(group),
   // A script adds the end of these, which it learns only as it runs. They are in the stream's slot too.

@@ -9,7 +9,7 @@ import { bootFailure } from '../redis/server-check.js';
 import type { Runtime } from '../runtime.js';
 import { readFailure } from '../wire/dead-letter.js';
 import { keyIn } from '../wire/entry.js';
-import { describeFailure } from '../wire/failure.js';
+import { describeFailure, isPostponement } from '../wire/failure.js';
 import { idBefore, timeOf } from '../wire/ids.js';
 import type { StreamKeys } from '../wire/keys.js';
 import type { Delivery } from './delivery.js';
@@ -118,7 +118,11 @@ export class GroupStore {
       ...fencingArgs([delivery]),
       delay,
       failures,
-      index > 0 && records[index - 1]!.error === error ? '' : stored(error),
+      index > 0 && records[index - 1]!.error === error
+        ? ''
+        : isPostponement(error)
+          ? 'null'
+          : stored(error),
       batchLimit,
     ]);
     const parked = await this.run<(0 | 1)[]>(RETRY, args);

@@ -11,18 +11,19 @@ export interface StreamInfo {
   readonly added: number;
   readonly lastId: string;
   readonly groups: string[];
+  readonly exists: boolean;
 }
 
 export async function describeStream(
   redis: RetryingClient,
   { stream }: Pick<StreamKeys, 'stream'>,
 ): Promise<StreamInfo> {
-  const [length, added, lastId, groups] = await redis.run<StreamReply>(
+  const [length, added, lastId, groups, exists] = await redis.run<StreamReply>(
     DESCRIBE_STREAM,
     [stream],
     [],
   );
-  return { length, added, lastId, groups: groups.map(String) };
+  return { length, added, lastId, groups: groups.map(String), exists: exists === 1 };
 }
 
 /** Counts the entries after one id and up to another, a page at a time. */

@@ -46,3 +46,8 @@ function outline(thrown: unknown): string {
   ]);
   return inspect(Object.fromEntries(members), { depth: 0 });
 }
+
+/** Whether a handler only asked to run again later, which is no failure. */
+export function isPostponement(error: unknown): boolean {
+  return describeFailure(error).name === 'RetryLaterError';
+}

@@ -108,6 +108,11 @@ export class StreamKeys {
     return `${this.base}starts:${group}`;
   }
 
+  /** An expiring hash of what each of a group's consumers last said of its work. See `Activity`. */
+  activity(group: string): string {
+    return `${this.base}activity:${group}`;
+  }
+
   /** An expiring sorted set of the types that a group has methods for, by when a process with one was last seen. */
   handledTypes(group: string): string {
     return `${this.base}types:${group}`;

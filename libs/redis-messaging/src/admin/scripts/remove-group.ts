@@ -29,7 +29,7 @@ export const REMOVE_GROUP: GroupScript = new GroupScript(
 
   if list then redis.call('UNLINK', stream) else redis.call('XGROUP', 'DESTROY', stream, group) end
   redis.call('UNLINK', redriven, retries, history, heads, chains, paused, spared)
-  redis.call('UNLINK', moved, suspended, wakes, waiters, signalled, handled_types)
+  redis.call('UNLINK', moved, suspended, wakes, waiters, signalled, handled_types, activity)
   drop_lines()
   -- The other fields keep a group that is made again from using the key of a step that was undone.
   redis.call('HDEL', generations, 'replayed')

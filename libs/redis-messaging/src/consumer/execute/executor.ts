@@ -54,6 +54,10 @@ export class Executor {
     this.invoker = new Invoker({ handler, host: host.runs, jobs: this.jobs, endRun }, host);
   }
 
+  get inProgress(): readonly Run[] {
+    return this.runs.list();
+  }
+
   /** Whether every slot is held by a run that was told to stop, and hasn't. */
   get isJammed(): boolean {
     const isFull = this.runs.size >= this.handler.settings.concurrency;

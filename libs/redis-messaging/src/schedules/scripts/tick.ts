@@ -29,18 +29,25 @@ for i = 1, #ARGV, 3 do add_tick(KEYS[1], KEYS[2], ARGV[i], ARGV[i + 1], tonumber
 touch(KEYS[2])
 `);
 
+/** Lua that tells whether a `@Repeat`'s group is missing, or has a tick that it has not finished. */
+export const HAS_UNFINISHED = `
+local function has_unfinished(key, name, its_suspended, its_redriven)
+  local found = find_group(key, name)
+  if not found or found.pending + redis.call('HLEN', its_suspended) + redis.call('XLEN', its_redriven) > 0 then return true end
+  return redis.call('XRANGE', key, '(' .. found['last-delivered-id'], '+', 'COUNT', 1)[1] ~= nil
+end
+`;
+
 /**
  * The same for a `@Repeat`, whose tick is held back until its group has finished the one before.
  *
  * Keys: stream, scheduled entries, the group's suspended messages, its redriven stream.
  * Arguments: group, id, recurrence, the tick's time, then its fields. Result: 0 where it is held back.
  */
-export const TICK_ALONE: Script = new Script(`${ALLOW_OOM}${BASICS}${ADD_ENTRY}${ADD_TICK}
+export const TICK_ALONE: Script =
+  new Script(`${ALLOW_OOM}${BASICS}${ADD_ENTRY}${ADD_TICK}${HAS_UNFINISHED}
 local stream, scheduled, suspended, redriven = unpack(KEYS)
-local group = find_group(stream, ARGV[1])
-if not group or group.pending > 0 then return 0 end
-if redis.call('HLEN', suspended) + redis.call('XLEN', redriven) > 0 then return 0 end
-if redis.call('XRANGE', stream, '(' .. group['last-delivered-id'], '+', 'COUNT', 1)[1] then return 0 end
+if has_unfinished(stream, ARGV[1], suspended, redriven) then return 0 end
 add_tick(stream, scheduled, ARGV[2], ARGV[3], tonumber(ARGV[4]), { unpack(ARGV, 5) })
 return 1
 `);

@@ -26,6 +26,7 @@ export const LEAVE: GroupScript = new GroupScript(
       end
     end
   end
+  redis.call('HDEL', activity, me)
   return 0
 `,
 );

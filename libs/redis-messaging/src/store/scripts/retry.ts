@@ -10,7 +10,7 @@ import { PENDING } from '../lua/pending.js';
  * has ended didn't kill its process, so the message's crashes are forgotten.
  *
  * Arguments, for each message: ref, delivery count, delay in ms, failures so far, error ('' for that
- * of the message before), and the largest batch that it may join ('' for any). Result: for each, 1 if it was parked.
+ * of the message before, 'null' where it only asked for later), and the largest batch that it may join ('' for any). Result: for each, 1 if it was parked.
  */
 export const RETRY: GroupScript = new GroupScript(
   [BASICS, PENDING, HISTORY, STEPS, CLAIM],
@@ -20,8 +20,10 @@ export const RETRY: GroupScript = new GroupScript(
     if not is_mine(ref, count) then return 0 end
     local job = open_job(ref)
     if is_cancel_due(job) then return give_up_cancelled(ref) or 0 end
-    if job then update_job(job, 'state', 'retrying', 'error', failure) end
-    local record = { failures = tonumber(failures), error = failure, batchLimit = tonumber(batch_limit) }
+    local is_postponed = failure == 'null' or nil
+    if is_postponed then failure = history_of(ref).error end
+    if job then update_job(job, 'state', 'retrying', unpack(failure and { 'error', failure } or {})) end
+    local record = { failures = tonumber(failures), error = failure, isPostponed = is_postponed, batchLimit = tonumber(batch_limit) }
     record.unbatched = record.batchLimit == 1 or nil
     save_history(ref, record)
     join_steps(ref)

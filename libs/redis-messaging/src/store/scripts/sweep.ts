@@ -28,7 +28,8 @@ const CRASHED = JSON.stringify({
  * A consumer that has only just started can't know of such a time, so it gives up no message.
  *
  * Arguments: lease, when this sweep was expected (0 for the first), grace, 1 in this consumer's
- * first lease, and the last sweep's `retryCursor` and `position`, and 1 where this consumer has lines.
+ * first lease, and the last sweep's `retryCursor` and `position`, 1 where this consumer has lines,
+ * and its `Activity` as JSON ('' for none).
  * Result: a `SweepResult`.
  */
 export const SWEEP: GroupScript = new GroupScript(
@@ -53,6 +54,13 @@ export const SWEEP: GroupScript = new GroupScript(
 
   -- An empty read of new entries doesn't count as a sign of life, but one of old entries does.
   redis.call('XREADGROUP', 'GROUP', group, me, 'COUNT', 1, 'STREAMS', stream, '18446744073709551615-0')
+
+  if args[8] == '' then
+    redis.call('HDEL', activity, me)
+  else
+    redis.call('HSET', activity, me, args[8])
+    redis.call('PEXPIRE', activity, lease)
+  end
 
   -- An entry under a live name was stranded by a lost reply, which is no crash.
   local function recover(ref, has_died)
@@ -100,6 +108,7 @@ export const SWEEP: GroupScript = new GroupScript(
       if consumer.pending == 0 then
         if is_reserved(name) or consumer.idle > its_lease + grace then
           redis.call('XGROUP', 'DELCONSUMER', key, group, name)
+          if key == stream then redis.call('HDEL', activity, name) end
         end
       elseif name == '${RETRYING}' then
         mend_retries(key, mark, consumer.pending)

@@ -1,0 +1,121 @@
+import { Activity } from '../wire/activity.js';
+import { Failure } from '../wire/failure.js';
+import { excerpt } from '../wire/redact.js';
+import { spanText } from '../wire/span.js';
+import { CauseLabel, causeOf } from './cause.js';
+
+/** A group's states, with the worst first. */
+export const GROUP_STATES = [
+  'stuck',
+  'failing',
+  'no-consumer',
+  'falling-behind',
+  'limited',
+  'paused',
+  'fine',
+] as const;
+
+/** What is most worth knowing of a group right now. */
+export type GroupState = (typeof GROUP_STATES)[number];
+
+/** A group's state, and the reason for it. */
+export interface Diagnosis {
+  readonly state: GroupState;
+  /** As a sentence for a person. It is empty for a group that is fine. */
+  readonly why: string;
+  /** Among its latest errors and those of a few waiting retries. */
+  readonly commonestError: string | undefined;
+}
+
+/** What a diagnosis goes by. */
+export interface Symptoms {
+  readonly isPaused: boolean;
+  readonly consumers: number;
+  readonly lag: number;
+  readonly pending: number;
+  readonly retrying: number;
+  /** The age in ms of the oldest message that could start, were there a slot and no limit. `Infinity` in a list, whose jobs have no time. */
+  readonly lagAge: number;
+  /** How long another program's consumer has held a message. */
+  readonly longestIdle: number;
+  /** Ordered keys that wait for their dead letter. */
+  readonly heldKeys: number;
+  readonly retryErrors: readonly Failure[];
+  readonly reports: readonly Activity[];
+}
+
+const BEHIND_MS = 60_000;
+const LIMITED_MS = 1000;
+const FOREIGN_HANG_MS = 300_000;
+
+export function diagnose(symptoms: Symptoms): Diagnosis {
+  const errors = [...symptoms.reports.flatMap((report) => report.errors), ...symptoms.retryErrors];
+  const [state, why] = stateOf(symptoms);
+  return { state, why, commonestError: commonestOf(errors) };
+}
+
+/** The worst state among some groups, as a number to sort by. */
+export function rankOf(groups: readonly Pick<Diagnosis, 'state'>[]): number {
+  return Math.min(
+    ...groups.map(({ state }) => GROUP_STATES.indexOf(state)),
+    GROUP_STATES.length - 1,
+  );
+}
+
+function stateOf(symptoms: Symptoms): [GroupState, string] {
+  const { isPaused, consumers, lag, pending, retrying, lagAge, longestIdle, heldKeys, reports } =
+    symptoms;
+  if (isPaused) return ['paused', `It is paused, and ${lag + retrying} message(s) wait.`];
+  if (consumers === 0)
+    return ['no-consumer', `No process runs it, and ${lag + pending} message(s) wait.`];
+
+  const stuck =
+    reports.find((report) => report.stuck)?.stuck ??
+    (longestIdle > FOREIGN_HANG_MS &&
+      `another program has held a message for ${spanText(longestIdle)}`);
+  if (stuck) return ['stuck', `${stuck[0]!.toUpperCase()}${stuck.slice(1).replace(/\.+$/, '')}.`];
+  if (heldKeys > 0)
+    return [
+      'stuck',
+      `${heldKeys} ordered key(s) wait until their dead letters are redriven or discarded.`,
+    ];
+
+  const total = (name: 'succeeded' | 'failed'): number =>
+    reports.reduce((sum, report) => sum + report[name], 0);
+  const [succeeded, failed] = [total('succeeded'), total('failed')];
+  if (failed > 0 && failed >= succeeded)
+    return ['failing', `${failed} of its latest ${failed + succeeded} run(s) failed.`];
+  // After a restart, only Redis remembers.
+  if (succeeded === 0 && symptoms.retryErrors.length > 0)
+    return ['failing', `${retrying} message(s) wait for a retry, and none has succeeded lately.`];
+
+  if (lag === 0) return ['fine', ''];
+  const limits = new Set(reports.flatMap((report) => report.limits ?? []));
+  const isList = lagAge === Infinity;
+  if (limits.size > 0 && lagAge > LIMITED_MS)
+    return ['limited', `${lag} message(s) wait behind its ${[...limits].join(' or ')}.`];
+  const waited = isList
+    ? Math.min(...reports.map(({ busyFor }) => busyFor), reports.length === 0 ? 0 : Infinity)
+    : lagAge;
+  if (waited <= BEHIND_MS) return ['fine', ''];
+  const since = isList ? 'every slot has been busy for' : 'the oldest was added';
+  return [
+    'falling-behind',
+    `${lag} message(s) wait, and ${since} ${spanText(waited)}${isList ? '' : ' ago'}.`,
+  ];
+}
+
+function commonestOf(errors: readonly Failure[]): string | undefined {
+  const tallies = new Map<string, { label: CauseLabel; count: number }>();
+  for (const { name, message, cause } of errors) {
+    const found = causeOf(
+      '',
+      JSON.stringify({ name, message: excerpt(message, 300), cause: cause && excerpt(cause, 300) }),
+    );
+    const tally = tallies.get(found.id) ?? { label: new CauseLabel(found), count: 0 };
+    tally.label.add(found);
+    tally.count++;
+    tallies.set(found.id, tally);
+  }
+  return [...tallies.values()].sort((a, b) => b.count - a.count)[0]?.label.toString();
+}

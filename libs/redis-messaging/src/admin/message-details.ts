@@ -1,0 +1,160 @@
+import { Source } from '../contracts/source.js';
+import { ParentAddress } from '../jobs/child-jobs.js';
+import { Runtime } from '../runtime.js';
+import { readLetter } from '../wire/dead-letter.js';
+import { Envelope, inspectEntry, presentEntry, Priority, StreamEntry } from '../wire/entry.js';
+import { RawEntry } from '../wire/fields.js';
+import { timeOf } from '../wire/ids.js';
+import { ChildrenRecord, Journal, StepRecord } from '../wire/journal.js';
+import { StreamKeys } from '../wire/keys.js';
+import { GroupOutcome, locate, Located } from './outcomes.js';
+
+/** One of a message's steps, waits or sets of children. */
+export interface TimelineStep {
+  readonly name: string;
+  readonly kind: 'step' | 'sleep' | 'signal' | 'children';
+  /** A step that is `'begun'` has no result yet, and may or may not have acted. */
+  readonly state: 'begun' | 'waiting' | 'done' | 'timed-out' | 'undoing' | 'undone';
+  /** A step's result, or a signal's payload. */
+  readonly value: unknown;
+  readonly hasUndo: boolean;
+  /** For a wait: when it began, and its deadline. */
+  readonly since?: Date;
+  readonly until?: Date;
+  /** `ids` are those of the first 100. */
+  readonly children?: MessageLink<'ids', string[]> & {
+    readonly total: number;
+    readonly ended: number;
+  };
+}
+
+type MessageLink<Name extends string, Value> = {
+  readonly stream: string;
+  readonly group: string;
+} & Readonly<Record<Name, Value>>;
+
+/** What one group has made of a message, in full. */
+export interface GroupProgress extends GroupOutcome {
+  /** In the order in which they began. A finished message keeps none. */
+  readonly steps: TimelineStep[];
+  /** The signals that would wake it. */
+  readonly waitsFor: { readonly name: string; readonly id: string }[];
+  /** For a child, until a day after all of its siblings have ended. */
+  readonly parent: MessageLink<'id', string> | undefined;
+}
+
+/** All that Redis has of one message. */
+export interface MessageDetails<Payload = unknown> extends StreamEntry<Payload> {
+  readonly addedAt: Date;
+  readonly priority: Priority;
+  readonly expiresAt: Date | undefined;
+  /** `false` once its entry has been trimmed. What is shown then comes from a group's copy, if there is one. */
+  readonly isInStream: boolean;
+  readonly groups: GroupProgress[];
+}
+
+const CHILDREN_SHOWN = 100;
+
+export async function describeMessage(
+  runtime: Runtime,
+  { keys, contract }: Source,
+  id: string,
+  signal: AbortSignal | undefined,
+): Promise<MessageDetails | undefined> {
+  const [entry] = await runtime.redis.call<RawEntry[]>(keys.stream, 'xrange', [
+    keys.stream,
+    id,
+    id,
+  ]);
+  const located = (await locate(runtime, keys, [id], { withCopies: true, signal }))[0]!;
+  if (!entry && located.every(({ outcome }) => outcome.state === 'finished' && !outcome.job))
+    return undefined;
+
+  const copies = located.map(
+    ({ place: [, , , , copy], letter }) => (copy ? readLetter(copy[2]) : letter)?.fields,
+  );
+  const fields = entry?.[1] ?? copies.find((copy) => copy?.length);
+  const envelope: Envelope = fields
+    ? inspectEntry(fields, contract, runtime.settings.maxMessageBytes)
+    : { payload: undefined };
+  return {
+    ...presentEntry(id, envelope),
+    addedAt: timeOf(id),
+    priority: envelope.priority ?? 'normal',
+    expiresAt: envelope.expiresAt === undefined ? undefined : new Date(envelope.expiresAt),
+    isInStream: entry !== undefined,
+    groups: await Promise.all(located.map((each) => progressOf(runtime, each))),
+  };
+}
+
+async function progressOf(
+  runtime: Runtime,
+  { outcome, place, letter }: Located,
+): Promise<GroupProgress> {
+  const [, , , , copy, parent] = place;
+  const [address, group, id] = parent ? (JSON.parse(parent) as ParentAddress) : [];
+  return {
+    ...outcome,
+    steps: await Promise.all(
+      stepsIn(copy?.[0] ?? letter?.steps ?? '').map((step) => timelineStepOf(runtime, step)),
+    ),
+    waitsFor: (copy?.[1] ?? []).map((stored) => {
+      const [name, signalId] = JSON.parse(stored) as [string, string];
+      return { name, id: signalId };
+    }),
+    parent: address && { stream: address[0], group: group!, id: id! },
+  };
+}
+
+/** A letter that another program has written or damaged must still be shown. */
+function stepsIn(lines: string): StepRecord[] {
+  try {
+    return [...new Journal(lines).steps.values()];
+  } catch {
+    return [];
+  }
+}
+
+async function timelineStepOf(runtime: Runtime, step: StepRecord): Promise<TimelineStep> {
+  const { name, value, wait, children, generation } = step;
+  return {
+    name,
+    kind: children ? 'children' : wait ? (wait.canTimeOut ? 'signal' : 'sleep') : 'step',
+    state: stateOf(step),
+    value,
+    hasUndo: generation !== undefined,
+    ...(wait && { since: new Date(wait.since), until: new Date(wait.until) }),
+    ...(children && { children: await childrenOf(runtime, children) }),
+  };
+}
+
+function stateOf({ undo, endedAt, wait, children, value }: StepRecord): TimelineStep['state'] {
+  if (undo) return undo === 'done' ? 'undone' : 'undoing';
+  if (!endedAt) return (wait ?? children) ? 'waiting' : 'begun';
+  return wait?.canTimeOut && value === undefined ? 'timed-out' : 'done';
+}
+
+async function childrenOf(
+  { redis }: Runtime,
+  { set, outcomes }: ChildrenRecord,
+): Promise<NonNullable<TimelineStep['children']>> {
+  const { group, total } = set;
+  const place = { stream: set.stream[0], group, total };
+  if (outcomes)
+    return {
+      ...place,
+      ended: total,
+      ids: outcomes.slice(0, CHILDREN_SHOWN).flatMap(({ id }) => id ?? []),
+    };
+  const key = StreamKeys.at(set.stream).childSet(set.children);
+  const fields = Array.from(
+    { length: Math.min(total, CHILDREN_SHOWN) },
+    (_, index) => `id:${index}`,
+  );
+  const [ended, ...ids] = await redis.call<(string | null)[]>(key, 'hmget', [
+    key,
+    'ended',
+    ...fields,
+  ]);
+  return { ...place, ended: Number(ended), ids: ids.filter((id) => id !== null) };
+}

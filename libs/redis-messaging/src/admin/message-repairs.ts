@@ -1,0 +1,149 @@
+import { defineSignal, storedNameOf } from '../contracts/signal-contract.js';
+import { SourceContract } from '../contracts/source-contract.js';
+import { Source } from '../contracts/source.js';
+import { RedisMessagingError } from '../errors.js';
+import { Jobs } from '../jobs/jobs.js';
+import { invalidOption } from '../options/checks.js';
+import { Producer } from '../producer/producer.js';
+import { Runtime } from '../runtime.js';
+import { Scheduler } from '../schedules/scheduler.js';
+import { GroupStore } from '../store/group-store.js';
+import { describeStream } from '../store/stream-counts.js';
+import { encodeEntry } from '../wire/entry.js';
+import { isFinalState } from '../wire/job.js';
+import { REPEAT_STREAM_PREFIX, StreamKeys, repeatField } from '../wire/keys.js';
+import { spanText } from '../wire/span.js';
+import { Confirm, Question } from './confirmation.js';
+import { notFound } from './not-found.js';
+import { RUN_REPEAT, StoredTiming } from './scripts/list-scheduled.js';
+import { readScheduled, readUpcoming } from './upcoming.js';
+
+/** What the repairs of single messages work through. */
+export interface RepairServices {
+  readonly producer: Producer;
+  readonly scheduler: Scheduler;
+  readonly jobs: Jobs;
+}
+
+/** Repairs that touch one job, schedule or signal of a stream. Each first says what it would do. */
+export class MessageRepairs {
+  private readonly keys: StreamKeys;
+
+  constructor(
+    private readonly runtime: Runtime,
+    private readonly services: RepairServices,
+    private readonly source: Source,
+  ) {
+    this.keys = source.keys;
+  }
+
+  async cancelJob(id: string, confirm: Confirm): Promise<boolean> {
+    const job = this.services.jobs.find(this.source, id);
+    const status = await job.status();
+    if (!status) throw this.missing(`no job ${id}. To drop a message that is no job, skip it`);
+    if (isFinalState(status.state)) return false;
+    this.ask(
+      ['cancelJob', id],
+      confirm,
+      1,
+      `Cancelling would stop the job ${id} of "${this.keys.name}", which is ${status.state}, cancel its children, and undo the steps that have an undo.`,
+    );
+    return job.cancel();
+  }
+
+  async cancelSchedule(idOrName: string, confirm: Confirm): Promise<boolean> {
+    const [message] = await readUpcoming(this.runtime, this.source, [idOrName]);
+    if (!message) return false;
+    if (this.isDeclared) {
+      throw invalidOption(
+        `"${message.name}" is a @Repeat, which its processes would make again. Pause its group, or remove it from the code.`,
+      );
+    }
+    const what =
+      message.kind === 'repeat'
+        ? `end the repeat "${message.name}"`
+        : `drop the ${message.kind} message ${message.id}`;
+    this.ask(
+      ['cancelSchedule', message.id],
+      confirm,
+      1,
+      `Cancelling would ${what} of "${this.keys.name}" for good.`,
+    );
+    return this.services.scheduler.cancel(this.keys, message.id);
+  }
+
+  async runRepeat(idOrName: string, confirm: Confirm): Promise<string> {
+    const { runtime, keys } = this;
+    const [id, stored = '{}'] = (await readScheduled(runtime, keys, idOrName)) ?? [];
+    const { name: field, recurrence, extraRuns = 0 } = JSON.parse(stored) as StoredTiming;
+    if (!id || !recurrence) throw this.missing(`no repeat "${idOrName}"`);
+    const name = field!.slice(repeatField('').length);
+    const consequence = `Running the repeat "${name}" now would add 1 message to "${keys.name}". Its ticks stay as they are.`;
+    const [agreedRuns = extraRuns] = this.ask(['runRepeat', id], confirm, 1, consequence, [
+      extraRuns,
+    ]);
+    const tick = this.isDeclared
+      ? encodeEntry({ payload: { dueAt: new Date() } }, {}, Infinity)
+      : [];
+    const added = await new GroupStore(runtime, keys, name).run<string>(
+      RUN_REPEAT,
+      [id, agreedRuns, ...tick],
+      runtime.redis.writer,
+    );
+    if (added === 'gone') throw this.missing(`no repeat "${idOrName}"`);
+    if (added === 'repeated')
+      throw invalidOption(
+        `The repeat "${name}" has been run since that question, so it was not run again.`,
+      );
+    if (added === 'busy')
+      throw new RedisMessagingError(
+        'GROUP_IN_USE',
+        `The repeat "${name}" has a tick that is not finished, and its runs don't overlap.`,
+      );
+    return added;
+  }
+
+  async signal(name: string, id: string, payload: unknown, confirm: Confirm): Promise<boolean> {
+    const { runtime, keys } = this;
+    const signal = defineSignal(this.source.contract as SourceContract, name).for(id);
+    const stored = storedNameOf(signal);
+    const { groups, exists } = await describeStream(runtime.redis, keys);
+    if (!exists) throw notFound(keys.name, undefined, []);
+    let waiters = 0;
+    for (const key of groups.map((group) => keys.waiters(group)))
+      waiters += await runtime.redis.call<number>(key, 'zlexcount', [
+        key,
+        `[${stored}`,
+        `(${stored}:`,
+      ]);
+    const consequence = `The signal "${name}" for "${id}" would wake ${waiters} message(s) of "${keys.name}", and any that waits for it in the next ${spanText(signal.keepFor)}. It can't be taken back.`;
+    this.ask(['signal', stored, payload], confirm, waiters, consequence);
+    const { producer } = this.services;
+    return (
+      (await producer.prepareSignal('signal', signal, payload, undefined, (_, draft) =>
+        producer.write(keys, draft),
+      )) === '1'
+    );
+  }
+
+  private get isDeclared(): boolean {
+    return this.keys.name.startsWith(REPEAT_STREAM_PREFIX);
+  }
+
+  /** Throws the question unless it has been answered. Returns the bounds that were agreed to. */
+  private ask(
+    call: unknown[],
+    confirm: Confirm,
+    messages: number,
+    consequence: string,
+    bounds: number[] = [],
+  ): string[] {
+    const question = new Question([this.keys.stream, ...call]);
+    if (!confirm) throw question.ask(consequence, messages, bounds);
+    return confirm === true ? [] : question.boundsOf(confirm);
+  }
+
+  private missing(what: string): RedisMessagingError {
+    return new RedisMessagingError('NOT_FOUND', `"${this.keys.name}" has ${what}.`);
+  }
+}

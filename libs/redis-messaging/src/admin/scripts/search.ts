@@ -1,0 +1,110 @@
+import { BASICS, READ_ONLY, Script } from '../../redis/script.js';
+import { KEY_OF } from '../../store/lua/lines.js';
+import { WALK } from '../../store/lua/walk.js';
+import { JOB } from '../../wire/entry.js';
+import { RawEntry } from '../../wire/fields.js';
+
+/** What a search looks for. An entry matches where it has the `id` and the `key`, and where it has any of the `texts` or has `orKey`. */
+export interface Criteria {
+  readonly id?: string | undefined;
+  readonly key?: string | undefined;
+  readonly orKey?: string | undefined;
+  /** In lower case, as far as they are ASCII. */
+  readonly texts?: readonly string[] | undefined;
+  /** The range of ids. */
+  readonly first: string;
+  readonly last: string;
+}
+
+/**
+ * A script that searches a page of one key. A copy of an entry that is still in the stream is left
+ * out, since the stream's own search finds it.
+ *
+ * Keys: the one to search, stream. Arguments: the cursor ('' at first), the most matches, `Criteria` as JSON.
+ * Result: a `SearchReply`.
+ */
+function searchScript(page: string): Script {
+  return new Script(`${READ_ONLY}${BASICS}${WALK}${KEY_OF}
+local searched, stream = unpack(KEYS)
+local cursor, room, wanted = ARGV[1], tonumber(ARGV[2]), cjson.decode(ARGV[3])
+local seen, matches = 0, {}
+local function is_payload(name)
+  return string.byte(name) ~= 95 or name == '_payload' or name == '${JOB}' or name == '_dlq.packed'
+end
+local function has_text(fields)
+  for i = 1, #fields, 2 do
+    local value = is_payload(fields[i]) and string.lower(fields[i + 1])
+    for _, text in ipairs(value and wanted.texts or {}) do
+      if string.find(value, text, 1, true) then return true end
+    end
+  end
+end
+local function is_match(id, fields, alias)
+  seen = seen + 1
+  local key = (wanted.key or wanted.orKey) and key_of(fields)
+  if wanted.id and id ~= wanted.id or wanted.key and key ~= wanted.key and alias ~= wanted.key then return false end
+  return not wanted.texts or wanted.orKey and (key == wanted.orKey or alias == wanted.orKey or id == wanted.orKey) or has_text(fields)
+end
+local function look_at_copy(id, fields)
+  if not is_match(id, fields) or not string.find(id, '^%d+-%d+$') or is_before(id, wanted.first) or is_before(wanted.last, id) then return end
+  if #redis.call('XRANGE', stream, id, id) == 0 then matches[#matches + 1] = { id, fields } end
+end
+local function scan_hash(visit)
+  repeat
+    local reply = redis.call('HSCAN', searched, cursor == '' and '0' or cursor, 'COUNT', 10)
+    cursor = reply[1] ~= '0' and reply[1]
+    spend()
+    for i = 1, #reply[2], 2 do
+      spend({ reply[2][i + 1] })
+      visit(reply[2][i], reply[2][i + 1])
+    end
+  until not cursor or budget <= 0 or #matches >= room
+end
+${page}
+return { cursor, seen, matches }
+`);
+}
+
+export type SearchReply = [cursor: string | null, seen: number, matches: RawEntry[]];
+
+/** Newest first. */
+export const SEARCH_ENTRIES: Script = searchScript(`
+cursor = cursor == '' and wanted.last or cursor
+while cursor and budget > 0 and #matches < room do
+  local entry = redis.call('XREVRANGE', searched, cursor, wanted.first, 'COUNT', '1')[1]
+  cursor = entry and entry[1] ~= wanted.first and '(' .. entry[1] or false
+  spend(entry and entry[2])
+  if entry and is_match(entry[1], entry[2]) then matches[#matches + 1] = entry end
+end`);
+
+/** For dead letters and redriven messages, neither of which is older than its message. */
+export const SEARCH_LETTERS: Script = searchScript(`
+cursor = walk(searched, cursor == '' and string.match(wanted.first, '^%d+') or cursor, '+', function(_, fields)
+  look_at_copy((recorded(fields, 'id')), fields)
+  return #matches >= room
+end)`);
+
+export const SEARCH_SUSPENDED: Script = searchScript(`
+scan_hash(function(id, packed) look_at_copy(id, cmsgpack.unpack(packed).fields) end)`);
+
+/** A repeat's name and a `debounceKey` count as keys. */
+export const SEARCH_SCHEDULED: Script = searchScript(`
+scan_hash(function(id, packed)
+  if string.find(id, ':', 1, true) then return end
+  local fields, _, timing = cmsgpack.unpack(packed)
+  if is_match(id, fields, timing and string.match(timing.name, ':(.*)')) then matches[#matches + 1] = { id, fields } end
+end)`);
+
+/** From the newest job on. A job that is pushed meanwhile shifts the others, so one may be seen twice, and none is missed. */
+export const SEARCH_LIST: Script = searchScript(`
+local index = tonumber(cursor) or 0
+repeat
+  local jobs = redis.call('LRANGE', searched, index, index + 9)
+  for _, job in ipairs(jobs) do
+    spend({ job })
+    if is_match('', { '${JOB}', job }) then matches[#matches + 1] = { '', { '${JOB}', job } } end
+  end
+  -- Each call walks the list up to its index.
+  index, budget = index + #jobs, budget - index / 20000
+  cursor = #jobs == 10 and tostring(index)
+until not cursor or budget <= 0 or #matches >= room`);

@@ -1,0 +1,134 @@
+import { BASICS } from '../../redis/script.js';
+import { GroupScript } from '../../store/group-script.js';
+import { CONSUMER_NAMES, RETRYING, WAITING } from '../../store/lua/consumer-names.js';
+import { JOB_CONTROL } from '../../store/lua/job-control.js';
+import { KEY_OF } from '../../store/lua/lines.js';
+import { WALK } from '../../store/lua/walk.js';
+
+/** Where a group's messages wait, in the order in which they move. A key's first message goes after those behind it, or they would start. */
+export const WAITING_PLACES = [
+  'unread',
+  'behind-first',
+  'pending',
+  'redriven',
+  'suspended',
+] as const;
+
+export type WaitingPlace = (typeof WAITING_PLACES)[number];
+
+/** Which of a group's messages are meant. */
+export interface WaitingSelection {
+  readonly id?: string | undefined;
+  readonly key?: string | undefined;
+  /** None that was added after this. */
+  readonly last: string;
+  readonly onlyRetries?: boolean;
+}
+
+/**
+ * A script that goes through a page of the messages that wait in one place. None that is running or
+ * being undone is among them. `visit` sees `id`, `ref` (unless it is unread or suspended), `key` and `kind`.
+ *
+ * Arguments: the `WaitingPlace`, the cursor ('' at first), a `WaitingSelection` as JSON, and the most to visit.
+ * Result: the next cursor (nil at the end), and names and counts in turn.
+ */
+function waitingScript(visit: string, access?: 'reads'): GroupScript {
+  return new GroupScript(
+    [BASICS, CONSUMER_NAMES, KEY_OF, WALK, JOB_CONTROL],
+    `
+  local place, cursor, wanted, room = args[1], args[2], cjson.decode(args[3]), tonumber(args[4])
+  local found, counts = find_group(stream, group), {}
+  if not found then return { false, {} } end
+  local function count(name) counts[name] = (counts[name] or 0) + 1 end
+  local function visit(id, ref, key, kind)${visit}end
+  local function consider(id, ref, fields, steps, kind)
+    local key = key_of(fields) or redis.call('HGET', heads, id) or nil
+    if room <= 0 or wanted.id and id ~= wanted.id or wanted.key and key ~= wanted.key or is_before(wanted.last, id) then return end
+    if wanted.onlyRetries and kind ~= 'retrying' or not wanted.onlyRetries and is_undoing(steps) then return end
+    room = room - 1
+    visit(id, ref, key, kind)
+  end
+  local function consider_ref(ref, row)
+    spend()
+    if row and not is_reserved(row[2]) then return end
+    local message = message_of(ref)
+    if message.is_trimmed then return end
+    consider(message.id, ref, message.fields, message.steps, row and row[2] == '${RETRYING}' and 'retrying' or 'unstarted')
+  end
+  local first, last = wanted.id or '-', wanted.id or wanted.last
+
+  if place == 'unread' then
+    local after = cursor ~= '' and string.sub(cursor, 2) or '0-0'
+    if is_before(after, found['last-delivered-id']) then after = found['last-delivered-id'] end
+    cursor = is_before(after, last) and walk(stream, wanted.id or '(' .. after, last, function(id, fields)
+      local is_passed_over = redis.call('ZSCORE', spared, spared_member(id)) or found.pending > 0 and pending_row(id)
+      if not is_passed_over then consider(id, nil, fields, '', 'unstarted') end
+    end)
+  elseif place == 'redriven' then
+    cursor = walk(redriven, cursor == '' and '-' or cursor, '+', function(id) consider_ref('r' .. id, pending_row('r' .. id)) end)
+  elseif place == 'suspended' and wanted.id then
+    local message = suspended_message(wanted.id)
+    if message then consider(wanted.id, nil, message.fields, message.steps, 'suspended') end
+    cursor = false
+  elseif place == 'suspended' then
+    repeat
+      local reply = redis.call('HSCAN', suspended, cursor == '' and '0' or cursor, 'COUNT', 10)
+      cursor = reply[1] ~= '0' and reply[1]
+      spend()
+      for id, packed in pairs(by_name(reply[2])) do
+        spend({ packed })
+        local message = cmsgpack.unpack(packed)
+        consider(id, nil, message.fields, message.steps, 'suspended')
+      end
+    until not cursor or budget <= 0
+  else
+    local rows = redis.call('XPENDING', stream, group, cursor == '' and first or cursor, last, 200)
+    cursor = false
+    for i, row in ipairs(rows) do
+      local is_behind = row[2] == '${WAITING}' and redis.call('HEXISTS', heads, row[1]) == 0
+      if is_behind == (place == 'behind-first') then consider_ref(row[1], row) end
+      if i == 200 or budget <= 0 and i < #rows then
+        cursor = '(' .. row[1]
+        break
+      end
+    end
+  end
+
+  local flat = {}
+  for name, total in pairs(counts) do flat[#flat + 1], flat[#flat + 2] = name, total end
+  return { cursor, flat }
+`,
+    access,
+  );
+}
+
+export const COUNT_BY_KIND: GroupScript = waitingScript(
+  `
+    count(kind)
+`,
+  'reads',
+);
+
+export const COUNT_BY_KEY: GroupScript = waitingScript(
+  `
+    if key and kind ~= 'suspended' then count(key) end
+`,
+  'reads',
+);
+
+export const RETRY_NOW: GroupScript = waitingScript(`
+    redis.call('ZADD', retries, 'LT', now() + skew - 1, ref)
+    if not counts[kind] then alert(woken) end
+    count(kind)
+`);
+
+/** As a cancel does, so that steps are undone and callers are told. */
+export const SKIP: GroupScript = waitingScript(`
+    count(kind)
+    local job = open_job(id)
+    if job then return cancel_job(job) end
+    ref = ref or resume(id)
+    if not ref then return redis.call('ZADD', spared, 0, spared_member(id)) end
+    give_up_cancelled(ref)
+    if has_freed == 1 then alert(woken) end
+`);

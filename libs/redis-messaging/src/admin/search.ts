@@ -1,0 +1,213 @@
+import { Source } from '../contracts/source.js';
+import { invalidOption, mustBe } from '../options/checks.js';
+import { Script } from '../redis/script.js';
+import { Runtime } from '../runtime.js';
+import { describeStream } from '../store/stream-counts.js';
+import { readLetter } from '../wire/dead-letter.js';
+import { StreamEntry, inspectEntry, presentEntry } from '../wire/entry.js';
+import { Fields, RawEntry } from '../wire/fields.js';
+import { parseId, timeOf } from '../wire/ids.js';
+import { StreamKeys } from '../wire/keys.js';
+import { notFound } from './not-found.js';
+import { GroupOutcome, locate } from './outcomes.js';
+import { CheckedFindQuery } from './queries.js';
+import {
+  Criteria,
+  SEARCH_ENTRIES,
+  SEARCH_LETTERS,
+  SEARCH_LIST,
+  SEARCH_SCHEDULED,
+  SEARCH_SUSPENDED,
+  SearchReply,
+} from './scripts/search.js';
+import { UpcomingMessage, readUpcoming } from './upcoming.js';
+
+/** A message that a search has found. */
+export interface FoundMessage<Payload = unknown> extends StreamEntry<Payload> {
+  /** A `'listed'` job is still in its queue's list, and has no id. A schedule's `id` is the one for `cancelSchedule`. */
+  readonly kind: 'message' | 'listed' | UpcomingMessage['kind'];
+  /** When it was added, or when a schedule is due. */
+  readonly time: Date | undefined;
+  /** What each group has made of it. Only a `'message'` has any. */
+  readonly groups: GroupOutcome[];
+}
+
+/** How far a search has come. */
+export interface SearchProgress {
+  /** The messages that it has looked at, also in earlier calls. */
+  readonly searched: number;
+  /** About how many there are in all. */
+  readonly total: number;
+}
+
+/** What one call of `find` has found. */
+export interface SearchResult<Payload = unknown> extends SearchProgress {
+  readonly matches: FoundMessage<Payload>[];
+  /** Pass it as `after` to go on. It is `undefined` once everything has been searched. */
+  readonly next: string | undefined;
+}
+
+interface Area {
+  readonly key: string;
+  readonly script: Script;
+  readonly size: 'xlen' | 'hlen' | 'llen';
+}
+
+/** Which key is next, where in it, and how many messages came before. */
+type Cursor = [area: number, position: string, searched: number];
+
+const LAST_ID = '18446744073709551615-18446744073709551615';
+
+export async function search(
+  runtime: Runtime,
+  source: Source,
+  query: CheckedFindQuery,
+): Promise<SearchResult> {
+  const { redis } = runtime;
+  const { keys } = source;
+  const { limit = 25, within = Infinity, after, signal, onProgress } = query;
+  const criteria = JSON.stringify(criteriaOf(query));
+  const areas = await areasOf(runtime, keys);
+  const sizes = await Promise.all(
+    areas.map(({ key, size }) => redis.call<number>(key, size, [key])),
+  );
+  const total = sizes.reduce((sum, size) => sum + size, 0);
+  const deadline = performance.now() + within;
+
+  let [area, position, searched] = cursorOf(after);
+  const entries = new Map<string, Fields>();
+  const others: FoundMessage[] = [];
+  const room = (): number => limit - entries.size - others.length;
+  do {
+    const { key, script } = areas[area] ?? {};
+    if (!key || !script || signal?.aborted) break;
+    const [next, seen, matches] = await redis.run<SearchReply>(
+      script,
+      [key, keys.stream],
+      [position, room(), criteria],
+    );
+    if (script === SEARCH_SCHEDULED)
+      others.push(...(await schedulesAmong(runtime, source, matches, query)));
+    else if (script === SEARCH_LIST) others.push(...listedAmong(runtime, source, matches, query));
+    else
+      for (const [id, fields] of matches)
+        entries.set(id, script === SEARCH_LETTERS ? readLetter(fields).fields : fields);
+    [area, position, searched] = [next ? area : area + 1, next ?? '', searched + seen];
+    onProgress?.({ searched, total: Math.max(total, searched) } satisfies SearchProgress);
+  } while (room() > 0 && performance.now() < deadline);
+
+  const located = await locate(runtime, keys, [...entries.keys()], {});
+  const messages = [...entries].map(([id, fields], index): FoundMessage => ({
+    ...presentEntry(id, inspectEntry(fields, source.contract, runtime.settings.maxMessageBytes)),
+    kind: 'message',
+    time: timeOf(id),
+    groups: located[index]!.map(({ outcome }) => outcome),
+  }));
+  const next = area < areas.length ? `${area}/${position}/${searched}` : undefined;
+  return { matches: [...others, ...messages], next, searched, total: Math.max(total, searched) };
+}
+
+async function areasOf({ redis }: Runtime, keys: StreamKeys): Promise<Area[]> {
+  const { groups, exists } = await describeStream(redis, keys);
+  const others = [keys.deadLetters, keys.scheduled, ...(keys.list ? [keys.list] : [])];
+  if (!exists && !(await redis.call<number>(keys.stream, 'exists', others)))
+    throw notFound(keys.name, undefined, []);
+  return [
+    keys.list
+      ? { key: keys.list, script: SEARCH_LIST, size: 'llen' }
+      : { key: keys.scheduled, script: SEARCH_SCHEDULED, size: 'hlen' },
+    { key: keys.stream, script: SEARCH_ENTRIES, size: 'xlen' },
+    ...groups.flatMap((group): Area[] => [
+      { key: keys.suspended(group), script: SEARCH_SUSPENDED, size: 'hlen' },
+      { key: keys.redriven(group), script: SEARCH_LETTERS, size: 'xlen' },
+    ]),
+    { key: keys.deadLetters, script: SEARCH_LETTERS, size: 'xlen' },
+  ];
+}
+
+function cursorOf(after: string | undefined): Cursor {
+  if (after === undefined) return [0, '', 0];
+  const [, area, position, searched] = /^(\d+)\/(\(\d+-\d+|\d*)\/(\d+)$/.exec(after.trim()) ?? [];
+  if (position === undefined)
+    throw mustBe('the "next" of an earlier call', after, 'RedisMessagingAdmin.find: "after"');
+  return [Number(area), position, Number(searched)];
+}
+
+function criteriaOf({ term, id, key, text, from, to }: CheckedFindQuery): Criteria {
+  if ((term ?? id ?? key ?? text ?? from ?? to) === undefined)
+    throw invalidOption(
+      'RedisMessagingAdmin.find: give a "term", an "id", a "key", a "text" or a time.',
+    );
+  if (term !== undefined && text !== undefined)
+    throw invalidOption(
+      'RedisMessagingAdmin.find: a "term" is looked for in payloads too, so leave out "text".',
+    );
+  // An order's number may have a hyphen too, but no id from a clock is that short.
+  const exact = id ?? (term !== undefined && /^\d{13}-\d+$/.test(term) ? term : undefined);
+  const words = text ?? (term === exact ? undefined : term);
+  const entryId = exact !== undefined && parseId(exact) ? exact : undefined;
+  return {
+    id: exact,
+    key,
+    orKey: text === undefined ? words : undefined,
+    texts: words === undefined ? undefined : spellingsOf(words),
+    first: entryId ?? from ?? '0-0',
+    last: entryId ?? to ?? LAST_ID,
+  };
+}
+
+/** Lua lowers only ASCII letters, and a payload may hold the text as it is or escaped as JSON. */
+function spellingsOf(text: string): string[] {
+  const lower = text.toLowerCase();
+  const cases = [
+    text,
+    lower,
+    text.toUpperCase(),
+    lower.replace(/(?<!\p{L})\p{L}/gu, (first) => first.toUpperCase()),
+  ];
+  const spellings = cases.flatMap((each) => {
+    const json = JSON.stringify(each).slice(1, -1);
+    const ascii = json.replace(
+      /[\x80-\uffff]/g,
+      (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`,
+    );
+    return [each, json, ascii];
+  });
+  return [
+    ...new Set(spellings.map((each) => each.replace(/[A-Z]/g, (letter) => letter.toLowerCase()))),
+  ];
+}
+
+async function schedulesAmong(
+  runtime: Runtime,
+  source: Source,
+  matches: RawEntry[],
+  { from, to }: CheckedFindQuery,
+): Promise<FoundMessage[]> {
+  const upcoming = await readUpcoming(
+    runtime,
+    source,
+    matches.map(([id]) => id),
+  );
+  const isInRange = (time: Date | undefined): boolean =>
+    (!from || (time !== undefined && time >= timeOf(from))) &&
+    (!to || (time !== undefined && time <= timeOf(to)));
+  return upcoming
+    .filter(({ dueAt }) => isInRange(dueAt))
+    .map(({ dueAt, ...rest }) => ({ ...rest, time: dueAt, groups: [] }));
+}
+
+function listedAmong(
+  { settings }: Runtime,
+  { contract }: Source,
+  matches: RawEntry[],
+  { from, to }: CheckedFindQuery,
+): FoundMessage[] {
+  if (from ?? to) return [];
+  return matches.map(([, fields]) => ({
+    ...presentEntry('', inspectEntry(fields, contract, settings.maxMessageBytes)),
+    kind: 'listed',
+    time: undefined,
+    groups: [],
+  }));
+}

@@ -1,0 +1,110 @@
+import { Source } from '../contracts/source.js';
+import { Recurrence, tickAfter } from '../options/recurrence.js';
+import { Runtime } from '../runtime.js';
+import { rowOf } from '../schedules/promoter.js';
+import { StreamEntry, inspectEntry, presentEntry } from '../wire/entry.js';
+import { StreamKeys, scheduleIndexKey } from '../wire/keys.js';
+import {
+  LIST_SCHEDULED,
+  READ_SCHEDULED,
+  ScheduledRow,
+  StoredTiming,
+} from './scripts/list-scheduled.js';
+
+/** A message that has yet to enter its stream. Its `id` is the one for `cancelSchedule` and `runRepeat`. */
+export interface UpcomingMessage<Payload = unknown> extends StreamEntry<Payload> {
+  readonly kind: 'scheduled' | 'debounced' | 'repeat';
+  /** When it is next due. A schedule has none while its sender is still storing it. */
+  readonly dueAt: Date | undefined;
+  /** A repeat's name, or a `debounceKey`. */
+  readonly name?: string;
+  /** When a repeat ticks. `every` is in ms. */
+  readonly recurrence?: Recurrence;
+}
+
+/** A page of what is to come. */
+export interface Upcoming<Payload = unknown> {
+  readonly total: number;
+  /** The soonest first. */
+  readonly messages: UpcomingMessage<Payload>[];
+}
+
+/** It reads every schedule's time, and only the page's payloads. */
+export async function listUpcoming(
+  runtime: Runtime,
+  source: Source,
+  { offset = 0, limit, signal }: { offset?: number; limit: number; signal?: AbortSignal },
+): Promise<Upcoming> {
+  let soonest: { id: string; due: number }[] = [];
+  let [cursor, total] = ['0', 0];
+  do {
+    signal?.throwIfAborted();
+    const [next, rows]: [string, ScheduledRow[]] = await runtime.redis.run(
+      LIST_SCHEDULED,
+      [source.keys.scheduled],
+      [cursor],
+    );
+    const times = await dueTimesOf(runtime, source.keys, rows);
+    soonest = [
+      ...soonest,
+      ...rows.map(([id], index) => ({ id, due: times[index] ?? Number.MAX_SAFE_INTEGER })),
+    ]
+      .sort((a, b) => a.due - b.due || Number(a.id > b.id) - Number(a.id < b.id))
+      .slice(0, offset + limit);
+    [cursor, total] = [next, total + rows.length];
+  } while (cursor !== '0');
+  const ids = new Set(soonest.slice(offset).map(({ id }) => id));
+  return { total, messages: await readUpcoming(runtime, source, [...ids]) };
+}
+
+/** Leaves out those that have gone. */
+export async function readUpcoming(
+  runtime: Runtime,
+  source: Source,
+  ids: readonly string[],
+): Promise<UpcomingMessage[]> {
+  const rows = (await Promise.all(ids.map((id) => readScheduled(runtime, source.keys, id)))).filter(
+    (row) => row !== null,
+  );
+  const times = await dueTimesOf(runtime, source.keys, rows);
+  return rows.map(([id, stored, fields], index) => {
+    const { name, recurrence } = JSON.parse(stored) as StoredTiming;
+    // A `@Repeat` stores no payload.
+    const envelope =
+      fields.length === 0
+        ? { payload: undefined }
+        : inspectEntry(fields, source.contract, runtime.settings.maxMessageBytes);
+    return {
+      ...presentEntry(id, envelope),
+      kind: recurrence ? 'repeat' : name ? 'debounced' : 'scheduled',
+      dueAt: times[index] === undefined ? undefined : new Date(times[index]),
+      ...(name && { name: name.slice(name.indexOf(':') + 1) }),
+      ...(recurrence && { recurrence: JSON.parse(recurrence) as Recurrence }),
+    };
+  });
+}
+
+export function readScheduled(
+  { redis }: Runtime,
+  keys: StreamKeys,
+  idOrName: string,
+): Promise<ScheduledRow | null> {
+  return redis.run(READ_SCHEDULED, [keys.scheduled], [idOrName]);
+}
+
+async function dueTimesOf(
+  { redis, settings }: Runtime,
+  keys: StreamKeys,
+  rows: readonly ScheduledRow[],
+): Promise<(number | undefined)[]> {
+  if (rows.length === 0) return [];
+  const index = scheduleIndexKey(settings.prefix);
+  const indexed = await Promise.all(
+    rows.map(([id]) => redis.call<string | null>(index, 'zscore', [index, rowOf(keys, id)])),
+  );
+  return rows.map(([, stored], place) => {
+    const { due, recurrence, after } = JSON.parse(stored) as StoredTiming;
+    if (recurrence) return tickAfter(JSON.parse(recurrence) as Recurrence, after!);
+    return due ?? (indexed[place] ? Number(indexed[place]) : undefined);
+  });
+}

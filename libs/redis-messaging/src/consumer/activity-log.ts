@@ -1,0 +1,122 @@
+import { HandlerSettings } from '../options/handler-options.js';
+import { Activity } from '../wire/activity.js';
+import { Failure, describeFailure, isPostponement } from '../wire/failure.js';
+import { excerpt } from '../wire/redact.js';
+import { spanText } from '../wire/span.js';
+import { Failed, Outcome } from './execute/outcome.js';
+import { Run } from './execute/run.js';
+
+/** Outcomes count for a minute. Where there are few, they count for longer than the longest default backoff. */
+const WINDOW_MS = 60_000;
+const QUIET_WINDOW_MS = 900_000;
+const ENOUGH_OUTCOMES = 20;
+const ERRORS_KEPT = 5;
+const RUNS_REPORTED = 100;
+/** No run counts as stuck sooner, unless it is past its timeout. */
+const SHORTEST_HANG_MS = 60_000;
+const HANG_WITH_NO_TIMEOUT_MS = 300_000;
+
+interface Tally {
+  readonly since: number;
+  succeeded: number;
+  failed: number;
+}
+
+/** The runs in progress. */
+type Runs = readonly Pick<Run, 'startedAt' | 'deliveries'>[];
+
+/** Keeps what a consumer tells of itself. It is given the time, and knows no Redis. */
+export class ActivityLog {
+  private current: Tally;
+  private earlier: Tally[] = [];
+  private errors: unknown[] = [];
+  private longestRun = 0;
+  private busySince: number | undefined;
+
+  constructor(
+    private readonly settings: HandlerSettings,
+    now: number,
+  ) {
+    this.current = { since: now, succeeded: 0, failed: 0 };
+  }
+
+  noteOutcome(outcome: Outcome): void {
+    if (outcome.next === 'acknowledge' || outcome.next === 'suspend') this.current.succeeded++;
+    else if (isFailure(outcome)) {
+      this.current.failed++;
+      if (this.errors.push(outcome.error) > ERRORS_KEPT) this.errors.shift();
+    }
+  }
+
+  /** For a run that ended by itself. */
+  noteRun(ms: number): void {
+    if (ms > this.longestRun) this.longestRun = ms;
+  }
+
+  /** `undefined` where there is nothing to tell. `toRedisTime` is what Redis's clock is ahead of `now`. */
+  report(
+    now: number,
+    toRedisTime: number,
+    runs: Runs,
+    problem: string | undefined,
+  ): Activity | undefined {
+    const { succeeded, failed } = this.turnOver(now);
+    const longest = runs.toSorted((a, b) => a.startedAt - b.startedAt).slice(0, RUNS_REPORTED);
+    const isFull = runs.length >= this.settings.concurrency;
+    this.busySince = isFull ? (this.busySince ?? now) : undefined;
+    const limits = LIMITS.filter((name) => !isFull && this.settings[name] !== undefined);
+    if (succeeded + failed + runs.length + limits.length === 0 && !problem) return undefined;
+    return {
+      succeeded,
+      failed,
+      errors: this.errors.map(briefly),
+      started: Object.fromEntries(
+        longest.map(({ deliveries, startedAt }) => [
+          deliveries[0]!.ref,
+          Math.round(startedAt + toRedisTime),
+        ]),
+      ),
+      stuck: this.hangOf(longest[0], now) ?? problem,
+      limits,
+      busyFor: Math.round(now - (this.busySince ?? now)),
+    };
+  }
+
+  private turnOver(now: number): Omit<Tally, 'since'> {
+    const total = { succeeded: 0, failed: 0 };
+    const kept: Tally[] = [];
+    for (const tally of [this.current, ...this.earlier]) {
+      const hasEnough = total.succeeded + total.failed >= ENOUGH_OUTCOMES;
+      if (kept.length > 0 && now - tally.since > (hasEnough ? WINDOW_MS : QUIET_WINDOW_MS)) break;
+      if (tally.succeeded + tally.failed === 0 || now - tally.since > QUIET_WINDOW_MS) continue;
+      total.succeeded += tally.succeeded;
+      total.failed += tally.failed;
+      kept.push(tally);
+    }
+    this.earlier = kept;
+    this.current = { since: now, succeeded: 0, failed: 0 };
+    if (total.failed === 0) this.errors = [];
+    return total;
+  }
+
+  /** A long job is no hang, so it goes by the timeout and by how long runs have taken. */
+  private hangOf(run: Runs[number] | undefined, now: number): string | undefined {
+    const { timeout } = this.settings;
+    const expected = timeout === Infinity ? HANG_WITH_NO_TIMEOUT_MS : timeout / 5;
+    const limit = Math.min(timeout, Math.max(SHORTEST_HANG_MS, expected, 3 * this.longestRun));
+    if (!run || now - run.startedAt < limit) return undefined;
+    return `message ${run.deliveries[0]!.id} has been running for ${spanText(now - run.startedAt)}`;
+  }
+}
+
+const LIMITS = ['rateLimit', 'perKey', 'globalConcurrency'] as const;
+
+function isFailure(outcome: Outcome): outcome is Failed {
+  if (outcome.next === 'dead-letter') return outcome.reason !== 'cancelled';
+  return outcome.next === 'retry' && !isPostponement(outcome.error);
+}
+
+function briefly(error: unknown): Failure {
+  const { name, message, cause } = describeFailure(error);
+  return { name, message: excerpt(message, 300), cause: cause && excerpt(cause, 300) };
+}

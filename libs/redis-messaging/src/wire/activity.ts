@@ -1,0 +1,18 @@
+import { Failure } from './failure.js';
+
+/** What a consumer says of its work at each sweep, for those who look from outside. Times are on Redis's clock. */
+export interface Activity {
+  /** Its latest outcomes. */
+  readonly succeeded: number;
+  readonly failed: number;
+  /** A few of the latest errors. */
+  readonly errors: readonly Failure[];
+  /** When its longest runs started, by ref. */
+  readonly started: Readonly<Record<string, number>>;
+  /** Why it is not getting on, as a clause. */
+  readonly stuck?: string | undefined;
+  /** The limits that it runs under, where it has a free slot. */
+  readonly limits?: readonly string[] | undefined;
+  /** For how many ms every slot has been taken. */
+  readonly busyFor: number;
+}
