@@ -11,6 +11,7 @@ import {
   InjectMessaging,
   RedisMessagingModule,
   RedisQueues,
+  RedisStreams,
   StreamBatchHandler,
   StreamHandler,
 } from 'nestjs-redis-messaging';
@@ -122,7 +123,7 @@ scenario("each write gets the headers of its own sender's context, and its own w
   const app = await t.boot([handler, parent], { headers: () => ({ tenant: tenant.getStore() }) });
   const { streams } = app;
   const writes = {
-    add: () => streams.add(t.stream, 'add'),
+    add: () => streams.add(t.stream, 'add', { headers: { tenant: undefined } }),
     schedule: () => streams.schedule(t.stream, 'schedule', { delay: 1 }),
     submit: () => streams.submit(t.stream, 'submit', { group: GROUP }),
     request: () => streams.request(t.stream, 'request', { group: GROUP }),
@@ -154,7 +155,7 @@ scenario("a log line and an event name the message's key", async (t) => {
 });
 
 scenario("a feature brings its retention and overrides, and the root's win", async (t) => {
-  const [mine, roots, lazy] = ['mine', 'roots', 'lazy'].map((name) => `${t.stream}-${name}`);
+  const [mine, roots] = ['mine', 'roots'].map((name) => `${t.stream}-${name}`);
   const feature = RedisMessagingModule.forFeatureAsync({
     useFactory: async () => ({
       retention: { [mine]: { maxLength: 1 }, [roots]: { maxLength: 1 } },
@@ -166,20 +167,18 @@ scenario("a feature brings its retention and overrides, and the root's win", asy
     overrides: [{ stream: t.stream, retries: 1 }],
   });
   const app = await t.bootModule({ imports: [feature, root], providers: [t.handler({}, decline)] });
-  for (const stream of [mine, roots, lazy])
-    await app.streams.consume(stream, { group: GROUP }, () => {});
-  await Promise.all([mine, roots, lazy].map((stream) => app.addAll(stream, range(500))));
+  for (const stream of [mine, roots]) await app.streams.consume(stream, { group: GROUP }, () => {});
+  await Promise.all([mine, roots].map((stream) => app.addAll(stream, range(500))));
   @Module({
-    imports: [RedisMessagingModule.forFeature({ retention: { [lazy]: { maxLength: 2 } } })],
+    imports: [RedisMessagingModule.forFeature({ retention: { lazy: { maxLength: 2 } } })],
   })
   class Lazy {}
-  await app.nest.get(LazyModuleLoader).load(() => Lazy);
+  await expect(app.nest.get(LazyModuleLoader).load(() => Lazy)).rejects.toThrow('loaded at boot');
   await app.streams.add(t.stream, 1);
 
   expect((await app.untilDeadLetters(t.stream, 1))[0].attempts).toBe(2);
   await until(
-    async () =>
-      (await Promise.all([mine, roots, lazy].map((key) => t.redis.xlen(key)))).join() === '1,3,2',
+    async () => (await Promise.all([mine, roots].map((key) => t.redis.xlen(key)))).join() === '1,3',
   );
 });
 
@@ -189,6 +188,13 @@ scenario(
     const keeps = (maxAge) => RedisMessagingModule.forFeature({ retention: { a: { maxAge } } });
     for (const [imports, providers, cause] of [
       [[keeps('1d'), keeps('2d')], [], 'a different retention'],
+      [
+        [true, false].map((ordered) =>
+          RedisMessagingModule.forFeature({ overrides: [{ stream: 'a', ordered }] }),
+        ),
+        [],
+        'a different "ordered"',
+      ],
       [[RedisMessagingModule.forFeature({ instance: 'other' })], [], 'the instance "other"'],
       [[], [t.handler({ instance: 'other' })], 'the instance "other"'],
       [[t.module({ name: 'a' }), t.module({ name: 'a' })], [], '"a" is imported more than once'],
@@ -259,4 +265,35 @@ scenario.ownServer('the testing module keeps instances apart', async (t) => {
   expect(await messaging.added(t.stream, { instance: 'analytics' })).toMatchObject([
     { payload: 1 },
   ]);
+});
+
+scenario.ownServer('messages with one id on two instances have different step keys', async (t) => {
+  const other = await t.server();
+  const keys = [];
+  const handlers = [undefined, 'us'].map((instance) =>
+    t.handler({ instance }, (_, ctx) => ctx.step('charge', (key) => keys.push(key))),
+  );
+  for (const redis of [t.redis, t.client(other.url)])
+    await redis.xadd(t.stream, '1-1', '_payload', '1');
+  await t.bootModule({
+    imports: [t.module(), t.module({ name: 'us', connection: other.url })],
+    providers: handlers,
+  });
+  await until(() => keys.length === 2);
+  expect(keys[0]).not.toBe(keys[1]);
+});
+
+scenario("a feature's overrides reach a consume in a constructor", async (t) => {
+  @Injectable()
+  class Early {
+    constructor(streams: RedisStreams) {
+      void streams.consume(t.stream, { group: GROUP }, decline);
+    }
+  }
+  const feature = RedisMessagingModule.forFeature({
+    overrides: [{ stream: t.stream, retries: 0 }],
+  });
+  const app = await t.bootModule({ imports: [t.module(), feature], providers: [Early] });
+  await app.streams.add(t.stream, 1);
+  expect(await app.untilDeadLetters(t.stream, 1)).toMatchObject([{ attempts: 1 }]);
 });

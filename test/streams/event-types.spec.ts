@@ -59,6 +59,7 @@ for (const options of [
   {},
   { ordered: true },
   { fair: true },
+  { perKey: { rateLimit: { max: 2, per: '1h' } } },
   { rateLimit: { max: 2, per: '1h' } },
 ]) {
   scenario(
@@ -288,4 +289,54 @@ scenario('replay and follow give each type, or only the one that is asked for', 
 
   expect(replayed).toEqual(['placed', 'paid']);
   expect(followed).toMatchObject([{ type: 'paid', payload: paid(1) }]);
+});
+
+scenario(
+  'T2: after Redis has lost the types, nothing is acknowledged until the others have named theirs',
+  async (t) => {
+    const Events = eventsOf(t);
+    const old = await t.boot([on(Events.types.placed)]);
+    await t.redis.del(typesKey(t));
+    const id = await old.streams.add(Events.types.paid, paid(1));
+    await until(
+      async () => (await t.redis.xpending(t.stream, GROUP, id, id, 1))[0]?.[1] === '_retrying',
+    );
+    const newer = on(Events.types.paid);
+    await t.boot([on(Events.types.placed), newer]);
+    await old.close();
+    await until(() => newer.calls.length === 1);
+  },
+);
+
+scenario(
+  'a dead-letter method on the whole contract gets the letters that no other takes',
+  async (t) => {
+    const Events = eventsOf(t, { defaultType: 'paid' });
+    const [lostPaid, rest] = [Events.types.paid, Events].map((each) =>
+      recorder(DeadLetterHandler(each, { group: GROUP })),
+    );
+    const app = await t.boot([on(Events, { retries: 1, backoff: '1h' }, decline), lostPaid, rest]);
+    const ids = [];
+    for (const type of ['paid', 'paid', 'placed'])
+      ids.push(await app.streams.add(Events.types[type], paid(1)));
+    await until(() => app.eventsOf('retry').length === 3);
+    await t.redis.xdel(t.stream, ids[0]);
+    await t.redis.zadd(
+      `{${t.stream}}:retries:${GROUP}`,
+      ids.flatMap((id) => [0, id]),
+    );
+    await until(() => lostPaid.calls.length + rest.calls.length === 3);
+
+    expect(lostPaid.payloads).toMatchObject([{ messageId: ids[1] }]);
+    expect(rest.payloads).toMatchObject([{ reason: 'trimmed' }, { type: 'placed' }]);
+  },
+);
+
+scenario('a dedupeKey counts within its type', async (t) => {
+  const { placed: Placed, paid: Paid } = eventsOf(t).types;
+  const { streams } = await t.boot();
+  const ids = await Promise.all(
+    [Placed, Paid, Paid].map((type) => streams.add(type, paid(1), { dedupeKey: 1 })),
+  );
+  expect([ids[0] === ids[1], ids[1] === ids[2]]).toEqual([false, true]);
 });

@@ -1,3 +1,4 @@
+import { performance } from 'node:perf_hooks';
 import { Source } from '../contracts/source.js';
 import { invalidOption, mustBe } from '../options/checks.js';
 import { Script } from '../redis/script.js';

@@ -80,7 +80,7 @@ export class Consumer {
     this.throttle = new MemoryThrottle(() => store.isFull(), this.wake);
     // Where there are lines, the script that hands their messages out applies the limit.
     this.rateLimiter =
-      rateLimit && !lineRulesOf(handler.settings) ? this.newRateLimiter(rateLimit) : undefined;
+      rateLimit && !lineRulesOf(handler) ? this.newRateLimiter(rateLimit) : undefined;
     this.prefetcher = this.newPrefetcher();
     this.dispatcher = this.newDispatcher();
     this.writer = this.newWriter();
@@ -191,7 +191,7 @@ export class Consumer {
 
   private newPrefetcher(): Prefetcher {
     const { runtime, handler, store, shared, buffer, estimator, failures } = this;
-    const rules = lineRulesOf(handler.settings);
+    const rules = lineRulesOf(handler);
     const lines = rules && new LineIntake(rules);
     const strategy = readStrategyOf(handler, store, runtime.report, lines);
     return new Prefetcher(
@@ -275,7 +275,7 @@ export class Consumer {
 
   private newLeases(): Leases {
     const terms = {
-      hasLines: lineRulesOf(this.handler.settings) !== undefined,
+      hasLines: lineRulesOf(this.handler) !== undefined,
       types: handledTypesOf(this.handler),
     };
     return new Leases(this.runtime, this.store, terms, {

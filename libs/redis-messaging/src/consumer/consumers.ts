@@ -22,8 +22,9 @@ export interface RunningHandler {
 }
 
 export interface Registration {
-  readonly handler: StreamHandlerDefinition;
-  readonly group: GroupStore;
+  readonly declared: DeclaredHandler;
+  handler: StreamHandlerDefinition;
+  group: GroupStore;
   hasGroup: boolean;
   /** Set while the handler runs in this process. */
   consumer?: Consumer;
@@ -64,19 +65,13 @@ export class Consumers {
     }
     if (rival !== undefined) {
       throw invalidOption(
-        `${rival} and ${label} both handle "${source.keys.name}" in the group "${group}", so each would get only some messages. Give each its own "group", or one of the stream's "types" in a @StreamHandler. If they are one provider, list it in one module only.`,
+        `${rival} and ${label} both handle "${source.keys.name}" in the group "${group}", so each would get only some messages. Give each its own "group", or one of the stream's "types". If they are one provider, list it in one module only.`,
       );
     }
     this.refuseClash(declared);
-    const handler = { ...declared, settings: settingsOf(declared, this.runtime) };
-    const { ordered } = handler.settings;
-    const registration = {
-      handler,
-      group: new GroupStore(this.runtime, source.keys, group, ordered && ordered.holds),
-      hasGroup: false,
-    };
+    const registration = { ...this.define(declared), declared, hasGroup: false };
     this.registered.set(idOf(declared), registration);
-    this.pin(handler);
+    this.pin(registration.handler);
     return registration;
   }
 
@@ -107,11 +102,16 @@ export class Consumers {
     return added;
   }
 
+  /** For those that a provider's constructor has registered, before the features' overrides were known. */
+  applyOverrides(): void {
+    for (const each of this.all) Object.assign(each, this.define(each.declared));
+  }
+
   /** Warns of names in the options that match no handler, since those are likely typos. */
   warnOfUnusedOptions(): void {
     const { overrides, consume } = this.runtime.settings;
     const warn = (message: string): void => this.runtime.report({ type: 'warning', message });
-    for (const override of overrides) {
+    for (const override of [...this.runtime.features.overrides, ...overrides]) {
       if (this.all.some(({ handler }) => covers(override, handler))) continue;
       const group = override.group === undefined ? '' : ` and the group "${override.group}"`;
       warn(
@@ -145,6 +145,20 @@ export class Consumers {
     await Promise.all(this.all.map(async ({ consumer }) => consumer?.stop(deadline)));
   }
 
+  private define(declared: DeclaredHandler): Pick<Registration, 'handler' | 'group'> {
+    const { runtime } = this;
+    const settings = settingsOf(declared, runtime);
+    return {
+      handler: { ...declared, instance: runtime.settings.instance, settings },
+      group: new GroupStore(
+        runtime,
+        declared.source.keys,
+        declared.group,
+        settings.ordered && settings.ordered.holds,
+      ),
+    };
+  }
+
   /** Neither key exists at the first boot, so Redis can't tell that one name has two uses. */
   private refuseClash({ label, source: { keys } }: DeclaredHandler): void {
     for (const { handler } of this.registered.values()) {
@@ -159,7 +173,7 @@ export class Consumers {
   private async createGroup(registration: Registration): Promise<void> {
     const { handler, group } = registration;
     await group.create(handler.settings.startFrom, handler.label);
-    await group.announceTypes(handledTypesOf(handler));
+    await group.announceTypes(handledTypesOf(handler), 'booting');
     registration.hasGroup = true;
   }
 

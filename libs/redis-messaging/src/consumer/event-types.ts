@@ -1,6 +1,6 @@
 import { invalidMessage } from '../errors.js';
 import { invalidOption } from '../options/checks.js';
-import { isSameOption } from '../options/handler-options.js';
+import { differenceOf } from '../options/handler-options.js';
 import { Delivery } from '../store/delivery.js';
 import { readLetter } from '../wire/dead-letter.js';
 import { isJobOf, typeIn } from '../wire/entry.js';
@@ -15,7 +15,9 @@ export function joinByType(handlers: readonly DeclaredHandler[]): DeclaredHandle
   const groups = new Map<unknown, DeclaredHandler[]>();
   for (const handler of handlers) {
     const { kind, source, group } = handler;
-    const isForType = source.contract.type !== undefined && kind !== 'batch';
+    // Some letters have no type, so a method on the whole contract may take those that no other does.
+    const isForType =
+      kind === 'dead-letter' ? source.contract.schemas : source.contract.type && kind !== 'batch';
     const id = isForType ? JSON.stringify([source.keys.stream, group]) : handler;
     groups.set(id, [...(groups.get(id) ?? []), handler]);
   }
@@ -35,7 +37,10 @@ export function outcomeOfOtherType(
   const { schemas, types: isWhole } = source.contract;
   const letter = kind === 'dead-letter' ? readLetter(delivery.fields) : undefined;
   if (!schemas || (letter && (isWhole || letter.group !== group))) return undefined;
-  const type = typeIn(letter?.fields ?? delivery.fields, source.contract);
+  const type =
+    letter?.reason === 'trimmed'
+      ? undefined
+      : typeIn(letter?.fields ?? delivery.fields, source.contract);
   if (type === undefined) return letter && ACKNOWLEDGED;
   if (schemas.has(type)) return undefined;
 
@@ -44,7 +49,7 @@ export function outcomeOfOtherType(
     isWhole ||
     delivery.isRedriven ||
     delivery.steps !== '' ||
-    delivery.failures > 0 ||
+    delivery.failures + delivery.crashes > 0 ||
     isJobOf(group, delivery.fields);
   if (letter || !isOwed) return { next: 'pass-on', type, otherwise: ACKNOWLEDGED };
   const error = invalidMessage(
@@ -59,16 +64,17 @@ function join(methods: readonly DeclaredHandler[]): DeclaredHandler {
   }
   const first = methods[0]!;
   const calls = new Map(methods.map(({ source, call }) => [source.contract.type, call]));
+  const types = methods.find(({ source }) => source.contract.types)?.source.contract.types;
   const schemas = new Map(methods.flatMap(({ source }) => [...source.contract.schemas!]));
   return {
     ...first,
     label: methods.map(({ label }) => label).join(' with '),
     source: {
       ...first.source,
-      contract: { ...first.source.contract, type: undefined, schema: undefined, schemas },
+      contract: { ...first.source.contract, type: undefined, schema: undefined, schemas, types },
     },
     options: Object.assign({}, ...methods.map(({ options }) => options)),
-    call: (input, context) => calls.get(context!.type)!(input, context),
+    call: (input, context) => (calls.get(context!.type) ?? calls.get(undefined))!(input, context),
   };
 }
 
@@ -76,17 +82,15 @@ function refuseDisagreement(a: DeclaredHandler, b: DeclaredHandler): void {
   const both = `${a.label} and ${b.label} handle "${a.source.keys.name}" in the group "${a.group}"`;
   if (a.source.contract.type === b.source.contract.type) {
     throw invalidOption(
-      `${both}, both for the type "${a.source.contract.type}". Give each its own "group".`,
+      `${both}, both for the type "${a.source.contract.type ?? '*'}". Give each its own "group".`,
     );
   }
   const format = FORMAT.find((name) => a.source.contract[name] !== b.source.contract[name]);
   if (format)
     throw invalidOption(`${both}, with contracts that differ in "${format}". Use one contract.`);
-  const others: Record<string, unknown> = b.options;
-  for (const [name, value] of Object.entries(a.options)) {
-    if (!(name in others) || isSameOption(value, others[name])) continue;
+  const option = differenceOf(a.options, b.options);
+  if (option)
     throw invalidOption(
-      `${both}, so they share their options, but they differ in "${name}". Set it on one of them.`,
+      `${both}, so they share their options, but they differ in "${option}". Set it on one of them.`,
     );
-  }
 }

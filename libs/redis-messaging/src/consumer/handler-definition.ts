@@ -19,11 +19,13 @@ export interface StreamHandlerDefinition {
   /** For a `@Repeat`, when it ticks. */
   readonly recurrence?: Recurrence;
   readonly group: string;
+  /** The name of the module's instance, or `''`. */
+  readonly instance: string;
   readonly settings: HandlerSettings;
   readonly call: (input: unknown, context?: MessageContext) => unknown;
 }
 
 /** A handler as its author declared it, before the module's defaults and overrides apply. */
-export type DeclaredHandler = Omit<StreamHandlerDefinition, 'settings'> & {
+export type DeclaredHandler = Omit<StreamHandlerDefinition, 'settings' | 'instance'> & {
   readonly options: CheckedHandlerOptions;
 };

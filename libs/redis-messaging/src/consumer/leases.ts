@@ -110,7 +110,7 @@ export class Leases {
     if (!reply) return this.period;
     const [time, grace, shortestLease, recovered, hasMore, , needsRepair, ...cursors] = reply;
     this.cursors = cursors;
-    await this.store.announceTypes(this.terms.types);
+    await this.store.announceTypes(this.terms.types, 'running');
 
     if (grace > this.grace) this.graceEndsAt = time + this.runtime.settings.lease;
     this.nextSweepAt = time + this.period;

@@ -15,7 +15,7 @@ export interface Source {
     /** Where entries have types: the schema of each type that this contract covers. */
     readonly schemas?: ReadonlyMap<string, Schema | undefined>;
     /** Set where it is meant to cover all of them. */
-    readonly types?: object;
+    readonly types?: object | undefined;
   };
 }
 

@@ -4,6 +4,7 @@ import {
   Module,
   type ModuleMetadata,
 } from '@nestjs/common';
+import { randomUUID } from 'node:crypto';
 import { callable } from '../options/checks.js';
 import { Feature, FeatureOptions, checkFeatureOptions } from '../options/module-options.js';
 import { InstanceOption, instanceName } from './instances.js';
@@ -39,7 +40,11 @@ export function featureModule({
   return {
     module: RedisMessagingFeatureModule,
     imports,
-    providers: [{ provide: FeatureSettings, useFactory: settingsFrom, inject }],
+    providers: [
+      { provide: FeatureSettings, useFactory: settingsFrom, inject },
+      // Nest may tell modules apart by a hash of their metadata, in which all factories here look alike.
+      { provide: 'id', useValue: randomUUID() },
+    ],
   };
 }
 

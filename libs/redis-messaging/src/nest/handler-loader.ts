@@ -2,6 +2,7 @@ import { Inject, Injectable } from '@nestjs/common';
 import { LazyModuleLoader, ModuleRef, ModulesContainer } from '@nestjs/core';
 import { WaitGroup } from '../async/wait-group.js';
 import { Engine, Handlers } from '../engine.js';
+import { invalidOption } from '../options/checks.js';
 import { defineAll } from './definitions.js';
 import { Discovery } from './discovery.js';
 import { callOfFunction } from './enhancers/call.js';
@@ -41,7 +42,9 @@ export class HandlerLoader {
     this.engine.consumers.enhance = (handler) => callOfFunction(handler, shared);
     const modules = [...this.modules.values()];
     this.discovery = new Discovery(this.instance, this.instances(), shared);
-    this.engine.register(this.read(modules));
+    const handlers = this.read(modules);
+    this.engine.consumers.applyOverrides();
+    this.engine.register(handlers);
     for (const module of modules) this.loaded.set(module, Promise.resolve());
   }
 
@@ -63,6 +66,11 @@ export class HandlerLoader {
   }
 
   private async start(modules: readonly Module[]): Promise<void> {
+    if (featuresIn(modules).some(({ feature }) => feature.retention.size > 0)) {
+      throw invalidOption(
+        'RedisMessagingModule.forFeature has a "retention" in a lazily loaded module. Until that loads, another rule could trim its streams. Import the forFeature in a module that is loaded at boot.',
+      );
+    }
     await this.engine.add(this.read(modules));
   }
 

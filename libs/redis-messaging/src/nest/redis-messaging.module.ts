@@ -90,7 +90,7 @@ export class RedisMessagingModule {
       providers: [
         ...optionProviders(options),
         { provide: INSTANCE, useValue: options.name ?? '' },
-        { provide: Engine, useFactory: newEngine, inject: [OPTIONS] },
+        { provide: Engine, useFactory: newEngine, inject: [OPTIONS, INSTANCE] },
         HandlerLoader,
         Lifecycle,
         ...exported,
@@ -113,13 +113,13 @@ export class RedisMessagingModule {
   }
 }
 
-function newEngine(options: unknown): Engine {
+function newEngine(options: unknown, instance: string): Engine {
   if (isObject(options) && options.name !== undefined) {
     throw invalidOption(
       'RedisMessagingModule.forRootAsync: Nest needs the "name" before the options. Put it beside "useFactory" or "useClass".',
     );
   }
-  return new Engine(unlessInRepl(checkModuleOptions(options)));
+  return new Engine(unlessInRepl({ ...checkModuleOptions(options), instance }));
 }
 
 function publicProviders(name: string | undefined): FactoryProvider[] {

@@ -119,10 +119,17 @@ function backoff(value: unknown, where: string): HandlerSettings['backoff'] {
   return Object.assign(() => wait, { given: wait });
 }
 
-/** Whether two checked values of an option mean the same. A backoff goes by what it was made from. */
-export function isSameOption(a: unknown, b: unknown): boolean {
-  return isDeepStrictEqual(
-    ...([a, b].map((each) => (each as { given?: unknown }).given ?? each) as [unknown, unknown]),
+/** The first option that both set, and differently. A backoff goes by what it was made from. */
+export function differenceOf(
+  a: CheckedHandlerOptions,
+  b: CheckedHandlerOptions,
+): string | undefined {
+  const meaningOf = (options: object, option: string): unknown => {
+    const value: unknown = Reflect.get(options, option);
+    return (value as { given?: unknown }).given ?? value;
+  };
+  return Object.keys(a).find(
+    (option) => option in b && !isDeepStrictEqual(meaningOf(a, option), meaningOf(b, option)),
   );
 }
 

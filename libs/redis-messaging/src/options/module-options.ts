@@ -75,6 +75,8 @@ export interface Settings {
   readonly connection: ConnectionSettings;
   readonly pubsubConnection?: ConnectionSettings;
   readonly replicas?: number;
+  /** The module's `name`, or `''`. */
+  readonly instance: string;
   readonly prefix: string;
   /** Goes before the names of `prefix: false` contracts. Only the testing module sets it. */
   readonly foreignPrefix: string;
@@ -98,6 +100,7 @@ export interface Settings {
 export type Feature = Pick<Settings, 'retention' | 'overrides'>;
 
 const DEFAULTS: Omit<Settings, 'connection'> = {
+  instance: '',
   prefix: '',
   foreignPrefix: '',
   consume: true,

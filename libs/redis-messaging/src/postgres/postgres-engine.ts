@@ -2,7 +2,6 @@ import { performance } from 'node:perf_hooks';
 import type { Periodic } from '../async/periodic.js';
 import { sleep } from '../async/timers.js';
 import type { Engine } from '../engine.js';
-import { invalidOption } from '../options/checks.js';
 import type { OutboxAdmin, OutboxHooks } from '../outbox-hooks.js';
 import { prepareDatabase } from './boot.js';
 import { Database } from './database.js';
@@ -42,11 +41,6 @@ export class PostgresEngine implements OutboxHooks {
   /** Resolves once the tables are ready. */
   static async open(engine: Engine, settings: PostgresSettings): Promise<PostgresEngine> {
     const { runtime } = engine;
-    if (runtime.outbox) {
-      throw invalidOption(
-        'RedisMessagingPostgresModule is imported more than once. It is global: call forRoot or forRootAsync in the root module only.',
-      );
-    }
     const database = new Database(settings, runtime.settings.prefix);
     const postgres = new PostgresEngine(engine, database);
     runtime.outbox = postgres;

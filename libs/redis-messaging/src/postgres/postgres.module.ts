@@ -8,6 +8,7 @@ import {
   type OnApplicationShutdown,
   type OnModuleDestroy,
 } from '@nestjs/common';
+import { ModulesContainer } from '@nestjs/core';
 import { Engine } from '../engine.js';
 import {
   engineToken,
@@ -36,7 +37,13 @@ function open(
   instance: string,
   engine: Engine | undefined,
   options: unknown,
+  modules: ModulesContainer,
 ): Promise<PostgresEngine> {
+  if ([...modules.values()].filter(({ providers }) => providers.has(PostgresEngine)).length > 1) {
+    throw invalidOption(
+      'RedisMessagingPostgresModule is imported more than once. It is global, and an app has one outbox: call forRoot or forRootAsync in the root module only.',
+    );
+  }
   if (engine) return PostgresEngine.open(engine, checkPostgresOptions(options));
   if (instance) throw unknownInstance(instance, 'RedisMessagingPostgresModule');
   throw invalidOption(
@@ -86,8 +93,9 @@ export class RedisMessagingPostgresModule
         { provide: OPTIONS, useFactory, inject },
         {
           provide: PostgresEngine,
-          useFactory: (engine: Engine | undefined, options: unknown) => open(own, engine, options),
-          inject: [{ token: engineToken(own), optional: true }, OPTIONS],
+          useFactory: (engine: Engine | undefined, options: unknown, modules: ModulesContainer) =>
+            open(own, engine, options, modules),
+          inject: [{ token: engineToken(own), optional: true }, OPTIONS, ModulesContainer],
         },
       ],
     };

@@ -12,7 +12,14 @@ import type { Retention } from '../retention/retention.js';
 import type { Runtime } from '../runtime.js';
 import { ADD } from '../store/scripts/add.js';
 import type { WriteOperation } from '../telemetry-hooks.js';
-import { asRead, canCarryHeaders, decodeEntry, encodeEntry, type Headers } from '../wire/entry.js';
+import {
+  asRead,
+  canCarryHeaders,
+  decodeEntry,
+  encodeEntry,
+  EntryFormat,
+  type Headers,
+} from '../wire/entry.js';
 import { describeFailure } from '../wire/failure.js';
 import { sizeOf } from '../wire/fields.js';
 import type { StreamKeys } from '../wire/keys.js';
@@ -109,7 +116,8 @@ export class Producer {
     if (!share || !canCarryHeaders(contract, options.headers)) return options;
     const shared = checkHeaders(share() ?? {}, 'RedisMessagingModule: the result of "headers"');
     if (Object.values(shared).every((value) => value === undefined)) return options;
-    return { ...options, headers: { ...shared, ...options.headers } };
+    const own = Object.entries(options.headers ?? {}).filter(([, value]) => value !== undefined);
+    return { ...options, headers: { ...shared, ...Object.fromEntries(own) } };
   }
 
   write(keys: StreamKeys, draft: Draft): Promise<string> {
@@ -132,7 +140,7 @@ export class Producer {
     const draft = {
       fields,
       bytes: sizeOf(fields) + (ttl === undefined ? 0 : EXPIRY_BYTES) + (job ? JOB_BYTES : 0),
-      options,
+      options: withOwnDedupeKey(contract, options),
     };
     if (draft.bytes > maxMessageBytes) {
       // A message that fits only without its trace goes without it.
@@ -195,4 +203,10 @@ export class Producer {
     this.retention.noteAdd(keys);
     return receipt.split(' ').slice(1);
   }
+}
+
+/** An order's id is the natural `dedupeKey` of each of its events. The default type keeps those from before there were types. */
+function withOwnDedupeKey({ type, defaultType }: EntryFormat, options: EntryOptions): EntryOptions {
+  if (options.dedupeKey === undefined || type === undefined || type === defaultType) return options;
+  return { ...options, dedupeKey: JSON.stringify([type, options.dedupeKey]) };
 }

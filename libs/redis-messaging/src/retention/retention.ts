@@ -39,7 +39,6 @@ export class Retention {
   constructor(private readonly runtime: Runtime) {}
 
   start(): void {
-    this.runtime.features.onChange = () => this.applyRules();
     this.applyRules();
     this.upkeep.start();
   }
@@ -64,6 +63,7 @@ export class Retention {
     if (stream) stream.isBusy = true;
   }
 
+  /** A stream that was written to during the boot is tracked before the features' rules are known. */
   private applyRules(): void {
     for (const stream of this.streams.values()) stream.policy = this.policyOf(stream.keys);
     for (const name of this.runtime.features.retention.keys()) {

@@ -60,6 +60,7 @@ export class GroupStore {
   private finishedUpTo = '0-0';
   private clockOffset = 0;
   private repairCursor = 0;
+  private ownType: string | undefined;
 
   constructor(
     private readonly runtime: Runtime,
@@ -172,16 +173,17 @@ export class GroupStore {
     this.noteProgress(this.resultOf(await this.call(DEAD_LETTER, args), delivery));
   }
 
-  async announceTypes(types: readonly string[]): Promise<void> {
-    if (types.length > 0) await this.run(ANNOUNCE_TYPES, types);
+  async announceTypes(types: readonly string[], state: 'booting' | 'running'): Promise<void> {
+    this.ownType = types[0];
+    if (types.length > 0) await this.run(ANNOUNCE_TYPES, [state, ...types]);
   }
 
   /** Resolves, for each, to whether another process has a method for it. */
   passOn(records: readonly { delivery: Delivery; type: string }[]): Promise<(0 | 1)[]> {
-    return this.run(
-      PASS_ON,
-      records.flatMap(({ delivery, type }) => [...fencingArgs([delivery]), type]),
-    );
+    return this.run(PASS_ON, [
+      this.ownType ?? '',
+      ...records.flatMap(({ delivery, type }) => [...fencingArgs([delivery]), type]),
+    ]);
   }
 
   async release(deliveries: readonly Delivery[]): Promise<void> {

@@ -22,7 +22,10 @@ export async function openOffline(
   const modules = [...container.values()];
   const hosts = new Map(instancesIn(modules));
   const options = hosts.get(instance)?.getProviderByKey<object>(OPTIONS).instance;
-  const engine = new Engine(checkModuleOptions({ ...options, connection: { path: devNull } }));
+  const engine = new Engine({
+    ...checkModuleOptions({ ...options, connection: { path: devNull } }),
+    instance,
+  });
   const { runtime } = engine;
   for (const each of featuresIn(modules))
     if (each.instance === instance) runtime.features.add(each.feature);

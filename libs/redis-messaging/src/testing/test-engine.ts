@@ -38,9 +38,13 @@ export class TestEngine extends Engine {
     readonly instance: string,
   ) {
     // A named instance has a server of its own in production, so here it gets keys of its own.
-    super(
-      settingsIn({ ...sandbox, prefix: sandbox.prefix + (instance && `${instance}:`) }, appOptions),
-    );
+    super({
+      ...settingsIn(
+        { ...sandbox, prefix: sandbox.prefix + (instance && `${instance}:`) },
+        appOptions,
+      ),
+      instance,
+    });
     this.runtime.events.subscribe(() => this.activity++);
     this.runtime.ended.onOpen(() => void (this.hasEnded = true));
     this.runtime.recorder = {

@@ -1,10 +1,10 @@
 import { performance } from 'node:perf_hooks';
-import type { HandlerSettings } from '../../options/handler-options.js';
 import { isRefusal } from '../../redis/call-error.js';
 import type { GroupScript } from '../../store/group-script.js';
 import type { LineRules } from '../../store/lua/lines.js';
 import type { ReadScripts } from '../../store/read-scripts.js';
 import type { ReadResult } from '../../store/scripts/read.js';
+import { StreamHandlerDefinition } from '../handler-definition.js';
 import { type Demand, NO_DEMAND } from './fetch-state.js';
 
 /** How many entries one read puts in their lines. */
@@ -16,11 +16,14 @@ const CATCH_UP_MS = 250;
 const FULL_MS = 5000;
 
 /** The rules of a handler's lines, unless none of its options needs any. */
-export function lineRulesOf(settings: HandlerSettings): LineRules | undefined {
+export function lineRulesOf({ settings, source }: StreamHandlerDefinition): LineRules | undefined {
   const { priorities, fair, perKey, globalConcurrency, ordered, rateLimit } = settings;
   const hasKeys = fair === true || perKey !== undefined;
   if (!priorities && !hasKeys && globalConcurrency === undefined) return undefined;
+  const { schemas, typeField, defaultType } = source.contract;
+  const handled = Object.fromEntries(Array.from(schemas?.keys() ?? [], (type) => [type, true]));
   return {
+    types: schemas && { field: typeField!, default: defaultType, handled },
     hasPriorities: priorities === true,
     by: hasKeys ? (ordered ? ordered.by : '_key') : undefined,
     globalConcurrency,

@@ -11,10 +11,11 @@ const MAX_ENTRIES = 1000;
 const MAX_BYTES = 4 * 2 ** 20;
 
 /** A list keeps its jobs for other programs, and under a limit read-ahead would only wait. */
-export function horizonOf({ source, settings }: StreamHandlerDefinition): number {
+export function horizonOf(handler: StreamHandlerDefinition): number {
+  const { source, settings } = handler;
   if (source.keys.list || settings.rateLimit || settings.perKey || settings.globalConcurrency)
     return 0;
-  return lineRulesOf(settings) ? LINES_HORIZON_MS : HORIZON_MS;
+  return lineRulesOf(handler) ? LINES_HORIZON_MS : HORIZON_MS;
 }
 
 /** Measures a handler and its messages, to decide how far to read ahead. */

@@ -60,9 +60,11 @@ local function first_in(line)
   end
   return page.members[page.at], page.members[page.at + 1] ~= nil
 end
--- Whether the consumer will acknowledge it unrun: it has expired, or is another group's dead letter.
-local function needs_no_run(ref, fields, time)
+-- Whether the consumer will acknowledge it unrun: it has expired, is of another type, or is another group's dead letter.
+local function needs_no_run(rules, ref, fields, time)
   local named = by_name(fields)
+  local kind = rules.types and (named[rules.types.field] ~= '' and named[rules.types.field] or rules.types.default)
+  if kind and not rules.types.handled[kind] then return true end
   if locate(ref) == redriven then return false end
   if named['_dlq.group'] and string.find(stream, '}.*:dlq$') then return named['_dlq.group'] ~= group end
   local within = named['${JOB_GROUP}'] == group and tonumber(string.match(named['${JOB_REQUEST}'] or '', '%S+$') or '')
@@ -141,7 +143,7 @@ local function dispatch(rules, wanted, is_exact)
       redis.call('HSET', slots, ref, key)
       redis.call('HINCRBY', slots, 'count:' .. key, 1)
     end
-    if (rules.rateLimit or rules.keyRateLimit) and not needs_no_run(ref, entry[2], time) then
+    if (rules.rateLimit or rules.keyRateLimit) and not needs_no_run(rules, ref, entry[2], time) then
       if rules.rateLimit then note_start(starts, rules.rateLimit, time) end
       if rules.keyRateLimit then note_start(key_starts_prefix .. key, rules.keyRateLimit, time) end
     end

@@ -10,6 +10,10 @@ export interface LineRules {
   readonly rateLimit?: RateLimit | undefined;
   readonly keyConcurrency?: number | undefined;
   readonly keyRateLimit?: RateLimit | undefined;
+  /** Where entries have types: those that the handler runs, as the keys of `handled`. */
+  readonly types?:
+    | { readonly field: string; readonly default?: string | undefined; readonly handled: object }
+    | undefined;
 }
 
 /** Lua that finds an entry's key, in the field `by` or else in `_key`, and its priority. */

@@ -37,7 +37,10 @@ export class JournalWriter {
   get scope(): [stream: string, group: string, subject: string] {
     const { handler, delivery } = this;
     return [
-      handler.source.keys.stream,
+      // Two servers give the same ids within a millisecond.
+      handler.instance
+        ? JSON.stringify([handler.instance, handler.source.keys.stream])
+        : handler.source.keys.stream,
       handler.group,
       delivery.job?.parent?.split(' ')[0] ?? delivery.id,
     ];
