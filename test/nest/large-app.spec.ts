@@ -284,16 +284,18 @@ scenario.ownServer('messages with one id on two instances have different step ke
 });
 
 scenario("a feature's overrides reach a consume in a constructor", async (t) => {
+  let started;
   @Injectable()
   class Early {
     constructor(streams: RedisStreams) {
-      void streams.consume(t.stream, { group: GROUP }, decline);
+      started = streams.consume(t.stream, { group: GROUP }, decline);
     }
   }
   const feature = RedisMessagingModule.forFeature({
     overrides: [{ stream: t.stream, retries: 0 }],
   });
   const app = await t.bootModule({ imports: [t.module(), feature], providers: [Early] });
+  await started;
   await app.streams.add(t.stream, 1);
   expect(await app.untilDeadLetters(t.stream, 1)).toMatchObject([{ attempts: 1 }]);
 });

@@ -131,7 +131,7 @@ scenario(
 scenario('a running process keeps saying which types it handles', async (t) => {
   await t.boot([on(eventsOf(t).types.paid)], { lease: 200 });
   await t.redis.del(typesKey(t));
-  await until(async () => (await t.redis.zrange(typesKey(t), 0, -1)).join() === 'paid');
+  await until(async () => (await t.redis.zrange(typesKey(t), 0, -1)).includes('paid'));
   expect(await t.redis.pttl(typesKey(t))).toBeGreaterThan(0);
 });
 

@@ -49,5 +49,9 @@ function outline(thrown: unknown): string {
 
 /** Whether a handler only asked to run again later, which is no failure. */
 export function isPostponement(error: unknown): boolean {
-  return describeFailure(error).name === 'RetryLaterError';
+  try {
+    return (error as Partial<Failure> | undefined)?.name === 'RetryLaterError';
+  } catch {
+    return false;
+  }
 }
