@@ -308,9 +308,9 @@ scenario('a @Repeat runs out of turn, but never beside itself', async (t) => {
 });
 
 scenario('a retry now touches what it counted, and nothing later', async (t) => {
-  const done = [];
+  const [done, declined] = [[], new Error('declined')];
   const app = await t.boot([
-    t.handler(LATER, (n, { attempt }) => (attempt === 1 ? decline() : done.push(n))),
+    t.handler(LATER, (n, { attempt }) => (attempt === 1 ? Promise.reject(declined) : done.push(n))),
   ]);
   const retry = (query) => app.admin.retryNow(t.stream, { group: GROUP, ...query });
   const ids = await Promise.all(
