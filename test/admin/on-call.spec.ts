@@ -432,3 +432,14 @@ scenario('a consumer counts the redriven messages that it runs', async (t) => {
     { pending: 1 },
   ]);
 });
+
+scenario('a search looks inside large payloads too', async (t) => {
+  const app = await t.boot();
+  const [id] = await app.addAll(
+    t.stream,
+    ['Émile', 'Emma'].map((name) => 'x'.repeat(300_000) + name),
+  );
+  expect(
+    (await app.admin.find(t.stream, { term: 'éMILE' })).matches.map((match) => match.id),
+  ).toEqual([id]);
+});

@@ -6,13 +6,14 @@ import { Runtime } from '../runtime.js';
 import { describeStream } from '../store/stream-counts.js';
 import { readLetter } from '../wire/dead-letter.js';
 import { StreamEntry, inspectEntry, presentEntry } from '../wire/entry.js';
-import { Fields, RawEntry } from '../wire/fields.js';
+import { Fields, RawEntry, Written } from '../wire/fields.js';
 import { parseId, timeOf } from '../wire/ids.js';
 import { StreamKeys } from '../wire/keys.js';
 import { notFound } from './not-found.js';
 import { GroupOutcome, locate } from './outcomes.js';
 import { CheckedFindQuery } from './queries.js';
 import {
+  Candidate,
   Criteria,
   SEARCH_ENTRIES,
   SEARCH_LETTERS,
@@ -67,7 +68,7 @@ export async function search(
   const { redis } = runtime;
   const { keys } = source;
   const { limit = 25, within = Infinity, after, signal, onProgress } = query;
-  const criteria = JSON.stringify(criteriaOf(query));
+  const criteria = criteriaOf(query);
   const areas = await areasOf(runtime, keys);
   const sizes = await Promise.all(
     areas.map(({ key, size }) => redis.call<number>(key, size, [key])),
@@ -82,11 +83,12 @@ export async function search(
   do {
     const { key, script } = areas[area] ?? {};
     if (!key || !script || signal?.aborted) break;
-    const [next, seen, matches] = await redis.run<SearchReply>(
+    const [next, seen, candidates] = await redis.run<SearchReply>(
       script,
       [key, keys.stream],
-      [position, room(), criteria],
+      [position, room(), JSON.stringify(criteria)],
     );
+    const matches = matchesAmong(candidates, criteria);
     if (script === SEARCH_SCHEDULED)
       others.push(...(await schedulesAmong(runtime, source, matches, query)));
     else if (script === SEARCH_LIST) others.push(...listedAmong(runtime, source, matches, query));
@@ -174,9 +176,24 @@ function spellingsOf(text: string): string[] {
     );
     return [each, json, ascii];
   });
-  return [
-    ...new Set(spellings.map((each) => each.replace(/[A-Z]/g, (letter) => letter.toLowerCase()))),
-  ];
+  return [...new Set(spellings.map(lowerAscii))];
+}
+
+function lowerAscii(text: string): string {
+  return text.replace(/[A-Z]+/g, (letters) => letters.toLowerCase());
+}
+
+function matchesAmong(candidates: readonly Candidate[], { texts = [] }: Criteria): RawEntry[] {
+  const hasText = (value: Written): boolean => {
+    const lower = value.toString().toLowerCase();
+    return texts.some((text) => lower.includes(text));
+  };
+  return candidates
+    .filter(
+      ([, fields, unsearched]) =>
+        unsearched.length === 0 || unsearched.some((index) => hasText(fields[index]!)),
+    )
+    .map(([id, fields]) => [id, fields]);
 }
 
 async function schedulesAmong(
