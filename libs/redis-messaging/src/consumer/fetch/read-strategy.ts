@@ -31,10 +31,15 @@ export function readStrategyOf(
   const { ordered } = settings;
   const scripts = store.keys.list ? POP_JOBS : ordered ? READ_ORDERED : READ;
   if (!lines && scripts === READ) {
-    return (connection, count, isBehind) =>
-      isBehind && count >= BULK_READ_COUNT
+    // Under a steady flow a consumer is never behind, and yet each read brings many.
+    let lastCount = 0;
+    return async (connection, count, isBehind) => {
+      const result = await (count >= BULK_READ_COUNT && (isBehind || lastCount >= BULK_READ_COUNT)
         ? readInBulk(store, connection, count)
-        : store.run(READ.direct, [count], connection, MAX_READ_BYTES);
+        : store.run<ReadResult>(READ.direct, [count], connection, MAX_READ_BYTES));
+      lastCount = result[0].length;
+      return result;
+    };
   }
 
   const args = [ordered ? ordered.by : '', lines?.rules ?? ''];
