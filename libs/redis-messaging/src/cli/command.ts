@@ -25,6 +25,8 @@ export interface Command {
   readonly details?: readonly string[];
   readonly examples: readonly string[];
   readonly flags: readonly FlagName[];
+  /** Its own line in `--help`, for an option that means something else here. */
+  readonly flagHelp?: Readonly<Partial<Record<FlagName, string>>>;
   /** Resolves to the exit code, where that isn't 0. */
   run(invocation: Invocation): Promise<number | void>;
 }

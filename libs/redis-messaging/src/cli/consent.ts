@@ -1,4 +1,4 @@
-import { ConfirmationRequiredError } from '../admin/confirmation.js';
+import { type Confirm, ConfirmationRequiredError } from '../admin/confirmation.js';
 import type { Invocation } from './command.js';
 
 /** Resolves once the user has agreed to the consequence, by `--yes` or at a prompt. */
@@ -11,6 +11,23 @@ export async function consent(
     throw new ConfirmationRequiredError(consequence, messages, 'Pass --yes to do it.');
   if (!(await terminal.ask(`${consequence} Go ahead?`)))
     throw new ConfirmationRequiredError('Not confirmed.', messages, 'Nothing was changed.');
+}
+
+/**
+ * Lets the admin say what a call would do, and repeats the call once the user agrees. Even after
+ * `--yes` it passes the confirmation, so that the call touches only what was counted.
+ */
+export async function withConsent<Result>(
+  invocation: Invocation,
+  call: (confirm: Confirm) => Promise<Result>,
+): Promise<Result> {
+  let outcome = await call(false).catch(asRefusal);
+  // The admin asks again where the count has grown while the prompt waited.
+  while (outcome instanceof ConfirmationRequiredError) {
+    await consent(invocation, outcome);
+    outcome = await call(outcome.confirmation).catch(asRefusal);
+  }
+  return outcome;
 }
 
 /** Turns the admin's refusal into a value, for `.catch`. */

@@ -1,4 +1,5 @@
 import { isOwnError, type ErrorCode, RedisMessagingError } from '../errors.js';
+import { FLAGS } from './flags.js';
 
 /** What the program's exit code tells a script. */
 export const EXIT = {
@@ -19,8 +20,8 @@ const EXIT_BY_CODE: Partial<Record<ErrorCode, number>> = {
   CONFIRMATION_REQUIRED: EXIT.unconfirmed,
 };
 
-/** An error about an argument starts with the method that got it, which means nothing here. */
-const METHOD_NAME = /^Redis[.\w]*: /;
+/** An error about an argument starts with the function that got it, and then may name an option. */
+const CALLER = /^(?:Redis[.\w]*|define\w+(?:\(".*?"\))?[.\w]*): (?:"(\w+)"|(the) )?/s;
 /** A URL typed in the wrong place is repeated in the error about that place. */
 const URL_CREDENTIALS = /:\/\/(?!\[user:password@]).*@/s;
 
@@ -36,10 +37,21 @@ export interface Explanation {
 
 /** Says what went wrong, without a URL's credentials. */
 export function explain(error: unknown): Explanation {
-  const message = (error instanceof Error ? error.message : String(error))
-    .replace(METHOD_NAME, '')
+  const message = inOwnTerms(error instanceof Error ? error.message : String(error))
     .replace(URL_CREDENTIALS, '://***@');
   return isOwnError(error)
     ? { exit: EXIT_BY_CODE[error.code] ?? EXIT.failed, code: error.code, message }
     : { exit: EXIT.failed, code: 'UNEXPECTED', message };
+}
+
+/** The services name their methods and options. Whoever typed a command knows only its flags. */
+function inOwnTerms(message: string): string {
+  return message
+    .replace(CALLER, (_caller, option?: string, article?: string) => {
+      if (option === undefined) return article ? 'The ' : '';
+      const flag = option.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`);
+      return flag in FLAGS ? `--${flag}` : `The ${option}`;
+    })
+    .replace('from deadLetterCauses', 'from "dlq causes"')
+    .replace('the "next" of an earlier call', 'what an earlier search printed');
 }

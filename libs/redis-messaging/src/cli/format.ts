@@ -1,3 +1,4 @@
+import { explain, type Failure } from '../wire/failure.js';
 import { preview } from '../wire/preview.js';
 
 /** Well within what `JSON.stringify` can recurse through. */
@@ -20,11 +21,42 @@ export function age(ms: number): string {
   return `${Math.max(Math.floor(ms / size), 0)}${unit}`;
 }
 
+/** A span of time in the largest unit that needs no rounding. */
+export function exactSpan(ms: number): string {
+  const [unit, size] = AGES.find(([, length]) => ms % length === 0) ?? ['ms', 1];
+  return `${ms / size}${unit}`;
+}
+
 export function ago(time: Date): string {
   return `${age(Date.now() - time.getTime())} ago`;
 }
 
-export function clipped(text: string, length: number): string {
+/** A time as `--from` and `--to` take it, and how far off it is. */
+export function moment(time: Date): string {
+  // Another program can choose an id that is beyond any date.
+  if (Number.isNaN(time.getTime())) return '-';
+  const ahead = time.getTime() - Date.now();
+  return `${time.toJSON()} (${ahead > 0 ? `in ${age(ahead)}` : ago(time)})`;
+}
+
+/** An error and its causes, short enough for a table. */
+export function errorLine(error: Failure): string {
+  return clipped(`${error.name}: ${explain(error)}`, 120);
+}
+
+/** A payload or a result, short enough for a table. */
+export function valueLine(value: unknown): string {
+  return value === undefined ? '-' : preview(value, 120).text;
+}
+
+/** Keeps both ends, since long errors tend to differ at the end. */
+export function shortLabel(label: string): string {
+  const characters = Array.from(label.replace(/\s+/g, ' '));
+  if (characters.length > 160) characters.splice(80, characters.length - 159, '…');
+  return characters.join('');
+}
+
+function clipped(text: string, length: number): string {
   return text.length > length ? `${text.slice(0, length - 1).toWellFormed()}…` : text;
 }
 

@@ -18,7 +18,7 @@ export function usageOf({ name, usage }: Command): string {
 export function showOverview(terminal: Terminal, commands: readonly Command[]): void {
   terminal.line(['bold', PROGRAM], ': inspect and repair streams, queues and channels');
   section(terminal, 'Commands', aligned(commands.map((each) => [usageOf(each), each.summary])));
-  section(terminal, 'Options', aligned(COMMON_FLAGS.map(rowOf)));
+  section(terminal, 'Options', aligned(COMMON_FLAGS.map((name) => rowOf(name))));
   section(terminal, 'Exit codes', EXIT_CODES);
   terminal.line();
   terminal.line(`"${PROGRAM} <command> --help" has a command's options and examples.`);
@@ -28,7 +28,8 @@ export function showHelp(terminal: Terminal, command: Command): void {
   terminal.line(['bold', `${PROGRAM} ${usageOf(command)}`]);
   terminal.line();
   for (const line of [`${command.summary}.`, ...(command.details ?? [])]) terminal.line(line);
-  section(terminal, 'Options', aligned([...command.flags, ...COMMON_FLAGS].map(rowOf)));
+  const options = [...command.flags, ...COMMON_FLAGS].map((name) => rowOf(name, command.flagHelp?.[name]));
+  section(terminal, 'Options', aligned(options));
   section(
     terminal,
     'Examples',
@@ -36,9 +37,9 @@ export function showHelp(terminal: Terminal, command: Command): void {
   );
 }
 
-function rowOf(name: FlagName): Row {
+function rowOf(name: FlagName, ownHelp?: string): Row {
   const { short, value, help }: { short?: string; value?: string; help: string } = FLAGS[name];
-  return [`${short ? `-${short},` : '   '} --${name}${value ? ` <${value}>` : ''}`, help];
+  return [`${short ? `-${short},` : '   '} --${name}${value ? ` <${value}>` : ''}`, ownHelp ?? help];
 }
 
 function aligned(rows: readonly Row[]): string[] {

@@ -8,14 +8,16 @@ const STARTS_AS_JSON = /^\s*'?[{["]/;
 const WRAPPED_JSON = /^\s*(?:```|~~~|\/\/|\/\*)|[\r\n][ \t]*[{[]/;
 /** In a file: any other comment or quote at its start, a quoted name, or an assignment. */
 const JSON_FILE = /^\s*(?:#|`|[“‘])|["”]\s*:|[=:(]\s*[{[]/;
+const JSON_STRING = /"[^"\\]*(?:\\.[^"\\]*)*"/g;
 
 /** The payload as it goes on the wire. `encodeString` is for one that isn't JSON. */
 export async function payloadOf(
-  { flags, words, maxMessageBytes }: Invocation,
+  { flags, maxMessageBytes }: Invocation,
+  typed: string,
   encodeString: (text: string, maxBytes: number) => string,
 ): Promise<string> {
-  const isPiped = words[1] === '-';
-  const text = isPiped ? await readInput(maxMessageBytes) : words[1]!;
+  const isPiped = typed === '-';
+  const text = isPiped ? await readInput(maxMessageBytes) : typed;
   if (flags.text) return encodeString(text, maxMessageBytes);
   if (text.trim() === '')
     throw invalidPayload('The payload is empty. To send it anyway, add --text.');
@@ -35,6 +37,15 @@ export async function payloadOf(
       `The payload looks like JSON, but isn't: ${fault}. ${fix}, or add --text to send it as a string.`,
     );
   }
+}
+
+/** The payload as a value, for a service that encodes it. It refuses a number that this would change. */
+export async function valueOf(invocation: Invocation, typed: string): Promise<unknown> {
+  const json = await payloadOf(invocation, typed, (text) => JSON.stringify(text));
+  const numbers = json.replace(JSON_STRING, '').match(/\d[\d.eE+-]*/g) ?? [];
+  if (numbers.some((digits) => Number(digits) > Number.MAX_SAFE_INTEGER))
+    throw invalidPayload('The payload has a number too large to arrive as typed. Put it in quotes.');
+  return JSON.parse(json);
 }
 
 async function readInput(maxBytes: number): Promise<string> {

@@ -4,14 +4,22 @@ import { Engine } from '../engine.js';
 import type { MessagingEvent } from '../events.js';
 import { invalidOption } from '../options/checks.js';
 import type { Command, Invocation } from './command.js';
+import { cancelJob, cancelSchedule } from './commands/cancel.js';
 import { dashboard } from './commands/dashboard.js';
 import { dlqCauses, dlqList, dlqShow } from './commands/dlq-inspect.js';
 import { dlqDiscard, dlqRedrive } from './commands/dlq-repair.js';
 import { doctor } from './commands/doctor.js';
-import { pause, resume, seek } from './commands/groups.js';
+import { find } from './commands/find.js';
+import { pause, removeGroup, resume, seek } from './commands/groups.js';
+import { keys } from './commands/keys.js';
+import { runRepeat } from './commands/run-repeat.js';
 import { add, publish } from './commands/send.js';
+import { show } from './commands/show.js';
+import { signal } from './commands/signal.js';
 import { status } from './commands/status.js';
 import { tail } from './commands/tail.js';
+import { upcoming } from './commands/upcoming.js';
+import { retry, skip } from './commands/waiting.js';
 import { EXIT, explain } from './exit.js';
 import { COMMON_FLAGS, type FlagName, type Flags, parseCommandLine } from './flags.js';
 import { PROGRAM, showHelp, showOverview, usageOf } from './help.js';
@@ -21,6 +29,11 @@ import { Terminal } from './terminal.js';
 
 const COMMANDS: readonly Command[] = [
   status,
+  doctor,
+  find,
+  show,
+  upcoming,
+  keys,
   tail,
   add,
   publish,
@@ -29,10 +42,16 @@ const COMMANDS: readonly Command[] = [
   dlqShow,
   dlqRedrive,
   dlqDiscard,
+  retry,
+  skip,
+  cancelJob,
+  cancelSchedule,
+  runRepeat,
+  signal,
   pause,
   resume,
   seek,
-  doctor,
+  removeGroup,
   dashboard,
 ];
 

@@ -1,12 +1,36 @@
 import type { GroupDetails, StreamDetails } from '../admin/stream-stats.js';
-import { counted } from './format.js';
+import { counted, shortLabel } from './format.js';
 
 /** Something about a stream that would stall messages, or fill Redis. */
 export interface StreamProblem {
-  readonly check: 'consumers' | 'paused' | 'retention';
+  readonly check: 'stuck' | 'failing' | 'consumers' | 'falling-behind' | 'paused' | 'retention';
   readonly problem: string;
   readonly fix: string;
 }
+
+const TROUBLES = {
+  stuck: {
+    check: 'stuck',
+    verdict: ' is stuck.',
+    fix: 'Run "status" on the stream to see which run hangs, and restart its process. For a key that waits for its dead letter, run "dlq redrive" or "dlq discard".',
+  },
+  failing: {
+    check: 'failing',
+    verdict: ' is failing.',
+    fix: 'Run "pause" on it, so that its messages keep their retries. Mend the cause, then "resume" and "retry --all".',
+  },
+  'no-consumer': {
+    check: 'consumers',
+    verdict: ' has no consumer.',
+    fix: 'Start a process that runs its handler, and check its "consume" option. If the group is retired, run "remove-group", since it holds back retention.',
+  },
+  'falling-behind': {
+    check: 'falling-behind',
+    verdict: ' is falling behind.',
+    fix: 'Raise its "concurrency", or add workers. "keys" shows whose messages wait.',
+  },
+  paused: { check: 'paused', verdict: ':', fix: 'Run "resume" on it.' },
+} as const;
 
 export function examineStream(stream: StreamDetails, maxLength: number): StreamProblem[] {
   return [
@@ -15,27 +39,23 @@ export function examineStream(stream: StreamDetails, maxLength: number): StreamP
   ];
 }
 
-function checkGroup({ name, kind }: StreamDetails, group: GroupDetails): StreamProblem[] {
-  const subject =
-    kind === 'queue' ? `The queue "${name}"` : `The group "${group.name}" of "${name}"`;
-  const backlog = counted(group.lag + group.pending, 'unfinished message');
-  if (group.isPaused) {
-    return [
-      {
-        check: 'paused',
-        problem: `${subject} is paused, with ${backlog}.`,
-        fix: 'Run "resume" on it.',
-      },
-    ];
-  }
-  if (group.consumers > 0) return [];
-  return [
-    {
-      check: 'consumers',
-      problem: `${subject} has no live consumer, and ${backlog}.`,
-      fix: 'Start a process that runs its handler, and check its "consume" option. If the group is retired, remove it with RedisMessagingAdmin.removeGroup, since it holds back retention.',
-    },
-  ];
+/** A limit is the app's own choice, so it is worth a note and is no problem. */
+export function notesOn(stream: StreamDetails): string[] {
+  return stream.groups
+    .filter(({ state }) => state === 'limited')
+    .map((group) => `${subjectOf(stream, group)} is limited. ${group.why}`);
+}
+
+function checkGroup(stream: StreamDetails, group: GroupDetails): StreamProblem[] {
+  const { state, why, commonestError } = group;
+  if (state === 'fine' || state === 'limited') return [];
+  const { check, verdict, fix } = TROUBLES[state];
+  const error = commonestError ? ` Its commonest error: ${shortLabel(commonestError)}` : '';
+  return [{ check, problem: `${subjectOf(stream, group)}${verdict} ${why}${error}`, fix }];
+}
+
+function subjectOf({ name, kind }: StreamDetails, group: GroupDetails): string {
+  return kind === 'queue' ? `The queue "${name}"` : `The group "${group.name}" of "${name}"`;
 }
 
 /** Retention is the app's option, which Redis doesn't know. What shows is that nothing was ever removed. */

@@ -12,8 +12,12 @@ export type Span = string | readonly [style: Style, text: string];
 /** A table's cell. Numbers are aligned to the right. */
 export type Cell = Span | number | readonly [style: Style, count: number];
 
+/** Texts by their label. */
+export type Fields = Readonly<Record<string, string | false | undefined>>;
+
 const REDRAW_PERIOD = 100;
 const LOG_PERIOD = 2000;
+const LABEL_WIDTH = 12;
 const CLEAR_LINE = '\r\u001b[K';
 
 /**
@@ -74,6 +78,22 @@ export class Terminal {
         return typeof cell === 'object' ? [cell[0], padded] : padded;
       });
       this.line(...spans);
+    }
+  }
+
+  /** A table after a blank line, or nothing where there are no rows. */
+  subtable(headings: readonly string[], rows: readonly (readonly Cell[])[]): void {
+    if (rows.length === 0) return;
+    this.line();
+    this.table(headings, rows);
+  }
+
+  /** Labelled values. Those that are unset or empty are left out. */
+  fields(values: Fields): void {
+    for (const [label, text] of Object.entries(values)) {
+      // Further lines are indented, so that none can pass for a field.
+      for (const [index, line] of (text ? text.split('\n') : []).entries())
+        this.line(['dim', (index === 0 ? label : '').padEnd(LABEL_WIDTH)], line);
     }
   }
 

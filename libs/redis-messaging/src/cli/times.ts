@@ -53,6 +53,21 @@ export function parseDuration(typed: string, where: string): number {
 
 /** A place in a stream as people type it. A duration counts back from `now`, with or without "ago". */
 export function parsePlace(typed: string, where: string, now: number = Date.now()): Place {
+  const place = placeOf(typed, where, now);
+  if (Number(place) > now)
+    throw invalidOption(`${where}: "${typed.trim()}" is in the future. For the end, write "now".`);
+  return place;
+}
+
+/** As `parsePlace`, for a search. That covers schedules, so it may lie ahead: "in 2h". */
+export function parseBound(typed: string, where: string, now: number = Date.now()): Place {
+  const [, ahead] = /^in (.+)/i.exec(tidy(typed, where)) ?? [];
+  if (ahead) return String(now + parseDuration(ahead, where));
+  const place = placeOf(typed, where, now);
+  return place === END ? String(now) : place;
+}
+
+function placeOf(typed: string, where: string, now: number): Place {
   const text = tidy(typed, where).replace(/ ?(UTC|GMT)$/i, 'Z');
   if (/^(beginning|start|0)$/i.test(text)) return '0';
   if (/^(now|new|end|\$)$/i.test(text)) return END;
@@ -64,8 +79,6 @@ export function parsePlace(typed: string, where: string, now: number = Date.now(
   if (Number.isNaN(time) && /^-?(an? |[\d.,]+ ?[a-z])/i.test(text))
     time = now - parseDuration(text.replace(/^-| ago$/gi, ''), where);
   if (Number.isNaN(time)) throw mustBe(`a time, such as ${EXAMPLES}`, typed, where);
-  if (time > now)
-    throw invalidOption(`${where}: "${text}" is in the future. For the end, write "now".`);
   return String(Math.max(time, 0));
 }
 

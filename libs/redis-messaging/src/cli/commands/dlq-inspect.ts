@@ -1,14 +1,12 @@
 import { wholeNumber } from '../../options/checks.js';
-import { explain } from '../../wire/failure.js';
 import type { DeadLetter } from '../../wire/presented-letter.js';
-import { preview } from '../../wire/preview.js';
 import type { Command, Invocation } from '../command.js';
-import { ago, clipped } from '../format.js';
+import { entryFields, errorFields, valueBlock } from '../fields.js';
+import { ago, errorLine, moment, shortLabel } from '../format.js';
 import { filterOf, namedLetters } from '../letters.js';
 import type { Cell, Terminal } from '../terminal.js';
 
 const NONE = 'There are no dead letters.';
-const LONGEST_PAYLOAD = 20_000;
 
 export const dlqList: Command = {
   name: 'dlq list',
@@ -35,14 +33,15 @@ export const dlqList: Command = {
     terminal.result(letters, () =>
       showTable(
         terminal,
-        ['ID', 'GROUP', 'FAILED', 'REASON', 'RUNS', 'ERROR'],
+        ['ID', 'MESSAGE', 'GROUP', 'FAILED', 'REASON', 'RUNS', 'ERROR'],
         letters.map((each) => [
           ['cyan', each.id],
+          each.messageId,
           each.group,
           ago(each.failedAt),
           each.reason,
           each.attempts,
-          errorOf(each),
+          errorLine(each.error),
         ]),
       ),
     );
@@ -90,7 +89,7 @@ export const dlqShow: Command = {
   name: 'dlq show',
   usage: '<stream> [ids]',
   arity: [1, Infinity],
-  summary: 'Show dead letters with payload and stack',
+  summary: 'Show dead letters in full',
   details: ['With no ids, it shows the oldest. A very long payload is whole only with --json.'],
   examples: ['orders 1767225600000-0'],
   flags: ['group', 'cause'],
@@ -116,45 +115,26 @@ function limitOf({ flags }: Invocation): number {
   return wholeNumber(1, 9999)(flags.limit ?? 50, '--limit');
 }
 
-function errorOf({ error }: DeadLetter): string {
-  return clipped(`${error.name}: ${explain(error)}`, 120);
-}
-
-/** Keeps both ends, since long errors tend to differ at the end. */
-function shortLabel(label: string): string {
-  const characters = Array.from(label.replace(/\s+/g, ' '));
-  if (characters.length > 160) characters.splice(80, characters.length - 159, '…');
-  return characters.join('');
-}
-
 function showTable(terminal: Terminal, headings: string[], rows: Cell[][]): void {
   if (rows.length === 0) terminal.line(NONE);
   else terminal.table(headings, rows);
 }
 
 function showLetter(terminal: Terminal, letter: DeadLetter): void {
-  const { error, failedAt, key, headers, steps, undone } = letter;
-  const shown = (value: unknown): string => preview(value, LONGEST_PAYLOAD, '  ').text;
-  const fields = {
+  const { error, steps } = letter;
+  terminal.line(['bold', `Dead letter ${letter.id}`]);
+  terminal.fields({
     Message: letter.messageId,
     Group: letter.group,
-    ...(key !== undefined && { Key: key }),
-    Failed: `${failedAt.toJSON()} (${ago(failedAt)})`,
+    Failed: moment(letter.failedAt),
     Reason: letter.reason,
     Runs: String(letter.attempts),
-    Error: `${error.name}: ${error.message}`,
-    ...(error.cause && { Why: error.cause }),
-    Payload: shown(letter.payload),
-    ...(Object.keys(headers).length > 0 && { Headers: shown(headers) }),
-    ...(Object.keys(steps).length > 0 && { Steps: shown(steps) }),
-    ...(undone.length > 0 && { Undone: undone.join(', ') }),
+    ...errorFields(error),
+    ...entryFields(letter),
+    Steps: Object.keys(steps).length > 0 && valueBlock(steps),
+    Undone: letter.undone.join(', '),
+    'Not undone': letter.notUndone.join(', '),
     Stack: error.stack || '-',
-  };
-  terminal.line(['bold', `Dead letter ${letter.id}`]);
-  for (const [label, text] of Object.entries(fields)) {
-    // Further lines are indented, so that none can pass for a field.
-    for (const [index, line] of text.split('\n').entries())
-      terminal.line(['dim', (index === 0 ? label : '').padEnd(9)], line);
-  }
+  });
   terminal.line();
 }

@@ -1,9 +1,9 @@
 import { wholeNumber } from '../../options/checks.js';
 import type { Command } from '../command.js';
-import { examineStream } from '../stream-checks.js';
+import { examineStream, notesOn } from '../stream-checks.js';
 import { EXIT } from '../exit.js';
 import { counted } from '../format.js';
-import { allStreams } from '../lookup.js';
+import { triageAll } from '../lookup.js';
 
 export const doctor: Command = {
   name: 'doctor',
@@ -11,17 +11,19 @@ export const doctor: Command = {
   arity: [0, 0],
   summary: 'Find what would lose or stall messages',
   details: [
-    'It checks eviction, persistence, replicas, memory, subscribers, consumers and retention.',
+    'It checks eviction, persistence, replicas, memory, subscribers, retention and each group\'s state.',
     'It changes nothing, and exits with 5 if it finds a problem.',
   ],
   examples: ['', '--json'],
   flags: ['max-length'],
   async run({ engine, flags, terminal }): Promise<number> {
     const maxLength = wholeNumber(1)(flags['max-length'] ?? 100_000, '--max-length');
-    const { servers, problems: ofServers, notes, unchecked } = await engine.admin.checkServers();
-    const streams = await allStreams(engine);
+    const report = await engine.admin.checkServers();
+    const { servers, unchecked } = report;
+    const { streams } = await triageAll(engine);
+    const notes = [...report.notes, ...streams.flatMap(notesOn)];
     const problems = [
-      ...ofServers,
+      ...report.problems,
       ...streams.flatMap((stream) => examineStream(stream, maxLength)),
     ];
 

@@ -1,11 +1,8 @@
-import { ConfirmationRequiredError } from '../../admin/confirmation.js';
 import type { Command, Invocation } from '../command.js';
-import { asRefusal, consent } from '../consent.js';
+import { withConsent } from '../consent.js';
 import { counted } from '../format.js';
-import { chosenGroup } from '../lookup.js';
+import { chosenGroup, existingStream, GROUP_HELP } from '../lookup.js';
 import { END, parsePlace } from '../times.js';
-
-const GROUP_HELP = '--group may be left out for a queue, or a stream with one group.';
 
 export const pause: Command = {
   name: 'pause',
@@ -48,14 +45,10 @@ export const seek: Command = {
     const place = parsePlace(time.join(' '), 'The time');
     const to = place === END ? 'new' : place;
     const group = await chosenGroup(invocation);
-    let outcome = await admin.seek(stream, { group, to, confirm: flags.yes }).catch(asRefusal);
-    // The admin asks again where the group has gone on while the prompt waited.
-    while (outcome instanceof ConfirmationRequiredError) {
-      await consent(invocation, outcome);
-      const confirm = outcome.confirmation;
-      outcome = await admin.seek(stream, { group, to, confirm }).catch(asRefusal);
-    }
-    const { replayed, skipped } = outcome;
+    // With --yes there is no count to hold to, and a busy group would be asked about for ever.
+    const { replayed, skipped } = await withConsent(invocation, (confirm) =>
+      admin.seek(stream, { group, to, confirm: flags.yes ?? confirm }),
+    );
     const effect = [
       skipped > 0 && `It skipped ${counted(skipped, 'message')}`,
       (replayed > 0 || skipped === 0) && `It will run ${counted(replayed, 'message')} again`,
@@ -64,6 +57,29 @@ export const seek: Command = {
       .join('. ');
     terminal.result({ stream, group, replayed, skipped }, () =>
       terminal.line(`Moved the group "${group}" of "${stream}". ${effect}.`),
+    );
+  },
+};
+
+export const removeGroup: Command = {
+  name: 'remove-group',
+  usage: '<stream> <group>',
+  arity: [2, 2],
+  summary: 'Remove a retired group',
+  details: [
+    'It refuses while the group has a live consumer, and asks before it drops unfinished messages.',
+    'Remove the handler from the code first, or the next boot makes the group again.',
+  ],
+  examples: ['orders old-analytics'],
+  flags: ['yes'],
+  async run(invocation): Promise<void> {
+    const { engine, terminal, words: [stream, group = ''] } = invocation;
+    await existingStream(engine, stream);
+    const dropped = await withConsent(invocation, (confirm) =>
+      engine.admin.removeGroup(stream, { group, confirm }),
+    );
+    terminal.result({ stream, group, dropped }, () =>
+      terminal.line(`Removed the group "${group}" of "${stream}", with ${counted(dropped, 'unfinished message')}.`),
     );
   },
 };

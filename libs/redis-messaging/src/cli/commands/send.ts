@@ -7,6 +7,7 @@ import { encodeText } from '../../wire/message.js';
 import type { Command } from '../command.js';
 import type { Flags } from '../flags.js';
 import { counted } from '../format.js';
+import { suggestionFor } from '../lookup.js';
 import { payloadOf } from '../payload.js';
 import { parseDuration } from '../times.js';
 
@@ -28,27 +29,32 @@ export const add: Command = {
       engine,
       flags,
       terminal,
-      words: [name],
+      words: [name, typed = ''],
     } = invocation;
     const options = addOptionsOf(flags);
-    const { kind, groups } = await engine.admin.describe(name);
+    const { kind, groups, exists } = await engine.admin.describe(name);
+    const warnIfUnread = async (): Promise<void> => {
+      if (groups.length > 0) return;
+      const hint = exists ? '' : await suggestionFor(engine, name);
+      terminal.note(['yellow', `"${name}" has no group yet, so nothing runs this message.${hint}`]);
+    };
     if (flags.queue || kind === 'queue') {
       if (Object.values(options).some((value) => value !== undefined))
         throw invalidOption("A queue's job has no --key, --header, --dedupe-key or --ttl.");
       const length = await engine.queues.push(
         defineQueue(name, VERBATIM),
-        await payloadOf(invocation, encodeText),
+        await payloadOf(invocation, typed, encodeText),
       );
-      return terminal.result({ length }, () =>
+      terminal.result({ length }, () =>
         terminal.line(`Pushed. The queue held ${counted(length, 'job')}.`),
       );
+      return warnIfUnread();
     }
 
-    const payload = await payloadOf(invocation, (text) => JSON.stringify(text));
+    const payload = await payloadOf(invocation, typed, (text) => JSON.stringify(text));
     const id = await engine.streams.add(defineStream(name, VERBATIM), payload, options);
     terminal.result({ id }, () => terminal.line(id));
-    if (groups.length === 0)
-      terminal.note(['yellow', `"${name}" has no group yet, so nothing runs this message.`]);
+    return warnIfUnread();
   },
 };
 
@@ -64,7 +70,7 @@ export const publish: Command = {
     const {
       engine,
       terminal,
-      words: [name],
+      words: [name, typed = ''],
     } = invocation;
     // Not from defineChannel, which would read braces in the name as parameters.
     const channel = {
@@ -75,7 +81,7 @@ export const publish: Command = {
     } as const;
     const subscriptions = await engine.pubsub.publish(
       channel,
-      await payloadOf(invocation, encodeText),
+      await payloadOf(invocation, typed, encodeText),
     );
     terminal.result({ subscriptions }, () =>
       terminal.line(`Reached ${counted(subscriptions, 'subscription')}.`),

@@ -1,72 +1,66 @@
 import type { PendingEntry } from '../../admin/pending-entries.js';
-import type { GroupDetails, StreamDetails } from '../../admin/stream-stats.js';
-import { wholeNumber } from '../../options/checks.js';
-import { explain } from '../../wire/failure.js';
+import { invalidOption, wholeNumber } from '../../options/checks.js';
 import type { Command, Invocation } from '../command.js';
-import { age, clipped } from '../format.js';
-import { allStreams, existingStream } from '../lookup.js';
-import type { Cell, Terminal } from '../terminal.js';
-
-const HEADINGS = [
-  'NAME',
-  'LENGTH',
-  'GROUP',
-  'LAG',
-  'PENDING',
-  'RETRYING',
-  'SUSPENDED',
-  'DEAD',
-  'OLDEST',
-  'STATE',
-];
+import { age, counted, errorLine } from '../format.js';
+import { showGroups, showTotals } from '../group-table.js';
+import { existingStream, triageAll } from '../lookup.js';
+import { outcomeOf } from '../outcome.js';
+import type { Cell } from '../terminal.js';
 
 export const status: Command = {
   name: 'status',
   usage: '[stream]',
   arity: [0, 1],
-  summary: 'Show streams, queues, groups and channels',
+  summary: 'Show every group and its state, with trouble first',
   details: [
+    'The totals cover every stream and queue, whatever --filter and --limit leave out.',
     'With a name, it shows that stream or queue, its consumers and its pending messages.',
-    '--limit caps the channels, or the pending messages of each group. Default: 20.',
   ],
-  examples: ['', 'orders --json'],
-  flags: ['limit'],
+  examples: ['', '--filter failing', 'orders --json'],
+  flags: ['filter', 'limit'],
+  flagHelp: { limit: 'The most streams, channels, or pending messages of a group. Default: 20' },
   run(invocation): Promise<void> {
-    const limit = wholeNumber(1, 9999)(invocation.flags.limit ?? 20, '--limit');
-    return invocation.words.length > 0 ? showOne(invocation, limit) : showAll(invocation, limit);
+    const { flags, words } = invocation;
+    const limit = wholeNumber(1, 9999)(flags.limit ?? 20, '--limit');
+    if (words.length === 0) return showAll(invocation, limit);
+    if (flags.filter !== undefined) throw invalidOption("Give a stream's name or --filter, not both.");
+    return showOne(invocation, limit);
   },
 };
 
-async function showAll({ engine, terminal }: Invocation, limit: number): Promise<void> {
-  const streams = await allStreams(engine);
-  const found = await engine.admin.channels({ limit: limit + 1 });
+async function showAll({ engine, flags: { filter }, terminal }: Invocation, limit: number): Promise<void> {
+  const { streams, totals } = await triageAll(engine, filter);
+  const found = filter === undefined ? await engine.admin.channels({ limit: limit + 1 }) : [];
   const channels = found.slice(0, limit);
-  terminal.result({ streams, channels }, () => {
-    if (streams.length > 0) terminal.table(HEADINGS, streams.flatMap(rowsOf));
+  // A script gets every stream, in an order that doesn't change from run to run.
+  const byName = streams.toSorted((a, b) => (a.name < b.name ? -1 : 1));
+  terminal.result({ streams: byName, channels, totals }, () => {
+    if (streams.length > 0) showGroups(terminal, streams.slice(0, limit));
+    else if (totals.streams > 0) terminal.line(`No stream, group or state matches "${filter}".`);
     else terminal.line('There are no streams or queues here. Check the URL and --prefix.');
-    subtable(
-      terminal,
+    if (streams.length > limit)
+      terminal.line(`… and ${counted(streams.length - limit, 'more stream')}. Raise --limit, or use --filter.`);
+    terminal.subtable(
       ['CHANNEL', 'SUBSCRIBERS'],
       channels.map(({ name, subscribers }) => [name, subscribers]),
     );
+    if (totals.streams > 0) showTotals(terminal, totals);
   });
   if (found.length > limit) terminal.note('There are more channels. Raise --limit to see them.');
 }
 
-async function showOne(
-  { engine, terminal, words: [name] }: Invocation,
-  limit: number,
-): Promise<void> {
+async function showOne({ engine, terminal, words: [name] }: Invocation, limit: number): Promise<void> {
   const stream = await existingStream(engine, name);
   const pending: (PendingEntry & { group: string })[] = [];
+  let hasMore = false;
   for (const { name: group } of stream.groups) {
-    for (const entry of await engine.admin.pending(name, { group, limit }))
-      pending.push({ ...entry, group });
+    const found = await engine.admin.pending(name, { group, limit: limit + 1 });
+    pending.push(...found.slice(0, limit).map((entry) => ({ ...entry, group })));
+    hasMore ||= found.length > limit;
   }
   terminal.result({ ...stream, pending }, () => {
-    terminal.table(HEADINGS, rowsOf(stream));
-    subtable(
-      terminal,
+    showGroups(terminal, [stream]);
+    terminal.subtable(
       ['CONSUMER', 'GROUP', 'PENDING', 'SILENT FOR', 'STATE'],
       stream.groups.flatMap((group): Cell[][] =>
         group.consumerList.map((each) => [
@@ -78,45 +72,17 @@ async function showOne(
         ]),
       ),
     );
-    subtable(
-      terminal,
-      ['PENDING', 'GROUP', 'STATE', 'FAILURES', 'LAST ERROR'],
-      pending.map(({ messageId, group, state, retryAt, attempts, error }) => [
-        messageId,
-        group,
-        retryAt ? `retry in ${age(retryAt.getTime() - Date.now())}` : state,
-        attempts,
-        error ? clipped(`${error.name}: ${explain(error)}`, 120) : '-',
+    terminal.subtable(
+      ['PENDING', 'GROUP', 'KEY', 'STATE', 'FAILURES', 'LAST ERROR'],
+      pending.map((entry) => [
+        entry.messageId,
+        entry.group,
+        entry.key ?? '-',
+        outcomeOf(entry),
+        entry.attempts,
+        entry.error ? errorLine(entry.error) : '-',
       ]),
     );
   });
-}
-
-function rowsOf({ name, kind, length, groups, deadLetters }: StreamDetails): Cell[][] {
-  const dead = (count: number): Cell => (count > 0 ? ['red', count] : count);
-  if (groups.length === 0)
-    return [[['bold', name], length, '-', '-', '-', '-', '-', dead(deadLetters), '-', 'no group']];
-  return groups.map((group) => [
-    ['bold', name],
-    length,
-    kind === 'queue' ? '(queue)' : group.name,
-    group.lag,
-    group.pending,
-    group.retrying,
-    group.suspended,
-    dead(group.deadLetters),
-    group.pending > 0 ? age(group.oldestPendingAge) : '-',
-    stateOf(group),
-  ]);
-}
-
-function stateOf({ isPaused, consumers }: GroupDetails): Cell {
-  if (isPaused) return ['yellow', 'paused'];
-  return consumers > 0 ? ['green', `${consumers} live`] : ['red', 'no consumer'];
-}
-
-function subtable(terminal: Terminal, headings: string[], rows: Cell[][]): void {
-  if (rows.length === 0) return;
-  terminal.line();
-  terminal.table(headings, rows);
+  if (hasMore) terminal.note('There are more pending messages. Raise --limit to see them.');
 }

@@ -8,6 +8,7 @@ import { idAfter, timeOf } from '../../wire/ids.js';
 import { isGlob } from '../../wire/keys.js';
 import { preview } from '../../wire/preview.js';
 import type { Command, Invocation, Services } from '../command.js';
+import { existingStream, suggestionFor } from '../lookup.js';
 import { END, parsePlace } from '../times.js';
 
 const RECENT = 10;
@@ -46,7 +47,7 @@ function lineOf(payload: unknown): string {
 
 async function tailStream(
   { engine, flags, terminal }: Invocation,
-  { name, lastId }: StreamDetails,
+  { name, lastId, exists }: StreamDetails,
   limit: number,
 ): Promise<void> {
   const end = flags.to === undefined ? undefined : parsePlace(flags.to, '--to');
@@ -57,14 +58,20 @@ async function tailStream(
       (await engine.admin.entries(name, { limit: Math.min(RECENT, limit) })).at(-1)?.id ?? from;
   }
 
+  if (!exists) {
+    // A stream may be about to get its first entry, but a range of one that isn't there is a typo.
+    if (end) await existingStream(engine, name);
+    const hint = await suggestionFor(engine, name);
+    terminal.note(['yellow', `There is no stream "${name}" yet.${hint} For a channel, add --channel.`]);
+  }
+
   const range = {
     from,
     to: end === END ? lastId : end,
     follow: !end,
     signal: terminal.interruption(),
   };
-  if (lastId === '0-0')
-    terminal.note(`"${name}" has had no entries. For a channel, add --channel.`);
+  if (exists && lastId === '0-0') terminal.note(`"${name}" has had no entries.`);
   if (range.follow) terminal.note(['dim', `Following "${name}". Ctrl-C stops.`]);
   let shown = 0;
   for await (const entry of everyEntry(engine, name, range)) {
@@ -72,6 +79,7 @@ async function tailStream(
       terminal.line(
         ['dim', `${timeOf(entry.id).toJSON() ?? '-'}  `],
         ['cyan', entry.id],
+        entry.type === undefined ? '' : `  type=${entry.type}`,
         entry.key === undefined ? '  ' : `  key=${entry.key}  `,
         lineOf(entry.payload),
       ),

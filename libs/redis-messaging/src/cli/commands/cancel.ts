@@ -1,0 +1,46 @@
+import { entryId } from '../../options/position.js';
+import type { Command } from '../command.js';
+import { withConsent } from '../consent.js';
+import { notFound } from '../exit.js';
+import { existingStream } from '../lookup.js';
+
+export const cancelJob: Command = {
+  name: 'cancel job',
+  usage: '<stream> <id>',
+  arity: [2, 2],
+  summary: 'Cancel a job, also one that is running',
+  details: [
+    'Its children are cancelled, and its steps are undone. It asks first.',
+    'For a message that is no job, use "skip".',
+  ],
+  examples: ['exports 1767225600000-0'],
+  flags: ['yes'],
+  async run(invocation): Promise<void> {
+    const { engine, terminal, words: [stream, typed] } = invocation;
+    const id = entryId(typed, "The job's id");
+    await existingStream(engine, stream);
+    if (!(await withConsent(invocation, (confirm) => engine.admin.cancelJob(stream, { id, confirm }))))
+      throw notFound(`The job ${id} had ended, so nothing was changed. "show" says how it ended.`);
+    terminal.result({ stream, id }, () => terminal.line(`Cancelled the job ${id} of "${stream}".`));
+  },
+};
+
+export const cancelSchedule: Command = {
+  name: 'cancel schedule',
+  usage: '<stream> <id>',
+  arity: [2, 2],
+  summary: 'Cancel a scheduled or debounced message, or a repeat',
+  details: [
+    '"upcoming" and "find" give the id, and a repeat goes by its name too. It asks first.',
+    'To stop a @Repeat, pause its group.',
+  ],
+  examples: ['digests digest:42'],
+  flags: ['yes'],
+  async run(invocation): Promise<void> {
+    const { engine, terminal, words: [stream, id = ''] } = invocation;
+    await existingStream(engine, stream);
+    if (!(await withConsent(invocation, (confirm) => engine.admin.cancelSchedule(stream, { id, confirm }))))
+      throw notFound(`"${stream}" has no schedule or repeat "${id}". It may have entered the stream. "upcoming" lists them. Nothing was changed.`);
+    terminal.result({ stream, id }, () => terminal.line(`Cancelled the schedule "${id}" of "${stream}".`));
+  },
+};

@@ -1,0 +1,44 @@
+import type { UpcomingMessage } from '../../admin/upcoming.js';
+import type { Command } from '../command.js';
+import { counted, exactSpan, moment, valueLine } from '../format.js';
+import { existingStream } from '../lookup.js';
+
+export const upcoming: Command = {
+  name: 'upcoming',
+  usage: '<stream>',
+  arity: [1, 1],
+  summary: 'List scheduled, debounced and repeating messages',
+  details: [
+    'The soonest come first. It shows 50, unless --limit is set.',
+    'A @Repeat is on the stream redis-messaging:repeat:<name>.',
+  ],
+  examples: ['reminders', 'redis-messaging:repeat:nightly-report'],
+  flags: ['limit'],
+  async run({ engine, flags: { limit = 50 }, terminal, words: [stream] }): Promise<void> {
+    await existingStream(engine, stream);
+    const { total, messages } = await engine.admin.upcoming(stream, { limit });
+    terminal.result({ total, messages }, () => {
+      if (total === 0) return terminal.line(`Nothing is scheduled for "${stream}".`);
+      terminal.table(
+        ['ID', 'DUE', 'KIND', 'NAME', 'KEY', 'PAYLOAD'],
+        messages.map((each) => [
+          ['cyan', each.id],
+          each.dueAt ? moment(each.dueAt) : '-',
+          kindOf(each),
+          each.name ?? '-',
+          each.key ?? '-',
+          (each.type === undefined ? '' : `type=${each.type}  `) + valueLine(each.payload),
+        ]),
+      );
+    });
+    if (total > messages.length)
+      terminal.note(`There are ${counted(total, 'message')} in all. Raise --limit, or use "find".`);
+  },
+};
+
+function kindOf({ kind, recurrence }: UpcomingMessage): string {
+  if (!recurrence) return kind;
+  return 'every' in recurrence
+    ? `every ${exactSpan(recurrence.every)}`
+    : `cron ${recurrence.cron} ${recurrence.timeZone}`;
+}

@@ -1,0 +1,84 @@
+import type { WaitingQuery } from '../../admin/queries.js';
+import { invalidOption } from '../../options/checks.js';
+import { entryId } from '../../options/position.js';
+import type { Command, Invocation } from '../command.js';
+import { withConsent } from '../consent.js';
+import { EXIT, notFound } from '../exit.js';
+import { counted } from '../format.js';
+import { chosenGroup, GROUP_HELP } from '../lookup.js';
+import { outcomeOf } from '../outcome.js';
+
+const SHARED = { usage: '<stream> [id]', arity: [1, 2], flags: ['group', 'id', 'key', 'all', 'yes'] } as const;
+const DETAILS = ['Give an id, --key or --all. It says how many, and asks first.', GROUP_HELP];
+
+const WORDS = {
+  retryNow: { done: 'Retrying', none: 'No message waits for a retry', only: 'waits for a retry can be retried now' },
+  skip: { done: 'Skipped', none: 'No message waits', only: 'waits, and is not being undone, can be skipped' },
+} as const;
+
+export const retry: Command = {
+  ...SHARED,
+  name: 'retry',
+  summary: 'Run waiting retries now',
+  details: ['For a dead letter, use "dlq redrive".', ...DETAILS],
+  examples: ['orders 1767225600000-0', 'orders --group fulfillment --all'],
+  run: (invocation) => repair(invocation, 'retryNow'),
+};
+
+export const skip: Command = {
+  ...SHARED,
+  name: 'skip',
+  summary: 'Drop messages that wait, for good',
+  details: [
+    'It drops unread, retrying and suspended messages, undoes their steps, and leaves no dead letter.',
+    "Running messages go on, and the jobs in a queue's list stay.",
+    ...DETAILS,
+  ],
+  examples: ['orders 1767225600000-0', 'mails --group mailer --key newsletter-12'],
+  run: (invocation) => repair(invocation, 'skip'),
+};
+
+async function repair(invocation: Invocation, method: keyof typeof WORDS): Promise<number> {
+  const { engine, terminal, words: [stream] } = invocation;
+  const target = targetOf(invocation);
+  const group = await chosenGroup(invocation);
+  let signal: AbortSignal | undefined;
+  const count = await withConsent(invocation, (confirm) => {
+    // Until the answer, Ctrl-C ends the program, also at the prompt.
+    if (confirm) signal = terminal.interruption();
+    return engine.admin[method](stream, { ...target, group, confirm, signal });
+  }).catch((error: unknown) => {
+    if (!signal?.aborted || error !== signal.reason) throw error;
+  });
+  if (count === undefined) {
+    terminal.result({ stream, group, interrupted: true }, () =>
+      terminal.line('Interrupted part of the way. Run the command again to count the rest.'),
+    );
+    return EXIT.interrupted;
+  }
+
+  const { done, none, only } = WORDS[method];
+  if (count === 0 && target.id !== undefined)
+    throw notFound(`${await whereIs(invocation, target.id, group)} Only a message that ${only}. Nothing was changed.`);
+  const under = target.key === undefined ? '' : ` under the key "${target.key}"`;
+  const place = `${under} in the group "${group}" of "${stream}"`;
+  terminal.result({ stream, group, count, interrupted: false }, () =>
+    terminal.line(`${count > 0 ? `${done} ${counted(count, 'message')}` : none}${place}.`),
+  );
+  return EXIT.done;
+}
+
+function targetOf({ flags, words: [, typed] }: Invocation): Pick<WaitingQuery, 'id' | 'key' | 'all'> {
+  const { key, all } = flags;
+  if ([typed, flags.id, key, all].filter((given) => given !== undefined).length !== 1)
+    throw invalidOption("Give exactly one of a message's id, --key and --all.");
+  const id = typed ?? flags.id;
+  return id === undefined ? { key, all } : { id: entryId(id, "The message's id") };
+}
+
+async function whereIs({ engine, words: [stream] }: Invocation, id: string, group: string): Promise<string> {
+  const outcome = (await engine.admin.message(stream, id))?.groups.find((each) => each.group === group);
+  return outcome
+    ? `The state of ${id} in the group "${group}" is: ${outcomeOf(outcome)[1]}.`
+    : `"${stream}" has no message ${id}.`;
+}
