@@ -10,23 +10,29 @@ const RULES = 'redis-messaging.rules.yml';
 const MINUTES = 100;
 
 type Labels = Record<string, string>;
-type Series = { series: string; values: string };
+type Series = { name: string; labels: Labels; values: string };
+type Case = { name: string; input: Series[]; fires?: Record<string, Labels[]> };
 
-const APP = { job: 'shop' };
-const STREAM = { ...APP, messaging_destination_name: 'orders' };
+const STREAM = { messaging_destination_name: 'orders' };
 const GROUP = { ...STREAM, messaging_consumer_group_name: 'billing' };
 const TIMEOUT = { error_type: 'TIMEOUT' };
 
 /** One sample a minute, in promtool's notation. A number holds for the whole test. */
 function series(name: string, labels: Labels, values: string | number, instance = 'a'): Series {
-  const pairs = Object.entries({ ...labels, instance }).map(([key, value]) => `${key}="${value}"`);
   const samples = typeof values === 'number' ? `${values}x${MINUTES}` : values;
-  return { series: `${name}{${pairs.join(',')}}`, values: samples };
+  return { name, labels: { ...labels, instance }, values: samples };
 }
 
 /** Every gauge of a sound group, but for `changes`, as two processes report them. */
 function group(changes: Record<string, string | number> = {}): Series[] {
-  const sound = { lag: 0, pending: 0, suspended: 0, oldest_pending_age: 0, dead_letters: 0, paused: 0 };
+  const sound = {
+    lag: 0,
+    pending: 0,
+    suspended: 0,
+    oldest_pending_age: 0,
+    dead_letters: 0,
+    paused: 0,
+  };
   const { up, ...gauges } = { up: 1, consumers: 2, ...sound, ...changes };
   return ['a', 'b'].flatMap((instance) => [
     series('redis_messaging_stream_up', STREAM, up, instance),
@@ -37,8 +43,9 @@ function group(changes: Record<string, string | number> = {}): Series[] {
 }
 
 function outbox(changes: Record<string, string | number>): Series[] {
-  return Object.entries({ up: 1, oldest_age: 0, set_aside: 0, ...changes }).flatMap(([name, values]) =>
-    ['a', 'b'].map((instance) => series(`redis_messaging_outbox_${name}`, APP, values, instance)),
+  return Object.entries({ up: 1, oldest_age: 0, set_aside: 0, ...changes }).flatMap(
+    ([name, values]) =>
+      ['a', 'b'].map((instance) => series(`redis_messaging_outbox_${name}`, {}, values, instance)),
   );
 }
 
@@ -57,11 +64,13 @@ function runs(failuresOfEachKind: number): Series[] {
 const sends = (values: string, labels: Labels = TIMEOUT) => [
   series('messaging_client_sent_messages_total', { ...STREAM, ...labels }, values),
 ];
-const drops = (values: string) => [series('redis_messaging_dropped_broadcasts_total', STREAM, values)];
+const drops = (values: string) => [
+  series('redis_messaging_dropped_broadcasts_total', STREAM, values),
+];
 const inProcess = (labels: Labels, instance = 'a') => ({ ...labels, instance });
 
 /** What is scraped, and every alert that fires after 90 minutes. No other may. */
-const CASES: { name: string; input: Series[]; fires?: Record<string, Labels[]> }[] = [
+const CASES: Case[] = [
   { name: 'a sound app', input: [...group(), ...runs(0), ...sends('0+9x100', {}), ...outbox({})] },
   { name: 'suspended messages', input: group({ suspended: 50_000 }) },
   { name: 'suspended messages and no consumer', input: group({ suspended: 5, consumers: 0 }) },
@@ -70,32 +79,113 @@ const CASES: { name: string; input: Series[]; fires?: Record<string, Labels[]> }
   { name: 'lasting lag', input: group({ lag: 1001 }), fires: { LagIsHigh: [GROUP] } },
   { name: 'lag that is high only if processes are added up', input: group({ lag: 600 }) },
   { name: 'a burst of lag', input: group({ lag: '0x84 5000x15' }) },
-  { name: 'a message that hangs', input: group({ pending: 1, oldest_pending_age: '0+60x100' }), fires: { MessageIsStuck: [GROUP] } },
+  {
+    name: 'a message that hangs',
+    input: group({ pending: 1, oldest_pending_age: '0+60x100' }),
+    fires: { MessageIsStuck: [GROUP] },
+  },
   { name: 'the default retries', input: group({ pending: 1, oldest_pending_age: 700 }) },
-  { name: 'a short pause with an old message', input: group({ paused: '0x70 1x30', oldest_pending_age: 4000 }) },
-  { name: 'a forgotten pause', input: group({ paused: 1, lag: 3, oldest_pending_age: 4000 }), fires: { LeftPaused: [GROUP] } },
-  { name: 'lag and no consumer', input: group({ consumers: 0, lag: 1 }), fires: { NoConsumer: [GROUP] } },
-  { name: 'retries and no consumer', input: group({ consumers: 0, pending: 1 }), fires: { NoConsumer: [GROUP] } },
+  {
+    name: 'a short pause with an old message',
+    input: group({ paused: '0x70 1x30', oldest_pending_age: 4000 }),
+  },
+  {
+    name: 'a forgotten pause',
+    input: group({ paused: 1, lag: 3, oldest_pending_age: 4000 }),
+    fires: { LeftPaused: [GROUP] },
+  },
+  {
+    name: 'lag and no consumer',
+    input: group({ consumers: 0, lag: 1 }),
+    fires: { NoConsumer: [GROUP] },
+  },
+  {
+    name: 'retries and no consumer',
+    input: group({ consumers: 0, pending: 1 }),
+    fires: { NoConsumer: [GROUP] },
+  },
   { name: 'a deploy', input: group({ consumers: '2x86 0x13', lag: 10 }) },
   { name: 'a removed group', input: group({ consumers: 0 }) },
   { name: '6% of runs fail', input: [...group(), ...runs(6)], fires: { HandlersFail: [GROUP] } },
   { name: '4% of runs fail', input: [...group(), ...runs(4)] },
-  { name: 'sends fail', input: [...group(), ...sends('1+1x100')], fires: { SendsFail: [inProcess({ ...STREAM, ...TIMEOUT })] } },
+  {
+    name: 'sends fail',
+    input: [...group(), ...sends('1+1x100')],
+    fires: { SendsFail: [inProcess({ ...STREAM, ...TIMEOUT })] },
+  },
   // A counter has no series until it first counts, so Prometheus never sees it rise from 0.
-  { name: "a process's first failed sends", input: [...group(), ...sends('_x88 3x12')], fires: { SendsFail: [inProcess({ ...STREAM, ...TIMEOUT })] } },
+  {
+    name: "a process's first failed sends",
+    input: [...group(), ...sends('_x88 3x12')],
+    fires: { SendsFail: [inProcess({ ...STREAM, ...TIMEOUT })] },
+  },
   { name: 'sends that failed long ago', input: [...group(), ...sends('_x20 3x80')] },
   { name: 'the same, after missed scrapes', input: [...group(), ...sends('3x69 _x18 3x12')] },
-  { name: 'broadcasts are dropped', input: [...group(), ...drops('1+1x100')], fires: { BroadcastsDropped: [inProcess(STREAM)] } },
-  { name: "a process's first drops", input: [...group(), ...drops('_x88 500x12')], fires: { BroadcastsDropped: [inProcess(STREAM)] } },
+  {
+    name: 'broadcasts are dropped',
+    input: [...group(), ...drops('1+1x100')],
+    fires: { BroadcastsDropped: [inProcess(STREAM)] },
+  },
+  {
+    name: "a process's first drops",
+    input: [...group(), ...drops('_x88 500x12')],
+    fires: { BroadcastsDropped: [inProcess(STREAM)] },
+  },
   { name: 'drops long ago', input: [...group(), ...drops('_x20 500x80')] },
-  { name: 'Redis is away', input: group({ up: 0 }), fires: { RedisDoesNotAnswer: [inProcess(STREAM), inProcess(STREAM, 'b')] } },
+  {
+    name: 'Redis is away',
+    input: group({ up: 0 }),
+    fires: { RedisDoesNotAnswer: [inProcess(STREAM), inProcess(STREAM, 'b')] },
+  },
   { name: 'one slow answer', input: group({ up: '1x89 0 1x9' }) },
-  { name: 'every process is gone', input: [series('redis_messaging_stream_up', STREAM, '1x60 stale')], fires: { NothingReports: [{}] } },
-  { name: 'a restart of every process', input: [series('redis_messaging_stream_up', STREAM, '1x87 stale _x3 1x9')] },
-  { name: 'an outbox that is not relayed', input: [...group(), ...outbox({ oldest_age: '0+60x100' })], fires: { OutboxIsBehind: [APP] } },
+  {
+    name: 'an outbox that is not relayed',
+    input: [...group(), ...outbox({ oldest_age: '0+60x100' })],
+    fires: { OutboxIsBehind: [{}] },
+  },
   { name: 'a busy outbox', input: [...group(), ...outbox({ oldest_age: 5 })] },
-  { name: 'a refused row', input: [...group(), ...outbox({ set_aside: 1 })], fires: { OutboxRowsSetAside: [APP] } },
+  {
+    name: 'a refused row',
+    input: [...group(), ...outbox({ set_aside: 1 })],
+    fires: { OutboxRowsSetAside: [{}] },
+  },
 ];
+
+/** These are about all that Prometheus has, so each needs one to itself. */
+const SILENCES: Case[] = [
+  {
+    name: 'every process is gone',
+    input: [series('redis_messaging_stream_up', STREAM, '1x60 stale')],
+    fires: { NothingReports: [{}] },
+  },
+  {
+    name: 'a restart of every process',
+    input: [series('redis_messaging_stream_up', STREAM, '1x87 stale _x3 1x9')],
+  },
+];
+
+/** One of promtool's tests. Each costs it a database, so cases share one, with their name as `job`. */
+function testOf(cases: Case[], alerts: string[]): object {
+  const selectorOf = ({ name, labels }: Series, job: string) =>
+    `${name}{${Object.entries({ ...labels, job })
+      .map(([key, value]) => `${key}="${value}"`)
+      .join()}}`;
+  return {
+    interval: '1m',
+    input_series: cases.flatMap(({ name, input }) =>
+      input.map((each) => ({ series: selectorOf(each, name), values: each.values })),
+    ),
+    alert_rule_test: alerts.map((alertname) => ({
+      alertname,
+      eval_time: '90m',
+      exp_alerts: cases.flatMap(({ name: job, fires = {} }) =>
+        (fires[alertname] ?? []).map((labels) => ({
+          exp_labels: alertname === 'NothingReports' ? labels : { ...labels, job },
+        })),
+      ),
+    })),
+  };
+}
 
 /** Without promtool the tests are skipped. In CI they run anyway, and fail. */
 function canRunPromtool(): boolean {
@@ -117,31 +207,30 @@ function canRunPromtool(): boolean {
 
   beforeAll(async () => {
     folder = mkdtempSync(join(tmpdir(), 'alerts-'));
-    await run('sh', '-c', blocksOf('docs/telemetry.md').find(({ code }) => code.includes(RULES))!.code);
+    await run(
+      'sh',
+      '-c',
+      blocksOf('docs/telemetry.md').find(({ code }) => code.includes(RULES))!.code,
+    );
     alerts = readFileSync(join(folder, RULES), 'utf8').match(/(?<=alert: )\w+/g)!;
   });
 
   afterAll(() => rmSync(folder, { recursive: true }));
 
   test('are valid', async () => {
-    expect(await run('promtool', 'check', 'rules', RULES)).toContain(`${alerts.length} rules found`);
+    expect(await run('promtool', 'check', 'rules', RULES)).toContain(
+      `${alerts.length} rules found`,
+    );
   });
 
   test('each have a case in which they fire', () => {
-    expect(new Set(CASES.flatMap(({ fires = {} }) => Object.keys(fires)))).toEqual(new Set(alerts));
+    expect(
+      new Set([...CASES, ...SILENCES].flatMap(({ fires = {} }) => Object.keys(fires))),
+    ).toEqual(new Set(alerts));
   });
 
   test('fire when they should, and only then', async () => {
-    const tests = CASES.map(({ name, input, fires = {} }) => ({
-      name,
-      interval: '1m',
-      input_series: input,
-      alert_rule_test: alerts.map((alertname) => ({
-        alertname,
-        eval_time: '90m',
-        exp_alerts: (fires[alertname] ?? []).map((labels) => ({ exp_labels: labels })),
-      })),
-    }));
+    const tests = [CASES, ...SILENCES.map((each) => [each])].map((cases) => testOf(cases, alerts));
     // JSON is YAML too.
     writeFileSync(join(folder, 'cases.yml'), JSON.stringify({ rule_files: [RULES], tests }));
 

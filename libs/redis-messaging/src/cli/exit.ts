@@ -37,8 +37,10 @@ export interface Explanation {
 
 /** Says what went wrong, without a URL's credentials. */
 export function explain(error: unknown): Explanation {
-  const message = inOwnTerms(error instanceof Error ? error.message : String(error))
-    .replace(URL_CREDENTIALS, '://***@');
+  const message = inOwnTerms(error instanceof Error ? error.message : String(error)).replace(
+    URL_CREDENTIALS,
+    '://***@',
+  );
   return isOwnError(error)
     ? { exit: EXIT_BY_CODE[error.code] ?? EXIT.failed, code: error.code, message }
     : { exit: EXIT.failed, code: 'UNEXPECTED', message };

@@ -24,7 +24,12 @@ export const FLAGS = {
   version: { type: 'boolean', short: 'v', help: 'Show the version' },
 
   group: { type: 'string', short: 'g', value: 'name', help: 'The consumer group' },
-  filter: { type: 'string', short: 'f', value: 'text', help: "Part of a stream's name, a group's name or a state" },
+  filter: {
+    type: 'string',
+    short: 'f',
+    value: 'text',
+    help: "Part of a stream's name, a group's name or a state",
+  },
   id: { type: 'string', value: 'id', help: "The message's id" },
   all: { type: 'boolean', help: 'Every message that waits in the group' },
   cause: { type: 'string', value: 'id', help: 'Only this cause, from "dlq causes"' },

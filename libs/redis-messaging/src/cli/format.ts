@@ -1,5 +1,6 @@
 import { explain, type Failure } from '../wire/failure.js';
 import { preview } from '../wire/preview.js';
+import { spanText } from '../wire/span.js';
 
 /** Well within what `JSON.stringify` can recurse through. */
 const DEEPEST = 500;
@@ -36,7 +37,7 @@ export function moment(time: Date): string {
   // Another program can choose an id that is beyond any date.
   if (Number.isNaN(time.getTime())) return '-';
   const ahead = time.getTime() - Date.now();
-  return `${time.toJSON()} (${ahead > 0 ? `in ${age(ahead)}` : ago(time)})`;
+  return `${time.toJSON()} (${ahead > 0 ? `in ${spanText(ahead)}` : `${spanText(-ahead)} ago`})`;
 }
 
 /** An error and its causes, short enough for a table. */

@@ -4,7 +4,19 @@ import type { Totals } from '../admin/triage.js';
 import { age, counted, shortLabel } from './format.js';
 import type { Cell, Style, Terminal } from './terminal.js';
 
-const HEADINGS = ['NAME', 'LENGTH', 'GROUP', 'LAG', 'PENDING', 'RETRYING', 'SUSPENDED', 'DEAD', 'OLDEST', 'LIVE', 'STATE'];
+const HEADINGS = [
+  'NAME',
+  'LENGTH',
+  'GROUP',
+  'LAG',
+  'PENDING',
+  'RETRYING',
+  'SUSPENDED',
+  'DEAD',
+  'OLDEST',
+  'LIVE',
+  'STATE',
+];
 
 const STYLES: Readonly<Record<GroupState, Style>> = {
   stuck: 'red',
@@ -70,6 +82,18 @@ function rowsOf({ name, kind, length, groups, deadLetters }: StreamDetails): Cel
   // A removed group's letters stay, and the rows must add up to the totals.
   const orphans = groups.reduce((rest, group) => rest - group.deadLetters, deadLetters);
   if (groups.length === 0 || orphans > 0)
-    rows.push([['bold', name], length, '-', '-', '-', '-', '-', dead(orphans), '-', '-', 'no group']);
+    rows.push([
+      ['bold', name],
+      length,
+      '-',
+      '-',
+      '-',
+      '-',
+      '-',
+      dead(orphans),
+      '-',
+      '-',
+      'no group',
+    ]);
   return rows;
 }

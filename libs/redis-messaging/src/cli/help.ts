@@ -28,7 +28,9 @@ export function showHelp(terminal: Terminal, command: Command): void {
   terminal.line(['bold', `${PROGRAM} ${usageOf(command)}`]);
   terminal.line();
   for (const line of [`${command.summary}.`, ...(command.details ?? [])]) terminal.line(line);
-  const options = [...command.flags, ...COMMON_FLAGS].map((name) => rowOf(name, command.flagHelp?.[name]));
+  const options = [...command.flags, ...COMMON_FLAGS].map((name) =>
+    rowOf(name, command.flagHelp?.[name]),
+  );
   section(terminal, 'Options', aligned(options));
   section(
     terminal,
@@ -39,7 +41,10 @@ export function showHelp(terminal: Terminal, command: Command): void {
 
 function rowOf(name: FlagName, ownHelp?: string): Row {
   const { short, value, help }: { short?: string; value?: string; help: string } = FLAGS[name];
-  return [`${short ? `-${short},` : '   '} --${name}${value ? ` <${value}>` : ''}`, ownHelp ?? help];
+  return [
+    `${short ? `-${short},` : '   '} --${name}${value ? ` <${value}>` : ''}`,
+    ownHelp ?? help,
+  ];
 }
 
 function aligned(rows: readonly Row[]): string[] {

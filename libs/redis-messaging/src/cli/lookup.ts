@@ -34,7 +34,8 @@ export async function suggestionFor(engine: Services, typed: string): Promise<st
   // A user who may not list keys still gets the error or the warning that this adds to.
   const { streams } = await triageAll(engine).catch(() => ({ streams: [] }));
   const names = streams.map(({ name }) => name).filter((name) => name !== typed);
-  const meant = names.find((name) => name === REPEAT_STREAM_PREFIX + typed) ?? closestTo(typed, names);
+  const meant =
+    names.find((name) => name === REPEAT_STREAM_PREFIX + typed) ?? closestTo(typed, names);
   return meant === undefined ? '' : ` Did you mean "${meant}"?`;
 }
 

@@ -1,4 +1,5 @@
 import type { GroupOutcome } from '../admin/outcomes.js';
+import type { Failure } from '../wire/failure.js';
 import { age, counted, moment } from './format.js';
 import type { Style } from './terminal.js';
 
@@ -15,7 +16,10 @@ export function outcomeOf(outcome: Outcome): readonly [Style, string] {
     case 'waiting':
       return ['cyan', 'waits for its key or its turn'];
     case 'held':
-      return ['cyan', `${runningFor === undefined ? 'held by' : `running for ${age(runningFor)} in`} ${consumer}`];
+      return [
+        'cyan',
+        `${runningFor === undefined ? 'held by' : `running for ${age(runningFor)} in`} ${consumer}`,
+      ];
     case 'retrying': {
       const time = retryAt ? moment(retryAt) : 'its next run';
       return isPostponed ? ['cyan', `postponed until ${time}`] : ['yellow', `retry at ${time}`];
@@ -23,10 +27,18 @@ export function outcomeOf(outcome: Outcome): readonly [Style, string] {
     case 'suspended':
       return ['cyan', wakesAt ? `suspended until ${moment(wakesAt)}` : 'suspended'];
     case 'dead-letter':
-      return ['red', `dead letter ${outcome.letterId}: ${outcome.reason}, after ${counted(attempts, 'run')}`];
+      return [
+        'red',
+        `dead letter ${outcome.letterId}: ${outcome.reason}, after ${counted(attempts, 'run')}`,
+      ];
     case 'finished':
       return endOf(outcome);
   }
+}
+
+/** Why its last run failed. A cancel is stored as an error, and is none. */
+export function failureOf({ error, job }: Outcome): Failure | undefined {
+  return error ?? (job?.state === 'cancelled' ? undefined : job?.error);
 }
 
 /** Only a job records how it ended. Any other message may have been skipped, so it is not green. */

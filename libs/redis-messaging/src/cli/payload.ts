@@ -44,7 +44,9 @@ export async function valueOf(invocation: Invocation, typed: string): Promise<un
   const json = await payloadOf(invocation, typed, (text) => JSON.stringify(text));
   const numbers = json.replace(JSON_STRING, '').match(/\d[\d.eE+-]*/g) ?? [];
   if (numbers.some((digits) => Number(digits) > Number.MAX_SAFE_INTEGER))
-    throw invalidPayload('The payload has a number too large to arrive as typed. Put it in quotes.');
+    throw invalidPayload(
+      'The payload has a number too large to arrive as typed. Put it in quotes.',
+    );
   return JSON.parse(json);
 }
 

@@ -4,7 +4,7 @@ import { Engine } from '../engine.js';
 import type { MessagingEvent } from '../events.js';
 import { invalidOption } from '../options/checks.js';
 import type { Command, Invocation } from './command.js';
-import { cancelJob, cancelSchedule } from './commands/cancel.js';
+import { cancelJob, cancelRepeat, cancelSchedule } from './commands/cancel.js';
 import { dashboard } from './commands/dashboard.js';
 import { dlqCauses, dlqList, dlqShow } from './commands/dlq-inspect.js';
 import { dlqDiscard, dlqRedrive } from './commands/dlq-repair.js';
@@ -46,6 +46,7 @@ const COMMANDS: readonly Command[] = [
   skip,
   cancelJob,
   cancelSchedule,
+  cancelRepeat,
   runRepeat,
   signal,
   pause,

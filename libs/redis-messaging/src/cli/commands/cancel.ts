@@ -1,5 +1,5 @@
 import { entryId } from '../../options/position.js';
-import type { Command } from '../command.js';
+import type { Command, Invocation } from '../command.js';
 import { withConsent } from '../consent.js';
 import { notFound } from '../exit.js';
 import { existingStream } from '../lookup.js';
@@ -16,10 +16,16 @@ export const cancelJob: Command = {
   examples: ['exports 1767225600000-0'],
   flags: ['yes'],
   async run(invocation): Promise<void> {
-    const { engine, terminal, words: [stream, typed] } = invocation;
+    const {
+      engine,
+      terminal,
+      words: [stream, typed],
+    } = invocation;
     const id = entryId(typed, "The job's id");
     await existingStream(engine, stream);
-    if (!(await withConsent(invocation, (confirm) => engine.admin.cancelJob(stream, { id, confirm }))))
+    if (
+      !(await withConsent(invocation, (confirm) => engine.admin.cancelJob(stream, { id, confirm })))
+    )
       throw notFound(`The job ${id} had ended, so nothing was changed. "show" says how it ended.`);
     terminal.result({ stream, id }, () => terminal.line(`Cancelled the job ${id} of "${stream}".`));
   },
@@ -29,18 +35,41 @@ export const cancelSchedule: Command = {
   name: 'cancel schedule',
   usage: '<stream> <id>',
   arity: [2, 2],
-  summary: 'Cancel a scheduled or debounced message, or a repeat',
-  details: [
-    '"upcoming" and "find" give the id, and a repeat goes by its name too. It asks first.',
-    'To stop a @Repeat, pause its group.',
-  ],
-  examples: ['digests digest:42'],
+  summary: 'Cancel a scheduled or debounced message',
+  details: ['"upcoming" and "find" give the id. It asks first.'],
+  examples: ['reminders 8d34f6d3d6b1000000000001'],
   flags: ['yes'],
-  async run(invocation): Promise<void> {
-    const { engine, terminal, words: [stream, id = ''] } = invocation;
-    await existingStream(engine, stream);
-    if (!(await withConsent(invocation, (confirm) => engine.admin.cancelSchedule(stream, { id, confirm }))))
-      throw notFound(`"${stream}" has no schedule or repeat "${id}". It may have entered the stream. "upcoming" lists them. Nothing was changed.`);
-    terminal.result({ stream, id }, () => terminal.line(`Cancelled the schedule "${id}" of "${stream}".`));
-  },
+  run: (invocation) => cancelUpcoming(invocation, 'schedule'),
 };
+
+export const cancelRepeat: Command = {
+  ...cancelSchedule,
+  name: 'cancel repeat',
+  usage: '<stream> <name>',
+  summary: 'End a repeat',
+  details: ['It asks first. To stop a @Repeat, pause its group.'],
+  examples: ['digests digest:42'],
+  run: (invocation) => cancelUpcoming(invocation, 'repeat'),
+};
+
+async function cancelUpcoming(invocation: Invocation, noun: 'schedule' | 'repeat'): Promise<void> {
+  const {
+    engine,
+    terminal,
+    words: [stream, id = ''],
+  } = invocation;
+  await existingStream(engine, stream);
+  const isCancelled = await withConsent(invocation, (confirm) =>
+    engine.admin.cancelSchedule(stream, { id, confirm }),
+  );
+  if (!isCancelled) {
+    const problem =
+      noun === 'repeat'
+        ? `no repeat "${id}"`
+        : `no schedule with the id "${id}", or it has entered the stream`;
+    throw notFound(`"${stream}" has ${problem}. "upcoming" lists them. Nothing was changed.`);
+  }
+  terminal.result({ stream, id }, () =>
+    terminal.line(`Cancelled the ${noun} "${id}" of "${stream}".`),
+  );
+}

@@ -11,7 +11,7 @@ export const doctor: Command = {
   arity: [0, 0],
   summary: 'Find what would lose or stall messages',
   details: [
-    'It checks eviction, persistence, replicas, memory, subscribers, retention and each group\'s state.',
+    "It checks eviction, persistence, replicas, memory, subscribers, retention and each group's state.",
     'It changes nothing, and exits with 5 if it finds a problem.',
   ],
   examples: ['', '--json'],

@@ -5,7 +5,7 @@ import type { Command, Invocation } from '../command.js';
 import { EXIT } from '../exit.js';
 import { counted, errorLine, moment, valueLine } from '../format.js';
 import { existingStream } from '../lookup.js';
-import { outcomeOf } from '../outcome.js';
+import { failureOf, outcomeOf } from '../outcome.js';
 import type { Terminal } from '../terminal.js';
 import { parseBound } from '../times.js';
 
@@ -37,7 +37,11 @@ export const find: Command = {
     after: 'Go on where an earlier search stopped',
   },
   async run(invocation): Promise<number> {
-    const { engine, terminal, words: [stream] } = invocation;
+    const {
+      engine,
+      terminal,
+      words: [stream],
+    } = invocation;
     const query = queryOf(invocation);
     await existingStream(engine, stream);
     const signal = terminal.interruption();
@@ -55,7 +59,9 @@ export const find: Command = {
       terminal.line(`Found ${found} in ${next ? shareOf(result) : `"${stream}"`}.`);
     });
     if (next)
-      terminal.note(`${interrupted ? 'Interrupted' : 'There may be more'}. Go on with --after '${next}'`);
+      terminal.note(
+        `${interrupted ? 'Interrupted' : 'There may be more'}. Go on with --after '${next}'`,
+      );
     return interrupted ? EXIT.interrupted : EXIT.done;
   },
 };
@@ -88,8 +94,12 @@ function showMatch(terminal: Terminal, match: FoundMessage): void {
   terminal.line(`  ${valueLine(payload)}`);
   const width = Math.max(...groups.map(({ group }) => group.length));
   for (const outcome of groups) {
-    const error = outcome.error ?? outcome.job?.error;
-    terminal.line(`  ${outcome.group.padEnd(width)}  `, outcomeOf(outcome), error ? `  ${errorLine(error)}` : '');
+    const error = failureOf(outcome);
+    terminal.line(
+      `  ${outcome.group.padEnd(width)}  `,
+      outcomeOf(outcome),
+      error ? `  ${errorLine(error)}` : '',
+    );
   }
   terminal.line();
 }

@@ -73,13 +73,19 @@ export const removeGroup: Command = {
   examples: ['orders old-analytics'],
   flags: ['yes'],
   async run(invocation): Promise<void> {
-    const { engine, terminal, words: [stream, group = ''] } = invocation;
+    const {
+      engine,
+      terminal,
+      words: [stream, group = ''],
+    } = invocation;
     await existingStream(engine, stream);
     const dropped = await withConsent(invocation, (confirm) =>
       engine.admin.removeGroup(stream, { group, confirm }),
     );
     terminal.result({ stream, group, dropped }, () =>
-      terminal.line(`Removed the group "${group}" of "${stream}", with ${counted(dropped, 'unfinished message')}.`),
+      terminal.line(
+        `Removed the group "${group}" of "${stream}", with ${counted(dropped, 'unfinished message')}.`,
+      ),
     );
   },
 };

@@ -13,7 +13,12 @@ export const keys: Command = {
   examples: ['orders --group fulfillment'],
   flags: ['group', 'limit'],
   async run(invocation): Promise<void> {
-    const { engine, flags: { limit = 20 }, terminal, words: [stream] } = invocation;
+    const {
+      engine,
+      flags: { limit = 20 },
+      terminal,
+      words: [stream],
+    } = invocation;
     const group = await chosenGroup(invocation);
     const backlogs = await engine.admin.keyBacklogs(stream, { group, limit });
     const rows = backlogs.keys.map(({ key, messages }) => [key, messages]);

@@ -1,6 +1,7 @@
 import { REPEAT_STREAM_PREFIX } from '../../wire/keys.js';
 import type { Command } from '../command.js';
 import { withConsent } from '../consent.js';
+import { notFound } from '../exit.js';
 import { existingStream } from '../lookup.js';
 
 export const runRepeat: Command = {
@@ -12,11 +13,19 @@ export const runRepeat: Command = {
   examples: ['nightly-report', 'digests digest:42'],
   flags: ['yes'],
   async run(invocation): Promise<void> {
-    const { engine, terminal, words: [first, second] } = invocation;
+    const {
+      engine,
+      terminal,
+      words: [first, second],
+    } = invocation;
     // "status" shows a @Repeat by its stream, so that name works too.
     const repeat = second ?? first.replace(REPEAT_STREAM_PREFIX, '');
     const stream = second === undefined ? REPEAT_STREAM_PREFIX + repeat : first;
-    await existingStream(engine, stream);
+    if (second !== undefined) await existingStream(engine, stream);
+    else if (!(await engine.admin.describe(stream)).exists)
+      throw notFound(
+        `There is no @Repeat "${repeat}". For any other repeat, write "run <stream> <repeat>".`,
+      );
     const id = await withConsent(invocation, (confirm) =>
       engine.admin.runRepeat(stream, { id: repeat, confirm }),
     );

@@ -5,7 +5,7 @@ import { notFound } from '../exit.js';
 import { entryFields, errorFields, valueBlock } from '../fields.js';
 import { moment, valueLine } from '../format.js';
 import { existingStream } from '../lookup.js';
-import { outcomeOf } from '../outcome.js';
+import { failureOf, outcomeOf } from '../outcome.js';
 import type { Terminal } from '../terminal.js';
 
 const CHILDREN_SHOWN = 10;
@@ -47,7 +47,7 @@ function showMessage(terminal: Terminal, message: MessageDetails): void {
 
 function showGroup(terminal: Terminal, progress: GroupProgress): void {
   const { group, job, attempts = 0, crashes = 0, waitsFor, parent, steps } = progress;
-  const error = progress.error ?? job?.error;
+  const error = failureOf(progress);
   terminal.line();
   terminal.line(['bold', `Group ${group}: `], outcomeOf(progress));
   terminal.fields({
@@ -79,7 +79,9 @@ function childrenOf({ children }: TimelineStep): string[] {
 function detailsOf({ state, value, since, until, children, hasUndo }: TimelineStep): string {
   const isOpen = state === 'waiting' || state === 'timed-out';
   const details = [
-    children ? `${children.ended} of ${children.total} ended` : value !== undefined && valueLine(value),
+    children
+      ? `${children.ended} of ${children.total} ended`
+      : value !== undefined && valueLine(value),
     since && `since ${since.toJSON()}`,
     isOpen && until && `until ${moment(until)}`,
     hasUndo && !state.startsWith('undo') && 'has an undo',

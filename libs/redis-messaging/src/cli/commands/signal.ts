@@ -1,5 +1,7 @@
+import type { ConfirmationRequiredError } from '../../admin/confirmation.js';
 import type { Command } from '../command.js';
-import { withConsent } from '../consent.js';
+import { asRefusal, consent } from '../consent.js';
+import { counted } from '../format.js';
 import { existingStream } from '../lookup.js';
 import { valueOf } from '../payload.js';
 
@@ -15,15 +17,29 @@ export const signal: Command = {
   examples: [`orders packed 8412 '{"parcelId":"P-77"}'`],
   flags: ['text', 'yes'],
   async run(invocation): Promise<void> {
-    const { engine, terminal, words: [stream, name = '', id = '', typed] } = invocation;
+    const {
+      engine,
+      terminal,
+      words: [stream, name = '', id = '', typed],
+    } = invocation;
     const payload = typed === undefined ? null : await valueOf(invocation, typed);
     await existingStream(engine, stream);
-    const isSent = await withConsent(invocation, (confirm) =>
-      engine.admin.signal(stream, { name, id, payload, confirm }),
-    );
+    const query = { name, id, payload };
+    // A signal always asks, and its count is the only sign of a mistyped name or id.
+    const question = (await engine.admin
+      .signal(stream, query)
+      .catch(asRefusal)) as ConfirmationRequiredError;
+    await consent(invocation, question);
+    const { messages: waiting, confirmation: confirm } = question;
+    const isSent = await engine.admin.signal(stream, { ...query, confirm });
+
     const title = `signal "${name}" for "${id}"`;
-    terminal.result({ stream, name, id, isSent }, () =>
-      terminal.line(isSent ? `Sent the ${title}.` : ['yellow', `The ${title} had been sent before, and keeps its first payload.`]),
+    terminal.result({ stream, name, id, isSent, waiting }, () =>
+      terminal.line(
+        isSent
+          ? `Sent the ${title}. ${counted(waiting, 'message')} waited for it.`
+          : ['yellow', `The ${title} had been sent before, and keeps its first payload.`],
+      ),
     );
   },
 };

@@ -23,12 +23,16 @@ export const status: Command = {
     const { flags, words } = invocation;
     const limit = wholeNumber(1, 9999)(flags.limit ?? 20, '--limit');
     if (words.length === 0) return showAll(invocation, limit);
-    if (flags.filter !== undefined) throw invalidOption("Give a stream's name or --filter, not both.");
+    if (flags.filter !== undefined)
+      throw invalidOption("Give a stream's name or --filter, not both.");
     return showOne(invocation, limit);
   },
 };
 
-async function showAll({ engine, flags: { filter }, terminal }: Invocation, limit: number): Promise<void> {
+async function showAll(
+  { engine, flags: { filter }, terminal }: Invocation,
+  limit: number,
+): Promise<void> {
   const { streams, totals } = await triageAll(engine, filter);
   const found = filter === undefined ? await engine.admin.channels({ limit: limit + 1 }) : [];
   const channels = found.slice(0, limit);
@@ -39,7 +43,9 @@ async function showAll({ engine, flags: { filter }, terminal }: Invocation, limi
     else if (totals.streams > 0) terminal.line(`No stream, group or state matches "${filter}".`);
     else terminal.line('There are no streams or queues here. Check the URL and --prefix.');
     if (streams.length > limit)
-      terminal.line(`… and ${counted(streams.length - limit, 'more stream')}. Raise --limit, or use --filter.`);
+      terminal.line(
+        `… and ${counted(streams.length - limit, 'more stream')}. Raise --limit, or use --filter.`,
+      );
     terminal.subtable(
       ['CHANNEL', 'SUBSCRIBERS'],
       channels.map(({ name, subscribers }) => [name, subscribers]),
@@ -49,7 +55,10 @@ async function showAll({ engine, flags: { filter }, terminal }: Invocation, limi
   if (found.length > limit) terminal.note('There are more channels. Raise --limit to see them.');
 }
 
-async function showOne({ engine, terminal, words: [name] }: Invocation, limit: number): Promise<void> {
+async function showOne(
+  { engine, terminal, words: [name] }: Invocation,
+  limit: number,
+): Promise<void> {
   const stream = await existingStream(engine, name);
   const pending: (PendingEntry & { group: string })[] = [];
   let hasMore = false;

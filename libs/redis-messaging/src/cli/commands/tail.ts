@@ -62,7 +62,10 @@ async function tailStream(
     // A stream may be about to get its first entry, but a range of one that isn't there is a typo.
     if (end) await existingStream(engine, name);
     const hint = await suggestionFor(engine, name);
-    terminal.note(['yellow', `There is no stream "${name}" yet.${hint} For a channel, add --channel.`]);
+    terminal.note([
+      'yellow',
+      `There is no stream "${name}" yet.${hint} For a channel, add --channel.`,
+    ]);
   }
 
   const range = {

@@ -8,12 +8,24 @@ import { counted } from '../format.js';
 import { chosenGroup, GROUP_HELP } from '../lookup.js';
 import { outcomeOf } from '../outcome.js';
 
-const SHARED = { usage: '<stream> [id]', arity: [1, 2], flags: ['group', 'id', 'key', 'all', 'yes'] } as const;
+const SHARED = {
+  usage: '<stream> [id]',
+  arity: [1, 2],
+  flags: ['group', 'id', 'key', 'all', 'yes'],
+} as const;
 const DETAILS = ['Give an id, --key or --all. It says how many, and asks first.', GROUP_HELP];
 
 const WORDS = {
-  retryNow: { done: 'Retrying', none: 'No message waits for a retry', only: 'waits for a retry can be retried now' },
-  skip: { done: 'Skipped', none: 'No message waits', only: 'waits, and is not being undone, can be skipped' },
+  retryNow: {
+    done: 'Retrying',
+    none: 'No message waits for a retry',
+    only: 'waits for a retry can be retried now',
+  },
+  skip: {
+    done: 'Skipped',
+    none: 'No message waits',
+    only: 'waits, and is not being undone, can be skipped',
+  },
 } as const;
 
 export const retry: Command = {
@@ -39,7 +51,11 @@ export const skip: Command = {
 };
 
 async function repair(invocation: Invocation, method: keyof typeof WORDS): Promise<number> {
-  const { engine, terminal, words: [stream] } = invocation;
+  const {
+    engine,
+    terminal,
+    words: [stream],
+  } = invocation;
   const target = targetOf(invocation);
   const group = await chosenGroup(invocation);
   let signal: AbortSignal | undefined;
@@ -59,7 +75,9 @@ async function repair(invocation: Invocation, method: keyof typeof WORDS): Promi
 
   const { done, none, only } = WORDS[method];
   if (count === 0 && target.id !== undefined)
-    throw notFound(`${await whereIs(invocation, target.id, group)} Only a message that ${only}. Nothing was changed.`);
+    throw notFound(
+      `${await whereIs(invocation, target.id, group)} Only a message that ${only}. Nothing was changed.`,
+    );
   const under = target.key === undefined ? '' : ` under the key "${target.key}"`;
   const place = `${under} in the group "${group}" of "${stream}"`;
   terminal.result({ stream, group, count, interrupted: false }, () =>
@@ -68,7 +86,10 @@ async function repair(invocation: Invocation, method: keyof typeof WORDS): Promi
   return EXIT.done;
 }
 
-function targetOf({ flags, words: [, typed] }: Invocation): Pick<WaitingQuery, 'id' | 'key' | 'all'> {
+function targetOf({
+  flags,
+  words: [, typed],
+}: Invocation): Pick<WaitingQuery, 'id' | 'key' | 'all'> {
   const { key, all } = flags;
   if ([typed, flags.id, key, all].filter((given) => given !== undefined).length !== 1)
     throw invalidOption("Give exactly one of a message's id, --key and --all.");
@@ -76,8 +97,14 @@ function targetOf({ flags, words: [, typed] }: Invocation): Pick<WaitingQuery, '
   return id === undefined ? { key, all } : { id: entryId(id, "The message's id") };
 }
 
-async function whereIs({ engine, words: [stream] }: Invocation, id: string, group: string): Promise<string> {
-  const outcome = (await engine.admin.message(stream, id))?.groups.find((each) => each.group === group);
+async function whereIs(
+  { engine, words: [stream] }: Invocation,
+  id: string,
+  group: string,
+): Promise<string> {
+  const outcome = (await engine.admin.message(stream, id))?.groups.find(
+    (each) => each.group === group,
+  );
   return outcome
     ? `The state of ${id} in the group "${group}" is: ${outcomeOf(outcome)[1]}.`
     : `"${stream}" has no message ${id}.`;
