@@ -50,7 +50,7 @@ async function setUp() {
     Object.fromEntries(
       (await app.admin.describe(stream)).groups.map((group) => [group.name, group]),
     );
-  return { ...app, prefix, cli, json, startAtTerminal, groupsOf };
+  return { streams: app.streams, admin: app.admin, prefix, cli, json, startAtTerminal, groupsOf };
 }
 
 const refusal = (code, words) => ({ code, stdout: '', stderr: expect.stringContaining(words) });
@@ -151,7 +151,9 @@ test.concurrent('Ctrl-C stops a search, which shows what it found and how to go 
 
   expect(await ended).toEqual({
     code: 130,
-    stdout: expect.stringMatching(/"needle"[^]*Found 1 message in [\d,]+ of about 300,001/),
+    stdout: expect.stringMatching(
+      /"needle"[^]*Found 1 message after searching [\d,]+ of about 300,001/,
+    ),
     stderr: expect.stringContaining("Interrupted. Go on with --after '"),
   });
 });

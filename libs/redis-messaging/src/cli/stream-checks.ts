@@ -29,6 +29,7 @@ const TROUBLES = {
     verdict: ' is falling behind.',
     fix: 'Raise its "concurrency", or add workers. "keys" shows whose messages wait.',
   },
+  // Its reason starts with "It is paused".
   paused: { check: 'paused', verdict: ':', fix: 'Run "resume" on it.' },
 } as const;
 

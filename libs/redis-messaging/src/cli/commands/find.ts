@@ -56,7 +56,9 @@ export const find: Command = {
     terminal.result({ ...result, interrupted }, () => {
       for (const match of matches) showMatch(terminal, match);
       const found = matches.length > 0 ? counted(matches.length, 'message') : 'nothing';
-      terminal.line(`Found ${found} in ${next ? shareOf(result) : `"${stream}"`}.`);
+      terminal.line(
+        `Found ${found} ${next ? `after searching ${shareOf(result)}` : `in "${stream}"`}.`,
+      );
     });
     if (next)
       terminal.note(
