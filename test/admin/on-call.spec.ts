@@ -7,6 +7,7 @@ import {
   Repeat,
   RetryLaterError,
   StreamHandler,
+  UnrecoverableError,
 } from 'nestjs-redis-messaging';
 import { decline, range, recorder, sorted } from '../support/handlers.js';
 import { GROUP } from '../support/scenario.js';
@@ -442,4 +443,33 @@ scenario('a search looks inside large payloads too', async (t) => {
   expect(
     (await app.admin.find(t.stream, { term: 'éMILE' })).matches.map((match) => match.id),
   ).toEqual([id]);
+});
+
+scenario('a skip touches nothing that began to wait after its question', async (t) => {
+  const gate = t.gate();
+  const handler = t.handler({ ...LATER, concurrency: 4 }, async (what, ctx) => {
+    if (what === 'dead' && handler.calls.length <= 4) throw new UnrecoverableError('no');
+    if (what.startsWith('then')) await gate.opened;
+    return what === 'then fails' ? decline() : ctx.sleep('rest', '1h');
+  });
+  const app = await t.boot([handler]);
+  const ids = await app.addAll(t.stream, ['dead', 'then fails', 'then sleeps', 'sleeps']);
+  await statsReach(t, app, { suspended: 1, deadLetters: 1 });
+  const question = await ask((query) => app.admin.skip(t.stream, query), {
+    group: GROUP,
+    all: true,
+  });
+  gate.open();
+  await statsReach(t, app, { suspended: 2, retrying: 1 });
+  await app.admin.pause(t.stream, { group: GROUP });
+  await app.admin.redrive(t.stream);
+
+  expect([question.messages, await question.agree(), await question.agree()]).toEqual([1, 1, 0]);
+  const pages = await Promise.all(ids.map((id) => app.admin.message(t.stream, id)));
+  expect(pages.map(({ groups }) => groups[0].state)).toEqual([
+    'unread',
+    'retrying',
+    'suspended',
+    'finished',
+  ]);
 });

@@ -46,14 +46,17 @@ export class MessageRepairs {
       ['cancelJob', id],
       confirm,
       1,
-      `Cancelling would stop the job ${id} of "${this.keys.name}", which is ${status.state}, cancel its children, and undo the steps that have an undo.`,
+      `Cancelling would stop the job ${id} of "${this.keys.name}", which is ${status.state}, cancel its children, and undo the steps that have an undo. A parent that waits for it sees it fail.`,
     );
     return job.cancel();
   }
 
   async cancelSchedule(idOrName: string, confirm: Confirm): Promise<boolean> {
     const [message] = await readUpcoming(this.runtime, this.source, [idOrName]);
-    if (!message) return false;
+    if (!message) {
+      if ((await describeStream(this.runtime.redis, this.keys)).exists) return false;
+      throw notFound(this.keys.name, undefined, []);
+    }
     if (this.isDeclared) {
       throw invalidOption(
         `"${message.name}" is a @Repeat, which its processes would make again. Pause its group, or remove it from the code.`,

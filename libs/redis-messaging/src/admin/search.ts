@@ -7,7 +7,7 @@ import { describeStream } from '../store/stream-counts.js';
 import { readLetter } from '../wire/dead-letter.js';
 import { StreamEntry, inspectEntry, presentEntry } from '../wire/entry.js';
 import { Fields, RawEntry, Written } from '../wire/fields.js';
-import { parseId, timeOf } from '../wire/ids.js';
+import { compareIds, parseId, timeOf } from '../wire/ids.js';
 import { StreamKeys } from '../wire/keys.js';
 import { notFound } from './not-found.js';
 import { GroupOutcome, locate } from './outcomes.js';
@@ -154,8 +154,12 @@ function criteriaOf({ term, id, key, text, from, to }: CheckedFindQuery): Criter
     key,
     orKey: text === undefined ? words : undefined,
     texts: words === undefined ? undefined : spellingsOf(words),
-    first: entryId ?? from ?? '0-0',
-    last: entryId ?? to ?? LAST_ID,
+    first:
+      [entryId, from]
+        .filter((bound) => bound !== undefined)
+        .sort(compareIds)
+        .at(-1) ?? '0-0',
+    last: [entryId, to].filter((bound) => bound !== undefined).sort(compareIds)[0] ?? LAST_ID,
   };
 }
 

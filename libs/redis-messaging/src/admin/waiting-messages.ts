@@ -1,8 +1,10 @@
+import { sleep } from '../async/timers.js';
 import { relayNotices } from '../jobs/notices.js';
 import { invalidOption } from '../options/checks.js';
 import { Argument } from '../redis/resp.js';
 import { Runtime } from '../runtime.js';
 import { GroupScript } from '../store/group-script.js';
+import { READ_CLOCK } from '../store/scripts/read-clock.js';
 import { describeStream } from '../store/stream-counts.js';
 import { pairsOf } from '../wire/fields.js';
 import { Confirm, Question } from './confirmation.js';
@@ -37,6 +39,9 @@ export interface Target {
 /** These bound the time and the memory of a count by key. */
 const MAX_PAGES_COUNTED = 5000;
 const MAX_KEYS_COUNTED = 200_000;
+
+/** Redis's idle times can be a millisecond off its clock. */
+const CLOCK_SLACK_MS = 2;
 
 const KINDS = {
   unstarted: 'not started',
@@ -86,11 +91,11 @@ export class WaitingMessages {
         counts.has(kind) ? `${counts.get(kind)} ${words}` : [],
       );
       const list = this.control.keys.list ? ' The jobs that are still in its list stay.' : '';
-      return `Skipping would drop ${total} message(s) of ${this.control.title} for good: ${parts.join(', ')}. Steps that have an undo are undone, and running messages go on.${list}`;
+      return `Skipping would drop ${total} message(s) of ${this.control.title} for good: ${parts.join(', ')}. Their steps are undone and their children cancelled, and a parent that waits for one sees it fail. Running messages go on.${list}`;
     });
   }
 
-  /** A confirmation holds the last id and the count, so that no later message is touched, and no more of them. */
+  /** A confirmation holds the last id, the time and the count, so that it touches only what was waiting then. */
   private async repair(
     method: 'retryNow' | 'skip',
     { id, key, all, confirm = false, signal }: Target,
@@ -102,11 +107,12 @@ export class WaitingMessages {
     const question = new Question([method, keys.stream, group, id, key]);
     const onlyRetries = method === 'retryNow';
     const places = onlyRetries ? (['pending', 'redriven'] as const) : WAITING_PLACES;
-    const [last, most = Infinity] = typeof confirm === 'string' ? question.boundsOf(confirm) : [];
+    const [last, until, most = Infinity] =
+      typeof confirm === 'string' ? question.boundsOf(confirm) : [];
     const selection = {
       ...(await this.selectionOf({ id, key })),
       onlyRetries,
-      ...(last && { last }),
+      ...(last && { last, until: Number(until) }),
     };
 
     const script = !confirm ? COUNT_BY_KIND : onlyRetries ? RETRY_NOW : SKIP;
@@ -119,7 +125,11 @@ export class WaitingMessages {
       }
     }
     if (!confirm && total > 0)
-      throw question.ask(consequenceOf(total, totals), total, [selection.last, total]);
+      throw question.ask(consequenceOf(total, totals), total, [
+        selection.last,
+        selection.until,
+        total,
+      ]);
     if (confirm) await relayNotices(this.runtime, this.control.store);
     return total;
   }
@@ -129,7 +139,11 @@ export class WaitingMessages {
     key,
   }: Pick<WaitingSelection, 'id' | 'key'>): Promise<WaitingSelection> {
     await this.control.measure();
-    return { id, key, last: (await describeStream(this.runtime.redis, this.control.keys)).lastId };
+    const { redis } = this.runtime;
+    const { keys } = this.control;
+    const until = (await redis.run<number>(READ_CLOCK, [keys.stream], [])) + CLOCK_SLACK_MS;
+    await sleep(2 * CLOCK_SLACK_MS);
+    return { id, key, until, last: (await describeStream(redis, keys)).lastId };
   }
 
   private async *visit(
@@ -140,10 +154,13 @@ export class WaitingMessages {
     signal: AbortSignal | undefined,
   ): AsyncGenerator<[name: string, count: number][]> {
     const { redis } = this.runtime;
-    const runner = script === SKIP || script === RETRY_NOW ? redis.writer : redis;
+    const isRepair = script === SKIP || script === RETRY_NOW;
+    const runner = isRepair ? redis.writer : redis;
     let room = Math.min(most, Number.MAX_SAFE_INTEGER);
     for (const place of places) {
       for (let cursor: string | null = ''; cursor !== null && room > 0;) {
+        // A repair that is stopped says how far it got. A count would be wrong.
+        if (isRepair && signal?.aborted) return;
         signal?.throwIfAborted();
         const args: Argument[] = [place, cursor, JSON.stringify(selection), room];
         const [next, flat] = await this.control.store.run<[string | null, unknown[]]>(

@@ -1,6 +1,6 @@
 import { BASICS } from '../../redis/script.js';
 import { GroupScript } from '../../store/group-script.js';
-import { CONSUMER_NAMES, RETRYING, WAITING } from '../../store/lua/consumer-names.js';
+import { CONSUMER_NAMES, QUEUED, RETRYING, WAITING } from '../../store/lua/consumer-names.js';
 import { JOB_CONTROL } from '../../store/lua/job-control.js';
 import { KEY_OF } from '../../store/lua/lines.js';
 import { WALK } from '../../store/lua/walk.js';
@@ -22,6 +22,8 @@ export interface WaitingSelection {
   readonly key?: string | undefined;
   /** None that was added after this. */
   readonly last: string;
+  /** Nor one that began to wait after this time, such as one that was running then and has failed since. */
+  readonly until: number;
   readonly onlyRetries?: boolean;
 }
 
@@ -51,9 +53,16 @@ function waitingScript(visit: string, access?: 'reads'): GroupScript {
   local function consider_ref(ref, row)
     spend()
     if row and not is_reserved(row[2]) then return end
+    -- One that went from unread straight into a line has waited all along.
+    local is_in_line = row and row[4] == 1 and (row[2] == '${WAITING}' or row[2] == '${QUEUED}')
+    local since = row and not is_in_line and now() - row[3] or locate(ref) == redriven and tonumber(string.match(ref, '%d+'))
+    if since and since > wanted['until'] then return end
     local message = message_of(ref)
     if message.is_trimmed then return end
     consider(message.id, ref, message.fields, message.steps, row and row[2] == '${RETRYING}' and 'retrying' or 'unstarted')
+  end
+  local function consider_suspended(id, message)
+    if message and (message.since or 0) <= wanted['until'] then consider(id, nil, message.fields, message.steps, 'suspended') end
   end
   local first, last = wanted.id or '-', wanted.id or wanted.last
 
@@ -67,8 +76,7 @@ function waitingScript(visit: string, access?: 'reads'): GroupScript {
   elseif place == 'redriven' then
     cursor = walk(redriven, cursor == '' and '-' or cursor, '+', function(id) consider_ref('r' .. id, pending_row('r' .. id)) end)
   elseif place == 'suspended' and wanted.id then
-    local message = suspended_message(wanted.id)
-    if message then consider(wanted.id, nil, message.fields, message.steps, 'suspended') end
+    consider_suspended(wanted.id, suspended_message(wanted.id))
     cursor = false
   elseif place == 'suspended' then
     repeat
@@ -77,8 +85,7 @@ function waitingScript(visit: string, access?: 'reads'): GroupScript {
       spend()
       for id, packed in pairs(by_name(reply[2])) do
         spend({ packed })
-        local message = cmsgpack.unpack(packed)
-        consider(id, nil, message.fields, message.steps, 'suspended')
+        consider_suspended(id, cmsgpack.unpack(packed))
       end
     until not cursor or budget <= 0
   else

@@ -63,12 +63,10 @@ async function repair(invocation: Invocation, method: keyof typeof WORDS): Promi
     // Until the answer, Ctrl-C ends the program, also at the prompt.
     if (confirm) signal = terminal.interruption();
     return engine.admin[method](stream, { ...target, group, confirm, signal });
-  }).catch((error: unknown) => {
-    if (!signal?.aborted || error !== signal.reason) throw error;
   });
-  if (count === undefined) {
-    terminal.result({ stream, group, interrupted: true }, () =>
-      terminal.line('Interrupted part of the way. Run the command again to count the rest.'),
+  if (signal?.aborted) {
+    terminal.result({ stream, group, count, interrupted: true }, () =>
+      terminal.line(`Interrupted after ${count} message(s). Run the command again for the rest.`),
     );
     return EXIT.interrupted;
   }

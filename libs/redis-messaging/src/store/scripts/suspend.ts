@@ -23,7 +23,7 @@ export const SUSPEND: GroupScript = new GroupScript(
     local twin = remove_suspended(message.id)
     if twin then message.steps = twin.steps .. message.steps end
     local due = math.huge
-    message.signals = {}
+    message.signals, message.since = {}, time - skew
     for _, wait in ipairs(waits) do
       due = math.min(due, end_of(wait, time, message.steps) and time - 1 or wait.deadline or due)
       for _, signal in ipairs(wait.signals) do
