@@ -2,18 +2,8 @@ import type { RedisMessagingAdmin } from '../admin/redis-messaging-admin.js';
 import { RedisMessagingError } from '../errors.js';
 import { invalidOption } from '../options/checks.js';
 import type { OutboxAdmin } from '../outbox-hooks.js';
-import { preview } from '../wire/preview.js';
-import type {
-  Actions,
-  Cause,
-  Entry,
-  Letter,
-  Page,
-  Pending,
-  Reads,
-  SetAside,
-  Shown,
-} from './protocol.js';
+import type { Actions, Cause, Entry, Letter, Page, Pending, Reads, Shown } from './protocol.js';
+import { show, showIfAny, showName } from './shown.js';
 
 export interface Call {
   readonly admin: RedisMessagingAdmin;
@@ -33,28 +23,28 @@ type Calls<Answers> = { [Name in keyof Answers]: (call: Call) => Promise<Answers
 /** Few, since each message of a page is held whole until it has been cut down to text. */
 const MESSAGES = 25;
 const NAMES = 50;
-const KEY_LENGTH = 1000;
 
 export const READS: Calls<Reads> = {
   async overview({ admin, options }): Promise<Reads['overview']> {
     return pageOf(await admin.overview({ ...options, limit: NAMES + 1 }), NAMES, 'name');
   },
   stream: ({ admin, stream }) => admin.describe(stream),
-  async causes({ admin, stream }): Promise<Cause[]> {
-    return (await admin.deadLetterCauses(stream, { limit: MESSAGES })).map(
-      ({ example: { reason }, lastFailedAt, ...cause }) => ({
-        ...cause,
-        reason,
-        lastFailedAt: lastFailedAt.getTime(),
-      }),
-    );
+  async causes({ admin, stream, options }): Promise<Page<Cause>> {
+    const causes = await admin.deadLetterCauses(stream, { ...options, limit: MESSAGES });
+    const items = causes.map(({ example: { reason }, lastFailedAt, ...cause }) => ({
+      ...cause,
+      reason,
+      lastFailedAt: lastFailedAt.getTime(),
+    }));
+    return { items, next: undefined };
   },
   async letters({ admin, stream, options }): Promise<Page<Letter>> {
     const letters = await admin.deadLetters(stream, { ...options, limit: MESSAGES + 1 });
     const shown = letters.map((letter) => ({
       ...withText(letter),
-      headers: show(letter.headers),
-      steps: show(letter.steps),
+      key: showName(letter.key),
+      headers: showIfAny(letter.headers),
+      steps: showIfAny(letter.steps),
       failedAt: letter.failedAt.getTime(),
     }));
     return pageOf(shown, MESSAGES, 'id');
@@ -71,23 +61,27 @@ export const READS: Calls<Reads> = {
     const entries = await admin.entries(stream, { ...options, limit: MESSAGES + 1 });
     const shown = entries.map((entry) => ({
       ...withText(entry),
-      key: entry.key?.slice(0, KEY_LENGTH),
-      headers: show(entry.headers),
+      key: showName(entry.key),
+      headers: showIfAny(entry.headers),
     }));
     return pageOf(shown, MESSAGES, 'id');
+  },
+  async waiting({ admin, stream }): Promise<Reads['waiting']> {
+    const jobs = await admin.waitingJobs(stream, { limit: MESSAGES + 1 });
+    return { items: jobs.slice(0, MESSAGES).map(show), hasMore: jobs.length > MESSAGES };
   },
   async channels({ admin, options }): Promise<Reads['channels']> {
     return pageOf(await admin.channels({ ...options, limit: NAMES + 1 }), NAMES, 'name');
   },
   outbox: (call) => outboxOf(call).stats(),
-  async 'set-aside'(call): Promise<Page<SetAside>> {
+  async 'set-aside'(call): Promise<Reads['set-aside']> {
     const rows = await outboxOf(call).setAside({ ...call.options, limit: MESSAGES + 1 });
     const shown = rows.map((row) => ({
       ...withText(row),
-      key: row.key?.slice(0, KEY_LENGTH),
+      key: showName(row.key),
       addedAt: row.addedAt.getTime(),
     }));
-    return pageOf(shown, MESSAGES, 'id');
+    return { ...pageOf(shown, MESSAGES, 'id'), total: (await outboxOf(call).stats()).setAside };
   },
 };
 
@@ -101,10 +95,6 @@ export const ACTIONS: Calls<Actions> = {
   'outbox-resend': (call) => outboxOf(call).resend(call.options),
   'outbox-discard': (call) => outboxOf(call).discard(call.options),
 };
-
-export function show(payload: unknown): Shown {
-  return { ...preview(payload, 20_000, '  '), line: preview(payload, 200).text };
-}
 
 function outboxOf({ admin, stream }: Call): OutboxAdmin {
   if (!admin.outbox) throw new RedisMessagingError('NOT_FOUND', 'This app has no outbox.');

@@ -6,7 +6,7 @@ import { ACTIONS, type Call, READS } from './calls.js';
 import { tail } from './live-tail.js';
 import { page } from './page.js';
 import { begin, refuse, sendError, sendJson } from './responses.js';
-import { isCrossOrigin } from './same-origin.js';
+import { crossOriginRefusal } from './same-origin.js';
 
 export interface DashboardParts {
   readonly admin: RedisMessagingAdmin;
@@ -47,15 +47,16 @@ export class Dashboard {
   }
 
   private serveFile(request: IncomingMessage, response: ServerResponse, subPath: string): void {
-    const asset = ASSETS.get(subPath);
+    const { asset: name } = queryOf(request);
+    const asset = name === undefined ? undefined : ASSETS.get(name);
+    const isPage = subPath === '' || subPath === '/';
     if (request.method !== 'GET' && request.method !== 'HEAD') {
       refuse(response, 404, 'The dashboard has no such action.');
-    } else if (asset) {
+    } else if (isPage && asset) {
       begin(response, 200, asset.type).end(asset.text);
-    } else if (subPath === '' || subPath === '/') {
-      const lastSegment = splitUrl(request).path.split('/').at(-1) ?? '';
+    } else if (isPage && name === undefined) {
       const { admin, readOnly = false } = this.parts;
-      const html = page(lastSegment, { readOnly, hasOutbox: admin.outbox !== undefined });
+      const html = page({ readOnly, hasOutbox: admin.outbox !== undefined });
       begin(response, 200, 'text/html').end(html);
     } else {
       refuse(response, 404, 'The dashboard has no such page.');
@@ -67,11 +68,12 @@ export class Dashboard {
     response: ServerResponse,
     subPath: string,
   ): Promise<void> {
-    const { admin, pubsub, readOnly } = this.parts;
+    const { admin, readOnly } = this.parts;
     const route = `${request.method} ${subPath}`;
-    const { stream = '', ids, ...rest } = splitUrl(request).query;
-    if (isCrossOrigin(request)) return refuse(response, 403, 'Another site may not call this.');
-    if (route === 'GET /api/tail') return tail(pubsub, rest.pattern ?? '', response);
+    const { stream = '', ids, ...rest } = queryOf(request);
+    const refusal = crossOriginRefusal(request);
+    if (refusal) return refuse(response, 403, refusal);
+    if (route === 'GET /api/tail') return tail(this.parts, rest.pattern ?? '', response);
 
     const answer = ANSWERS.get(route);
     if (!answer) return refuse(response, 404, 'The dashboard has no such call.');
@@ -90,7 +92,6 @@ export class Dashboard {
   }
 }
 
-function splitUrl({ url = '' }: IncomingMessage): { path: string; query: Record<string, string> } {
-  const [path = ''] = url.split('?', 1);
-  return { path, query: Object.fromEntries(new URLSearchParams(url.slice(path.length))) };
+function queryOf({ url = '' }: IncomingMessage): Record<string, string> {
+  return Object.fromEntries(new URLSearchParams(url.replace(/^[^?]*/, '')));
 }

@@ -1,9 +1,10 @@
 import type { ServerResponse } from 'node:http';
 import { clearInterval, setInterval } from 'node:timers';
+import type { RedisMessagingAdmin } from '../admin/redis-messaging-admin.js';
 import type { RedisPubSub } from '../pubsub/redis-pubsub.js';
-import { show } from './calls.js';
 import type { TailEvent } from './protocol.js';
 import { begin } from './responses.js';
+import { show, showName } from './shown.js';
 
 /** While this many bytes wait for a slow reader, messages are dropped and counted. */
 const MAX_UNSENT = 512 * 1024;
@@ -11,20 +12,45 @@ const MAX_UNSENT = 512 * 1024;
 const HEARTBEAT = 15_000;
 
 /** Sends the messages of a pattern as server-sent events, until the reader or the engine goes. */
-export function tail(pubsub: RedisPubSub, pattern: string, response: ServerResponse): void {
-  const messages = pubsub.observePattern(pattern);
+export function tail(
+  { admin, pubsub }: { admin: RedisMessagingAdmin; pubsub: RedisPubSub },
+  pattern: string,
+  response: ServerResponse,
+): void {
   let dropped = 0;
+  let isSubscribed = false;
+  const unreachable = new Set<string>();
   const hasRoom = (): boolean => response.writableLength < MAX_UNSENT;
   const send = (event: TailEvent): void =>
     void response.write(`data: ${JSON.stringify(event)}\n\n`);
+  const sendStatus = (): void => {
+    if (unreachable.size > 0) send({ status: 'interrupted' });
+    else if (isSubscribed) send({ status: 'listening' });
+  };
+  const messages = pubsub.observePattern(pattern, {
+    onSubscribed(): void {
+      isSubscribed = true;
+      sendStatus();
+    },
+  });
 
   begin(response, 200, 'text/event-stream').write('retry: 1000\n\n');
   const subscription = messages.subscribe({
     next({ channel, payload }): void {
-      if (hasRoom()) send({ channel: channel.slice(0, 1000), payload: show(payload) });
+      if (hasRoom()) send({ channel: showName(channel), payload: show(payload) });
       else dropped++;
     },
-    error: (error: unknown) => send({ notice: String(error) }),
+    error(error: unknown): void {
+      isSubscribed = false;
+      send({ notice: error instanceof Error ? error.message : String(error) });
+      send({ status: 'refused' });
+    },
+  });
+  const outages = admin.events$.subscribe((event) => {
+    if (event.type !== 'connection') return;
+    if (event.status === 'lost') unreachable.add(event.server);
+    else unreachable.delete(event.server);
+    sendStatus();
   });
   const gaps = pubsub.gaps$.subscribe({
     next(): void {
@@ -44,6 +70,7 @@ export function tail(pubsub: RedisPubSub, pattern: string, response: ServerRespo
   response.once('close', () => {
     clearInterval(heartbeat);
     subscription.unsubscribe();
+    outages.unsubscribe();
     gaps.unsubscribe();
   });
 }

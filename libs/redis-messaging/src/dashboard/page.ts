@@ -5,21 +5,19 @@ export interface PageFlags {
 }
 
 /**
- * The document that the script fills. Its links are relative, so it works under any prefix or
- * proxy. `lastSegment` is what follows the last slash of its address, which a browser would drop.
+ * The document that the script fills. Its links are only a query, so they lead back to the page's
+ * own address, whatever a proxy has mapped that to, and with or without a last slash.
  */
-export function page(lastSegment: string, { readOnly, hasOutbox }: PageFlags): string {
-  const folder = lastSegment.replace(/[^\w-]/g, (unsafe) => `&#${unsafe.charCodeAt(0)};`);
-  const assets = `./${folder && `${folder}/`}assets`;
+export function page({ readOnly, hasOutbox }: PageFlags): string {
   return `<!doctype html>
 <html lang="en">
   <head>
     <meta charset="utf-8">
     <meta name="viewport" content="width=device-width, initial-scale=1">
     <title>Redis Messaging</title>
-    <link rel="icon" href="${assets}/icon.svg">
-    <link rel="stylesheet" href="${assets}/app.css">
-    <script defer src="${assets}/app.js" data-read-only="${readOnly}" data-outbox="${hasOutbox}"></script>
+    <link rel="icon" href="?asset=icon.svg">
+    <link rel="stylesheet" href="?asset=app.css">
+    <script defer src="?asset=app.js" data-read-only="${readOnly}" data-outbox="${hasOutbox}"></script>
   </head>
   <body><noscript>The dashboard needs JavaScript.</noscript></body>
 </html>

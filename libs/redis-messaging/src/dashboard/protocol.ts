@@ -11,6 +11,8 @@ import type { Preview } from '../wire/preview.js';
 /** A payload never travels as a value, only as bounded text. */
 export interface Shown extends Preview {
   readonly line: string;
+  /** Whether it is plain text, and not JSON. */
+  readonly isText?: boolean;
 }
 
 export interface Page<Item> {
@@ -38,8 +40,8 @@ export interface Letter {
   readonly failedAt: number;
   readonly payload: Shown;
   readonly key: string | undefined;
-  readonly headers: Shown;
-  readonly steps: Shown;
+  readonly headers: Shown | undefined;
+  readonly steps: Shown | undefined;
   readonly undone: readonly string[];
   readonly notUndone: readonly string[];
 }
@@ -51,7 +53,7 @@ export interface Pending extends Omit<PendingEntry<Shown>, 'retryAt'> {
 export interface Entry {
   readonly id: string;
   readonly key: string | undefined;
-  readonly headers: Shown;
+  readonly headers: Shown | undefined;
   readonly payload: Shown;
 }
 
@@ -69,13 +71,14 @@ export interface SetAside {
 export interface Reads {
   overview: Page<StreamDetails>;
   stream: StreamDetails;
-  causes: Cause[];
+  causes: Page<Cause>;
   letters: Page<Letter>;
   pending: Page<Pending>;
   entries: Page<Entry>;
+  waiting: { readonly items: Shown[]; readonly hasMore: boolean };
   channels: Page<ChannelStats>;
   outbox: OutboxStats;
-  'set-aside': Page<SetAside>;
+  'set-aside': Page<SetAside> & { readonly total: number };
 }
 
 /** The answer to `POST api/<name>`. */
@@ -95,10 +98,17 @@ export interface Refusal {
   readonly message: string;
   /** What the action would cost. */
   readonly consequence?: string;
+  /** How many messages it would touch. */
+  readonly messages?: number;
   /** Repeat the action with this as `confirm` to go ahead with what was counted. */
   readonly confirmation?: string;
 }
 
-/** An event of `GET api/tail`. */
-export type TailEvent =
+/** Whether Redis delivers to a live tail. */
+export type TailStatus = 'listening' | 'interrupted' | 'refused';
+
+export type TailLine =
   { readonly channel: string; readonly payload: Shown } | { readonly notice: string };
+
+/** An event of `GET api/tail`. */
+export type TailEvent = TailLine | { readonly status: TailStatus };

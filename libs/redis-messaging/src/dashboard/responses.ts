@@ -39,9 +39,11 @@ export function refuse(response: ServerResponse, status: number, message: string
 export function sendError(response: ServerResponse, error: unknown): void {
   if (response.headersSent) return void response.destroy();
   if (!isOwnError(error)) return refuse(response, 500, String(error));
-  const { message, code, consequence, confirmation } = error as ConfirmationRequiredError;
+  const { message, code, consequence, confirmation, messages } = error as ConfirmationRequiredError;
   sendJson(response, STATUSES[code] ?? 500, {
-    message,
+    // Whoever uses the page has called no method.
+    message: message.replace(/^Redis\w+\.\w+: /, ''),
+    messages,
     consequence,
     confirmation,
   } satisfies Refusal);

@@ -2,19 +2,20 @@ import type { Actions, Reads, Refusal } from '../protocol.js';
 
 export type Query = Record<string, string | undefined>;
 
-const script = document.currentScript as HTMLScriptElement;
+const { dataset } = document.currentScript as HTMLScriptElement;
 
-export const isReadOnly: boolean = script.dataset.readOnly === 'true';
-export const hasOutbox: boolean = script.dataset.outbox === 'true';
-export const READ_TIMEOUT_MS = 60_000;
+export const isReadOnly: boolean = dataset.readOnly === 'true';
+export const hasOutbox: boolean = dataset.outbox === 'true';
+
+const READ_TIMEOUT_MS = 60_000;
 
 export class CallFailed extends Error {
   constructor(
-    message: string,
-    readonly consequence?: string,
-    readonly confirmation?: string,
+    readonly refusal: Refusal,
+    /** The HTTP status, where there was an answer. */
+    readonly status?: number,
   ) {
-    super(message);
+    super(refusal.message);
   }
 }
 
@@ -25,18 +26,19 @@ export function encode(query: Query): string {
   return new URLSearchParams(given).toString();
 }
 
-export function urlOf(path: string, query: Query = {}): string {
-  // An address that holds a user and password can't be fetched.
-  const url = new URL(`../${path}`, script.src);
-  return `${url.origin}${url.pathname}?${encode(query)}`;
+/** Only the browser knows the page's address, since a proxy may have mapped it to another. */
+export function urlOf(call: string, query: Query): string {
+  // The origin has no user and password, with which an address can't be fetched.
+  return `${location.origin}${location.pathname.replace(/\/$/, '')}/api/${call}?${encode(query)}`;
 }
 
 export function read<Name extends keyof Reads>(
   name: Name,
   query: Query,
-  signal: AbortSignal = AbortSignal.timeout(READ_TIMEOUT_MS),
+  signal: AbortSignal,
 ): Promise<Reads[Name]> {
-  return call(name, query, { signal });
+  const timeout = AbortSignal.timeout(READ_TIMEOUT_MS);
+  return call(name, query, { signal: AbortSignal.any([signal, timeout]) });
 }
 
 export function act<Name extends keyof Actions>(
@@ -48,19 +50,21 @@ export function act<Name extends keyof Actions>(
 }
 
 async function call<Answer>(name: string, query: Query, init: RequestInit): Promise<Answer> {
-  const response = await fetch(urlOf(`api/${name}`, query), init).catch(() => {
-    throw new CallFailed('The server did not answer.');
+  const response = await fetch(urlOf(name, query), init).catch(() => {
+    throw new CallFailed({ message: 'The server did not answer.' });
   });
+  const { ok, status } = response;
   const body: unknown = await response.json().catch(() => undefined);
-  if (response.ok && body !== undefined) return body as Answer;
-  const { message, consequence, confirmation } = (body ?? {}) as Partial<Refusal>;
-  throw new CallFailed(
-    message ?? `The server's answer (${response.status}) is not the dashboard's. Reload the page.`,
-    consequence,
-    confirmation,
-  );
+  if (ok && body !== undefined) return body as Answer;
+  const refusal = (body ?? {}) as Partial<Refusal>;
+  const foreign =
+    status >= 500
+      ? `The app did not answer (HTTP ${status}).`
+      : `The answer (HTTP ${status}) is not the dashboard's. Reload the page.`;
+  throw new CallFailed({ ...refusal, message: refusal.message ?? foreign }, status);
 }
 
+/** As a sentence. The messages of pg have no full stop. */
 export function messageOf(error: unknown): string {
-  return error instanceof Error ? error.message : String(error);
+  return (error instanceof Error ? error.message : String(error)).replace(/\.?$/, '.');
 }

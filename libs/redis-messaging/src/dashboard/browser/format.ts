@@ -1,3 +1,5 @@
+import type { Failure } from '../../wire/failure.js';
+
 const UNITS = [
   ['d', 86_400_000],
   ['h', 3_600_000],
@@ -18,8 +20,6 @@ export function duration(ms: number): string {
   return `${Math.floor(Math.max(ms, 0) / size)} ${unit}`;
 }
 
-export function time(epoch: number): string {
-  const date = new Date(epoch);
-  if (Number.isNaN(date.getTime())) return '–';
-  return date.toLocaleString(undefined, { dateStyle: 'medium', timeStyle: 'medium' });
+export function errorLine({ name, message, cause }: Failure): string {
+  return `${name}: ${message}${cause ? ` (${cause})` : ''}`;
 }

@@ -1,0 +1,93 @@
+import type { Actions } from '../../protocol.js';
+import { act, CallFailed, messageOf, type Query } from '../api.js';
+import { refresh } from '../use-read.js';
+import { type Answers, ask, type Question } from './dialog.js';
+import { clearToast, sayDone, sayProblem, sayWorking } from './toast.js';
+
+export interface Action<Name extends keyof Actions> {
+  readonly name: Name;
+  readonly query: Query;
+  /** What the user agrees to. */
+  readonly verb: string;
+  readonly destroys?: boolean;
+  /** Asked before the first call. `read` throws where the answers are no good. */
+  readonly first?: Pick<Question, 'text' | 'fields' | 'answers'> & {
+    readonly read?: (answers: Answers) => Query;
+  };
+  /** Said in place of the server's question, where it counts no message. */
+  readonly ifNone?: string;
+  readonly report: (answer: Actions[Name]) => string;
+}
+
+const STOPPABLE: ReadonlySet<keyof Actions> = new Set(['redrive', 'discard']);
+const underWay = new Set<string>();
+
+/**
+ * Runs an action, asks whatever the server wants confirmed, and says how it went.
+ * Resolves to whether it was done.
+ */
+export async function perform<Name extends keyof Actions>(action: Action<Name>): Promise<boolean> {
+  const key = JSON.stringify([action.name, action.query]);
+  if (underWay.has(key)) return false;
+  underWay.add(key);
+  try {
+    return await converse(action, location.hash);
+  } finally {
+    // Until the screen shows the outcome, its buttons would only repeat the action.
+    void refresh().then(() => underWay.delete(key));
+  }
+}
+
+async function converse<Name extends keyof Actions>(
+  action: Action<Name>,
+  place: string,
+): Promise<boolean> {
+  const { first, verb, destroys } = action;
+  let answers = first?.answers;
+  let problem: string | undefined;
+  for (;;) {
+    if (first) {
+      answers = await ask({ ...first, verb, destroys, answers, problem }, place);
+      if (!answers) return false;
+    }
+    try {
+      return await attempt(action, { ...action.query, ...first?.read?.(answers ?? {}) }, place);
+    } catch (error) {
+      problem = messageOf(error);
+      // A form opens again with what was typed. Any other problem is only told.
+      if (first?.fields && location.hash === place) clearToast();
+      else break;
+    }
+  }
+  sayProblem(problem);
+  return false;
+}
+
+async function attempt<Name extends keyof Actions>(
+  action: Action<Name>,
+  query: Query,
+  place: string,
+): Promise<boolean> {
+  const { name, verb, destroys, ifNone, report } = action;
+  const work = new AbortController();
+  sayWorking(STOPPABLE.has(name) ? () => work.abort() : undefined);
+  try {
+    sayDone(report(await act(name, query, work.signal)));
+    return true;
+  } catch (error) {
+    if (work.signal.aborted) throw new Error('Stopped. Each message is either done or untouched.');
+    if (!(error instanceof CallFailed)) throw error;
+    const { consequence, confirmation, messages } = error.refusal;
+    if (!consequence) throw inDoubt(error);
+    if (messages === 0 && ifNone) throw new Error(ifNone);
+    clearToast();
+    if (!(await ask({ verb, destroys, text: consequence }, place))) return false;
+    return attempt(action, { ...query, confirm: confirmation }, place);
+  }
+}
+
+/** An answer that never came says nothing of whether the action ran. */
+function inDoubt(error: CallFailed): Error {
+  if (error.status !== undefined && error.status < 500) return error;
+  return new Error(`${messageOf(error)} Check whether it was done before you try again.`);
+}

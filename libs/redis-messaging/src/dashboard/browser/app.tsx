@@ -1,0 +1,60 @@
+import type { VNode } from 'preact';
+import { useLayoutEffect, useRef } from 'preact/hooks';
+import { Dialogs } from './actions/dialog.js';
+import { Toast } from './actions/toast.js';
+import { hasOutbox } from './api.js';
+import { useRoute } from './route.js';
+import { Sidebar } from './sidebar.js';
+import { useRead } from './use-read.js';
+import { Channels } from './views/channels.js';
+import { Outbox } from './views/outbox.js';
+import { Overview } from './views/overview.js';
+import { Stream } from './views/stream.js';
+import { Button } from './widgets/controls.js';
+
+export function App(): VNode {
+  const { stream, view, tab, message, after } = useRoute();
+  const isOverview = !stream && !view;
+  const overview = useRead('overview', isOverview ? { after } : {}, true);
+  const details = useRead('stream', stream ? { stream } : undefined, true);
+  // It is read apart from Redis, so that either one's figures show while the other is down.
+  const outbox = useRead('outbox', hasOutbox ? {} : undefined, true);
+  const trouble = overview.trouble ?? (stream && details.value && details.trouble);
+
+  const open = (): [heading: string, VNode] => {
+    if (stream) return [stream, <Stream key={stream} name={stream} reading={details} />];
+    if (view === 'channels') return ['Channels', <Channels isRedisAway={Boolean(trouble)} />];
+    if (view === 'outbox' && hasOutbox) return ['Outbox', <Outbox outbox={outbox} />];
+    return ['Overview', <Overview overview={overview} outbox={outbox} />];
+  };
+  const [heading, content] = open();
+
+  const main = useRef<HTMLElement>(null);
+  const hasMoved = useRef(false);
+  useLayoutEffect(() => {
+    // As after a page load, the keyboard starts at the top of the new view. Paging leaves it be.
+    if (hasMoved.current) main.current?.focus({ preventScroll: true });
+    hasMoved.current = true;
+    document.title = `${heading} · Redis Messaging`;
+    scrollTo(0, 0);
+  }, [heading, stream, tab, message]);
+
+  return (
+    <>
+      <Button onPress={() => main.current?.focus()} kind="skip">
+        Skip to content
+      </Button>
+      <Sidebar streams={overview.value?.items} isDisconnected={Boolean(trouble)} outbox={outbox} />
+      <div class="content">
+        <div class="banner" role="alert">
+          {trouble && `Disconnected. ${trouble} The figures from Redis may be stale. Trying again…`}
+        </div>
+        <main ref={main} tabIndex={-1} class={trouble ? 'stack stale' : 'stack'}>
+          {content}
+        </main>
+      </div>
+      <Toast />
+      <Dialogs />
+    </>
+  );
+}

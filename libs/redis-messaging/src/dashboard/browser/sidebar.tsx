@@ -1,0 +1,61 @@
+import type { VNode } from 'preact';
+import type { StreamDetails } from '../../admin/stream-stats.js';
+import type { OutboxStats } from '../../outbox-hooks.js';
+import { hasOutbox, isReadOnly } from './api.js';
+import { count } from './format.js';
+import { route } from './route.js';
+import { switchTheme } from './theme.js';
+import type { Reading } from './use-read.js';
+import { Button, Link } from './widgets/controls.js';
+import { Badge } from './widgets/layout.js';
+
+interface SidebarProps {
+  readonly streams: readonly StreamDetails[] | undefined;
+  readonly isDisconnected: boolean;
+  readonly outbox: Reading<OutboxStats>;
+}
+
+export function Sidebar({ streams, isDisconnected, outbox }: SidebarProps): VNode {
+  const { stream, view } = route();
+  const connection = streams ? <Badge tone="good">Live</Badge> : <Badge>Connecting</Badge>;
+  return (
+    <aside>
+      <div class="brand">
+        <img src="?asset=icon.svg" alt="" />
+        Redis Messaging
+      </div>
+      <nav aria-label="Main">
+        <Link to={{}} isCurrent={!stream && !view}>
+          Overview
+        </Link>
+        <Link to={{ view: 'channels' }} isCurrent={view === 'channels'}>
+          Channels
+        </Link>
+        {hasOutbox && (
+          <Link to={{ view: 'outbox' }} isCurrent={view === 'outbox'}>
+            Outbox
+            {outbox.trouble ? <Badge tone="bad">Unavailable</Badge> : alarm(outbox.value?.setAside)}
+          </Link>
+        )}
+        {Boolean(streams?.length) && <p>Streams and queues</p>}
+        {streams?.map(({ name, deadLetters }) => (
+          <Link key={name} to={{ stream: name }} isCurrent={name === stream}>
+            <span class="clip">{name}</span>
+            {alarm(deadLetters)}
+          </Link>
+        ))}
+      </nav>
+      <footer>
+        <div class="status">
+          {isDisconnected ? <Badge tone="bad">Disconnected</Badge> : connection}
+          {isReadOnly && <Badge>Read-only</Badge>}
+        </div>
+        <Button onPress={switchTheme}>Switch theme</Button>
+      </footer>
+    </aside>
+  );
+}
+
+function alarm(value: number = 0): VNode | false {
+  return value > 0 && <Badge tone="bad">{count(value)}</Badge>;
+}

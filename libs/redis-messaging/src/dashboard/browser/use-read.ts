@@ -1,0 +1,50 @@
+import { useLayoutEffect, useState } from 'preact/hooks';
+import type { Page, Reads } from '../protocol.js';
+import { encode, type Query, read } from './api.js';
+import { Reader, type Repeat } from './reader.js';
+
+export interface Reading<Value> {
+  /** The last answer. It stays while another query loads, so that the focus has somewhere to stay. */
+  readonly value?: Value | undefined;
+  /** Why there is no value, or why it is stale. */
+  readonly trouble?: string | undefined;
+}
+
+const onScreen = new Set<{ read(): Promise<void> }>();
+
+/** Reads everything on the screen again. */
+export async function refresh(): Promise<void> {
+  await Promise.all([...onScreen].map((reader) => reader.read()));
+}
+
+/** Rows hold still while somebody works on them, but a list with none has nothing to disturb. */
+export function whileEmpty({ items }: Pick<Page<unknown>, 'items'>): boolean {
+  return items.length === 0;
+}
+
+/** With no `query`, it reads nothing. */
+export function useRead<Name extends keyof Reads>(
+  name: Name,
+  query: Query | undefined,
+  repeat: Repeat<Reads[Name]>,
+): Reading<Reads[Name]> {
+  const [reading, setReading] = useState<Reading<Reads[Name]>>({});
+  useLayoutEffect(() => {
+    if (!query) return undefined;
+    let own: Reads[Name] | undefined;
+    const reader = new Reader({
+      load: (signal) => read(name, query, signal),
+      repeat,
+      onValue: (value) => setReading({ value: (own = value) }),
+      // The answer to another query must not pass for this one's.
+      onTrouble: (trouble) => setReading({ value: own, trouble }),
+    });
+    onScreen.add(reader);
+    void reader.read();
+    return () => {
+      onScreen.delete(reader);
+      reader.stop();
+    };
+  }, [name, query && encode(query)]);
+  return reading;
+}

@@ -1,0 +1,96 @@
+import type { VNode } from 'preact';
+import type { GroupDetails, StreamDetails } from '../../../admin/stream-stats.js';
+import { move, pause, remove, resume } from '../actions/groups.js';
+import { count, duration } from '../format.js';
+import { samplesOf } from '../history.js';
+import { route } from '../route.js';
+import { Chart } from '../widgets/chart.js';
+import { Link, Repair } from '../widgets/controls.js';
+import { GroupState } from '../widgets/group-state.js';
+import { Badge, Card, Empty, Fact, Table } from '../widgets/layout.js';
+
+export function Groups({ stream }: { readonly stream: StreamDetails }): VNode {
+  const { group: chosen } = route();
+  // The group that a link named comes first.
+  const groups = stream.groups.toSorted(
+    (a, b) => Number(b.name === chosen) - Number(a.name === chosen),
+  );
+  return (
+    <>
+      {groups.map((group) => (
+        <GroupCard key={group.name} stream={stream} group={group} />
+      ))}
+      {groups.length === 0 && (
+        <div class="card">
+          <Empty title="No groups">A group appears when its handler first boots.</Empty>
+        </div>
+      )}
+    </>
+  );
+}
+
+interface GroupProps {
+  readonly stream: StreamDetails;
+  readonly group: GroupDetails;
+}
+
+function GroupCard({ stream, group }: GroupProps): VNode {
+  const target = { stream: stream.name, group: group.name };
+  const samples = samplesOf(stream.name, group.name);
+  const linked = (value: number, tab: string): VNode | string =>
+    value > 0 ? <Link to={{ ...target, tab }}>{count(value)}</Link> : '0';
+  const controls = (
+    <>
+      <Repair
+        onPress={() => (group.isPaused ? resume : pause)(target)}
+        kind={group.isPaused ? 'primary' : undefined}
+      >
+        {group.isPaused ? 'Resume' : 'Pause'}
+      </Repair>
+      {stream.kind === 'stream' && <Repair onPress={() => move(target)}>Move…</Repair>}
+      <Repair onPress={() => remove(target)} kind="danger">
+        Remove…
+      </Repair>
+    </>
+  );
+  return (
+    <Card title={group.name} beside={<GroupState group={group} />} controls={controls}>
+      <dl class="facts">
+        <Fact label="Pending">{linked(group.pending, 'pending')}</Fact>
+        <Fact label="Retrying">{linked(group.retrying, 'pending')}</Fact>
+        <Fact label="Suspended">{count(group.suspended)}</Fact>
+        <Fact label="Oldest pending">
+          {group.pending > 0 ? duration(group.oldestPendingAge) : '–'}
+        </Fact>
+        <Fact label="Dead letters" tone={group.deadLetters > 0 ? 'bad' : undefined}>
+          {linked(group.deadLetters, 'letters')}
+        </Fact>
+        <Fact label="Lost to trimming" tone="bad">
+          {group.lost > 0 && count(group.lost)}
+        </Fact>
+        <Fact label="Position">{group.position}</Fact>
+      </dl>
+      <div class="charts">
+        <Chart samples={samples} series="rate" />
+        <Chart samples={samples} series="lag" />
+      </div>
+      <Consumers group={group} />
+    </Card>
+  );
+}
+
+function Consumers({ group: { consumerList } }: Pick<GroupProps, 'group'>): VNode {
+  if (consumerList.length === 0) return <p class="note">No process consumes for this group.</p>;
+  const rows = consumerList.map(({ name, isLive, pending, idle }) => ({
+    key: name,
+    cells: [
+      <code>{name}</code>,
+      isLive ? <Badge tone="good">Live</Badge> : <Badge tone="warn">Silent</Badge>,
+      count(pending),
+      `${duration(idle)} ago`,
+    ],
+  }));
+  return (
+    <Table kind="consumers" headings={['Consumer', 'State', 'Holds', 'Last heard']} rows={rows} />
+  );
+}

@@ -1,0 +1,49 @@
+import type { ComponentChildren, VNode } from 'preact';
+import type { GroupDetails, StreamDetails } from '../../../admin/stream-stats.js';
+import { count, duration, plural } from '../format.js';
+import { samplesOf } from '../history.js';
+import { Sparkline } from '../widgets/chart.js';
+import { Link } from '../widgets/controls.js';
+import { GroupState } from '../widgets/group-state.js';
+import { Badge, Card, Table } from '../widgets/layout.js';
+
+const HEADINGS = ['Group', 'State', 'Throughput', 'Lag', 'Pending', 'Oldest', 'Dead letters'];
+
+/** One stream on the overview. */
+export function StreamCard({ stream }: { readonly stream: StreamDetails }): VNode {
+  const { name, kind, length, groups } = stream;
+  const rows = groups.map((group) => ({ key: group.name, cells: cellsOf(name, group) }));
+  return (
+    <Card
+      title={<Link to={{ stream: name }}>{name}</Link>}
+      beside={<Badge>{kind}</Badge>}
+      controls={<span class="muted">{plural(length, 'message')}</span>}
+    >
+      {rows.length > 0 ? (
+        <Table kind="groups" headings={HEADINGS} rows={rows} />
+      ) : (
+        <p class="note">No handler reads this yet.</p>
+      )}
+    </Card>
+  );
+}
+
+function cellsOf(stream: string, group: GroupDetails): ComponentChildren[] {
+  const { name, pending, oldestPendingAge, deadLetters } = group;
+  const place = { stream, group: name };
+  const samples = samplesOf(stream, name);
+  const letters = (
+    <Link to={{ ...place, tab: 'letters' }}>
+      <Badge tone="bad">{count(deadLetters)}</Badge>
+    </Link>
+  );
+  return [
+    <Link to={place}>{name}</Link>,
+    <GroupState group={group} />,
+    <Sparkline samples={samples} series="rate" />,
+    <Sparkline samples={samples} series="lag" />,
+    pending > 0 ? <Link to={{ ...place, tab: 'pending' }}>{count(pending)}</Link> : '0',
+    pending > 0 ? duration(oldestPendingAge) : '–',
+    deadLetters > 0 ? letters : '0',
+  ];
+}
