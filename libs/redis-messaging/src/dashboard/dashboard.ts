@@ -1,10 +1,12 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { RedisMessagingAdmin } from '../admin/redis-messaging-admin.js';
 import type { RedisPubSub } from '../pubsub/redis-pubsub.js';
+import { ACTIONS } from './actions.js';
 import { ASSETS } from './assets.generated.js';
-import { ACTIONS, type Call, READS } from './calls.js';
+import type { Call } from './call.js';
 import { tail } from './live-tail.js';
 import { page } from './page.js';
+import { READS } from './reads.js';
 import { begin, refuse, sendError, sendJson } from './responses.js';
 import { crossOriginRefusal } from './same-origin.js';
 

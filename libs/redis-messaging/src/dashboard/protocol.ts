@@ -1,9 +1,16 @@
 import type { ChannelStats } from '../admin/channels.js';
 import type { SeekResult } from '../admin/group-move.js';
+import type { GroupProgress, MessageDetails, TimelineStep } from '../admin/message-details.js';
+import type { GroupOutcome } from '../admin/outcomes.js';
 import type { PendingEntry } from '../admin/pending-entries.js';
+import type { FoundMessage, SearchProgress } from '../admin/search.js';
 import type { StreamDetails } from '../admin/stream-stats.js';
+import type { Triage } from '../admin/triage.js';
+import type { UpcomingMessage } from '../admin/upcoming.js';
+import type { KeyBacklogs } from '../admin/waiting-messages.js';
 import type { OutboxStats } from '../outbox-hooks.js';
 import type { Failure } from '../wire/failure.js';
+import type { JobStatus } from '../wire/job.js';
 import type { Preview } from '../wire/preview.js';
 
 // What the server and the page say to each other. Times are epoch milliseconds.
@@ -30,17 +37,21 @@ export interface Cause {
   readonly label: string;
 }
 
-export interface Letter {
+export interface Entry {
   readonly id: string;
+  readonly type: string | undefined;
+  readonly key: string | undefined;
+  readonly headers: Shown | undefined;
+  readonly payload: Shown;
+}
+
+export interface Letter extends Entry {
   readonly messageId: string;
   readonly group: string;
   readonly reason: string;
   readonly error: Failure;
   readonly attempts: number;
   readonly failedAt: number;
-  readonly payload: Shown;
-  readonly key: string | undefined;
-  readonly headers: Shown | undefined;
   readonly steps: Shown | undefined;
   readonly undone: readonly string[];
   readonly notUndone: readonly string[];
@@ -50,11 +61,34 @@ export interface Pending extends Omit<PendingEntry<Shown>, 'retryAt'> {
   readonly retryAt: number | undefined;
 }
 
-export interface Entry {
-  readonly id: string;
-  readonly key: string | undefined;
-  readonly headers: Shown | undefined;
-  readonly payload: Shown;
+export interface Outcome extends Omit<GroupOutcome, 'retryAt' | 'wakesAt' | 'job'> {
+  readonly retryAt?: number | undefined;
+  readonly wakesAt?: number | undefined;
+  readonly job?: Pick<JobStatus, 'state'> & { readonly progress?: Shown; readonly result?: Shown };
+}
+
+export interface Match extends Entry, Pick<FoundMessage, 'kind'> {
+  readonly time: number | undefined;
+  readonly groups: Outcome[];
+}
+
+export interface Step extends Omit<TimelineStep, 'value' | 'since' | 'until'> {
+  readonly value: Shown | undefined;
+  readonly since: number | undefined;
+  readonly until: number | undefined;
+}
+
+export interface Progress extends Outcome, Pick<GroupProgress, 'waitsFor' | 'parent'> {
+  readonly steps: Step[];
+}
+
+export interface Message extends Entry, Pick<MessageDetails, 'priority' | 'isInStream'> {
+  readonly expiresAt: number | undefined;
+  readonly groups: Progress[];
+}
+
+export interface Upcoming extends Entry, Pick<UpcomingMessage, 'kind' | 'name' | 'recurrence'> {
+  readonly dueAt: number | undefined;
 }
 
 /** A row of the outbox that Redis refused. */
@@ -69,13 +103,18 @@ export interface SetAside {
 
 /** The answer to `GET api/<name>`. */
 export interface Reads {
-  overview: Page<StreamDetails>;
+  overview: Page<StreamDetails> & Omit<Triage, 'streams'>;
   stream: StreamDetails;
-  causes: Page<Cause>;
+  causes: { readonly items: Cause[] };
   letters: Page<Letter>;
   pending: Page<Pending>;
   entries: Page<Entry>;
   waiting: { readonly items: Shown[]; readonly hasMore: boolean };
+  find: Page<Match> & SearchProgress;
+  /** `null` where Redis has no trace of it. */
+  message: Message | null;
+  upcoming: Page<Upcoming> & { readonly total: number };
+  keys: { readonly items: KeyBacklogs['keys']; readonly isComplete: boolean };
   channels: Page<ChannelStats>;
   outbox: OutboxStats;
   'set-aside': Page<SetAside> & { readonly total: number };
@@ -89,6 +128,12 @@ export interface Actions {
   resume: void;
   seek: SeekResult;
   remove: number;
+  retry: number;
+  skip: number;
+  'cancel-job': boolean;
+  'cancel-schedule': boolean;
+  'run-repeat': string;
+  signal: boolean;
   'outbox-resend': number;
   'outbox-discard': number;
 }

@@ -42,7 +42,7 @@ export function sendError(response: ServerResponse, error: unknown): void {
   const { message, code, consequence, confirmation, messages } = error as ConfirmationRequiredError;
   sendJson(response, STATUSES[code] ?? 500, {
     // Whoever uses the page has called no method.
-    message: message.replace(/^Redis\w+\.\w+: /, ''),
+    message: message.replace(/^Redis\w+\.\w+: (.)/, (_, first: string) => first.toUpperCase()),
     messages,
     consequence,
     confirmation,

@@ -13,9 +13,9 @@ import { Stream } from './views/stream.js';
 import { Button } from './widgets/controls.js';
 
 export function App(): VNode {
-  const { stream, view, tab, message, after } = useRoute();
+  const { stream, view, tab, message, filter, after } = useRoute();
   const isOverview = !stream && !view;
-  const overview = useRead('overview', isOverview ? { after } : {}, true);
+  const overview = useRead('overview', isOverview ? { filter, after } : {}, true);
   const details = useRead('stream', stream ? { stream } : undefined, true);
   // It is read apart from Redis, so that either one's figures show while the other is down.
   const outbox = useRead('outbox', hasOutbox ? {} : undefined, true);

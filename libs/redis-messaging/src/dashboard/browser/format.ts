@@ -20,6 +20,12 @@ export function duration(ms: number): string {
   return `${Math.floor(Math.max(ms, 0) / size)} ${unit}`;
 }
 
+/** In the largest unit that loses nothing, since "every 1 h" must not stand for 90 minutes. */
+export function exactDuration(ms: number): string {
+  const [unit, size] = UNITS.find(([, whole]) => ms % whole === 0) ?? ['ms', 1];
+  return `${ms / size} ${unit}`;
+}
+
 export function errorLine({ name, message, cause }: Failure): string {
   return `${name}: ${message}${cause ? ` (${cause})` : ''}`;
 }

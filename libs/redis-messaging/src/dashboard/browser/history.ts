@@ -1,5 +1,6 @@
-import { useMemo } from 'preact/hooks';
+import { useMemo, useRef } from 'preact/hooks';
 import type { StreamDetails } from '../../admin/stream-stats.js';
+import type { Totals } from '../../admin/triage.js';
 import { PERIOD_MS } from './reader.js';
 
 export interface Sample {
@@ -24,6 +25,22 @@ export function useSampling(answer: unknown, streams: readonly StreamDetails[]):
   useMemo(() => record(streams, Date.now()), [answer]);
 }
 
+/** The samples of the totals. They start anew when a group comes or goes, with all that it has finished. */
+export function useTotalSamples(totals: Totals): readonly Sample[] {
+  const last = useRef({ groups: 0, samples: [] as Sample[] });
+  return useMemo(() => {
+    const groups = Object.values(totals.groups).reduce((sum, each) => sum + each, 0);
+    const before = groups === last.current.groups ? last.current.samples : [];
+    const samples = extended(before, {
+      at: Date.now(),
+      lag: totals.lag,
+      finished: totals.finished,
+    });
+    last.current = { groups, samples };
+    return samples;
+  }, [totals]);
+}
+
 function record(streams: readonly StreamDetails[], at: number): void {
   for (const [key, samples] of history)
     if (at - (samples.at(-1)?.at ?? 0) > SAMPLES * PERIOD_MS) history.delete(key);
@@ -35,7 +52,7 @@ function record(streams: readonly StreamDetails[], at: number): void {
   }
 }
 
-export function extended(samples: readonly Sample[], now: Omit<Sample, 'rate'>): Sample[] {
+function extended(samples: readonly Sample[], now: Omit<Sample, 'rate'>): Sample[] {
   const last = samples.at(-1);
   // A rate over a moment would be noise.
   if (last && now.at - last.at < PERIOD_MS / 2)

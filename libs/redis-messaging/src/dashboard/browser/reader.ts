@@ -2,6 +2,9 @@ import { CallFailed, messageOf } from './api.js';
 
 export const PERIOD_MS = 2000;
 const LATE_MS = 4000;
+/** A costly read rests this many times as long as it takes, so that an open page is no load. */
+const REST_FACTOR = 4;
+const LONGEST_REST_MS = 15_000;
 
 /** When a value that has arrived is read again: always, or only while a test of it holds. */
 export type Repeat<Value> = true | ((value: Value) => boolean);
@@ -17,6 +20,7 @@ export interface ReaderOptions<Value> {
 export class Reader<Value> {
   private round: AbortController | undefined;
   private timer: number | undefined;
+  private lastTook = 0;
 
   constructor(private readonly options: ReaderOptions<Value>) {}
 
@@ -27,12 +31,14 @@ export class Reader<Value> {
     this.stop();
     const { signal } = (this.round = new AbortController());
     // Figures that claim to be live must say when they no longer are.
-    if (repeat === true) this.timer = window.setTimeout(onTrouble, LATE_MS, 'No answer yet.');
+    if (repeat === true)
+      this.timer = window.setTimeout(onTrouble, LATE_MS + this.lastTook, 'The answer is late.');
+    const startedAt = performance.now();
     try {
       const value = await load(signal);
       if (signal.aborted) return;
       onValue(value);
-      this.plan(repeat === true || repeat(value));
+      this.plan(repeat === true || repeat(value), this.restAfter(performance.now() - startedAt));
     } catch (error) {
       if (signal.aborted) return;
       onTrouble(messageOf(error));
@@ -45,12 +51,19 @@ export class Reader<Value> {
     clearTimeout(this.timer);
   }
 
-  private plan(isDue: boolean): void {
+  /** One slow read may only have waited out an outage, so the quicker of the last two counts. */
+  private restAfter(took: number): number {
+    const cost = Math.min(took, this.lastTook);
+    this.lastTook = took;
+    return Math.min(Math.max(cost * REST_FACTOR, PERIOD_MS), LONGEST_REST_MS);
+  }
+
+  private plan(isDue: boolean, rest: number = PERIOD_MS): void {
     clearTimeout(this.timer);
     if (!isDue) return;
     this.timer = window.setTimeout(
       () => (document.hidden ? this.plan(true) : void this.read()),
-      PERIOD_MS,
+      rest,
     );
   }
 }

@@ -8,6 +8,7 @@ import { switchTheme } from './theme.js';
 import type { Reading } from './use-read.js';
 import { Button, Link } from './widgets/controls.js';
 import { Badge } from './widgets/layout.js';
+import { GROUP_LOOKS, worstFirst } from './widgets/states.js';
 
 interface SidebarProps {
   readonly streams: readonly StreamDetails[] | undefined;
@@ -17,6 +18,8 @@ interface SidebarProps {
 
 export function Sidebar({ streams, isDisconnected, outbox }: SidebarProps): VNode {
   const { stream, view } = route();
+  // Unlike the overview's cards, a link here keeps its place when a state changes.
+  const byName = streams?.toSorted((a, b) => a.name.localeCompare(b.name)) ?? [];
   const connection = streams ? <Badge tone="good">Live</Badge> : <Badge>Connecting</Badge>;
   return (
     <aside>
@@ -37,10 +40,11 @@ export function Sidebar({ streams, isDisconnected, outbox }: SidebarProps): VNod
             {outbox.trouble ? <Badge tone="bad">Unavailable</Badge> : alarm(outbox.value?.setAside)}
           </Link>
         )}
-        {Boolean(streams?.length) && <p>Streams and queues</p>}
-        {streams?.map(({ name, deadLetters }) => (
+        {byName.length > 0 && <p>Streams and queues</p>}
+        {byName.map(({ name, groups, deadLetters }) => (
           <Link key={name} to={{ stream: name }} isCurrent={name === stream}>
             <span class="clip">{name}</span>
+            <Dot groups={groups} />
             {alarm(deadLetters)}
           </Link>
         ))}
@@ -53,6 +57,13 @@ export function Sidebar({ streams, isDisconnected, outbox }: SidebarProps): VNod
         <Button onPress={switchTheme}>Switch theme</Button>
       </footer>
     </aside>
+  );
+}
+
+function Dot({ groups }: Pick<StreamDetails, 'groups'>): VNode | null {
+  const [label, tone] = GROUP_LOOKS[worstFirst(groups)[0]?.state ?? 'fine'];
+  return tone === 'good' ? null : (
+    <span class={`dot ${tone}`} role="img" aria-label={label} title={label} />
   );
 }
 

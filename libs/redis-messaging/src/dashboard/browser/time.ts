@@ -1,3 +1,5 @@
+import { duration } from './format.js';
+
 const ZONED =
   /^(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d(?::\d\d(?:\.\d+)?)?) ?(?:Z|UTC|([+-]\d\d):?(\d\d))$/i;
 
@@ -22,4 +24,14 @@ export function parseTime(text: string): string | undefined {
   // A Date would roll 30 February over into March.
   if (!day || !new Date(day).toJSON()?.startsWith(day)) return undefined;
   return new Date(`${day}T${clock}${hours}:${minutes}`).toJSON() ?? undefined;
+}
+
+/** Such as "in 3 h". A time that has come is "due". */
+export function fromNow(epoch: number): string {
+  const left = epoch - Date.now();
+  return left >= 1000 ? `in ${duration(left)}` : 'due';
+}
+
+export function timeAndDistance(epoch: number): string {
+  return epoch - Date.now() >= 1000 ? `${time(epoch)} (${fromNow(epoch)})` : time(epoch);
 }

@@ -19,7 +19,7 @@ export interface Action<Name extends keyof Actions> {
   readonly report: (answer: Actions[Name]) => string;
 }
 
-const STOPPABLE: ReadonlySet<keyof Actions> = new Set(['redrive', 'discard']);
+const STOPPABLE: ReadonlySet<keyof Actions> = new Set(['redrive', 'discard', 'retry', 'skip']);
 const underWay = new Set<string>();
 
 /**

@@ -5,8 +5,8 @@ import { route } from '../route.js';
 import { timeOfId } from '../time.js';
 import { useRead, whileEmpty } from '../use-read.js';
 import { Pager, Refresh } from '../widgets/controls.js';
-import { Card, Empty, Fact, Loaded } from '../widgets/layout.js';
-import { Code, MessageRow } from '../widgets/message-row.js';
+import { Card, Empty, Loaded } from '../widgets/layout.js';
+import { EntryContents, MessageRow } from '../widgets/message-row.js';
 import { WaitingJobs } from './waiting-jobs.js';
 
 export function Entries({ stream }: { readonly stream: StreamDetails }): VNode {
@@ -40,7 +40,7 @@ export function Entries({ stream }: { readonly stream: StreamDetails }): VNode {
 }
 
 function Row({ stream, entry }: { readonly stream: string; readonly entry: Entry }): VNode {
-  const { id, key, headers, payload } = entry;
+  const { id, payload } = entry;
   const summary = (
     <>
       <span class="when">{timeOfId(id)}</span>
@@ -49,13 +49,7 @@ function Row({ stream, entry }: { readonly stream: string; readonly entry: Entry
   );
   return (
     <MessageRow summary={summary} page={{ stream, message: id }}>
-      {key !== undefined && (
-        <dl class="facts">
-          <Fact label="Key">{key}</Fact>
-        </dl>
-      )}
-      <Code label="Payload" value={payload} />
-      <Code label="Headers" value={headers} />
+      <EntryContents entry={entry} />
     </MessageRow>
   );
 }

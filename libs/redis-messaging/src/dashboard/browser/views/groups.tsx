@@ -6,8 +6,9 @@ import { samplesOf } from '../history.js';
 import { route } from '../route.js';
 import { Chart } from '../widgets/chart.js';
 import { Link, Repair } from '../widgets/controls.js';
-import { GroupState } from '../widgets/group-state.js';
-import { Badge, Card, Empty, Fact, Table } from '../widgets/layout.js';
+import { Badge, Card, Fact, Table } from '../widgets/layout.js';
+import { GroupBadge, reasonOf } from '../widgets/states.js';
+import { NoGroups } from './one-group.js';
 
 export function Groups({ stream }: { readonly stream: StreamDetails }): VNode {
   const { group: chosen } = route();
@@ -20,11 +21,7 @@ export function Groups({ stream }: { readonly stream: StreamDetails }): VNode {
       {groups.map((group) => (
         <GroupCard key={group.name} stream={stream} group={group} />
       ))}
-      {groups.length === 0 && (
-        <div class="card">
-          <Empty title="No groups">A group appears when its handler first boots.</Empty>
-        </div>
-      )}
+      {groups.length === 0 && <NoGroups />}
     </>
   );
 }
@@ -39,6 +36,7 @@ function GroupCard({ stream, group }: GroupProps): VNode {
   const samples = samplesOf(stream.name, group.name);
   const linked = (value: number, tab: string): VNode | string =>
     value > 0 ? <Link to={{ ...target, tab }}>{count(value)}</Link> : '0';
+  const reason = reasonOf(group);
   const controls = (
     <>
       <Repair
@@ -54,7 +52,8 @@ function GroupCard({ stream, group }: GroupProps): VNode {
     </>
   );
   return (
-    <Card title={group.name} beside={<GroupState group={group} />} controls={controls}>
+    <Card title={group.name} beside={<GroupBadge state={group.state} />} controls={controls}>
+      {reason && <p class="note">{reason}</p>}
       <dl class="facts">
         <Fact label="Pending">{linked(group.pending, 'pending')}</Fact>
         <Fact label="Retrying">{linked(group.retrying, 'pending')}</Fact>

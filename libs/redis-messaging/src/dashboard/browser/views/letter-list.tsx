@@ -11,7 +11,7 @@ import { time } from '../time.js';
 import { useRead, whileEmpty } from '../use-read.js';
 import { Button, Link, Pager, Repair } from '../widgets/controls.js';
 import { Card, Empty, Fact, Loaded } from '../widgets/layout.js';
-import { Code, MessageRow, Stack } from '../widgets/message-row.js';
+import { Code, EntryContents, MessageRow, Stack } from '../widgets/message-row.js';
 
 /** The ids travel in the address, and nginx takes none over 8 KB. */
 const MOST_SELECTED = 250;
@@ -110,17 +110,14 @@ function LetterRow({ stream, letter, checkbox, repairs }: LetterRowProps): VNode
   const page = { stream: stream.name, message: letter.messageId, group };
   return (
     <MessageRow summary={summary} checkbox={checkbox} page={page}>
-      <dl class="facts">
+      <EntryContents entry={letter}>
         <Fact label="Letter">{letter.id}</Fact>
         <Fact label="Group">{group}</Fact>
         <Fact label="Reason">{letter.reason}</Fact>
         <Fact label="Attempts">{count(letter.attempts)}</Fact>
-        <Fact label="Key">{letter.key}</Fact>
         <Fact label="Undone">{letter.undone.join(', ')}</Fact>
         <Fact label="Not undone">{letter.notUndone.join(', ')}</Fact>
-      </dl>
-      <Code label="Payload" value={payload} />
-      <Code label="Headers" value={letter.headers} />
+      </EntryContents>
       <Code label="Steps" value={letter.steps} />
       <Stack error={error} />
       {isOrphan && <p class="problem">Its group was removed, so it can only be discarded.</p>}

@@ -1,54 +1,41 @@
 import type { VNode } from 'preact';
-import { useMemo } from 'preact/hooks';
 import type { StreamDetails } from '../../../admin/stream-stats.js';
 import type { Pending as PendingEntry } from '../../protocol.js';
-import { count, errorLine } from '../format.js';
+import type { Group } from '../actions/groups.js';
+import { retryNow, skip } from '../actions/messages.js';
+import { duration, errorLine } from '../format.js';
 import { route } from '../route.js';
-import { time, timeOfId } from '../time.js';
+import { fromNow, timeOfId } from '../time.js';
 import { useRead, whileEmpty } from '../use-read.js';
-import { GroupChoice, Pager, Refresh } from '../widgets/controls.js';
-import { Badge, Card, Empty, Fact, Loaded } from '../widgets/layout.js';
+import { Pager, Refresh, Repair } from '../widgets/controls.js';
+import { Card, Empty, Fact, Loaded } from '../widgets/layout.js';
 import { Code, MessageRow, Stack } from '../widgets/message-row.js';
+import { OutcomeBadge } from '../widgets/states.js';
+import { OneGroup } from './one-group.js';
+import { RunFacts, WaitingRepairs } from './outcome.js';
 
-export function Pending({ stream: { name, groups } }: { readonly stream: StreamDetails }): VNode {
-  // It is chosen once, so that the list never turns to another group by itself.
-  const busiest = useMemo(
-    () => groups.toSorted((a, b) => b.pending - a.pending)[0]?.name,
-    [groups.length > 0],
-  );
-  const { group = busiest } = route();
-  if (group === undefined)
-    return (
-      <Card title="Pending">
-        <Empty title="No groups">A group appears when its handler first boots.</Empty>
-      </Card>
-    );
-  const choices = groups.map(
-    (each) => [each.name, `${each.name} · ${count(each.pending)}`] as const,
-  );
+export function Pending({ stream }: { readonly stream: StreamDetails }): VNode {
   return (
-    <PendingList stream={name} group={group}>
-      <GroupChoice chosen={group} choices={choices} />
-    </PendingList>
+    <OneGroup stream={stream} size={({ pending }) => pending}>
+      {(group, choice) => <List target={{ stream: stream.name, group }} choice={choice} />}
+    </OneGroup>
   );
 }
 
-interface ListProps {
-  readonly stream: string;
-  readonly group: string;
-  readonly children: VNode;
-}
-
-function PendingList({ stream, group, children }: ListProps): VNode {
-  const pending = useRead('pending', { stream, group, after: route().after }, whileEmpty);
+function List({ target, choice }: { readonly target: Group; readonly choice: VNode }): VNode {
+  const pending = useRead('pending', { ...target, after: route().after }, whileEmpty);
   const controls = (
     <>
-      <Pager next={pending.value?.next} pinned={{ group }} />
+      <Pager next={pending.value?.next} pinned={target} />
       <Refresh />
+      <Repair onPress={() => retryNow({ ...target, all: 'true' })}>Retry all now…</Repair>
+      <Repair onPress={() => skip({ ...target, all: 'true' })} kind="danger">
+        Skip all that waits…
+      </Repair>
     </>
   );
   return (
-    <Card title="Pending" beside={children} controls={controls}>
+    <Card title="Pending" beside={choice} controls={controls}>
       <Loaded from={pending}>
         {({ items }) =>
           items.length === 0 ? (
@@ -56,7 +43,7 @@ function PendingList({ stream, group, children }: ListProps): VNode {
               A message shows here while it runs or waits for a retry.
             </Empty>
           ) : (
-            items.map((entry) => <Row key={entry.id} stream={stream} group={group} entry={entry} />)
+            items.map((entry) => <Row key={entry.id} target={target} entry={entry} />)
           )
         }
       </Loaded>
@@ -64,32 +51,31 @@ function PendingList({ stream, group, children }: ListProps): VNode {
   );
 }
 
-interface RowProps {
-  readonly stream: string;
-  readonly group: string;
-  readonly entry: PendingEntry;
-}
-
-function Row({ stream, group, entry }: RowProps): VNode {
-  const { messageId, state, payload, error, consumer, retryAt } = entry;
+function Row({ target, entry }: { readonly target: Group; readonly entry: PendingEntry }): VNode {
+  const { messageId, state, payload, error, isPostponed, runningFor, retryAt } = entry;
   const summary = (
     <>
       <span class="when">{timeOfId(messageId)}</span>
       <code class="clip">{payload.line}</code>
-      <span class="clip muted">{error ? errorLine(error) : consumer}</span>
-      <Badge tone={state === 'retrying' ? 'warn' : undefined}>{state}</Badge>
+      <span class="clip muted">{error && !isPostponed ? errorLine(error) : entry.consumer}</span>
+      <span class="due">
+        {runningFor !== undefined && `for ${duration(runningFor)}`}
+        {retryAt !== undefined && fromNow(retryAt)}
+      </span>
+      <OutcomeBadge outcome={entry} />
     </>
   );
   return (
-    <MessageRow summary={summary} page={{ stream, message: messageId, group }}>
+    <MessageRow summary={summary} page={{ ...target, message: messageId }}>
       <dl class="facts">
-        <Fact label="Consumer">{consumer}</Fact>
-        <Fact label="Next run">{retryAt && time(retryAt)}</Fact>
-        <Fact label="Failed runs">{count(entry.attempts)}</Fact>
-        <Fact label="Crashes">{count(entry.crashes)}</Fact>
+        <Fact label="Key">{entry.key}</Fact>
+        <RunFacts outcome={entry} />
       </dl>
       <Code label="Payload" value={payload} />
       {error && <Stack error={error} />}
+      <div class="controls">
+        <WaitingRepairs target={{ ...target, id: messageId }} state={state} />
+      </div>
     </MessageRow>
   );
 }

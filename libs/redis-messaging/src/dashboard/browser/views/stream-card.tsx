@@ -4,15 +4,19 @@ import { count, duration, plural } from '../format.js';
 import { samplesOf } from '../history.js';
 import { Sparkline } from '../widgets/chart.js';
 import { Link } from '../widgets/controls.js';
-import { GroupState } from '../widgets/group-state.js';
 import { Badge, Card, Table } from '../widgets/layout.js';
+import { GroupBadge, reasonOf, worstFirst } from '../widgets/states.js';
 
 const HEADINGS = ['Group', 'State', 'Throughput', 'Lag', 'Pending', 'Oldest', 'Dead letters'];
 
 /** One stream on the overview. */
 export function StreamCard({ stream }: { readonly stream: StreamDetails }): VNode {
   const { name, kind, length, groups } = stream;
-  const rows = groups.map((group) => ({ key: group.name, cells: cellsOf(name, group) }));
+  const rows = worstFirst(groups).map((group) => ({
+    key: group.name,
+    cells: cellsOf(name, group),
+    note: reasonOf(group),
+  }));
   return (
     <Card
       title={<Link to={{ stream: name }}>{name}</Link>}
@@ -39,7 +43,7 @@ function cellsOf(stream: string, group: GroupDetails): ComponentChildren[] {
   );
   return [
     <Link to={place}>{name}</Link>,
-    <GroupState group={group} />,
+    <GroupBadge state={group.state} />,
     <Sparkline samples={samples} series="rate" />,
     <Sparkline samples={samples} series="lag" />,
     pending > 0 ? <Link to={{ ...place, tab: 'pending' }}>{count(pending)}</Link> : '0',

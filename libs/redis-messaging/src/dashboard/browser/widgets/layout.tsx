@@ -1,4 +1,4 @@
-import type { ComponentChildren, VNode } from 'preact';
+import { type ComponentChildren, Fragment, type VNode } from 'preact';
 import type { Reading } from '../use-read.js';
 
 export type Tone = 'good' | 'warn' | 'bad' | undefined;
@@ -83,11 +83,18 @@ export function Missing({ trouble }: { readonly trouble: string | undefined }): 
   return <Empty title="This could not be loaded">{trouble}</Empty>;
 }
 
+interface TableRow {
+  /** With it, a focused button never comes to stand for another row. */
+  readonly key: string;
+  readonly cells: ComponentChildren[];
+  /** A line below the cells. */
+  readonly note?: ComponentChildren;
+}
+
 interface TableProps {
   readonly kind: string;
   readonly headings: readonly string[];
-  /** With its `key`, a focused button never comes to stand for another row. */
-  readonly rows: readonly { readonly key: string; readonly cells: ComponentChildren[] }[];
+  readonly rows: readonly TableRow[];
 }
 
 /** Each cell carries its heading, which a narrow screen shows beside it. */
@@ -104,14 +111,21 @@ export function Table({ kind, headings, rows }: TableProps): VNode {
         </tr>
       </thead>
       <tbody>
-        {rows.map(({ key, cells }) => (
-          <tr key={key}>
-            {headings.map((heading, at) => (
-              <td key={heading} data-label={heading}>
-                {cells[at]}
-              </td>
-            ))}
-          </tr>
+        {rows.map(({ key, cells, note }) => (
+          <Fragment key={key}>
+            <tr>
+              {headings.map((heading, at) => (
+                <td key={heading} data-label={heading}>
+                  {cells[at]}
+                </td>
+              ))}
+            </tr>
+            {note && (
+              <tr class="reason">
+                <td colSpan={headings.length}>{note}</td>
+              </tr>
+            )}
+          </Fragment>
         ))}
       </tbody>
     </table>

@@ -1,11 +1,11 @@
 import type { ComponentChildren, VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import type { Failure } from '../../../wire/failure.js';
-import type { Shown } from '../../protocol.js';
+import type { Entry, Shown } from '../../protocol.js';
 import type { Query } from '../api.js';
 import { errorLine } from '../format.js';
 import { Link } from './controls.js';
-import { Badge } from './layout.js';
+import { Badge, Fact } from './layout.js';
 
 interface RowProps {
   readonly summary: ComponentChildren;
@@ -51,6 +51,26 @@ export function Code({ label, value }: CodeProps): VNode | null {
       </h3>
       <pre tabIndex={0}>{value.text}</pre>
     </div>
+  );
+}
+
+interface ContentsProps {
+  readonly entry: Entry;
+  /** Facts to show before its own. */
+  readonly children?: ComponentChildren;
+}
+
+export function EntryContents({ entry, children }: ContentsProps): VNode {
+  return (
+    <>
+      <dl class="facts">
+        {children}
+        <Fact label="Type">{entry.type}</Fact>
+        <Fact label="Key">{entry.key}</Fact>
+      </dl>
+      <Code label="Payload" value={entry.payload} />
+      <Code label="Headers" value={entry.headers} />
+    </>
   );
 }
 

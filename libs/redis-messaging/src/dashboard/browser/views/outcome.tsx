@@ -1,0 +1,49 @@
+import type { VNode } from 'preact';
+import type { Outcome } from '../../protocol.js';
+import { retryNow, skip, type Waiting } from '../actions/messages.js';
+import { count, duration } from '../format.js';
+import { timeAndDistance } from '../time.js';
+import { Repair } from '../widgets/controls.js';
+import { Fact } from '../widgets/layout.js';
+
+const SKIPPABLE: ReadonlySet<Outcome['state']> = new Set([
+  'unread',
+  'waiting',
+  'released',
+  'retrying',
+  'suspended',
+]);
+
+/** The terms of a `<dl>` that say how a message's runs have gone, and what comes next. */
+export function RunFacts({ outcome }: { readonly outcome: Omit<Outcome, 'group'> }): VNode {
+  const { consumer, runningFor, retryAt, wakesAt, attempts, crashes, reason } = outcome;
+  return (
+    <>
+      <Fact label="Consumer">{consumer}</Fact>
+      <Fact label="Running for">{runningFor !== undefined && duration(runningFor)}</Fact>
+      <Fact label="Next run">{retryAt !== undefined && timeAndDistance(retryAt)}</Fact>
+      <Fact label="Wakes by">{wakesAt !== undefined && timeAndDistance(wakesAt)}</Fact>
+      <Fact label="Failed runs">{attempts !== undefined && count(attempts)}</Fact>
+      <Fact label="Crashes">{crashes ? count(crashes) : undefined}</Fact>
+      <Fact label="Reason">{reason}</Fact>
+    </>
+  );
+}
+
+interface RepairsProps {
+  readonly target: Waiting;
+  readonly state: Outcome['state'];
+}
+
+export function WaitingRepairs({ target, state }: RepairsProps): VNode {
+  return (
+    <>
+      {state === 'retrying' && <Repair onPress={() => retryNow(target)}>Retry now…</Repair>}
+      {SKIPPABLE.has(state) && (
+        <Repair onPress={() => skip(target)} kind="danger">
+          Skip…
+        </Repair>
+      )}
+    </>
+  );
+}

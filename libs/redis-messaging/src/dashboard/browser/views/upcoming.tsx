@@ -1,0 +1,85 @@
+import type { VNode } from 'preact';
+import type { StreamDetails } from '../../../admin/stream-stats.js';
+import type { Upcoming as Schedule } from '../../protocol.js';
+import { cancelSchedule, runRepeat } from '../actions/messages.js';
+import { exactDuration, plural } from '../format.js';
+import { route } from '../route.js';
+import { fromNow, time } from '../time.js';
+import { useRead, whileEmpty } from '../use-read.js';
+import { Pager, Refresh, Repair } from '../widgets/controls.js';
+import { Badge, Card, Empty, Fact, Loaded } from '../widgets/layout.js';
+import { EntryContents, MessageRow } from '../widgets/message-row.js';
+
+export function Upcoming({ stream: { name } }: { readonly stream: StreamDetails }): VNode {
+  const upcoming = useRead('upcoming', { stream: name, after: route().after }, whileEmpty);
+  const { total, next } = upcoming.value ?? {};
+  const controls = (
+    <>
+      <Pager next={next} />
+      <Refresh />
+    </>
+  );
+  const beside = <span class="muted">{total ? plural(total, 'message') : ''}</span>;
+  const none = total ? (
+    <Empty title="None left here">Earlier pages have them all.</Empty>
+  ) : (
+    <Empty title="Nothing is to come">Scheduled, debounced and repeating messages show here.</Empty>
+  );
+  return (
+    <Card title="Soonest first" beside={beside} controls={controls}>
+      <Loaded from={upcoming}>
+        {({ items }) =>
+          items.length === 0
+            ? none
+            : items.map((schedule) => <Row key={schedule.id} stream={name} schedule={schedule} />)
+        }
+      </Loaded>
+    </Card>
+  );
+}
+
+function Row({
+  stream,
+  schedule,
+}: {
+  readonly stream: string;
+  readonly schedule: Schedule;
+}): VNode {
+  const { id, kind, name, dueAt, recurrence, payload } = schedule;
+  const summary = (
+    <>
+      <span class="when">{dueAt === undefined ? 'Being stored' : time(dueAt)}</span>
+      <span class="due">{dueAt !== undefined && fromNow(dueAt)}</span>
+      <code class="clip">{payload.line}</code>
+      {name && <span class="clip name">{name}</span>}
+      <Badge>{recurrence ? describe(recurrence) : kind}</Badge>
+    </>
+  );
+  return (
+    <MessageRow summary={summary}>
+      <EntryContents entry={schedule}>
+        <Fact label="Schedule">{id}</Fact>
+        <Fact label={kind === 'repeat' ? 'Name' : 'Debounce key'}>{name}</Fact>
+      </EntryContents>
+      <ScheduleRepairs stream={stream} id={id} kind={kind} />
+    </MessageRow>
+  );
+}
+
+type RepairsProps = Pick<Schedule, 'id' | 'kind'> & { readonly stream: string };
+
+export function ScheduleRepairs({ stream, id, kind }: RepairsProps): VNode {
+  return (
+    <div class="controls">
+      {kind === 'repeat' && <Repair onPress={() => runRepeat({ stream, id })}>Run now…</Repair>}
+      <Repair onPress={() => cancelSchedule({ stream, id })} kind="danger">
+        Call off…
+      </Repair>
+    </div>
+  );
+}
+
+function describe(recurrence: NonNullable<Schedule['recurrence']>): string {
+  if ('every' in recurrence) return `every ${exactDuration(recurrence.every)}`;
+  return `${recurrence.cron} ${recurrence.timeZone ?? ''}`;
+}

@@ -1,0 +1,30 @@
+import type { RedisMessagingAdmin } from '../admin/redis-messaging-admin.js';
+import { RedisMessagingError } from '../errors.js';
+import { invalidOption } from '../options/checks.js';
+import type { OutboxAdmin } from '../outbox-hooks.js';
+
+/** One request to the API. */
+export interface Call {
+  readonly admin: RedisMessagingAdmin;
+  readonly stream: string;
+  /** The rest of the query string, unchecked. The admin refuses what it doesn't know. */
+  readonly options: {
+    readonly group: string;
+    readonly to: string;
+    readonly id: string;
+    readonly ids: readonly string[];
+    readonly name: string;
+    readonly payload?: string;
+  };
+  /** Aborts when the caller has gone. */
+  readonly signal: AbortSignal;
+}
+
+export type Calls<Answers> = { [Name in keyof Answers]: (call: Call) => Promise<Answers[Name]> };
+
+export function outboxOf({ admin, stream }: Call): OutboxAdmin {
+  if (!admin.outbox) throw new RedisMessagingError('NOT_FOUND', 'This app has no outbox.');
+  // If it were ignored, a call that names one stream would send the rows of all.
+  if (stream) throw invalidOption('The calls of the outbox take no "stream".');
+  return admin.outbox;
+}
