@@ -13,7 +13,20 @@ import { until } from '../support/until.js';
 import { ask, open } from './http.js';
 
 const scenario = scenarios();
-const ACTIONS = ['redrive', 'discard', 'pause', 'resume', 'seek', 'remove'];
+const ACTIONS = [
+  'redrive',
+  'discard',
+  'pause',
+  'resume',
+  'seek',
+  'remove',
+  'retry',
+  'skip',
+  'cancel-job',
+  'cancel-schedule',
+  'run-repeat',
+  'signal',
+];
 
 class Passwords {
   admin = 'secret';
@@ -107,7 +120,7 @@ for (const Adapter of [ExpressAdapter, FastifyAdapter]) {
         ([, link]) => new URL(link, address),
       );
       const answers = await Promise.all(
-        [...links, new URL('../api/overview', links[0])].map((link) => ask(link)),
+        [...links, `${url}/api/admin/queues/api/overview`].map((link) => ask(link)),
       );
       expect(
         answers.map((answer) => `${answer.status} ${answer.headers['content-type'].split(';')[0]}`),
@@ -122,7 +135,7 @@ for (const Adapter of [ExpressAdapter, FastifyAdapter]) {
 
   on("at the root, it leaves the app's routes alone", async (t) => {
     const { url } = await serve(t, Adapter, { path: '/' });
-    expect((await ask(url)).text).toContain('src="./assets/app.js"');
+    expect((await ask(url)).text).toContain('src="?asset=app.js"');
     expect((await ask(`${url}/orders`)).text).toBe('orders');
   });
 
@@ -134,7 +147,7 @@ for (const Adapter of [ExpressAdapter, FastifyAdapter]) {
       (nest) =>
         nest.useGlobalGuards({ canActivate: (context) => !context.getArgs()[0].headers.banned }),
     );
-    for (const path of ['', '/', '/assets/app.js', '/api/overview', '/api/tail?pattern=none']) {
+    for (const path of ['', '/', '?asset=app.js', '/api/overview', '/api/tail?pattern=none']) {
       const statuses = [];
       for (const headers of [{}, { cookie: 'secret', banned: '1' }, { cookie: 'secret' }])
         statuses.push((await open(`${url}/ops${path}`, { headers })).destroy().statusCode);
@@ -194,6 +207,29 @@ scenario('read-only refuses every action on the server', async (t) => {
     expect([status, text]).toEqual([403, '{"message":"This dashboard is read-only."}']);
   }
   expect(await app.admin.stats(t.stream)).toEqual(before);
+});
+
+scenario('the script carries the licence of Preact, and no other file is served', async (t) => {
+  const { url } = await serve(t, ExpressAdapter);
+  expect((await ask(`${url}/ops?asset=app.js`)).text).toMatch(
+    /includes Preact[^]*Jason Miller[^]*Permission is hereby granted/,
+  );
+  expect((await ask(`${url}/ops?asset=main.tsx`)).status).toBe(404);
+});
+
+scenario('bad input is refused in words that name no method', async (t) => {
+  await withDeadLetters(t, 1);
+  const { url } = await serve(t, ExpressAdapter);
+  const answers = [
+    await post(`${url}/ops/api/seek?stream=${t.stream}&group=${GROUP}&to=soon`),
+    await post(`${url}/ops/api/skip?stream=${t.stream}&group=${GROUP}&key=&confirm=true`),
+    await post(`${url}/ops/api/signal?stream=${t.stream}&name=a&id=1&payload={`),
+    await ask(`${url}/ops/api/message?stream=${t.stream}&id=8412x`),
+    await ask(`${url}/ops/api/find?stream=${t.stream}`),
+    await ask(`${url}/ops/api/overview?after=x`),
+  ];
+  for (const { status, text } of answers)
+    expect([status, text]).toEqual([400, expect.not.stringContaining('RedisMessagingAdmin')]);
 });
 
 scenario('an empty selection is refused, and never means every letter', async (t) => {

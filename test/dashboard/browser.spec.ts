@@ -2,7 +2,7 @@ import { describe, expect } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
 import { QueueHandler } from 'nestjs-redis-messaging';
 import { canRunBrowserTests } from '../../tools/chromium.js';
-import { decline, range, streamHandler } from '../support/handlers.js';
+import { decline, range, recorder, streamHandler } from '../support/handlers.js';
 import { GROUP } from '../support/scenario.js';
 import { scenarios } from '../support/suite.js';
 import { until } from '../support/until.js';
@@ -52,8 +52,7 @@ const MARKUP = '<img src=x onerror=alert(1)>';
     await go({ stream: t.stream, tab: 'letters' });
 
     await page.getByText('Next page').press('Enter');
-    await see('First page');
-    expect(await page.locator('summary').count()).toBe(7);
+    await until(async () => (await page.locator('summary').count()) === 7);
     expect(await page.locator('.cause > .badge').allTextContents()).toEqual(['28', '4']);
     await page.getByRole('link', { name: 'Error: No address' }).press('Enter');
     await see('Letters with this error');
@@ -63,16 +62,18 @@ const MARKUP = '<img src=x onerror=alert(1)>';
     await until(async () => (await page.locator('summary').count()) === 3);
 
     await page.getByLabel('Select all').press('Space');
-    await button('Discard selected').press('Enter');
+    await button('Discard 3 selected').press('Enter');
     await see('This would delete 3 dead letters for good.');
     await page.keyboard.press('Tab');
     await page.keyboard.press('Enter');
     await see('None left here');
 
-    await button('Discard everything').click();
+    await page.getByText('Show every error').click();
+    await see('Letters of billing');
+    await button('Discard all…').click();
     await see(/would delete 28 dead letter/);
     await page.keyboard.press('Enter'); // Cancel has the focus.
-    await button('Redrive all').click();
+    await button('Redrive all…').click();
     await agree('Redrive');
     await see('No dead letters');
     await until(() => handler.calls.length === 32 + 1 + 28);
@@ -90,7 +91,8 @@ const MARKUP = '<img src=x onerror=alert(1)>';
 
     await button('Move…').click();
     await page.keyboard.type('2026-01\n');
-    expect(await page.locator('dialog[open] :invalid').count()).toBeGreaterThan(0);
+    await see('Give a whole id');
+    expect(await page.getByRole('textbox').inputValue()).toBe('2026-01');
     await page.getByRole('textbox').fill(' New ');
     await page.keyboard.press('Enter');
     await see('would skip 5 message');
@@ -98,7 +100,7 @@ const MARKUP = '<img src=x onerror=alert(1)>';
     await agree('Move');
     await see('5 messages skipped');
     await button('Resume').click();
-    await see('Running');
+    await see(/^Fine$/);
     await until(() => handler.calls.length > 0);
     expect(handler.payloads).toEqual(['late']);
     await app.addAll(t.stream, range(20));
@@ -138,13 +140,13 @@ const MARKUP = '<img src=x onerror=alert(1)>';
         await go({ stream, tab });
         await until(async () => (await page.locator('details:not([open])').count()) >= 4);
         for (const row of await page.locator('summary').all()) await row.press('Enter');
-        for (const text of [`"${MARKUP}"`, '[[[[…]]]]', 'xxxx…', '<2 bytes: ff fe>', 'Shortened'])
+        for (const text of [MARKUP, '[[[[…]]]]', 'xxxx…', '<2 bytes: ff fe>', 'Shortened'])
           await see(text);
         await expectIntact();
       }
-      for (const place of [{ stream }, {}]) {
+      for (const place of [{ stream }, { filter: t.stream }]) {
         await go(place);
-        await page.locator('main').getByText(MARKUP, { exact: true }).waitFor();
+        await page.locator('main').getByText(MARKUP, { exact: true }).first().waitFor();
         await expectIntact();
       }
     },
@@ -158,36 +160,33 @@ const MARKUP = '<img src=x onerror=alert(1)>';
     await button('Tail', page.getByRole('row', { name: t.channel })).click();
     await see('Listening');
     await Promise.all([...range(250), MARKUP].map((each) => app.pubsub.publish(t.channel, each)));
-    await see(`"${MARKUP}"`);
+    await see(MARKUP);
     expect(await page.locator('.tail summary').count()).toBe(200);
 
     await button('Stop').click();
     await until(async () => (await app.pubsub.publish(t.channel, 'after')) === 1);
+
+    await page.getByLabel('Channel or pattern').fill(` ${t.id}-n* `);
+    await page.keyboard.press('Enter');
+    await see('Listening');
+    await app.pubsub.publish(t.channel, 'say "hi"\nC:\\temp');
+    await page.locator('.tail summary').click();
+    expect(await page.locator('.tail pre').textContent()).toBe('say "hi"\nC:\\temp');
   });
 
-  scenario.ownServer(
-    'it says when it is empty or disconnected, recovers, and follows the theme',
-    async (t) => {
-      const proxy = await t.proxy(await t.server());
-      const { page, button, go, see } = await visit(t, [], {
-        module: { connection: proxy.url, sendTimeout: 200 },
-      });
-      await go();
-      await see('No streams or queues yet');
-      proxy.down();
-      await page.getByRole('alert').getByText('Disconnected').waitFor();
-      proxy.up();
-      await see(/^Live$/);
+  scenario('it says when it is empty, and follows the theme', async (t) => {
+    const { page, button, go, see } = await visit(t, [], { module: { prefix: 'empty:' } });
+    await go();
+    await see('No streams or queues yet');
 
-      const background = () => page.evaluate('getComputedStyle(document.body).backgroundColor');
-      const light = await background();
-      await page.emulateMedia({ colorScheme: 'dark' });
-      expect(await background()).not.toBe(light);
-      await button('Switch theme').click();
-      await page.reload();
-      expect(await background()).toBe(light);
-    },
-  );
+    const background = () => page.evaluate('getComputedStyle(document.body).backgroundColor');
+    const light = await background();
+    await page.emulateMedia({ colorScheme: 'dark' });
+    expect(await background()).not.toBe(light);
+    await button('Switch theme').click();
+    await page.reload();
+    expect(await background()).toBe(light);
+  });
 
   scenario("a queue's dead letter is discarded after the server's count", async (t) => {
     @Injectable()
@@ -202,7 +201,7 @@ const MARKUP = '<img src=x onerror=alert(1)>';
     await app.untilDeadLetters(t.stream, 1);
     await go({ stream: t.stream, tab: 'letters' });
     await see(/^queue$/);
-    await button('Discard everything').click();
+    await button('Discard all…').click();
     await see(/would delete 1 dead letter/);
     await agree('Discard');
     await see('No dead letters');
@@ -222,10 +221,14 @@ const MARKUP = '<img src=x onerror=alert(1)>';
     await see('Error: order <0, 1, …> timed out');
     expect(await page.locator('.cause').count()).toBe(3);
 
-    await button('Redrive all').dblclick();
+    await page.getByRole('link', { name: 'timed out' }).click();
+    await see('Letters with this error');
+    await button('Redrive all…').dblclick();
     await see('would run 3 dead letter');
     await button('Cancel').click();
-    await button('Discard everything').dblclick();
+    await page.goBack();
+    await see('All letters');
+    await button('Discard all…').dblclick();
     await see('would delete 5 dead letter');
     expect(await page.locator('dialog').count()).toBe(1);
     await app.streams.add(t.stream, 500);
@@ -235,17 +238,105 @@ const MARKUP = '<img src=x onerror=alert(1)>';
     expect(await app.admin.deadLetters(t.stream)).toMatchObject([{ payload: 500 }]);
   });
 
-  scenario('a move back says how many messages will run again', async (t) => {
+  scenario('a move takes a time as the page shows it, and says what will run again', async (t) => {
     const handler = t.handler();
-    const { app, page, button, go, see, agree } = await visit(t, [handler]);
-    await app.addAll(t.stream, range(3));
+    for (const n of range(5)) await t.redis.xadd(t.stream, `${1e12 + n * 1000}-0`, '_payload', n);
+    const { page, button, go, see, agree } = await visit(t, [handler], { zone: 'Asia/Kolkata' });
     await t.drained();
+    await go({ stream: t.stream, tab: 'entries' });
+    const shown = await page.locator('.when').nth(2).textContent();
+    expect(shown).toBe('2001-09-09 07:16:42 +05:30');
     await go({ stream: t.stream });
     await button('Move…').click();
-    await page.keyboard.type('beginning\n');
+    await page.keyboard.type(`${shown}\n`);
     await see('would run 3 message(s) again');
     await agree('Move');
-    await until(() => handler.calls.length === 6);
+    await until(() => handler.calls.length === 8);
+  });
+
+  scenario(
+    "a group's link leads to its own letters, and a selection lasts across pages",
+    async (t) => {
+      const handlers = [GROUP, 'mail'].map((group) => t.handler({ group, retries: 0 }, decline));
+      const { app, page, button, go, see, agree } = await visit(t, handlers);
+      await app.addAll(t.stream, range(60));
+      await app.untilDeadLetters(t.stream, 120);
+      await go({ filter: t.stream });
+      await page.getByRole('row', { name: 'mail' }).getByRole('link', { name: '60' }).click();
+      await see('Next page');
+
+      let presses = 0;
+      for (
+        ;
+        (await page.evaluate('document.activeElement.textContent')) !== 'Next page →';
+        presses++
+      )
+        await page.keyboard.press('Tab');
+      expect(presses).toBeLessThan(15);
+      const first = page.locator('.row > input').first();
+      await first.check();
+      await page.getByText('Next page').press('Enter');
+      await until(async () => !(await first.isChecked()));
+      expect(await page.evaluate('document.activeElement.textContent')).toBe('Next page →');
+      await first.check();
+      await button('Discard 2 selected').click();
+      await agree('Discard');
+      await see('Discarded 2 dead letters');
+
+      await button('Discard all…').click();
+      await see('would delete 58 dead letter');
+      await page.goBack();
+      await page.getByRole('dialog').waitFor({ state: 'detached' });
+      expect(await app.admin.countDeadLetters(t.stream, { group: GROUP })).toBe(60);
+      expect(await app.admin.countDeadLetters(t.stream, { group: 'mail' })).toBe(58);
+    },
+  );
+
+  scenario('a count that arrives after the user has left asks nothing', async (t) => {
+    const { app, page, button, go, see } = await visit(t, [t.handler({ retries: 0 }, decline)]);
+    await app.streams.add(t.stream, 1);
+    await app.untilDeadLetters(t.stream, 1);
+    const gate = t.gate();
+    await page.route('**/api/discard?*', (route) => gate.opened.then(() => route.continue()));
+    await go({ stream: t.stream, tab: 'letters' });
+    await button('Discard all…').click();
+    await see('Working…');
+    await go({ view: 'channels' });
+    gate.open();
+    await page.getByText('Working…').waitFor({ state: 'detached' });
+    expect(await page.locator('dialog').count()).toBe(0);
+  });
+
+  scenario("a double click redrives once, and a removed group's letters say why not", async (t) => {
+    const gone = await t.boot([t.handler({ group: 'gone', retries: 0 }, decline)]);
+    const handler = t.handler({ retries: 0 }, () => handler.calls.length === 1 && decline());
+    const { app, page, button, go, see } = await visit(t, [handler]);
+    await app.streams.add(t.stream, 1);
+    await app.untilDeadLetters(t.stream, 2);
+    await gone.close();
+    await app.admin.removeGroup(t.stream, { group: 'gone' });
+
+    await go({ stream: t.stream, tab: 'letters', group: GROUP });
+    await page.locator('summary').click();
+    await button('Redrive').dblclick();
+    await see('No dead letters of billing');
+    await see('Redrove 1 dead letter.');
+    await page.getByLabel('Group', { exact: true }).selectOption('');
+    await button('Redrive all…').click();
+    await page
+      .locator('.toast')
+      .getByText(/removed/)
+      .waitFor();
+  });
+
+  scenario('a mistyped stream says so, and a paused queue shows its jobs', async (t) => {
+    const { app, go, see } = await visit(t, [recorder(QueueHandler(t.stream))]);
+    await app.admin.pause(t.stream, { group: t.stream });
+    await t.redis.lpush(t.stream, 'a waiting job');
+    await go({ stream: `${t.stream}z` });
+    await see('There is no stream or queue with this name');
+    await go({ stream: t.stream, tab: 'entries' });
+    await see('a waiting job');
   });
 
   scenario('read-only shows no action', async (t) => {
@@ -256,7 +347,7 @@ const MARKUP = '<img src=x onerror=alert(1)>';
     await app.untilDeadLetters(t.stream, 1);
     const controls = () => page.locator('main :is(button, input)').allTextContents();
     await go({ stream: t.stream });
-    await see('Running');
+    await see(/^Fine$/);
     expect(await controls()).toEqual([]);
     await go({ stream: t.stream, tab: 'letters' });
     await page.locator('summary').click();

@@ -57,6 +57,7 @@ describe('the API', () => {
     });
     expect((await call(url, `set-aside?after=${next}`)).body).toEqual({
       items: [expect.objectContaining({ payload: { text: '24', line: '24', isCut: false } })],
+      total: 26,
     });
 
     await t.redis.del(t.stream);

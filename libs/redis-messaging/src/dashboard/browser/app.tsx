@@ -19,7 +19,7 @@ export function App(): VNode {
   const details = useRead('stream', stream ? { stream } : undefined, true);
   // It is read apart from Redis, so that either one's figures show while the other is down.
   const outbox = useRead('outbox', hasOutbox ? {} : undefined, true);
-  const trouble = overview.trouble ?? (stream && details.value && details.trouble);
+  const trouble = overview.trouble ?? (details.value && details.trouble);
 
   const open = (): [heading: string, VNode] => {
     if (stream) return [stream, <Stream key={stream} name={stream} reading={details} />];

@@ -15,9 +15,10 @@ export function plural(value: number, noun: string): string {
   return `${count(value)} ${noun}${value === 1 ? '' : 's'}`;
 }
 
+/** A unit is used from two of it, so that rounding is never far off. */
 export function duration(ms: number): string {
-  const [unit, size] = UNITS.find(([, least]) => ms >= least) ?? ['ms', 1];
-  return `${Math.floor(Math.max(ms, 0) / size)} ${unit}`;
+  const [unit, size] = UNITS.find(([, least]) => ms >= 2 * least) ?? ['ms', 1];
+  return `${Math.round(Math.max(ms, 0) / size)} ${unit}`;
 }
 
 /** In the largest unit that loses nothing, since "every 1 h" must not stand for 90 minutes. */

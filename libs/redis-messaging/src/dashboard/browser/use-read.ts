@@ -4,7 +4,7 @@ import { encode, type Query, read } from './api.js';
 import { Reader, type Repeat } from './reader.js';
 
 export interface Reading<Value> {
-  /** The last answer. It stays while another query loads, so that the focus has somewhere to stay. */
+  /** The last answer. It stays while another page of it loads, so that the focus has somewhere to stay. */
   readonly value?: Value | undefined;
   /** Why there is no value, or why it is stale. */
   readonly trouble?: string | undefined;
@@ -22,22 +22,29 @@ export function whileEmpty({ items }: Pick<Page<unknown>, 'items'>): boolean {
   return items.length === 0;
 }
 
+/** For what costs too much to read again unasked. */
+export function once(): boolean {
+  return false;
+}
+
 /** With no `query`, it reads nothing. */
 export function useRead<Name extends keyof Reads>(
   name: Name,
   query: Query | undefined,
   repeat: Repeat<Reads[Name]>,
 ): Reading<Reads[Name]> {
-  const [reading, setReading] = useState<Reading<Reads[Name]>>({});
+  const [reading, setReading] = useState<Reading<Reads[Name]> & { subject?: string }>({});
+  // One stream's or group's rows must never be shown, and so repaired, as another's.
+  const subject = query && encode({ ...query, after: undefined, filter: undefined });
   useLayoutEffect(() => {
     if (!query) return undefined;
     let own: Reads[Name] | undefined;
     const reader = new Reader({
       load: (signal) => read(name, query, signal),
       repeat,
-      onValue: (value) => setReading({ value: (own = value) }),
-      // The answer to another query must not pass for this one's.
-      onTrouble: (trouble) => setReading({ value: own, trouble }),
+      onValue: (value) => setReading({ subject, value: (own = value) }),
+      // The answer to another page must not pass for this one's.
+      onTrouble: (trouble) => setReading({ subject, value: own, trouble }),
     });
     onScreen.add(reader);
     void reader.read();
@@ -46,5 +53,5 @@ export function useRead<Name extends keyof Reads>(
       reader.stop();
     };
   }, [name, query && encode(query)]);
-  return reading;
+  return reading.subject === subject ? reading : {};
 }

@@ -12,6 +12,8 @@ export interface Tail {
 
 const LINES = 200;
 const RECONNECT_MS = 1000;
+/** Drawing once for each message would freeze the page on a busy channel. */
+const DRAW_MS = 100;
 
 /** The newest messages of a pattern, as they are published. They stay once `pattern` is gone. */
 export function useTail(pattern: string | undefined): Tail {
@@ -22,11 +24,17 @@ export function useTail(pattern: string | undefined): Tail {
     if (pattern === undefined) return undefined;
     let source: EventSource;
     let reconnecting: number | undefined;
+    let drawing: number | undefined;
+    let newest: readonly Line[] = [];
     let id = 0;
+    const draw = (): void => {
+      drawing = undefined;
+      setLines(newest);
+    };
     const receive = (event: TailEvent): void => {
       if ('status' in event) return setStatus(event.status);
-      const line = { ...event, id: id++, at: Date.now() };
-      setLines((older) => [line, ...older.slice(0, LINES - 1)]);
+      newest = [{ ...event, id: id++, at: Date.now() }, ...newest.slice(0, LINES - 1)];
+      drawing ??= window.setTimeout(draw, DRAW_MS);
     };
     const connect = (): void => {
       source = new EventSource(urlOf('tail', { pattern }));
@@ -48,6 +56,7 @@ export function useTail(pattern: string | undefined): Tail {
     connect();
     return () => {
       clearTimeout(reconnecting);
+      clearTimeout(drawing);
       source.close();
     };
   }, [pattern]);

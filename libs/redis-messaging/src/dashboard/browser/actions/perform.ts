@@ -30,12 +30,11 @@ export async function perform<Name extends keyof Actions>(action: Action<Name>):
   const key = JSON.stringify([action.name, action.query]);
   if (underWay.has(key)) return false;
   underWay.add(key);
-  try {
-    return await converse(action, location.hash);
-  } finally {
-    // Until the screen shows the outcome, its buttons would only repeat the action.
-    void refresh().then(() => underWay.delete(key));
-  }
+  const isDone = await converse(action, location.hash);
+  // Until the screen shows the outcome, its buttons would only repeat the action.
+  if (isDone) void refresh().then(() => underWay.delete(key));
+  else underWay.delete(key);
+  return isDone;
 }
 
 async function converse<Name extends keyof Actions>(
@@ -60,6 +59,8 @@ async function converse<Name extends keyof Actions>(
     }
   }
   sayProblem(problem);
+  // It may have been done in part.
+  void refresh();
   return false;
 }
 

@@ -10,7 +10,14 @@ import { LetterList } from './letter-list.js';
 
 export function DeadLetters({ stream }: { readonly stream: StreamDetails }): VNode {
   const { group, cause } = route();
-  const causes = useRead('causes', { stream: stream.name, group }, whileEmpty);
+  const { deadLetters: total } = stream.groups.find(({ name }) => name === group) ?? stream;
+  // The causes cost a read of every letter, while the stream's figures are there anyway.
+  const read = useRead(
+    'causes',
+    total > 0 ? { stream: stream.name, group } : undefined,
+    whileEmpty,
+  );
+  const causes = total > 0 ? read : { value: { items: [] } };
   const choices = stream.groups.map(
     ({ name, deadLetters }) => [name, `${name} · ${count(deadLetters)}`] as const,
   );

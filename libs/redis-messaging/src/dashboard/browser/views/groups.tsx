@@ -1,4 +1,5 @@
 import type { VNode } from 'preact';
+import { useMemo } from 'preact/hooks';
 import type { GroupDetails, StreamDetails } from '../../../admin/stream-stats.js';
 import { move, pause, remove, resume } from '../actions/groups.js';
 import { count, duration } from '../format.js';
@@ -7,15 +8,17 @@ import { route } from '../route.js';
 import { Chart } from '../widgets/chart.js';
 import { Link, Repair } from '../widgets/controls.js';
 import { Badge, Card, Fact, Table } from '../widgets/layout.js';
-import { GroupBadge, reasonOf } from '../widgets/states.js';
+import { GroupBadge, reasonOf, worstFirst } from '../widgets/states.js';
 import { NoGroups } from './one-group.js';
 
 export function Groups({ stream }: { readonly stream: StreamDetails }): VNode {
   const { group: chosen } = route();
-  // The group that a link named comes first.
-  const groups = stream.groups.toSorted(
-    (a, b) => Number(b.name === chosen) - Number(a.name === chosen),
+  // The group that a link named, and then trouble first. A card keeps its place as states change.
+  const order = useMemo(
+    () => [chosen, ...worstFirst(stream.groups).map(({ name }) => name)],
+    [chosen, stream.groups.map(({ name }) => name).join()],
   );
+  const groups = stream.groups.toSorted((a, b) => order.indexOf(a.name) - order.indexOf(b.name));
   return (
     <>
       {groups.map((group) => (

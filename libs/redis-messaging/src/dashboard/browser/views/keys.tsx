@@ -4,7 +4,7 @@ import type { Group } from '../actions/groups.js';
 import { retryNow, skip, skipSomeKey } from '../actions/messages.js';
 import { isReadOnly } from '../api.js';
 import { count } from '../format.js';
-import { useRead } from '../use-read.js';
+import { once, useRead } from '../use-read.js';
 import { Link, Refresh, Repair } from '../widgets/controls.js';
 import { Card, Empty, Loaded, Table } from '../widgets/layout.js';
 import { OneGroup } from './one-group.js';
@@ -21,7 +21,7 @@ export function Keys({ stream }: { readonly stream: StreamDetails }): VNode {
 
 function List({ target, choice }: { readonly target: Group; readonly choice: VNode }): VNode {
   // Even an empty answer may have read a million messages, so it is not asked for again.
-  const keys = useRead('keys', target, () => false);
+  const keys = useRead('keys', target, once);
   const controls = (
     <>
       <Refresh />

@@ -8,7 +8,7 @@ import { isReadOnly } from '../api.js';
 import { count, errorLine } from '../format.js';
 import { route } from '../route.js';
 import { time } from '../time.js';
-import { useRead, whileEmpty } from '../use-read.js';
+import { once, useRead } from '../use-read.js';
 import { Button, Link, Pager, Repair } from '../widgets/controls.js';
 import { Card, Empty, Fact, Loaded } from '../widgets/layout.js';
 import { Code, EntryContents, MessageRow, Stack } from '../widgets/message-row.js';
@@ -19,7 +19,7 @@ const MOST_SELECTED = 250;
 export function LetterList({ stream }: { readonly stream: StreamDetails }): VNode {
   const { tab, group, cause, after } = route();
   const filter = { stream: stream.name, group, cause };
-  const letters = useRead('letters', { ...filter, after }, whileEmpty);
+  const letters = useRead('letters', { ...filter, after }, once);
   const [selected, setSelected] = useState<readonly string[]>([]);
   const ids = letters.value?.items.map(({ id }) => id) ?? [];
 

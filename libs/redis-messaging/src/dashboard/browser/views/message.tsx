@@ -19,7 +19,7 @@ interface MessageProps {
 
 /** One message, and what each group has made of it. It stays live until all are done with it. */
 export function Message({ stream, id }: MessageProps): VNode {
-  const reading = useRead('message', { stream, id }, (message) => !message?.groups.every(hasEnded));
+  const reading = useRead('message', { stream, id }, isUnfinished);
   const { group: chosen } = route();
   // The group that a link named comes first.
   const groups = reading.value?.groups.toSorted(
@@ -46,6 +46,10 @@ export function Message({ stream, id }: MessageProps): VNode {
       ))}
     </>
   );
+}
+
+function isUnfinished(message: Details | null): boolean {
+  return message !== null && !message.groups.every(hasEnded);
 }
 
 function hasEnded({ state }: Progress): boolean {

@@ -31,9 +31,7 @@ interface StreamProps {
   readonly reading: Reading<StreamDetails>;
 }
 
-export function Stream({ name, reading: { value, trouble } }: StreamProps): VNode {
-  // The reading may still be that of the stream before.
-  const stream = value?.name === name.trim() ? value : undefined;
+export function Stream({ name, reading: { value: stream, trouble } }: StreamProps): VNode {
   useSampling(stream, stream ? [stream] : []);
   if (stream?.exists) return <Tabs stream={stream} />;
   return (

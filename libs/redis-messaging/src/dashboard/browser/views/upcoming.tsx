@@ -81,5 +81,5 @@ export function ScheduleRepairs({ stream, id, kind }: RepairsProps): VNode {
 
 function describe(recurrence: NonNullable<Schedule['recurrence']>): string {
   if ('every' in recurrence) return `every ${exactDuration(recurrence.every)}`;
-  return `${recurrence.cron} ${recurrence.timeZone ?? ''}`;
+  return `${recurrence.cron} ${recurrence.timeZone}`;
 }
