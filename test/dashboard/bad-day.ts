@@ -1,6 +1,6 @@
 import { defineSignal, RetryLaterError } from 'nestjs-redis-messaging';
 import type { App } from '../support/app.js';
-import { range, streamHandler } from '../support/handlers.js';
+import { decline, range, streamHandler } from '../support/handlers.js';
 import type { Scenario } from '../support/scenario.js';
 import { until } from '../support/until.js';
 
@@ -8,7 +8,6 @@ const Packed = defineSignal('orders', 'packed');
 
 /** A shop with something to see in every view. Its streams have a prefix of their own. */
 export function badDay(t: Scenario) {
-  const gate = t.gate();
   const handlers = [
     streamHandler('orders', { group: 'analytics' }),
     streamHandler('orders', { group: 'billing', retries: 0 }, ({ order }) => {
@@ -30,8 +29,8 @@ export function badDay(t: Scenario) {
     }),
     streamHandler(
       'payments',
-      { group: 'fraud-check', timeout: 100, retries: 100, backoff: 0 },
-      () => gate.opened,
+      { group: 'fraud-check', retries: 0, ordered: { onDeadLetter: 'hold' } },
+      decline,
     ),
     streamHandler('payments', { group: 'ledger' }),
   ];
@@ -52,7 +51,7 @@ export function badDay(t: Scenario) {
       ...range(60).map((n) => streams.add('orders', order(n + 20))),
       ...range(9).map((n) => streams.add('mail', { to: `reader-${n}` }, { key: 'newsletter' })),
       streams.add('mail', { to: 'ada' }, { key: 'password-reset' }),
-      streams.add('payments', { payment: 1 }),
+      streams.add('payments', { payment: 1 }, { key: 'ada' }),
       streams.schedule('orders', { order: 8413, review: 8412 }, { delay: '2d' }),
       streams.schedule('orders', { order: 8415 }, { debounceKey: 'cart-7', delay: '1h' }),
       streams.repeat(
@@ -67,7 +66,7 @@ export function badDay(t: Scenario) {
         ({ waitsFor }) => waitsFor[0],
       );
       return (
-        isWaiting && totals.deadLetters === 31 && totals.groups.stuck && totals.groups.failing > 1
+        isWaiting && totals.deadLetters === 32 && totals.groups.stuck && totals.groups.failing > 1
       );
     });
     return id;

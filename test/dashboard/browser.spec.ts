@@ -280,6 +280,18 @@ const MARKUP = '<img src=x onerror=alert(1)>';
       },
     );
 
+    scenario('a message that hangs shows how long it has run', async (t) => {
+      const gate = t.gate();
+      const handler = t.handler({}, () => gate.opened);
+      const { app, go, see } = await visit(t, [handler], { module: { lease: 3000 } });
+      await app.streams.add(t.stream, 1);
+      await until(
+        async () => (await app.admin.pending(t.stream, { group: GROUP }))[0]?.runningFor > 2000,
+      );
+      await go({ stream: t.stream, tab: 'pending' });
+      await see(/^for \d+ s$/);
+    });
+
     scenario('a channel is listed and tailed, and only the newest rows are kept', async (t) => {
       const { app, page, button, go, see } = await visit(t, []);
       t.collect(app.pubsub.observe(t.channel));

@@ -5,6 +5,7 @@ import { range } from '../support/handlers.js';
 import { ownPostgres, payloadsIn, sharedPostgres } from '../support/postgres.js';
 import { scenarios } from '../support/suite.js';
 import { until } from '../support/until.js';
+import { expectAccessible } from './axe.js';
 import { ask } from './http.js';
 import { serveDashboard } from './serve.js';
 import { sharedBrowser } from './visit.js';
@@ -153,6 +154,7 @@ describe('the API', () => {
       expect(await page.locator('main img').count()).toBe(0);
       expect(await page.locator('main button').allTextContents()).toEqual(['Refresh']);
       expect(await page.evaluate('document.documentElement.scrollWidth')).toBe(360);
+      await expectAccessible(page, 'outbox');
     },
   );
 

@@ -20,25 +20,25 @@ export function samplesOf(stream: string, group: string): readonly Sample[] {
   return history.get(keyOf(stream, group)) ?? [];
 }
 
-/** Takes a sample of these streams whenever `answer` is a new one. */
-export function useSampling(answer: unknown, streams: readonly StreamDetails[]): void {
-  useMemo(() => record(streams, Date.now()), [answer]);
+/** Takes a sample of these streams whenever they have been read anew, which is `at`. */
+export function useSampling(streams: readonly StreamDetails[], at: number = 0): void {
+  useMemo(() => record(streams, at), [at]);
 }
 
 /** The samples of the totals. They start anew when a group comes or goes, with all that it has finished. */
-export function useTotalSamples(totals: Totals): readonly Sample[] {
+export function useTotalSamples(totals: Totals, at: number): readonly Sample[] {
   const last = useRef({ groups: 0, samples: [] as Sample[] });
   return useMemo(() => {
     const groups = Object.values(totals.groups).reduce((sum, each) => sum + each, 0);
     const before = groups === last.current.groups ? last.current.samples : [];
     const samples = extended(before, {
-      at: Date.now(),
+      at,
       lag: totals.lag,
       finished: totals.finished,
     });
     last.current = { groups, samples };
     return samples;
-  }, [totals]);
+  }, [at]);
 }
 
 function record(streams: readonly StreamDetails[], at: number): void {
@@ -54,6 +54,7 @@ function record(streams: readonly StreamDetails[], at: number): void {
 
 function extended(samples: readonly Sample[], now: Omit<Sample, 'rate'>): Sample[] {
   const last = samples.at(-1);
+  if (last && now.at < last.at) return [...samples];
   // A rate over a moment would be noise.
   if (last && now.at - last.at < PERIOD_MS / 2)
     return [...samples.slice(0, -1), { ...last, lag: now.lag }];

@@ -6,6 +6,8 @@ import { Reader, type Repeat } from './reader.js';
 export interface Reading<Value> {
   /** The last answer. It stays while another page of it loads, so that the focus has somewhere to stay. */
   readonly value?: Value | undefined;
+  /** When it came. */
+  readonly at?: number | undefined;
   /** Why there is no value, or why it is stale. */
   readonly trouble?: string | undefined;
 }
@@ -38,13 +40,16 @@ export function useRead<Name extends keyof Reads>(
   const subject = query && encode({ ...query, after: undefined, filter: undefined });
   useLayoutEffect(() => {
     if (!query) return undefined;
-    let own: Reads[Name] | undefined;
+    let own: Reading<Reads[Name]> = {};
     const reader = new Reader({
       load: (signal) => read(name, query, signal),
       repeat,
-      onValue: (value) => setReading({ subject, value: (own = value) }),
+      onValue: (value) => {
+        own = { value, at: Date.now() };
+        setReading({ subject, ...own });
+      },
       // The answer to another page must not pass for this one's.
-      onTrouble: (trouble) => setReading({ subject, value: own, trouble }),
+      onTrouble: (trouble) => setReading({ subject, ...own, trouble }),
     });
     onScreen.add(reader);
     void reader.read();

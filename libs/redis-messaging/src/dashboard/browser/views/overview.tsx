@@ -21,12 +21,12 @@ interface OverviewProps {
   readonly outbox: Reading<OutboxStats>;
 }
 
-export function Overview({ overview: { value, trouble }, outbox }: OverviewProps): VNode {
-  useSampling(value, value?.items ?? []);
+export function Overview({ overview: { value, at = 0, trouble }, outbox }: OverviewProps): VNode {
+  useSampling(value?.items ?? [], at);
   return (
     <>
       <Title text="Overview">{value && <StateCounts totals={value.totals} />}</Title>
-      {value && <Totals totals={value.totals} />}
+      {value && <Totals totals={value.totals} at={at} />}
       {hasOutbox && (
         <Card title={<Link to={{ view: 'outbox' }}>Outbox</Link>}>
           <OutboxFigures outbox={outbox} kind="facts" />

@@ -31,8 +31,8 @@ interface StreamProps {
   readonly reading: Reading<StreamDetails>;
 }
 
-export function Stream({ name, reading: { value: stream, trouble } }: StreamProps): VNode {
-  useSampling(stream, stream ? [stream] : []);
+export function Stream({ name, reading: { value: stream, at, trouble } }: StreamProps): VNode {
+  useSampling(stream ? [stream] : [], at);
   if (stream?.exists) return <Tabs stream={stream} />;
   return (
     <>
@@ -59,7 +59,7 @@ function Tabs({ stream }: { readonly stream: StreamDetails }): VNode {
       <Title text={name}>
         <Badge>{kind}</Badge>
         <span class="muted end">{plural(length, 'message')}</span>
-        {kind === 'stream' && <Repair onPress={() => sendSignal(name)}>Send a signal…</Repair>}
+        <Repair onPress={() => sendSignal(name)}>Send a signal…</Repair>
       </Title>
       <nav class="tabs" aria-label="Views of the stream">
         {TABS.map(({ id, label }) => (

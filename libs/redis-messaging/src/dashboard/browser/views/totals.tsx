@@ -14,11 +14,11 @@ interface TotalsProps {
 }
 
 /** Of every stream, whatever the filter and the page. */
-export function Totals({ totals }: TotalsProps): VNode {
+export function Totals({ totals, at }: TotalsProps & { readonly at: number }): VNode {
   const { lag, pending, deadLetters } = totals;
   return (
     <dl class="tiles">
-      <Fact label="Throughput">{latest(useTotalSamples(totals), 'rate')}</Fact>
+      <Fact label="Throughput">{latest(useTotalSamples(totals, at), 'rate')}</Fact>
       <Fact label="Lag">{count(lag)}</Fact>
       <Fact label="Pending">{count(pending)}</Fact>
       <Fact label="Dead letters" tone={deadLetters > 0 ? 'bad' : undefined}>
