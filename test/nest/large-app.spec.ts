@@ -284,7 +284,7 @@ scenario.ownServer('messages with one id on two instances have different step ke
 });
 
 scenario("a feature's overrides reach a consume in a constructor", async (t) => {
-  let started;
+  let started: Promise<unknown> | undefined;
   @Injectable()
   class Early {
     constructor(streams: RedisStreams) {
