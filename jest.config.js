@@ -1,8 +1,13 @@
+/** The specs that drive a browser, start a sample app or compile code. `npm test` leaves them to `npm run test:e2e`. */
+const E2E = 'test/(dashboard/(?!api)|shop/|ledger/|types/|docs/examples|telemetry/builds)';
+const OTHERS = { core: [E2E], e2e: [`^(?!.*${E2E})`] };
+
 export default {
   roots: ['<rootDir>/libs', '<rootDir>/apps', '<rootDir>/tools', '<rootDir>/test'],
   // That suite has packages of its own, which Jest would otherwise index.
   modulePathIgnorePatterns: ['<rootDir>/tools/check-orms/'],
   testRegex: '\\.spec\\.ts$',
+  testPathIgnorePatterns: ['/node_modules/', ...(OTHERS[process.env.TEST_SET] ?? [])],
   testTimeout: 30_000,
   maxConcurrency: 8,
   globalSetup: '<rootDir>/test/support/global-setup.js',
