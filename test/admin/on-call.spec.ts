@@ -473,3 +473,17 @@ scenario('a skip touches nothing that began to wait after its question', async (
     'finished',
   ]);
 });
+
+scenario.ownServer(
+  'nothing asks Redis for what lies before the first entry, which costs it the whole stream',
+  async (t) => {
+    const server = await t.server();
+    const redis = t.client(server.url);
+    const { admin, streams } = await t.boot([], { connection: server.url });
+    const id = await streams.add(t.stream, 1);
+    await admin.find(t.stream, { term: 'none' });
+    await admin.find(t.stream, { to: '1-0' });
+    await admin.entries(t.stream, { after: id });
+    expect(await redis.info('commandstats')).toMatch('cmdstat_xrevrange:calls=1,');
+  },
+);

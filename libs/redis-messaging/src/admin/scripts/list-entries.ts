@@ -1,4 +1,5 @@
 import { BASICS, READ_ONLY, Script } from '../../redis/script.js';
+import { NEWEST_UP_TO } from '../../store/lua/walk.js';
 import type { RawEntry } from '../../wire/fields.js';
 
 /**
@@ -6,10 +7,10 @@ import type { RawEntry } from '../../wire/fields.js';
  *
  * Keys: stream. Arguments: from, limit. Result: where to go on from (nil at the end), the entries.
  */
-export const LIST_ENTRIES: Script = new Script(`${READ_ONLY}${BASICS}
+export const LIST_ENTRIES: Script = new Script(`${READ_ONLY}${BASICS}${NEWEST_UP_TO}
 local from, entries = ARGV[1], {}
 while #entries < tonumber(ARGV[2]) and budget > 0 do
-  local entry = redis.call('XREVRANGE', KEYS[1], from, '-', 'COUNT', 1)[1]
+  local entry = newest_up_to(KEYS[1], from, '-')
   if not entry then return { false, entries } end
   spend(entry[2])
   entries[#entries + 1] = entry

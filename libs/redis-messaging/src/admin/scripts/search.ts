@@ -1,6 +1,6 @@
 import { BASICS, READ_ONLY, Script } from '../../redis/script.js';
 import { KEY_OF } from '../../store/lua/lines.js';
-import { WALK } from '../../store/lua/walk.js';
+import { NEWEST_UP_TO, WALK } from '../../store/lua/walk.js';
 import { JOB } from '../../wire/entry.js';
 import { Fields } from '../../wire/fields.js';
 
@@ -26,7 +26,7 @@ export interface Criteria {
  * Result: a `SearchReply`.
  */
 function searchScript(page: string): Script {
-  return new Script(`${READ_ONLY}${BASICS}${WALK}${KEY_OF}
+  return new Script(`${READ_ONLY}${BASICS}${WALK}${NEWEST_UP_TO}${KEY_OF}
 local searched, stream = unpack(KEYS)
 local cursor, room, wanted = ARGV[1], tonumber(ARGV[2]), cjson.decode(ARGV[3])
 local seen, matches = 0, {}
@@ -91,7 +91,7 @@ export type Candidate = [id: string, fields: Fields, unsearched: number[]];
 export const SEARCH_ENTRIES: Script = searchScript(`
 cursor = cursor == '' and wanted.last or cursor
 while cursor and budget > 0 and #matches < room do
-  local entry = redis.call('XREVRANGE', searched, cursor, wanted.first, 'COUNT', '1')[1]
+  local entry = newest_up_to(searched, cursor, wanted.first)
   cursor = entry and entry[1] ~= wanted.first and '(' .. entry[1] or false
   spend(entry and entry[2])
   if entry and is_match(entry[1], entry[2]) then keep(entry[1], entry[2]) end

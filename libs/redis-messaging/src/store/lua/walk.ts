@@ -21,3 +21,14 @@ local function recorded(fields, name)
   return ''
 end
 `;
+
+/** Lua that reads one stream backwards. Asked for what lies before a stream's first entry, Redis walks through all of it. */
+export const NEWEST_UP_TO = `
+local oldest_id
+-- The bound is '+', an id, or '(' and an id.
+local function newest_up_to(key, bound, floor)
+  oldest_id = oldest_id or (redis.call('XRANGE', key, '-', '+', 'COUNT', '1')[1] or {})[1]
+  if not oldest_id or bound ~= '+' and (bound == '(' .. oldest_id or is_before(bound, oldest_id)) then return nil end
+  return redis.call('XREVRANGE', key, bound, floor, 'COUNT', '1')[1]
+end
+`;

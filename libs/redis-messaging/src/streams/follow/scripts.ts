@@ -1,6 +1,6 @@
 import { BASICS, READ_ONLY, Script } from '../../redis/script.js';
 import { KEY_OF } from '../../store/lua/lines.js';
-import { WALK } from '../../store/lua/walk.js';
+import { NEWEST_UP_TO, WALK } from '../../store/lua/walk.js';
 import type { RawEntry } from '../../wire/fields.js';
 
 const INFO = `
@@ -16,10 +16,10 @@ local last, added = info['last-generated-id'], info['entries-added']
  * Keys: stream. Arguments: optionally, how many ms ago.
  * Result: the end now, and the last id at that earlier time.
  */
-export const FIND_END: Script = new Script(`${READ_ONLY}${BASICS}${INFO}
+export const FIND_END: Script = new Script(`${READ_ONLY}${BASICS}${NEWEST_UP_TO}${INFO}
 local cutoff = ARGV[1] and now() - ARGV[1]
 if not cutoff or is_before(last, (cutoff + 1) .. '-0') then return { last, added, last } end
-local entry = redis.call('XREVRANGE', stream, cutoff, '-', 'COUNT', 1)[1]
+local entry = newest_up_to(stream, cutoff .. '-18446744073709551615', '-')
 return { last, added, entry and entry[1] or '0-0' }
 `);
 
