@@ -32,12 +32,12 @@ export const bytesCodec: Codec<Buffer> = {
 };
 
 /** Bytes are copied both ways, so that neither side sees a later change by the other. */
-export function encodeWith(codec: Codec, value: unknown): Buffer {
+export function encodeWith(codec: Codec, value: unknown): Written {
   try {
     const encoded = codec.encode(value);
-    return Buffer.copyBytesFrom(
-      typeof encoded === 'string' ? Buffer.from(textCodec.encode(encoded)) : encoded,
-    );
+    return typeof encoded === 'string'
+      ? (textCodec.encode(encoded) as string)
+      : Buffer.copyBytesFrom(encoded);
   } catch (error) {
     throw invalidPayload(`The codec can't encode the payload: ${explain(describeFailure(error))}`);
   }
