@@ -7,4 +7,12 @@ import { TASKS } from './tasks/index.js';
 import { TICKS } from './ticks/index.js';
 import type { Workload } from './workload.js';
 
-export const WORKLOADS: readonly Workload[] = [STREAMS, PAYMENTS, TASKS, INVOICES, SAGAS, LIMITS, TICKS];
+export const WORKLOADS: readonly Workload[] = [
+  STREAMS,
+  PAYMENTS,
+  TASKS,
+  INVOICES,
+  SAGAS,
+  LIMITS,
+  TICKS,
+];

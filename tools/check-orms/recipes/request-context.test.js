@@ -13,9 +13,9 @@ void test("a request's id and tenant reach the handler's lines, and ours", async
     stdio: ['ignore', 'pipe', 'inherit', 'ipc'],
   });
   t.after(() => {
-app.kill();
-return redis.stop();
-});
+    app.kill();
+    return redis.stop();
+  });
   const lines = [];
   createInterface(app.stdout).on('line', (line) => lines.push(JSON.parse(line)));
   const [url] = await Promise.race([once(app, 'message'), once(app, 'exit')]);

@@ -81,7 +81,9 @@ export class Lifecycle implements OnModuleInit, BeforeApplicationShutdown, OnApp
     try {
       await step;
     } catch (error) {
-      const others = lifecyclesIn(this.modules).filter((each) => each !== this && each.opened !== undefined);
+      const others = lifecyclesIn(this.modules).filter(
+        (each) => each !== this && each.opened !== undefined,
+      );
       await Promise.all(others.map(({ engine }) => engine.close()));
       throw error;
     }
