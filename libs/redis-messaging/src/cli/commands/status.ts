@@ -18,7 +18,10 @@ export const status: Command = {
   ],
   examples: ['', '--filter failing', 'orders --json'],
   flags: ['filter', 'limit'],
-  flagHelp: { limit: 'The most streams, channels, or pending messages of a group. Default: 20' },
+  flagHelp: {
+    limit:
+      'The most streams, channels, or pending messages of a group. Default: 20, but every stream in a pipe',
+  },
   run(invocation): Promise<void> {
     const { flags, words } = invocation;
     const limit = wholeNumber(1, 9999)(flags.limit ?? 20, '--limit');
@@ -30,21 +33,23 @@ export const status: Command = {
 };
 
 async function showAll(
-  { engine, flags: { filter }, terminal }: Invocation,
+  { engine, flags: { filter, limit: given }, terminal }: Invocation,
   limit: number,
 ): Promise<void> {
   const { streams, totals } = await triageAll(engine, filter);
   const found = filter === undefined ? await engine.admin.channels({ limit: limit + 1 }) : [];
   const channels = found.slice(0, limit);
+  // A script that searches the output must find every stream.
+  const shown = given === undefined && !process.stdout.isTTY ? Infinity : limit;
   // A script gets every stream, in an order that doesn't change from run to run.
   const byName = streams.toSorted((a, b) => (a.name < b.name ? -1 : 1));
   terminal.result({ streams: byName, channels, totals }, () => {
-    if (streams.length > 0) showGroups(terminal, streams.slice(0, limit));
+    if (streams.length > 0) showGroups(terminal, streams.slice(0, shown));
     else if (totals.streams > 0) terminal.line(`No stream, group or state matches "${filter}".`);
     else terminal.line('There are no streams or queues here. Check the URL and --prefix.');
-    if (streams.length > limit)
+    if (streams.length > shown)
       terminal.line(
-        `… and ${counted(streams.length - limit, 'more stream')}. Raise --limit, or use --filter.`,
+        `… and ${counted(streams.length - shown, 'more stream')}. Raise --limit, or use --filter.`,
       );
     terminal.subtable(
       ['CHANNEL', 'SUBSCRIBERS'],
