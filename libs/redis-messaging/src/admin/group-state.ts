@@ -1,6 +1,5 @@
 import { Activity } from '../wire/activity.js';
-import { Failure } from '../wire/failure.js';
-import { excerpt } from '../wire/redact.js';
+import { briefly, Failure } from '../wire/failure.js';
 import { spanText } from '../wire/span.js';
 import { CauseLabel, causeOf } from './cause.js';
 
@@ -107,11 +106,8 @@ function stateOf(symptoms: Symptoms): [GroupState, string] {
 
 function commonestOf(errors: readonly Failure[]): string | undefined {
   const tallies = new Map<string, { label: CauseLabel; count: number }>();
-  for (const { name, message, cause } of errors) {
-    const found = causeOf(
-      '',
-      JSON.stringify({ name, message: excerpt(message, 300), cause: cause && excerpt(cause, 300) }),
-    );
+  for (const error of errors) {
+    const found = causeOf('', JSON.stringify(briefly(error)));
     const tally = tallies.get(found.id) ?? { label: new CauseLabel(found), count: 0 };
     tally.label.add(found);
     tally.count++;

@@ -5,7 +5,7 @@ import { readLetter } from '../wire/dead-letter.js';
 import { Envelope, inspectEntry, presentEntry, Priority, StreamEntry } from '../wire/entry.js';
 import { RawEntry } from '../wire/fields.js';
 import { timeOf } from '../wire/ids.js';
-import { ChildrenRecord, Journal, StepRecord } from '../wire/journal.js';
+import { ChildrenRecord, journalToShow, StepRecord } from '../wire/journal.js';
 import { StreamKeys } from '../wire/keys.js';
 import { GroupOutcome, locate, Located } from './outcomes.js';
 
@@ -96,7 +96,9 @@ async function progressOf(
   return {
     ...outcome,
     steps: await Promise.all(
-      stepsIn(copy?.[0] ?? letter?.steps ?? '').map((step) => timelineStepOf(runtime, step)),
+      [...journalToShow(copy?.[0] ?? letter?.steps ?? '').steps.values()].map((step) =>
+        timelineStepOf(runtime, step),
+      ),
     ),
     waitsFor: (copy?.[1] ?? []).map((stored) => {
       const [name, signalId] = JSON.parse(stored) as [string, string];
@@ -104,15 +106,6 @@ async function progressOf(
     }),
     parent: address && { stream: address[0], group: group!, id: id! },
   };
-}
-
-/** A letter that another program has written or damaged must still be shown. */
-function stepsIn(lines: string): StepRecord[] {
-  try {
-    return [...new Journal(lines).steps.values()];
-  } catch {
-    return [];
-  }
 }
 
 async function timelineStepOf(runtime: Runtime, step: StepRecord): Promise<TimelineStep> {

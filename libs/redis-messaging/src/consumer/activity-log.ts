@@ -1,7 +1,6 @@
 import { HandlerSettings } from '../options/handler-options.js';
 import { Activity } from '../wire/activity.js';
-import { Failure, describeFailure, isPostponement } from '../wire/failure.js';
-import { excerpt } from '../wire/redact.js';
+import { briefly, describeFailure, isPostponement } from '../wire/failure.js';
 import { spanText } from '../wire/span.js';
 import { Failed, Outcome } from './execute/outcome.js';
 import { Run } from './execute/run.js';
@@ -69,7 +68,7 @@ export class ActivityLog {
     return {
       succeeded,
       failed,
-      errors: this.errors.map(briefly),
+      errors: this.errors.map((error) => briefly(describeFailure(error))),
       started: Object.fromEntries(
         longest.map(({ deliveries, startedAt }) => [
           deliveries[0]!.ref,
@@ -114,9 +113,4 @@ const LIMITS = ['rateLimit', 'perKey', 'globalConcurrency'] as const;
 function isFailure(outcome: Outcome): outcome is Failed {
   if (outcome.next === 'dead-letter') return outcome.reason !== 'cancelled';
   return outcome.next === 'retry' && !isPostponement(outcome.error);
-}
-
-function briefly(error: unknown): Failure {
-  const { name, message, cause } = describeFailure(error);
-  return { name, message: excerpt(message, 300), cause: cause && excerpt(cause, 300) };
 }

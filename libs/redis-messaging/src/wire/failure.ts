@@ -55,3 +55,8 @@ export function isPostponement(error: unknown): boolean {
     return false;
   }
 }
+
+/** A failure with no stack, and with its texts cut short. */
+export function briefly({ name, message, cause }: Failure): Failure {
+  return { name, message: excerpt(message, 300), cause: cause && excerpt(cause, 300) };
+}

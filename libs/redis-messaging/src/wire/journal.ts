@@ -216,3 +216,12 @@ export class Journal {
     children.areDue = true;
   }
 }
+
+/** For showing a letter, which another program may have written or damaged. Lines that can't be read give an empty journal. */
+export function journalToShow(lines: string): Journal {
+  try {
+    return new Journal(lines);
+  } catch {
+    return new Journal();
+  }
+}

@@ -4,7 +4,7 @@ import type { Failure } from '../wire/failure.js';
 import type { Fields } from '../wire/fields.js';
 import { timeOf } from '../wire/ids.js';
 import type { Headers } from './entry.js';
-import { Journal } from './journal.js';
+import { journalToShow } from './journal.js';
 
 /** A message that a group gave up on. */
 export abstract class DeadLetter<Payload = unknown> {
@@ -63,13 +63,8 @@ export function presentLetter(
   ];
 }
 
-/** A letter that another program has written or damaged must still be shown. */
 function stepsIn(lines: string): Pick<DeadLetter, 'steps' | 'undone' | 'notUndone'> {
-  try {
-    const journal = new Journal(lines);
-    const namesOf = (isDone: boolean): string[] => journal.undoable(isDone).map(({ name }) => name);
-    return { steps: journal.results(), undone: namesOf(true), notUndone: namesOf(false) };
-  } catch {
-    return { steps: {}, undone: [], notUndone: [] };
-  }
+  const journal = journalToShow(lines);
+  const namesOf = (isDone: boolean): string[] => journal.undoable(isDone).map(({ name }) => name);
+  return { steps: journal.results(), undone: namesOf(true), notUndone: namesOf(false) };
 }

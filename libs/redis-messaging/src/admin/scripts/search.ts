@@ -1,6 +1,6 @@
 import { BASICS, READ_ONLY, Script } from '../../redis/script.js';
 import { KEY_OF } from '../../store/lua/lines.js';
-import { NEWEST_UP_TO, WALK } from '../../store/lua/walk.js';
+import { NEWEST_UP_TO, SCAN_HASH, WALK } from '../../store/lua/walk.js';
 import { JOB } from '../../wire/entry.js';
 import { Fields } from '../../wire/fields.js';
 
@@ -26,7 +26,7 @@ export interface Criteria {
  * Result: a `SearchReply`.
  */
 function searchScript(page: string): Script {
-  return new Script(`${READ_ONLY}${BASICS}${WALK}${NEWEST_UP_TO}${KEY_OF}
+  return new Script(`${READ_ONLY}${BASICS}${WALK}${SCAN_HASH}${NEWEST_UP_TO}${KEY_OF}
 local searched, stream = unpack(KEYS)
 local cursor, room, wanted = ARGV[1], tonumber(ARGV[2]), cjson.decode(ARGV[3])
 local seen, matches = 0, {}
@@ -66,16 +66,8 @@ local function look_at_copy(id, fields)
   if not is_match(id, fields) or not string.find(id, '^%d+-%d+$') or is_before(id, wanted.first) or is_before(wanted.last, id) then return end
   if #redis.call('XRANGE', stream, id, id) == 0 then keep(id, fields) end
 end
-local function scan_hash(visit)
-  repeat
-    local reply = redis.call('HSCAN', searched, cursor == '' and '0' or cursor, 'COUNT', 10)
-    cursor = reply[1] ~= '0' and reply[1]
-    spend()
-    for i = 1, #reply[2], 2 do
-      spend({ reply[2][i + 1] })
-      visit(reply[2][i], reply[2][i + 1])
-    end
-  until not cursor or budget <= 0 or #matches >= room
+local function search_hash(visit)
+  cursor = scan_hash(searched, cursor, visit, function() return #matches >= room end)
 end
 ${page}
 return { cursor, seen, matches }
@@ -105,11 +97,11 @@ cursor = walk(searched, cursor == '' and string.match(wanted.first, '^%d+') or c
 end)`);
 
 export const SEARCH_SUSPENDED: Script = searchScript(`
-scan_hash(function(id, packed) look_at_copy(id, cmsgpack.unpack(packed).fields) end)`);
+search_hash(function(id, packed) look_at_copy(id, cmsgpack.unpack(packed).fields) end)`);
 
 /** A repeat's name and a `debounceKey` count as keys. */
 export const SEARCH_SCHEDULED: Script = searchScript(`
-scan_hash(function(id, packed)
+search_hash(function(id, packed)
   if string.find(id, ':', 1, true) then return end
   local fields, _, timing = cmsgpack.unpack(packed)
   if is_match(id, fields, timing and string.match(timing.name, ':(.*)')) then keep(id, fields) end

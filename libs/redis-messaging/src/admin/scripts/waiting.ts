@@ -3,7 +3,7 @@ import { GroupScript } from '../../store/group-script.js';
 import { CONSUMER_NAMES, QUEUED, RETRYING, WAITING } from '../../store/lua/consumer-names.js';
 import { JOB_CONTROL } from '../../store/lua/job-control.js';
 import { KEY_OF } from '../../store/lua/lines.js';
-import { WALK } from '../../store/lua/walk.js';
+import { SCAN_HASH, WALK } from '../../store/lua/walk.js';
 
 /** Where a group's messages wait, in the order in which they move. A key's first message goes after those behind it, or they would start. */
 export const WAITING_PLACES = [
@@ -36,7 +36,7 @@ export interface WaitingSelection {
  */
 function waitingScript(visit: string, access?: 'reads'): GroupScript {
   return new GroupScript(
-    [BASICS, CONSUMER_NAMES, KEY_OF, WALK, JOB_CONTROL],
+    [BASICS, CONSUMER_NAMES, KEY_OF, WALK, SCAN_HASH, JOB_CONTROL],
     `
   local place, cursor, wanted, room = args[1], args[2], cjson.decode(args[3]), tonumber(args[4])
   local found, counts = find_group(stream, group), {}
@@ -79,15 +79,7 @@ function waitingScript(visit: string, access?: 'reads'): GroupScript {
     consider_suspended(wanted.id, suspended_message(wanted.id))
     cursor = false
   elseif place == 'suspended' then
-    repeat
-      local reply = redis.call('HSCAN', suspended, cursor == '' and '0' or cursor, 'COUNT', 10)
-      cursor = reply[1] ~= '0' and reply[1]
-      spend()
-      for id, packed in pairs(by_name(reply[2])) do
-        spend({ packed })
-        consider_suspended(id, cmsgpack.unpack(packed))
-      end
-    until not cursor or budget <= 0
+    cursor = scan_hash(suspended, cursor, function(id, packed) consider_suspended(id, cmsgpack.unpack(packed)) end)
   else
     local rows = redis.call('XPENDING', stream, group, cursor == '' and first or cursor, last, 200)
     cursor = false

@@ -32,3 +32,20 @@ local function newest_up_to(key, bound, floor)
   return redis.call('XREVRANGE', key, bound, floor, 'COUNT', '1')[1]
 end
 `;
+
+/** Lua that goes through a hash within the call's budget. */
+export const SCAN_HASH = `
+-- Calls visit(field, value) for each, from a cursor ('' at first). Returns the next one, or false at the end.
+local function scan_hash(key, cursor, visit, is_full)
+  repeat
+    local reply = redis.call('HSCAN', key, cursor == '' and '0' or cursor, 'COUNT', 10)
+    cursor = reply[1] ~= '0' and reply[1]
+    spend()
+    for i = 1, #reply[2], 2 do
+      spend({ reply[2][i + 1] })
+      visit(reply[2][i], reply[2][i + 1])
+    end
+  until not cursor or budget <= 0 or is_full and is_full()
+  return cursor
+end
+`;
