@@ -19,9 +19,11 @@ for (const [name, [options, advice]] of Object.entries({
     `a server with ${name} gets ${advice.length} warning(s) at boot`,
     async (t) => {
       const server = await t.server(options);
-      const app = await t.boot([t.handler(), t.handler({ group: 'audit' })], {
-        connection: server.url,
-      });
+      // With handlers, a server that can evict stops the boot.
+      const handlers = name.startsWith('eviction')
+        ? []
+        : [t.handler(), t.handler({ group: 'audit' })];
+      const app = await t.boot(handlers, { connection: server.url });
 
       expect(app.eventsOf('warning').map(({ message }) => message)).toEqual(
         advice.map((form) => expect.stringMatching(form)),
@@ -36,15 +38,30 @@ for (const [name, args] of Object.entries({
   'removing the command': ['--rename-command', 'INFO', ''],
 })) {
   scenario.ownServer(
-    `a server that refuses INFO by ${name} boots quietly, and works`,
+    `a server that refuses INFO by ${name} works, with one warning of its eviction policy`,
     async (t) => {
       const server = await t.server({ args });
+      const connection = server.url;
       // A process, so that what ioredis writes to the console shows too.
-      const worker = await t.worker({ module: { connection: server.url, bootTimeout: '3s' } });
-      await (await t.boot([], { connection: server.url })).streams.add(t.stream, 'order');
-      await until(() => worker.calls.length === 1);
+      const worker = await t.worker({
+        module: { connection, bootTimeout: '3s', allowEviction: true },
+      });
+      const sender = await t.boot([], { connection });
+      await sender.pubsub.publish(t.channel, 'news');
+      expect(sender.eventsOf('warning')).toEqual([]);
+      await sender.streams.add(t.stream, 'order');
+      await sender.streams.add(t.stream, 'order');
+      await until(() => worker.calls.length === 2);
+      const consumer = await t.boot([t.handler()], { connection });
 
       expect(worker.output).toBe('');
+      for (const app of [sender, consumer]) {
+        expect(
+          app.eventsOf('warning').filter(({ message }) => /evict/.test(message)),
+        ).toMatchObject([
+          { message: expect.stringMatching(/doesn't show its eviction policy.*allowEviction/) },
+        ]);
+      }
     },
   );
 }

@@ -15,12 +15,23 @@ import { RedisPubSub } from './pubsub/redis-pubsub.js';
 import { Subscriptions } from './pubsub/subscriptions.js';
 import { RedisQueues } from './queues/redis-queues.js';
 import { isOutage } from './redis/call-error.js';
-import { awaitServer, bootFailure, inspectServer, warningsOf } from './redis/server-check.js';
+import { EvictionGuard } from './redis/eviction-guard.js';
+import type { Script } from './redis/script.js';
+import {
+  adviceOf,
+  awaitServer,
+  bootFailure,
+  inspectServer,
+  refuseEviction,
+  warningsOf,
+} from './redis/server-check.js';
 import { Retention } from './retention/retention.js';
 import { Runtime } from './runtime.js';
 import { Promoter } from './schedules/promoter.js';
 import { Scheduler } from './schedules/scheduler.js';
+import { INDEX_SCHEDULE } from './schedules/scripts/index-schedule.js';
 import { Ticker } from './schedules/ticker.js';
+import { ADD, ADD_RELAYED } from './store/scripts/add.js';
 import { RedisStreams } from './streams/redis-streams.js';
 import { RelayWriter } from './streams/relay-writer.js';
 import { TelemetryFinder } from './telemetry/telemetry-finder.js';
@@ -30,6 +41,9 @@ export interface Handlers {
   readonly streams: readonly DeclaredHandler[];
   readonly broadcasts: readonly BroadcastDefinition[];
 }
+
+/** Every new message, job, schedule and signal enters Redis by one of these. */
+const NEW_WORK: ReadonlySet<Script> = new Set([ADD, ADD_RELAYED, INDEX_SCHEDULE]);
 
 /** All of the messaging, without Nest. Its life is `register`, `connect`, `start`, `drain`, then `close`. */
 export class Engine {
@@ -60,7 +74,9 @@ export class Engine {
   private shutdownTime: number;
 
   constructor(private readonly settings: Settings) {
-    this.runtime = new Runtime(settings);
+    const { server, report } = (this.runtime = new Runtime(settings));
+    if (!settings.allowEviction)
+      server.evictionGuard = new EvictionGuard(NEW_WORK, adviceOf(server), report);
     this.subscriptions = new Subscriptions(this.runtime);
     this.retention = new Retention(this.runtime);
     const producer = (this.producer = new Producer(this.runtime, this.retention));
@@ -170,6 +186,7 @@ export class Engine {
     const { server, pubsubServer } = this.runtime;
     const info = await inspectServer(server);
     if (pubsubServer !== server) await inspectServer(pubsubServer);
+    if (this.consumers.all.length > 0) await refuseEviction(server);
     await this.consumers.createGroups();
     for (const message of warningsOf(info, server))
       this.runtime.report({ type: 'warning', message });

@@ -16,6 +16,7 @@ const ADVICE: BootAdvice = {
   giveAuthority: 'Give the certificate authority with --ca <file>.',
   giveClientCertificate: 'The command line cannot send a client certificate.',
   useSentinel: "Add --sentinel with the primary's name.",
+  allowEviction: '--allow-eviction',
   useCluster: () => 'Add --cluster.',
   useSingleServer: (address) =>
     `--cluster is set, but ${address} is a single server. Leave it out.`,
@@ -27,6 +28,7 @@ export function settingsOf(flags: Flags, env: NodeJS.ProcessEnv): Settings {
   const settings = checkModuleOptions({
     connection: connectionOf(flags, env),
     prefix: flags.prefix,
+    allowEviction: flags['allow-eviction'],
     consume: false,
     bootTimeout: timeout,
     sendTimeout: timeout,

@@ -9,6 +9,8 @@ export interface BootAdvice {
   readonly giveAuthority: string;
   readonly giveClientCertificate: string;
   readonly useSentinel: string;
+  /** What accepts a server that can evict keys. */
+  readonly allowEviction: string;
   useCluster(address: string): string;
   useSingleServer(address: string): string;
 }
@@ -23,6 +25,7 @@ export function adviceFor(option: 'connection' | 'pubsubConnection'): BootAdvice
     giveAuthority: `Give the certificate authority as "tls: { ca }" in ${place}.`,
     giveClientCertificate: `Give a client certificate as "tls: { cert, key }" in ${place}.`,
     useSentinel: `Give it as { sentinels: [{ host, port }], name: 'the primary' } in ${place}.`,
+    allowEviction: '"allowEviction: true"',
     useCluster: (address) => `Give it as { cluster: ['${address}'] } in ${place}.`,
     useSingleServer: (address) =>
       `"cluster" is set, but ${address} is a single server. Give its URL alone as ${place}.`,

@@ -39,6 +39,8 @@ export interface RedisMessagingOptions {
   pubsubConnection?: ConnectionOptions;
   /** A write resolves only once this many replicas have it. Default: those that are online. */
   replicas?: number | string;
+  /** Uses streams and queues on a Redis that deletes keys when it is full, which can lose or repeat messages. Default: `false`. */
+  allowEviction?: boolean;
   /** Goes before every key and every channel. Default: `''`. */
   prefix?: string;
   /** `false` runs no stream or queue handler here, and a list only those groups and queues. Default: `true`. */
@@ -75,6 +77,7 @@ export interface Settings {
   readonly connection: ConnectionSettings;
   readonly pubsubConnection?: ConnectionSettings;
   readonly replicas?: number;
+  readonly allowEviction: boolean;
   /** The module's `name`, or `''`. */
   readonly instance: string;
   readonly prefix: string;
@@ -100,6 +103,7 @@ export interface Settings {
 export type Feature = Pick<Settings, 'retention' | 'overrides'>;
 
 const DEFAULTS: Omit<Settings, 'connection'> = {
+  allowEviction: false,
   instance: '',
   prefix: '',
   foreignPrefix: '',
@@ -135,6 +139,7 @@ const CHECKS = {
   connection,
   pubsubConnection,
   replicas: wholeNumber(0, 100),
+  allowEviction: flag,
   prefix: text,
   consume,
   defaults: (value: unknown, where: string) => checkObject(HANDLER_CHECKS, value, where),

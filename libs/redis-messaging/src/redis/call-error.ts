@@ -18,6 +18,13 @@ export class CallError extends RedisMessagingError {
   }
 }
 
+/** A write that this process did not send, because its server can evict keys. */
+export class EvictionError extends CallError {
+  constructor(message: string) {
+    super('refused', message);
+  }
+}
+
 /** Whether Redis refused a command with this error code, such as `NOGROUP`. */
 export function isRefusal(error: unknown, code: string): boolean {
   return (

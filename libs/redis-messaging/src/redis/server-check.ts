@@ -2,18 +2,14 @@ import { performance } from 'node:perf_hooks';
 import { within } from '../async/timers.js';
 import { RedisMessagingError } from '../errors.js';
 import { adviceFor, type BootAdvice } from '../options/boot-advice.js';
-import { CallError, isOutage } from './call-error.js';
 import { findRefusedCommand } from './command-check.js';
-import type { Connection } from './connection.js';
 import { isAboutCredentials } from './credentials.js';
+import { evictionPolicyOf, readInfo, type ServerInfo } from './server-info.js';
 import type { Server } from './server.js';
-
-/** The lines of `INFO`, by name. Empty where the server refuses the command. */
-export type ServerInfo = ReadonlyMap<string, string>;
 
 const WRONG_PASSWORD = /^WRONGPASS|invalid password/;
 
-function adviceOf({ settings }: Server): BootAdvice {
+export function adviceOf({ settings }: Server): BootAdvice {
   return settings.advice ?? adviceFor(settings.option);
 }
 
@@ -81,14 +77,11 @@ export async function inspectServer(server: Server): Promise<ServerInfo> {
   return info;
 }
 
-async function readInfo(connection: Connection): Promise<ServerInfo> {
-  try {
-    const lines = (await connection.call<string>('info', [])).toString().matchAll(/^(\w+):(.*)$/gm);
-    return new Map([...lines].map(([, name, value]): [string, string] => [name!, value!]));
-  } catch (error) {
-    if (error instanceof CallError && !isOutage(error)) return new Map();
-    throw error;
-  }
+/** Throws if any master can evict keys, unless the app allows that. Stream handlers start only after it. */
+export async function refuseEviction(server: Server): Promise<void> {
+  const guard = server.evictionGuard;
+  if (!guard || guard.hasAdmittedHandlers) return;
+  guard.admitHandlers(await server.askMasters((master) => readInfo(master, 'memory')));
 }
 
 function checkServer(info: ServerInfo, server: Server): void {
@@ -122,7 +115,7 @@ export function warningsOf(info: ServerInfo, server: Server): string[] {
   const replicas = server.replicas ?? 0;
   const connected = Number(info.get('connected_slaves') ?? replicas);
   return [
-    durabilityWarning(info, address),
+    durabilityWarning(info, server),
     connected < replicas && !isCluster
       ? `"replicas" is ${replicas}, but Redis at ${address} has ${connected}. Writes will fail, and handlers will wait, until enough have joined.`
       : undefined,
@@ -130,11 +123,16 @@ export function warningsOf(info: ServerInfo, server: Server): string[] {
 }
 
 /** Says how this server could lose what it has accepted, if `INFO` shows that it could. */
-function durabilityWarning(info: ServerInfo, address: string): string | undefined {
+function durabilityWarning(
+  info: ServerInfo,
+  { address, evictionGuard }: Server,
+): string | undefined {
   const risks: string[] = [];
-  const policy = info.get('maxmemory_policy') ?? 'noeviction';
-  if (policy !== 'noeviction' && Number(info.get('maxmemory')) > 0) {
-    risks.push(`It evicts keys when it is full (${policy}): set "maxmemory-policy noeviction".`);
+  const policy = evictionGuard && evictionPolicyOf(info);
+  if (policy) {
+    risks.push(
+      `It evicts keys when it is full (${policy}), so only channels will work: set "maxmemory-policy noeviction".`,
+    );
   }
   if (info.get('aof_enabled') === '0') {
     risks.push('It has no AOF, so a restart forgets recent writes: set "appendonly yes".');

@@ -1,8 +1,10 @@
+import { Deferred } from '../async/deferred.js';
 import { within } from '../async/timers.js';
 import type { Report } from '../events.js';
 import type { ConnectionSettings, NodeAddress } from '../options/connection-settings.js';
 import { addressOf } from './client-options.js';
 import { Connection, type ConnectionOwner } from './connection.js';
+import type { EvictionGuard } from './eviction-guard.js';
 import type { MessageListener } from './pipeline.js';
 import { ReplicaSets } from './replica-sets.js';
 import { type KeepWaiting, ReplicaWait } from './replica-wait.js';
@@ -14,6 +16,8 @@ import { SlotMap, slotOf } from './slot-map.js';
 const PROMOTION_GRACE_MS = 5000;
 /** How long a write waits for a connection that is not open, before it fails as not sent. */
 const OPENING_TIMEOUT_MS = 250;
+/** How long `askMasters` waits for a master of a Cluster. */
+const MASTER_TIMEOUT_MS = 2000;
 
 /**
  * This process's connections to one Redis, be it a single server, a Sentinel group or a Cluster.
@@ -22,6 +26,8 @@ const OPENING_TIMEOUT_MS = 250;
 export class Server {
   readonly address: string;
   isClosed = false;
+  /** Set before the first connection, unless the server may evict keys. */
+  evictionGuard: EvictionGuard | undefined;
   private readonly slots: SlotMap | undefined;
   private readonly shared = new Map<string, Connection>();
   private readonly open = new Set<Connection>();
@@ -79,6 +85,25 @@ export class Server {
     return [...new Set(nodes.map((node) => this.share('commands', node)))];
   }
 
+  /**
+   * Asks each master one question. A Cluster's are asked on connections that close again, and one
+   * that doesn't answer is passed over, since the app may have no key there.
+   */
+  async askMasters<Reply>(
+    ask: (connection: Connection) => Promise<Reply>,
+  ): Promise<Map<string, Reply>> {
+    if (!this.slots) return new Map([[this.address, await ask(this.connectionFor(''))]]);
+    if (this.slots.isEmpty) await this.discover();
+    const replies = new Map<string, Reply>();
+    const nodes = new Map(this.slots.masters.map((node) => [nameOf(node), node]));
+    await Promise.all(
+      [...nodes].map(([name, node]) =>
+        this.visit(node, async (connection) => void replies.set(name, await ask(connection))),
+      ),
+    );
+    return replies;
+  }
+
   run<Reply>(script: Script, keys: readonly string[], args: readonly Argument[]): Promise<Reply> {
     return this.connectionFor(keys[0]!).run(script, keys, args);
   }
@@ -94,6 +119,8 @@ export class Server {
     keepWaiting: KeepWaiting = () => false,
   ): Promise<Reply> {
     const connection = this.writerFor(keys[0]!);
+    const held = this.evictionGuard?.hold(script, connection);
+    if (held) return held.then(() => this.write(script, keys, args, keepWaiting));
     return this.replicated(connection, connection.run<Reply>(script, keys, args), keepWaiting);
   }
 
@@ -171,8 +198,25 @@ export class Server {
     await Promise.all([...connections, this.slots?.close()]);
   }
 
+  /** Uses a connection to one node and closes it. Its failure is not reported as an outage. */
+  private async visit(
+    node: NodeAddress,
+    use: (connection: Connection) => Promise<void>,
+  ): Promise<void> {
+    const done = new Deferred();
+    const end = (): void => done.resolve();
+    const connection: Connection = this.track({
+      locate: () => ({ ...this.settings.options, ...node }),
+      up: () => void use(connection).then(end, end),
+      down: end,
+      moved: end,
+    });
+    await within(MASTER_TIMEOUT_MS, done.promise);
+    await this.disconnect(connection);
+  }
+
   private share(purpose: string, node: NodeAddress | undefined): Connection {
-    const name = node ? `${purpose} ${node.host}:${node.port}` : purpose;
+    const name = node ? `${purpose} ${nameOf(node)}` : purpose;
     return this.shared.get(name) ?? this.openShared(name, node);
   }
 
@@ -184,7 +228,10 @@ export class Server {
     };
     const connection: Connection = this.track({
       locate: () => ({ ...this.settings.options, ...node }),
-      up: () => void this.noteUp(connection),
+      up: () => {
+        this.evictionGuard?.noteNewSocket(connection, node ? nameOf(node) : this.address);
+        this.noteUp(connection);
+      },
       down: (cause) => {
         this.noteDown(connection, cause);
         void this.discover().then(retireUnlessMaster);
@@ -222,4 +269,8 @@ export class Server {
     }
     return wasDown;
   }
+}
+
+function nameOf({ host, port }: NodeAddress): string {
+  return `${host}:${port}`;
 }

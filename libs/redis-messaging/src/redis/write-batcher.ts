@@ -5,7 +5,7 @@ import { Fifo } from '../async/fifo.js';
 import { after, afterIo, afterTick, pauseAfter, sleep } from '../async/timers.js';
 import type { WaitGroup } from '../async/wait-group.js';
 import { SendError } from '../errors.js';
-import { CallError, isOutage } from './call-error.js';
+import { CallError, EvictionError, isOutage } from './call-error.js';
 import type { Connection } from './connection.js';
 import type { Server } from './server.js';
 
@@ -210,6 +210,7 @@ export class WriteBatcher<Item, Result> {
 }
 
 function mayHaveActed(error: CallError): boolean {
+  if (error instanceof EvictionError) return false;
   if (error.sendState !== 'refused') return error.sendState === 'unanswered';
   return !isOutage(error) && !HARMLESS.test(error.message);
 }
