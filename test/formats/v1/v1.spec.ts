@@ -6,6 +6,11 @@ import { scenarios } from '../../support/suite.js';
 import { until } from '../../support/until.js';
 import { loadFixture } from '../load.js';
 
+interface Report {
+  /** The messages that had run, by name. */
+  runs: Record<string, { id: string; charge: unknown; shipKey: string }>;
+}
+
 const scenario = scenarios();
 
 /** The retries and one schedule are due by then, and no ttl has passed. */
@@ -13,7 +18,7 @@ const TWO_HOURS = 7_200_000;
 const BILLING = { group: 'billing' };
 
 scenario('what format 1 left in Redis is finished, with the same ids and steps', async (t) => {
-  const { prefix, ids, runs } = await loadFixture(t.redis, 'v1', TWO_HOURS);
+  const { prefix, ids, runs } = await loadFixture<Report>(t.redis, 'v1', TWO_HOURS);
   const finished = [];
   const handle = async ({ name }, ctx) => {
     const performed = [];
