@@ -2,9 +2,22 @@ import { execFileSync } from 'node:child_process';
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { join } from 'node:path';
+import { pathToFileURL } from 'node:url';
+
+export default async function setUp({ rootDir }) {
+  const build = compile(rootDir);
+  process.env.TEST_WORKER_BUILD = build;
+
+  // Any download happens here, once, and not within some test's timeout. With the variable set,
+  // `TestMessaging.start()` finds the same server as every other test.
+  const { writeLauncher } = await import(
+    pathToFileURL(join(build, 'tools/redis/launcher.js')).href
+  );
+  process.env.REDIS_SERVER_BIN = await writeLauncher(build);
+}
 
 /** Compiles the worker process and the library's source, into a folder of this run's own. */
-export default function compileWorker({ rootDir }) {
+function compile(rootDir) {
   // The library's source includes the dashboard's assets, which have to be made first.
   execFileSync(process.execPath, ['tools/bundle-dashboard.js'], { cwd: rootDir, stdio: 'inherit' });
   mkdirSync(join(rootDir, '.cache'), { recursive: true });
@@ -22,5 +35,5 @@ export default function compileWorker({ rootDir }) {
     exports: './libs/redis-messaging/src/index.js',
   };
   writeFileSync(join(outDir, 'package.json'), JSON.stringify(manifest));
-  process.env.TEST_WORKER_BUILD = outDir;
+  return outDir;
 }

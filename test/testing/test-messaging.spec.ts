@@ -18,7 +18,7 @@ import {
   StreamHandler,
 } from 'nestjs-redis-messaging';
 import { TestMessaging } from 'nestjs-redis-messaging/testing';
-import { freePort, redisBinary } from '../../tools/redis/index.js';
+import { freePort } from '../../tools/redis/index.js';
 import { cleanUps, redis, server, setUpRedis } from '../support/spec-redis.js';
 import { extractExamples } from '../docs/pages.js';
 import { App } from '../support/app.js';
@@ -345,8 +345,6 @@ describe('on a shared server', () => {
 
 describe('with no url', () => {
   test('starts a server, and ends it', async () => {
-    const { path, env } = await redisBinary();
-    jest.replaceProperty(process, 'env', { ...process.env, ...env, REDIS_SERVER_BIN: path });
     const messaging = await start({});
     const app = await boot(messaging);
     await app.streams.add('orders', 1);
