@@ -1,17 +1,18 @@
 import { performance } from 'node:perf_hooks';
 import { clearTimeout } from 'node:timers';
-import { callUntilComplete } from '../async/completion.js';
+import { isObservable } from 'rxjs';
+import { callUntilComplete, completionOf } from '../async/completion.js';
 import { detached } from '../async/context.js';
-import { andThen } from '../async/eventually.js';
+import { andThen, isPending } from '../async/eventually.js';
 import { Fifo } from '../async/fifo.js';
 import { after, within } from '../async/timers.js';
 import { WaitGroup } from '../async/wait-group.js';
 import type { Runtime } from '../runtime.js';
-import type { Telemetry } from '../telemetry-hooks.js';
 import type { Written } from '../wire/fields.js';
 import type { BroadcastContext } from './broadcast-context.js';
 import type { ChannelMatcher } from './channel-matcher.js';
 import type { Subscription, Subscriptions } from './subscriptions.js';
+import { TimeLimit } from './time-limit.js';
 
 /** All that the engine knows of a broadcast handler. */
 export interface BroadcastDefinition {
@@ -36,7 +37,7 @@ export function callBroadcast(
   handler: BroadcastDefinition,
   channel: string,
   bytes: Written,
-  telemetry?: Telemetry,
+  around: (call: () => unknown, channel: string) => unknown = (call) => call(),
 ): unknown {
   const { matcher } = handler;
   const params = matcher.paramsOf(channel);
@@ -44,16 +45,17 @@ export function callBroadcast(
   const context = { channel, pattern: matcher.pattern, params };
   const call = (): unknown =>
     andThen(matcher.read(bytes), (payload) => handler.call(payload, context));
-  return telemetry ? telemetry.broadcast(matcher, channel, call) : call();
+  return around(call, channel);
 }
 
-/** Runs one broadcast handler on its messages, one at a time and in order. */
+/** Runs one broadcast handler on its messages, in order. Each call ends or times out before the next. */
 export class BroadcastListener {
   readonly confirmed: Promise<void>;
   private readonly subscription: Subscription;
   private readonly backlog = new Fifo<Message>();
   private backlogBytes = 0;
   private readonly work = new WaitGroup();
+  private readonly timeLimit: TimeLimit;
   private isRunning = false;
   private dropped = 0;
   private dropTimer: NodeJS.Timeout | undefined;
@@ -64,6 +66,7 @@ export class BroadcastListener {
     private readonly handler: BroadcastDefinition,
   ) {
     const { matcher } = handler;
+    this.timeLimit = new TimeLimit(runtime.settings, 'The call');
     this.subscription = subscriptions.subscribe(matcher.kind, matcher.topic, (channel, bytes) =>
       this.receive({ channel: matcher.nameOf(channel), bytes }),
     );
@@ -106,7 +109,7 @@ export class BroadcastListener {
   }
 
   private run({ channel, bytes }: Message): void {
-    const call = (): unknown => callBroadcast(this.handler, channel, bytes, this.runtime.telemetry);
+    const call = (): unknown => callBroadcast(this.handler, channel, bytes, this.traced);
     const failed = (error: unknown): void => {
       this.runtime.report({
         type: 'broadcast-failed',
@@ -117,6 +120,19 @@ export class BroadcastListener {
       this.runNext();
     };
     detached(() => callUntilComplete(call, this.runNext, failed));
+  }
+
+  /** The time limit goes inside the span, so that a call which hangs counts as failed. */
+  private readonly traced = (call: () => unknown, channel: string): unknown => {
+    const { telemetry } = this.runtime;
+    if (!telemetry) return this.inTime(call);
+    return telemetry.broadcast(this.handler.matcher, channel, () => this.inTime(call));
+  };
+
+  private inTime(call: () => unknown): unknown {
+    const result = call();
+    if (!isPending(result) && !isObservable(result)) return result;
+    return this.timeLimit.bound(completionOf(() => result));
   }
 
   private readonly runNext = (): void => {

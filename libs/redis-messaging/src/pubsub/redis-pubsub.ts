@@ -1,7 +1,7 @@
 import { clearTimeout } from 'node:timers';
 import type { Observable, Subscriber } from 'rxjs';
 import { AsyncContext } from '../async/context.js';
-import { InOrder } from '../async/eventually.js';
+import { type Eventually, InOrder } from '../async/eventually.js';
 import { Semaphore } from '../async/semaphore.js';
 import { after } from '../async/timers.js';
 import {
@@ -18,6 +18,7 @@ import type { Written } from '../wire/fields.js';
 import { ChannelMatcher } from './channel-matcher.js';
 import { Publisher } from './publisher.js';
 import type { Gap, Listener, Subscriptions } from './subscriptions.js';
+import { TimeLimit } from './time-limit.js';
 import { Watcher } from './watcher.js';
 
 /** A message, as `observe` and `observePattern` emit it. */
@@ -46,6 +47,8 @@ export class RedisPubSub {
   /** Emits when messages may have been missed and delivery is back. Clear a cache on it. */
   readonly gaps$: Observable<Gap>;
   private readonly publisher: Publisher;
+  private readonly loadLimit: TimeLimit;
+  private readonly schemaLimit: TimeLimit;
   private readonly reloadSlots = new Semaphore(RELOADS_AT_ONCE);
 
   constructor(
@@ -53,6 +56,8 @@ export class RedisPubSub {
     private readonly subscriptions: Subscriptions,
   ) {
     this.publisher = new Publisher(runtime, subscriptions);
+    this.loadLimit = new TimeLimit(runtime.settings, 'The load');
+    this.schemaLimit = new TimeLimit(runtime.settings, 'The schema');
     this.gaps$ = runtime.untilEnd((subscriber) =>
       subscriber.add(subscriptions.onGap((gap) => subscriber.next(gap))),
     );
@@ -91,7 +96,7 @@ export class RedisPubSub {
 
   /**
    * Emits `await load()` at the start, after each message on the channel and after each gap, so
-   * that the latest value is always right. A load that fails is reported and tried again.
+   * that the latest value is always right. A load that fails or times out is reported and tried again.
    */
   watch<Value>(
     channel: string | OneChannel<never, unknown>,
@@ -102,7 +107,9 @@ export class RedisPubSub {
     callable(load, 'RedisPubSub.watch: "load"');
     return this.runtime.untilEnd((subscriber) => {
       const ownLoad = new AsyncContext().bind(load);
-      const watcher = new Watcher(subscriber, ownLoad, this.reloadSlots, (error) =>
+      const timedLoad = (): Eventually<Value> =>
+        this.loadLimit.bound(ownLoad() as Eventually<Value>);
+      const watcher = new Watcher(subscriber, timedLoad, this.reloadSlots, (error) =>
         this.runtime.report({ type: 'error', during: 'loading a watched value', error }),
       );
       let isLate = false;
@@ -141,7 +148,7 @@ export class RedisPubSub {
         const place = contract.params.length > 0 ? { channel, params } : { channel };
         if (order.waiting >= MAX_UNCHECKED)
           throw new Error('Its schema is too slow, so a message was dropped.');
-        await order.run('', read(bytes), (payload) =>
+        await order.run('', this.schemaLimit.bound(read(bytes)), (payload) =>
           subscriber.next({ ...place, payload: payload as Payload }),
         );
       };

@@ -4,7 +4,7 @@ import { pauseAfter, sleep, within } from '../async/timers.js';
 
 const LONGEST_TURN = 10_000;
 
-/** Loads a value for one observer whenever it may be out of date. Loads never overlap. */
+/** Loads a value for one observer whenever it may be out of date. Each load ends before the next. */
 export class Watcher<Value> {
   private isStale = false;
   private isLoading = false;
@@ -39,7 +39,7 @@ export class Watcher<Value> {
         await (this.isCrowded ? this.emitInTurn() : this.emit());
         failures = 0;
       } catch (error) {
-        this.onError(error);
+        if (!this.subscriber.closed) this.onError(error);
         this.isStale = this.isCrowded = true;
         await sleep(pauseAfter(++failures + 2, 10_000), this.closing.signal);
       }
