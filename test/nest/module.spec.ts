@@ -122,11 +122,12 @@ scenario.ownServer(
   async (t) => {
     const { host, port } = await t.server({ args: ['--requirepass', 'p@ss word'] });
     const connection = { host, port, password: 'p@ss word', db: 3 };
-    await expectToWork(t, (providers) => t.boot(providers, { connection }));
+    const channelPrefix = '';
+    await expectToWork(t, (providers) => t.boot(providers, { connection, channelPrefix }));
 
     const url = `redis://:${encodeURIComponent('p@ss word')}@${host}:${port}/3`;
     expect(await t.client(url).xlen(t.stream)).toBe(1);
-    await expectToWork(t, (providers) => t.boot(providers, { connection: url }));
+    await expectToWork(t, (providers) => t.boot(providers, { connection: url, channelPrefix }));
     expect(await t.client(url).xlen(t.stream)).toBe(2);
   },
 );

@@ -12,12 +12,19 @@ import { FakeStock } from './stand-ins/fake-stock.js';
 const standIns = [FakeStock, FakePayments, FakeCarrier];
 const services = [Database, Orders, OrderReporter, Sales, Notifications, ...standIns];
 
+/** Channels belong to no database, so shops on two databases of one server need a prefix each. */
+function channelPrefixFor(url: string): string {
+  const [, database] = /\/([1-9]\d*)(\?|$)/.exec(url) ?? [];
+  return database ? `db${database}:` : '';
+}
+
 /** What the web process and the workers share. */
 @Module({
   imports: [
     RedisMessagingModule.forRootAsync({
       useFactory: () => ({
         connection: redisUrl(),
+        channelPrefix: channelPrefixFor(redisUrl()),
         retention: { '*': { maxAge: '7d', deadLetterMaxAge: '14d' } },
         // Short, so that a recovery, an outage or a retry shows within seconds. In production, leave
         // these three out.

@@ -12,6 +12,7 @@ import type { Settings } from './options/module-options.js';
 import type { OutboxHooks } from './outbox-hooks.js';
 import { isOutage } from './redis/call-error.js';
 import { RetryingClient } from './redis/retrying-client.js';
+import { adviceOf } from './redis/server-check.js';
 import { Server } from './redis/server.js';
 import type { Telemetry } from './telemetry-hooks.js';
 import type { Fields, Written } from './wire/fields.js';
@@ -72,6 +73,13 @@ export class Runtime {
     return contract.prefix === false ? this.settings.foreignPrefix : this.settings.prefix;
   }
 
+  /** Throws on a database other than 0 with no `channelPrefix`, since Redis's channels have no database. */
+  channelPrefixOf(contract: { readonly prefix?: boolean }): string {
+    const { channelPrefix, prefix, foreignPrefix } = this.settings;
+    if (channelPrefix === undefined) refuseSharedChannels(this.pubsubServer, contract);
+    return contract.prefix === false ? foreignPrefix : (channelPrefix ?? prefix);
+  }
+
   sourceOf(contract: SourceContract<never>): Source {
     const keys = new StreamKeys(contract.name, this.prefixOf(contract), contract.kind === 'queue');
     if (this.server.isCluster && !keys.shareOneSlot) {
@@ -97,4 +105,17 @@ export class Runtime {
   reportError(during: string, error: unknown): void {
     if (!isOutage(error)) this.report({ type: 'error', during, error });
   }
+}
+
+function refuseSharedChannels(server: Server, contract: { readonly prefix?: boolean }): void {
+  const { db } = server.settings.options;
+  if (!db) return;
+  const { place, giveChannelPrefix } = adviceOf(server);
+  const exception =
+    contract.prefix === false
+      ? ' A channel with "prefix: false" is shared whatever that is set to.'
+      : '';
+  throw invalidOption(
+    `Redis's channels belong to no database, so although ${place} has database ${db}, apps on every other database of that server would hear and send the same broadcasts. ${giveChannelPrefix}${exception}`,
+  );
 }

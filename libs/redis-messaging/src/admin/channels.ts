@@ -13,12 +13,13 @@ const SENTINELS_CHANNEL = '__sentinel__:hello';
 
 /** Sorted by name. Each node of a Cluster knows only its own subscribers. */
 export async function listChannels(
-  { redis, pubsubServer, settings }: Runtime,
+  runtime: Runtime,
   pattern: string,
   limit: number,
   after: string,
 ): Promise<ChannelStats[]> {
-  const { prefix } = settings;
+  const { redis, pubsubServer } = runtime;
+  const prefix = runtime.channelPrefixOf({});
   await pubsubServer.discover();
   const ask = <Reply>(args: string[]): Promise<Reply[]> =>
     Promise.all(

@@ -11,6 +11,7 @@ export const FLAGS = {
     help: 'redis://[user:password@]host[:port][/db]. Default: $REDIS_URL',
   },
   prefix: { type: 'string', short: 'p', value: 'text', help: 'The app\'s "prefix" option' },
+  'channel-prefix': { type: 'string', value: 'text', help: 'The app\'s "channelPrefix" option' },
   cluster: { type: 'boolean', help: 'Each URL is a node of a Cluster' },
   sentinel: {
     type: 'string',
@@ -70,6 +71,7 @@ export type FlagName = keyof typeof FLAGS;
 export const COMMON_FLAGS: readonly FlagName[] = [
   'url',
   'prefix',
+  'channel-prefix',
   'cluster',
   'sentinel',
   'ca',

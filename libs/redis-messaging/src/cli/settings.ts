@@ -16,6 +16,7 @@ const ADVICE: BootAdvice = {
   giveAuthority: 'Give the certificate authority with --ca <file>.',
   giveClientCertificate: 'The command line cannot send a client certificate.',
   useSentinel: "Add --sentinel with the primary's name.",
+  giveChannelPrefix: `Give the app's "channelPrefix" as --channel-prefix, which may be ''.`,
   allowEviction: '--allow-eviction',
   useCluster: () => 'Add --cluster.',
   useSingleServer: (address) =>
@@ -28,6 +29,7 @@ export function settingsOf(flags: Flags, env: NodeJS.ProcessEnv): Settings {
   const settings = checkModuleOptions({
     connection: connectionOf(flags, env),
     prefix: flags.prefix,
+    channelPrefix: flags['channel-prefix'],
     allowEviction: flags['allow-eviction'],
     consume: false,
     bootTimeout: timeout,

@@ -94,7 +94,7 @@ function defineBroadcast(
   const isPattern = typeof source === 'string' && isGlob(name(source, where));
   return {
     label,
-    matcher: new ChannelMatcher(contract, isPattern, runtime.prefixOf(contract)),
+    matcher: new ChannelMatcher(contract, isPattern, runtime.channelPrefixOf(contract)),
     call,
   };
 }

@@ -9,6 +9,7 @@ export interface BootAdvice {
   readonly giveAuthority: string;
   readonly giveClientCertificate: string;
   readonly useSentinel: string;
+  readonly giveChannelPrefix: string;
   /** What accepts a server that can evict keys. */
   readonly allowEviction: string;
   useCluster(address: string): string;
@@ -25,6 +26,7 @@ export function adviceFor(option: 'connection' | 'pubsubConnection'): BootAdvice
     giveAuthority: `Give the certificate authority as "tls: { ca }" in ${place}.`,
     giveClientCertificate: `Give a client certificate as "tls: { cert, key }" in ${place}.`,
     useSentinel: `Give it as { sentinels: [{ host, port }], name: 'the primary' } in ${place}.`,
+    giveChannelPrefix: `Set "channelPrefix" to text that only this deployment uses, such as 'staging:'. To keep the channels' names as they are, set it to your "prefix", or to '' if there is none.`,
     allowEviction: '"allowEviction: true"',
     useCluster: (address) => `Give it as { cluster: ['${address}'] } in ${place}.`,
     useSingleServer: (address) =>

@@ -41,11 +41,13 @@ export interface RedisMessagingOptions {
   replicas?: number | string;
   /** Uses streams and queues on a Redis that deletes keys when it is full, which can lose or repeat messages. Default: `false`. */
   allowEviction?: boolean;
-  /** Goes before every key and every channel. Default: `''`. */
+  /** Goes before every key, and by default before every channel. Default: `''`. */
   prefix?: string;
+  /** Goes before every channel. Default: `prefix`, but on a database other than 0 channels need it. */
+  channelPrefix?: string;
   /** `false` runs no stream or queue handler here, and a list only those groups and queues. Default: `true`. */
   consume?: boolean | readonly string[];
-  /** Defaults for every handler's options. */
+  /** Defaults for every handler's options. Its `timeout` also holds for `@Broadcast` and `watch`. */
   defaults?: HandlerOptions;
   /** Options for single handlers, which win over the decorator's. */
   overrides?: readonly HandlerOverride[];
@@ -81,6 +83,8 @@ export interface Settings {
   /** The module's `name`, or `''`. */
   readonly instance: string;
   readonly prefix: string;
+  /** Stays unset if it was not given, since only database 0 has a default. */
+  readonly channelPrefix?: string;
   /** Goes before the names of `prefix: false` contracts. Only the testing module sets it. */
   readonly foreignPrefix: string;
   readonly consume: boolean | readonly string[];
@@ -141,6 +145,7 @@ const CHECKS = {
   replicas: wholeNumber(0, 100),
   allowEviction: flag,
   prefix: text,
+  channelPrefix: text,
   consume,
   defaults: (value: unknown, where: string) => checkObject(HANDLER_CHECKS, value, where),
   overrides: listOf(override),

@@ -54,7 +54,7 @@ export class Publisher {
 
   private enqueue(contract: ChannelTerms, payload: unknown): Promise<number> {
     const { maxMessageBytes } = this.runtime.settings;
-    const channel = this.runtime.prefixOf(contract) + contract.name;
+    const channel = this.runtime.channelPrefixOf(contract) + contract.name;
     const { message, bytes, checked } = encodePublication(contract, payload, maxMessageBytes);
     const published = this.order.run(channel, checked, () =>
       (this.batcher ??= this.openBatcher()).push([channel, message], bytes),

@@ -103,7 +103,7 @@ export class RedisPubSub {
     load: () => Value | PromiseLike<Value>,
   ): Observable<Value> {
     const contract = oneChannel(channel, 'RedisPubSub.watch: the channel');
-    const matcher = new ChannelMatcher(contract, false, this.runtime.prefixOf(contract));
+    const matcher = new ChannelMatcher(contract, false, this.runtime.channelPrefixOf(contract));
     callable(load, 'RedisPubSub.watch: "load"');
     return this.runtime.untilEnd((subscriber) => {
       const ownLoad = new AsyncContext().bind(load);
@@ -137,7 +137,7 @@ export class RedisPubSub {
     options: ObserveOptions = {},
   ): Observable<ChannelMessage<Payload>> {
     const { onSubscribed } = checkObject({ onSubscribed: callable }, options, 'RedisPubSub');
-    const matcher = new ChannelMatcher(contract, isPattern, this.runtime.prefixOf(contract));
+    const matcher = new ChannelMatcher(contract, isPattern, this.runtime.channelPrefixOf(contract));
     return this.runtime.untilEnd((subscriber) => {
       const order = new InOrder();
       // The codec and the schema are the user's code too.

@@ -1,3 +1,5 @@
+import type { ChannelStats } from '../../admin/channels.js';
+import { isOwnError } from '../../errors.js';
 import type { PendingEntry } from '../../admin/pending-entries.js';
 import { invalidOption, wholeNumber } from '../../options/checks.js';
 import type { Command, Invocation } from '../command.js';
@@ -32,12 +34,28 @@ export const status: Command = {
   },
 };
 
-async function showAll(
-  { engine, flags: { filter, limit: given }, terminal }: Invocation,
+/** Streams are still shown on a database whose channels need --channel-prefix. */
+async function channelsOf(
+  { engine, terminal }: Invocation,
   limit: number,
-): Promise<void> {
+): Promise<ChannelStats[]> {
+  try {
+    return await engine.admin.channels({ limit });
+  } catch (error) {
+    if (!isOwnError(error) || error.code !== 'INVALID_OPTION') throw error;
+    terminal.note(['dim', 'To see channels on this database, add --channel-prefix.']);
+    return [];
+  }
+}
+
+async function showAll(invocation: Invocation, limit: number): Promise<void> {
+  const {
+    engine,
+    flags: { filter, limit: given },
+    terminal,
+  } = invocation;
   const { streams, totals } = await triageAll(engine, filter);
-  const found = filter === undefined ? await engine.admin.channels({ limit: limit + 1 }) : [];
+  const found = filter === undefined ? await channelsOf(invocation, limit + 1) : [];
   const channels = found.slice(0, limit);
   // A script that searches the output must find every stream.
   const shown = given === undefined && !process.stdout.isTTY ? Infinity : limit;
