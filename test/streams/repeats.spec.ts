@@ -20,6 +20,11 @@ function repeating(options, behave?) {
 const timesOf = (Handler): number[] => Handler.payloads.map(({ dueAt }) => dueAt.getTime());
 const gapsIn = (times: number[]) => times.slice(1).map((time, index) => time - times[index]);
 
+/** Stores a timed entry with only what the first release of format 2 gave it. */
+const STORE_AS_RELEASED = `
+local timing = cjson.decode(ARGV[2])
+redis.call('HSET', KEYS[1], ARGV[1], cmsgpack.pack({ unpack(ARGV, 3) }, nil, timing), timing.name, ARGV[1])`;
+
 /** Apps of one prefix share a schedule index, so each test takes a prefix of its own. */
 function setUp(t) {
   const prefix = `${t.id}:`;
@@ -30,6 +35,21 @@ function setUp(t) {
     entries: () => t.redis.xrange(key, '-', '+'),
     rows: () => t.redis.zrange(`${prefix}redis-messaging:timetable`, 0, -1),
     fields: () => t.redis.hlen(`{${key}}:scheduled`),
+    store: async (id, timing, values) => {
+      await t.redis.eval(
+        STORE_AS_RELEASED,
+        1,
+        `{${key}}:scheduled`,
+        id,
+        JSON.stringify(timing),
+        ...values,
+      );
+      await t.redis.zadd(
+        `${prefix}redis-messaging:timetable`,
+        timing.due ?? timing.after,
+        `${id} ${key}`,
+      );
+    },
   };
 }
 
@@ -37,7 +57,7 @@ function setUp(t) {
 const expiriesOf = (entries): number[] => entries.map(([, fields]) => Number(fields.at(-1)));
 
 async function testApp(t, providers) {
-  const messaging = await TestMessaging.start();
+  const messaging = await TestMessaging.start({ url: (await t.server()).url });
   t.defer(() => messaging.stop());
   const imports = [RedisMessagingModule.forRoot({ connection: messaging.url })];
   const nest = await messaging.attach(Test.createTestingModule({ imports, providers })).compile();
@@ -318,4 +338,72 @@ scenario.ownServer('a cron @Repeat ticks at its times, and not while a run sleep
   const times = [...new Set(timesOf(Handler))];
   expect(new Date(times[0]).toISOString()).toMatch(/T20:30:00.000Z$/);
   expect(gapsIn(times)).toEqual([48 * HOUR, 24 * HOUR, 24 * HOUR]);
+});
+
+const eventsOf = (t, options = {}) =>
+  defineStream<any>(t.stream, { types: ['edited', 'renamed', 'moved'], ...options }) as any;
+
+scenario('a debounceKey counts within its type', async (t) => {
+  const { boot, entries, rows, fields } = setUp(t);
+  const { streams } = await boot();
+  const { edited, renamed, moved } = eventsOf(t, { typeField: 'kind' }).types;
+  const send = (type, n, delay) => streams.schedule(type, n, { debounceKey: 'doc', delay });
+  const first = await send(edited, 1, '1h');
+  const ids = [await send(renamed, 2, '1h'), await send(moved, 3, '1h')];
+  await send(t.stream, 4, 0);
+  expect(await send(edited, 5, 0)).toBe(first);
+  await until(async () => (await entries()).length === 2);
+  expect([await send(renamed, 6, 0), await send(moved, 7, 0)]).toEqual(ids);
+  await until(async () => (await rows()).length + (await fields()) === 0);
+
+  expect((await entries()).map(([, values]) => values[1]).sort()).toEqual(['4', '5', '6', '7']);
+});
+
+scenario("a repeat's name counts within its type", async (t) => {
+  const { boot, rows, fields } = setUp(t);
+  const { streams, admin } = await boot();
+  const Events = eventsOf(t);
+  const { edited, renamed, moved } = Events.types;
+  const repeat = (type, n) => streams.repeat(type, n, { name: 'ada', every: `${n}h` });
+  const listed = async () =>
+    (await admin.upcoming(t.stream)).messages.map(({ name, payload }) => `${name} ${payload}`);
+  for (const [n, type] of [edited, renamed, moved, renamed].entries()) await repeat(type, n + 1);
+  expect(await listed()).toEqual(['ada 1', 'ada 3', 'ada 4']);
+
+  expect(await streams.cancelRepeat(edited, 'ada')).toBe(true);
+  expect(await streams.cancelRepeat(edited, 'ada')).toBe(false);
+  await repeat(moved, 5);
+  expect(await listed()).toEqual(['ada 4', 'ada 5']);
+  await streams.cancel(t.stream, (await admin.upcoming(t.stream)).messages[1].id);
+  await repeat(edited, 6);
+  expect(await streams.cancelRepeat(t.stream, 'ada')).toBe(true);
+  expect([await rows(), await fields()]).toEqual([[], 0]);
+});
+
+scenario('a debounce and a repeat from before keys had types are still replaced', async (t) => {
+  const { boot, entries, store } = setUp(t);
+  const now = Date.now();
+  const stored = ['_payload', '"old"', '_type', 'renamed'];
+  await store('a1', { name: 'debounce:doc', first: now, due: now + HOUR }, stored);
+  await store('a2', { name: 'repeat:ada', recurrence: '{"every":3600000}', after: now }, stored);
+  const { streams, admin } = await boot();
+  const { edited, renamed } = eventsOf(t).types;
+
+  await streams.schedule(edited, 'other', { debounceKey: 'doc', delay: 0 });
+  expect(await streams.schedule(renamed, 'new', { debounceKey: 'doc', delay: 0 })).toBe('a1');
+  await streams.repeat(renamed, 'new', { name: 'ada', every: '1h' });
+  await until(async () => (await entries()).length === 2);
+
+  expect((await entries()).map(([, values]) => values[1]).sort()).toEqual(['"new"', '"other"']);
+  expect((await admin.upcoming(t.stream)).messages).toMatchObject([{ id: 'a2', payload: 'new' }]);
+});
+
+scenario('a sender with no types shares its keys with the default type', async (t) => {
+  const { streams } = await setUp(t).boot();
+  const { edited, renamed } = eventsOf(t, { defaultType: 'edited' }).types;
+  const ids: string[] = [];
+  for (const stream of [t.stream, renamed, edited, t.stream])
+    ids.push(await streams.schedule(stream, 1, { debounceKey: 'doc', delay: '1h' }));
+
+  expect(ids.map((id) => ids.indexOf(id))).toEqual([0, 1, 0, 0]);
 });

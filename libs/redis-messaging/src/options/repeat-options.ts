@@ -28,7 +28,7 @@ export type RepeatTiming =
 /** The options of `RedisStreams.repeat`. */
 export type RepeatOptions = Omit<AddOptions, 'dedupeKey' | 'dedupeFor'> &
   RepeatTiming & {
-    /** Names the repeat within its stream, to replace or cancel it. */
+    /** Names the repeat within its stream and event type, to replace or cancel it. */
     name: string | number;
   };
 

@@ -27,7 +27,7 @@ export type ScheduleOptions = AddOptions &
 
 /** What `RedisStreams.schedule` takes beside a `delay`, to make many calls into one message. */
 export interface DebounceOptions {
-  /** Replaces the message that waits under this key, and starts its `delay` again. */
+  /** Replaces the message that waits under this key and event type, and starts its `delay` again. */
   debounceKey?: string | number;
   /** The longest that later calls can put it off, from the first. Default: no limit. */
   maxDelay?: Duration;

@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto';
+import type { Source } from '../contracts/source.js';
 import { SendError } from '../errors.js';
 import type { Recurrence } from '../options/recurrence.js';
 import type { Debounce, When } from '../options/write-options.js';
@@ -10,6 +11,7 @@ import { type Promoter, rowOf } from './promoter.js';
 import { CANCEL_REPEAT } from './scripts/cancel-repeat.js';
 import { CANCEL } from './scripts/cancel.js';
 import { INDEX_SCHEDULE, type Indexed, type IndexRow } from './scripts/index-schedule.js';
+import { timedName } from './timed-name.js';
 
 /**
  * Stores messages for later. The entry waits beside its stream, and its time is a row in the one
@@ -32,11 +34,16 @@ export class Scheduler {
     return scheduleIndexKey(this.runtime.settings.prefix);
   }
 
-  schedule(keys: StreamKeys, draft: Draft, when: When, debounce?: Debounce): Promise<string> {
+  schedule(
+    { keys, contract }: Source,
+    draft: Draft,
+    when: When,
+    debounce?: Debounce,
+  ): Promise<string> {
     const timed = debounce && {
       ...draft,
       timing: {
-        name: debounceField(debounce.key),
+        ...timedName(debounceField(debounce.key), contract),
         delay: debounce.delay,
         maxDelay: debounce.maxDelay,
       },
@@ -45,25 +52,23 @@ export class Scheduler {
   }
 
   /** A new repeat's row is due at once, and the promoter moves it to the first tick. */
-  async repeat(
-    keys: StreamKeys,
-    draft: Draft,
-    name: string,
-    recurrence: Recurrence,
-  ): Promise<void> {
-    const timing = { name: repeatField(name), recurrence: JSON.stringify(recurrence) };
-    await this.schedule(keys, { ...draft, timing }, { delay: 0 });
+  async repeat(source: Source, draft: Draft, name: string, recurrence: Recurrence): Promise<void> {
+    const timing = {
+      ...timedName(repeatField(name), source.contract),
+      recurrence: JSON.stringify(recurrence),
+    };
+    await this.schedule(source, { ...draft, timing }, { delay: 0 });
   }
 
   /** Resolves to whether there was such a repeat. */
-  async cancelRepeat(keys: StreamKeys, name: string): Promise<boolean> {
-    const id = await this.runtime.redis.write<string | null>(
+  async cancelRepeat({ keys, contract }: Source, name: string): Promise<boolean> {
+    const ids = await this.runtime.redis.write<string[]>(
       CANCEL_REPEAT,
       [keys.scheduled],
-      [repeatField(name)],
+      [JSON.stringify(timedName(repeatField(name), contract))],
     );
-    if (id) await this.unindex(rowOf(keys, id));
-    return Boolean(id);
+    await Promise.all(ids.map((id) => this.unindex(rowOf(keys, id))));
+    return ids.length > 0;
   }
 
   /** Resolves to whether the message was still waiting. */

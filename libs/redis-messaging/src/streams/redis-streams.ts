@@ -81,11 +81,11 @@ export class RedisStreams {
     const source = this.sourceOf(stream);
     const { when, debounce, ...rest } = checkScheduleOptions(options);
     return this.producer.prepare('schedule', source, payload, rest, (draft) =>
-      this.scheduler.schedule(source.keys, draft, when, debounce),
+      this.scheduler.schedule(source, draft, when, debounce),
     );
   }
 
-  /** Adds a message at each tick, until `cancelRepeat`. The same `name` replaces the repeat. */
+  /** Adds a message at each tick, until `cancelRepeat`. The same `name` and type replace the repeat. */
   async repeat<Input = unknown>(
     stream: string | StreamContract<Input, unknown>,
     payload: NoInfer<Input>,
@@ -97,14 +97,17 @@ export class RedisStreams {
     const terms = this.producer.withSharedHeaders(source, rest);
     const drafting = this.producer.draft(source, payload, terms, terms.headers);
     await this.repeats.run(source.keys.stream, drafting, (draft) =>
-      this.scheduler.repeat(source.keys, draft, name, recurrence),
+      this.scheduler.repeat(source, draft, name, recurrence),
     );
   }
 
-  /** Ends a repeat. Resolves to `false` where the stream has none of that name. */
+  /**
+   * Ends a repeat. Resolves to `false` if there is none of that name. Given a whole stream, and not
+   * one of its types, it ends that name's repeats of every type.
+   */
   async cancelRepeat(stream: AnyStream, name: string | number): Promise<boolean> {
     const checked = keyText(name, 'RedisStreams.cancelRepeat: the name');
-    return await this.scheduler.cancelRepeat(this.sourceOf(stream).keys, checked);
+    return await this.scheduler.cancelRepeat(this.sourceOf(stream), checked);
   }
 
   /** Takes back a scheduled message. Resolves to `false` where it is no longer waiting. */

@@ -11,7 +11,7 @@ import { STORE_TIMED } from '../../store/lua/timing.js';
 export const DECLARE_REPEAT: Script = new Script(`${ALLOW_OOM}${BASICS}${STORE_TIMED}
 local scheduled, time, name = KEYS[1], now() + ARGV[1], ARGV[3]
 if ARGV[5] == '1' or not find_named(scheduled, name) then
-  store_repeat(scheduled, ARGV[2], {}, nil, { name = name, recurrence = ARGV[4] }, time)
+  store_repeat(scheduled, ARGV[2], {}, nil, { name = name, typedName = name, recurrence = ARGV[4] }, time)
 end
 local _, timing = find_named(scheduled, name)
 return { timing.recurrence, timing.after, time }
