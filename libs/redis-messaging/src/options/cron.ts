@@ -1,6 +1,7 @@
 import { Cron, CronPattern } from 'croner';
 import { BoundedCache } from './bounded-cache.js';
 import { invalidOption, mustBe, text } from './checks.js';
+import { dialectAdvice, fieldsOf } from './cron-dialects.js';
 
 const FIELDS = [
   { name: 'second', last: 59, range: '0 to 59' },
@@ -27,18 +28,24 @@ const LONG_NAMES =
 /** The others mislead: Node takes BST for Bangladesh, and EST for a zone with no summer time. */
 const CLEAR_ABBREVIATIONS = /^(UTC|GMT|CET|EET|WET)$/i;
 
+const LONGEST_EXPRESSION = 1024;
+
 const expressions = new BoundedCache<string>();
 const zones = new BoundedCache<string>();
 
 /** A cron expression that has a next time, as six fields that croner reads. */
 export function cronExpression(value: unknown, where: string): string {
   const typed = text(value, where);
+  if (typed.length > LONGEST_EXPRESSION)
+    throw mustBe(`at most ${LONGEST_EXPRESSION} characters long`, value, where);
   return expressions.get(typed, () => readExpression(typed, where));
 }
 
 function readExpression(value: string, where: string): string {
+  const advice = dialectAdvice(value.trim());
+  if (advice) throw invalidOption(`${where}: '${value.trim()}' ${advice}`);
   const typed = value.trim().toUpperCase();
-  const given = (NICKNAMES[typed] ?? typed).replace(/\s*,\s*/g, ',').split(/\s+/);
+  const given = fieldsOf(NICKNAMES[typed] ?? typed);
   if (given.length !== 5 && given.length !== 6) {
     throw mustBe(
       "five fields (minute, hour, day of the month, month, day of the week), six with the second first, or a name such as '@daily'",
@@ -60,8 +67,9 @@ function cronField(given: string, place: number, where: string): string {
   const { name, last, range } = FIELDS[place]!;
   const field = given
     .replace(LONG_NAMES, (word) => word.slice(0, 3))
-    .replace(/(?<=^|,)(\d+)\//g, `$1-${last}/`);
+    .replace(/(?<=^|,)(\d+|[A-Z]{3})\//g, `$1-${last}/`);
   try {
+    if (field.includes('?') && !name.startsWith('day')) throw new Error("only a day can be '?'");
     new CronPattern(FIELDS.map((_, each) => (each === place ? field : '*')).join(' '));
     return field;
   } catch (error) {
