@@ -1,7 +1,12 @@
 import { expect } from '@jest/globals';
+import { defineSignal } from 'nestjs-redis-messaging';
+import { addArguments } from '../../libs/redis-messaging/src/producer/add-arguments.js';
+import { ADD_RELAYED } from '../../libs/redis-messaging/src/store/scripts/add.js';
+import { StreamKeys } from '../../libs/redis-messaging/src/wire/keys.js';
 import { breakableRedis } from '../support/breakable-redis.js';
 import { range } from '../support/handlers.js';
 import { lastingKeys } from '../support/lasting-keys.js';
+import { GROUP } from '../support/scenario.js';
 import { scenarios } from '../support/suite.js';
 import { until } from '../support/until.js';
 
@@ -98,3 +103,58 @@ scenario('a bad key or life is refused by name', async (t) => {
   }
   expect(await t.redis.exists(t.stream)).toBe(0);
 });
+
+scenario("a job's record lasts as long as its dedupeKey, and no longer", async (t) => {
+  const Handler = t.handler({}, () => 'receipt');
+  const { streams } = await t.boot([Handler]);
+  const submit = (options) =>
+    streams.submit(t.stream, 1, { group: GROUP, keepFor: 200, ...options });
+  const [kept, ...others] = [
+    await submit({ dedupeKey: 'long' }),
+    await submit({ dedupeKey: 'short', dedupeFor: 400 }),
+    await submit({}),
+  ];
+  for (const job of others) await until(async () => !(await job.status()));
+
+  const again = await submit({ dedupeKey: 'long' });
+  expect([again.id, await again.result()]).toEqual([kept.id, 'receipt']);
+  expect(await t.redis.pttl(`{${t.stream}}:job:${kept.id}`)).toBeCloseTo(3_600_000, -5);
+});
+
+scenario('a key and a signal can last for a round number of milliseconds', async (t) => {
+  const { streams } = await t.boot();
+  await streams.add(t.stream, 1, { dedupeKey: 'k', dedupeFor: '1000d' });
+  await streams.signal(defineSignal(t.stream, 'paid').for(1), 1, { keepFor: '125d' });
+
+  expect(await t.redis.pttl(`{${t.stream}}:dedupe:add:k`)).toBeCloseTo(864e8, -5);
+});
+
+scenario.ownServer(
+  'a relayed batch that Redis refuses has added none of its entries',
+  async (t) => {
+    const { url } = await t.server();
+    const redis = t.client(url);
+    const keys = new StreamKeys(t.stream, '');
+    const entries = [
+      { fields: ['_payload', '1'], options: {} },
+      { fields: ['1'], options: {}, signal: { name: 'paid', keepFor: 1000 } },
+    ];
+    const [names, args] = addArguments(
+      keys,
+      keys.receipt('r'),
+      [1, Date.now() + 60_000],
+      entries,
+      0,
+    );
+    const send = () => redis.eval(ADD_RELAYED.source, names.length, ...names, ...args);
+
+    await redis.set(keys.signal('paid'), 'in the way');
+    await expect(send()).rejects.toThrow('WRONGTYPE');
+    await redis.del(keys.signal('paid'));
+    for (const command of ['set', 'pexpire']) {
+      await redis.acl('SETUSER', 'default', '+@all', `-${command}`);
+      await expect(send()).rejects.toThrow(/can't run this command|no permissions/);
+    }
+    expect(await redis.dbsize()).toBe(0);
+  },
+);

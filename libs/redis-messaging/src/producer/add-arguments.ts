@@ -7,6 +7,7 @@ import { JOB_REQUEST } from '../wire/entry.js';
 import type { Written } from '../wire/fields.js';
 import type { JobMark, JobTerms } from '../wire/job.js';
 import type { StreamKeys } from '../wire/keys.js';
+import { ARRIVAL_KEPT_MS, readOutboxScheduleId } from '../wire/outbox-schedule-id.js';
 
 /** What makes an entry a job. */
 export interface JobOptions extends Pick<JobMark, 'group' | 'heldKeys'> {
@@ -55,7 +56,10 @@ export function addArguments(
       ];
     }
     if (timing) terms.timing = { ...timing, skew };
-    if (job) terms.job = jobTermsOf(keys, job);
+    const relayed = scheduleId && readOutboxScheduleId(keys, scheduleId);
+    if (relayed)
+      terms.arrival = [scriptKeys.push(relayed.arrivalKey), relayed.due - skew, ARRIVAL_KEPT_MS];
+    if (job) terms.job = jobTermsOf(keys, job, skew);
     if (signal) {
       const prefixes = [keys.waiters(''), keys.signalled(''), keys.woken('')];
       terms.signal = {
@@ -74,9 +78,10 @@ export function addArguments(
 function jobTermsOf(
   keys: StreamKeys,
   { group, terms }: JobOptions,
+  skew: number,
 ): NonNullable<EntryTerms['job']> {
   return terms
-    ? { group, terms: JSON.stringify(terms), keys: [keys.job(''), keys.openJobs(group)] }
+    ? { group, terms: JSON.stringify(terms), skew, keys: [keys.job(''), keys.openJobs(group)] }
     : { group };
 }
 

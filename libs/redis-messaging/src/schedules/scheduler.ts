@@ -1,16 +1,19 @@
 import { randomBytes } from 'node:crypto';
 import type { Source } from '../contracts/source.js';
-import { SendError } from '../errors.js';
+import { RedisMessagingError, SendError } from '../errors.js';
 import type { Recurrence } from '../options/recurrence.js';
 import type { Debounce, When } from '../options/write-options.js';
 import type { Draft, Producer } from '../producer/producer.js';
 import { WriteBatcher } from '../redis/write-batcher.js';
 import type { Runtime } from '../runtime.js';
+import { CANCELLED } from '../store/scripts/add.js';
 import { debounceField, repeatField, scheduleIndexKey, type StreamKeys } from '../wire/keys.js';
+import { ARRIVAL_KEPT_MS, readOutboxScheduleId } from '../wire/outbox-schedule-id.js';
 import { type Promoter, rowOf } from './promoter.js';
 import { CANCEL_REPEAT } from './scripts/cancel-repeat.js';
-import { CANCEL } from './scripts/cancel.js';
+import { CANCEL, type CancelReply } from './scripts/cancel.js';
 import { INDEX_SCHEDULE, type Indexed, type IndexRow } from './scripts/index-schedule.js';
+import { KEEP_ARRIVAL } from './scripts/keep-arrival.js';
 import { timedName } from './timed-name.js';
 
 /**
@@ -71,17 +74,33 @@ export class Scheduler {
     return ids.length > 0;
   }
 
-  /** Resolves to whether the message was still waiting. */
+  /** Resolves to whether the message was still waiting, in Redis or in the outbox. */
   async cancel(keys: StreamKeys, scheduleId: string): Promise<boolean> {
-    const { redis } = this.runtime;
-    const dedupeKey = await redis.call<string | null>(keys.scheduled, 'hget', [
-      keys.scheduled,
-      `dedupe:${scheduleId}`,
-    ]);
-    const scriptKeys = dedupeKey ? [keys.scheduled, String(dedupeKey)] : [keys.scheduled];
-    const removed = await redis.write<number>(CANCEL, scriptKeys, [scheduleId]);
-    if (removed > 0) await this.unindex(rowOf(keys, scheduleId));
-    return removed > 0;
+    const { outbox, settings, skew } = this.runtime;
+    const relayed = readOutboxScheduleId(keys, scheduleId);
+    const run = async (...due: number[]): Promise<CancelReply> => {
+      const scriptKeys = [keys.scheduled, keys.stream, ...(relayed ? [relayed.arrivalKey] : [])];
+      const reply = await this.runtime.redis.write<CancelReply>(CANCEL, scriptKeys, [
+        scheduleId,
+        ...due,
+      ]);
+      if (reply[0]) await this.unindex(rowOf(keys, reply[0]));
+      return reply;
+    };
+    if ((await run())[0]) return true;
+    if (!relayed) return false;
+
+    // Rows that share its dedupeKey count as scheduled before the cancel only if they arrive before it.
+    const isOutboxEmpty = await outbox?.awaitRelayed(settings.sendTimeout);
+    const [removed, overdue] = await run(relayed.due - skew);
+    if (removed || overdue === null) return Boolean(removed);
+    // The row had not arrived, unless it was due so long ago that its arrival key has expired.
+    if (overdue < (isOutboxEmpty ? 0 : ARRIVAL_KEPT_MS)) return true;
+    if (isOutboxEmpty !== false) return false;
+    throw new RedisMessagingError(
+      'REDIS_UNAVAILABLE',
+      'The message may have been sent, or may still be in the outbox, which is behind. If it is still there, it is now cancelled.',
+    );
   }
 
   /**
@@ -94,9 +113,19 @@ export class Scheduler {
     storedId: string,
     when: When,
   ): Promise<void> {
-    if (storedId !== scheduleId) return;
+    if (storedId === CANCELLED) return;
+    if (storedId !== scheduleId) return this.keepArrival(keys, scheduleId, storedId);
     const [, dueIn] = await this.index(indexRowOf(rowOf(keys, scheduleId), when, 0), 'unknown');
     this.promoter.lookIn(dueIn + 1);
+  }
+
+  /** The id of a repeat must find the first message for as long as that waits, which may be past its own time. */
+  private async keepArrival(keys: StreamKeys, scheduleId: string, firstId: string): Promise<void> {
+    const { redis, skew } = this.runtime;
+    const key = readOutboxScheduleId(keys, scheduleId)?.arrivalKey;
+    const args = [this.scheduleIndex, rowOf(keys, firstId)];
+    const due = await redis.call<string | null>(this.scheduleIndex, 'zscore', args);
+    if (key && due) await redis.write(KEEP_ARRIVAL, [key], [Number(due) - skew, ARRIVAL_KEPT_MS]);
   }
 
   private async store(keys: StreamKeys, draft: Draft, when: When): Promise<string> {

@@ -7,7 +7,6 @@ import {
   streamContract,
   type StreamContract,
 } from '../contracts/stream-contract.js';
-import { RedisMessagingError } from '../errors.js';
 import type { Job } from '../jobs/job.js';
 import type { Jobs } from '../jobs/jobs.js';
 import { callable, literal, text } from '../options/checks.js';
@@ -31,7 +30,6 @@ import {
   keyText,
   type ScheduleOptions,
 } from '../options/write-options.js';
-import { OUTBOX_SCHEDULE_MARK } from '../outbox-hooks.js';
 import type { Producer } from '../producer/producer.js';
 import { WriteOrder } from '../redis/write-order.js';
 import type { Runtime } from '../runtime.js';
@@ -113,18 +111,7 @@ export class RedisStreams {
   /** Takes back a scheduled message. Resolves to `false` where it is no longer waiting. */
   async cancel(stream: AnyStream, scheduleId: string): Promise<boolean> {
     const id = literal(scheduleId, 'RedisStreams.cancel: the id').trim();
-    const { keys } = this.sourceOf(stream);
-    if (await this.scheduler.cancel(keys, id)) return true;
-    const { outbox, settings } = this.runtime;
-    if (!outbox || !id.startsWith(OUTBOX_SCHEDULE_MARK)) return false;
-    // "Not waiting" would be untrue of a message that has yet to leave the outbox.
-    const hasLeft = await outbox.awaitRelayed(settings.sendTimeout);
-    const isCancelled = await this.scheduler.cancel(keys, id);
-    if (isCancelled || hasLeft) return isCancelled;
-    throw new RedisMessagingError(
-      'REDIS_UNAVAILABLE',
-      'The message was not cancelled, and may still be in the outbox, which is behind. Try again later.',
-    );
+    return await this.scheduler.cancel(this.sourceOf(stream).keys, id);
   }
 
   /** Adds a message, and keeps what becomes of it in one group: its state, progress and result. */

@@ -1,14 +1,32 @@
 import { ALLOW_OOM, BASICS, Script, TOUCH } from '../../redis/script.js';
 import { FIND_TIMED, REMOVE_SCHEDULED } from '../../store/lua/timing.js';
+import { CANCELLED } from '../../store/scripts/add.js';
+
+/** A cancel waits for its row in the outbox until this long after the message was due. */
+const CANCEL_KEPT_MS = 30 * 86_400_000;
 
 /**
  * Removes an entry that still waits for its time, and frees its `dedupeKey` for a new one.
  *
- * Keys: scheduled entries, then the entry's dedupe key if it has one. Arguments: id.
- * Result: 1 if the entry was there.
+ * An id from the outbox has an arrival key. The relay stores the entry's id there, which is an earlier
+ * entry's if the row repeated a `dedupeKey`. If the row has not arrived, this script can store the
+ * cancel there, and the relay then drops the row.
+ *
+ * Keys: scheduled entries, stream, then the arrival key if there is one. Arguments: id, then the due
+ * time on Redis's clock if the cancel is to be stored. Result: a `CancelReply`.
  */
 export const CANCEL: Script =
   new Script(`${ALLOW_OOM}${BASICS}${TOUCH}${FIND_TIMED}${REMOVE_SCHEDULED}
-touch(KEYS[1])
-return remove_scheduled(KEYS[1], ARGV[1]) and 1 or 0
+local scheduled, arrival_key, id, due = KEYS[1], KEYS[3], ARGV[1], ARGV[2]
+touch(scheduled)
+local arrived = arrival_key and redis.call('GET', arrival_key)
+local removed = remove_scheduled(scheduled, id) and id or arrived and remove_scheduled(scheduled, arrived) and arrived
+if not arrival_key or arrived or not (removed or due) then return { removed or false, false } end
+local time = now()
+local life = math.max((due or time) - time, 0) + ${CANCEL_KEPT_MS}
+redis.call('SET', arrival_key, string.format('${CANCELLED} %d', time), 'PX', string.format('%d', life))
+return { removed or false, due and time - due or false }
 `);
+
+/** The id of the entry that was removed. If the cancel was stored, the ms since the message was due. */
+export type CancelReply = [removed: string | null, overdue: number | null];

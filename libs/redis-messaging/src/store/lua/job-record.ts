@@ -8,6 +8,10 @@ local function create_job(key, index, id, job_group, terms)
   redis.call('HSET', key, 'group', job_group, 'terms', terms, 'state', 'queued')
   redis.call('ZADD', index, string.match(id, '^%d+'), id)
 end
+-- A repeated dedupeKey gives the first job's id, so that job's record must last as long as the key.
+local function keep_job_until(key, time)
+  redis.call('HSET', key, 'keepUntil', string.format('%d', time))
+end
 `;
 
 /** Lua that drops the stack from a stored error, where it comes last. */
@@ -105,7 +109,8 @@ local function end_job(job, ending)
   end
   local terms = cjson.decode(job.terms)
   redis.call('ZREM', open_jobs, job.id)
-  redis.call('PEXPIRE', job_prefix .. job.id, string.format('%d', terms.keepFor))
+  local life = math.max(terms.keepFor, job.keepUntil and job.keepUntil - now() - skew or 0)
+  redis.call('PEXPIRE', job_prefix .. job.id, string.format('%d', life))
   if terms.set then record_outcome(terms.set, terms.index, outcome_of(job)) end
 end
 `,

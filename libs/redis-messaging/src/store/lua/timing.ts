@@ -70,7 +70,7 @@ local function store_repeat(scheduled, new_id, fields, ttl, terms, time)
 end
 `;
 
-/** Lua that removes a scheduled entry and frees its name or its `dedupeKey`. It needs `FIND_TIMED`. */
+/** Lua that removes a scheduled entry, and frees its name or its `dedupeKey`. It needs `FIND_TIMED`. */
 export const REMOVE_SCHEDULED = `
 local function unlist_typed_field(scheduled, field)
   local name = string.match(field, '^repeat%.[^:]*(:.*)')

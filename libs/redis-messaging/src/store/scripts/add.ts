@@ -2,7 +2,7 @@ import { BASICS, Script } from '../../redis/script.js';
 import { CREATE_JOB } from '../lua/job-record.js';
 import { RIVAL_NAME } from '../lua/rival-name.js';
 import { ALERT } from '../lua/suspension.js';
-import { STORE_TIMED, type TimingTerms } from '../lua/timing.js';
+import { REMOVE_SCHEDULED, STORE_TIMED, type TimingTerms } from '../lua/timing.js';
 
 /** What goes before an entry's values, where a bare count of them won't do. */
 export interface EntryTerms {
@@ -14,13 +14,18 @@ export interface EntryTerms {
   scheduleId?: string | undefined;
   /** Beside `scheduleId`. Where a repeat takes another's place, its "id" is both ids, joined by a comma. */
   timing?: TimingTerms & { skew: number };
+  /**
+   * For a schedule from the outbox: the place of its arrival key among the script's keys, its due
+   * time, and the ms that the key lasts after that. See `CANCEL`.
+   */
+  arrival?: [place: number, due: number, life: number];
   /** The key is a list, and the entry's one value is pushed onto it. Its "id" is the new length. */
   isJob?: true | undefined;
   /**
    * It is a job of this group. Unless it is a request, it has a record, with these `JobTerms` as JSON.
    * `keys` are what goes before its id in the record's key, and the group's index.
    */
-  job?: { group: string; terms?: string; keys?: string[] };
+  job?: { group: string; terms?: string; skew?: number; keys?: string[] };
   /**
    * It is no entry, but a signal, whose one value is its payload. Its "id" is 1, or 0 for a repeat.
    * `keys` are its own, its stream, and what goes before a group's name in `waiters`, `signalled` and `woken`.
@@ -30,6 +35,12 @@ export interface EntryTerms {
 
 /** The "id" of a job whose group doesn't exist. */
 export const NO_GROUP = '-';
+
+/** The "id" of a schedule that was cancelled while it was in the outbox, and the start of its arrival key's value. */
+export const CANCELLED = 'cancelled';
+
+/** A repeated `submit` keeps an ended job's record this long at least, so that its caller can read the result. */
+const RESUBMITTED_LIFE_MS = 60_000;
 
 /** Past its `keepFor` a signal is there only for those who were waiting, whose group may be paused or behind. */
 const WAITED_SIGNAL_LIFE_MS = 30 * 86_400_000;
@@ -47,13 +58,13 @@ local function send_signal(signal, payload)
   end
   -- In µs. From Redis 7.2 on, the clock stands still within a script.
   sent = sent + 1
-  redis.call('HSET', key, 'at', string.format('%d', time * 1000 + clock[2] % 1000 + sent), 'until', time + signal.keepFor, 'payload', payload)
-  redis.call('PEXPIRE', key, signal.keepFor)
+  redis.call('HSET', key, 'at', string.format('%d', time * 1000 + clock[2] % 1000 + sent), 'until', string.format('%d', time + signal.keepFor), 'payload', payload)
+  redis.call('PEXPIRE', key, string.format('%d', signal.keepFor))
   for name in pairs(group_names(source)) do
     if redis.call('ZLEXCOUNT', waiters .. name, '[' .. signal.name, '(' .. signal.name .. ':') > 0 then
       redis.call('RPUSH', signalled .. name, signal.name)
       alert(woken .. name)
-      redis.call('PEXPIRE', key, ${WAITED_SIGNAL_LIFE_MS}, 'GT')
+      redis.call('PEXPIRE', key, '${WAITED_SIGNAL_LIFE_MS}', 'GT')
     end
   end
   return 1
@@ -68,6 +79,24 @@ local function add_entry(stream, fields, expires_at)
     fields[#fields + 1] = string.format('%d', math.max(expires_at, 1e11))
   end
   return redis.call('XADD', stream, '*', unpack(fields))
+end
+`;
+
+/** Lua that stores a schedule from the outbox, unless it was cancelled on its way. `add` stores it. */
+const ADD_ARRIVAL = `
+local function add_arrival(terms, fields, add)
+  local key, due, life = KEYS[terms.arrival[1]], terms.arrival[2], terms.arrival[3]
+  local cancelled_at = string.match(redis.call('GET', key) or '', '^${CANCELLED} (%d+)')
+  if not cancelled_at then
+    local id = add(terms, fields)
+    redis.call('SET', key, id, 'PX', string.format('%d', math.max(due - now(), 0) + life))
+    return id
+  end
+  -- The row may repeat a message, which the cancel was meant for. One that was scheduled since is a replacement.
+  local first = terms.dedupe and redis.call('GET', KEYS[terms.dedupe[1]])
+  local packed = first and redis.call('HGET', scheduled, first)
+  if packed and (select(4, cmsgpack.unpack(packed)) or 0) < tonumber(cancelled_at) then remove_scheduled(scheduled, first) end
+  return '${CANCELLED}'
 end
 `;
 
@@ -97,7 +126,7 @@ if not receipt or #KEYS > 3 then${BASICS}${RIVAL_NAME}
 end
 
 -- The shared functions are defined in here, where a plain entry doesn't pay for them.
-local function load_terms()${BASICS}${ADD_ENTRY}${ALERT}${CREATE_JOB}${STORE_TIMED}
+local function load_terms()${BASICS}${ADD_ENTRY}${ALERT}${CREATE_JOB}${STORE_TIMED}${REMOVE_SCHEDULED}${ADD_ARRIVAL}
   local names
   local function group_names(key)
     if names then return names end
@@ -105,12 +134,16 @@ local function load_terms()${BASICS}${ADD_ENTRY}${ALERT}${CREATE_JOB}${STORE_TIM
     for _, found in ipairs(groups_of(key)) do names[found.name] = true end
     return names
   end${SEND_SIGNAL}
-  return function(terms, fields)
+  local function add(terms, fields)
     if terms.signal then return send_signal(terms.signal, fields[1]) end
     if terms.isJob then return redis.call('LPUSH', stream, fields[2]) end
     local job, dedupe_key = terms.job, terms.dedupe and KEYS[terms.dedupe[1]]
     if job and not group_names(stream)[job.group] then return '${NO_GROUP}' end
     local id = dedupe_key and redis.call('GET', dedupe_key)
+    if id and job and job.terms then
+      local life = math.min(cjson.decode(job.terms).keepFor, ${RESUBMITTED_LIFE_MS})
+      redis.call('PEXPIRE', job.keys[1] .. id, string.format('%d', life), 'GT')
+    end
     if id then return id end
     if terms.scheduleId then
       id = terms.scheduleId
@@ -123,14 +156,23 @@ local function load_terms()${BASICS}${ADD_ENTRY}${ALERT}${CREATE_JOB}${STORE_TIM
         local store = terms.timing.recurrence and store_repeat or store_debounced
         return table.concat({ store(scheduled, id, fields, terms.ttl, terms.timing, now() + terms.timing.skew) }, ',')
       end
-      redis.call('HSET', scheduled, id, cmsgpack.pack(fields, terms.ttl))
+      -- The time lets add_arrival tell a replacement from the message that was cancelled.
+      local is_dated = dedupe_key and not terms.arrival
+      redis.call('HSET', scheduled, id, is_dated and cmsgpack.pack(fields, terms.ttl, nil, now()) or cmsgpack.pack(fields, terms.ttl))
       if dedupe_key then redis.call('HSET', scheduled, 'dedupe:' .. id, dedupe_key) end
     else
       id = add_entry(stream, fields, terms.ttl and now() + terms.ttl)
-      if job and job.terms then create_job(job.keys[1] .. id, job.keys[2], id, job.group, job.terms) end
+      if job and job.terms then
+        create_job(job.keys[1] .. id, job.keys[2], id, job.group, job.terms)
+        if dedupe_key then keep_job_until(job.keys[1] .. id, now() + job.skew + terms.dedupe[2]) end
+      end
     end
-    if dedupe_key then redis.call('SET', dedupe_key, id, 'PX', terms.dedupe[2]) end
+    if dedupe_key then redis.call('SET', dedupe_key, id, 'PX', string.format('%d', terms.dedupe[2])) end
     return id
+  end
+  return function(terms, fields)
+    if terms.arrival then return add_arrival(terms, fields, add) end
+    return add(terms, fields)
   end
 end
 
@@ -180,9 +222,18 @@ export const ADD_RELAYED: Script = addScript({
   renewReceipt: `redis.call('SET', receipt_key, receipt, 'KEEPTTL')`,
   beforeAdding: `
 if redis.call('TIME')[1] * 1000 > tonumber(ARGV[2]) then return redis.error_reply('LAPSED The send came too late.') end
--- A key of another type fails here, and not after some of the entries have been added.
+-- A key of another type, or a command that the ACL denies, fails here and not after some entries
+-- have been added. None of these calls changes anything.
+redis.call('SET', receipt_key, receipt or '', 'XX', 'KEEPTTL')
+redis.call('PEXPIRE', receipt_key, '1', 'GT')
 redis.call('XLEN', stream)
 redis.call('HLEN', scheduled)
-for i = 4, #KEYS do redis.call('GET', KEYS[i]) end`,
+for i = 4, #KEYS do redis.call('GET', KEYS[i]) end
+local at = 3
+while at <= #ARGV do
+  local terms = not tonumber(ARGV[at]) and cjson.decode(ARGV[at])
+  if terms and terms.signal then redis.call('HLEN', terms.signal.keys[1]) end
+  at = at + 1 + (terms and terms.count or ARGV[at])
+end`,
   storeReceipt: `redis.call('SET', receipt_key, receipt)`,
 });

@@ -1,0 +1,67 @@
+import { expect } from '@jest/globals';
+import { lastingKeys } from '../support/lasting-keys.js';
+import { payloadsIn, sharedPostgres } from '../support/postgres.js';
+import { scenarios } from '../support/suite.js';
+import { until } from '../support/until.js';
+
+const databaseOf = sharedPostgres();
+const scenario = scenarios();
+
+/** `sender` runs no relay, and `outsider` has no Postgres module. */
+async function setUp(t) {
+  const db = databaseOf(t);
+  const { url } = await t.server();
+  const redis = t.client(url);
+  const sender = await db.boot([], { relay: false }, { connection: url, sendTimeout: 500 });
+  const { streams: outsider } = await t.boot([], { connection: url });
+  let relaying;
+  return {
+    redis,
+    sender,
+    outsider,
+    schedule: (payload, options = {}): Promise<string> =>
+      db.transaction((tx) =>
+        sender.outbox.schedule(tx, t.stream, payload, { delay: '1h', ...options }),
+      ),
+    relay: async () => {
+      await (relaying ??= db.boot([], {}, { connection: url }));
+      await db.relayed();
+    },
+    waiting: async () =>
+      (await sender.admin.upcoming(t.stream)).messages.map(({ payload }) => payload),
+  };
+}
+
+scenario.ownServer('the id of a repeated dedupeKey cancels the first message', async (t) => {
+  const { schedule, relay, outsider, waiting, redis } = await setUp(t);
+  await outsider.schedule(t.stream, 'direct', { delay: '30d', dedupeKey: 'b' });
+  const first = await schedule('first', { dedupeKey: 'a' });
+  const ids = [await schedule(2, { dedupeKey: 'a' }), await schedule(3, { dedupeKey: 'b' })];
+  await relay();
+  expect(await waiting()).toEqual(['first', 'direct']);
+  expect(await redis.pttl(`{${t.stream}}:scheduled:${ids[1]}`)).toBeGreaterThan(30 * 86_400_000);
+
+  for (const id of ids) expect(await outsider.cancel(t.stream, id)).toBe(true);
+  for (const id of [first, ...ids]) expect(await outsider.cancel(t.stream, id)).toBe(false);
+  expect(await waiting()).toEqual([]);
+  expect((await lastingKeys(redis)).filter((key) => /schedule|timetable/.test(key))).toEqual([]);
+});
+
+scenario.ownServer('a message that is cancelled before its relay is never sent', async (t) => {
+  const { schedule, relay, outsider, waiting, redis } = await setUp(t);
+  await outsider.schedule(t.stream, 'repeated', { delay: '1h', dedupeKey: 'a' });
+  const ids = [
+    await schedule('due', { delay: 0 }),
+    await schedule('repeat', { dedupeKey: 'a' }),
+    await schedule('moved', { dedupeKey: 'b' }),
+  ];
+  for (const id of ids) await outsider.cancel(t.stream, id);
+  await outsider.schedule(t.stream, 'its replacement', { delay: '1h', dedupeKey: 'b' });
+  const kept = await schedule('kept', { delay: 0 });
+  await relay();
+  await until(() => redis.xlen(t.stream));
+
+  expect(await payloadsIn({ redis }, t.stream)).toEqual(['kept']);
+  expect(await waiting()).toEqual(['its replacement']);
+  expect(await outsider.cancel(t.stream, kept)).toBe(false);
+});
