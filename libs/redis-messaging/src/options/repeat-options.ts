@@ -107,6 +107,7 @@ export function checkRepeatHandlerOptions(
   );
   return {
     recurrence: recurrenceOf({ cron, every, timeZone: zone }, where),
-    options: { ...options, concurrency: 1, ordered: false, startFrom: '0-0' },
+    // A new tick waits for the one before, but a redriven or replayed tick needs the group's limit.
+    options: { ...options, concurrency: 1, globalConcurrency: 1, ordered: false, startFrom: '0-0' },
   };
 }
