@@ -258,3 +258,40 @@ scenario('a message that was due in 1970 expires like any other', async (t) => {
 
   expect(await app.admin.deadLetters(t.stream)).toEqual([]);
 });
+
+scenario.ownServer(
+  "a Cluster master that is down holds up no other master's schedules",
+  async (t) => {
+    const cluster = await t.cluster({ nodeTimeout: 60_000, aof: false });
+    const index = 'redis-messaging:timetable';
+    const [healthy, tag] = [`{${index}}:orders`, '{a}'];
+    const [up, down] = [await cluster.masterOf(healthy), await cluster.masterOf(tag)];
+    expect(down).not.toBe(up);
+    const stalled = range(8).map((n) => `${tag}:${n}`);
+
+    const { streams } = await t.boot([], { connection: cluster.connection });
+    await Promise.all(range(6000).map((n) => streams.schedule(stalled[n % 8], n, { delay: '1h' })));
+    process.kill(down.pid, 'SIGSTOP');
+    const thaw = () => void process.kill(down.pid, 'SIGCONT');
+    t.defer(thaw);
+    // They all fall due, each a millisecond before the one that was scheduled before it.
+    const rows = (await cluster.ask(up, 'zrange', index, 0, -1)) as string[];
+    await cluster.ask(up, 'zadd', index, ...rows.flatMap((row, n) => [1e12 - n, row]));
+    for (const round of [1, 2]) {
+      await streams.schedule(healthy, round, { delay: 0 });
+      await until(async () => (await cluster.ask(up, 'xlen', healthy)) === round);
+    }
+    await streams.schedule(healthy, 'before them all', { at: new Date(0) });
+    await until(async () => (await cluster.ask(up, 'xlen', healthy)) === 3);
+
+    thaw();
+    await until(async () => !(await cluster.ask(up, 'exists', index)));
+    const entries = (await cluster.ask(down, 'xrange', stalled[0], '-', '+')) as [
+      string,
+      string[],
+    ][];
+    expect(entries.map(([, fields]) => Number(fields[1]))).toEqual(
+      range(750).map((n) => 5992 - 8 * n),
+    );
+  },
+);

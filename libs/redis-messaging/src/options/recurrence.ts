@@ -18,8 +18,19 @@ export function tickAfter(recurrence: Recurrence, time: number): number {
   return stepOf(recurrence)(time);
 }
 
-/** Where a repeat stands at `now`, if its last tick, or else its start, was at `after`. */
-export function ticksOf(recurrence: Recurrence, after: number, now: number): Ticks {
+/**
+ * Where a repeat stands at `now`, if its last tick, or else its start, was at `after`. If the clock is
+ * about to move on by `leap` ms, as in a test, the ticks on the way are left to the last of them.
+ */
+export function ticksOf(
+  recurrence: Recurrence,
+  after: number,
+  now: number,
+  leap: number = 0,
+): Ticks {
+  const last = leap > 0 ? ticksOf(recurrence, after, now + leap).due : undefined;
+  if (last !== undefined && last > now) return { due: undefined, next: last };
+
   const step = stepOf(recurrence);
   let due: number | undefined;
   let next = step(after);

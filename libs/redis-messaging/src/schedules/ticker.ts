@@ -3,11 +3,13 @@ import { type Recurrence, ticksOf } from '../options/recurrence.js';
 import type { Runtime } from '../runtime.js';
 import { encodeEntry } from '../wire/entry.js';
 import { repeatField, type StreamKeys } from '../wire/keys.js';
-import { DECLARE_REPEAT } from './scripts/declare-repeat.js';
-import { type RepeatState, TICK_ALONE } from './scripts/tick.js';
+import { type Declaration, DECLARE_REPEAT } from './scripts/declare-repeat.js';
+import { TICK_ALONE } from './scripts/tick.js';
 
 /** How soon a process learns of the recurrence that a later boot has stored. */
 const POLL_PERIOD = 3000;
+/** How often a process renews the lease on its recurrence, at least. */
+const RENEWALS_PER_LEASE = 5;
 /** A tick that is held back is tried again within these, less often as it grows late. */
 const SHORTEST_HOLD = 20;
 const LONGEST_HOLD = 1000;
@@ -19,19 +21,23 @@ const ID = 'tick';
  * declare it would find it.
  */
 export class Ticker {
+  /** The skew that the testing module is moving to. The ticks until then become one. */
+  leapTo = 0;
   private hasDeclared = false;
-  private readonly upkeep: Periodic = new Periodic(
-    POLL_PERIOD,
-    async () => (await this.tick()).lookIn,
-    (error) => this.runtime.reportError(`making the ticks of "${this.name}"`, error),
-  );
+  private readonly upkeep: Periodic;
 
   constructor(
     private readonly runtime: Runtime,
     private readonly keys: StreamKeys,
     private readonly name: string,
     private readonly recurrence: Recurrence,
-  ) {}
+  ) {
+    this.upkeep = new Periodic(
+      Math.min(POLL_PERIOD, runtime.settings.lease / RENEWALS_PER_LEASE),
+      async () => (await this.tick()).lookIn,
+      (error) => runtime.reportError(`making the ticks of "${name}"`, error),
+    );
+  }
 
   start(): void {
     this.upkeep.start();
@@ -43,22 +49,34 @@ export class Ticker {
 
   /** Makes the tick that is due, if any. Resolves to the ms until the next, and until the next look. */
   async tick(): Promise<{ nextIn: number; lookIn: number }> {
-    const [recurrence, after, now] = await this.declare();
-    const { due, next } = ticksOf(JSON.parse(recurrence) as Recurrence, after, now);
+    const { skew } = this.runtime;
+    const [recurrence, after, now, heldFor] = await this.declare(skew);
+    const { due, next } = ticksOf(
+      JSON.parse(recurrence) as Recurrence,
+      after,
+      now,
+      this.leapTo - skew,
+    );
     const nextIn = next - now;
-    if (due === undefined) return { nextIn, lookIn: nextIn };
+    if (due === undefined) return { nextIn, lookIn: Math.min(nextIn, heldFor ?? Infinity) };
     // The write has taken time, so the next look reads the clock again.
     if (await this.add(recurrence, due)) return { nextIn, lookIn: 0 };
     const hold = Math.min(Math.max((now - due) / 4, SHORTEST_HOLD), LONGEST_HOLD);
     return { nextIn, lookIn: hold };
   }
 
-  private async declare(): Promise<RepeatState> {
-    const { server, skew } = this.runtime;
+  private async declare(skew: number): Promise<Declaration> {
+    const { server, settings } = this.runtime;
     const keys = [this.keys.scheduled];
-    const args = [skew, ID, repeatField(this.name), JSON.stringify(this.recurrence)];
+    const args = [
+      skew,
+      ID,
+      repeatField(this.name),
+      JSON.stringify(this.recurrence),
+      settings.lease,
+    ];
     if (this.hasDeclared) return server.run(DECLARE_REPEAT, keys, [...args, 0]);
-    const state = await server.write<RepeatState>(DECLARE_REPEAT, keys, [...args, 1]);
+    const state = await server.write<Declaration>(DECLARE_REPEAT, keys, [...args, 1]);
     this.hasDeclared = true;
     return state;
   }
