@@ -176,6 +176,74 @@ scenario("the latest boot's schedule holds, also in the older process", async (t
   expect(Math.min(...gapsIn(times))).toBeGreaterThan(0);
 });
 
+scenario("a withdrawn canary's schedule gives way to the live one, and not before", async (t) => {
+  const { boot } = setUp(t);
+  const times: number[] = [];
+  const note = ({ dueAt }) => void times.push(dueAt.getTime());
+  const module = { lease: 1000 };
+  const [live] = await Promise.all(
+    range(2).map(() => boot([repeating({ every: 100 }, note)], module)),
+  );
+  const recurrence = async () =>
+    (await live.admin.upcoming('redis-messaging:repeat:report')).messages[0].recurrence;
+  await until(() => times.length);
+  const canary = await boot([repeating({ every: 330 }, note)], module);
+  await until(() => gapsIn(times).includes(330));
+  const from = times.length - 1;
+  await until(() => times.at(-1)! > times[from] + 2 * module.lease);
+  for (const gap of gapsIn(times.slice(from))) expect(gap % 330).toBe(0);
+
+  await canary.close();
+  await until(() => gapsIn(times.slice(from)).includes(100));
+  expect(await recurrence()).toEqual({ every: 100 });
+  expect(Math.min(...gapsIn(times))).toBeGreaterThan(0);
+});
+
+scenario('a tick is made up if a canary that never ticked has kept it from coming', async (t) => {
+  const { boot } = setUp(t);
+  const Handler = repeating({ every: 170 });
+  await boot([Handler], { lease: 500 });
+  await until(() => Handler.calls.length);
+  const canary = await boot([repeating({ cron: '0 0 29 2 *' })], { lease: 500 });
+  await until(
+    async () =>
+      (await canary.admin.upcoming('redis-messaging:repeat:report')).messages[0].recurrence.cron,
+  );
+  await canary.close();
+  const closedAt = Date.now();
+  await until(() => timesOf(Handler).at(-1)! > closedAt);
+
+  for (const gap of gapsIn(timesOf(Handler))) expect([gap > 0, gap % 170]).toEqual([true, 0]);
+});
+
+scenario(
+  'a redriven or replayed tick waits for the one that runs in another process',
+  async (t) => {
+    const { boot, ticks } = setUp(t);
+    const stream = 'redis-messaging:repeat:report';
+    const gate = t.gate();
+    let [running, most] = [0, 0];
+    const Handler = repeating({ every: 100, retries: 0 }, async () => {
+      if (Handler.calls.length <= 2) decline();
+      most = Math.max(most, ++running);
+      await gate.opened;
+      await sleep(20);
+      running--;
+    });
+    const [app] = await Promise.all(range(3).map(() => boot([Handler])));
+    await until(() => running);
+    expect(await app.admin.redrive(stream)).toBe(2);
+    // As a move back does, this puts an entry before the group while a tick runs.
+    await t.redis.xadd(ticks, '*', '_payload', JSON.stringify({ dueAt: new Date(0) }));
+    await until(async () => (await t.redis.xpending(ticks, 'report'))[0] === 2);
+    gate.open();
+    const [first, second] = timesOf(Handler);
+    await until(() => [first, second, 0].every((time) => timesOf(Handler).slice(2).includes(time)));
+
+    expect(most).toBe(1);
+  },
+);
+
 scenario('runs never overlap, and the ticks of a long run become one', async (t) => {
   const { boot } = setUp(t);
   const gate = t.gate();
@@ -333,7 +401,7 @@ scenario.ownServer('a cron @Repeat ticks at its times, and not while a run sleep
     Handler.calls.length === 1 ? ctx.sleep('nap', '50h') : undefined,
   );
   const { messaging } = await testApp(t, [Handler]);
-  await messaging.advance('5d');
+  await messaging.advance('5d', { eachTick: true });
 
   const times = [...new Set(timesOf(Handler))];
   expect(new Date(times[0]).toISOString()).toMatch(/T20:30:00.000Z$/);
@@ -406,4 +474,42 @@ scenario('a sender with no types shares its keys with the default type', async (
     ids.push(await streams.schedule(stream, 1, { debounceKey: 'doc', delay: '1h' }));
 
   expect(ids.map((id) => ids.indexOf(id))).toEqual([0, 1, 0, 0]);
+});
+
+scenario.ownServer('the ticks within one advance become the last of them', async (t) => {
+  const runs: unknown[] = [];
+  const Handler = repeating({ cron: '* * * * *' }, () => void runs.push('tick'));
+  const { messaging, streams } = await testApp(t, [
+    Handler,
+    t.handler({}, (payload) => void runs.push(payload)),
+  ]);
+  await streams.repeat(t.stream, 'digest', { name: 'digest', every: '2d' });
+  await streams.schedule(t.stream, 'day 5', { delay: '5d' });
+  await streams.schedule(t.stream, 'day 6.5', { delay: '6.5d' });
+  const start = Date.now();
+  await messaging.advance('7d');
+  // A real minute may begin before the call or at its end.
+  const ticks = timesOf(Handler).filter((time) => time > start + 60_000);
+
+  expect(runs.slice(runs.indexOf('day 5')).slice(0, 4)).toEqual([
+    'day 5',
+    'digest',
+    'day 6.5',
+    'tick',
+  ]);
+  expect(runs.filter((run) => run === 'digest')).toHaveLength(1);
+  expect(ticks[0]).toBeGreaterThan(start + 7 * 24 * HOUR - 60_000);
+  expect(ticks.filter((time) => time <= start + 7 * 24 * HOUR).length).toBeLessThanOrEqual(1);
+});
+
+scenario.ownServer('advance makes each tick if the test asks for that', async (t) => {
+  const Handler = repeating({ every: '1h' });
+  const { messaging, streams } = await testApp(t, [Handler]);
+  await streams.repeat(t.stream, 'digest', { name: 'digest', every: '2h' });
+  await messaging.advance('6h');
+  expect([Handler.calls.length, (await messaging.added(t.stream)).length]).toEqual([1, 1]);
+  await messaging.advance('6h', { eachTick: true });
+
+  expect(gapsIn(timesOf(Handler))).toEqual(range(6).map(() => HOUR));
+  expect(await messaging.added(t.stream)).toHaveLength(4);
 });

@@ -1,4 +1,9 @@
 export { type DeliverBroadcastOptions, deliverBroadcast } from './deliver-broadcast.js';
 export { deliver, type DeliverOptions, type DeliveryOutcome } from './deliver.js';
-export { type SettledOptions, TestMessaging, type TestMessagingOptions } from './test-messaging.js';
+export {
+  type AdvanceOptions,
+  type SettledOptions,
+  TestMessaging,
+  type TestMessagingOptions,
+} from './test-messaging.js';
 export type { WaitingMessage } from './waiting.js';

@@ -13,9 +13,19 @@ export class TestClock {
     private readonly prefix: string,
   ) {}
 
-  /** Goes from each due time to the next, and lets the apps finish what falls due there. */
-  async advance(ms: number, timeout: number): Promise<void> {
+  /** Unless `eachTick` is set, each repeat ticks only at the last of its times. */
+  async advance(ms: number, timeout: number, eachTick: boolean): Promise<void> {
     const target = this.skew + ms;
+    try {
+      for (const engine of this.engines) engine.leapTo(eachTick ? 0 : target);
+      await this.walkTo(target, timeout);
+    } finally {
+      for (const engine of this.engines) engine.leapTo(0);
+    }
+  }
+
+  /** Goes from each due time to the next, and lets the apps finish what falls due there. */
+  private async walkTo(target: number, timeout: number): Promise<void> {
     for (;;) {
       await settle(this.engines, this.inspector, timeout, 'due');
       if (this.skew === target) return;

@@ -75,6 +75,11 @@ export class TestEngine extends Engine {
     return 0;
   }
 
+  /** Makes each repeat skip to its last tick before the clock reaches this skew. */
+  leapTo(skew: number): void {
+    for (const maker of [this.promoter, ...this.tickers.values()]) maker.leapTo = skew;
+  }
+
   /** Moves the clock of schedules, retries and waits, and looks for what has fallen due. */
   setSkew(skew: number): void {
     this.runtime.skew = skew;

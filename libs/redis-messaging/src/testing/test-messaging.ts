@@ -8,7 +8,7 @@ import type { StreamContract } from '../contracts/stream-contract.js';
 import { Engine } from '../engine.js';
 import { INSTANCE, InstanceOption, unknownInstance } from '../nest/instances.js';
 import { OPTIONS } from '../nest/redis-messaging.module.js';
-import { checkObject, invalidOption, name, text } from '../options/checks.js';
+import { checkObject, flag, invalidOption, name, text } from '../options/checks.js';
 import { connection } from '../options/connection-options.js';
 import { duration, type Duration, durationFrom } from '../options/duration.js';
 import type { ChannelMessage } from '../pubsub/redis-pubsub.js';
@@ -32,6 +32,16 @@ export interface SettledOptions {
   /** Default: `'4s'`, so that it can say what is unfinished before the test runner gives up. */
   timeout?: Duration;
 }
+
+/** The options of `TestMessaging.advance`. */
+export interface AdvanceOptions extends SettledOptions {
+  /** Makes every tick of each repeat. Default: `false`, so that the ticks become one, as missed ticks do. */
+  eachTick?: boolean;
+}
+
+const SETTLED_CHECKS = { timeout: durationFrom(1) } as const;
+const ADVANCE_CHECKS = { ...SETTLED_CHECKS, eachTick: flag } as const;
+const SETTLE_TIMEOUT_MS = 4000;
 
 /** The part of `@nestjs/testing`'s builder that is used. */
 interface ModuleBuilder {
@@ -104,19 +114,28 @@ export class TestMessaging {
    * dead-letter handlers, broadcasts and scheduled messages that are due. A suspended message counts as finished.
    */
   async settled(options: SettledOptions = {}): Promise<void> {
-    const timeout = timeoutIn(options, 'TestMessaging.settled');
+    const { timeout = SETTLE_TIMEOUT_MS } = checkObject(
+      SETTLED_CHECKS,
+      options,
+      'TestMessaging.settled',
+    );
     this.requireApp();
     await settle(this.engines, this.inspector, timeout);
   }
 
   /**
    * Makes all that falls due in that time happen, in order, with no real waiting: schedules, repeats,
-   * retries, sleeps and timeouts. `Date` doesn't move. `timeout` is for the work at each due time.
+   * retries, sleeps and timeouts. A repeat ticks once, at the last of its times, unless `eachTick` is set.
+   * `Date` doesn't move. `timeout` is for the work at each due time.
    */
-  async advance(time: Duration, options: SettledOptions = {}): Promise<void> {
-    const timeout = timeoutIn(options, 'TestMessaging.advance');
+  async advance(time: Duration, options: AdvanceOptions = {}): Promise<void> {
+    const { timeout = SETTLE_TIMEOUT_MS, eachTick = false } = checkObject(
+      ADVANCE_CHECKS,
+      options,
+      'TestMessaging.advance',
+    );
     this.requireApp();
-    await this.clock.advance(duration(time, 'TestMessaging.advance: the time'), timeout);
+    await this.clock.advance(duration(time, 'TestMessaging.advance: the time'), timeout, eachTick);
   }
 
   /** The messages of a stream that are scheduled or suspended, and its repeats, earliest first. */
@@ -218,10 +237,6 @@ export class TestMessaging {
       'TestMessaging has no app. Give attach() a testing module that imports RedisMessagingModule, and await its compile().',
     );
   }
-}
-
-function timeoutIn(options: unknown, where: string): number {
-  return checkObject({ timeout: durationFrom(1) }, options, where).timeout ?? 4000;
 }
 
 function matcherOf(channel: unknown): (name: string) => boolean {
