@@ -119,13 +119,17 @@ scenario('ticks that were missed while no process ran become one', async (t) => 
   const stoppedAt = Date.now();
   await until(() => Date.now() > stoppedAt + 1400);
   await boot([Handler]);
-  await until(async () => Handler.calls.length > 1 && (await entries()).length > 1);
+  // On a busy machine, the first app may have ticked before it closed.
+  const firstSinceStop = () => timesOf(Handler).find((time) => time > stoppedAt);
+  await until(
+    async () => timesOf(Handler).at(-1)! > firstSinceStop()! && (await entries()).length > 1,
+  );
 
   for (const times of [timesOf(Handler), expiriesOf(await entries()).map((at) => at - HOUR)])
     expect(
       times.filter((time) => time > stoppedAt - 1 && time <= stoppedAt + 1400).length,
     ).toBeLessThanOrEqual(1);
-  expect(Handler.calls[0].payload.dueAt.getTime()).toBeGreaterThan(stoppedAt + 700);
+  expect(firstSinceStop()).toBeGreaterThan(stoppedAt + 700);
 });
 
 scenario('a @Repeat runs each tick once while processes restart and join', async (t) => {
