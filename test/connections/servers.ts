@@ -1,35 +1,10 @@
-import { execFile } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdtemp, readFile, rm } from 'node:fs/promises';
 import { type AddressInfo, connect, type Socket } from 'node:net';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
 import { createSecureContext, createServer } from 'node:tls';
-import { promisify } from 'node:util';
 import { freePort, type RedisServer } from '../../tools/redis/index.js';
+import type { Certificate } from '../support/certificate.js';
 import type { Scenario } from '../support/scenario.js';
 import { until } from '../support/until.js';
-
-export interface Certificate {
-  readonly cert: Buffer;
-  readonly key: Buffer;
-  readonly certFile: string;
-  readonly keyFile: string;
-}
-
-/** A certificate that is its own authority, for a name such as `DNS:localhost` or `IP:127.0.0.1`. */
-export async function certificateFor(t: Scenario, name: string): Promise<Certificate> {
-  const dir = await mkdtemp(join(tmpdir(), 'tls-'));
-  t.defer(() => rm(dir, { recursive: true }));
-  const [certFile, keyFile] = [join(dir, 'cert.pem'), join(dir, 'key.pem')];
-  await promisify(execFile)('openssl', [
-    ...'req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1'.split(' '),
-    ...`-subj /CN=test -addext subjectAltName=${name}`.split(' '),
-    `-out=${certFile}`,
-    `-keyout=${keyFile}`,
-  ]);
-  return { cert: await readFile(certFile), key: await readFile(keyFile), certFile, keyFile };
-}
 
 /** Ends TLS in front of a server, and gives its port. With `onlyFor`, it has no certificate for other names. */
 export async function tlsProxy(

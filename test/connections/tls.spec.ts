@@ -1,8 +1,9 @@
 import { expect } from '@jest/globals';
+import { certificateFor } from '../support/certificate.js';
 import { startCli } from '../support/cli.js';
 import { scenarios } from '../support/suite.js';
 import { until } from '../support/until.js';
-import { certificateFor, oneNodeCluster, tlsProxy } from './servers.js';
+import { oneNodeCluster, tlsProxy } from './servers.js';
 
 const scenario = scenarios();
 

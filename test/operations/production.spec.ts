@@ -1,9 +1,6 @@
-import { execFile, fork } from 'node:child_process';
+import { fork } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdtemp, readFile, rm } from 'node:fs/promises';
-import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { promisify } from 'node:util';
 import { expect } from '@jest/globals';
 import {
   defineSignal,
@@ -18,6 +15,7 @@ import {
 import { freePort } from '../../tools/redis/index.js';
 import { startSentinel } from '../../tools/redis/sentinel.js';
 import { commandsOf, read } from '../docs/pages.js';
+import { certificateFor } from '../support/certificate.js';
 import { effects, untilState } from '../support/flows.js';
 import { broadcastHandler, decline, recorder, streamHandler } from '../support/handlers.js';
 import { GROUP } from '../support/scenario.js';
@@ -320,15 +318,7 @@ scenario("the page's ACL user is kept to its prefix and its listed globs", async
 
 /** One self-signed certificate is the authority, the server's and the client's. */
 async function serverWithTls(t, wantsClientCertificate) {
-  const dir = await mkdtemp(join(tmpdir(), 'tls-'));
-  t.defer(() => rm(dir, { recursive: true }));
-  const [certFile, keyFile] = [join(dir, 'cert.pem'), join(dir, 'key.pem')];
-  await promisify(execFile)('openssl', [
-    ...'req -x509 -newkey rsa:2048 -nodes -days 1 -subj /CN=test'.split(' '),
-    ...`-addext subjectAltName=IP:127.0.0.1`.split(' '),
-    `-out=${certFile}`,
-    `-keyout=${keyFile}`,
-  ]);
+  const { cert, key, certFile, keyFile } = await certificateFor(t, 'IP:127.0.0.1');
   const port = await freePort();
   const settings = {
     port: String(port),
@@ -340,7 +330,6 @@ async function serverWithTls(t, wantsClientCertificate) {
   const { host, url } = await t.server({
     args: Object.entries(settings).flatMap(([name, value]) => [`--tls-${name}`, value]),
   });
-  const [cert, key] = await Promise.all([readFile(certFile), readFile(keyFile)]);
   return { host, port, cert, key, certFile, redis: t.client(url) };
 }
 
