@@ -10,6 +10,10 @@ export default {
   testPathIgnorePatterns: ['/node_modules/', ...(OTHERS[process.env.TEST_SET] ?? [])],
   testTimeout: 30_000,
   maxConcurrency: 8,
+  testEnvironment: '<rootDir>/test/support/environment.js',
+  // A worker keeps every spec's modules, and Node needs over Jest's 500 ms to free them as it exits.
+  // A handle that is left open fails its own spec.
+  workerGracefulExitTimeout: 15_000,
   globalSetup: '<rootDir>/test/support/global-setup.js',
   extensionsToTreatAsEsm: ['.ts'],
   transform: { '\\.ts$': ['ts-jest', { useESM: true }] },

@@ -47,6 +47,7 @@ export class Scenario {
   readonly logs: LogLine[] = [];
   private readonly gates: Gate[] = [];
   private readonly cleanUps: (() => unknown)[] = [];
+  private hasEnded = false;
 
   constructor(
     topology: Topology,
@@ -159,10 +160,16 @@ export class Scenario {
 
   /** Runs when the test ends, last in, first out. */
   defer(cleanUp: () => unknown): void {
-    this.cleanUps.push(cleanUp);
+    if (!this.hasEnded) return void this.cleanUps.push(cleanUp);
+    // A body that has passed its deadline runs on, and nothing else would close what it starts.
+    Promise.resolve()
+      .then(cleanUp)
+      .catch(() => undefined);
+    throw new Error('The test has ended.');
   }
 
   async end(): Promise<void> {
+    this.hasEnded = true;
     for (const gate of this.gates) gate.open();
     const failures: unknown[] = [];
     for (const cleanUp of this.cleanUps.toReversed()) {

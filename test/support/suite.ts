@@ -1,41 +1,32 @@
-import { afterAll, beforeAll, expect, test } from '@jest/globals';
+import { afterAll, beforeAll, test } from '@jest/globals';
 import { captureLogs } from './logs.js';
 import { Scenario } from './scenario.js';
 import { startTopology, TOPOLOGY, type Topology } from './topology.js';
-import { until } from './until.js';
 
 const BODY_TIMEOUT_MS = 45_000;
 const CLEAN_UP_TIMEOUT_MS = 30_000;
-const HANDLES = ['TCPSocketWrap', 'TCPServerWrap', 'ProcessWrap', 'Timeout'];
 
 type Body = (t: Scenario) => Promise<void>;
 
 interface Declare {
   (name: string, body: Body): void;
   /** For a test that starts its own servers. It would do the same on every topology, so it runs on one. */
-  ownServer(name: string, body: Body): void;
+  ownServer: (name: string, body: Body) => void;
 }
 
 /**
  * Starts the topology for this file, and gives the function that declares its tests. They run
- * side by side, since they mostly wait. The file fails if they leave a handle open.
+ * side by side, since they mostly wait.
  */
 export function scenarios(): Declare {
   let topology: Topology;
-  let handlesBefore: string[];
   let count = 0;
 
   beforeAll(async () => {
-    handlesBefore = process.getActiveResourcesInfo();
     topology = await startTopology();
   });
 
-  afterAll(async () => {
-    await topology.stop();
-    await until(() => handlesBeyond(handlesBefore).length === 0, 5_000).catch(() => {
-      expect(handlesBeyond(handlesBefore)).toEqual([]);
-    });
-  });
+  afterAll(() => topology.stop());
 
   const declareWith =
     (declare: typeof test.skip | typeof test.concurrent) => (name: string, body: Body) => {
@@ -63,11 +54,4 @@ async function run(scenario: Scenario, body: Body): Promise<void> {
     clearTimeout(timer);
     await scenario.end();
   }
-}
-
-function handlesBeyond(before: readonly string[]): string[] {
-  const now = process.getActiveResourcesInfo();
-  const countIn = (handles: readonly string[], kind: string): number =>
-    handles.filter((handle) => handle === kind).length;
-  return HANDLES.filter((kind) => countIn(now, kind) > countIn(before, kind));
 }
