@@ -22,15 +22,17 @@ export interface StartClusterOptions {
   password?: string;
   /** Default: `true`. */
   aof?: boolean;
+  /** Whether each master has a replica. Default: `true`. */
+  hasReplicas?: boolean;
 }
 
 /** Starts three masters on loopback, each with a replica, and resolves once all of them agree. */
 export async function startCluster(options: StartClusterOptions = {}): Promise<RedisCluster> {
-  const { nodeTimeout = QUICK_NODE_TIMEOUT, password, aof = true } = options;
+  const { nodeTimeout = QUICK_NODE_TIMEOUT, password, aof = true, hasReplicas = true } = options;
   const ask = asker(password);
   const busPorts = new Map<RedisServer, number>();
   try {
-    while (busPorts.size < 2 * MASTERS) {
+    while (busPorts.size < (hasReplicas ? 2 : 1) * MASTERS) {
       const busPort = await freePort();
       const args = [
         ['--cluster-enabled', 'yes'],
@@ -47,7 +49,7 @@ export async function startCluster(options: StartClusterOptions = {}): Promise<R
     await setNodeTimeout(ask, busPorts.keys(), QUICK_NODE_TIMEOUT);
     await form(ask, busPorts);
     const cluster = new RedisCluster([...busPorts.keys()], ask, password);
-    await cluster.healthy();
+    await (hasReplicas ? cluster.healthy() : cluster.masters());
     await setNodeTimeout(ask, cluster.nodes, nodeTimeout);
     return cluster;
   } catch (error) {
@@ -62,7 +64,6 @@ async function setNodeTimeout(ask: Ask, nodes: Iterable<RedisServer>, ms: number
 
 async function form(ask: Ask, busPorts: ReadonlyMap<RedisServer, number>): Promise<void> {
   const nodes = [...busPorts.keys()];
-  const masters = nodes.slice(0, MASTERS);
   const firstSlot = (index: number): number => Math.round((index * SLOTS) / MASTERS);
   for (const [index, node] of nodes.entries()) {
     await ask(node, 'cluster', 'set-config-epoch', index + 1);
@@ -75,11 +76,9 @@ async function form(ask: Ask, busPorts: ReadonlyMap<RedisServer, number>): Promi
       await ask(node, 'cluster', 'meet', other.host, other.port, busPorts.get(other)!);
     }
   }
-  for (const [index, master] of masters.entries()) {
-    const id = await ask(master, 'cluster', 'myid');
-    await settle('the nodes to meet', () =>
-      ask(nodes[MASTERS + index]!, 'cluster', 'replicate', id),
-    );
+  for (const [index, replica] of nodes.slice(MASTERS).entries()) {
+    const id = await ask(nodes[index]!, 'cluster', 'myid');
+    await settle('the nodes to meet', () => ask(replica, 'cluster', 'replicate', id));
   }
 }
 
@@ -176,6 +175,21 @@ export class RedisCluster {
       await ask(master, 'cluster', 'setslot', slot, 'node', targetId);
     }
     return target;
+  }
+
+  /** Moves a key's slot to another master in one step, as Redis 8.4 and Valkey 9 can. */
+  async migrateSlotAtomically(key: string): Promise<void> {
+    const { ask } = this;
+    const source = await this.masterOf(key);
+    const target = (await this.masters()).find((master) => master !== source)!;
+    const slot = await this.slotOf(key, source);
+    if ((await ask(source, 'info', 'server')).includes('valkey_version:')) {
+      const id = await ask(target, 'cluster', 'myid');
+      await ask(source, 'cluster', 'migrateslots', 'slotsrange', slot, slot, 'node', id);
+    } else {
+      await ask(target, 'cluster', 'migration', 'import', slot, slot);
+    }
+    await settle('the slot to move', async () => (await this.masterOf(key)) === target);
   }
 
   stop(): Promise<void> {

@@ -1,5 +1,10 @@
 import { expect, test } from '@jest/globals';
-import { parseReplicaSet, ReplicaSets } from './replica-sets.js';
+import {
+  hasOnlyMigrated,
+  hasUnexplainedBacklog,
+  parseReplicaSet,
+  ReplicaSets,
+} from './replica-sets.js';
 
 const set = (online, inSync = online, id = 'a') => ({ id, online, inSync, departures: 0 });
 
@@ -29,6 +34,38 @@ test('a replica that is still syncing is not online, and a silent one is not in 
     inSync: 1,
     departures: 2,
   });
+});
+
+/** What Redis 8.8 says in the middle of an atomic slot migration, on a source with no replica. */
+const MIGRATING = [
+  'role:master',
+  'connected_slaves:2',
+  'master_replid:2dd4',
+  'master_replid2:0000',
+  'repl_backlog_active:1',
+  'sync_full:0',
+  'sync_partial_ok:0',
+].join('\r\n');
+const SYNCSLOTS = 'cmdstat_cluster|syncslots:calls=10,usec=45441\r\n';
+
+test.each([
+  ['a migration', true, MIGRATING],
+  ['a promotion', false, MIGRATING.replace('replid2:0000', 'replid2:c8be')],
+  ['a replica that has left', false, MIGRATING.replace('sync_full:0', 'sync_full:1')],
+  ['no backlog', false, MIGRATING.replace('active:1', 'active:0')],
+])('after %s, the backlog is unexplained: %s', (_, isUnexplained, info) => {
+  expect(hasUnexplainedBacklog(parseReplicaSet(info))).toBe(isUnexplained);
+});
+
+test('a backlog is put down to a migration only if one has run and no replica has spoken', () => {
+  const stats = [SYNCSLOTS, `${SYNCSLOTS}cmdstat_replconf:calls=3,usec=9\r\n`, ''];
+  expect(stats.map(hasOnlyMigrated)).toEqual([true, false, false]);
+});
+
+test("a migration's links don't change the count of departures", () => {
+  const after = MIGRATING.replace('sync_full:0', 'sync_full:3');
+  const infos = [after, after.replace('slaves:2', 'slaves:0')];
+  expect(infos.map((info) => parseReplicaSet(info).departures)).toEqual([3, 3]);
 });
 
 test('writes wait for each replica in sync, and for a lone one that hangs', () => {

@@ -30,14 +30,34 @@ export function parseReplicaSet(info: string): ReplicaSet {
   const count = (name: string): number =>
     Number(new RegExp(`^${name}:(\\d+)`, 'm').exec(info)?.[1] ?? 0);
   const arrivals = count('sync_full') + count('sync_partial_ok');
+  // `connected_slaves` would also count the links of a slot migration.
+  const connected = info.match(/^slave\d+:/gm)?.length ?? 0;
   return {
     id: /^master_replid:(\w+)/m.exec(info)?.[1] ?? '',
     formerId: /^master_replid2:(\w+)/m.exec(info)?.[1] ?? '',
     hasReplicated: /^repl_backlog_active:1/m.test(info),
     online: lags.length,
     inSync: lags.filter((lag) => lag <= MAX_LAG_S).length,
-    departures: Math.max(arrivals - count('connected_slaves'), 0),
+    departures: Math.max(arrivals - connected, 0),
   };
+}
+
+/**
+ * Whether the backlog may be there for a slot migration alone. Redis 8.4 and later start one on the
+ * source of an atomic migration.
+ */
+export function hasUnexplainedBacklog(set: ReplicaSet): boolean {
+  return set.hasReplicated && set.online + set.departures === 0 && /^0*$/.test(set.formerId);
+}
+
+/**
+ * Whether `INFO commandstats` shows a migration and no replica. A replica sends `REPLCONF` each
+ * second, so it shows here even if `CONFIG RESETSTAT` has cleared the count of its sync.
+ */
+export function hasOnlyMigrated(commandStats: string): boolean {
+  return (
+    /^cmdstat_cluster\|syncslots:/m.test(commandStats) && !/^cmdstat_replconf:/m.test(commandStats)
+  );
 }
 
 /** The last count of a primary. */

@@ -1,7 +1,12 @@
 import { performance } from 'node:perf_hooks';
 import { CallError } from './call-error.js';
 import type { Connection } from './connection.js';
-import { parseReplicaSet, type ReplicaSets } from './replica-sets.js';
+import {
+  hasOnlyMigrated,
+  hasUnexplainedBacklog,
+  parseReplicaSet,
+  type ReplicaSets,
+} from './replica-sets.js';
 
 /** How long a `WAIT` lasts at first. Each one asks for later writes, so a slow replica needs longer. */
 const FIRST_ROUND_MS = 500;
@@ -89,7 +94,11 @@ export class ReplicaWait {
       const sections = ['replication', 'stats'].map((name) => this.connection.call('info', [name]));
       const info = (await Promise.all(sections)).join('\n');
       if (/^role:slave/m.test(info)) throw unconfirmed('The server has become a replica.');
-      const set = parseReplicaSet(info);
+      let set = parseReplicaSet(info);
+      if (hasUnexplainedBacklog(set)) {
+        const stats = await this.connection.call<string>('info', ['commandstats']).catch(() => '');
+        set = { ...set, hasReplicated: !hasOnlyMigrated(stats) };
+      }
       this.needed = sets.neededFor(set);
       // No longer wait will bring back a replica that has left.
       if (this.needed === 0 || this.needed > set.online) this.roundMs = FIRST_ROUND_MS;
