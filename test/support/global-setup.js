@@ -8,12 +8,16 @@ export default async function setUp({ rootDir }) {
   const build = compile(rootDir);
   process.env.TEST_WORKER_BUILD = build;
 
-  // Any download happens here, once, and not within some test's timeout. With the variable set,
-  // `TestMessaging.start()` finds the same server as every other test.
-  const { writeLauncher } = await import(
-    pathToFileURL(join(build, 'tools/redis/launcher.js')).href
-  );
+  // Any download happens here, once, and not within some test's timeout.
+  const tool = (path) => import(pathToFileURL(join(build, 'tools', path)).href);
+  const { writeLauncher } = await tool('redis/launcher.js');
+  // `TestMessaging.start()` then finds the same server as every other test.
   process.env.REDIS_SERVER_BIN = await writeLauncher(build);
+  if (process.env.TEST_SET) {
+    const { findPrograms } = await tool('postgres/programs.js');
+    // With no Postgres, only the specs that need one fail.
+    await findPrograms().catch(() => undefined);
+  }
 }
 
 /** Compiles the worker process and the library's source, into a folder of this run's own. */
