@@ -37,6 +37,7 @@ export class Link {
     private readonly owner: string,
     private readonly status: Pick<Observer<TransportStatus>, 'next'>,
     private readonly createEngine: () => TransportEngine,
+    private readonly start: (engine: TransportEngine) => Promise<void> = (each) => each.start(),
   ) {}
 
   /** Callers share one attempt. After one that failed, the next call tries again. */
@@ -83,7 +84,7 @@ export class Link {
       this.report(event);
     });
     await engine.connect();
-    await engine.start();
+    await this.start(engine);
     this.engine = engine;
     this.status.next('connected');
     return engine;

@@ -7,22 +7,24 @@ import {
   Transport,
   type WritePacket,
 } from '@nestjs/microservices';
-import { isObservable, lastValueFrom, type Observable, throwError } from 'rxjs';
+import { isObservable, type Observable, throwError } from 'rxjs';
 import { andThen, type Eventually, isPending } from '../async/eventually.js';
 import type { MessageContext } from '../consumer/execute/message-context.js';
 import { partSenderFor } from '../jobs/reply-parts.js';
 import { RedisStreamsContext, type TransportMessage } from './context.js';
+import { finished, together } from './event-handlers.js';
 import {
   Link,
   type TransportEvents,
   type TransportServices,
   type TransportStatus,
 } from './link.js';
+import { appOf, checkNestVersion, rethrow } from './nest-internals.js';
 import { checkServerOptions, type RedisStreamsServerOptions } from './options.js';
 import { RESPONDERS, streamOf } from './patterns.js';
+import { sendPackets } from './reply-packets.js';
 import { replyOf, ReplyWriter } from './reply-writer.js';
 import { engineFor, type Place, type Route } from './routes.js';
-import { rethrow, watchThrownErrors } from './thrown.js';
 
 /** Nest's transport has no limit. This one keeps a backlog from starting all at once. */
 const EVENT_CONCURRENCY = 100;
@@ -42,6 +44,7 @@ export class RedisStreamsServer
   override readonly propagatesEventHandlerErrors: boolean = true;
   /** Apart from the event handlers, since Nest's one map lets a pattern have only one kind. */
   private readonly responders = new Map<string, MessageHandler>();
+  private readonly eventHandlers = new Map<string, MessageHandler[]>();
   private readonly group: string;
   private readonly link: Link;
   /** A handler rejects only where an exception filter has failed. */
@@ -52,14 +55,17 @@ export class RedisStreamsServer
 
   constructor(options: RedisStreamsServerOptions) {
     super();
+    checkNestVersion();
     const { settings, group, serializer, deserializer } = checkServerOptions(options);
     this.group = group;
-    this.link = new Link('RedisStreamsServer', this._status$, () =>
-      engineFor(this.routes(), settings),
+    this.link = new Link(
+      'RedisStreamsServer',
+      this._status$,
+      () => engineFor(this.routes(), settings),
+      (engine) => appOf(this)?.add(engine) ?? engine.start(),
     );
     this.initializeSerializer({ serializer });
     this.initializeDeserializer({ deserializer });
-    watchThrownErrors();
   }
 
   override addHandler(
@@ -68,11 +74,16 @@ export class RedisStreamsServer
     isEventHandler: boolean = false,
     extras: Record<string, unknown> = {},
   ): void {
-    if (isEventHandler) return super.addHandler(pattern, handler, true, extras);
-    this.responders.set(this.normalizePattern(pattern as MsPattern), handler);
+    const route = this.normalizePattern(pattern as MsPattern);
+    if (!isEventHandler) return void this.responders.set(route, handler);
+    const handlers = [...(this.eventHandlers.get(route) ?? []), handler];
+    this.eventHandlers.set(route, handlers);
+    // Nest would chain this handler to the one that the route has.
+    this.messageHandlers.delete(route);
+    super.addHandler(pattern, together(pattern, handlers), true, extras);
   }
 
-  /** Makes the groups and starts the handlers. It waits for Redis, up to `bootTimeout`. */
+  /** Waits for Redis, up to `bootTimeout`, and makes the groups. Handlers start once the app has booted. */
   listen(callback: (error?: unknown) => void): Promise<void> {
     return this.link.open().then(() => callback(), callback);
   }
@@ -142,6 +153,8 @@ export class RedisStreamsServer
       // A hook need not return what `run` does, so its result can't decide the acknowledgement.
       return new Promise((resolve, reject) => {
         const run = (): Promise<void> => work(packet, context).then(resolve, reject);
+        // Nest has had the hook since 11.1.4.
+        if (!this.onProcessingStartHook) return void run();
         const hooked: unknown = this.onProcessingStartHook(this.transportId, context, run);
         if (isPending(hooked)) hooked.then(undefined, reject);
       });
@@ -154,8 +167,7 @@ export class RedisStreamsServer
     context: RedisStreamsContext,
   ): Promise<void> {
     try {
-      const result: unknown = await handler(data, context);
-      if (isObservable(result)) await lastValueFrom(result, { defaultValue: undefined });
+      await finished(handler(data, context));
     } finally {
       this.onProcessingEndHook?.(this.transportId, context);
       rethrow(context);
@@ -196,7 +208,7 @@ export class RedisStreamsServer
     );
     const write = async (packet: WritePacket): Promise<void> =>
       writer.write(await this.serializer.serialize({ ...packet, id }), packet.isDisposed === true);
-    const subscription = this.send(values, (packet) =>
+    const subscription = sendPackets(values, (packet) =>
       write(packet).catch((error) => writer.fail(error)),
     );
     return writer.result.finally(() => subscription.unsubscribe());

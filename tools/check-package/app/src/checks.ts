@@ -7,7 +7,8 @@ import { Orders } from './contracts.js';
 import { checkDashboard } from './dashboard.js';
 import { Fulfillment } from './fulfillment.js';
 import { compareTransports } from './microservice/compare.js';
-import { checkDeadLetter } from './microservice/dead-letter.js';
+import { handlerChecks } from './microservice/handlers.js';
+import { lifecycleChecks } from './microservice/lifecycle.js';
 import { Audit } from './refunds.js';
 
 function next<T>(count: number, source: Observable<T>): Promise<T[]> {
@@ -49,7 +50,12 @@ export const checks: Record<string, (app: INestApplicationContext) => Promise<vo
   "a microservice gives the same results on Nest's Redis transport and on ours": () =>
     compareTransports(process.env.REDIS_URL!),
 
-  "a microservice's dead letter has its handler's own error": checkDeadLetter,
+  ...Object.fromEntries(
+    Object.entries({ ...handlerChecks, ...lifecycleChecks }).map(([name, check]) => [
+      name,
+      () => check(process.env.REDIS_URL!),
+    ]),
+  ),
 
   ...boots,
 };

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { setTimeout as sleep } from 'node:timers/promises';
+import { readFileSync } from 'node:fs';
 import type { INestMicroservice } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import {
@@ -12,9 +12,11 @@ import {
 import { RedisStreamsClient, RedisStreamsServer } from 'nestjs-redis-messaging/microservices';
 import { catchError, lastValueFrom, of, timeout, toArray } from 'rxjs';
 import { Journal, TillModule } from './till.js';
+import { until } from './until.js';
 
 interface Transporter {
   readonly client: ClientProvider;
+  readonly calls: typeof CALLS;
   server(): MicroserviceOptions;
   ready?(till: INestMicroservice): Promise<unknown>;
 }
@@ -56,6 +58,8 @@ export async function compareTransports(url: string): Promise<void> {
   const redis = { transport: Transport.REDIS, options: { host, port: Number(port) } } as const;
   const theirs = await exercise({
     client: redis,
+    // On Nest 11.0, its transport drops a value that comes while it publishes the one before.
+    calls: CALLS.filter(([pattern]) => pattern !== 'count' || !nestVersion().startsWith('11.0.')),
     server: () => redis,
     // Nest 11 doesn't wait for its subscriptions, and a ping comes after them.
     ready: (till) => till.unwrap<{ ping(): Promise<string> }[]>()[1]!.ping(),
@@ -65,6 +69,7 @@ export async function compareTransports(url: string): Promise<void> {
   const options = { connection: url };
   const ours = await exercise({
     client: { customClass: RedisStreamsClient, options },
+    calls: CALLS,
     server: () => ({ strategy: new RedisStreamsServer({ ...options, group: 'till' }) }),
   });
   assert.deepEqual(ours, ['booked 2', 'booked 3', 'thanked 2', 'thanked 3']);
@@ -90,10 +95,10 @@ async function exercise(transporter: Transporter): Promise<string[]> {
 
   try {
     await start();
-    const answers = CALLS.map(([pattern, data]) => valuesOf(client, pattern, data));
+    const answers = transporter.calls.map(([pattern, data]) => valuesOf(client, pattern, data));
     assert.deepEqual(
       await Promise.all(answers),
-      CALLS.map(([, , values]) => values),
+      transporter.calls.map(([, , values]) => values),
     );
 
     await Promise.all([emit('paid', { id: 1 }), emit('note', 'it')]);
@@ -113,6 +118,11 @@ async function exercise(transporter: Transporter): Promise<string[]> {
   }
 }
 
+function nestVersion(): string {
+  const manifest = readFileSync('node_modules/@nestjs/microservices/package.json', 'utf8');
+  return (JSON.parse(manifest) as { version: string }).version;
+}
+
 function valuesOf(client: ClientProxy, pattern: unknown, data: unknown): Promise<unknown[]> {
   return lastValueFrom(
     client.send<unknown>(pattern, data).pipe(
@@ -121,12 +131,4 @@ function valuesOf(client: ClientProxy, pattern: unknown, data: unknown): Promise
       toArray(),
     ),
   );
-}
-
-async function until(condition: () => boolean): Promise<void> {
-  const deadline = Date.now() + 10_000;
-  while (!condition()) {
-    assert.ok(Date.now() < deadline, `Still false: ${String(condition)}`);
-    await sleep(10);
-  }
 }
