@@ -4,19 +4,37 @@ import { cp } from 'node:fs/promises';
 import { join } from 'node:path';
 import { startPostgres } from '../postgres/index.js';
 import { startRedis } from '../redis/index.js';
+import type { Flavour, Versions } from './peers.js';
 import { run } from './run.js';
 
 const FIXTURES = 'tools/check-package';
-const PROGRAMS = ['dist/main.js', 'plain/mixed.mjs', 'bundles/esbuild.cjs', 'bundles/webpack.cjs'];
+const LATE_PEERS = ['pg', '@opentelemetry/api'];
+const PROGRAMS = [
+  'dist/main.js',
+  'plain/mixed.mjs',
+  'plain/sigterm.mjs',
+  'plain/changed-nest.mjs',
+  'bundles/esbuild.cjs',
+  'bundles/webpack.cjs',
+];
 
 /**
  * Makes an app from the shared files in `app` and one flavour's `package.json`. Installs the
- * package from `source`, builds the app, and runs it under plain Node, bundled and under its own Jest.
- * Then runs the installed command line on what the app left in Redis. Only then does the app get `pg`.
+ * package from `source` beside its `peers`, builds the app, and runs it under plain Node, bundled and
+ * under its own Jest. Then runs the installed command line on what the app left in Redis. Only then
+ * does the app get `pg` and OpenTelemetry's API.
  */
-export async function checkApp(flavour: string, source: string, cwd: string): Promise<void> {
+export async function checkApp(
+  flavour: Flavour,
+  peers: Versions,
+  source: string,
+  cwd: string,
+): Promise<void> {
   for (const part of ['app', flavour]) await cp(join(FIXTURES, part), cwd, { recursive: true });
-  await run('npm', ['install', '--include=dev', '--no-audit', '--no-fund', source], { cwd });
+  const specs = (names: readonly string[]): string[] =>
+    names.map((name) => `${name}@${peers[name]}`);
+  const early = Object.keys(peers).filter((name) => !LATE_PEERS.includes(name));
+  await install([source, ...specs(early)], cwd);
   await run('npm', ['run', 'build'], { cwd });
 
   const redis = await startRedis();
@@ -26,10 +44,24 @@ export async function checkApp(flavour: string, source: string, cwd: string): Pr
     for (const program of PROGRAMS) await checkProgram(program, { cwd, env });
     await run('npm', ['test'], { cwd, env });
     await checkCommandLine({ cwd, env });
+
+    for (const name of LATE_PEERS) assertAbsent(name, cwd);
+    await install(specs(LATE_PEERS), cwd);
+    await checkProgram('plain/telemetry.mjs', { cwd, env });
     await checkPostgres(cwd, env);
   } finally {
     await redis.stop();
   }
+}
+
+/** `--save-exact` keeps a later install from moving these to newer versions. */
+async function install(specs: readonly string[], cwd: string): Promise<void> {
+  const flags = ['--include=dev', '--save-exact', '--no-audit', '--no-fund'];
+  await run('npm', ['install', ...flags, ...specs], { cwd });
+}
+
+function assertAbsent(name: string, cwd: string): void {
+  if (existsSync(join(cwd, 'node_modules', name))) throw new Error(`${name} got installed.`);
 }
 
 async function checkProgram(
@@ -43,12 +75,7 @@ async function checkProgram(
 }
 
 async function checkPostgres(cwd: string, env: NodeJS.ProcessEnv): Promise<void> {
-  const assertAbsent = (name: string): void => {
-    if (existsSync(join(cwd, 'node_modules', name))) throw new Error(`${name} got installed.`);
-  };
-  assertAbsent('pg');
-  await run('npm', ['install', '--include=dev', '--no-audit', '--no-fund', 'pg@8'], { cwd });
-  assertAbsent('@types/pg');
+  assertAbsent('@types/pg', cwd);
   await run('npx', ['--no', '--', 'tsc', '-p', 'tsconfig.postgres.json'], { cwd });
 
   const postgres = await startPostgres();

@@ -5,6 +5,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { parseArgs } from 'node:util';
 import { checkApp } from './check-app.js';
+import { FLAVOURS, lowestPeers, newestPeers } from './peers.js';
 import { run } from './run.js';
 import { checkContents, commitWorkTree, pack } from './sources.js';
 import { followTutorial } from './tutorial.js';
@@ -17,17 +18,19 @@ try {
   await step('publint', () => run('npx', ['--no', '--', 'publint', 'run', tarball, '--strict']));
   await step('attw', () => run('npx', ['--no', '--', 'attw', tarball]));
 
-  for (const flavour of ['nest-12', 'nest-11']) {
-    const folder = join(work, flavour);
-    await step(`${flavour}, installed from the tarball`, () => checkApp(flavour, tarball, folder));
-  }
-  if (!values['tarball-only']) {
-    const git = await commitWorkTree(join(work, 'repository'));
-    await step('nest-11, installed from git', () =>
-      checkApp('nest-11', git, join(work, 'from-git')),
+  for (const flavour of FLAVOURS) {
+    await step(`${flavour} with its newest peers, installed from the tarball`, () =>
+      checkApp(flavour, newestPeers(flavour), tarball, join(work, flavour)),
     );
-    await step('The tutorial, with Nest 12 and from git', () => followTutorial(git, work));
   }
+  await step('nest-12 with its lowest peers, installed from the tarball', () =>
+    checkApp('nest-12', lowestPeers('nest-12'), tarball, join(work, 'lowest-12')),
+  );
+  const git = values['tarball-only'] ? undefined : await commitWorkTree(join(work, 'repository'));
+  await step(`nest-11 with its lowest peers, installed from ${git ? 'git' : 'the tarball'}`, () =>
+    checkApp('nest-11', lowestPeers('nest-11'), git ?? tarball, join(work, 'lowest-11')),
+  );
+  if (git) await step('The tutorial, with Nest 12 and from git', () => followTutorial(git, work));
 } catch (error) {
   console.error(`\n${(error as Error).message}`);
   process.exitCode = 1;

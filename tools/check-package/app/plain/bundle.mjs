@@ -1,4 +1,5 @@
 // Bundles mixed.mjs with each bundler. Only Nest's own optional packages are left out.
+// The bundlers don't read tsconfig.json, whose "paths" are only for types.
 import { resolve } from 'node:path';
 import { promisify } from 'node:util';
 import { build } from 'esbuild';
@@ -12,6 +13,7 @@ await build({
   outfile: 'bundles/esbuild.cjs',
   bundle: true,
   platform: 'node',
+  tsconfigRaw: {},
   external: NEST_OPTIONAL,
   logLevel: 'error',
 });
@@ -21,6 +23,7 @@ const stats = await promisify(webpack)({
   output: { path: resolve('bundles'), filename: 'webpack.cjs', asyncChunks: false },
   mode: 'none',
   target: 'node',
+  resolve: { tsconfig: false },
   externalsType: 'commonjs',
   externals: [new RegExp(`^(${NEST_OPTIONAL.join('|')})`)],
 });

@@ -71,7 +71,9 @@ export const boots: Record<string, () => Promise<void>> = {
 
   async 'a hybrid app with deferInitialization runs each handler once'() {
     const app = await NestFactory.create(WholeModule);
-    app.connectMicroservice({ strategy: new Silent() }, { deferInitialization: true });
+    // Nest 11.0 has no such option, and ignores it.
+    const options: object = { deferInitialization: true };
+    app.connectMicroservice({ strategy: new Silent() }, options);
     await app.startAllMicroservices();
     await app.init();
     await expectOneEcho(app, app.get(Echo));
@@ -79,8 +81,9 @@ export const boots: Record<string, () => Promise<void>> = {
 
   async 'a lazily loaded module runs each handler once'() {
     const app = await NestFactory.createApplicationContext(BareModule);
+    // Nest 11.0 and 11.1 make new providers at each load. The handlers stay with the first ones.
+    const echo = (await app.get(LazyModuleLoader).load(() => EchoModule)).get(Echo);
     await app.get(LazyModuleLoader).load(() => EchoModule);
-    const lazy = await app.get(LazyModuleLoader).load(() => EchoModule);
-    await expectOneEcho(app, lazy.get(Echo));
+    await expectOneEcho(app, echo);
   },
 };
