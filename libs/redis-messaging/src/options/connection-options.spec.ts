@@ -47,6 +47,9 @@ describe('connection', () => {
 
   it.each<[unknown, object]>([
     [`${url}?ssl=true`, { tls: {} }],
+    ['redis://a+b:c+d@127.0.0.1', { username: 'a+b', password: 'c+d' }],
+    ['redis://127.0.0.1?username=a+b&password=c+d/e==', { username: 'a+b', password: 'c+d/e==' }],
+    ['redis://127.0.0.1?password=a%2Bb%20c', { password: 'a+b c' }],
     [`${url}?tls=false`, { tls: false }],
     [`${url}?noDelay=false&connect_timeout=50`, { noDelay: false, connectTimeout: 50 }],
     [`${url}?protocol=2&db=3&family=IPv6`, { protocol: 2, db: 3, family: 6 }],

@@ -22,7 +22,8 @@ function entriesOf(text: string): Entry[] | undefined {
     const [, secure] = /^(?:redis|valkey)(s?):$/.exec(url.protocol) ?? [];
     // An unescaped '/', '?' or '#' in a password would move part of it into the host.
     const isWhole = /^\/?\d*$/.test(url.pathname) && !url.search.includes('@') && !url.hash;
-    const query = [...url.searchParams];
+    // Only a form writes a space as '+'. Here it is itself, as in a base64 password.
+    const query = [...new URLSearchParams(url.search.replaceAll('+', '%2B'))];
     if (secure === undefined || !isWhole || splitsPassword(query)) return undefined;
     return [
       ['host', url.hostname],
