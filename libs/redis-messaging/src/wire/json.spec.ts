@@ -82,6 +82,29 @@ describe('stringifyJson', () => {
     expect(() => stringifyJson(value, LIMIT)).toThrow(message);
   });
 
+  it('writes a BigInt as its toJSON has it, if the app gave it one', () => {
+    const payload = { id: 2n ** 64n, items: [{ toJSON: () => 7n }] };
+    try {
+      BigInt.prototype.toJSON = function () {
+        return this.toString();
+      };
+      expect(stringifyJson(payload, LIMIT)).toBe('{"id":"18446744073709551616","items":["7"]}');
+
+      BigInt.prototype.toJSON = function () {
+        return this;
+      };
+      expect(() => stringifyJson(payload, LIMIT)).toThrow('payload.id is a BigInt');
+
+      if (!JSON.rawJSON) return;
+      BigInt.prototype.toJSON = function () {
+        return JSON.rawJSON(this.toString());
+      };
+      expect(stringifyJson(payload, LIMIT)).toBe('{"id":18446744073709551616,"items":[7]}');
+    } finally {
+      delete BigInt.prototype.toJSON;
+    }
+  });
+
   it('takes a value that appears twice, but no cycle', () => {
     const shared: any = {};
     expect(stringifyJson([shared, shared], LIMIT)).toBe('[{},{}]');

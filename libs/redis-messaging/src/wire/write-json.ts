@@ -20,6 +20,11 @@ export function hasToJson(value: object): value is { toJSON(): unknown } {
   return 'toJSON' in value && typeof value.toJSON === 'function';
 }
 
+/** What `JSON.rawJSON` makes, from Node 21. A BigInt's `toJSON` may give it. */
+function isRawJson(value: object): boolean {
+  return (JSON as { isRawJSON?(value: unknown): boolean }).isRawJSON?.(value) === true;
+}
+
 /** Past the safe range a number gets an exponent, since bare digits would arrive as text. */
 function numberText(number: number): string {
   return Math.abs(number) > Number.MAX_SAFE_INTEGER ? number.toExponential() : String(number);
@@ -75,7 +80,8 @@ class JsonWriter {
         if (Number.isFinite(value)) return this.append(numberText(value));
         return this.refuse(String(value), 'Send a finite number, or null.');
       case 'object':
-        return value === null ? this.append('null') : this.open(source, value);
+        if (value === null || isRawJson(value)) return this.append(JSON.stringify(value));
+        return this.open(source, value);
       case 'bigint':
         return this.refuse('a BigInt', 'Send it as a string.');
       case 'undefined':
@@ -94,8 +100,10 @@ class JsonWriter {
           "Send it as base64 text, or use a contract with bytesCodec or format: 'fields'.",
         );
       }
-      if (typeof value !== 'object' || value === null || !hasToJson(value)) return value;
-      const json = value.toJSON();
+      // JSON also asks a BigInt, to which many apps give a `toJSON`.
+      const holder: unknown = typeof value === 'bigint' ? Object(value) : value;
+      if (typeof holder !== 'object' || holder === null || !hasToJson(holder)) return value;
+      const json = holder.toJSON.call(value);
       if (json === null && types.isDate(value)) this.refuse('an invalid Date', 'Send a valid one.');
       if (json === value) return value;
       value = json;
