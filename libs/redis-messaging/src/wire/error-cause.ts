@@ -1,4 +1,5 @@
 import { isOwnError } from '../errors.js';
+import { outlineMessage } from './outline.js';
 import { excerpt } from './redact.js';
 
 const LONGEST_CAUSE = 2000;
@@ -73,7 +74,10 @@ class CauseWalk {
     if (message === undefined || message === this.thrownMessage) return '';
     // A validation pipe gives a list of messages.
     const messages: unknown[] = Array.isArray(message) ? message.slice(0, MAX_MEMBERS) : [message];
-    const said = messages.filter(isFact).join(', ');
+    const said = messages
+      .map((each) => (typeof each === 'object' && each !== null ? outlineMessage(each) : each))
+      .filter(isFact)
+      .join(', ');
     return oneLine([name, said].filter(isFact).join(': '), LONGEST_MESSAGE);
   }
 

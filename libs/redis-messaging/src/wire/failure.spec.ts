@@ -49,11 +49,47 @@ describe('describeFailure', () => {
       error('Bad Request', { response: { message: ['id is empty', 'no sum'] } }),
       'id is empty, no sum',
     ],
+    [error('Bad Request', { response: { message: { field: 'email' } } }), "{ field: 'email' }"],
   ])('keeps what an error says about why (%#)', (thrown, cause) => {
     expect(describeFailure(thrown).cause).toBe(cause);
   });
 
   it.each([
+    [{ message: { field: 'email' } }, "{ message: { field: 'email' } }"],
+    [error('', { message: { field: 'email' } }), "{ field: 'email' }"],
+    [[{ path: ['to', 0] }, {}], "[ { path: [ 'to', 0 ] }, {} ]"],
+    [
+      { status: 422, errors: [{ 'e-mail': 'taken' }], sent: { card: 4242 } },
+      "{ status: 422, errors: [ { 'e-mail': 'taken' } ], sent: [Object] }",
+    ],
+    [undefined, 'undefined'],
+  ])('shows the fields of a message that is not text (%#)', (thrown, message) => {
+    expect(describeFailure(thrown).message).toBe(message);
+  });
+
+  it('bounds a message that is wide, deep or circular', () => {
+    const wide = Array.from({ length: 100 }).reduce((inner) => Array(1000).fill(inner), 1);
+    const cycle = { message: {} };
+    cycle.message.again = cycle;
+    const long = Array(100).fill('x'.repeat(100_000));
+
+    for (const thrown of [{ message: wide }, cycle, { message: long }])
+      expect(describeFailure(thrown).message).toMatch(/^\{ message: [[{] .{10,3987}$/);
+  });
+
+  it.each([
+    { message: { request } },
+    { message: [{ path: 'pin', value: SECRET }] },
+    { message: { [request.url]: 'refused' } },
+    {
+      message: {
+        client: new (class Client {
+          pin = SECRET;
+        })(),
+      },
+    },
+    { url: `redis://:${SECRET.repeat(1500)}@host` },
+    error('Bad Request', { response: { message: request } }),
     error(`No answer from ${request.url}`),
     error('failed', { cause: error(`GET https://pay.test/v1?id=1&api_key=${SECRET}`) }),
     error('failed', { cause: request }),

@@ -1,5 +1,5 @@
-import { inspect } from 'node:util';
 import { causeOf } from './error-cause.js';
+import { outlineMessage, outlineThrown } from './outline.js';
 import { isRecord } from './record.js';
 import { excerpt } from './redact.js';
 
@@ -12,18 +12,15 @@ export interface Failure {
   readonly stack?: string | undefined;
 }
 
-const SECRET_NAME = /pass|pwd|secret|token|auth|key|cookie|credential|header|config|data|body/i;
-
 /** Describes whatever was thrown, `undefined` and circular objects too, in bounded text. */
 export function describeFailure(thrown: unknown): Failure {
   try {
     const error = Object(thrown) as Partial<Record<keyof Failure, unknown>>;
     const { name, message, stack } = error;
-    const text = typeof thrown === 'string' ? thrown : message;
     // Dead letters are grouped by the text before "stack", so the order of these counts.
     return {
       name: typeof name === 'string' ? excerpt(name, 200) : 'Error',
-      message: excerpt(typeof text === 'string' ? text : outline(thrown), 4000),
+      message: excerpt(messageOf(thrown, message), 4000),
       cause: causeOf(error),
       stack: typeof stack === 'string' ? excerpt(stack, 16_000) : undefined,
     };
@@ -37,14 +34,12 @@ export function explain({ message, cause }: Failure): string {
   return cause ? `${message} (${cause})`.trimStart() : message;
 }
 
-/** The top level of a value that is no error. It may be a response, with its request inside. */
-function outline(thrown: unknown): string {
-  if (!isRecord(thrown)) return inspect(thrown, { depth: Array.isArray(thrown) ? 0 : -1 });
-  const members = Object.entries(thrown).map(([name, value]) => [
-    name,
-    SECRET_NAME.test(name) ? '***' : value,
-  ]);
-  return inspect(Object.fromEntries(members), { depth: 0 });
+function messageOf(thrown: unknown, message: unknown): string {
+  if (typeof thrown === 'string') return thrown;
+  if (typeof message === 'string') return message;
+  return isRecord(thrown) || message === undefined
+    ? outlineThrown(thrown)
+    : outlineMessage(message);
 }
 
 /** Whether a handler only asked to run again later, which is no failure. */
