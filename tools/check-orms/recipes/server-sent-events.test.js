@@ -4,7 +4,9 @@ import { once } from 'node:events';
 import { get } from 'node:http';
 import { after, afterEach, test } from 'node:test';
 import { NestFactory } from '@nestjs/core';
+import compression from 'compression';
 import { Redis } from 'ioredis';
+import { canRunNginxTests, startNginx } from '../../../build/check-orms/tools/nginx.js';
 import { startRedis } from '../../../build/check-orms/tools/redis/index.js';
 import { range, until } from '../support/app.js';
 import { RedisMessagingModule, RedisStreams } from '../support/library.js';
@@ -26,7 +28,7 @@ afterEach(async () => {
 const load = compileRecipe('server-sent-events', server.url);
 const { OrdersFeedController } = await load('orders-feed.controller');
 
-async function serve() {
+async function serve(...middleware) {
   const app = await NestFactory.create(
     {
       module: class App {},
@@ -39,6 +41,7 @@ async function serve() {
     },
   );
   apps.add(app);
+  for (const each of middleware) app.use(each);
   await app.listen(0, '127.0.0.1');
   return app;
 }
@@ -52,10 +55,13 @@ const add = (app, key, payload) => app.get(RedisStreams).add('orders', payload, 
 const isReading = async () => (await redis.client('LIST')).includes('cmd=xread');
 
 /** Reads a feed as an `EventSource` does. */
-async function open(app, user, lastEventId) {
-  const headers = lastEventId === undefined ? {} : { 'Last-Event-ID': lastEventId };
-  const url = `${await app.getUrl()}/users/${user}/orders/feed`;
-  const [response] = await once(get(url, { headers, agent: false }), 'response');
+async function open(app, user, lastEventId, origin) {
+  const headers = { 'Accept-Encoding': 'gzip' };
+  if (lastEventId !== undefined) headers['Last-Event-ID'] = lastEventId;
+  const url = `${origin ?? (await app.getUrl())}/users/${user}/orders/feed`;
+  const request = get(url, { headers, agent: false });
+  const [response] = await once(request, 'response', { signal: AbortSignal.timeout(10_000) });
+  assert.equal(response.headers['content-encoding'], undefined);
   const events = [];
   let rest = '';
   response.setEncoding('utf8').on('data', (chunk) => {
@@ -90,6 +96,26 @@ void test('a browser resumes on another process, with nothing missed or repeated
   await add(two, 'ada', 4);
   await until(() => third.seen().includes(4));
   assert.deepEqual([first.seen(), second.seen(), third.seen()], [['reset'], [1, 2], [3, 4]]);
+});
+
+async function expectEachEventAtOnce(app, origin) {
+  const { response, events, seen } = await open(app, 'ada', undefined, origin);
+  await until(() => events.length === 1);
+  await add(app, 'ada', 1);
+  await until(() => events.length === 2);
+  assert.deepEqual(seen(), ['reset', 1]);
+  response.destroy();
+}
+
+void test('each event arrives at once behind compression()', async () => {
+  await expectEachEventAtOnce(await serve(compression()));
+});
+
+void test('each event arrives at once behind nginx', { skip: !canRunNginxTests() }, async (t) => {
+  const app = await serve();
+  const nginx = await startNginx(`location / { proxy_pass ${await app.getUrl()}; }`);
+  t.after(() => nginx.stop());
+  await expectEachEventAtOnce(app, `http://127.0.0.1:${nginx.port}`);
 });
 
 void test('it says so when the past is gone or the id is bad, and goes on', async () => {
