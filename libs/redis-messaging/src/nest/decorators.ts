@@ -58,7 +58,8 @@ export function QueueHandler(source: unknown, options?: unknown): MethodDecorato
 
 /**
  * Runs the method with an array of up to `size` messages. Those that it doesn't `fail` are
- * acknowledged when it returns. If it throws, each member is retried on its own.
+ * acknowledged when it returns. If it throws, the whole batch is retried, and if that fails too, it
+ * is halved until the bad member runs alone.
  */
 export function StreamBatchHandler(
   stream: string,
