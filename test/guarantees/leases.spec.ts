@@ -161,18 +161,62 @@ for (const [action, retries, fail] of [
   });
 }
 
-scenario('S7: past its timeout a run has failed, even if it then returns', async (t) => {
-  const handler = t.handler(
-    { timeout: '200ms', retries: 1, backoff: 10 },
-    (_, { signal }) => new Promise((resolve) => signal.addEventListener('abort', resolve)),
-  );
+scenario(
+  'S7: past its timeout a run that took its signal has failed, even if it then returns',
+  async (t) => {
+    const handler = t.handler(
+      { timeout: '200ms', retries: 1, backoff: 10 },
+      (_, { signal }) => new Promise((resolve) => signal.addEventListener('abort', resolve)),
+    );
+    const app = await t.boot([handler]);
+    await app.streams.add(t.stream, 'order');
+
+    const [letter] = await app.untilDeadLetters(t.stream, 1);
+    expect(letter).toMatchObject({ reason: 'failed', attempts: 2 });
+    expect(`${letter.error.name} ${letter.error.message}`).toMatch(/time/i);
+    expect(handler.calls[1].at - handler.calls[0].at).toBeGreaterThanOrEqual(195);
+  },
+);
+
+scenario('S7: a run that never took its signal succeeds, though it returns late', async (t) => {
+  const handler = t.handler({ timeout: 50, concurrency: 2 }, () => sleep(300, 'charged'));
   const app = await t.boot([handler]);
   await app.streams.add(t.stream, 'order');
+  const job = await app.streams.submit(t.stream, 'job', { group: GROUP });
 
-  const [letter] = await app.untilDeadLetters(t.stream, 1);
-  expect(letter).toMatchObject({ reason: 'failed', attempts: 2 });
-  expect(`${letter.error.name} ${letter.error.message}`).toMatch(/time/i);
-  expect(handler.calls[1].at - handler.calls[0].at).toBeGreaterThanOrEqual(195);
+  expect(await job.result()).toBe('charged');
+  await t.drained();
+  expect(handler.calls).toHaveLength(2);
+  expect(app.events).toEqual([]);
+});
+
+for (const [what, behave] of [
+  ['throws', () => sleep(300).then(decline)],
+  [
+    'was refused a step',
+    (_, ctx) => sleep(300).then(() => ctx.step('ship', () => 1).catch(() => {})),
+  ],
+]) {
+  scenario(`S7: a late run that ${what} has failed of its timeout`, async (t) => {
+    const app = await t.boot([t.handler({ timeout: 50, retries: 0 }, behave)]);
+    await app.streams.add(t.stream, 'order');
+    const [letter] = await app.untilDeadLetters(t.stream, 1);
+    expect(letter.error.message).toMatch('past its timeout');
+  });
+}
+
+scenario('S7: a late run that has lost its lease acknowledges nothing', async (t) => {
+  const gate = t.gate();
+  const handler = t.handler({ timeout: 1 }, () => gate.opened);
+  const app = await t.boot([handler], { lease: '3s' });
+  const id = await app.streams.add(t.stream, 'order');
+  await until(() => handler.calls.length === 1);
+  await t.redis.xclaim(t.stream, GROUP, 'successor:lease=600000', 0, id);
+  await until(() => app.eventsOf('lease-lost').length === 1);
+  gate.open();
+  await app.close();
+
+  expect((await t.view()).pending).toHaveLength(1);
 });
 
 scenario('S7: a timed-out run keeps its slot and its message for one more lease', async (t) => {

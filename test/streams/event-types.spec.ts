@@ -1,3 +1,4 @@
+import { hash } from 'node:crypto';
 import { expect } from '@jest/globals';
 import {
   DeadLetterHandler,
@@ -27,6 +28,13 @@ const on = (contract, options = {}, behave?) =>
 const placed = (order) => ({ order });
 const paid = (order) => ({ order, cents: 5 });
 const typesKey = (t) => `{${t.stream}}:types:${GROUP}`;
+const unknownKey = (t) => `{${t.stream}}:unknown-types:${GROUP}`;
+
+/** Makes it ten minutes since the group first got an unknown type. */
+async function endWaitFor(t, type) {
+  await until(() => t.redis.zscore(unknownKey(t), hash('sha1', type)));
+  await t.redis.zincrby(unknownKey(t), -600_000, hash('sha1', type));
+}
 
 scenario("T1: a key's order holds across the methods of a group", async (t) => {
   const Events = eventsOf(t);
@@ -128,6 +136,75 @@ scenario(
   },
 );
 
+for (const [knows, newer, runs] of [
+  ['has a method for it', (Events) => [on(Events.types.placed), on(Events.types.paid)], 1],
+  ['passes over it', (Events) => [on(Events.types.placed)], 0],
+]) {
+  scenario(`T3: a type that no worker has heard of waits for one that ${knows}`, async (t) => {
+    const [Old, Events] = [eventsOf(t, { types: { placed: types.placed } }), eventsOf(t)];
+    const old = await t.boot([on(Old.types.placed, { retries: 0 })]);
+    const id = await old.streams.add(Events.types.paid, paid(1));
+    await until(async () => (await t.redis.xpending(t.stream, GROUP, id, id, 1))[0]?.[3] >= 2);
+    expect(t.logged('warn', /got the type "paid", which its contract lacks/)).toHaveLength(1);
+    await old.close();
+
+    const handlers = newer(Events);
+    const app = await t.boot(handlers);
+    await t.drained();
+    expect(handlers.flatMap(({ calls }) => calls.map(({ ctx }) => ctx.attempt))).toEqual(
+      range(runs).fill(1),
+    );
+    expect(await app.admin.deadLetters(t.stream)).toEqual([]);
+  });
+}
+
+for (const options of [{}, { ordered: true }, { fair: true }]) {
+  scenario(
+    `T3: an unknown type is waited for once, and then dead-lettered, with ${JSON.stringify(options)}`,
+    async (t) => {
+      const [Old, Events] = [eventsOf(t, { types: { placed: types.placed } }), eventsOf(t)];
+      const old = await t.boot([on(Old.types.placed, options)]);
+      await old.streams.add(Events.types.paid, paid(1));
+      await endWaitFor(t, 'paid');
+      await old.untilDeadLetters(t.stream, 1);
+      await old.streams.add(Events.types.paid, paid(2));
+      const letters = await old.untilDeadLetters(t.stream, 2);
+      expect(letters.map(({ reason, type }) => [reason, type])).toEqual(
+        range(2).fill(['invalid', 'paid']),
+      );
+      await old.close();
+
+      const onPaid = on(Events.types.paid);
+      const app = await t.boot([on(Events.types.placed, options), onPaid]);
+      await app.admin.redrive(t.stream);
+      await until(() => onPaid.calls.length === 2);
+    },
+  );
+}
+
+scenario('T3: a process that knows and ignores a type keeps the wait for it going', async (t) => {
+  const since = Date.now() - 590_000;
+  await t.redis.zadd(unknownKey(t), since, hash('sha1', 'paid'));
+  await t.boot([on(eventsOf(t).types.placed)]);
+  expect(Number(await t.redis.zscore(unknownKey(t), hash('sha1', 'paid')))).toBeGreaterThan(
+    since + 500_000,
+  );
+});
+
+scenario('T3: a contract with ignoreOtherTypes passes over the types that it lacks', async (t) => {
+  const Some = eventsOf(t, { types: { placed: types.placed }, ignoreOtherTypes: true });
+  const [one, whole] = [on(Some.types.placed), on(Some, { group: 'audit' })];
+  const app = await t.boot([one, whole]);
+  await app.streams.add(eventsOf(t).types.paid, paid(1));
+  await app.streams.add(Some.types.placed, placed(1));
+  await Promise.all([t.drained(), t.drained('audit')]);
+
+  const replayed = [];
+  for await (const { type } of app.streams.replay(Some)) replayed.push(type);
+  expect([one.payloads, whole.payloads, replayed]).toEqual([[placed(1)], [placed(1)], ['placed']]);
+  expect(app.events).toEqual([]);
+});
+
 scenario('a running process keeps saying which types it handles', async (t) => {
   await t.boot([on(eventsOf(t).types.paid)], { lease: 200 });
   await t.redis.del(typesKey(t));
@@ -144,6 +221,7 @@ scenario(
     await app.streams.add(Events.types.placed, placed(1));
     await app.streams.add(Events.types.paid, paid(1), { key: 'own' });
     await t.redis.xadd(t.stream, '*', '_payload', '{}', '_type', 'refunded');
+    await endWaitFor(t, 'refunded');
     await t.redis.xadd(t.stream, '*', '_payload', '{"order":1}');
     await t.redis.xadd(t.stream, '*', '_payload', '{"order":1}', '_type', 'paid');
     const letters = await app.untilDeadLetters(t.stream, 3);
@@ -164,7 +242,7 @@ scenario(
       letters.map(({ reason, type, error }) => `${reason} ${type}: ${error.message}`).toSorted(),
     ).toEqual([
       expect.stringMatching(/^invalid paid: .*payload.cents/),
-      'invalid refunded: The group has no method for the type "refunded".',
+      expect.stringMatching(/^invalid refunded: The group has no method for the type "refunded"/),
       expect.stringMatching(/^invalid undefined: .*"defaultType"/),
     ]);
   },

@@ -11,7 +11,7 @@ import { Dispatcher } from './dispatch/dispatcher.js';
 import type { Isolation } from './dispatch/isolation.js';
 import { RateLimiter } from './dispatch/rate-limiter.js';
 import { Suspects } from './dispatch/suspects.js';
-import { handledTypesOf } from './event-types.js';
+import { announcedTypesOf } from './event-types.js';
 import { Executor } from './execute/executor.js';
 import type { Outcome } from './execute/outcome.js';
 import type { Run } from './execute/run.js';
@@ -84,8 +84,8 @@ export class Consumer {
     this.prefetcher = this.newPrefetcher();
     this.dispatcher = this.newDispatcher();
     this.writer = this.newWriter();
-    this.executor = this.newExecutor();
     this.leases = this.newLeases();
+    this.executor = this.newExecutor();
   }
 
   /** Why the consumer is not getting on, if it isn't. */
@@ -123,7 +123,7 @@ export class Consumer {
     if (this.stopped || this.isYielding) return;
     for (let time = now; ;) {
       if (time - this.sliceStartedAt > TIME_SLICE_MS) return this.yield();
-      const deliveries = this.dispatcher.next();
+      const deliveries = this.leases.check(time) && this.dispatcher.next();
       if (!deliveries) break;
       this.executor.start(deliveries, time);
       if (!this.dispatcher.hasWork) break;
@@ -203,7 +203,7 @@ export class Consumer {
       estimator,
       failures,
       {
-        hold: (deliveries) => this.leases.hold(deliveries),
+        hold: (deliveries, requestedAt) => this.leases.hold(deliveries, requestedAt),
         release: (deliveries) => this.writer.release(deliveries),
         unstarted: () => this.dispatcher.drain(),
         wake: this.wake,
@@ -247,7 +247,7 @@ export class Consumer {
   private newExecutor(): Executor {
     const { runtime, store, retrier } = this;
     return new Executor(this.handler, {
-      runs: new RunWriter(runtime, store, retrier, this.shared.childJobs, this.writer),
+      runs: new RunWriter(runtime, store, retrier, this.shared.childJobs, this.writer, this.leases),
       abandonAfter: runtime.settings.lease,
       telemetry: runtime.telemetry,
       now: () => store.time,
@@ -276,7 +276,7 @@ export class Consumer {
   private newLeases(): Leases {
     const terms = {
       hasLines: lineRulesOf(this.handler) !== undefined,
-      types: handledTypesOf(this.handler),
+      types: announcedTypesOf(this.handler),
     };
     return new Leases(this.runtime, this.store, terms, {
       lost: (delivery) => {
@@ -286,6 +286,7 @@ export class Consumer {
           delivery.context,
         );
       },
+      renewed: this.wake,
       recovered: () => this.takeNow(),
       activity: () => {
         const now = performance.now();

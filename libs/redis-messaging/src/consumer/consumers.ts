@@ -7,7 +7,7 @@ import type { Runtime } from '../runtime.js';
 import { GroupStore, UndecidedStartError } from '../store/group-store.js';
 import { Consumer, type SharedParts } from './consumer.js';
 import { Isolation } from './dispatch/isolation.js';
-import { handledTypesOf } from './event-types.js';
+import { announcedTypesOf } from './event-types.js';
 import { Readers } from './fetch/readers.js';
 import type { DeclaredHandler, StreamHandlerDefinition } from './handler-definition.js';
 import { covers, settingsOf } from './handler-settings.js';
@@ -149,14 +149,13 @@ export class Consumers {
   private define(declared: DeclaredHandler): Pick<Registration, 'handler' | 'group'> {
     const { runtime } = this;
     const settings = settingsOf(declared, runtime);
+    const { ordered, globalConcurrency, perKey } = settings;
     return {
       handler: { ...declared, instance: runtime.settings.instance, settings },
-      group: new GroupStore(
-        runtime,
-        declared.source.keys,
-        declared.group,
-        settings.ordered && settings.ordered.holds,
-      ),
+      group: new GroupStore(runtime, declared.source.keys, declared.group, {
+        holdsKeys: ordered && ordered.holds,
+        isFenced: Boolean(ordered || globalConcurrency || perKey?.concurrency),
+      }),
     };
   }
 
@@ -173,9 +172,12 @@ export class Consumers {
 
   private async createGroup(registration: Registration): Promise<void> {
     const { handler, group } = registration;
+    const siblings = this.all.flatMap((each) =>
+      each.group.keys.stream === group.keys.stream ? each.group.name : [],
+    );
     try {
-      await group.create(handler.settings.startFrom, handler.label);
-      await group.announceTypes(handledTypesOf(handler), 'booting');
+      await group.create(handler.settings.startFrom, handler.label, siblings);
+      await group.announceTypes(announcedTypesOf(handler), 'booting');
     } catch (error) {
       if (!(error instanceof UndecidedStartError) || this.runsHere(handler)) throw error;
       const message = `${error.message} This process doesn't run the handler, so it boots without making the group.`;

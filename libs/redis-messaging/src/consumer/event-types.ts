@@ -2,13 +2,22 @@ import { invalidMessage } from '../errors.js';
 import { invalidOption } from '../options/checks.js';
 import { differenceOf } from '../options/handler-options.js';
 import { Delivery } from '../store/delivery.js';
+import type { AnnouncedTypes } from '../store/scripts/handled-types.js';
 import { readLetter } from '../wire/dead-letter.js';
 import { isJobOf, typeIn } from '../wire/entry.js';
 import { excerpt } from '../wire/redact.js';
 import { ACKNOWLEDGED, Outcome } from './execute/outcome.js';
 import { DeclaredHandler, StreamHandlerDefinition } from './handler-definition.js';
 
-const FORMAT = ['field', 'format', 'codec', 'typeField', 'defaultType', 'result'] as const;
+const FORMAT = [
+  'field',
+  'format',
+  'codec',
+  'typeField',
+  'defaultType',
+  'ignoreOtherTypes',
+  'result',
+] as const;
 
 /** Makes one handler of the methods that a group has for a stream's types, so that a key's order holds across them. */
 export function joinByType(handlers: readonly DeclaredHandler[]): DeclaredHandler[] {
@@ -24,9 +33,12 @@ export function joinByType(handlers: readonly DeclaredHandler[]): DeclaredHandle
   return [...groups.values()].map((methods) => (methods.length > 1 ? join(methods) : methods[0]!));
 }
 
-/** The types that other processes must leave to this handler. */
-export function handledTypesOf({ source }: StreamHandlerDefinition): string[] {
-  return [...(source.contract.schemas?.keys() ?? [])];
+/** What a handler tells the group's other processes of its types, if its stream has any. */
+export function announcedTypesOf({ source }: StreamHandlerDefinition): AnnouncedTypes | undefined {
+  const { schemas, knownTypes = [] } = source.contract;
+  if (!schemas) return undefined;
+  const ignored = [...knownTypes].filter((type) => !schemas.has(type));
+  return { handled: [...schemas.keys()], ignored };
 }
 
 /** What becomes of a message that the handler has no method for, or `undefined` where it has one. */
@@ -34,7 +46,7 @@ export function outcomeOfOtherType(
   { kind, source, group }: StreamHandlerDefinition,
   delivery: Delivery,
 ): Outcome | undefined {
-  const { schemas, types: isWhole } = source.contract;
+  const { schemas, knownTypes, ignoreOtherTypes, types: isWhole } = source.contract;
   const letter = kind === 'dead-letter' ? readLetter(delivery.fields) : undefined;
   if (!schemas || (letter && (isWhole || letter.group !== group))) return undefined;
   const type =
@@ -44,18 +56,23 @@ export function outcomeOfOtherType(
   if (type === undefined) return letter && ACKNOWLEDGED;
   if (schemas.has(type)) return undefined;
 
+  const isUnknown = !letter && !ignoreOtherTypes && !knownTypes!.has(type);
   // To acknowledge any of these would drop work that the group is meant to do.
   const isOwed =
-    isWhole ||
+    isUnknown ||
     delivery.isRedriven ||
     delivery.steps !== '' ||
     delivery.failures + delivery.crashes > 0 ||
     isJobOf(group, delivery.fields);
-  if (letter || !isOwed) return { next: 'pass-on', type, otherwise: ACKNOWLEDGED };
+  if (letter || !isOwed) return { next: 'pass-on', type, isUnknown, otherwise: ACKNOWLEDGED };
+  const advice = isUnknown
+    ? ' Add it to the contract\'s "types" and redrive, or set "ignoreOtherTypes".'
+    : '';
   const error = invalidMessage(
-    `The group has no method for the type ${JSON.stringify(excerpt(type, 100))}.`,
+    `The group has no method for the type ${JSON.stringify(excerpt(type, 100))}.${advice}`,
   );
-  return { next: 'pass-on', type, otherwise: { next: 'dead-letter', reason: 'invalid', error } };
+  const otherwise = { next: 'dead-letter', reason: 'invalid', error } as const;
+  return { next: 'pass-on', type, isUnknown, otherwise };
 }
 
 function join(methods: readonly DeclaredHandler[]): DeclaredHandler {
@@ -66,12 +83,20 @@ function join(methods: readonly DeclaredHandler[]): DeclaredHandler {
   const calls = new Map(methods.map(({ source, call }) => [source.contract.type, call]));
   const types = methods.find(({ source }) => source.contract.types)?.source.contract.types;
   const schemas = new Map(methods.flatMap(({ source }) => [...source.contract.schemas!]));
+  const knownTypes = new Set(methods.flatMap(({ source }) => [...source.contract.knownTypes!]));
   return {
     ...first,
     label: methods.map(({ label }) => label).join(' with '),
     source: {
       ...first.source,
-      contract: { ...first.source.contract, type: undefined, schema: undefined, schemas, types },
+      contract: {
+        ...first.source.contract,
+        type: undefined,
+        schema: undefined,
+        schemas,
+        knownTypes,
+        types,
+      },
     },
     options: Object.assign({}, ...methods.map(({ options }) => options)),
     call: (input, context) => (calls.get(context!.type) ?? calls.get(undefined))!(input, context),

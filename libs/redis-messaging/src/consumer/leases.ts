@@ -1,14 +1,18 @@
 import { performance } from 'node:perf_hooks';
 import { Bag } from '../async/bag.js';
+import { Deferred } from '../async/deferred.js';
 import { Periodic } from '../async/periodic.js';
 import type { Runtime } from '../runtime.js';
 import { type Delivery, inBatches } from '../store/delivery.js';
 import type { GroupStore } from '../store/group-store.js';
+import type { AnnouncedTypes } from '../store/scripts/handled-types.js';
 import { Activity } from '../wire/activity.js';
 
 export interface LeaseListener {
   /** The message is now another consumer's. */
   lost(delivery: Delivery): void;
+  /** The leases were in doubt, and have been renewed. */
+  renewed(): void;
   /** Messages of a silent consumer are free to take. */
   recovered(): void;
   activity(): Activity | undefined;
@@ -22,6 +26,12 @@ export class Leases {
   /** Every message from its arrival until Redis has recorded its outcome. */
   private readonly held = new Bag<Delivery>();
   private heldBytes = 0;
+  /** When the oldest request was sent that gave or renewed a lease in `held`. Its reply may have been late. */
+  private requestedAt = Infinity;
+  /** The same for the messages that have arrived since the last renewal began. */
+  private newRequestedAt = Infinity;
+  /** Set while something waits for a renewal. */
+  private renewal: Deferred | undefined;
   private readonly upkeep: Periodic;
   private readonly period: number;
   private readonly startedAt: number = performance.now();
@@ -35,7 +45,10 @@ export class Leases {
   constructor(
     private readonly runtime: Runtime,
     private readonly store: GroupStore,
-    private readonly terms: { readonly hasLines: boolean; readonly types: readonly string[] },
+    private readonly terms: {
+      readonly hasLines: boolean;
+      readonly types: AnnouncedTypes | undefined;
+    },
     private readonly listener: LeaseListener,
   ) {
     this.period = Math.floor(runtime.settings.lease / TURNS_PER_LEASE);
@@ -55,7 +68,27 @@ export class Leases {
     return this.heldBytes;
   }
 
-  hold(deliveries: readonly Delivery[]): void {
+  /**
+   * Whether every lease is known to last until the next renewal. If not, as after a freeze, a
+   * message may be another consumer's by now. Nothing may start then, and the leases are renewed at once.
+   */
+  check(now: number): boolean {
+    if (now - this.requestedAt < this.period * (TURNS_PER_LEASE - 1)) return true;
+    if (!this.renewal) this.upkeep.turnIn(0);
+    this.renewal ??= new Deferred();
+    return false;
+  }
+
+  /** `undefined` if `check` passes now. Otherwise it resolves once that does, or the consumer has stopped. */
+  whenRenewed(): Promise<void> | undefined {
+    if (this.upkeep.isStopped || this.check(performance.now())) return undefined;
+    return this.renewal!.promise.then(() => this.whenRenewed());
+  }
+
+  /** @param requestedAt When the request that claimed them was sent, on `performance.now()`. */
+  hold(deliveries: readonly Delivery[], requestedAt: number): void {
+    this.requestedAt = Math.min(this.requestedAt, requestedAt);
+    this.newRequestedAt = Math.min(this.newRequestedAt, requestedAt);
     for (const delivery of deliveries) {
       this.held.add(delivery);
       this.heldBytes += delivery.bytes;
@@ -74,9 +107,12 @@ export class Leases {
 
   stop(): void {
     this.upkeep.stop();
+    this.renewal?.resolve();
   }
 
   private async renew(): Promise<void> {
+    const requestedAt = performance.now();
+    this.newRequestedAt = Infinity;
     for (const batch of inBatches(this.held.list())) {
       const renewals = await this.store.renew(batch);
       batch.forEach((delivery, index) => {
@@ -88,6 +124,11 @@ export class Leases {
         this.listener.lost(delivery);
       });
     }
+    this.requestedAt = Math.min(requestedAt, this.newRequestedAt);
+    if (!this.renewal) return;
+    this.renewal.resolve();
+    this.renewal = undefined;
+    this.listener.renewed();
   }
 
   /** Resolves to the pause before the next turn. */

@@ -14,7 +14,10 @@ export interface Source {
     readonly key?: (payload: never) => unknown;
     /** Where entries have types: the schema of each type that this contract covers. */
     readonly schemas?: ReadonlyMap<string, Schema | undefined>;
-    /** Set where it is meant to cover all of them. */
+    /** Every type that `defineStream` was given, also those that this contract doesn't cover. */
+    readonly knownTypes?: ReadonlySet<string>;
+    readonly ignoreOtherTypes?: boolean;
+    /** Set where it is meant to cover all of the known types. */
     readonly types?: object | undefined;
   };
 }
@@ -35,7 +38,8 @@ export function checkPayload(
   throw invalidMessage(`The contract has no type ${JSON.stringify(excerpt(type, 100))}.`);
 }
 
-/** Whether a contract for some of a stream's types leaves this one out. */
+/** Whether a reader of this contract passes over entries of this type. */
 export function leavesOut({ contract }: Source, type: string | undefined): boolean {
-  return type !== undefined && !contract.types && contract.schemas?.has(type) === false;
+  const isPartial = !contract.types || contract.ignoreOtherTypes === true;
+  return type !== undefined && isPartial && contract.schemas?.has(type) === false;
 }

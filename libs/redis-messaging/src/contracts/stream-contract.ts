@@ -1,4 +1,12 @@
-import { callable, checkObject, invalidOption, isObject, mustBe, name } from '../options/checks.js';
+import {
+  callable,
+  checkObject,
+  flag,
+  invalidOption,
+  isObject,
+  mustBe,
+  name,
+} from '../options/checks.js';
 import { type EntryFormat, ENVELOPE_FIELDS, TYPE } from '../wire/entry.js';
 import { isRecord } from '../wire/record.js';
 import { type Contract, CONTRACT_CHECKS, type ContractOptions, isContract } from './contract.js';
@@ -30,6 +38,8 @@ export interface EventStreamOptions<
   defaultType?: NoInfer<Type>;
   /** The field that holds the type. Default: `'_type'`. */
   typeField?: string;
+  /** The stream has more types than these, and handlers pass over them. Default: `false`, so such an entry becomes a dead letter. */
+  ignoreOtherTypes?: boolean;
 }
 
 /** A stream and the type of its messages. It goes wherever a stream's name does. */
@@ -88,6 +98,7 @@ const CHECKS = {
   types,
   typeField: field,
   defaultType: name,
+  ignoreOtherTypes: flag,
 } as const;
 
 /** Names a stream and types its messages. A `schema` is checked at the sender and at the handler. */
@@ -135,8 +146,10 @@ export function defineStream(stream: string, options: object = {}): StreamContra
   }
   const contract = { kind: 'stream', name: stream, ...checked } as const;
   if (schemas) return withTypes(contract, schemas, where);
-  if (checked.typeField ?? checked.defaultType)
-    throw invalidOption(`${where}: "typeField" and "defaultType" need "types".`);
+  if (checked.typeField ?? checked.defaultType ?? checked.ignoreOtherTypes)
+    throw invalidOption(
+      `${where}: "typeField", "defaultType" and "ignoreOtherTypes" need "types".`,
+    );
   return Object.freeze(contract);
 }
 
@@ -156,16 +169,12 @@ function withTypes(
     );
   if (typeField === (contract.field ?? '_payload'))
     throw invalidOption(`${where}: "typeField" can't be the field that holds the payload.`);
+  const shared = { ...contract, typeField, knownTypes: new Set(schemas.keys()) };
   const each = [...schemas].map(([type, own]) => [
     type,
-    Object.freeze({ ...contract, typeField, type, schema: own, schemas: new Map([[type, own]]) }),
+    Object.freeze({ ...shared, type, schema: own, schemas: new Map([[type, own]]) }),
   ]);
-  return Object.freeze({
-    ...contract,
-    typeField,
-    schemas,
-    types: Object.freeze(Object.fromEntries(each)),
-  });
+  return Object.freeze({ ...shared, schemas, types: Object.freeze(Object.fromEntries(each)) });
 }
 
 /** A bare name is a contract with no options. */

@@ -19,6 +19,8 @@ const GROUP_KEYS = {
   paused: (keys, group) => keys.paused(group),
   starts: (keys, group) => keys.starts(group),
   spared: (keys, group) => keys.spared(group),
+  bulk_reads: (keys, group) => keys.bulkReads(group),
+  removed_groups: (keys) => keys.removedGroups,
   lost_counts: (keys) => keys.lost,
   dlq_holds: (keys) => keys.deadLetterHolds,
   moved: (keys, group) => keys.moved(group),
@@ -37,6 +39,7 @@ const GROUP_KEYS = {
   activity: (keys, group) => keys.activity(group),
   scheduled: (keys) => keys.scheduled,
   handled_types: (keys, group) => keys.handledTypes(group),
+  unknown_types: (keys, group) => keys.unknownTypes(group),
   slots: (keys, group) => keys.slots(group),
   // A script adds the end of these, which it learns only as it runs. They are in the stream's slot too.
   turns_prefix: (keys, group) => keys.turns(group, ''),

@@ -13,15 +13,27 @@ import { keyIn } from '../wire/entry.js';
 import { describeFailure, isPostponement } from '../wire/failure.js';
 import { idBefore, timeOf } from '../wire/ids.js';
 import type { StreamKeys } from '../wire/keys.js';
+import { excerpt } from '../wire/redact.js';
 import type { Delivery } from './delivery.js';
 import type { GroupReply, GroupScript } from './group-script.js';
-import type { Ending, FinishedJob, RetryRecord, SuspendRecord } from './records.js';
-import { ACKNOWLEDGE } from './scripts/acknowledge.js';
-import { CREATE_GROUP, type CreateReply } from './scripts/create-group.js';
+import type { Ending, FinishedJob, OtherType, RetryRecord, SuspendRecord } from './records.js';
+import { ACKNOWLEDGE, ACKNOWLEDGE_FENCED } from './scripts/acknowledge.js';
+import {
+  CREATE_GROUP,
+  type CreateReply,
+  type Creation,
+  EARLIEST_CLOCK,
+  type HistoryKind,
+} from './scripts/create-group.js';
 import { DEAD_LETTER } from './scripts/dead-letter.js';
 import { FINISH_JOBS } from './scripts/finish-jobs.js';
 import { GROUP_EXISTS } from './scripts/group-exists.js';
-import { ANNOUNCE_TYPES, PASS_ON } from './scripts/handled-types.js';
+import {
+  ANNOUNCE_TYPES,
+  type AnnouncedTypes,
+  PASS_ON,
+  type Passing,
+} from './scripts/handled-types.js';
 import { LEAVE } from './scripts/leave.js';
 import { MARK_START } from './scripts/mark-start.js';
 import { type Grant, PERMIT, type Permits } from './scripts/permit.js';
@@ -45,15 +57,27 @@ export interface ScriptRunner {
   ): Promise<Reply>;
 }
 
-/** A new group has no `startFrom`, on a stream whose old entries another group has finished. */
+/** A new group has no `startFrom`, on a stream whose history may have been run under another name. */
 export class UndecidedStartError extends RedisMessagingError {
   constructor(message: string) {
     super('BOOT_FAILED', message);
   }
 }
 
-/** No id that Redis takes from its clock is below this. */
-const EARLIEST_CLOCK = 1e12;
+/** What a handler's options mean for the end of its messages. */
+export interface FinishRules {
+  /** A dead letter keeps its ordered key. */
+  readonly holdsKeys: boolean;
+  /** A run holds an ordered key or a slot, which a late acknowledgement must not free. */
+  readonly isFenced: boolean;
+}
+
+const HISTORIES: Record<HistoryKind, (group: string) => string> = {
+  old: (group) => `entries over a day old that the group "${group}" has finished`,
+  idle: (group) =>
+    `entries that the group "${group}" has finished, which has no live consumer and may have been renamed`,
+  removed: (group) => `entries that the removed group "${group}" has read`,
+};
 
 /** A consumer group's state in Redis, as one consumer sees it. Each change is one atomic script. */
 export class GroupStore {
@@ -74,8 +98,7 @@ export class GroupStore {
     private readonly runtime: Runtime,
     readonly keys: StreamKeys,
     readonly name: string,
-    /** Whether a dead letter keeps its ordered key. */
-    private readonly holdsKeys: boolean = false,
+    private readonly rules: FinishRules = { holdsKeys: false, isFenced: false },
   ) {
     const unique = randomBytes(4).toString('hex');
     this.consumer = `${hostname()}:${process.pid}:${unique}:lease=${runtime.settings.lease}`;
@@ -87,12 +110,18 @@ export class GroupStore {
     return performance.now() + this.clockOffset;
   }
 
-  /** Makes the group unless it exists. `where` names the handler in errors. */
-  async create(startFrom: string, where: string): Promise<void> {
-    if (startFrom === 'new' || startFrom === 'unset') await this.make(startFrom, '0-0', where);
-    else if (await this.make('after', idBefore(startFrom), where)) {
-      await this.countUnread(idBefore(startFrom));
-    }
+  /**
+   * Makes the group unless it exists.
+   *
+   * @param where Names the handler in errors.
+   * @param siblings The stream's groups in this app, none of which can be this one's former name.
+   */
+  async create(startFrom: string, where: string, siblings: readonly string[]): Promise<void> {
+    const isId = startFrom !== 'new' && startFrom !== 'unset';
+    const start = isId ? ['after', idBefore(startFrom)] : [startFrom, '0-0'];
+    const reply = await this.make([...start, ...siblings], where);
+    if (reply === 'resumed' || (reply === 'made' && isId))
+      await this.countUnread(this.finishedUpTo);
   }
 
   /** Makes the group again where `error` says that it has vanished. Resolves to whether it did say so. */
@@ -100,7 +129,7 @@ export class GroupStore {
     if (!isRefusal(error, 'NOGROUP')) return false;
     // Ids that a program numbers itself may have been used again, for new entries.
     const after = timeOf(this.finishedUpTo).getTime() < EARLIEST_CLOCK ? '0-0' : this.finishedUpTo;
-    if (await this.make('restore', after, 'Making a vanished group again')) {
+    if ((await this.make(['restore', after], 'Making a vanished group again')) !== 'found') {
       const message = `The group "${this.name}" of "${this.keys.name}" had vanished from Redis, and was made again.`;
       this.runtime.report({ type: 'warning', message });
     }
@@ -118,8 +147,10 @@ export class GroupStore {
   }
 
   async acknowledge(deliveries: readonly Delivery[]): Promise<void> {
-    const refs = deliveries.map(({ ref }) => ref);
-    this.noteProgress(await this.run(ACKNOWLEDGE, refs));
+    const [script, args] = this.rules.isFenced
+      ? [ACKNOWLEDGE_FENCED, fencingArgs(deliveries)]
+      : [ACKNOWLEDGE, deliveries.map(({ ref }) => ref)];
+    this.noteProgress(await this.run(script, args));
   }
 
   async retry(records: readonly RetryRecord[]): Promise<void> {
@@ -147,8 +178,10 @@ export class GroupStore {
 
   async finishJobs(jobs: readonly FinishedJob[]): Promise<void> {
     const args: Argument[] = [];
-    for (const { delivery, hasExpired, result } of jobs)
-      args.push(delivery.ref, hasExpired ? 'expired' : (delivery.job!.request ?? 'done'), result);
+    for (const { delivery, hasExpired, result } of jobs) {
+      const how = hasExpired ? 'expired' : (delivery.job!.request ?? 'done');
+      args.push(delivery.ref, this.rules.isFenced ? delivery.count : '', how, result);
+    }
     this.noteProgress(await this.run(FINISH_JOBS, args));
   }
 
@@ -181,17 +214,30 @@ export class GroupStore {
     this.noteProgress(this.resultOf(await this.call(DEAD_LETTER, args), delivery));
   }
 
-  async announceTypes(types: readonly string[], state: 'booting' | 'running'): Promise<void> {
-    this.ownType = types[0];
-    if (types.length > 0) await this.run(ANNOUNCE_TYPES, [state, ...types]);
+  async announceTypes(
+    types: AnnouncedTypes | undefined,
+    state: 'booting' | 'running',
+  ): Promise<void> {
+    this.ownType = types?.handled[0];
+    if (types) await this.run(ANNOUNCE_TYPES, [state, JSON.stringify(types)]);
   }
 
-  /** Resolves, for each, to whether another process has a method for it. */
-  passOn(records: readonly { delivery: Delivery; type: string }[]): Promise<(0 | 1)[]> {
-    return this.run(PASS_ON, [
+  /** Resolves, for each, to whether it now waits for another process. */
+  async passOn(records: readonly (OtherType & { delivery: Delivery })[]): Promise<boolean[]> {
+    const passings = await this.run<Passing[]>(PASS_ON, [
       this.ownType ?? '',
-      ...records.flatMap(({ delivery, type }) => [...fencingArgs([delivery]), type]),
+      ...records.flatMap(({ delivery, type, isUnknown }) => [
+        ...fencingArgs([delivery]),
+        type,
+        Number(isUnknown),
+      ]),
     ]);
+    for (const [index, { type }] of records.entries()) {
+      if (passings[index] !== 'waits-first') continue;
+      const message = `The group "${this.name}" of "${this.keys.name}" got the type ${JSON.stringify(excerpt(type, 100))}, which its contract lacks. Such messages wait ten minutes for a process that knows the type, and are then dead-lettered.`;
+      this.runtime.report({ type: 'warning', message });
+    }
+    return passings.map((passing) => passing !== 'unwanted');
   }
 
   async release(deliveries: readonly Delivery[]): Promise<void> {
@@ -275,7 +321,7 @@ export class GroupStore {
     return runner.run(
       script.script,
       this.keysFor(script),
-      [this.name, this.consumer, this.runtime.skew, Number(this.holdsKeys), ...args],
+      [this.name, this.consumer, this.runtime.skew, Number(this.rules.holdsKeys), ...args],
       maxBytes,
     );
   }
@@ -305,8 +351,8 @@ export class GroupStore {
     return keys;
   }
 
-  private async make(way: string, id: string, where: string): Promise<boolean> {
-    const reply = (await this.run<unknown[]>(CREATE_GROUP, [way, id])).map(String) as CreateReply;
+  private async make(args: readonly string[], where: string): Promise<Creation> {
+    const reply = (await this.run<unknown[]>(CREATE_GROUP, args)).map(String) as CreateReply;
     switch (reply[0]) {
       case 'wrong-type':
         throw bootFailure(
@@ -316,12 +362,12 @@ export class GroupStore {
         throw bootFailure(`${where}: ${reply[1]}`);
       case 'has-history':
         throw new UndecidedStartError(
-          `${where}: the group "${this.name}" is new, and "${this.keys.name}" holds entries over a day old that the group "${reply[1]}" has finished. Set "startFrom" to 'beginning' to run them all in this group too, or to 'new' to skip them.`,
+          `${where}: the group "${this.name}" is new, and "${this.keys.name}" holds ${HISTORIES[reply[2]](reply[1])}. Set "startFrom" to 'beginning' to run them all in this group too, or to 'new' to skip them.`,
         );
       default:
         this.noteProgress(reply[1]);
         this.clockOffset = Number(reply[2]) - performance.now();
-        return reply[0] === 'made';
+        return reply[0];
     }
   }
 

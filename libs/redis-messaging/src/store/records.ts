@@ -24,6 +24,13 @@ export interface SuspendRecord {
   readonly waits: string;
 }
 
+/** A message's type, which the handler has no method for. */
+export interface OtherType {
+  readonly type: string;
+  /** The handler's contract lacks it too, so a newer process may be on its way. */
+  readonly isUnknown: boolean;
+}
+
 /** Why and how a message is given up. */
 export interface Ending {
   readonly reason: DeadLetterReason;

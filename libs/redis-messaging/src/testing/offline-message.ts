@@ -79,6 +79,7 @@ export class OfflineMessage {
     return {
       maxMessageBytes: runtime.settings.maxMessageBytes,
       sourceOf: (contract) => runtime.sourceOf(contract),
+      whenLeasesRenewed: () => undefined,
       saveStep: async (_delivery, line) => (this.lines += line),
       writeJournal: async (_delivery, write) => this.write(write),
       checkWaits: async () => '',

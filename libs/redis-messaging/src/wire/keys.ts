@@ -98,9 +98,24 @@ export class StreamKeys {
     return `${this.base}lost`;
   }
 
-  /** A sorted set of the entries that were unfinished when a group was moved back over them. */
+  /** A sorted set of the entries that a group's reads must pass over. See `SPARED`. */
   spared(group: string): string {
     return `${this.base}spared:${group}`;
+  }
+
+  /** An empty, expiring stream that exists only while a group may read outside a script. See `BULK_READS`. */
+  bulkReads(group: string): string {
+    return `${this.base}bulk-reads:${group}`;
+  }
+
+  /** A hash of the last id that each removed group had read. */
+  get removedGroups(): string {
+    return `${this.base}removed-groups`;
+  }
+
+  /** An expiring sorted set of the types that a group's contracts lack, by when the wait for each began. */
+  unknownTypes(group: string): string {
+    return `${this.base}unknown-types:${group}`;
   }
 
   /** An expiring list of when a rate-limited group's latest runs started. */

@@ -1,7 +1,7 @@
 import { BASICS } from '../../redis/script.js';
 import { GroupScript } from '../../store/group-script.js';
 import { RECORD_LOSS } from '../../store/lua/position.js';
-import { SPARED } from '../../store/lua/spared.js';
+import { BULK_READS, SPARED } from '../../store/lua/spared.js';
 
 /**
  * Moves a group's position, unless it has changed in a way that makes the move cost more than was
@@ -12,7 +12,7 @@ import { SPARED } from '../../store/lua/spared.js';
  * Result: the position that it had, or nil where the move must be counted again.
  */
 export const MOVE_GROUP: GroupScript = new GroupScript(
-  [BASICS, RECORD_LOSS],
+  [BASICS, RECORD_LOSS, BULK_READS],
   `
   local target, entries_read, counted_from, may_be_later = unpack(args)
   if not find_group(stream, group) then return false end
@@ -31,6 +31,7 @@ export const MOVE_GROUP: GroupScript = new GroupScript(
   local info = by_name(redis.call('XINFO', 'STREAM', stream))
   entries_read = math.max(tonumber(entries_read), info['entries-added'] - info.length)
   redis.call('XGROUP', 'SETID', stream, group, target, 'ENTRIESREAD', string.format('%d', entries_read))
+  forbid_bulk_reads()
   return position
 `,
 );

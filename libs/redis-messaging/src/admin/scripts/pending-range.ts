@@ -73,7 +73,7 @@ export const UNREAD_UNSTARTED: GroupScript = pendingScript(`
       return false
     end
     if not has_entry(id) then return false end
-    redis.call('ZREM', spared, spared_member(id))
+    forget_spared(id)
     finish({ id })
     return true
 `);

@@ -127,7 +127,7 @@ export const SKIP: GroupScript = waitingScript(`
     local job = open_job(id)
     if job then return cancel_job(job) end
     ref = ref or resume(id)
-    if not ref then return redis.call('ZADD', spared, 0, spared_member(id)) end
+    if not ref then return skip_unread(id) end
     give_up_cancelled(ref)
     if has_freed == 1 then alert(woken) end
 `);

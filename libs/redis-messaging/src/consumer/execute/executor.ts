@@ -109,8 +109,13 @@ export class Executor {
 
   private endAfterSteps(run: Run, thrown: Fault): void {
     run.noteReturn(thrown);
-    if (run.steps?.isBusy) void run.steps.idle().then(() => this.end(run));
-    else this.end(run);
+    if (run.steps?.isBusy) void run.steps.idle().then(() => this.endReturned(run));
+    else this.endReturned(run);
+  }
+
+  private endReturned(run: Run): void {
+    if (run.abortedBy && !run.hasEnded) run.acceptLateSuccess();
+    this.end(run);
   }
 
   private end(run: Run): void {

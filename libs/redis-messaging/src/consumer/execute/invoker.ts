@@ -168,7 +168,7 @@ export class Invoker {
 
   /** The run may have been given up while its arguments were awaited. */
   private call(run: Run, input: unknown, context?: RunContext): unknown {
-    if (run.abortedBy) throw run.abortedBy;
+    run.throwIfAborted();
     return run.trace
       ? this.callTraced(run.trace, input, context)
       : this.handler.call(input, context);

@@ -92,7 +92,8 @@ export class JobRuns {
       delivery.job!.parent ? 'start child' : 'start',
       delivery.failures + 1,
     ]);
-    if (denial) run.skip(delivery, denial === Denial.CANCELLED ? CANCELLED : GIVEN_BACK);
+    if (denial) return run.skip(delivery, denial === Denial.CANCELLED ? CANCELLED : GIVEN_BACK);
+    await this.host.whenLeasesRenewed();
   }
 
   private async encode(result: unknown): Promise<string> {

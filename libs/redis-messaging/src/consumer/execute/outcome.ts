@@ -4,7 +4,7 @@ import type { JobFailedError } from '../../jobs/job-errors.js';
 import { invalidOption } from '../../options/checks.js';
 import { duration, type Duration } from '../../options/duration.js';
 import { defaultBackoff, type HandlerSettings } from '../../options/handler-options.js';
-import type { Ending } from '../../store/records.js';
+import type { Ending, OtherType } from '../../store/records.js';
 import type { Wait } from '../../store/scripts/check-waits.js';
 import { CANCELLATION } from '../../wire/job.js';
 
@@ -44,9 +44,8 @@ export interface GivenUp extends Ending {
 }
 
 /** The handler has no method for the message's type. It is left to a process that has one, if there is any. */
-export interface PassedOn {
+export interface PassedOn extends OtherType {
   readonly next: 'pass-on';
-  readonly type: string;
   readonly otherwise: Outcome;
 }
 

@@ -15,6 +15,8 @@ import type { ChildrenRecord } from '../../wire/journal.js';
 export interface RunHost {
   readonly maxMessageBytes: number;
   sourceOf(contract: SourceContract<never>): Source;
+  /** `undefined` unless a lease may have lapsed. A run that has lost its lease is aborted before this resolves. */
+  whenLeasesRenewed(): Promise<void> | undefined;
   saveStep(delivery: Delivery, line: string): Promise<unknown>;
   /** These two resolve to the journal's new lines. */
   writeJournal(delivery: Delivery, write: FencedWrite & Writer): Promise<string | Denial>;

@@ -16,7 +16,7 @@ export interface UndoReport {
 
 /** One call of a handler, with one message or a batch of them. */
 export class Run {
-  /** Why the run was told to stop. From then on, what the handler does no longer counts. */
+  /** Why the run was told to stop. From then on, what the handler does no longer counts, but see `acceptLateSuccess`. */
   abortedBy: RedisMessagingError | undefined = undefined;
   /** Set once the handler has returned or thrown. A branch of it that goes on may start no step. */
   hasReturned = false;
@@ -48,6 +48,8 @@ export class Run {
   place = 0;
   /** Its listeners run in the context in which the handler first asked for the signal. */
   private stopping: { controller: AbortController; context: AsyncContext } | undefined = undefined;
+  /** False once the handler has the signal or was refused a step, or the run has a second reason to stop. */
+  private maySucceedLate = true;
   private onHalt: (() => void) | undefined = undefined;
 
   constructor(
@@ -57,6 +59,7 @@ export class Run {
 
   /** Made on first use, since it costs more than a quick handler does. */
   get signal(): AbortSignal {
+    this.maySucceedLate = false;
     this.stopping ??= { controller: new AbortController(), context: new AsyncContext() };
     if (this.abortedBy) this.stopping.controller.abort(this.abortedBy);
     return this.stopping.controller.signal;
@@ -69,9 +72,22 @@ export class Run {
   }
 
   abort(reason: RedisMessagingError): void {
+    if (this.abortedBy) this.maySucceedLate = false;
     this.abortedBy ??= reason;
     const { stopping } = this;
     stopping?.context.run(() => stopping.controller.abort(this.abortedBy));
+  }
+
+  throwIfAborted(): void {
+    if (!this.abortedBy) return;
+    this.maySucceedLate = false;
+    throw this.abortedBy;
+  }
+
+  /** A handler that has returned past its timeout, and never learnt of it, has done all of its work. */
+  acceptLateSuccess(): void {
+    if (this.abortedBy?.code !== 'HANDLER_TIMEOUT' || this.thrown || this.isHalted) return;
+    if (this.maySucceedLate) this.abortedBy = undefined;
   }
 
   /** Leaves the handler where it is. A run that was told to stop before keeps the outcome of that. */

@@ -33,8 +33,8 @@ import type { Readers } from './readers.js';
 
 /** What a prefetcher needs from its consumer. */
 export interface PrefetchClient {
-  /** Takes over the leases of messages that have just been claimed. */
-  hold(deliveries: readonly Delivery[]): void;
+  /** Takes over the leases of messages that a request which was sent at `requestedAt` has claimed. */
+  hold(deliveries: readonly Delivery[], requestedAt: number): void;
   /** Gives messages back to the group. */
   release(deliveries: readonly Delivery[]): Promise<void>;
   /** Removes and returns what has left the buffer and has not started. */
@@ -135,13 +135,14 @@ export class Prefetcher {
     let state: ReadState = 'behind';
     const claim = async (connection: Connection): Promise<void> => {
       try {
+        const requestedAt = performance.now();
         const [entries, reached, position] = await this.strategy(
           connection,
           count,
           fetch === 'read',
         );
         this.position = position ?? this.position;
-        await this.acceptNew(entries, connection);
+        await this.acceptNew(entries, connection, requestedAt);
         state = reached;
       } catch (error) {
         await this.recoverFrom('reading', error);
@@ -154,12 +155,16 @@ export class Prefetcher {
   }
 
   /** From the first entry that didn't fit in the reply, they go back, for a take to fetch a few at a time. */
-  private async acceptNew(entries: RawEntry[], connection: Connection): Promise<void> {
+  private async acceptNew(
+    entries: RawEntry[],
+    connection: Connection,
+    requestedAt: number,
+  ): Promise<void> {
     const deliveries = entries.map((entry) =>
       Delivery.read(entry[0], isWhole(entry) ? entry[1] : []),
     );
     const cut = deliveries.findIndex(({ fields }) => fields.length === 0);
-    const confirming = this.confirm(deliveries, connection);
+    const confirming = this.confirm(deliveries, connection, requestedAt);
     if (confirming) await confirming;
     // What overlapped a release follows it back, or it would jump the queue.
     const kept = !admitsNew(this.state) ? 0 : cut < 0 ? deliveries.length : cut;
@@ -181,7 +186,7 @@ export class Prefetcher {
         ? this.store.run<TakeResult>(TAKE_FROM_LINES, [...args, this.lines.rules], connection)
         : this.store.run<TakeResult>(TAKE, args, connection));
       const deliveries = reply[0].map((entry) => Delivery.taken(entry));
-      await this.confirm(deliveries, connection);
+      await this.confirm(deliveries, connection, this.tookAt);
       if (admitsTaken(this.state)) this.enqueue(deliveries);
       else this.release(deliveries);
       result = reply;
@@ -202,10 +207,14 @@ export class Prefetcher {
   }
 
   /** No handler gets an entry that a failover could still undo, or it would run under two ids. */
-  private confirm(deliveries: Delivery[], connection: Connection): Promise<void> | undefined {
+  private confirm(
+    deliveries: Delivery[],
+    connection: Connection,
+    requestedAt: number,
+  ): Promise<void> | undefined {
     this.errorsInARow = 0;
     if (deliveries.length === 0) return undefined;
-    this.client.hold(deliveries);
+    this.client.hold(deliveries, requestedAt);
     return this.server
       .confirm(connection, this.failures.whileWaitingForReplicas(this.stopping.signal))
       ?.catch((error: unknown) => {

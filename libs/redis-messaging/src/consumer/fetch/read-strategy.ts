@@ -1,9 +1,9 @@
 import type { Report } from '../../events.js';
+import { isRefusal } from '../../redis/call-error.js';
 import type { Connection } from '../../redis/connection.js';
 import type { GroupScript } from '../../store/group-script.js';
 import type { GroupStore } from '../../store/group-store.js';
-import { CHECK_POSITION, type PositionResult } from '../../store/scripts/check-position.js';
-import { GIVE_BACK } from '../../store/scripts/give-back.js';
+import { CHECK_POSITION } from '../../store/scripts/check-position.js';
 import { POP_JOBS } from '../../store/scripts/pop-jobs.js';
 import { READ, READ_ORDERED, type ReadResult } from '../../store/scripts/read.js';
 import type { RawEntry, ReadReply } from '../../wire/fields.js';
@@ -30,17 +30,7 @@ export function readStrategyOf(
 ): ReadStrategy {
   const { ordered } = settings;
   const scripts = store.keys.list ? POP_JOBS : ordered ? READ_ORDERED : READ;
-  if (!lines && scripts === READ) {
-    // Under a steady flow a consumer is never behind, and yet each read brings many.
-    let lastCount = 0;
-    return async (connection, count, isBehind) => {
-      const result = await (count >= BULK_READ_COUNT && (isBehind || lastCount >= BULK_READ_COUNT)
-        ? readInBulk(store, connection, count)
-        : store.run<ReadResult>(READ.direct, [count], connection, MAX_READ_BYTES));
-      lastCount = result[0].length;
-      return result;
-    };
-  }
+  if (!lines && scripts === READ) return plainStrategyOf(store);
 
   const args = [ordered ? ordered.by : '', lines?.rules ?? ''];
   let hasWarned = false;
@@ -58,35 +48,43 @@ export function readStrategyOf(
   };
 }
 
+function plainStrategyOf(store: GroupStore): ReadStrategy {
+  // Under a steady flow a consumer is never behind, and yet each read brings many.
+  let lastCount = 0;
+  let isSparing = false;
+  return async (connection, count, isBehind) => {
+    const isBulk = count >= BULK_READ_COUNT && (isBehind || lastCount >= BULK_READ_COUNT);
+    const result =
+      (isBulk && !isSparing && (await readInBulk(store, connection, count))) ||
+      (await store.run<ReadResult>(READ.direct, [count], connection, MAX_READ_BYTES));
+    lastCount = result[0].length;
+    isSparing = result[1] === 'sparing';
+    return result;
+  };
+}
+
+/** Resolves to `undefined` if Redis refuses the read. See `BULK_READS`. */
 async function readInBulk(
   store: GroupStore,
   connection: Connection,
   count: number,
-): Promise<ReadResult> {
-  const args = [
-    'GROUP',
-    store.name,
-    store.consumer,
-    'COUNT',
-    count,
-    'STREAMS',
-    store.keys.stream,
-    '>',
-  ];
-  const [checked, reply] = await Promise.all([
-    // Where only the check fails, the entries are ours all the same.
-    store.run<PositionResult>(CHECK_POSITION, [count], connection).catch(() => undefined),
-    connection.call<ReadReply>('xreadgroup', args, MAX_READ_BYTES),
-  ]);
-  const entries = reply?.[0][1] ?? [];
-  const position = entries.at(-1)?.[0] ?? checked?.[0];
-  const state = entries.length < count && position ? 'caught-up' : 'behind';
-  if (!checked?.[1].length) return [entries, state, position];
-
-  const kept = new Set(entries.map(([id]) => id));
-  const spared = checked[1].filter(([id]) => kept.delete(id));
-  await store.run(GIVE_BACK, spared.flat(), connection);
-  return [entries.filter(([id]) => kept.has(id)), state, position];
+): Promise<ReadResult | undefined> {
+  const { keys, name, consumer } = store;
+  const streams = [keys.stream, keys.bulkReads(name), '>', '>'];
+  const args = ['GROUP', name, consumer, 'COUNT', count, 'STREAMS', ...streams];
+  try {
+    const [checked, reply] = await Promise.all([
+      // Where only the check fails, the entries are ours all the same.
+      store.run<string>(CHECK_POSITION, [], connection).catch(() => undefined),
+      connection.call<ReadReply>('xreadgroup', args, MAX_READ_BYTES),
+    ]);
+    const entries = reply?.[0][1] ?? [];
+    const position = entries.at(-1)?.[0] ?? checked;
+    return [entries, entries.length < count && position ? 'caught-up' : 'behind', position];
+  } catch (error) {
+    if (isRefusal(error, 'NOGROUP')) return undefined;
+    throw error;
+  }
 }
 
 /** Whether all of an entry arrived within `MAX_READ_BYTES`. */

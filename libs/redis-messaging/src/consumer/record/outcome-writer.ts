@@ -155,10 +155,10 @@ export class OutcomeWriter {
       this.store.passOn(records),
     );
     for (const [index, { delivery, otherwise }] of records.entries()) {
-      if (isLeft?.[index] === 0) this.record(delivery, otherwise);
+      if (isLeft?.[index] === false) this.record(delivery, otherwise);
     }
     this.send();
-    this.listener.recorded(deliveriesOf(records.filter((_, index) => isLeft?.[index] !== 0)));
+    this.listener.recorded(deliveriesOf(records.filter((_, index) => isLeft?.[index] !== false)));
     this.calls.end();
   }
 

@@ -15,6 +15,7 @@ import { WAKE_EARLY } from '../../store/scripts/wake-early.js';
 import { type FencedWrite, WRITE_JOURNAL, type Writer } from '../../store/scripts/write-journal.js';
 import type { ChildrenRecord } from '../../wire/journal.js';
 import type { RunHost } from '../execute/run-host.js';
+import type { Leases } from '../leases.js';
 import { CallBatcher } from './call-batcher.js';
 import type { OutcomeWriter } from './outcome-writer.js';
 import type { Retrier } from './retrier.js';
@@ -33,6 +34,7 @@ export class RunWriter implements RunHost {
     private readonly retrier: Retrier,
     private readonly children: ChildJobs,
     private readonly outcomes: OutcomeWriter,
+    private readonly leases: Leases,
   ) {
     const batcherOf = <Result>(script: GroupScript, action: string): CallBatcher<Result> =>
       new CallBatcher(runtime.server, store, retrier, script, action);
@@ -45,6 +47,10 @@ export class RunWriter implements RunHost {
 
   sourceOf(contract: SourceContract<never>): Source {
     return this.runtime.sourceOf(contract);
+  }
+
+  whenLeasesRenewed(): Promise<void> | undefined {
+    return this.leases.whenRenewed();
   }
 
   saveStep({ ref, id }: Delivery, line: string): Promise<unknown> {

@@ -19,3 +19,14 @@ local function is_reserved(name)
   return name == '${RETRYING}' or name == '${RELEASED}' or name == '${WAITING}' or name == '${QUEUED}'
 end
 `;
+
+/** Lua that tells whether a group has a consumer that was heard of within its lease. It needs `BASICS` and `CONSUMER_NAMES`. */
+export const LIVE_CONSUMER = `
+local function has_live_consumer(name, fallback_lease)
+  for _, flat in ipairs(redis.call('XINFO', 'CONSUMERS', stream, name)) do
+    local consumer = by_name(flat)
+    if not is_reserved(consumer.name) and consumer.idle <= lease_of(consumer.name, fallback_lease) then return true end
+  end
+  return false
+end
+`;

@@ -38,8 +38,7 @@ local function cancel_job(job)
     give_up_cancelled(ref)
     return redis.call('EXISTS', redriven) == 1 and alert(woken)
   end
-  -- It has not been read, and a read passes over what is spared.
-  redis.call('ZADD', spared, 0, spared_member(job.id))
+  skip_unread(job.id)
   end_job(job, { reason = 'cancelled', failure = '${JSON.stringify(CANCELLATION)}' })
 end
 `,

@@ -1,5 +1,6 @@
 import { BASICS } from '../../redis/script.js';
 import type { Fragment } from '../group-script.js';
+import { CONSUMER_NAMES } from './consumer-names.js';
 
 /** Lua that finds a group's pending entries, and who holds them. */
 export const PENDING = `
@@ -29,6 +30,24 @@ local function is_mine(ref, count)
   return row ~= nil and row[2] == me and row[4] == tonumber(count)
 end
 `;
+
+/** Lua that tells whether a message which this consumer has run is running again, under a later delivery. */
+export const REDELIVERED: Fragment = {
+  uses: [PENDING, CONSUMER_NAMES],
+  lua: `
+-- Finished messages tend to be a consumer's oldest, so one call for that many finds nearly all.
+local own_counts
+local function is_redelivered(ref, count, batch_size)
+  if not own_counts then
+    own_counts = {}
+    for _, row in ipairs(redis.pcall('XPENDING', stream, group, '-', '+', batch_size, me)) do own_counts[row[1]] = row[4] end
+  end
+  if own_counts[ref] == tonumber(count) then return false end
+  local row = pending_row(ref)
+  return row ~= nil and not is_reserved(row[2]) and not is_mine(ref, count)
+end
+`,
+};
 
 /** Lua that reads entries which the group has never read. */
 export const READ_NEW = `

@@ -5,12 +5,13 @@ import { RELEASED, RETRYING, WAITING } from './consumer-names.js';
 import { FINISH } from './finish.js';
 import { STEPS } from './history.js';
 import { PENDING, READ_NEW } from './pending.js';
+import { SPARED } from './spared.js';
 import { SUSPENSION } from './suspension.js';
 import { WALK } from './walk.js';
 
 /** Lua that claims the work which a read of new entries can't see. See `TAKE` for its order. */
 export const TAKE_WAITING: Fragment = {
-  uses: [BASICS, WALK, PENDING, READ_NEW, STEPS, FINISH, CLAIM, SUSPENSION],
+  uses: [BASICS, WALK, PENDING, READ_NEW, STEPS, FINISH, CLAIM, SPARED, SUSPENSION],
   lua: `
 -- A \`TakenEntry\`.
 local has_history
@@ -40,7 +41,13 @@ local function take_waiting(taker, first_turn, has_room, on_taken)
       local row = redis.call('XPENDING', key, group, '-', '+', 1, '${RELEASED}')[1]
       if not row then break end
       if not has_room(true) or budget <= 0 then return 'released', 0 end
-      keep(mark .. row[1], row[4] + 1, claim(mark .. row[1], taker))
+      if key == stream and is_skipped(row[1]) then
+        spend()
+        forget_spared(row[1])
+        finish({ row[1] })
+      else
+        keep(mark .. row[1], row[4] + 1, claim(mark .. row[1], taker))
+      end
     end
   end
 

@@ -3,22 +3,18 @@ import { RECORD_LOSS } from '../lua/position.js';
 import { SPARED } from '../lua/spared.js';
 
 /**
- * Goes just before a plain `XREADGROUP`, and notes what that would hide: entries that were trimmed
- * unread, and entries that a replay spares.
+ * Goes just before a bulk read. It notes entries that were trimmed unread, which that read would
+ * hide, and allows the read unless the group is paused, or has an entry ahead to pass over.
  *
- * Arguments: how many entries will be read. Result: a `PositionResult`.
+ * Result: the last id that the group has read.
  */
 export const CHECK_POSITION: GroupScript = new GroupScript(
   [RECORD_LOSS, SPARED],
   `
-  local found, rows = check_position(), {}
-  for _, row in pairs(spared_ahead(found['last-delivered-id'], args[1], found.pending > 0)) do
-    rows[#rows + 1] = row
-  end
-  return { found['last-delivered-id'], rows }
+  local found = check_position()
+  local position = found['last-delivered-id']
+  local needs_script = redis.call('EXISTS', paused) == 1 or next(spared_ahead(position, 1, found.pending > 0))
+  if needs_script then forbid_bulk_reads() else allow_bulk_reads() end
+  return position
 `,
 );
-
-/** An entry as it was before a read took it. One with no consumer was not pending. */
-export type SparedRow = [id: string, consumer: string, idle: number, count: number];
-export type PositionResult = [position: string, spared: SparedRow[]];

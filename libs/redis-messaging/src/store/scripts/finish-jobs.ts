@@ -1,6 +1,6 @@
 import { GroupScript } from '../group-script.js';
 import { GIVE_UP } from '../lua/give-up.js';
-import { FIRST_UNFINISHED } from '../lua/pending.js';
+import { FIRST_UNFINISHED, REDELIVERED } from '../lua/pending.js';
 
 const EXPIRY = JSON.stringify({
   name: 'Expired',
@@ -11,12 +11,13 @@ const EXPIRY = JSON.stringify({
  * `ACKNOWLEDGE` for jobs, which stores each one's result. A job that was cancelled meanwhile is
  * given up instead, since its canceller was told that it had not ended.
  *
- * Arguments, for each job: ref, how it ended, its result as JSON ('' for none). How it ended is
- * 'done', 'expired', or for a request what its entry says of its caller.
+ * Arguments, for each job: ref, its delivery count to act as `ACKNOWLEDGE_FENCED` does (or ''), how it
+ * ended, its result as JSON ('' for none). How it ended is 'done', 'expired', or for a request what
+ * its entry says of its caller.
  * Result: the group's first unfinished id.
  */
 export const FINISH_JOBS: GroupScript = new GroupScript(
-  [GIVE_UP, FIRST_UNFINISHED],
+  [GIVE_UP, FIRST_UNFINISHED, REDELIVERED],
   `
   -- A job that has moved since this run began is being undone, or is another run's.
   local refs, replies, has_moved = {}, {}, redis.call('EXISTS', moved) == 1
@@ -26,8 +27,7 @@ export const FINISH_JOBS: GroupScript = new GroupScript(
     local fields = replies[watcher] or {}
     replies[watcher], fields[#fields + 1], fields[#fields + 2] = fields, token, result
   end
-  for i = 1, #args, 3 do
-    local ref, how, result = args[i], args[i + 1], args[i + 2]
+  local function finish_job(ref, how, result)
     local counts, is_request = not has_moved and locate(ref) == stream or pending_row(ref), how ~= 'done' and how ~= 'expired'
     local job = counts and not is_request and open_job(ref)
     if is_cancel_due(job) then give_up_cancelled(ref) else refs[#refs + 1] = ref end
@@ -35,6 +35,10 @@ export const FINISH_JOBS: GroupScript = new GroupScript(
     if job and not job.cancelled then
       end_job(job, how == 'done' and { result = result } or { reason = 'expired', failure = '${EXPIRY}' })
     end
+  end
+  for i = 1, #args, 4 do
+    local ref, count, how, result = unpack(args, i, i + 3)
+    if count == '' or not is_redelivered(ref, count, #args / 4) then finish_job(ref, how, result) end
   end
   for watcher, fields in pairs(replies) do tell(watcher, fields) end
   if #refs > 0 then finish(refs) end

@@ -40,7 +40,7 @@ function readScript(admit: string): ReadScripts {
     end
     if #entries < count then return { admitted, 'caught-up', position, keyless } end
   end
-  return { admitted, 'behind', position, keyless }
+  return { admitted, may_spare and 'sparing' or 'behind', position, keyless }
 `,
   );
 }
@@ -77,8 +77,8 @@ export const READ_ORDERED: ReadScripts = readScript(`
     return false
 `);
 
-/** `'behind'` means that there may be more to read at once. */
-export type ReadState = 'behind' | 'caught-up' | 'paused';
+/** `'behind'` means that there may be more to read at once, and `'sparing'` that some of it may be passed over. */
+export type ReadState = 'behind' | 'sparing' | 'caught-up' | 'paused';
 
 export type ReadResult = [
   entries: RawEntry[],

@@ -89,6 +89,9 @@ export class Checkpoints {
 
   /** Calls a step's action or its undo, with its key. */
   call(name: string, action: (key: string) => unknown): Promise<unknown> {
+    this.run.throwIfAborted();
+    const renewing = this.host.whenLeasesRenewed();
+    if (renewing) return renewing.then(() => this.call(name, action));
     const key = this.writer.keyOf(name);
     const isRepeat = this.journal.generationOf(name) > 0;
     return callInsideStep(() =>
@@ -119,7 +122,7 @@ export class Checkpoints {
   }
 
   checkRunning(): void {
-    if (this.run.abortedBy) throw this.run.abortedBy;
+    this.run.throwIfAborted();
     if (!this.run.hasReturned) return;
     throw new UnrecoverableError(
       'A step or a wait was called after its handler had finished. Await every step.',

@@ -51,7 +51,6 @@ export class Step implements Checkpoint<unknown> {
     const { checkpoints, name } = this;
     checkpoints.running.add(name);
     try {
-      if (checkpoints.run.abortedBy) throw checkpoints.run.abortedBy;
       return await checkpoints.call(name, this.action);
     } catch (error) {
       checkpoints.noteStepError(error);
