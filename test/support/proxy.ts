@@ -12,6 +12,11 @@ interface Link {
   delayed?: Promise<void>;
 }
 
+/** A request that is still on its way. Its sender has lost the connection. */
+export interface HeldRequest {
+  deliver(): void;
+}
+
 /** A TCP proxy in front of a loopback port, which fails in the ways that a network does. */
 export class FaultProxy {
   private readonly links = new Set<Link>();
@@ -22,6 +27,7 @@ export class FaultProxy {
   private delay = 0;
   private cut?: { request: RegExp; onCut: () => void };
   private slow?: { request: RegExp; ms: number };
+  private hold?: { request: RegExp; onHeld: (held: HeldRequest) => void };
   private refused?: RegExp;
   private rewrite = (reply: string): string => reply;
 
@@ -76,6 +82,12 @@ export class FaultProxy {
     this.slow = { request, ms };
   }
 
+  /** Keeps the next request that matches, and resets its sender's connection. Returns how to call that off. */
+  holdRequest(request: RegExp, onHeld: (held: HeldRequest) => void): () => void {
+    this.hold = { request, onHeld };
+    return () => (this.hold = undefined);
+  }
+
   /** Has Redis refuse each script call with this text in it, until the result is called. */
   refuseScripts(text: string): () => void {
     this.refused = new RegExp(`\\neval(?=(sha)?\\r\\n((?!\\neval)[^])*${text})`, 'gi');
@@ -117,6 +129,14 @@ export class FaultProxy {
   private forwardRequest(link: Link, bytes: Buffer): void {
     if (link.state === 'black-hole') return;
     const request = bytes.toString('latin1');
+    if (this.hold?.request.test(request)) {
+      link.state = 'black-hole';
+      this.links.delete(link);
+      link.client.resetAndDestroy();
+      this.hold.onHeld({ deliver: () => void link.server.end(bytes) });
+      this.hold = undefined;
+      return;
+    }
     if (this.cut?.request.test(request)) {
       link.state = 'cut-at-reply';
       link.onCut = this.cut.onCut;

@@ -70,6 +70,7 @@ export enum Kind {
   OrderLetterRead,
   /** `message` is the tick's time, modulo 2 ** 32. */
   TickRan,
+  ReminderRan,
 }
 
 export interface LedgerRecord {

@@ -20,8 +20,8 @@ export abstract class Assignment {
   abstract readonly interval: number;
 }
 
-/** A fault that only the app itself can bring about, with a count or a number of ms. */
+/** A fault that only the app itself can bring about, with a count, a number of ms, or the task to linger over. */
 export interface Order {
-  readonly to: 'block' | 'fail' | 'hang' | 'exit' | 'poison';
+  readonly to: 'block' | 'fail' | 'hang' | 'exit' | 'poison' | 'linger';
   readonly amount: number;
 }

@@ -2,6 +2,7 @@ import { INVOICES } from './invoices/index.js';
 import { LIMITS } from './limits/index.js';
 import { PAYMENTS } from './payments/index.js';
 import { SAGAS } from './sagas/index.js';
+import { SKIPS } from './skips/index.js';
 import { STREAMS } from './streams/index.js';
 import { TASKS } from './tasks/index.js';
 import { TICKS } from './ticks/index.js';
@@ -15,4 +16,5 @@ export const WORKLOADS: readonly Workload[] = [
   SAGAS,
   LIMITS,
   TICKS,
+  SKIPS,
 ];

@@ -4,6 +4,7 @@ import {
   QueueHandler,
   StreamHandler,
 } from '../../../../libs/redis-messaging/src/nest/decorators.js';
+import { Orders } from '../../app/orders.js';
 import { LedgerWriter } from '../../ledger.js';
 import { HANDLER_TIMEOUT } from '../../timings.js';
 import { LANES, ORDERED, ORDERED_STREAM, QUEUE, QUEUED, type Task } from './plan.js';
@@ -13,11 +14,15 @@ const OPTIONS = { retries: 3, backoff: 100, timeout: HANDLER_TIMEOUT, concurrenc
 
 @Injectable()
 export class TaskHandlers {
-  constructor(private readonly ledger: LedgerWriter) {}
+  constructor(
+    private readonly ledger: LedgerWriter,
+    private readonly orders: Orders,
+  ) {}
 
   @StreamHandler(ORDERED_STREAM, { group: LANES[ORDERED].groups[0], ordered: true, ...OPTIONS })
   post(task: Task, ctx: MessageContext): Promise<void> {
-    return runTask(this.ledger, ORDERED, task, ctx);
+    const shortestMs = this.orders.lingering.has(task.message) ? HANDLER_TIMEOUT / 2 : undefined;
+    return runTask(this.ledger, ORDERED, task, ctx, shortestMs);
   }
 
   @QueueHandler(QUEUE, OPTIONS)

@@ -35,13 +35,9 @@ function checkStarts(line: History[], failovers: Failovers, report: Report): voi
   }
 }
 
-/**
- * The runs whose process surely held the message. One that lost its lease and still succeeds
- * finishes the message under its successor, so no later run of that message is sure either.
- */
-export function liveRuns({ runs, successes }: History, failovers: Failovers): Run[] {
-  const isInDoubt = ({ app, from, to }: Run): boolean =>
-    app.wasSilentAround(from, to) || failovers.mayHaveUndone(from);
-  const finishedInDoubtAt = Math.min(...successes.filter(isInDoubt).map(({ from }) => from));
-  return runs.filter((run) => !isInDoubt(run) && run.from < finishedInDoubtAt);
+/** The runs whose process surely held the message. */
+export function liveRuns({ runs }: History, failovers: Failovers): Run[] {
+  return runs.filter(
+    ({ app, from, to }) => !app.wasSilentAround(from, to) && !failovers.mayHaveUndone(from),
+  );
 }
