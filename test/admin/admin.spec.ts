@@ -13,7 +13,9 @@ async function withDeadLetters(t, count, groups = [GROUP]) {
   const app = await t.boot();
   await app.addAll(t.stream, range(count));
   for (const group of groups) {
-    const worker = await t.boot([t.handler({ group, retries: 0 }, decline)]);
+    const worker = await t.boot([
+      t.handler({ group, retries: 0, startFrom: 'beginning' }, decline),
+    ]);
     await t.drained(group);
     await worker.close();
   }
@@ -159,7 +161,7 @@ scenario('a redrive of everything ends, though its messages fail again at once',
 
 scenario('discard removes only the letters that it names', async (t) => {
   const app = await withDeadLetters(t, 3);
-  await t.boot([t.handler({ group: 'audit' })]);
+  await t.boot([t.handler({ group: 'audit', startFrom: 'beginning' })]);
   const ids = [(await app.admin.deadLetters(t.stream))[1].id];
 
   expect(await app.admin.discard(t.stream, { group: 'audit', ids })).toBe(0);

@@ -185,7 +185,7 @@ scenario('an ordered group that is moved back never overlaps a key', async (t) =
 });
 
 scenario.ownServer(
-  'removeGroup refuses a live group, asks before it drops work, and leaves no key',
+  'removeGroup refuses a live group, asks before it drops work, and leaves only its position',
   async (t) => {
     const { url } = await t.server();
     const worker = await t.boot([t.handler({ backoff: '1h', ordered: true }, decline)], {
@@ -203,7 +203,7 @@ scenario.ownServer(
     await expect(remove()).rejects.toMatchObject(needsConfirmation(2));
     expect(await remove(true)).toBe(2);
     expect(await admin.stats(t.stream)).toEqual({ length: 2, groups: [] });
-    expect(await lastingKeys(t.client(url))).toEqual([t.stream]);
+    expect(await lastingKeys(t.client(url))).toEqual([t.stream, `{${t.stream}}:removed-groups`]);
   },
 );
 

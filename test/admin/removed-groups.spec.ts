@@ -21,7 +21,7 @@ for (const [startFrom, expected] of [
   [undefined, ['since', 'later']],
   ['beginning', ['since', 'later']],
   ['new', ['later']],
-]) {
+] as const) {
   scenario(
     `a removed group that a rollback boots runs no history, with startFrom ${startFrom}`,
     async (t) => {

@@ -179,7 +179,7 @@ scenario(
 );
 
 scenario('S7: a run that never took its signal succeeds, though it returns late', async (t) => {
-  const handler = t.handler({ timeout: 50, concurrency: 2 }, () => sleep(300, 'charged'));
+  const handler = t.handler({ timeout: '2s', concurrency: 2 }, () => sleep(2_500, 'charged'));
   const app = await t.boot([handler]);
   await app.streams.add(t.stream, 'order');
   const job = await app.streams.submit(t.stream, 'job', { group: GROUP });
@@ -196,7 +196,7 @@ for (const [what, behave] of [
     'was refused a step',
     (_, ctx) => sleep(300).then(() => ctx.step('ship', () => 1).catch(() => {})),
   ],
-]) {
+] as const) {
   scenario(`S7: a late run that ${what} has failed of its timeout`, async (t) => {
     const app = await t.boot([t.handler({ timeout: 50, retries: 0 }, behave)]);
     await app.streams.add(t.stream, 'order');

@@ -59,7 +59,7 @@ scenario(
         runtime.sourceOf({ kind: 'stream', name }).keys,
         'model',
       );
-      await runtime.redis.try(() => store.create('0-0', 'the model'));
+      await runtime.redis.try(() => store.create('0-0', 'the model', []));
       const model = new Model();
       for (const { bursts, takes } of rounds) {
         for (const { count, key, priority } of bursts) {

@@ -139,7 +139,7 @@ scenario(
 for (const [knows, newer, runs] of [
   ['has a method for it', (Events) => [on(Events.types.placed), on(Events.types.paid)], 1],
   ['passes over it', (Events) => [on(Events.types.placed)], 0],
-]) {
+] as const) {
   scenario(`T3: a type that no worker has heard of waits for one that ${knows}`, async (t) => {
     const [Old, Events] = [eventsOf(t, { types: { placed: types.placed } }), eventsOf(t)];
     const old = await t.boot([on(Old.types.placed, { retries: 0 })]);

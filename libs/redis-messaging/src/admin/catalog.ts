@@ -68,7 +68,7 @@ export class Catalog {
   private async nameOf(key: string): Promise<string | undefined> {
     const { prefix } = this.runtime.settings;
     const [, base, role] =
-      /^([^{]*\{[^}]+\}.*?):(jobs$|dlq$|redriven:|woken:|(?:wake|changes):[\da-f]{12}$)/s.exec(
+      /^([^{]*\{[^}]+\}.*?):(jobs$|dlq$|redriven:|woken:|bulk-reads:|(?:wake|changes):[\da-f]{12}$)/s.exec(
         key,
       ) ?? [];
     if (role?.includes(':')) return undefined;

@@ -130,8 +130,11 @@ export class Consumers {
     // A group that skips history would look like one that has finished it, so those come last.
     const rank = ({ handler }: Registration): number =>
       Number(handler.settings.startFrom !== 'unset');
+    const names = new Map(registrations.map(({ group }) => [group.keys.stream, [] as string[]]));
+    for (const { group } of this.registered.values())
+      names.get(group.keys.stream)?.push(group.name);
     for (const registration of registrations.toSorted((a, b) => rank(a) - rank(b))) {
-      await this.createGroup(registration);
+      await this.createGroup(registration, names.get(registration.group.keys.stream)!);
     }
     for (const { handler } of registrations) await this.warnOfUnknownGroup(handler);
   }
@@ -170,11 +173,11 @@ export class Consumers {
     }
   }
 
-  private async createGroup(registration: Registration): Promise<void> {
+  private async createGroup(
+    registration: Registration,
+    siblings: readonly string[],
+  ): Promise<void> {
     const { handler, group } = registration;
-    const siblings = this.all.flatMap((each) =>
-      each.group.keys.stream === group.keys.stream ? each.group.name : [],
-    );
     try {
       await group.create(handler.settings.startFrom, handler.label, siblings);
       await group.announceTypes(announcedTypesOf(handler), 'booting');
