@@ -517,3 +517,11 @@ scenario.ownServer('advance makes each tick if the test asks for that', async (t
   expect(gapsIn(timesOf(Handler))).toEqual(range(6).map(() => HOUR));
   expect(await messaging.added(t.stream)).toHaveLength(4);
 });
+
+scenario.ownServer("a test sees each type's repeat under its name", async (t) => {
+  const { messaging, streams } = await testApp(t, []);
+  const { edited, renamed } = eventsOf(t).types;
+  for (const type of [edited, renamed]) await streams.repeat(type, 1, { name: 'a:b', every: '1h' });
+
+  expect(await messaging.scheduled(t.stream)).toMatchObject([{ id: 'a:b' }, { id: 'a:b' }]);
+});

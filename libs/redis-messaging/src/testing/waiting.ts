@@ -4,7 +4,7 @@ import type { Runtime } from '../runtime.js';
 import { describeStream } from '../store/stream-counts.js';
 import { asRead, inspectEntry, type StreamEntry } from '../wire/entry.js';
 import { Journal } from '../wire/journal.js';
-import { repeatField, scheduleIndexKey } from '../wire/keys.js';
+import { scheduleIndexKey } from '../wire/keys.js';
 import type { Inspector } from './inspector.js';
 
 /** A message that waits for its time, or in a handler. */
@@ -73,7 +73,7 @@ export async function listWaiting(
       ...present([id, due, fields]),
       // A `@Repeat` stores no payload.
       ...(fields.length === 0 && { payload: { dueAt: new Date(due) } }),
-      id: String(name).slice(repeatField('').length),
+      id: String(name).slice(String(name).indexOf(':') + 1),
       kind: 'repeat',
     };
   });
