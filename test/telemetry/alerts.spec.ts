@@ -42,6 +42,16 @@ function group(changes: Record<string, string | number> = {}): Series[] {
   ]);
 }
 
+/** A stream's memory gauges, as two processes report them. */
+function memory(share: number, fullness: string | number, keepsAll = 1, labels = STREAM): Series[] {
+  const gauges = { memory_share: share, redis_fullness: fullness, keeps_all: keepsAll };
+  return Object.entries(gauges).flatMap(([name, values]) =>
+    ['a', 'b'].map((instance) =>
+      series(`redis_messaging_stream_${name}`, labels, values, instance),
+    ),
+  );
+}
+
 function outbox(changes: Record<string, string | number>): Series[] {
   return Object.entries({ up: 1, oldest_age: 0, set_aside: 0, ...changes }).flatMap(
     ([name, values]) =>
@@ -138,6 +148,25 @@ const CASES: Case[] = [
     fires: { RedisDoesNotAnswer: [inProcess(STREAM), inProcess(STREAM, 'b')] },
   },
   { name: 'one slow answer', input: group({ up: '1x89 0 1x9' }) },
+  {
+    name: 'a stream with no retention, beside a small one',
+    input: [
+      ...memory(0.4, 0.55),
+      ...memory(0.001, 0.55, 1, { messaging_destination_name: 'mails' }),
+    ],
+    fires: { StreamFillsRedis: [STREAM] },
+  },
+  { name: 'the same stream while there is room', input: memory(0.3, 0.45) },
+  { name: 'a large stream with retention', input: memory(0.6, 0.7, 0) },
+  {
+    name: 'a full Redis, whatever its streams keep',
+    input: [
+      ...memory(0.6, 0.85, 0),
+      ...memory(0.1, 0.85, 0, { messaging_destination_name: 'mails' }),
+    ],
+    fires: { RedisIsNearlyFull: [{}] },
+  },
+  { name: 'a peak of memory', input: memory(0.2, '0.3x89 0.9 0.3x9') },
   {
     name: 'an outbox that is not relayed',
     input: [...group(), ...outbox({ oldest_age: '0+60x100' })],

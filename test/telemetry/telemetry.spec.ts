@@ -22,7 +22,7 @@ import {
   signalOf,
   untilSuspended,
 } from '../support/flows.js';
-import { broadcastHandler, decline, range, recorder } from '../support/handlers.js';
+import { broadcastHandler, decline, range, recorder, streamHandler } from '../support/handlers.js';
 import { GROUP } from '../support/scenario.js';
 import { ownPostgres } from '../support/postgres.js';
 import { scenarios } from '../support/suite.js';
@@ -381,6 +381,23 @@ scenario('gauges follow a stream whose handler has stopped, and a removed group'
 
   await app.admin.removeGroup(t.stream, { group: GROUP, confirm: true });
   expect(await lag()).toEqual([0]);
+});
+
+scenario.ownServer('gauges show which stream fills Redis', async (t) => {
+  const { url } = await t.server({ args: ['--maxmemory', '10mb'] });
+  const trimmed = `${t.id}-trimmed`;
+  const app = await t.boot([t.handler(), streamHandler(trimmed, { group: GROUP })], {
+    connection: url,
+    retention: { [trimmed]: { maxAge: '1d' } },
+  });
+  await app.addAll(t.stream, Array(50).fill('x'.repeat(2 ** 20 / 50)));
+  const lines = await scrape();
+  const gauge = (name, stream) => valuesOf(lines, `redis_messaging_stream_${name}`, stream)[0];
+
+  expect([gauge('keeps_all', t.stream), gauge('keeps_all', trimmed)]).toEqual([1, 0]);
+  expect(gauge('memory_share', t.stream)).toBeCloseTo(0.1, 2);
+  expect(gauge('memory_share', trimmed)).toBe(0);
+  expect(gauge('redis_fullness', trimmed)).toBeGreaterThan(0.1);
 });
 
 scenario.ownServer('a scrape goes on while Redis is silent, and says so', async (t) => {

@@ -2,13 +2,23 @@ import { CallError, isOutage } from '../redis/call-error.js';
 import { refusalOf } from '../redis/command-check.js';
 import type { Connection } from '../redis/connection.js';
 import { ALLOW_OOM, Script } from '../redis/script.js';
+import {
+  evictionPolicyOf,
+  type Memory,
+  memoryOf,
+  readInfo,
+  type ServerInfo,
+} from '../redis/server-info.js';
+import { isHalfFull, isLarge, isNearlyFull, megabytes, usageText } from '../retention/fullness.js';
 import type { Runtime } from '../runtime.js';
+import { Catalog } from './catalog.js';
+import { type StreamSize, streamSizesOn } from './stream-sizes.js';
 
 type Facts = Readonly<Record<string, string | undefined>>;
 
 /** Something about a server that would lose or stall messages. */
 export interface ServerProblem {
-  readonly check: 'eviction' | 'persistence' | 'replicas' | 'memory' | 'subscriber';
+  readonly check: 'eviction' | 'persistence' | 'replicas' | 'memory' | 'retention' | 'subscriber';
   readonly problem: string;
   readonly fix: string;
 }
@@ -24,14 +34,15 @@ export interface ServerReport {
   readonly unchecked: string[];
 }
 
-const NEARLY_FULL = 0.8;
 /** Well under Redis's default limits of 8 and 32 MB, and far over what a healthy subscriber owes. */
 const WORRYING_BUFFER = 2 ** 20;
 
 /** Redis takes it for a write, and refuses it as it would one, but it changes nothing. */
 const EMPTY_WRITE = new Script(`${ALLOW_OOM}\nreturn 1`);
 
-export async function checkServers({ server, redis: client }: Runtime): Promise<ServerReport> {
+export async function checkServers(runtime: Runtime): Promise<ServerReport> {
+  const { server, redis: client } = runtime;
+  const catalog = new Catalog(runtime);
   const ask = (
     master: Connection,
     command: string,
@@ -53,13 +64,23 @@ export async function checkServers({ server, redis: client }: Runtime): Promise<
       ? fieldsOf((await ask(master, 'client', 'INFO')) ?? '').laddr
       : undefined;
     const redis = `Redis at ${own ?? server.address}`;
-    const info = factsOf((await ask(master, 'info')) ?? '', /^(\w+):(.*)$/gm);
+    const info = await client.try(() => readInfo(master));
     for (const [topic, fact, check] of INFO_CHECKS) {
-      if (info[fact] === undefined)
+      if (!info.has(fact))
         unchecked.push(`${redis} doesn't show its ${topic} in INFO, so that was not checked.`);
       else problems.push(...check(info, redis));
     }
-    if (info.aof_enabled === '0' && hasReplica(info)) {
+    const memory = memoryOf(info);
+    if (!memory)
+      unchecked.push(`${redis} doesn't show its memory in INFO, so that was not checked.`);
+    else if (isHalfFull(memory)) {
+      const sizes = await streamSizesOn(runtime, catalog, master);
+      if (!sizes)
+        unchecked.push(`${redis} refuses to list its streams, so they were not measured.`);
+      const large = (sizes ?? []).filter(({ bytes }) => isLarge(bytes, memory));
+      problems.push(...checkMemory(memory, large, redis), ...checkGrowth(memory, large, redis));
+    }
+    if (info.get('aof_enabled') === '0' && hasReplica(info)) {
       notes.push(
         `${redis} has no append-only file, so its replicas hold the only other copy of recent messages. It must fail over before it restarts, or they copy what it has lost.`,
       );
@@ -80,24 +101,20 @@ export async function checkServers({ server, redis: client }: Runtime): Promise<
 const INFO_CHECKS = [
   ['eviction policy', 'maxmemory_policy', checkEviction],
   ['persistence', 'aof_enabled', checkPersistence],
-  ['memory', 'used_memory', checkMemory],
 ] as const;
 
-function factsOf(text: string, form: RegExp): Facts {
+function fieldsOf(client: string): Facts {
   return Object.fromEntries(
-    [...text.matchAll(form)].map(([, name, value]): [string, string] => [name!, value!]),
+    [...client.matchAll(/([\w-]+)=(\S*)/g)].map(([, name, value]): [string, string] => [
+      name!,
+      value!,
+    ]),
   );
 }
 
-function fieldsOf(client: string): Facts {
-  return factsOf(client, /([\w-]+)=(\S*)/g);
-}
-
-function checkEviction(
-  { maxmemory, maxmemory_policy: policy }: Facts,
-  redis: string,
-): ServerProblem[] {
-  if (policy === 'noeviction' || Number(maxmemory) === 0) return [];
+function checkEviction(info: ServerInfo, redis: string): ServerProblem[] {
+  const policy = evictionPolicyOf(info);
+  if (policy === undefined) return [];
   return [
     {
       check: 'eviction',
@@ -108,14 +125,14 @@ function checkEviction(
 }
 
 /** A replica that is still loading its first copy holds nothing yet. */
-function hasReplica(info: Facts): boolean {
-  return Object.entries(info).some(
-    ([name, value]) => /^slave\d+$/.test(name) && value?.includes('state=online'),
+function hasReplica(info: ServerInfo): boolean {
+  return [...info].some(
+    ([name, value]) => /^slave\d+$/.test(name) && value.includes('state=online'),
   );
 }
 
-function checkPersistence(info: Facts, redis: string): ServerProblem[] {
-  if (info.aof_enabled !== '0' || hasReplica(info)) return [];
+function checkPersistence(info: ServerInfo, redis: string): ServerProblem[] {
+  if (info.get('aof_enabled') !== '0' || hasReplica(info)) return [];
   return [
     {
       check: 'persistence',
@@ -125,13 +142,13 @@ function checkPersistence(info: Facts, redis: string): ServerProblem[] {
   ];
 }
 
-function checkWrites(refusal: string, info: Facts, redis: string): ServerProblem[] {
+function checkWrites(refusal: string, info: ServerInfo, redis: string): ServerProblem[] {
   const problems: ServerProblem[] = [];
   const isRefusing = refusal.startsWith('MISCONF');
   const saves = [
-    info.aof_last_write_status,
-    info.aof_last_bgrewrite_status,
-    info.rdb_last_bgsave_status,
+    info.get('aof_last_write_status'),
+    info.get('aof_last_bgrewrite_status'),
+    info.get('rdb_last_bgsave_status'),
   ];
   if (isRefusing || saves.includes('err')) {
     problems.push({
@@ -150,17 +167,31 @@ function checkWrites(refusal: string, info: Facts, redis: string): ServerProblem
   return problems;
 }
 
-function checkMemory(info: Facts, redis: string): ServerProblem[] {
-  const used = Number(info.used_memory);
-  const limit = Number(info.maxmemory) || Number(info.total_system_memory) || Infinity;
-  if (used < limit * NEARLY_FULL) return [];
+/** `streams` are the large ones, largest first. */
+function checkMemory(memory: Memory, streams: StreamSize[], redis: string): ServerProblem[] {
+  if (!isNearlyFull(memory)) return [];
+  const largest = streams
+    .slice(0, 3)
+    .map(({ name, bytes }) => `"${name}" (about ${megabytes(bytes)})`);
+  const culprits = largest.length > 0 ? ` Its largest streams: ${largest.join(', ')}.` : '';
   return [
     {
       check: 'memory',
-      problem: `${redis} uses ${megabytes(used)} of its ${megabytes(limit)}. Once it is full, adding fails.`,
+      problem: `${redis} uses ${usageText(memory)}. Once it is full, adding fails.${culprits}`,
       fix: 'Give it more memory, set "retention" on long streams, and discard old dead letters.',
     },
   ];
+}
+
+/** Retention is the app's option, which Redis doesn't know. What shows is that nothing was ever removed. */
+function checkGrowth(memory: Memory, streams: StreamSize[], redis: string): ServerProblem[] {
+  return streams
+    .filter(({ wasTrimmed }) => !wasTrimmed)
+    .map(({ name, bytes }) => ({
+      check: 'retention',
+      problem: `"${name}" holds about ${megabytes(bytes)} and has never been trimmed, and ${redis} uses ${usageText(memory)}.`,
+      fix: 'Give it a "maxAge" or "maxLength" in the module\'s "retention" option. If it has one that is yet to be reached, check that Redis has room until then.',
+    }));
 }
 
 function checkSubscriber({ addr, omem = '0' }: Facts, redis: string): ServerProblem[] {
@@ -172,8 +203,4 @@ function checkSubscriber({ addr, omem = '0' }: Facts, redis: string): ServerProb
       fix: 'Find what blocks that process, publish less, or raise "client-output-buffer-limit pubsub".',
     },
   ];
-}
-
-function megabytes(bytes: number): string {
-  return `${(bytes / 2 ** 20).toFixed(1)} MB`;
 }

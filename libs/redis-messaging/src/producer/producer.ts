@@ -200,7 +200,8 @@ export class Producer {
       ADD,
       ...addArguments(keys, keys.receipt(this.id), head, drafts, this.runtime.skew),
     );
-    this.retention.noteAdd(keys);
+    const bytes = drafts.reduce((sum, draft) => sum + draft.bytes, 0);
+    this.retention.noteAdd(keys, bytes);
     return receipt.split(' ').slice(1);
   }
 }

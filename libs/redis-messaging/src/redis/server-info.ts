@@ -20,3 +20,16 @@ export function evictionPolicyOf(info: ServerInfo): string | undefined {
   const policy = info.get('maxmemory_policy');
   return policy === 'noeviction' || info.get('maxmemory') === '0' ? undefined : policy;
 }
+
+/** A server's memory, in bytes. With no `maxmemory`, the limit is the machine's. */
+export interface Memory {
+  readonly used: number;
+  readonly limit: number;
+}
+
+/** `undefined` if the server shows too little to tell how full it is. */
+export function memoryOf(info: ServerInfo): Memory | undefined {
+  const used = Number(info.get('used_memory'));
+  const limit = Number(info.get('maxmemory')) || Number(info.get('total_system_memory'));
+  return used > 0 && limit > 0 ? { used, limit } : undefined;
+}

@@ -1,9 +1,11 @@
 import { performance } from 'node:perf_hooks';
 import { Periodic } from '../async/periodic.js';
-import { policyFor, type RetentionPolicy } from '../options/retention-options.js';
+import type { RetentionPolicy } from '../options/retention-options.js';
 import type { Runtime } from '../runtime.js';
-import { REPEAT_STREAM_PREFIX, type StreamKeys } from '../wire/keys.js';
+import type { StreamKeys } from '../wire/keys.js';
 import { excerpt } from '../wire/redact.js';
+import { GrowthWatch } from './growth-watch.js';
+import { policyOf } from './policy.js';
 import { TRIM, type TrimReply } from './trim.js';
 
 interface Tracked {
@@ -35,23 +37,30 @@ export class Retention {
     () => this.visitDue(),
     (error) => this.runtime.reportError('applying retention', error),
   );
+  private readonly growth: GrowthWatch;
 
-  constructor(private readonly runtime: Runtime) {}
+  constructor(private readonly runtime: Runtime) {
+    this.growth = new GrowthWatch(runtime);
+  }
 
   start(): void {
     this.applyRules();
     this.upkeep.start();
+    this.growth.start();
   }
 
   stop(): void {
     this.upkeep.stop();
+    this.growth.stop();
   }
 
   pin(keys: StreamKeys, isPinned: boolean): void {
     this.track(keys).pins += isPinned ? 1 : -1;
+    if (isPinned) this.growth.noteActivity(keys);
   }
 
-  noteAdd(keys: StreamKeys): void {
+  noteAdd(keys: StreamKeys, bytes?: number): void {
+    this.growth.noteActivity(keys, bytes);
     const stream = this.track(keys);
     stream.isBusy ||= stream.wasAddedTo;
     stream.wasAddedTo = true;
@@ -60,12 +69,14 @@ export class Retention {
   /** A handler has finished some of its messages, which can then be trimmed. */
   noteProgress(keys: StreamKeys): void {
     const stream = this.streams.get(keys.stream);
-    if (stream) stream.isBusy = true;
+    if (!stream) return;
+    stream.isBusy = true;
+    this.growth.noteActivity(keys);
   }
 
   /** A stream that was written to during the boot is tracked before the features' rules are known. */
   private applyRules(): void {
-    for (const stream of this.streams.values()) stream.policy = this.policyOf(stream.keys);
+    for (const stream of this.streams.values()) stream.policy = policyOf(this.runtime, stream.keys);
     for (const name of this.runtime.features.retention.keys()) {
       const isKnown = [...this.streams.values()].some(({ keys }) => keys.name === name);
       if (!isKnown && !name.includes('*'))
@@ -76,17 +87,11 @@ export class Retention {
   private track(keys: StreamKeys): Tracked {
     let stream = this.streams.get(keys.stream);
     if (!stream) {
-      const policy = this.policyOf(keys);
+      const policy = policyOf(this.runtime, keys);
       stream = { keys, policy, pins: 0, wasAddedTo: false, isBusy: false, visitedAt: -Infinity };
       this.streams.set(keys.stream, stream);
     }
     return stream;
-  }
-
-  /** A `@Repeat` keeps no finished tick, which a group that is made again would run twice. */
-  private policyOf({ name }: StreamKeys): RetentionPolicy | undefined {
-    const policy = policyFor(this.runtime.features.retention, name);
-    return name.startsWith(REPEAT_STREAM_PREFIX) ? { ...policy, maxLength: 0 } : policy;
   }
 
   /** Resolves to the pause before the next turn. */

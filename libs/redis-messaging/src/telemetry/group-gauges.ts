@@ -4,7 +4,10 @@ import type { RedisMessagingAdmin } from '../admin/redis-messaging-admin.js';
 import type { GroupDetails } from '../admin/stream-stats.js';
 import { within } from '../async/timers.js';
 import type { Consumers } from '../consumer/consumers.js';
+import type { Runtime } from '../runtime.js';
+import type { StreamKeys } from '../wire/keys.js';
 import { DESTINATION, GROUP, type Labels, OTHER } from './labels.js';
+import { MemoryGauges, type MemoryReading } from './memory-gauges.js';
 
 type Reading = (group: GroupDetails) => number;
 
@@ -31,12 +34,18 @@ const GAUGES: readonly [name: string, unit: string, description: string, read: R
 /** How long a collection waits for a server, well inside Prometheus's 10 s. */
 export const MEASURE_TIMEOUT_MS = 2000;
 
+interface Answer {
+  readonly groups: GroupDetails[];
+  readonly memory: MemoryReading | undefined;
+}
+
 interface Watched {
   readonly source: AnySource;
+  readonly keys: StreamKeys;
   /** Every group that has been reported. */
   readonly groups: Set<string>;
   /** Collections share a call that is still under way, so that an outage piles none up. */
-  asking?: Promise<GroupDetails[] | undefined>;
+  asking?: Promise<Answer | undefined>;
 }
 
 /**
@@ -46,9 +55,11 @@ interface Watched {
 export class GroupGauges {
   private readonly up: ObservableGauge;
   private readonly gauges: Map<ObservableGauge, Reading>;
+  private readonly memory: MemoryGauges;
   private readonly watched = new Map<string, Watched>();
 
   constructor(
+    runtime: Runtime,
     private readonly meter: Meter,
     private readonly labels: Labels,
     private readonly consumers: Consumers,
@@ -57,6 +68,7 @@ export class GroupGauges {
     this.up = meter.createObservableGauge('redis_messaging.stream.up', {
       description: "1 where Redis answered in time, so that the stream's gauges are current.",
     });
+    this.memory = new MemoryGauges(runtime, meter);
     this.gauges = new Map(
       GAUGES.map(([name, unit, description, read]): [ObservableGauge, Reading] => [
         meter.createObservableGauge(`redis_messaging.group.${name}`, { unit, description }),
@@ -67,7 +79,7 @@ export class GroupGauges {
 
   /** Returns how to stop. */
   start(): () => void {
-    const instruments = [this.up, ...this.gauges.keys()];
+    const instruments = [this.up, ...this.gauges.keys(), ...this.memory.instruments];
     const observe = async (result: BatchObservableResult): Promise<void> => {
       this.watchNewStreams();
       await Promise.all(
@@ -81,14 +93,15 @@ export class GroupGauges {
   /** Goes by the keys, since a dead-letter handler's contract names the stream whose messages failed. */
   private watchNewStreams(): void {
     for (const { handler } of this.consumers.all) {
-      const { name, list } = handler.source.keys;
+      const { keys } = handler.source;
+      const { name, list } = keys;
       if (this.watched.has(name) || this.labels.ofStream(name)[DESTINATION] === OTHER) continue;
       const source: AnySource = {
         ...handler.source.contract,
         kind: list ? 'queue' : 'stream',
         name,
       };
-      this.watched.set(name, { source, groups: new Set() });
+      this.watched.set(name, { source, keys, groups: new Set() });
     }
   }
 
@@ -98,8 +111,10 @@ export class GroupGauges {
     watched: Watched,
   ): Promise<void> {
     const answer = (watched.asking ??= this.ask(watched));
-    const groups = (await within(MEASURE_TIMEOUT_MS, answer)) ? await answer : undefined;
+    const inTime = (await within(MEASURE_TIMEOUT_MS, answer)) ? await answer : undefined;
+    const { groups, memory } = inTime ?? {};
     result.observe(this.up, groups ? 1 : 0, this.labels.ofStream(stream));
+    if (memory) this.memory.observe(result, memory, this.labels.ofStream(stream));
     if (!groups) return;
     for (const { name } of groups) {
       if (this.labels.ofGroup({ stream, group: name })[GROUP] !== OTHER) watched.groups.add(name);
@@ -112,9 +127,13 @@ export class GroupGauges {
     }
   }
 
-  private async ask(watched: Watched): Promise<GroupDetails[] | undefined> {
+  private async ask(watched: Watched): Promise<Answer | undefined> {
     try {
-      return (await this.admin.describe(watched.source)).groups;
+      const [{ groups }, memory] = await Promise.all([
+        this.admin.describe(watched.source),
+        this.memory.read(watched.keys),
+      ]);
+      return { groups, memory };
     } catch {
       return undefined;
     } finally {

@@ -62,7 +62,7 @@ export class TelemetryFinder {
     // Declared handlers take their places first, so that tenants' streams can't crowd them out.
     for (const { group } of consumers.all) labels.ofGroup(group.names);
     const telemetry = new OpenTelemetry(runtime, signals, labels);
-    const stopGauges = new GroupGauges(signals.meter, labels, consumers, admin).start();
+    const stopGauges = new GroupGauges(runtime, signals.meter, labels, consumers, admin).start();
     const stopOutboxGauges = admin.outbox && startOutboxGauges(signals.meter, admin.outbox);
     const counting = runtime.events.subscribe((event) => telemetry.countEvent(event));
     runtime.telemetry = telemetry;
