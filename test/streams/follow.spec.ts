@@ -188,6 +188,65 @@ scenario('a trim of what a follower has read is no loss, though it leaves nothin
   expect(seen).toMatchObject({ payloads: range(3), error: undefined });
 });
 
+const payloadAfter = (t, streams, after) =>
+  firstValueFrom(streams.follow(t.stream, { after })).then(
+    ({ payload }) => payload,
+    ({ code }) => code,
+  );
+
+/** Lets retention trim the stream down to `length` entries, and stops it again. */
+async function retain(t, policy, length, options = {}, redis = t.redis) {
+  const app = await t.boot([], { ...options, retention: { [t.stream]: policy } });
+  await until(async () => (await redis.xlen(t.stream)) === length);
+  await app.close();
+}
+
+// A block of the stream holds 100 entries, and Redis removes whole blocks in another way.
+for (const [policy, added, left] of [
+  [{ maxAge: 1 }, 3, 0],
+  [{ maxAge: 1 }, 200, 0],
+  [{ maxLength: 1 }, 3, 1],
+  [{ maxLength: 100 }, 300, 100],
+]) {
+  scenario(
+    `it goes on after the last of ${added - left} entries that ${Object.keys(policy)[0]} removed`,
+    async (t) => {
+      const { streams } = await t.boot();
+      const ids = await Promise.all(range(added).map((n) => streams.add(t.stream, n)));
+      await t.redis.xgroup('CREATE', t.stream, 'finished', '$');
+      await retain(t, policy, left);
+      const [earlier, last] = ids.slice(added - left - 2);
+      if (left === 0) expect(await streams.lastId(t.stream)).toBe(last);
+      await Promise.all([added, added + 1].map((n) => streams.add(t.stream, n)));
+
+      expect(await payloadAfter(t, streams, last)).toBe(added - left);
+      expect(await payloadAfter(t, streams, earlier)).toBe(TRIMMED.code);
+      await t.redis.xtrim(t.stream, 'MAXLEN', left + 1);
+      expect(await payloadAfter(t, streams, last)).toBe(TRIMMED.code);
+    },
+  );
+}
+
+scenario.ownServer(
+  'a feed that starts in an outage misses nothing of an emptied stream',
+  async (t) => {
+    const { server, proxy, redis, add } = await breakableRedis(t);
+    await add(['old']);
+    await retain(t, { maxAge: 1 }, 0, { connection: server.url }, redis);
+    const app = await t.boot([], { connection: proxy.url });
+    proxy.down();
+    await until(() => app.eventsOf('connection').length > 0);
+    const seen = observe(t, app.streams.follow(t.stream));
+    const startedAt = Date.now();
+    await until(() => Date.now() > startedAt + 300);
+    await add(['new']);
+    proxy.up();
+
+    await until(() => seen.error ?? seen.payloads.length > 0);
+    expect(seen).toMatchObject({ payloads: ['new'], error: undefined });
+  },
+);
+
 scenario("a client's bad id fails its feed, and a caller's bad option throws", async (t) => {
   const { streams } = await t.boot();
   await streams.add(t.stream, 'order');

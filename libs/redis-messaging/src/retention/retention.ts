@@ -6,7 +6,7 @@ import type { StreamKeys } from '../wire/keys.js';
 import { excerpt } from '../wire/redact.js';
 import { GrowthWatch } from './growth-watch.js';
 import { policyOf } from './policy.js';
-import { TRIM, type TrimReply } from './trim.js';
+import { TRIM, trimReceiptOf, type TrimReply } from './trim.js';
 
 interface Tracked {
   readonly keys: StreamKeys;
@@ -137,6 +137,7 @@ export class Retention {
         keys.deadLetterCounts,
         keys.deadLetterHolds,
         keys.deadLetterKeeps,
+        trimReceiptOf(keys),
       ],
       [maxAge, maxLength, deadLetterMaxAge],
     );

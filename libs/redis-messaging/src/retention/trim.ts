@@ -3,17 +3,29 @@ import { QUEUED, WAITING } from '../store/lua/consumer-names.js';
 import { KEY_OF } from '../store/lua/lines.js';
 import { POSITION } from '../store/lua/position.js';
 import { WALK } from '../store/lua/walk.js';
+import type { StreamKeys } from '../wire/keys.js';
+
+/** It expires only so that a stream which another program deletes leaves nothing for good. */
+const RECEIPT_LIFE_MS = 365 * 86_400_000;
+
+/**
+ * A string with the last id that retention removed from a stream, and how many entries had gone by
+ * then. Redis records only the count, so a follower needs this to tell a trim from a gap.
+ */
+export function trimReceiptOf(keys: StreamKeys): string {
+  return keys.receipt('trim');
+}
 
 /**
  * Applies a retention policy, and removes nothing that an existing group has yet to finish.
  *
- * Keys: stream, dead letters, their counts, holds and keeps.
+ * Keys: stream, dead letters, their counts, holds and keeps, and the trim's receipt.
  * Arguments: maxAge, maxLength, deadLetterMaxAge, each '' for no limit.
  * Result: the entries and dead letters that remain, 1 where there may be more to remove now, and
  * the group and the key of a message that waits in line and has long held up its stream.
  */
 export const TRIM: Script = new Script(`${ALLOW_OOM}${BASICS}${WALK}${POSITION}${KEY_OF}
-local stream, dlq, dlq_counts, dlq_holds, dlq_keeps = unpack(KEYS)
+local stream, dlq, dlq_counts, dlq_holds, dlq_keeps, receipt = unpack(KEYS)
 local max_age, max_length, letter_age = tonumber(ARGV[1]), tonumber(ARGV[2]), tonumber(ARGV[3])
 
 local function id_after(id)
@@ -44,18 +56,24 @@ local function id_at_age(age)
 end
 
 -- Removes up to \`most\` entries before \`keep\`: whole blocks while it can, then the rest singly.
+-- The last one always goes singly, since XTRIM doesn't say which ids it removed.
 local function remove(key, keep, most)
   if not keep or most <= 0 or is_before(keep, '0-2') then return end
-  if redis.call('XTRIM', key, 'MINID', '~', keep, 'LIMIT', math.min(most, 1000)) > 0 then
+  -- Asked for what lies before a stream's first entry, XREVRANGE would walk through all of it.
+  if not redis.call('XRANGE', key, '-', '(' .. keep, 'COUNT', 1)[1] then return end
+  local last = redis.call('XREVRANGE', key, '(' .. keep, '-', 'COUNT', 1)[1][1]
+  if most > 1 and redis.call('XTRIM', key, 'MINID', '~', last, 'LIMIT', math.min(most - 1, 1000)) > 0 then
     budget = 0
     return
   end
   local count = 0
-  walk(key, '-', '(' .. keep, function()
-    count = count + 1
+  walk(key, '-', '(' .. keep, function(id)
+    count, last = count + 1, id
     return count == most
   end)
-  if count > 0 then redis.call('XTRIM', key, 'MAXLEN', redis.call('XLEN', key) - count) end
+  redis.call('XTRIM', key, 'MAXLEN', redis.call('XLEN', key) - count)
+  local info = by_name(redis.call('XINFO', 'STREAM', key))
+  redis.call('SET', receipt, string.format('%s %d', last, info['entries-added'] - info.length), 'PX', '${RECEIPT_LIFE_MS}')
 end
 
 if letter_age then

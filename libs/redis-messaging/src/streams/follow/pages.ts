@@ -1,5 +1,6 @@
 import { performance } from 'node:perf_hooks';
 import type { Connection } from '../../redis/connection.js';
+import { trimReceiptOf } from '../../retention/trim.js';
 import type { RawEntry } from '../../wire/fields.js';
 import { compareIds, idAfter, idBefore } from '../../wire/ids.js';
 import type { StreamKeys } from '../../wire/keys.js';
@@ -32,7 +33,7 @@ export async function readPage(
 ): Promise<Page> {
   const [lastId, added, entries, nextId] = await connection.run<PageReply>(
     READ_PAGE,
-    [keys.stream],
+    count === undefined ? [keys.stream, trimReceiptOf(keys)] : [keys.stream],
     [id, idAfter(id), id === '0-0' ? 0 : (count ?? ''), bytes, key],
   );
   // Just before the next entry, so that a trim of those that were read is not taken for a loss.
@@ -53,7 +54,11 @@ export async function findEndSince(
   for (let looks = 1; ; looks++) {
     const sentAt = performance.now();
     const ago = Math.floor(sentAt - time);
-    const [lastId, added, id] = await connection.run<EndReply>(FIND_END, [keys.stream], [ago]);
+    const [lastId, added, id] = await connection.run<EndReply>(
+      FIND_END,
+      [keys.stream, trimReceiptOf(keys)],
+      [ago],
+    );
     if (!earliest || compareIds(id, earliest) < 0) earliest = id;
     if (performance.now() - sentAt < QUICK_REPLY_MS || looks === MAX_LOOKS) {
       return [lastId, added, earliest];
