@@ -24,12 +24,12 @@ const READING_TTL_MS = 2000;
  * keys, receipts and signals without a trace. Work that it already holds goes on, so that it drains.
  */
 export class EvictionGuard {
-  hasAdmittedHandlers = false;
   private readonly readings = new WeakMap<Connection, Reading>();
   /** Whether the app has had a stream handler or a write. One with only channels is told nothing. */
   private isInUse = false;
   /** The first server that would not show its policy. */
   private unchecked: string | undefined;
+  private admission: Promise<void> | undefined;
   private readonly warnings = new Set<string>();
 
   /** @param guarded The scripts by which new messages enter Redis. */
@@ -60,13 +60,21 @@ export class EvictionGuard {
     return undefined;
   }
 
-  /** Throws if any of these masters, by address, can evict. */
-  admitHandlers(masters: ReadonlyMap<string, ServerInfo>): void {
+  /** Rejects if any master can evict. Callers share one asking, and only a success is remembered. */
+  admitHandlers(ask: () => Promise<ReadonlyMap<string, ServerInfo>>): Promise<void> {
+    return (this.admission ??= ask()
+      .then((masters) => this.judgeAll(masters))
+      .catch((error: unknown) => {
+        this.admission = undefined;
+        throw error;
+      }));
+  }
+
+  private judgeAll(masters: ReadonlyMap<string, ServerInfo>): void {
     for (const [address, info] of masters) {
       const objection = this.judge(info, address);
       if (objection) throw new RedisMessagingError('BOOT_FAILED', objection);
     }
-    this.hasAdmittedHandlers = true;
     this.noteUse();
   }
 

@@ -79,9 +79,9 @@ export async function inspectServer(server: Server): Promise<ServerInfo> {
 
 /** Throws if any master can evict keys, unless the app allows that. Stream handlers start only after it. */
 export async function refuseEviction(server: Server): Promise<void> {
-  const guard = server.evictionGuard;
-  if (!guard || guard.hasAdmittedHandlers) return;
-  guard.admitHandlers(await server.askMasters((master) => readInfo(master, 'memory')));
+  await server.evictionGuard?.admitHandlers(() =>
+    server.askMasters((master) => readInfo(master, 'memory')),
+  );
 }
 
 function checkServer(info: ServerInfo, server: Server): void {

@@ -2,6 +2,7 @@ import { Deferred } from '../async/deferred.js';
 import { within } from '../async/timers.js';
 import type { Report } from '../events.js';
 import type { ConnectionSettings, NodeAddress } from '../options/connection-settings.js';
+import { CallError } from './call-error.js';
 import { addressOf } from './client-options.js';
 import { Connection, type ConnectionOwner } from './connection.js';
 import type { EvictionGuard } from './eviction-guard.js';
@@ -101,7 +102,8 @@ export class Server {
         this.visit(node, async (connection) => void replies.set(name, await ask(connection))),
       ),
     );
-    return replies;
+    if (replies.size > 0) return replies;
+    throw new CallError('not-sent', 'No master of the Cluster answered.');
   }
 
   run<Reply>(script: Script, keys: readonly string[], args: readonly Argument[]): Promise<Reply> {
