@@ -1,7 +1,7 @@
 // Registers stand-ins for an SDK, since no one SDK supports every version of the API.
 import assert from 'node:assert/strict';
 import { NestFactory } from '@nestjs/core';
-import api from '@opentelemetry/api';
+import * as api from '@opentelemetry/api';
 import { RedisMessagingModule, RedisStreams } from 'nestjs-redis-messaging';
 import { firstValueFrom, ReplaySubject, timeout } from 'rxjs';
 
@@ -37,10 +37,11 @@ const streams = app.get(RedisStreams);
 const traces = new ReplaySubject();
 await streams.consume('traced', { group: 'audit' }, (_, { headers }) => traces.next(headers.trace));
 await streams.add('traced', 'hello');
-assert.equal(await firstValueFrom(traces.pipe(timeout(10_000))), TRACE.traceId);
+const traceId = await firstValueFrom(traces.pipe(timeout(10_000)));
 await app.close();
 
 assert.deepEqual(problems, []);
+assert.equal(traceId, TRACE.traceId);
 assert.deepEqual(spans, ['PRODUCER', 'CONSUMER']);
 assert.deepEqual(
   counted,
