@@ -31,6 +31,9 @@ async function withBacklog(t, db, options = {}) {
   };
 }
 
+/** The one key that the outbox keeps in Redis for good. */
+const TOKENS = 'redis-messaging:outboxes';
+
 const through = (proxy, db) => db.server.url.replace(`:${db.server.port}/`, `:${proxy.port}/`);
 
 scenario.ownServer(
@@ -51,7 +54,7 @@ scenario.ownServer(
     await db.boot([], {}, { connection });
     await db.relayed();
     expect(await payloads()).toEqual(range(3));
-    expect(await lastingKeys(redis)).toEqual([t.stream]);
+    expect(await lastingKeys(redis)).toEqual([TOKENS, t.stream]);
     expect(await redis.pttl(receipt)).toBeLessThan(600_000);
   },
 );
@@ -67,11 +70,11 @@ scenario.ownServer(
     await cut;
     await first.close();
     await until(async () => (await db.count('outbox')) === 0);
-    expect(await lastingKeys(redis)).toHaveLength(2);
+    expect(await lastingKeys(redis)).toHaveLength(3);
 
     await db.boot([], {}, { connection });
     await db.relayed();
-    expect([await payloads(), await lastingKeys(redis)]).toEqual([range(3), [t.stream]]);
+    expect([await payloads(), await lastingKeys(redis)]).toEqual([range(3), [TOKENS, t.stream]]);
   },
 );
 
@@ -98,7 +101,7 @@ scenario.ownServer(
     thaw.open();
     await first.close();
 
-    expect([await payloads(), await lastingKeys(redis)]).toEqual([range(4), [t.stream]]);
+    expect([await payloads(), await lastingKeys(redis)]).toEqual([range(4), [TOKENS, t.stream]]);
     expect(first.eventsOf('error')).toEqual([]);
   },
 );

@@ -36,7 +36,7 @@ export interface OutboxAdmin {
 /** What the engine knows of the Postgres module. No type here comes from `pg`, which may not be installed. */
 export interface OutboxHooks {
   readonly admin: OutboxAdmin;
-  /** Why this process's relay is not getting on, if it isn't. */
+  /** Why this process's rows can't be relayed, if they can't. */
   readonly problem: string | undefined;
   /** Resolves to whether the rows that were committed before the call left within `timeout` ms. */
   awaitRelayed(timeout: number): Promise<boolean>;

@@ -1,5 +1,7 @@
 import { Periodic } from '../async/periodic.js';
 import type { Runtime } from '../runtime.js';
+import { CHECK_PERIOD_MS } from './binding-verdict.js';
+import type { Binding } from './binding.js';
 import type { Database } from './database.js';
 import { sql } from './sql.js';
 
@@ -7,9 +9,15 @@ const MAX_PERIOD_MS = 60_000;
 const ROWS_PER_TURN = 5000;
 
 /** Deletes the app's inbox rows once they are `maxAge` ms old. */
-export function inboxPruner(database: Database, runtime: Runtime, maxAge: number): Periodic {
+export function inboxPruner(
+  database: Database,
+  binding: Binding,
+  runtime: Runtime,
+  maxAge: number,
+): Periodic {
   const { tables, prefix } = database;
   const prune = async (): Promise<number | void> => {
+    if (!binding.isConfirmed) return CHECK_PERIOD_MS;
     const [row] = await database.query(sql`
       WITH pruned AS (
         DELETE FROM ${tables.inbox} WHERE key = ANY (ARRAY(

@@ -6,6 +6,7 @@ import { callable, invalidOption, literal } from '../options/checks.js';
 import { parseJson } from '../wire/parse-json.js';
 import type { Stored } from '../wire/stored.js';
 import { stringifyJson } from '../wire/stringify-json.js';
+import type { Binding } from './binding.js';
 import type { Database } from './database.js';
 import { type Sql, sql } from './sql.js';
 import { Transaction, type TransactionHandle } from './transaction.js';
@@ -24,6 +25,7 @@ const IS_OWN: Sql = sql`
 export class Inbox {
   constructor(
     private readonly database: Database,
+    private readonly binding: Binding,
     private readonly maxResultBytes: number,
   ) {}
 
@@ -45,6 +47,7 @@ export class Inbox {
       'base64url',
     );
     callable(action, 'Inbox.once: the last argument');
+    this.binding.admit();
     const result = await hooks.uninterrupted(() =>
       Transaction.use(tx, 'Inbox.once', async (transaction) =>
         (await this.claim(transaction, key))

@@ -13,6 +13,8 @@ export interface RedisMessagingPostgresOptions {
   relay?: boolean | string | undefined;
   /** Inbox rows are deleted at this age, and their messages could then take effect again. Default: never. */
   inboxMaxAge?: Duration | undefined;
+  /** Moves the outbox to this app's Redis from the one at this address, as the boot's error gives it. Default: none. */
+  movedFrom?: string | undefined;
 }
 
 /** Those options, checked. `connection` is a pool, or the options of one. */
@@ -22,6 +24,7 @@ export interface PostgresSettings {
   readonly migrate: boolean;
   readonly relay: boolean;
   readonly inboxMaxAge?: number;
+  readonly movedFrom?: string | undefined;
 }
 
 const MAX_NAME_BYTES = 63;
@@ -68,12 +71,23 @@ function connection(value: unknown, where: string): Record<string, unknown> {
   return { ...value, password: value.password };
 }
 
+/** Empty text is an environment variable that is no longer set. */
+function redisAddress(value: unknown, where: string): string | undefined {
+  const address = typeof value === 'string' ? value.trim() : undefined;
+  if (address === '') return undefined;
+  if (address && /\/\d+$/.test(address) && !address.includes('://')) return address;
+  throw invalidOption(
+    `${where} must be the old Redis's address as the boot's error gives it, such as '10.0.0.5:6379/0'.`,
+  );
+}
+
 const CHECKS = {
   connection,
   schema: schemaName,
   migrate: flag,
   relay: flag,
   inboxMaxAge: durationFrom(1000),
+  movedFrom: redisAddress,
 } as const;
 
 export function checkPostgresOptions(value: unknown): PostgresSettings {

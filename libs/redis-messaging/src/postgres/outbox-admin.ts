@@ -1,6 +1,7 @@
 import { checkObject, invalidOption, listOf, mustBe, wholeNumber } from '../options/checks.js';
 import type { OutboxAdmin, OutboxStats, SetAsideRow } from '../outbox-hooks.js';
 import { asRead, inspectEntry } from '../wire/entry.js';
+import type { Binding } from './binding.js';
 import type { Database } from './database.js';
 import { tryDecodeBody } from './row-body.js';
 import { idList, sql, type Sql } from './sql.js';
@@ -20,10 +21,12 @@ function rowId(value: unknown, where: string): string {
 export class PostgresOutboxAdmin implements OutboxAdmin {
   constructor(
     private readonly database: Database,
+    private readonly binding: Binding,
     private readonly onRepair: () => void,
   ) {}
 
   async stats(): Promise<OutboxStats> {
+    this.binding.admit();
     const { tables, prefix } = this.database;
     const [row] = await this.database.query(sql`
       SELECT json_build_object(
@@ -40,6 +43,7 @@ export class PostgresOutboxAdmin implements OutboxAdmin {
   async setAside(query: object = {}): Promise<SetAsideRow[]> {
     const checks = { limit: wholeNumber(1, 10_000), after: rowId };
     const { limit = PAGE, after = '0' } = checkObject(checks, query, 'OutboxAdmin.setAside');
+    this.binding.admit();
     const { tables, prefix } = this.database;
     const rows = await this.database.query(sql`
       SELECT id::text AS row_id, target, body, error,
@@ -72,6 +76,7 @@ export class PostgresOutboxAdmin implements OutboxAdmin {
    * where an earlier row is still set aside. It does nothing if a claim came after its snapshot.
    */
   private async repair(isChosen: Sql, keepsChosen: boolean): Promise<number> {
+    this.binding.admit();
     const { tables, prefix } = this.database;
     const statement = sql`
       WITH locked AS (

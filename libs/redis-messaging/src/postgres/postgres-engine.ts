@@ -3,6 +3,8 @@ import type { Periodic } from '../async/periodic.js';
 import { sleep } from '../async/timers.js';
 import type { Engine } from '../engine.js';
 import type { OutboxAdmin, OutboxHooks } from '../outbox-hooks.js';
+import type { Runtime } from '../runtime.js';
+import { RedisBinding, UNSHARED } from './binding.js';
 import { prepareDatabase } from './boot.js';
 import { Database } from './database.js';
 import { inboxPruner } from './inbox-pruner.js';
@@ -16,11 +18,13 @@ import { sql } from './sql.js';
 
 const RELAYED_POLL_MS = 20;
 
-/** The outbox and the inbox, without Nest. Its life is `open`, `start`, `stop`, then `close`. */
+/** The outbox and the inbox, without Nest. Its life is `open`, `confirm`, `start`, `stop`, then `close`. */
 export class PostgresEngine implements OutboxHooks {
   readonly outbox: Outbox;
   readonly inbox: Inbox;
   readonly admin: OutboxAdmin;
+  /** Unset under the testing module. */
+  private readonly binding: RedisBinding | undefined;
   private readonly relay: Relay | undefined;
   private readonly pruner: Periodic | undefined;
 
@@ -30,33 +34,46 @@ export class PostgresEngine implements OutboxHooks {
   ) {
     const { runtime } = engine;
     const { relay, inboxMaxAge } = database.settings;
-    this.relay = relay ? new Relay(engine, database) : undefined;
+    this.binding = runtime.recorder ? undefined : new RedisBinding(runtime, database);
+    const binding = this.binding ?? UNSHARED;
+    this.relay = relay ? new Relay(engine, database, binding) : undefined;
     this.pruner =
-      inboxMaxAge === undefined ? undefined : inboxPruner(database, runtime, inboxMaxAge);
-    this.outbox = new Outbox(engine, new RowInserter(database), (id) => this.relay?.expect(id));
-    this.inbox = new Inbox(database, runtime.settings.maxMessageBytes);
-    this.admin = new PostgresOutboxAdmin(database, () => this.relay?.lookNow());
+      inboxMaxAge === undefined ? undefined : inboxPruner(database, binding, runtime, inboxMaxAge);
+    this.outbox = new Outbox(engine, new RowInserter(database, binding), (id) =>
+      this.relay?.expect(id),
+    );
+    this.inbox = new Inbox(database, binding, runtime.settings.maxMessageBytes);
+    this.admin = new PostgresOutboxAdmin(database, binding, () => this.relay?.lookNow());
   }
 
   /** Resolves once the tables are ready. */
   static async open(engine: Engine, settings: PostgresSettings): Promise<PostgresEngine> {
     const { runtime } = engine;
-    const database = new Database(settings, runtime.settings.prefix);
+    const database = new Database(settings, rowPrefixOf(runtime));
     const postgres = new PostgresEngine(engine, database);
     runtime.outbox = postgres;
     runtime.ended.onOpen(() => void postgres.stop());
-    await prepareDatabase(database, runtime.settings.bootTimeout).catch(async (error: unknown) => {
-      await database.close();
+    try {
+      await prepareDatabase(database, runtime.settings.bootTimeout);
+      await postgres.binding?.load();
+    } catch (error) {
+      await postgres.close();
       throw error;
-    });
+    }
     return postgres;
   }
 
   get problem(): string | undefined {
-    return this.relay?.problem;
+    return this.binding?.problem ?? this.relay?.problem;
+  }
+
+  /** Throws if the rows of this prefix are for another Redis. */
+  async confirm(): Promise<void> {
+    await this.binding?.confirm();
   }
 
   start(): void {
+    this.binding?.start();
     this.relay?.start();
     this.pruner?.start();
   }
@@ -77,6 +94,7 @@ export class PostgresEngine implements OutboxHooks {
 
   /** Stops the background work. The outbox and the inbox still work afterwards. */
   async stop(): Promise<void> {
+    this.binding?.stop();
     this.pruner?.stop();
     await this.relay?.stop();
   }
@@ -85,4 +103,13 @@ export class PostgresEngine implements OutboxHooks {
     await this.stop();
     await this.database.close();
   }
+}
+
+/**
+ * Tests that run side by side share a database, and each has its own Redis. A test on a shared
+ * server already has a private prefix. A test with its own server gets one from that server's port.
+ */
+function rowPrefixOf({ recorder, server, settings }: Runtime): string {
+  const hasOwnTestServer = recorder && !settings.foreignPrefix.startsWith('test-');
+  return hasOwnTestServer ? `test-${server.address}:${settings.prefix}` : settings.prefix;
 }

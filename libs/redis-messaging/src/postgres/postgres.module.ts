@@ -7,6 +7,7 @@ import {
   type OnApplicationBootstrap,
   type OnApplicationShutdown,
   type OnModuleDestroy,
+  type OnModuleInit,
 } from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
 import { Engine } from '../engine.js';
@@ -17,6 +18,7 @@ import {
   takeInstance,
   unknownInstance,
 } from '../nest/instances.js';
+import { lifecyclesIn } from '../nest/lifecycle.js';
 import { callable, invalidOption } from '../options/checks.js';
 import { Inbox } from './inbox.js';
 import { checkPostgresOptions, type RedisMessagingPostgresOptions } from './options.js';
@@ -65,9 +67,12 @@ function open(
   exports: [Outbox, Inbox],
 })
 export class RedisMessagingPostgresModule
-  implements OnApplicationBootstrap, OnModuleDestroy, OnApplicationShutdown
+  implements OnModuleInit, OnApplicationBootstrap, OnModuleDestroy, OnApplicationShutdown
 {
-  constructor(private readonly postgres: PostgresEngine) {}
+  constructor(
+    private readonly postgres: PostgresEngine,
+    private readonly modules: ModulesContainer,
+  ) {}
 
   static forRoot(options: RedisMessagingPostgresOptions & InstanceOption): DynamicModule {
     const [instance, rest] = takeInstance(options, 'RedisMessagingPostgresModule');
@@ -99,6 +104,17 @@ export class RedisMessagingPostgresModule
         },
       ],
     };
+  }
+
+  /** Nest runs no shutdown hook after a failed boot, and an open socket would keep the process up. */
+  async onModuleInit(): Promise<void> {
+    try {
+      await this.postgres.confirm();
+    } catch (error) {
+      await Promise.all(lifecyclesIn(this.modules).map((each) => each.onApplicationShutdown()));
+      await this.postgres.close();
+      throw error;
+    }
   }
 
   onApplicationBootstrap(): void {

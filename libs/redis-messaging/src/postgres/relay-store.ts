@@ -1,5 +1,6 @@
 import type { BatchName } from '../streams/relay-writer.js';
 import type { Waiting } from './batches.js';
+import { boundToken } from './binding-store.js';
 import type { Database } from './database.js';
 import { idList, type Sql, sql } from './sql.js';
 import { ROW_COLUMNS } from './tables.js';
@@ -19,6 +20,8 @@ export interface Batch extends BatchName {
 export interface Survey {
   /** Grows with each claim and each repair, so that neither acts on an outdated view. */
   readonly revision: number;
+  /** Stands for the Redis that these rows are for. */
+  readonly token: string | null;
   /** `age` is the ms since it was claimed. */
   readonly current: (Batch & { readonly age: number }) | null;
   /** The first rows, where there is no current batch. */
@@ -63,6 +66,7 @@ export class RelayStore {
     const [row] = await this.database.query(sql`
       SELECT json_build_object(
         'revision', revision,
+        'token', ${boundToken(this.database)},
         'current', CASE WHEN sender IS NOT NULL THEN json_build_object(
           'sender', sender,
           'number', batch,

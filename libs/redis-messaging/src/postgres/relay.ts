@@ -8,6 +8,7 @@ import { isOutage } from '../redis/call-error.js';
 import { describeFailure } from '../wire/failure.js';
 import { BatchSender } from './batch-sender.js';
 import { batchesOf } from './batches.js';
+import type { Binding } from './binding.js';
 import type { Database } from './database.js';
 import { OpenTransactions } from './open-transactions.js';
 import { type Batch, type OutboxRow, RelayStore, type Survey } from './relay-store.js';
@@ -41,6 +42,7 @@ export class Relay {
   constructor(
     private readonly engine: Engine,
     database: Database,
+    private readonly binding: Binding,
   ) {
     this.store = new RelayStore(database);
     this.batchSender = new BatchSender(engine, this.store);
@@ -82,7 +84,9 @@ export class Relay {
     // Rows stay unclaimed through an outage, publications included.
     const { server, settings } = this.engine.runtime;
     if (!server.connectionFor(settings.prefix).isReady) return BUSY_PAUSE_MS;
+    if (!this.binding.isConfirmed) return BUSY_PAUSE_MS;
     const survey = await this.store.survey(this.transactions.ids);
+    if (!this.binding.relays(survey.token)) return BUSY_PAUSE_MS;
     const { current, waiting, ended } = survey;
     const isOthers = current && current.sender !== this.sender && current.age < TAKEOVER_MS;
     if (current && !isOthers) {

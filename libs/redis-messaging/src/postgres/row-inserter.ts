@@ -1,3 +1,4 @@
+import type { Binding } from './binding.js';
 import type { Database } from './database.js';
 import { encodeBody, type RowBody } from './row-body.js';
 import { Sql, sql } from './sql.js';
@@ -24,12 +25,16 @@ const MAX_BYTES = 2 ** 20;
 export class RowInserter {
   private readonly open = new WeakMap<Transaction, OpenInsert>();
 
-  constructor(private readonly database: Database) {}
+  constructor(
+    private readonly database: Database,
+    private readonly binding: Binding,
+  ) {}
 
   async insert(
     transaction: Transaction,
     { kind, target, orderingKey, body }: NewRow,
   ): Promise<void> {
+    this.binding.admit();
     const text = encodeBody(body);
     const insert = this.open.get(transaction) ?? this.begin(transaction);
     insert.rows.push(
