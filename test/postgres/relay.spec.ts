@@ -87,11 +87,15 @@ scenario.ownServer(
     // The app's own pool, which holds back the answer to the relay's claim.
     const pool = Object.create(db.pool);
     let hasClaimed = false;
-    pool.query = async (query) => {
-      const result = await db.pool.query(query);
-      hasClaimed ||= query.text.includes('claimed_at = now()');
-      if (hasClaimed) await thaw.opened;
-      return result;
+    pool.connect = async () => {
+      const client = await db.pool.connect();
+      const query = async (config) => {
+        const result = await client.query(config);
+        hasClaimed ||= config.text.includes('WITH picked');
+        if (hasClaimed) await thaw.opened;
+        return result;
+      };
+      return Object.assign(Object.create(client), { query });
     };
     const first = await db.boot([], { connection: pool }, { connection });
     await until(() => hasClaimed);

@@ -1,6 +1,6 @@
 import { type ChildProcess, execFile, spawn } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
-import { chown, mkdtemp, rm, writeFile } from 'node:fs/promises';
+import { appendFile, chown, mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
@@ -29,6 +29,8 @@ export interface PostgresServer {
   kill(): Promise<void>;
   /** Starts it again, after a clean stop if it still runs. */
   restart(): Promise<void>;
+  /** Restarts it with this certificate, and from then on it takes only TLS. */
+  requireTls(cert: Buffer, key: Buffer): Promise<void>;
   /** Ends the server and removes its data. */
   stop(): Promise<void>;
 }
@@ -52,6 +54,10 @@ export async function startPostgres(options: StartPostgresOptions = {}): Promise
     throw error;
   }
 
+  const restart = async (): Promise<void> => {
+    await end(child, 'SIGINT');
+    child = await launch(port);
+  };
   return {
     url: `postgres://postgres:${password}@${LOOPBACK}:${port}/postgres`,
     host: LOOPBACK,
@@ -59,9 +65,10 @@ export async function startPostgres(options: StartPostgresOptions = {}): Promise
     password,
     run: (program, args, input) => runProgram(programs, program, args, input),
     kill: () => end(child, 'SIGQUIT'),
-    async restart(): Promise<void> {
-      await end(child, 'SIGINT');
-      child = await launch(port);
+    restart,
+    async requireTls(cert, key): Promise<void> {
+      await configureTls(programs, join(dir, 'data'), cert, key);
+      await restart();
     },
     async stop(): Promise<void> {
       await end(child, 'SIGQUIT');
@@ -98,6 +105,19 @@ async function initialise(programs: Programs, dir: string, password: string): Pr
     '--no-locale',
     '--no-sync',
   ]);
+}
+
+async function configureTls(
+  { options: { uid, gid } }: Programs,
+  data: string,
+  cert: Buffer,
+  key: Buffer,
+): Promise<void> {
+  await writeFile(join(data, 'server.crt'), cert, { mode: 0o644 });
+  await writeFile(join(data, 'server.key'), key, { mode: 0o600 });
+  if (uid !== undefined) await chown(join(data, 'server.key'), uid, gid!);
+  await writeFile(join(data, 'pg_hba.conf'), 'hostssl all all all scram-sha-256\n');
+  await appendFile(join(data, 'postgresql.conf'), 'ssl = on\n');
 }
 
 function spawnPostgres(

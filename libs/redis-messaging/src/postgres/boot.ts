@@ -3,15 +3,34 @@ import { sleep } from '../async/timers.js';
 import { bootFailure } from '../redis/server-check.js';
 import type { Database, PostgresError } from './database.js';
 import { identifier, type Row, Sql, sql } from './sql.js';
+import { checkTables, inspectTables } from './table-check.js';
 import { TABLE_NAMES, tablesSql } from './tables.js';
 
 const MIN_VERSION = 130_000;
-const RIGHTS = ['SELECT', 'INSERT', 'UPDATE', 'DELETE'];
 /** Any number that every process agrees on. */
 const MIGRATION_LOCK = 7_265_646_973;
 
 /** The fix for a cause that no amount of waiting cures, by its SQLSTATE or its message. */
 const FIXES: readonly (readonly [RegExp, string])[] = [
+  [
+    /pg_hba.*(no encryption|SSL off)/,
+    'The server takes only TLS, or no connection from this host. Add "?sslmode=verify-full" to the URL in "connection", or give "ssl".',
+  ],
+  [/pg_hba/, "Allow this host and user in the server's pg_hba.conf, or in its host's firewall."],
+  [/client certificate|certificate required/i, 'Give "ssl: { cert, key }" in "connection".'],
+  [
+    /(SSL|TLS)\b.*\brequired|connection is insecure/i,
+    'The server takes only TLS. Add "?sslmode=verify-full" to the URL in "connection", or give "ssl".',
+  ],
+  [/does not support SSL/, 'Set "sslmode=disable" in "connection", or turn TLS on in the server.'],
+  [
+    /ERR_TLS_CERT_ALTNAME_INVALID/,
+    'Use a host name that the certificate has in "connection", or give "ssl: { ca, checkServerIdentity }".',
+  ],
+  [
+    /SELF_SIGNED|UNABLE_TO_(GET|VERIFY)/,
+    `pg checks the certificate even with "sslmode=require". Give its authority in "connection", as "sslrootcert=<file>" in the URL or as "ssl: { ca }" with that file's content. "sslmode=no-verify" skips the check.`,
+  ],
   [/^28|password|SASL/i, 'Check the user and the password in "connection".'],
   [/^3D000|no such database/, 'Create that database, or check its name in "connection".'],
   [/^42501/, 'Grant the user CONNECT on the database.'],
@@ -66,17 +85,6 @@ async function untilAnswered<T>(deadline: number, ask: () => Promise<T>): Promis
   }
 }
 
-/** The module's tables that exist, each with the rights that the user lacks. */
-function inspectTables(database: Database): Promise<Row[]> {
-  return database.query(sql`
-    SELECT relname::text AS name,
-      has_schema_privilege(relnamespace, 'USAGE')::text AS can_use_schema,
-      (SELECT string_agg(needed, ', ') FROM unnest(${`{${RIGHTS.join(',')}}`}::text[]) needed
-        WHERE NOT has_table_privilege(pg_class.oid, needed)) AS lacks
-    FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
-    WHERE nspname = ${database.settings.schema} AND relname = ANY (${`{${TABLE_NAMES.join(',')}}`}::name[])`);
-}
-
 /** One message is one transaction. `CREATE SCHEMA` needs its right even where the schema exists. */
 async function migrate(database: Database, hasSchema: boolean): Promise<void> {
   const schema = identifier(database.settings.schema).text;
@@ -90,22 +98,4 @@ async function migrate(database: Database, hasSchema: boolean): Promise<void> {
       `Can't make the tables in the schema ${schema} (${message}). Grant the user CREATE, or run migrationSql() as another user and set "migrate: false".`,
     );
   });
-}
-
-function checkTables({ settings }: Database, tables: Row[], username: string): void {
-  const [schema, user] = [identifier(settings.schema).text, identifier(username).text];
-  const missing = TABLE_NAMES.filter((name) => !tables.some((table) => table.name === name));
-  if (missing.length > 0) {
-    throw bootFailure(
-      `The schema ${schema} lacks the table(s) ${missing.join(', ')}. Run migrationSql() in a migration of yours, or leave "migrate" on.`,
-    );
-  }
-  const denied = tables.find((table) => table.can_use_schema !== 'true' || table.lacks !== null);
-  if (!denied) return;
-  const lack = denied.lacks
-    ? `${denied.lacks} on the table ${denied.name!}`
-    : 'USAGE on the schema';
-  throw bootFailure(
-    `The Postgres user ${user} lacks ${lack}. Run: GRANT USAGE ON SCHEMA ${schema} TO ${user}; GRANT ${RIGHTS.join(', ')} ON ALL TABLES IN SCHEMA ${schema} TO ${user};`,
-  );
 }

@@ -31,6 +31,17 @@ test('a value never enters the SQL, and a name brings no quote or placeholder in
   );
 });
 
+test('a quoted value reads back as it was, and never ends its quotes', () => {
+  const tricky = fc.string({ unit: fc.constantFrom("'", '\\', '$', '&', 'a', ';', 'é') });
+  fc.assert(
+    fc.property(tricky, (value) => {
+      const [, quoted] = /^E'((?:[^'\\]|''|\\\\)*)'::text$/.exec(sql`${value}`.textWithLiterals);
+      expect(quoted.replace(/(['\\])\1/g, '$1')).toBe(value);
+    }),
+    { seed: 4 },
+  );
+});
+
 test('batches keep every row in order, and only a row alone passes the limit of bytes', () => {
   fc.assert(
     fc.property(fc.array(fc.nat(1_500_000)), (sizes) => {

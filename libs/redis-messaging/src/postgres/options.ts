@@ -1,5 +1,6 @@
 import { checkObject, flag, invalidOption, isObject, mustBe, name } from '../options/checks.js';
 import { type Duration, durationFrom } from '../options/duration.js';
+import { withTls } from './tls.js';
 
 /** The options of `RedisMessagingPostgresModule.forRoot`. */
 export interface RedisMessagingPostgresOptions {
@@ -45,11 +46,13 @@ export function schemaName(value: unknown, where: string): string {
 }
 
 /** No error here repeats the input, which may hold a password. */
+function url(value: string, where: string): string {
+  if (URL_FORM.test(value.trim())) return value.trim();
+  throw invalidOption(`${where} must be a URL such as 'postgres://user:password@host/database'.`);
+}
+
 function connection(value: unknown, where: string): Record<string, unknown> {
-  if (typeof value === 'string') {
-    if (URL_FORM.test(value.trim())) return { connectionString: value.trim() };
-    throw invalidOption(`${where} must be a URL such as 'postgres://user:password@host/database'.`);
-  }
+  if (typeof value === 'string') return withTls({ connectionString: url(value, where) }, where);
   if (!isObject(value)) throw mustBe('a URL, pg options or a pg.Pool', value, where);
   if (isPool(value)) return value;
   if (typeof value.query === 'function') {
@@ -58,7 +61,8 @@ function connection(value: unknown, where: string): Record<string, unknown> {
     );
   }
   if (typeof value.connectionString === 'string') {
-    return { ...value, ...connection(value.connectionString, `${where}: "connectionString"`) };
+    const connectionString = url(value.connectionString, `${where}: "connectionString"`);
+    return withTls({ ...value, connectionString }, where);
   }
   // pg would fall back on its environment variables, and then on localhost.
   if (!value.host) {
@@ -68,7 +72,7 @@ function connection(value: unknown, where: string): Record<string, unknown> {
   }
   if ('username' in value) throw invalidOption(`${where}: pg calls "username" "user".`);
   // A pool's own options hide the password from a spread.
-  return { ...value, password: value.password };
+  return withTls({ ...value, password: value.password }, where);
 }
 
 /** Empty text is an environment variable that is no longer set. */

@@ -1,6 +1,6 @@
 import { performance } from 'node:perf_hooks';
 import type { Periodic } from '../async/periodic.js';
-import { sleep } from '../async/timers.js';
+import { sleep, within } from '../async/timers.js';
 import type { Engine } from '../engine.js';
 import type { OutboxAdmin, OutboxHooks } from '../outbox-hooks.js';
 import type { Runtime } from '../runtime.js';
@@ -17,6 +17,8 @@ import { RowInserter } from './row-inserter.js';
 import { sql } from './sql.js';
 
 const RELAYED_POLL_MS = 20;
+/** The most that the last rows and queries get at shutdown, if `shutdownTimeout` is no shorter. */
+const STOP_TIMEOUT_MS = 1000;
 
 /** The outbox and the inbox, without Nest. Its life is `open`, `confirm`, `start`, `stop`, then `close`. */
 export class PostgresEngine implements OutboxHooks {
@@ -27,6 +29,8 @@ export class PostgresEngine implements OutboxHooks {
   private readonly binding: RedisBinding | undefined;
   private readonly relay: Relay | undefined;
   private readonly pruner: Periodic | undefined;
+  private readonly stopTimeout: number;
+  private stopped: Promise<void> | undefined;
 
   private constructor(
     engine: Engine,
@@ -34,6 +38,7 @@ export class PostgresEngine implements OutboxHooks {
   ) {
     const { runtime } = engine;
     const { relay, inboxMaxAge } = database.settings;
+    this.stopTimeout = Math.min(runtime.settings.shutdownTimeout, STOP_TIMEOUT_MS);
     this.binding = runtime.recorder ? undefined : new RedisBinding(runtime, database);
     const binding = this.binding ?? UNSHARED;
     this.relay = relay ? new Relay(engine, database, binding) : undefined;
@@ -93,15 +98,21 @@ export class PostgresEngine implements OutboxHooks {
   }
 
   /** Stops the background work. The outbox and the inbox still work afterwards. */
-  async stop(): Promise<void> {
-    this.binding?.stop();
-    this.pruner?.stop();
-    await this.relay?.stop();
+  stop(): Promise<void> {
+    return (this.stopped ??= this.stopWork());
   }
 
   async close(): Promise<void> {
     await this.stop();
     await this.database.close();
+  }
+
+  private async stopWork(): Promise<void> {
+    const deadline = performance.now() + this.stopTimeout;
+    this.binding?.stop();
+    this.pruner?.stop();
+    if (this.relay) await within(this.stopTimeout, this.relay.stop());
+    await this.database.finishQueries(deadline - performance.now());
   }
 }
 

@@ -1,7 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { performance } from 'node:perf_hooks';
 import { Periodic } from '../async/periodic.js';
-import { within } from '../async/timers.js';
 import { WaitGroup } from '../async/wait-group.js';
 import type { Engine } from '../engine.js';
 import { isOutage } from '../redis/call-error.js';
@@ -20,7 +19,6 @@ const TAKEOVER_MS = 5000;
 const BUSY_PAUSE_MS = 50;
 /** A failure or two is no reason to call the relay stuck. */
 const MIN_FAILING_MS = 3000;
-const FINAL_TURN_TIMEOUT_MS = 2000;
 
 /** Moves committed rows to Redis, in order. Every process can run one: they take turns, batch by batch. */
 export class Relay {
@@ -68,10 +66,10 @@ export class Relay {
     if (!this.failure) this.loop.turnIn(0);
   }
 
-  /** Tries briefly to move what this process has just committed. What is left stays safe in the table. */
+  /** Tries to move what this process has just committed. What is left stays safe in the table. */
   stop(): Promise<void> {
     this.loop.stop();
-    return (this.stopped ??= within(FINAL_TURN_TIMEOUT_MS, this.finalTurn()).then(() => undefined));
+    return (this.stopped ??= this.finalTurn());
   }
 
   private async finalTurn(): Promise<void> {

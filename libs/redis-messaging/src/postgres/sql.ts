@@ -14,6 +14,11 @@ export class Sql {
     return this.parts.join('?');
   }
 
+  /** With each value quoted in its gap, for a message of several statements, which takes no parameters. */
+  get textWithLiterals(): string {
+    return this.parts.reduce((text, part, index) => text + literal(this.values[index - 1]!) + part);
+  }
+
   static join(strings: readonly string[], inserts: readonly Insert[]): Sql {
     const parts = [strings[0]!];
     const values: (string | null)[] = [];
@@ -28,6 +33,14 @@ export class Sql {
     }
     return new Sql(parts, values);
   }
+}
+
+/** The `E` form reads alike whatever `standard_conforming_strings` is. */
+function literal(value: string | null): string {
+  if (value === null) return 'NULL';
+  // The protocol would end the message there, and no text column takes one.
+  if (value.includes('\0')) throw new Error("Text with a NUL character can't be sent.");
+  return `E'${value.replace(/['\\]/g, '$&$&')}'`;
 }
 
 type Insert = Sql | string | number | boolean | undefined;
