@@ -10,7 +10,7 @@ import { decodeBody, entryOf, tryDecodeBody } from './row-body.js';
 
 /** Refusals that waiting won't cure. Any other error, a full Redis included, sets nothing aside. */
 const FINAL_REFUSAL =
-  /WRONGTYPE|^NAMECLASH|^NOPERM.*\bkeys?\b|exhausted the last possible ID|invalid bulk length/;
+  /WRONGTYPE|^NAMECLASH|^TOOLARGE|^NOPERM.*\bkeys?\b|exhausted the last possible ID|invalid bulk length/;
 
 /** A batch's rows for one stream. */
 interface StreamRows {
@@ -27,9 +27,11 @@ export class BatchSender {
   constructor(
     private readonly engine: Engine,
     private readonly store: RelayStore,
+    /** Hears why a stream on a Cluster has to wait. */
+    private readonly onStreamFailure: (error: unknown) => void,
   ) {}
 
-  /** Claims and sends rows, in the order of their ids. Resolves to `undefined` where the revision has changed. */
+  /** Claims and sends rows, in the order of their ids. Resolves to the batch, if this relay saw it to its end. */
   async begin(
     name: BatchName,
     rows: readonly OutboxRow[],
@@ -40,27 +42,74 @@ export class BatchSender {
     // First the deadline, and then the statement that shows the batch to be unfinished.
     const deadline = await this.engine.relayWriter.deadline();
     const claimed = await this.store.claim(batch, rows, revision);
-    if (!claimed) return undefined;
-    await this.send(batch, claimed, deadline);
-    return batch;
+    return claimed && (await this.send(batch, claimed, deadline)) ? batch : undefined;
   }
 
-  /** Finishes a batch that was left halfway. */
+  /** Finishes the current batch, which was left halfway, and releases it. */
   async resume(batch: Batch): Promise<void> {
     const deadline = await this.engine.relayWriter.deadline();
-    await this.send(batch, await this.store.rowsOf(batch), deadline);
+    const rows = await this.store.rowsOf(batch);
+    if (await this.send(batch, rows, deadline)) await this.store.release(batch);
   }
 
-  private async send(batch: Batch, rows: readonly OutboxRow[], deadline: number): Promise<void> {
-    const outcomes = await Promise.all(
-      this.byStream(rows).map((each) => this.add(batch, deadline, each)),
-    );
-    const refused = outcomes.flat();
-    const ids = rows.map(({ id }) => id);
+  /** Resumes each parked batch that has a master which answers again. */
+  async resumeParked(isStopped: () => boolean): Promise<void> {
+    const parked = await this.store.parked();
+    const reached = await Promise.all(parked.map((batch) => this.reachesAny(batch)));
+    for (const batch of parked.filter((_, index) => reached[index])) {
+      if (isStopped() || !(await this.store.unpark(batch))) return;
+      await this.resume(batch);
+    }
+  }
+
+  private async reachesAny({ streams }: Batch): Promise<boolean> {
+    const { relayWriter } = this.engine;
+    const answers = streams.map(async (target) => relayWriter.reaches(this.keysOf(target)));
+    // A name that a Cluster can't take is refused with no master.
+    return (await Promise.all(answers.map((each) => each.catch(isFinal)))).includes(true);
+  }
+
+  /** Resolves to `false` if the batch was parked, by this relay or another. */
+  private async send(batch: Batch, rows: readonly OutboxRow[], deadline: number): Promise<boolean> {
+    const refused: Refused[] = [];
+    const failed = await this.failuresAmong(this.byStream(rows), async (each) => {
+      refused.push(...(await this.add(batch, deadline, each)));
+    });
+    const waiting = failed.flatMap((each) => each.rows);
+    // A publication follows the entries before it.
+    if (failed.length > 0) waiting.push(...rows.filter(({ kind }) => kind === 'publish'));
+    const unsent = new Set(waiting.map(({ id }) => id));
+    const sent = rows.filter(({ id }) => !unsent.has(id));
+    const ids = sent.map(({ id }) => id);
     // Even with no rows, since a person may have deleted them.
-    if (await this.store.finish(batch, ids, refused.flatMap(refusalsOf)))
-      this.announce(rows, refused);
-    await Promise.all(batch.streams.map((target) => this.forget(batch, target)));
+    if (await this.store.finish(batch, ids, refused.flatMap(refusalsOf), [...unsent]))
+      this.announce(sent, refused);
+    else if (await this.store.has(batch, ids)) return false;
+
+    const open = failed.map(({ target }) => target);
+    const openKeys = new Set(open.map((target) => this.keyOf(target)));
+    const done = batch.streams.filter((target) => !openKeys.has(this.keyOf(target)));
+    open.push(...(await this.failuresAmong(done, (target) => this.forget(batch, target))));
+    if (open.length > 0) await this.store.park(batch, open);
+    return open.length === 0;
+  }
+
+  /** Resolves to the streams whose step failed. A single server fails as a whole, so there it throws. */
+  private async failuresAmong<Stream>(
+    streams: readonly Stream[],
+    step: (stream: Stream) => Promise<void>,
+  ): Promise<Stream[]> {
+    const failed: Stream[] = [];
+    await Promise.all(
+      streams.map((stream) =>
+        step(stream).catch((error: unknown) => {
+          if (!this.engine.runtime.server.isCluster) throw error;
+          failed.push(stream);
+          this.onStreamFailure(error);
+        }),
+      ),
+    );
+    return failed;
   }
 
   /** Goes by the key in Redis, since a stream has one receipt for the batch, under whichever name. */
@@ -68,8 +117,7 @@ export class BatchSender {
     const streams = new Map<string, StreamRows>();
     for (const row of rows) {
       if (row.kind === 'publish') continue;
-      const [name, prefix] = row.target;
-      const key = this.engine.runtime.prefixOf({ prefix }) + name;
+      const key = this.keyOf(row.target);
       if (!streams.has(key)) streams.set(key, { target: row.target, rows: [] });
       streams.get(key)!.rows.push(row);
     }
@@ -123,6 +171,10 @@ export class BatchSender {
     const [message] = decodeBody(body).fields;
     const codec = { encode: () => message!, decode: decodeMessage };
     await this.engine.pubsub.publish({ kind: 'channel', name, prefix, codec, params: [] }, message);
+  }
+
+  private keyOf([name, prefix]: Target): string {
+    return this.engine.runtime.prefixOf({ prefix }) + name;
   }
 
   private keysOf([name, prefix]: Target): StreamKeys {

@@ -2,7 +2,8 @@
 export type Waiting = readonly [id: number, bytes: number];
 
 const BATCH_ROWS = 1000;
-const BATCH_BYTES = 2 ** 20;
+/** Half of the least that Redis can be set to take in a command. */
+const BATCH_BYTES = 2 ** 19;
 
 /** Splits rows into batches, in order. A large row goes alone, so that Redis's refusal of it is its own. */
 export function* batchesOf(waiting: readonly Waiting[]): Generator<number[]> {

@@ -48,7 +48,7 @@ test('batches keep every row in order, and only a row alone passes the limit of 
       const batches = [...batchesOf([...sizes.entries()])];
       expect(batches.flat()).toEqual([...sizes.keys()]);
       for (const ids of batches.filter(({ length }) => length !== 1))
-        expect(ids.reduce((sum, id) => sum + sizes[id], 0)).toBeLessThanOrEqual(2 ** 20);
+        expect(ids.reduce((sum, id) => sum + sizes[id], 0)).toBeLessThanOrEqual(2 ** 19);
     }),
     { seed: 3 },
   );

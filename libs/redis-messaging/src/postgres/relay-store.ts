@@ -8,23 +8,27 @@ import { ROW_COLUMNS } from './tables.js';
 /** A stream or a channel, as a row names it. */
 export type Target = readonly [name: string, isPrefixed: boolean];
 
-/** The one batch of a prefix that is on its way to Redis. */
+/**
+ * Rows on their way to Redis. A prefix has at most one current batch, and only that one is sent.
+ * If a Cluster takes only part of it, the rest is parked, and the later rows of its streams wait.
+ */
 export interface Batch extends BatchName {
   /** No id of its rows lies outside these. */
   readonly range: readonly [first: number, last: number];
-  /** The streams that may have its receipt. */
+  /** The streams that have yet to get its rows, or that may have its receipt with no expiry. */
   readonly streams: readonly Target[];
 }
 
 /** What one snapshot of the tables shows. */
 export interface Survey {
-  /** Grows with each claim and each repair, so that neither acts on an outdated view. */
+  /** Grows with each claim, repair and parking, so that none acts on an outdated view. */
   readonly revision: number;
   /** Stands for the Redis that these rows are for. */
   readonly token: string | null;
   /** `age` is the ms since it was claimed. */
   readonly current: (Batch & { readonly age: number }) | null;
-  /** The first rows, where there is no current batch. */
+  readonly hasParked: boolean;
+  /** The first rows that can be sent, where there is no current batch. */
   readonly waiting: readonly Waiting[];
   /** Those of the given transactions that have ended. */
   readonly ended: readonly string[];
@@ -52,30 +56,48 @@ export interface Refusal {
  */
 const SURVEY_ROWS = 20_000;
 
+/** The members of a `Batch`, from a row of `outbox_relay`. */
+const BATCH_FIELDS = sql`
+  'sender', sender,
+  'number', batch,
+  'range', ARRAY[coalesce(ids[1], 0), coalesce(ids[cardinality(ids)], 0)],
+  'streams', coalesce(targets, '[]')`;
+
 /**
  * The relay's state in Postgres. A batch is recorded before it is sent, so that whoever takes over
  * sends the same rows under the same name. No statement that writes has a long result, which a
  * frozen process would leave unread, with the locks held.
  */
 export class RelayStore {
-  constructor(private readonly database: Database) {}
+  constructor(
+    private readonly database: Database,
+    /** What goes before the name of a stream with no prefix, and of one with it, in its key. */
+    private readonly keyPrefixes: readonly [foreign: string, own: string],
+  ) {}
 
-  async survey(transactionIds: readonly string[]): Promise<Survey> {
+  /** A publication follows the entries before it, so all of them wait while a batch is parked. */
+  async survey(transactionIds: readonly string[], canPublish: boolean): Promise<Survey> {
     const { tables, prefix } = this.database;
     // The limit is a subquery so that the planner follows the index, whatever its statistics say.
     const [row] = await this.database.query(sql`
+      WITH blocked AS (
+        SELECT ${this.streamKey(sql`stream ->> 0`, sql`(stream ->> 1)::boolean`)} AS key
+        FROM ${tables.outbox_relay}, jsonb_array_elements(targets) stream
+        WHERE prefix = ${this.parkedKey}
+      )
       SELECT json_build_object(
         'revision', revision,
+        'hasParked', EXISTS (SELECT FROM blocked),
         'token', ${boundToken(this.database)},
-        'current', CASE WHEN sender IS NOT NULL THEN json_build_object(
-          'sender', sender,
-          'number', batch,
-          'range', ARRAY[coalesce(ids[1], 0), coalesce(ids[cardinality(ids)], 0)],
-          'streams', coalesce(targets, '[]'),
+        'current', CASE WHEN sender IS NOT NULL THEN json_build_object(${BATCH_FIELDS},
           'age', extract(epoch FROM now() - claimed_at) * 1000) END,
         'waiting', CASE WHEN sender IS NULL THEN ARRAY(
           SELECT json_build_array(id, octet_length(body)) FROM ${tables.outbox}
-          WHERE prefix = ${prefix} ORDER BY id LIMIT (SELECT ${SURVEY_ROWS}::int)) ELSE '{}' END,
+          WHERE prefix = ${prefix} AND CASE
+            WHEN NOT EXISTS (SELECT FROM blocked) THEN ${canPublish}::boolean OR kind <> 'publish'
+            ELSE kind <> 'publish'
+              AND ${this.streamKey(sql`target`, sql`is_prefixed`)} NOT IN (SELECT key FROM blocked) END
+          ORDER BY id LIMIT (SELECT ${SURVEY_ROWS}::int)) ELSE '{}' END,
         'ended', ARRAY(
           SELECT id::text FROM unnest(${`{${transactionIds.join(',')}}`}::xid8[]) id
           WHERE pg_visible_in_snapshot(id, pg_current_snapshot()))
@@ -85,7 +107,7 @@ export class RelayStore {
     await this.database.query(
       sql`INSERT INTO ${tables.outbox_relay} (prefix) VALUES (${prefix}) ON CONFLICT DO NOTHING`,
     );
-    return this.survey(transactionIds);
+    return this.survey(transactionIds, canPublish);
   }
 
   /**
@@ -134,26 +156,32 @@ export class RelayStore {
     return this.select([ids[0]!, ids.at(-1)!], idList(ids));
   }
 
-  /** A batch's rows, in order. There are none once it is finished. */
+  /** A batch's rows, in order, even if it has just been parked. There are none once it is finished. */
   rowsOf(batch: Batch): Promise<OutboxRow[]> {
     const { outbox_relay } = this.database.tables;
     return this.select(
       batch.range,
-      sql`(SELECT ids FROM ${outbox_relay} WHERE ${this.isCurrent(batch)})::bigint[]`,
+      sql`(SELECT ids FROM ${outbox_relay} WHERE ${isNamed(batch)})::bigint[]`,
     );
   }
 
-  /** Deletes the batch's rows, and sets the refused ones aside. Resolves to `false` where another relay has. */
+  /**
+   * Deletes the rows with `ids`, and sets the refused ones aside. The batch keeps those that are
+   * `unsent`. Resolves to `false` if another relay has finished these rows, or parked the batch.
+   */
   async finish(
     batch: Batch,
     ids: readonly number[],
     refusals: readonly Refusal[],
+    unsent: readonly number[],
   ): Promise<boolean> {
     const { tables } = this.database;
     const errors = Object.fromEntries(refusals.map(({ id, error }) => [id, error]));
+    const kept = sql`ARRAY(SELECT id FROM unnest(${idList(unsent)}) id WHERE id = ANY (ids) ORDER BY id)`;
     const rows = await this.database.query(sql`
       WITH finished AS (
-        UPDATE ${tables.outbox_relay} SET ids = '{}' WHERE ${this.isCurrent(batch)} AND ids <> '{}'
+        UPDATE ${tables.outbox_relay} SET ids = ${kept}
+        WHERE ${this.isCurrent(batch)} AND ids <> ${kept}
         RETURNING 1
       ), deleted AS (
         DELETE FROM ${tables.outbox}
@@ -165,6 +193,55 @@ export class RelayStore {
         FROM deleted WHERE id = ANY (${idList(Object.keys(errors))})
       )
       SELECT 'finished' AS outcome FROM finished`);
+    return rows.length > 0;
+  }
+
+  /** Whether the batch, be it current or parked, still has any of these rows. */
+  async has(batch: Batch, ids: readonly number[]): Promise<boolean> {
+    const rows = await this.database.query(sql`
+      SELECT FROM ${this.database.tables.outbox_relay}
+      WHERE ${isNamed(batch)} AND ids && ${idList(ids)}`);
+    return rows.length > 0;
+  }
+
+  /** Moves the current batch to a row of its own, where it waits for `streams`. */
+  async park(batch: Batch, streams: readonly Target[]): Promise<void> {
+    const { outbox_relay } = this.database.tables;
+    await this.database.query(sql`
+      WITH own AS (
+        SELECT sender, batch, ids FROM ${outbox_relay} WHERE ${this.isCurrent(batch)} FOR UPDATE
+      ), freed AS (
+        UPDATE ${outbox_relay}
+        SET revision = revision + 1, sender = NULL, batch = NULL, ids = '{}', targets = NULL
+        WHERE prefix = ${this.database.prefix} AND EXISTS (SELECT FROM own)
+      )
+      INSERT INTO ${outbox_relay} (prefix, sender, batch, ids, targets, claimed_at)
+      SELECT ${this.parkedKey}, sender, batch, ids, ${JSON.stringify(streams)}::jsonb, now() FROM own`);
+  }
+
+  /** The parked batches, the one that has waited longest first. */
+  async parked(): Promise<Batch[]> {
+    const rows = await this.database.query(sql`
+      SELECT json_build_object(${BATCH_FIELDS})::text AS parked FROM ${this.database.tables.outbox_relay}
+      WHERE prefix = ${this.parkedKey} ORDER BY claimed_at`);
+    return rows.map((row) => JSON.parse(row.parked!) as Batch);
+  }
+
+  /** Makes a parked batch the current one. Resolves to `false` if there is one, or this one has gone. */
+  async unpark(batch: Batch): Promise<boolean> {
+    const { tables, prefix } = this.database;
+    const rows = await this.database.query(sql`
+      WITH free AS (
+        SELECT FROM ${tables.outbox_relay} WHERE prefix = ${prefix} AND sender IS NULL FOR UPDATE
+      ), taken AS (
+        DELETE FROM ${tables.outbox_relay}
+        WHERE EXISTS (SELECT FROM free) AND prefix = ${this.parkedKey} AND ${isNamed(batch)}
+        RETURNING *
+      )
+      UPDATE ${tables.outbox_relay} SET revision = outbox_relay.revision + 1, sender = taken.sender,
+        batch = taken.batch, ids = taken.ids, targets = taken.targets, claimed_at = now()
+      FROM taken WHERE outbox_relay.prefix = ${prefix}
+      RETURNING 1`);
     return rows.length > 0;
   }
 
@@ -196,7 +273,22 @@ export class RelayStore {
     return sql`prefix = ${this.database.prefix} AND id BETWEEN ${first}::bigint AND ${last}::bigint`;
   }
 
-  private isCurrent({ sender, number }: BatchName): Sql {
-    return sql`prefix = ${this.database.prefix} AND sender = ${sender} AND batch = ${number}::bigint`;
+  private isCurrent(batch: BatchName): Sql {
+    return sql`prefix = ${this.database.prefix} AND ${isNamed(batch)}`;
   }
+
+  /** What a parked batch's row has in `prefix`, from its other columns. */
+  private get parkedKey(): Sql {
+    return sql`'redis-messaging:parked ' || sender || ' ' || batch || ' ' || ${this.database.prefix}`;
+  }
+
+  /** Two names can stand for one stream, so streams are compared by their keys in Redis. */
+  private streamKey(name: Sql, isPrefixed: Sql): Sql {
+    const [foreign, own] = this.keyPrefixes;
+    return sql`(CASE WHEN ${isPrefixed} THEN ${own} ELSE ${foreign} END || (${name}))`;
+  }
+}
+
+function isNamed({ sender, number }: BatchName): Sql {
+  return sql`sender = ${sender} AND batch = ${number}::bigint`;
 }

@@ -5,6 +5,7 @@ import { WaitGroup } from '../async/wait-group.js';
 import type { Engine } from '../engine.js';
 import { isOutage } from '../redis/call-error.js';
 import { describeFailure } from '../wire/failure.js';
+import { pubsubRoutingKey } from '../wire/keys.js';
 import { BatchSender } from './batch-sender.js';
 import { batchesOf } from './batches.js';
 import type { Binding } from './binding.js';
@@ -30,10 +31,16 @@ export class Relay {
   private readonly loop = new Periodic(
     POLL_PERIOD_MS,
     () => this.turns.during(this.turn()),
-    (error) => this.noteFailure(error),
+    (error) => {
+      this.hasFailedTurn = true;
+      this.noteFailure(error);
+    },
   );
   private batches = 0;
   private failure: { readonly since: number; readonly error: unknown } | undefined;
+  /** After a turn that failed, the next one waits for the poll. */
+  private hasFailedTurn = false;
+  private parkedTriedAt = -Infinity;
   private isLogged = false;
   private stopped: Promise<void> | undefined;
 
@@ -42,8 +49,9 @@ export class Relay {
     database: Database,
     private readonly binding: Binding,
   ) {
-    this.store = new RelayStore(database);
-    this.batchSender = new BatchSender(engine, this.store);
+    const { foreignPrefix, prefix } = engine.runtime.settings;
+    this.store = new RelayStore(database, [foreignPrefix, prefix]);
+    this.batchSender = new BatchSender(engine, this.store, (error) => this.noteFailure(error));
   }
 
   get problem(): string | undefined {
@@ -59,11 +67,11 @@ export class Relay {
   /** Looks for the rows of one of this process's transactions as soon as it has ended. */
   expect(transactionId: string): void {
     this.transactions.add(transactionId);
-    if (!this.failure) this.loop.turnIn(1);
+    if (!this.hasFailedTurn) this.loop.turnIn(1);
   }
 
   lookNow(): void {
-    if (!this.failure) this.loop.turnIn(0);
+    if (!this.hasFailedTurn) this.loop.turnIn(0);
   }
 
   /** Tries to move what this process has just committed. What is left stays safe in the table. */
@@ -74,27 +82,30 @@ export class Relay {
 
   private async finalTurn(): Promise<void> {
     await this.turns.idle();
-    if (this.transactions.ids.length > 0 && !this.failure) await this.turn().catch(() => undefined);
+    if (this.transactions.ids.length > 0 && !this.hasFailedTurn)
+      await this.turn().catch(() => undefined);
   }
 
   /** Resolves to the pause before the next turn. */
   private async turn(): Promise<number> {
     // Rows stay unclaimed through an outage, publications included.
+    if (!this.engine.relayWriter.isReady || !this.binding.isConfirmed) return BUSY_PAUSE_MS;
     const { server, settings } = this.engine.runtime;
-    if (!server.connectionFor(settings.prefix).isReady) return BUSY_PAUSE_MS;
-    if (!this.binding.isConfirmed) return BUSY_PAUSE_MS;
-    const survey = await this.store.survey(this.transactions.ids);
+    const canPublish = server.connectionFor(pubsubRoutingKey(settings.prefix)).isReady;
+    const failureBefore = this.failure;
+    const survey = await this.store.survey(this.transactions.ids, canPublish);
     if (!this.binding.relays(survey.token)) return BUSY_PAUSE_MS;
-    const { current, waiting, ended } = survey;
+    const { current, waiting, ended, hasParked } = survey;
     const isOthers = current && current.sender !== this.sender && current.age < TAKEOVER_MS;
     if (current && !isOthers) {
       await this.batchSender.resume(current);
-      await this.store.release(current);
     } else if (!current) {
       await this.relay(survey);
       this.transactions.drop(ended);
+      if (hasParked) await this.retryParked();
     }
-    this.noteSuccess();
+    this.hasFailedTurn = false;
+    if (!hasParked && this.failure === failureBefore) this.noteSuccess();
     if (isOthers) return Math.max(this.transactions.pause, BUSY_PAUSE_MS);
     return current || waiting.length > 0 ? 0 : this.transactions.pause;
   }
@@ -116,6 +127,12 @@ export class Relay {
       [last, rows] = [batch, nextRows];
     }
     if (last) await this.store.release(last);
+  }
+
+  private async retryParked(): Promise<void> {
+    if (performance.now() - this.parkedTriedAt < POLL_PERIOD_MS / 2) return;
+    await this.batchSender.resumeParked(() => this.loop.isStopped);
+    this.parkedTriedAt = performance.now();
   }
 
   private noteFailure(error: unknown): void {

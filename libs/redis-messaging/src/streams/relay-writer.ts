@@ -1,14 +1,16 @@
 import { performance } from 'node:perf_hooks';
 import type { When } from '../options/write-options.js';
 import { addArguments, type EncodedEntry } from '../producer/add-arguments.js';
-import { isRefusal } from '../redis/call-error.js';
+import { isOutage, isRefusal } from '../redis/call-error.js';
+import type { Connection } from '../redis/connection.js';
 import type { Retention } from '../retention/retention.js';
 import type { Runtime } from '../runtime.js';
 import type { Scheduler } from '../schedules/scheduler.js';
 import { ADD_RELAYED } from '../store/scripts/add.js';
 import { EXPIRE_RECEIPT } from '../store/scripts/expire-receipt.js';
-import { READ_CLOCK } from '../store/scripts/read-clock.js';
-import type { StreamKeys } from '../wire/keys.js';
+import { scheduleIndexKey, type StreamKeys } from '../wire/keys.js';
+import { MasterCheck } from './master-check.js';
+import { SizeProbe, TOO_LARGE } from './size-probe.js';
 
 /** Names a batch for good. Only its sender counts batches, in memory, so no restore repeats a name. */
 export interface BatchName {
@@ -34,18 +36,37 @@ const RECEIPT_LIFE_MS = 300_000;
  */
 export class RelayWriter {
   private clock = { time: 0, readAt: -Infinity };
+  private readonly masters: MasterCheck;
+  private readonly sizes: SizeProbe;
 
   constructor(
     private readonly runtime: Runtime,
     private readonly retention: Retention,
     private readonly scheduler: Scheduler,
-  ) {}
+  ) {
+    this.masters = new MasterCheck(runtime.server);
+    this.sizes = new SizeProbe(runtime.server);
+  }
+
+  /** Whether Redis is up, or on a Cluster any master. The others are tried only while the usual one is down. */
+  get isReady(): boolean {
+    const { server, settings } = this.runtime;
+    return (
+      server.connectionFor(settings.prefix).isReady ||
+      server.masters().some(({ isReady }) => isReady)
+    );
+  }
+
+  /** Whether the master that has this stream answers. */
+  reaches(keys: StreamKeys): Promise<boolean> {
+    return this.masters.answers(keys.stream);
+  }
 
   /** On Redis's clock. It is never worked out from this process's, which a freeze may have stopped. */
   async deadline(): Promise<number> {
     const readAt = performance.now();
     if (readAt - this.clock.readAt > CLOCK_MAX_AGE_MS)
-      await this.readClock(this.runtime.settings.prefix);
+      await this.readClock(await this.answeringMasters());
     return this.clock.time + SEND_VALID_MS;
   }
 
@@ -56,23 +77,36 @@ export class RelayWriter {
     deadline: number,
     entries: readonly RelayedEntry[],
   ): Promise<void> {
-    const call = addArguments(
+    const { server, settings } = this.runtime;
+    const [scriptKeys, args] = addArguments(
       keys,
       receiptOf(keys, batch),
       [batch.number, deadline],
       entries,
       this.runtime.skew,
     );
+    await this.masters.require(keys.stream);
+    const isSendable = await this.sizes.check(keys.stream, args).then(
+      () => true,
+      async (error: unknown) => {
+        // An earlier send may have arrived before the limit was lowered. Then the receipt answers.
+        if (isRefusal(error, TOO_LARGE) && (await this.hasReceipt(keys, batch))) return false;
+        throw error;
+      },
+    );
     const receipt = await this.runtime.redis
-      .write<string>(ADD_RELAYED, ...call)
+      .write<string>(ADD_RELAYED, scriptKeys, isSendable ? args : [batch.number, 0])
       .catch(async (error: unknown) => {
-        if (isRefusal(error, 'LAPSED')) await this.readClock(keys.stream);
+        if (isRefusal(error, 'LAPSED')) await this.readClock([server.connectionFor(keys.stream)]);
+        if (isOutage(error)) this.sizes.reset();
         throw error;
       });
     this.retention.noteAdd(keys);
     const [number, ...ids] = receipt.split(' ');
     // A later batch's receipt shows that another relay has finished this one.
     if (Number(number) !== batch.number) return;
+    if (entries.some(({ when }) => when))
+      await this.masters.require(scheduleIndexKey(settings.prefix));
     await Promise.all(
       entries.flatMap(({ scheduleId, when }, index) =>
         when ? this.scheduler.indexStored(keys, scheduleId!, ids[index]!, when) : [],
@@ -82,13 +116,28 @@ export class RelayWriter {
 
   async forget(keys: StreamKeys, batch: BatchName): Promise<void> {
     const args = [batch.number, RECEIPT_LIFE_MS];
+    await this.masters.require(keys.stream);
     await this.runtime.redis.write(EXPIRE_RECEIPT, [receiptOf(keys, batch)], args);
   }
 
-  private async readClock(key: string): Promise<void> {
+  private async hasReceipt(keys: StreamKeys, batch: BatchName): Promise<boolean> {
+    const key = receiptOf(keys, batch);
+    const receipt = await this.runtime.redis.call<string | null>(key, 'get', [key]);
+    return Number.parseInt(String(receipt), 10) >= batch.number;
+  }
+
+  private async answeringMasters(): Promise<Connection[]> {
+    const { server, settings } = this.runtime;
+    const isUsualUp = !server.isCluster || (await this.masters.answers(settings.prefix));
+    return isUsualUp ? [server.connectionFor(settings.prefix)] : server.masters();
+  }
+
+  /** Takes the first answer. */
+  private async readClock(connections: readonly Connection[]): Promise<void> {
     const readAt = performance.now();
-    const time = await this.runtime.redis.run<number>(READ_CLOCK, [key], []);
-    this.clock = { time, readAt };
+    const readings = connections.map((each) => each.call<[string, string]>('time', []));
+    const [seconds] = await Promise.any(readings).catch(() => readings[0]!);
+    this.clock = { time: Number(seconds) * 1000, readAt };
   }
 }
 
