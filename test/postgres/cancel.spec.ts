@@ -55,7 +55,9 @@ scenario.ownServer('a message that is cancelled before its relay is never sent',
     await schedule('repeat', { dedupeKey: 'a' }),
     await schedule('moved', { dedupeKey: 'b' }),
   ];
-  for (const id of ids) await outsider.cancel(t.stream, id);
+  expect(await outsider.cancel('another', ids[0])).toBe(false);
+  for (const id of ids) expect(await outsider.cancel(t.stream, id)).toBe(true);
+  expect(await outsider.cancel(t.stream, ids[0])).toBe(false);
   await outsider.schedule(t.stream, 'its replacement', { delay: '1h', dedupeKey: 'b' });
   const kept = await schedule('kept', { delay: 0 });
   await relay();

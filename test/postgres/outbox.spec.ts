@@ -215,11 +215,14 @@ scenario('a scheduled message can be cancelled right after its commit', async (t
   ]);
 });
 
-scenario('cancel does not call a message gone while it waits in the outbox', async (t) => {
+scenario('cancel takes back a message while the outbox is behind', async (t) => {
   const db = databaseOf(t);
   const { outbox, streams } = await db.boot([], { relay: false }, { sendTimeout: 1000 });
   const id = await db.transaction((tx) => outbox.schedule(tx, t.stream, 1, { delay: '1h' }));
-  await expect(streams.cancel(t.stream, id)).rejects.toThrow('may still be in the outbox');
+  expect(await streams.cancel(t.stream, id)).toBe(true);
+  // Older releases gave ids with no due time, so such a message may also have been sent.
+  const undated = id.slice(0, 25);
+  await expect(streams.cancel(t.stream, undated)).rejects.toThrow('may still be in the outbox');
 });
 
 scenario('a publication follows its commit, once', async (t) => {

@@ -41,6 +41,3 @@ export interface OutboxHooks {
   /** Resolves to whether the rows that were committed before the call left within `timeout` ms. */
   awaitRelayed(timeout: number): Promise<boolean>;
 }
-
-/** Starts the id of a message that was scheduled through the outbox. Other ids are hexadecimal. */
-export const OUTBOX_SCHEDULE_MARK = 'o';

@@ -12,9 +12,9 @@ import {
   type ScheduleOptions,
   type WriteOptions,
 } from '../options/write-options.js';
-import { OUTBOX_SCHEDULE_MARK } from '../outbox-hooks.js';
 import { encodePublication } from '../pubsub/publisher.js';
 import { WriteOrder } from '../redis/write-order.js';
+import { outboxScheduleId } from '../wire/outbox-schedule-id.js';
 import type { RowBody } from './row-body.js';
 import type { NewRow, RowInserter } from './row-inserter.js';
 import { Transaction, type TransactionHandle } from './transaction.js';
@@ -57,9 +57,11 @@ export class Outbox {
         'Outbox.schedule takes no "debounceKey": rows may reach Redis out of order, and an older payload would replace a newer one. Add a message, and let its handler call RedisStreams.schedule.',
       );
     }
-    // Messages of one time go by their ids, so the counter keeps them in order.
-    const count = (++this.schedules).toString(16).padStart(12, '0');
-    const scheduleId = `${OUTBOX_SCHEDULE_MARK}${this.sender}${count}`;
+    const { runtime } = this.engine;
+    const { keys } = runtime.sourceOf(streamContract(stream, 'Outbox.schedule: the stream'));
+    const now = Date.now() + runtime.skew;
+    const due = 'at' in when ? Math.max(when.at, now) : now + when.delay;
+    const scheduleId = outboxScheduleId(this.sender, ++this.schedules, keys, due);
     await this.write('schedule', tx, stream, payload, rest, { scheduleId, when });
     return scheduleId;
   }
