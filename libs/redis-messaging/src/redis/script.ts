@@ -1,11 +1,14 @@
 import { createHash } from 'node:crypto';
+import { withWholeNumbers } from './whole-numbers.js';
 
 /** A Lua script. Redis runs it as one atomic step, but never rolls it back. */
 export class Script {
+  readonly source: string;
   readonly sha: string;
 
-  constructor(readonly source: string) {
-    this.sha = createHash('sha1').update(source).digest('hex');
+  constructor(lua: string) {
+    this.source = withWholeNumbers(lua);
+    this.sha = createHash('sha1').update(this.source).digest('hex');
   }
 }
 

@@ -4,7 +4,7 @@ import { StreamKeys } from '../wire/keys.js';
 import { GroupScript } from './group-script.js';
 
 const BUILT_IN =
-  'and or not in return function error ipairs pairs next select tonumber tostring type unpack'.split(
+  'and or not in return function error ipairs pairs next select setmetatable tonumber tostring type unpack'.split(
     ' ',
   );
 
