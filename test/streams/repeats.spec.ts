@@ -446,6 +446,9 @@ scenario("a repeat's name counts within its type", async (t) => {
   expect(await streams.cancelRepeat(edited, 'ada')).toBe(false);
   await repeat(moved, 5);
   expect(await listed()).toEqual(['ada 4', 'ada 5']);
+  await expect(admin.runRepeat(t.stream, { id: 'ada' })).rejects.toThrow(
+    'Running the repeat "ada"',
+  );
   await streams.cancel(t.stream, (await admin.upcoming(t.stream)).messages[1].id);
   await repeat(edited, 6);
   expect(await streams.cancelRepeat(t.stream, 'ada')).toBe(true);

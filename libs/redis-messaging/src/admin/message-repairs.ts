@@ -11,7 +11,7 @@ import { GroupStore } from '../store/group-store.js';
 import { describeStream } from '../store/stream-counts.js';
 import { encodeEntry } from '../wire/entry.js';
 import { isFinalState } from '../wire/job.js';
-import { REPEAT_STREAM_PREFIX, StreamKeys, repeatField } from '../wire/keys.js';
+import { REPEAT_STREAM_PREFIX, StreamKeys } from '../wire/keys.js';
 import { spanText } from '../wire/span.js';
 import { Confirm, Question } from './confirmation.js';
 import { notFound } from './not-found.js';
@@ -80,7 +80,7 @@ export class MessageRepairs {
     const [id, stored = '{}'] = (await readScheduled(runtime, keys, idOrName)) ?? [];
     const { name: field, recurrence, extraRuns = 0 } = JSON.parse(stored) as StoredTiming;
     if (!id || !recurrence) throw this.missing(`no repeat "${idOrName}"`);
-    const name = field!.slice(repeatField('').length);
+    const name = field!.slice(field!.indexOf(':') + 1);
     const consequence = `Running the repeat "${name}" now would add 1 message to "${keys.name}". Its ticks stay as they are.`;
     const [agreedRuns = extraRuns] = this.ask(['runRepeat', id], confirm, 1, consequence, [
       extraRuns,

@@ -1,6 +1,7 @@
 import { BASICS, READ_ONLY, Script } from '../../redis/script.js';
 import { HAS_UNFINISHED } from '../../schedules/scripts/tick.js';
 import { GroupScript } from '../../store/group-script.js';
+import { FIND_TIMED } from '../../store/lua/timing.js';
 import { ADD_ENTRY } from '../../store/scripts/add.js';
 import { Fields } from '../../wire/fields.js';
 import { repeatField } from '../../wire/keys.js';
@@ -36,10 +37,11 @@ return { cursor, rows }
  *
  * Keys: scheduled entries. Arguments: its id, or a repeat's name. Result: a `ScheduledRow`, or nil.
  */
-export const READ_SCHEDULED: Script = new Script(`${READ_ONLY}${BASICS}${TIMING_ROW}
+export const READ_SCHEDULED: Script = new Script(`${READ_ONLY}${BASICS}${TIMING_ROW}${FIND_TIMED}
 local packed = not string.find(ARGV[1], ':', 1, true) and redis.call('HGET', KEYS[1], ARGV[1])
 if packed then return row_of(ARGV[1], packed, true) end
-local id = redis.call('HGET', KEYS[1], '${repeatField('')}' .. ARGV[1])
+local name = '${repeatField('')}' .. ARGV[1]
+local id = find_named(KEYS[1], name) or find_named(KEYS[1], next(typed_fields(KEYS[1], name)) or name)
 packed = id and redis.call('HGET', KEYS[1], id)
 return packed and row_of(id, packed, true)
 `);
