@@ -1,3 +1,4 @@
+import { outboxTokensKey } from '../../libs/redis-messaging/src/wire/keys.js';
 import type { Topology } from './topologies/topology.js';
 import { WORKLOADS } from './workloads/index.js';
 
@@ -7,6 +8,7 @@ const PAGE_SIZE = 1000;
 /** Describes each key that has no expiry, and that no workload expects to stay. */
 export async function leakedKeys(topology: Topology): Promise<string[]> {
   const lasting = new Set(WORKLOADS.flatMap(({ lastingKeys }) => lastingKeys));
+  lasting.add(outboxTokensKey(''));
   const found: string[] = [];
   for (const server of await topology.primaries()) {
     const client = topology.clientOf(server);

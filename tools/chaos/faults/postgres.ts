@@ -24,8 +24,8 @@ function cutReply(name: string, role: Role, request: RegExp): Fault {
 export const POSTGRES_FAULTS: readonly Fault[] = [
   cutOff('worker'),
   cutOff('producer'),
-  cutReply('cut-commit-worker', 'worker', /COMMIT/),
-  cutReply('cut-commit-producer', 'producer', /COMMIT/),
+  cutReply('cut-commit-worker', 'worker', /COMMIT\b/),
+  cutReply('cut-commit-producer', 'producer', /COMMIT\b/),
   cutReply('cut-reply-to-delete', 'producer', /WITH finished/),
   databaseFault('postgres-killed', async ({ server }, { random }) => {
     await server.kill();

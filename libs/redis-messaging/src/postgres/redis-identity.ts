@@ -3,6 +3,7 @@ import { isOutage } from '../redis/call-error.js';
 import type { Connection } from '../redis/connection.js';
 import type { Server } from '../redis/server.js';
 import { STORE_TOKEN } from '../store/scripts/store-token.js';
+import { outboxTokensKey } from '../wire/keys.js';
 import type { Evidence } from './binding-verdict.js';
 
 /** Reads what tells an app's Redis from any other, and stores tokens in it. */
@@ -22,7 +23,7 @@ export class RedisIdentity {
     const hosts = sentinels?.map(({ host, port }) => `${host}:${port}`).toSorted();
     this.db = db ?? 0;
     this.address = `${hosts?.length ? `${name}@${hosts.join()}` : server.address}/${this.db}`;
-    this.key = `${prefix}redis-messaging:outboxes`;
+    this.key = outboxTokensKey(prefix);
   }
 
   get isReachable(): boolean {

@@ -256,6 +256,11 @@ export function scheduleIndexKey(prefix: string): string {
   return `${prefix}redis-messaging:timetable`;
 }
 
+/** A hash of the tokens of the outboxes whose rows are for this Redis. */
+export function outboxTokensKey(prefix: string): string {
+  return `${prefix}redis-messaging:outboxes`;
+}
+
 /** What goes before a `@Repeat`'s name in that of its private stream. */
 export const REPEAT_STREAM_PREFIX = 'redis-messaging:repeat:';
 
