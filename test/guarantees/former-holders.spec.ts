@@ -22,7 +22,7 @@ function lapse(t, id) {
 for (const options of EXCLUSIVE) {
   for (const how of ['add', 'submit']) {
     scenario(
-      `S16: a late acknowledgement frees nothing beside a repeat, with ${JSON.stringify(options)} and ${how}`,
+      `S19: a late acknowledgement frees nothing beside a repeat, with ${JSON.stringify(options)} and ${how}`,
       async (t) => {
         const [first, repeat] = [t.gate(), t.gate()];
         const slow = t.handler(options, () => first.opened);
@@ -49,7 +49,7 @@ for (const options of EXCLUSIVE) {
   }
 }
 
-scenario('S16: nor does it where the repeat runs in the same process', async (t) => {
+scenario('S19: nor does it where the repeat runs in the same process', async (t) => {
   const [first, repeat] = [t.gate(), t.gate()];
   const handler = t.handler({ ordered: true, concurrency: 3 }, (payload) =>
     payload === 1 ? (handler.calls.length === 1 ? first : repeat).opened : undefined,
@@ -72,7 +72,7 @@ scenario('S16: nor does it where the repeat runs in the same process', async (t)
   expect(handler.payloads).toEqual([1, 1, 'other', 2]);
 });
 
-scenario('S16: a late acknowledgement counts where nobody has begun a repeat', async (t) => {
+scenario('S19: a late acknowledgement counts where nobody has begun a repeat', async (t) => {
   const gate = t.gate();
   const handler = t.handler({ ordered: true }, () => gate.opened);
   const app = await t.boot([handler], { lease: '10m' });
@@ -85,7 +85,7 @@ scenario('S16: a late acknowledgement counts where nobody has begun a repeat', a
   expect(handler.payloads).toEqual([1]);
 });
 
-scenario('S16: an idle worker that thaws starts nothing from a reply that waited', async (t) => {
+scenario('S19: an idle worker that thaws starts nothing from a reply that waited', async (t) => {
   const handler = { ordered: true };
   // A blocking read that outlasts the test, so that the worker is in it when the messages come.
   const connection = typeof t.connection === 'string' ? { url: t.connection } : t.connection;
@@ -114,7 +114,7 @@ scenario('S16: an idle worker that thaws starts nothing from a reply that waited
   expect(frozen.calls.slice(before).map(({ payload }) => payload)).toEqual([3]);
 });
 
-scenario.ownServer('S7: no step starts while its lease may have lapsed', async (t) => {
+scenario.ownServer('S19: no step starts while its lease may have lapsed', async (t) => {
   const server = await t.server();
   const proxy = await t.proxy(server);
   const gate = t.gate();

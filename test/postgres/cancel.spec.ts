@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from '@jest/globals';
 import { lastingKeys } from '../support/lasting-keys.js';
 import { payloadsIn, sharedPostgres } from '../support/postgres.js';
@@ -26,6 +27,10 @@ async function setUp(t) {
     relay: async () => {
       await (relaying ??= db.boot([], {}, { connection: url }));
       await db.relayed();
+    },
+    stopRelay: async () => {
+      await (await relaying).close();
+      relaying = undefined;
     },
     waiting: async () =>
       (await sender.admin.upcoming(t.stream)).messages.map(({ payload }) => payload),
@@ -67,3 +72,22 @@ scenario.ownServer('a message that is cancelled before its relay is never sent',
   expect(await waiting()).toEqual(['its replacement']);
   expect(await outsider.cancel(t.stream, kept)).toBe(false);
 });
+
+for (const isFirstRelayed of [false, true]) {
+  scenario.ownServer(
+    `a cancel covers a repeat that is in the outbox, where the first row ${isFirstRelayed ? 'has left' : 'is too'}`,
+    async (t) => {
+      const { schedule, relay, stopRelay, outsider, waiting } = await setUp(t);
+      const first = await schedule('first', { dedupeKey: 'a' });
+      if (isFirstRelayed) await relay().then(stopRelay);
+      await schedule('repeat', { dedupeKey: 'a' });
+      // A row's age is read a moment before Redis gets the row.
+      await sleep(1500);
+      expect(await outsider.cancel(t.stream, first)).toBe(true);
+      await schedule('replacement', { dedupeKey: 'a' });
+      await relay();
+
+      expect(await waiting()).toEqual(['replacement']);
+    },
+  );
+}

@@ -50,6 +50,7 @@ export function entryOf(body: RowBody, age: number): RelayedEntry {
     fields,
     options: body,
     scheduleId,
+    age,
     when: 'at' in when ? when : { delay: when.delay - age },
   };
 }

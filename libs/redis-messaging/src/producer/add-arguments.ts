@@ -23,6 +23,8 @@ export interface EncodedEntry {
   readonly fields: readonly Written[];
   readonly options: Pick<EntryOptions, 'key' | 'ttl' | 'dedupeKey' | 'dedupeFor' | 'job'>;
   readonly scheduleId?: string | undefined;
+  /** For a schedule from the outbox, the ms since its row was written. */
+  readonly age?: number;
   readonly timing?: TimingTerms | undefined;
   readonly signal?:
     { readonly name: string; readonly keepFor: number; readonly replace?: boolean } | undefined;
@@ -40,7 +42,7 @@ export function addArguments(
 ): [keys: string[], args: Argument[]] {
   const scriptKeys = [keys.list ?? keys.stream, receipt, keys.scheduled];
   const args: Argument[] = [...head];
-  for (const { fields: own, options, scheduleId, timing, signal } of entries) {
+  for (const { fields: own, options, scheduleId, age = 0, timing, signal } of entries) {
     const { job, ttl, dedupeKey, dedupeFor = DEFAULT_DEDUPE_MS } = options;
     const fields = job?.request ? withRequest(own, job.request) : own;
     const terms: EntryTerms = {
@@ -58,7 +60,12 @@ export function addArguments(
     if (timing) terms.timing = { ...timing, skew };
     const relayed = scheduleId && readOutboxScheduleId(keys, scheduleId);
     if (relayed)
-      terms.arrival = [scriptKeys.push(relayed.arrivalKey), relayed.due - skew, ARRIVAL_KEPT_MS];
+      terms.arrival = [
+        scriptKeys.push(relayed.arrivalKey),
+        relayed.due - skew,
+        ARRIVAL_KEPT_MS,
+        age,
+      ];
     if (job) terms.job = jobTermsOf(keys, job, skew);
     if (signal) {
       const prefixes = [keys.waiters(''), keys.signalled(''), keys.woken('')];

@@ -76,21 +76,25 @@ export class Scheduler {
 
   /** Resolves to whether the message was still waiting, in Redis or in the outbox. */
   async cancel(keys: StreamKeys, scheduleId: string): Promise<boolean> {
-    const { outbox, settings, skew } = this.runtime;
+    const { outbox, redis, settings, skew } = this.runtime;
     const relayed = readOutboxScheduleId(keys, scheduleId);
+    const lookup = [keys.scheduled, `dedupe:${scheduleId}`];
+    // Some hosts let a script use only the keys that it declares.
+    const dedupeKey = await redis.call<string | null>(keys.scheduled, 'hget', lookup);
     const run = async (...due: number[]): Promise<CancelReply> => {
-      const scriptKeys = [keys.scheduled, keys.stream, ...(relayed ? [relayed.arrivalKey] : [])];
-      const reply = await this.runtime.redis.write<CancelReply>(CANCEL, scriptKeys, [
-        scheduleId,
-        ...due,
-      ]);
+      const scriptKeys = [
+        keys.scheduled,
+        String(dedupeKey ?? keys.stream),
+        ...(relayed ? [relayed.arrivalKey] : []),
+      ];
+      const reply = await redis.write<CancelReply>(CANCEL, scriptKeys, [scheduleId, ...due]);
       if (reply[0]) await this.unindex(rowOf(keys, reply[0]));
       return reply;
     };
     if ((await run())[0]) return true;
     if (!relayed) return false;
 
-    // Rows that share its dedupeKey count as scheduled before the cancel only if they arrive before it.
+    // An empty outbox shows that a row with no arrival key was never committed, or was sent long ago.
     const isOutboxEmpty = await outbox?.awaitRelayed(settings.sendTimeout);
     const [removed, overdue] = await run(relayed.due - skew);
     if (removed || overdue === null) return Boolean(removed);

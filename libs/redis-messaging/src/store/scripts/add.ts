@@ -16,9 +16,9 @@ export interface EntryTerms {
   timing?: TimingTerms & { skew: number };
   /**
    * For a schedule from the outbox: the place of its arrival key among the script's keys, its due
-   * time, and the ms that the key lasts after that. See `CANCEL`.
+   * time, the ms that the key lasts after that, and the ms since the row was written. See `CANCEL`.
    */
-  arrival?: [place: number, due: number, life: number];
+  arrival?: [place: number, due: number, life: number, age: number];
   /** The key is a list, and the entry's one value is pushed onto it. Its "id" is the new length. */
   isJob?: true | undefined;
   /**
@@ -82,18 +82,37 @@ local function add_entry(stream, fields, expires_at)
 end
 `;
 
+/** A cancel waits for its rows in the outbox until this long after the message was due. */
+export const CANCEL_KEPT_MS: number = 30 * 86_400_000;
+
+/** Lua that notes when a message with a `dedupeKey` was cancelled. Rows that repeated it may still be in the outbox. */
+export const CANCELLED_KEY: string = `
+local function cancelled_key_of(dedupe_key)
+  return scheduled .. ':' .. redis.sha1hex(dedupe_key)
+end
+local function note_cancelled(dedupe_key, time)
+  local key = cancelled_key_of(dedupe_key)
+  local latest = math.max(time, redis.call('GET', key) or 0)
+  redis.call('SET', key, string.format('%d', latest), 'PX', '${CANCEL_KEPT_MS}')
+end
+`;
+
 /** Lua that stores a schedule from the outbox, unless it was cancelled on its way. `add` stores it. */
-const ADD_ARRIVAL = `
+const ADD_ARRIVAL = `${CANCELLED_KEY}
 local function add_arrival(terms, fields, add)
-  local key, due, life = KEYS[terms.arrival[1]], terms.arrival[2], terms.arrival[3]
+  local place, due, life, age = unpack(terms.arrival)
+  local key, dedupe_key = KEYS[place], terms.dedupe and KEYS[terms.dedupe[1]]
   local cancelled_at = string.match(redis.call('GET', key) or '', '^${CANCELLED} (%d+)')
   if not cancelled_at then
-    local id = add(terms, fields)
+    local repeats_cancelled = dedupe_key and now() - age < tonumber(redis.call('GET', cancelled_key_of(dedupe_key)) or 0)
+    local id = repeats_cancelled and '${CANCELLED}' or add(terms, fields)
     redis.call('SET', key, id, 'PX', string.format('%d', math.max(due - now(), 0) + life))
     return id
   end
+  if not dedupe_key then return '${CANCELLED}' end
+  note_cancelled(dedupe_key, cancelled_at)
   -- The row may repeat a message, which the cancel was meant for. One that was scheduled since is a replacement.
-  local first = terms.dedupe and redis.call('GET', KEYS[terms.dedupe[1]])
+  local first = redis.call('GET', dedupe_key)
   local packed = first and redis.call('HGET', scheduled, first)
   if packed and (select(4, cmsgpack.unpack(packed)) or 0) < tonumber(cancelled_at) then remove_scheduled(scheduled, first) end
   return '${CANCELLED}'
