@@ -212,7 +212,10 @@ for (const [policy, added, left] of [
     `it goes on after the last of ${added - left} entries that ${Object.keys(policy)[0]} removed`,
     async (t) => {
       const { streams } = await t.boot();
-      const ids = await Promise.all(range(added).map((n) => streams.add(t.stream, n)));
+      // Ids with room between them, since a trim between neighbours shows without any record.
+      const ids = await Promise.all(
+        range(added).map((n) => t.redis.xadd(t.stream, `${n + 1}-0`, '_payload', n)),
+      );
       await t.redis.xgroup('CREATE', t.stream, 'finished', '$');
       await retain(t, policy, left);
       const [earlier, last] = ids.slice(added - left - 2);
