@@ -1,5 +1,6 @@
 import { expect } from '@jest/globals';
-import { Controller } from '@nestjs/common';
+import { Controller, Module } from '@nestjs/common';
+import { LazyModuleLoader } from '@nestjs/core';
 import { EventPattern } from '@nestjs/microservices';
 import {
   defineSignal,
@@ -42,6 +43,22 @@ scenario.ownServer('an app with handlers does not boot on a server that can evic
     await expect(t.boot([handler], { connection, ...options })).rejects.toMatchObject(BOOT_FAILED);
   }
   expect(await redis.keys('*')).toEqual([]);
+});
+
+scenario.ownServer('consume and a lazy module are refused there too', async (t) => {
+  const { redis, setPolicy, connection } = await serverWith(t);
+  const { streams, nest } = await t.boot([], { connection });
+  const consume = () => streams.consume(t.stream, { group: GROUP }, () => {});
+  @Module({ providers: [t.handler()] })
+  class Lazy {}
+
+  await expect(consume()).rejects.toMatchObject(BOOT_FAILED);
+  await expect(
+    nest.get(LazyModuleLoader).load(() => Lazy, { logger: false }),
+  ).rejects.toMatchObject(BOOT_FAILED);
+  expect(await redis.keys('*')).toEqual([]);
+  await setPolicy('noeviction');
+  await consume();
 });
 
 scenario.ownServer('allowEviction accepts such a server, with no warning of it', async (t) => {

@@ -35,7 +35,7 @@ const CREDENTIALS = { username: 'shop', password: PASSWORD_RULE.slice(1) };
 /** `redis` is an unrestricted client, which stands for other programs. */
 async function useEveryFeature(t, connection, redis) {
   const key = PREFIX + t.stream;
-  const options = { connection, prefix: PREFIX, lease: 1000 };
+  const options = { connection, prefix: PREFIX, channelPrefix: PREFIX, lease: 1000 };
   await redis.xgroup('CREATE', key, GROUP, '0', 'MKSTREAM');
   await redis.xadd(key, '*', '_payload', '"stranded"');
   const trimmed = await redis.xadd(key, '*', '_payload', '"trimmed"');
@@ -306,13 +306,13 @@ scenario("the page's ACL users are refused nothing with Sentinel and replicas", 
 
 scenario("the page's ACL user is kept to its prefix and its listed globs", async (t) => {
   const { connection } = await serverWithUser(t);
-  const app = await t.boot([], { connection, prefix: 'bank:' });
+  const app = await t.boot([], { connection, prefix: 'bank:', channelPrefix: 'bank:' });
   const refusal = { outcome: 'not-sent', message: expect.stringMatching(/NOPERM/) };
   await expect(app.streams.add('orders', 1)).rejects.toMatchObject(refusal);
   await expect(app.pubsub.publish('news', 1)).rejects.toMatchObject(refusal);
 
   await expect(
-    t.boot([broadcastHandler('team:*')], { connection, prefix: PREFIX }),
+    t.boot([broadcastHandler('team:*')], { connection, prefix: PREFIX, channelPrefix: PREFIX }),
   ).rejects.toThrow(/team:\*.*NOPERM|NOPERM.*team:\*/s);
 });
 

@@ -4,9 +4,11 @@ import { ask } from '../dashboard/http.js';
 import { serveDashboard } from '../dashboard/serve.js';
 import { startCli } from '../support/cli.js';
 import { broadcastHandler } from '../support/handlers.js';
+import { sharedPostgres } from '../support/postgres.js';
 import { scenarios } from '../support/suite.js';
 import { until } from '../support/until.js';
 
+const databaseOf = sharedPostgres();
 const scenario = scenarios();
 
 const WHY = /channels belong to no database.*database 1.*"channelPrefix"/;
@@ -67,6 +69,19 @@ scenario.ownServer("an empty channelPrefix leaves the keys' prefix off channels"
   await t.boot([handler], { connection: database(t, 1), prefix: 'shop:', channelPrefix: '' });
 
   expect(await t.redis.publish(t.channel, '1')).toBe(1);
+});
+
+scenario.ownServer("the outbox's publish needs channelPrefix at once, and uses it", async (t) => {
+  const [db, connection] = [databaseOf(t), database(t, 1)];
+  const publishFrom = ({ outbox }) => db.transaction((tx) => outbox.publish(tx, t.channel, 1));
+  await expect(
+    publishFrom(await db.boot([], { relay: false }, { connection })),
+  ).rejects.toMatchObject(REFUSED);
+  expect(await db.count('outbox')).toBe(0);
+
+  const handler = broadcastHandler(t.channel);
+  await publishFrom(await db.boot([handler], {}, { connection, channelPrefix: 'staging:' }));
+  await until(() => handler.calls.length === 1);
 });
 
 scenario.ownServer("it is pubsubConnection's database that counts", async (t) => {

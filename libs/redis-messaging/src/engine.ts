@@ -22,7 +22,6 @@ import {
   awaitServer,
   bootFailure,
   inspectServer,
-  refuseEviction,
   warningsOf,
 } from './redis/server-check.js';
 import { Retention } from './retention/retention.js';
@@ -186,7 +185,6 @@ export class Engine {
     const { server, pubsubServer } = this.runtime;
     const info = await inspectServer(server);
     if (pubsubServer !== server) await inspectServer(pubsubServer);
-    if (this.consumers.all.length > 0) await refuseEviction(server);
     await this.consumers.createGroups();
     for (const message of warningsOf(info, server))
       this.runtime.report({ type: 'warning', message });

@@ -2,6 +2,7 @@ import { performance } from 'node:perf_hooks';
 import { RedisMessagingError } from '../errors.js';
 import type { ChildJobs } from '../jobs/child-jobs.js';
 import { invalidOption } from '../options/checks.js';
+import { refuseEviction } from '../redis/server-check.js';
 import type { Retention } from '../retention/retention.js';
 import type { Runtime } from '../runtime.js';
 import { GroupStore, UndecidedStartError } from '../store/group-store.js';
@@ -127,6 +128,7 @@ export class Consumers {
 
   /** Makes every group, also those that run elsewhere, so that they miss nothing from now on. */
   async createGroups(registrations: readonly Registration[] = this.all): Promise<void> {
+    if (registrations.length > 0) await refuseEviction(this.runtime.server);
     // A group that skips history would look like one that has finished it, so those come last.
     const rank = ({ handler }: Registration): number =>
       Number(handler.settings.startFrom !== 'unset');

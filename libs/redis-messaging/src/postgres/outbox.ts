@@ -99,6 +99,8 @@ export class Outbox {
   ): Promise<void> {
     const target = oneChannel(channel, 'Outbox.publish: the channel');
     const { runtime } = this.engine;
+    // It throws if channels can't be used. The relay would find that out too late, and drop the row.
+    runtime.channelPrefixOf(target);
     await Transaction.use(tx, 'Outbox.publish', (transaction) => {
       const { message, checked } = encodePublication(
         target,

@@ -97,6 +97,9 @@ function settingsIn({ url, prefix }: Sandbox, appOptions: unknown): Settings {
   return {
     ...settings,
     prefix: prefix + settings.prefix,
+    channelPrefix: prefix + (settings.channelPrefix ?? settings.prefix),
+    // A test keeps nothing, and its server's policy is not that of production.
+    allowEviction: true,
     // On a shared server, a `prefix: false` contract would name another program's real stream.
     foreignPrefix: prefix,
     forced: { backoff: () => 0 },
