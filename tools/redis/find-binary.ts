@@ -27,7 +27,7 @@ export async function findBinary(
   try {
     return await unpackDebianBuild(cacheDir, env);
   } catch (cause) {
-    throw new Error(advice, { cause });
+    throw new Error(`${advice}\nDebian's build could not be unpacked: ${String(cause)}`, { cause });
   }
 }
 
