@@ -1,6 +1,9 @@
 import { expect } from '@jest/globals';
+import { defineStream } from 'nestjs-redis-messaging';
 import { startCli } from '../support/cli.js';
+import { streamHandler } from '../support/handlers.js';
 import { scenarios } from '../support/suite.js';
+import { until } from '../support/until.js';
 
 const scenario = scenarios();
 const ORDER = '{\n  "id": 8412,\n  "password": "hunter2"\n}\n';
@@ -45,4 +48,21 @@ scenario.ownServer('JSON as Windows saves it, plain words and --text are sent', 
     'welcome:ann\nand bob',
     '// note\n{}',
   ]);
+});
+
+scenario.ownServer("--type reaches that type's handler, and a missing one is noted", async (t) => {
+  const { url } = await t.server();
+  const { types } = defineStream('orders', { types: ['placed', 'paid'] });
+  const handler = streamHandler(types.paid, { group: 'ledger' });
+  await t.boot([handler], { connection: url });
+
+  expect(await pipe(url, ORDER, '--type', 'paid')).toMatchObject({ code: 0, stderr: '' });
+  await until(() => handler.payloads.length === 1);
+  expect(handler.payloads).toEqual([JSON.parse(ORDER)]);
+
+  expect((await pipe(url, ORDER)).stderr).toContain('With no --type');
+  expect(await pipe(url, ORDER, '--type', 'paid', '--queue')).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining('has no --type'),
+  });
 });

@@ -44,6 +44,7 @@ export const FLAGS = {
   text: { type: 'boolean', help: 'Send the payload as a string, even if it looks like JSON' },
   replace: { type: 'boolean', help: 'Replace the payload of a signal that was sent before' },
   queue: { type: 'boolean', help: 'The name is a queue that Redis may not hold yet' },
+  type: { type: 'string', value: 'name', help: "The message's type, on a stream with types" },
   key: { type: 'string', value: 'key', help: "The message's key" },
   header: {
     type: 'string',

@@ -1,10 +1,10 @@
 import { defineQueue } from '../../contracts/queue-contract.js';
-import { defineStream } from '../../contracts/stream-contract.js';
-import { invalidOption, literal } from '../../options/checks.js';
+import { defineStream, type StreamContract } from '../../contracts/stream-contract.js';
+import { invalidOption, literal, name as checkName } from '../../options/checks.js';
 import type { AddOptions } from '../../options/write-options.js';
 import { textCodec } from '../../wire/codec.js';
 import { encodeText } from '../../wire/message.js';
-import type { Command } from '../command.js';
+import type { Command, Invocation } from '../command.js';
 import type { Flags } from '../flags.js';
 import { counted } from '../format.js';
 import { suggestionFor } from '../lookup.js';
@@ -22,8 +22,12 @@ export const add: Command = {
   arity: [2, 2],
   summary: 'Add a message to a stream, or a job to a queue',
   details: [PAYLOAD_HELP],
-  examples: [`orders '{"id":8412}' --key customer-7`, 'emails - --queue < job.json'],
-  flags: ['text', 'queue', 'key', 'header', 'dedupe-key', 'ttl'],
+  examples: [
+    `orders '{"id":8412}' --key customer-7`,
+    `order-events '{"orderId":8412}' --type paid`,
+    'emails - --queue < job.json',
+  ],
+  flags: ['text', 'queue', 'type', 'key', 'header', 'dedupe-key', 'ttl'],
   async run(invocation): Promise<void> {
     const {
       engine,
@@ -39,8 +43,8 @@ export const add: Command = {
       terminal.note(['yellow', `"${name}" has no group yet, so nothing runs this message.${hint}`]);
     };
     if (flags.queue || kind === 'queue') {
-      if (Object.values(options).some((value) => value !== undefined))
-        throw invalidOption("A queue's job has no --key, --header, --dedupe-key or --ttl.");
+      if ([flags.type, ...Object.values(options)].some((value) => value !== undefined))
+        throw invalidOption("A queue's job has no --type, --key, --header, --dedupe-key or --ttl.");
       const length = await engine.queues.push(
         defineQueue(name, VERBATIM),
         await payloadOf(invocation, typed, encodeText),
@@ -52,7 +56,8 @@ export const add: Command = {
     }
 
     const payload = await payloadOf(invocation, typed, (text) => JSON.stringify(text));
-    const id = await engine.streams.add(defineStream(name, VERBATIM), payload, options);
+    if (exists && flags.type === undefined) await warnIfTyped(invocation);
+    const id = await engine.streams.add(contractOf(name, flags), payload, options);
     terminal.result({ id }, () => terminal.line(id));
     return warnIfUnread();
   },
@@ -88,6 +93,22 @@ export const publish: Command = {
     );
   },
 };
+
+function contractOf(stream: string, { type }: Flags): StreamContract<string> {
+  if (type === undefined) return defineStream(stream, VERBATIM);
+  const types = [checkName(type, '--type')];
+  return defineStream<Record<string, string>>(stream, { ...VERBATIM, types }).types[type]!;
+}
+
+/** Only a warning, since the app's contract may have a `defaultType`. */
+async function warnIfTyped({ engine, terminal, words: [stream] }: Invocation): Promise<void> {
+  const [newest] = await engine.admin.entries(stream, { limit: 1 });
+  if (newest?.type === undefined) return;
+  terminal.note([
+    'yellow',
+    `The entries of "${stream}" have types. With no --type, this message becomes a dead letter, unless the contract has a "defaultType".`,
+  ]);
+}
 
 function addOptionsOf({ key, header, ttl, 'dedupe-key': dedupeKey }: Flags): AddOptions {
   const pairs = header?.map((typed): [string, string] => {
