@@ -43,17 +43,31 @@ for (const [startFrom, expected] of [
 
 scenario('nor does it run what was skipped, or a job that failed with it', async (t) => {
   const app = await withHistory(t);
+  await app.streams.add(t.stream, 'unread');
   const id = await app.streams.add(t.stream, 'skipped');
   await app.admin.skip(t.stream, { group: GROUP, id, confirm: true });
   const job = await app.streams.submit(t.stream, 'job', { group: GROUP });
   await remove(t, app);
   await expect(job.result()).rejects.toThrow('removed');
+  await t.redis.del(`{${t.stream}}:job:${job.id}`);
+  expect(await t.redis.pttl(`{${t.stream}}:spared:${GROUP}`)).toBeGreaterThan(0);
+  await t.boot([t.handler()], { consume: false });
+  expect(await t.redis.pttl(`{${t.stream}}:spared:${GROUP}`)).toBe(-1);
   const handler = t.handler();
   await t.boot([handler]);
   await app.streams.add(t.stream, 'later');
   await t.drained();
 
-  expect(handler.payloads).toEqual(['later']);
+  expect(handler.payloads).toEqual(['unread', 'later']);
+});
+
+scenario('a group that is removed in a replay counts all that it has ever read', async (t) => {
+  const app = await withHistory(t);
+  await app.admin.seek(t.stream, { group: GROUP, to: 'beginning', confirm: true });
+  await remove(t, app);
+  await expect(t.boot([t.handler({ group: 'charging' })])).rejects.toThrow('"startFrom"');
+  await t.boot([t.handler()], { consume: false });
+  expect((await app.groupStats(t.stream, GROUP)).lag).toBe(0);
 });
 
 scenario('a removed group skips nothing in a stream whose ids have started again', async (t) => {

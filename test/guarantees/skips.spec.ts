@@ -61,6 +61,18 @@ scenario.ownServer('S18: a skip that comes just before a bulk read holds', async
   await expect(bulkRead()).rejects.toThrow('NOGROUP');
 });
 
+scenario('S18: nor does one after another program has trimmed some of them', async (t) => {
+  const app = await withSkipped(t, 200);
+  await app.streams.add(t.stream, 'wanted');
+  await t.redis.xtrim(t.stream, 'MAXLEN', 150);
+  const handler = t.handler({ concurrency: 10 });
+  await t.boot([handler], { lease: '1s' });
+  await t.drained();
+
+  expect(handler.payloads).toEqual(['wanted']);
+  await until(async () => (await t.redis.exists(`{${t.stream}}:spared:${GROUP}`)) === 0);
+});
+
 for (const options of [{}, { ordered: true }, { fair: true }]) {
   scenario(
     `S18: no skipped message runs after another program has read it, with ${JSON.stringify(options)}`,

@@ -7,7 +7,7 @@ import { SPARED } from '../../store/lua/spared.js';
 
 /**
  * Destroys a group and all that is kept for it. Its dead letters stay, and so does a queue's list.
- * So does the last id that it read, for as long as the stream has entries up to there. See `CREATE_GROUP`.
+ * So do the last id that it read and the entries that it has skipped, for `CREATE_GROUP` to go on from.
  * It does nothing where a consumer has joined, or a message has arrived, since the count.
  *
  * Arguments: the lease for other programs' consumers, then the last ids of the stream and of the
@@ -31,12 +31,16 @@ export const REMOVE_GROUP: GroupScript = new GroupScript(
   for name, position in pairs(by_name(redis.call('HRANDFIELD', removed_groups, 20, 'WITHVALUES'))) do
     if not has_history_up_to(position) then redis.call('HDEL', removed_groups, name) end
   end
-  -- The list of skipped entries goes too, so the group must never come back before the last of them.
-  local position, skipped = found['last-delivered-id'], last_spared()
-  if skipped and is_before(position, skipped) then position = skipped end
-  if has_history_up_to(position) then redis.call('HSET', removed_groups, group, position) end
+  -- A group that is in a replay has read further than its position.
+  local position, replayed = found['last-delivered-id'], redis.call('HGET', generations, 'replayed')
+  if replayed and is_before(position, replayed) then position = replayed end
+  forget_spared_up_to(position)
+  expire_spared()
+  if has_history_up_to(position) or first and redis.call('EXISTS', spared, open_jobs) > 0 then
+    redis.call('HSET', removed_groups, group, position)
+  end
 
-  redis.call('UNLINK', redriven, retries, history, heads, chains, paused, spared, bulk_reads)
+  redis.call('UNLINK', redriven, retries, history, heads, chains, paused, bulk_reads)
   redis.call('UNLINK', moved, suspended, wakes, waiters, signalled, handled_types, unknown_types, activity)
   drop_lines()
   -- The other fields keep a group that is made again from using the key of a step that was undone.

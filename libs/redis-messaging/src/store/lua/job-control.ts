@@ -25,6 +25,11 @@ local function end_if_gone(job)
   if entry and is_before(job_group['last-delivered-id'], job.id) then return false end
   local reason = not job_group and 'removed' or (entry or job.attempt) and 'skipped' or 'trimmed'
   local failure = cjson.encode({ name = 'Error', message = cjson.decode('${JSON.stringify(GONE)}')[reason] })
+  -- Its caller is told that it has failed, so it must not run if the group comes back.
+  if reason == 'removed' and entry_of(job.id) then
+    skip_unread(job.id)
+    expire_spared()
+  end
   end_job(job, { reason = reason, failure = failure, has_effects = reason == 'skipped' or job.attempt })
   return true
 end

@@ -2,6 +2,7 @@ import type { Fragment } from '../group-script.js';
 
 /** How long `bulk_reads` lasts. The next bulk read makes it again. */
 const BULK_READS_LIFE_MS = 60_000;
+const REMOVED_GROUP_LIFE_MS = 365 * 86_400_000;
 
 /**
  * Lua that allows and forbids bulk reads. A bulk read is a plain `XREADGROUP`, which can pass over
@@ -40,13 +41,17 @@ local function skip_unread(id)
   forbid_bulk_reads()
 end
 
-local function is_skipped(id)
-  return redis.call('ZSCORE', spared, '!' .. spared_member(id)) ~= false
+-- While its group is removed, the set waits for a rollback. Storing it anew ends the expiry.
+local function expire_spared()
+  redis.call('PEXPIRE', spared, '${REMOVED_GROUP_LIFE_MS}')
 end
 
-local function last_spared()
-  local member = redis.call('ZRANGE', spared, '+', '[0', 'BYLEX', 'REV', 'LIMIT', 0, 1)[1]
-  return member and string.sub(member, 41)
+local function persist_spared()
+  redis.call('ZUNIONSTORE', spared, 1, spared)
+end
+
+local function is_skipped(id)
+  return redis.call('ZSCORE', spared, '!' .. spared_member(id)) ~= false
 end
 
 local function forget_spared(id)
@@ -56,6 +61,13 @@ end
 local function forget_spared_up_to(id)
   redis.call('ZREMRANGEBYLEX', spared, '[0', '[' .. spared_member(id))
   redis.call('ZREMRANGEBYLEX', spared, '-', '[!' .. spared_member(id))
+end
+
+-- A skipped entry that was trimmed is never read, so nothing else would forget it.
+local function forget_skipped_before(id)
+  local members = redis.call('ZRANGE', spared, '-', '(!' .. spared_member(id), 'BYLEX', 'LIMIT', 0, 200)
+  for _, member in ipairs(members) do forget_spared(string.sub(member, 42)) end
+  return #members == 200
 end
 
 -- Those among the next entries, by id: each one's pending row, or one with no consumer.

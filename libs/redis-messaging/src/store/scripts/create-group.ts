@@ -4,6 +4,7 @@ import { CONSUMER_NAMES, LIVE_CONSUMER } from '../lua/consumer-names.js';
 import { FIRST_UNFINISHED } from '../lua/pending.js';
 import { RECORD_LOSS } from '../lua/position.js';
 import { RIVAL_NAME } from '../lua/rival-name.js';
+import { SPARED } from '../lua/spared.js';
 
 /** No id that Redis takes from its clock is below this. Ids that a program numbers itself may be used again. */
 export const EARLIEST_CLOCK = 1e12;
@@ -40,7 +41,16 @@ end
  * Arguments: the way, an id, then the names of the stream's groups in the caller's app. Result: a `CreateReply`.
  */
 export const CREATE_GROUP: GroupScript = new GroupScript(
-  [BASICS, CONSUMER_NAMES, LIVE_CONSUMER, RIVAL_NAME, RECORD_LOSS, FIRST_UNFINISHED, FIND_HISTORY],
+  [
+    BASICS,
+    CONSUMER_NAMES,
+    LIVE_CONSUMER,
+    RIVAL_NAME,
+    RECORD_LOSS,
+    FIRST_UNFINISHED,
+    SPARED,
+    FIND_HISTORY,
+  ],
   `
   local way, id, siblings = args[1], args[2], {}
   for i = 3, #args do siblings[args[i]] = args[i] ~= group end
@@ -71,9 +81,9 @@ export const CREATE_GROUP: GroupScript = new GroupScript(
 
   if way == 'restore' and is_before(info['last-generated-id'], id) then id = '0-0' end
 
-  local removed_at = redis.call('HGET', removed_groups, group)
-  local resumes = removed_at and way ~= 'new' and is_before(id, removed_at)
-    and not is_before(removed_at, '${EARLIEST_CLOCK}-0') and not is_before(info['last-generated-id'], removed_at)
+  local removed_at, last_id = redis.call('HGET', removed_groups, group), info['last-generated-id']
+  local comes_back = removed_at and not is_before(last_id, removed_at) and not is_before(last_id, '${EARLIEST_CLOCK}-0')
+  local resumes = comes_back and way ~= 'new' and is_before(id, removed_at)
   if resumes then
     id = removed_at
   elseif way == 'unset' and info['first-entry'] then
@@ -81,7 +91,8 @@ export const CREATE_GROUP: GroupScript = new GroupScript(
     if other then return { 'has-history', other, kind } end
   end
 
-  redis.call('UNLINK', heads, chains, spared, bulk_reads)
+  redis.call('UNLINK', heads, chains, bulk_reads)
+  if comes_back then persist_spared() else redis.call('UNLINK', spared) end
   redis.call('HDEL', removed_groups, group)
   if way == 'new' then
     redis.call('XGROUP', 'CREATE', stream, group, '$', 'MKSTREAM', 'ENTRIESREAD', info['entries-added'])

@@ -32,8 +32,9 @@ function readScript(admit: string): ReadScripts {
     for _, entry in ipairs(entries) do
       position = entry[1]
       spend(entry[2])
-      if rows[position] then
-        give_back(unpack(rows[position]))
+      -- The rows may be those of entries that have been trimmed, and so end before this one.
+      if rows[position] or may_spare and is_skipped(position) then
+        give_back(unpack(rows[position] or { position, '' }))
       elseif admit(entry) then
         admitted[#admitted + 1] = entry
       end

@@ -8,6 +8,7 @@ import { HISTORY } from '../lua/history.js';
 import { DROP_LINES } from '../lua/lines.js';
 import { FIRST_UNFINISHED, PENDING } from '../lua/pending.js';
 import { RECORD_LOSS } from '../lua/position.js';
+import { SPARED } from '../lua/spared.js';
 
 /** From this many crashes on, a message is marked before it runs. Most deaths are innocent. */
 export const CRASHES_BEFORE_MARKING = 2;
@@ -44,6 +45,7 @@ export const SWEEP: GroupScript = new GroupScript(
     RECORD_LOSS,
     FIRST_UNFINISHED,
     DROP_LINES,
+    SPARED,
   ],
   `
   local lease, expected, grace = tonumber(args[1]), tonumber(args[2]), tonumber(args[3])
@@ -142,8 +144,10 @@ export const SWEEP: GroupScript = new GroupScript(
   if found.lag ~= 0 and not list then recount(stream, find_group(stream, group)) end
   local position = found['last-delivered-id']
   if position ~= args[6] and not list then persist_count(stream, find_group(stream, group)) end
+  local unfinished = first_unfinished()
+  has_more = forget_skipped_before(string.match(unfinished, '%d.*')) or has_more
   local needs_repair = redis.call('EXISTS', open_jobs, notices, moved, suspended, generations, slots)
-  return { time, grace, shortest_lease, recovered, (has_more or budget <= 0) and 1 or 0, first_unfinished(), needs_repair, retry_cursor, position }
+  return { time, grace, shortest_lease, recovered, (has_more or budget <= 0) and 1 or 0, unfinished, needs_repair, retry_cursor, position }
 `,
 );
 

@@ -12,8 +12,7 @@ export type JobUpdate =
  * Updates the records of running jobs. A job counts as `interrupted` from its start until its
  * handler throws or is suspended, since it may have done any of its work in between. A throw
  * doesn't clear an earlier run's interruption. A child that has ended runs again only after a redrive,
- * and not in a replay of its stream, since its parent may have acted on its outcome. Nor does a
- * job run that failed because its group was removed, if the group comes back.
+ * and not in a replay of its stream, since its parent may have acted on its outcome.
  *
  * Arguments, for each job: ref, delivery count and a `JobUpdate`. Result: for each, 0 or a `Denial`.
  */
@@ -25,7 +24,7 @@ export const UPDATE_JOBS: GroupScript = new GroupScript(
     -- A job that has never run, and whose entry is being delivered for the first time, can be nobody else's.
     local is_first = job and job.state == 'queued' and not job.version and count == '1'
     if not is_first and not is_mine(ref, count) then return ${Denial.LOST} end
-    if not job or has_ended(job) then return (kind == 'start child' or job and (job.cancelled or job.reason == 'removed')) and ${Denial.CANCELLED} or 0 end
+    if not job or has_ended(job) then return (kind == 'start child' or job and job.cancelled) and ${Denial.CANCELLED} or 0 end
     if kind == 'threw' and job.interrupted == '1' then redis.call('HDEL', job_prefix .. job.id, 'interrupted') end
     if is_cancel_due(job) then return ${Denial.CANCELLED} end
     if kind == 'progress' then update_job(job, 'progress', value) end
