@@ -60,7 +60,7 @@ describe('describeFailure', () => {
     [[{ path: ['to', 0] }, {}], "[ { path: [ 'to', 0 ] }, {} ]"],
     [
       { status: 422, errors: [{ 'e-mail': 'taken' }], sent: { card: 4242 } },
-      "{ status: 422, errors: [ { 'e-mail': 'taken' } ], sent: [Object] }",
+      '{ status: 422, errors: [Array], sent: [Object] }',
     ],
     [undefined, 'undefined'],
   ])('shows the fields of a message that is not text (%#)', (thrown, message) => {
@@ -80,6 +80,8 @@ describe('describeFailure', () => {
   it.each([
     { message: { request } },
     { message: [{ path: 'pin', value: SECRET }] },
+    { message: [{ field: 'pin', rejectedValue: SECRET }] },
+    { error: { message: 'declined', source: { number: SECRET } } },
     { message: { [request.url]: 'refused' } },
     {
       message: {

@@ -4,9 +4,9 @@ import { excerpt } from './redact.js';
 
 const SECRET_NAME = /pass|pwd|secret|token|auth|key|cookie|credential|header|config|data|body/i;
 /** Where validators keep what they refused, which may be a password. */
-const INPUT_NAME = /^(?:value|input|received|target)$/;
+const INPUT_NAME = /value|input|received|target/i;
 /** Other members of a thrown object stay closed: it may be a response, with its request inside. */
-const EXPLAINING_NAME = /^(?:messages?|errors?|details?|issues|reason)$/i;
+const EXPLAINING_NAME = /^messages?$/i;
 
 const DEEPEST = 5;
 const MAX_MEMBERS = 100;
