@@ -17,6 +17,7 @@ async function setUp(t) {
   const { streams: outsider } = await t.boot([], { connection: url });
   let relaying;
   return {
+    db,
     redis,
     sender,
     outsider,
@@ -73,21 +74,59 @@ scenario.ownServer('a message that is cancelled before its relay is never sent',
   expect(await outsider.cancel(t.stream, kept)).toBe(false);
 });
 
-for (const isFirstRelayed of [false, true]) {
-  scenario.ownServer(
-    `a cancel covers a repeat that is in the outbox, where the first row ${isFirstRelayed ? 'has left' : 'is too'}`,
-    async (t) => {
-      const { schedule, relay, stopRelay, outsider, waiting } = await setUp(t);
-      const first = await schedule('first', { dedupeKey: 'a' });
-      if (isFirstRelayed) await relay().then(stopRelay);
-      await schedule('repeat', { dedupeKey: 'a' });
-      // A row's age is read a moment before Redis gets the row.
-      await sleep(1500);
-      expect(await outsider.cancel(t.stream, first)).toBe(true);
-      await schedule('replacement', { dedupeKey: 'a' });
-      await relay();
+scenario.ownServer(
+  'the id of a repeat that is in the outbox cancels the first at once',
+  async (t) => {
+    const { schedule, relay, stopRelay, outsider, waiting } = await setUp(t);
+    await schedule('first', { dedupeKey: 'a' });
+    await relay().then(stopRelay);
+    expect(await outsider.cancel(t.stream, await schedule('repeat', { dedupeKey: 'a' }))).toBe(
+      true,
+    );
+    expect(await waiting()).toEqual([]);
+    await outsider.schedule(t.stream, 'replacement', { delay: '2h', dedupeKey: 'a' });
+    await relay();
 
-      expect(await waiting()).toEqual(['replacement']);
-    },
-  );
-}
+    expect(await waiting()).toEqual(['replacement']);
+  },
+);
+
+scenario.ownServer('it does so too where the first is in the outbox with it', async (t) => {
+  const { schedule, relay, outsider, waiting } = await setUp(t);
+  await schedule('first', { dedupeKey: 'a' });
+  const second = await schedule('repeat', { dedupeKey: 'a' });
+  // A row's age is read a moment before Redis gets the row.
+  await sleep(1500);
+  expect(await outsider.cancel(t.stream, second)).toBe(true);
+  await schedule('replacement', { dedupeKey: 'a' });
+  await relay();
+
+  expect(await waiting()).toEqual(['replacement']);
+});
+
+scenario.ownServer('a replacement outlasts a cancel that comes before its commit', async (t) => {
+  const { db, schedule, relay, sender, outsider, waiting } = await setUp(t);
+  const first = await schedule('first', { dedupeKey: 'a' });
+  await relay();
+  await db.transaction(async (tx) => {
+    await sender.outbox.schedule(tx, t.stream, 'replacement', { delay: '2h', dedupeKey: 'a' });
+    expect(await outsider.cancel(t.stream, first)).toBe(true);
+  });
+  await relay();
+
+  expect(await waiting()).toEqual(['replacement']);
+});
+
+scenario.ownServer('a cancelled row that commits late leaves its replacement', async (t) => {
+  const { db, schedule, relay, sender, outsider, waiting } = await setUp(t);
+  await relay();
+  await db.transaction(async (tx) => {
+    const id = await sender.outbox.schedule(tx, t.stream, 'old', { delay: '2h', dedupeKey: 'a' });
+    expect(await outsider.cancel(t.stream, id)).toBe(true);
+    await schedule('replacement', { dedupeKey: 'a' });
+    await until(async () => (await waiting()).length === 1);
+  });
+  await relay();
+
+  expect(await waiting()).toEqual(['replacement']);
+});

@@ -14,6 +14,7 @@ import {
 } from '../options/write-options.js';
 import { encodePublication } from '../pubsub/publisher.js';
 import { WriteOrder } from '../redis/write-order.js';
+import type { StreamKeys } from '../wire/keys.js';
 import { outboxScheduleId } from '../wire/outbox-schedule-id.js';
 import type { RowBody } from './row-body.js';
 import type { NewRow, RowInserter } from './row-inserter.js';
@@ -41,7 +42,7 @@ export class Outbox {
     payload: NoInfer<Input>,
     options?: AddOptions,
   ): Promise<void> {
-    await this.write('add', tx, stream, payload, checkAddOptions(options, 'Outbox.add'), {});
+    await this.write('add', tx, stream, payload, checkAddOptions(options, 'Outbox.add'));
   }
 
   /** `RedisStreams.schedule`, once `tx` commits. Resolves to an id for `RedisStreams.cancel`. */
@@ -57,13 +58,13 @@ export class Outbox {
         'Outbox.schedule takes no "debounceKey": rows may reach Redis out of order, and an older payload would replace a newer one. Add a message, and let its handler call RedisStreams.schedule.',
       );
     }
-    const { runtime } = this.engine;
-    const { keys } = runtime.sourceOf(streamContract(stream, 'Outbox.schedule: the stream'));
-    const now = Date.now() + runtime.skew;
+    const name = this.sender + (++this.schedules).toString(16).padStart(12, '0');
+    const now = Date.now() + this.engine.runtime.skew;
     const due = 'at' in when ? Math.max(when.at, now) : now + when.delay;
-    const scheduleId = outboxScheduleId(this.sender, ++this.schedules, keys, due);
-    await this.write('schedule', tx, stream, payload, rest, { scheduleId, when });
-    return scheduleId;
+    return this.write('schedule', tx, stream, payload, rest, (keys, dedupeKey) => ({
+      scheduleId: outboxScheduleId(name, keys, due, dedupeKey),
+      when,
+    }));
   }
 
   /** `RedisStreams.signal`, once `tx` commits. */
@@ -113,26 +114,28 @@ export class Outbox {
     });
   }
 
+  /** Resolves to the schedule's id, or to `''`. */
   private async write(
     kind: 'add' | 'schedule',
     tx: TransactionHandle,
     stream: unknown,
     payload: unknown,
     options: WriteOptions,
-    schedule: Pick<RowBody, 'scheduleId' | 'when'>,
-  ): Promise<void> {
+    scheduleOf?: (keys: StreamKeys, dedupeKey?: string) => Pick<RowBody, 'scheduleId' | 'when'>,
+  ): Promise<string> {
     const { runtime, producer } = this.engine;
     const target = streamContract(stream, `Outbox.${kind}: the stream`);
     const source = runtime.sourceOf(target);
-    await Transaction.use(tx, `Outbox.${kind}`, (transaction) =>
+    return Transaction.use(tx, `Outbox.${kind}`, (transaction) =>
       producer.prepare(`outbox.${kind}`, source, payload, options, async (draft) => {
         const { key, ttl, dedupeKey, dedupeFor } = draft.options;
         // A hash, since a key may be too long for an index.
         const orderingKey =
           key && hash('sha256', JSON.stringify([source.keys.stream, key]), 'base64url');
+        const schedule = scheduleOf?.(source.keys, dedupeKey);
         const body = { fields: draft.fields, ttl, dedupeKey, dedupeFor, ...schedule };
         await this.insert(transaction, { kind, target, orderingKey, body });
-        return '';
+        return schedule?.scheduleId ?? '';
       }),
     );
   }

@@ -85,7 +85,7 @@ export class Scheduler {
       const scriptKeys = [
         keys.scheduled,
         String(dedupeKey ?? keys.stream),
-        ...(relayed ? [relayed.arrivalKey] : []),
+        ...[relayed?.arrivalKey, relayed?.aliasKey].filter((key) => key !== undefined),
       ];
       const reply = await redis.write<CancelReply>(CANCEL, scriptKeys, [scheduleId, ...due]);
       if (reply[0]) await this.unindex(rowOf(keys, reply[0]));

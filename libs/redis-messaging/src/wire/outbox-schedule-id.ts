@@ -1,36 +1,58 @@
 import { hash } from 'node:crypto';
 import type { StreamKeys } from './keys.js';
 
-/** `o`, the sender and its count. Then, unless an older release made it, a hash of the stream and the due time. */
-const FORMAT = /^o[\da-f]{24}(?:([\da-f]{6})([\da-f]{1,12}))?$/;
+/**
+ * `o`, the sender and its count. Then, unless an older release made it, a hash of the stream, the due
+ * time, and `k` with a hash of any `dedupeKey`.
+ */
+const FORMAT = /^o[\da-f]{24}(?:([\da-f]{6})([\da-f]{1,12})(k[\da-f]{16})?)?$/;
 
 /** How long after a message is due Redis remembers that its row has left the outbox. */
 export const ARRIVAL_KEPT_MS = 3_600_000;
 
-/**
- * The id of a message that is scheduled through the outbox. It holds the stream and the due time,
- * so that a process which can't see the outbox can tell whether the message may have been sent.
- *
- * @param sender Twelve hexadecimal digits.
- * @param count Messages of one time go by their ids, so this keeps a sender's messages in order.
- */
-export function outboxScheduleId(
-  sender: string,
-  count: number,
-  keys: StreamKeys,
-  due: number,
-): string {
-  return `o${sender}${count.toString(16).padStart(12, '0')}${hashOf(keys)}${due.toString(16)}`;
+/** What a process that can't see the outbox needs to know to cancel a message. */
+export interface OutboxSchedule {
+  readonly arrivalKey: string;
+  /** The `dedupeAlias` of its `dedupeKey`, if it has one. */
+  readonly aliasKey: string | undefined;
+  /** 0 if the id has none. */
+  readonly due: number;
 }
 
-/** Reads the id of a message that was scheduled through the outbox for this stream. `due` is 0 if the id has none. */
-export function readOutboxScheduleId(
+/**
+ * The id of a message that is scheduled through the outbox.
+ *
+ * @param name Twelve hexadecimal digits for the sender, and twelve for its count. Messages of one
+ * time go by their ids, so the count keeps a sender's messages in order.
+ */
+export function outboxScheduleId(
+  name: string,
   keys: StreamKeys,
-  id: string,
-): { arrivalKey: string; due: number } | undefined {
-  const [match, stream, due = '0'] = FORMAT.exec(id) ?? [];
+  due: number,
+  dedupeKey: string | undefined,
+): string {
+  const alias = dedupeKey === undefined ? '' : aliasOf(dedupeKey);
+  return `o${name}${hashOf(keys)}${due.toString(16)}${alias}`;
+}
+
+/** Reads the id of a message that was scheduled through the outbox for this stream. */
+export function readOutboxScheduleId(keys: StreamKeys, id: string): OutboxSchedule | undefined {
+  const [match, stream, due = '0', alias] = FORMAT.exec(id) ?? [];
   if (!match || (stream !== undefined && stream !== hashOf(keys))) return undefined;
-  return { arrivalKey: `${keys.scheduled}:${id}`, due: Number.parseInt(due, 16) };
+  return {
+    arrivalKey: `${keys.scheduled}:${id}`,
+    aliasKey: alias && `${keys.scheduled}:${alias}`,
+    due: Number.parseInt(due, 16),
+  };
+}
+
+/** A copy of a schedule's dedupe key, under a name that is short enough to go into an id. */
+export function dedupeAlias(keys: StreamKeys, dedupeKey: string): string {
+  return `${keys.scheduled}:${aliasOf(dedupeKey)}`;
+}
+
+function aliasOf(dedupeKey: string): string {
+  return `k${hash('sha256', dedupeKey).slice(0, 16)}`;
 }
 
 function hashOf(keys: StreamKeys): string {

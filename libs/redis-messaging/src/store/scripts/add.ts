@@ -8,8 +8,8 @@ import { REMOVE_SCHEDULED, STORE_TIMED, type TimingTerms } from '../lua/timing.j
 export interface EntryTerms {
   count: number;
   ttl?: number | undefined;
-  /** The place of the entry's dedupe key among the script's keys, and that key's life in ms. */
-  dedupe?: [place: number, life: number] | undefined;
+  /** The place of the entry's dedupe key among the script's keys, that key's life in ms, and for a schedule the place of its `dedupeAlias`. */
+  dedupe?: [place: number, life: number, alias?: number] | undefined;
   /** The entry is stored under this id for later, and not added now. */
   scheduleId?: string | undefined;
   /** Beside `scheduleId`. Where a repeat takes another's place, its "id" is both ids, joined by a comma. */
@@ -82,37 +82,18 @@ local function add_entry(stream, fields, expires_at)
 end
 `;
 
-/** A cancel waits for its rows in the outbox until this long after the message was due. */
-export const CANCEL_KEPT_MS: number = 30 * 86_400_000;
-
-/** Lua that notes when a message with a `dedupeKey` was cancelled. Rows that repeated it may still be in the outbox. */
-export const CANCELLED_KEY: string = `
-local function cancelled_key_of(dedupe_key)
-  return scheduled .. ':' .. redis.sha1hex(dedupe_key)
-end
-local function note_cancelled(dedupe_key, time)
-  local key = cancelled_key_of(dedupe_key)
-  local latest = math.max(time, redis.call('GET', key) or 0)
-  redis.call('SET', key, string.format('%d', latest), 'PX', '${CANCEL_KEPT_MS}')
-end
-`;
-
 /** Lua that stores a schedule from the outbox, unless it was cancelled on its way. `add` stores it. */
-const ADD_ARRIVAL = `${CANCELLED_KEY}
+const ADD_ARRIVAL = `
 local function add_arrival(terms, fields, add)
-  local place, due, life, age = unpack(terms.arrival)
-  local key, dedupe_key = KEYS[place], terms.dedupe and KEYS[terms.dedupe[1]]
-  local cancelled_at = string.match(redis.call('GET', key) or '', '^${CANCELLED} (%d+)')
+  local place, due, life = unpack(terms.arrival)
+  local cancelled_at = string.match(redis.call('GET', KEYS[place]) or '', '^${CANCELLED} (%d+)')
   if not cancelled_at then
-    local repeats_cancelled = dedupe_key and now() - age < tonumber(redis.call('GET', cancelled_key_of(dedupe_key)) or 0)
-    local id = repeats_cancelled and '${CANCELLED}' or add(terms, fields)
-    redis.call('SET', key, id, 'PX', string.format('%d', math.max(due - now(), 0) + life))
+    local id = add(terms, fields)
+    redis.call('SET', KEYS[place], id, 'PX', string.format('%d', math.max(due - now(), 0) + life))
     return id
   end
-  if not dedupe_key then return '${CANCELLED}' end
-  note_cancelled(dedupe_key, cancelled_at)
-  -- The row may repeat a message, which the cancel was meant for. One that was scheduled since is a replacement.
-  local first = redis.call('GET', dedupe_key)
+  -- The row may repeat one that was in the outbox with it. A message that was written since the cancel is a replacement.
+  local first = terms.dedupe and redis.call('GET', KEYS[terms.dedupe[1]])
   local packed = first and redis.call('HGET', scheduled, first)
   if packed and (select(4, cmsgpack.unpack(packed)) or 0) < tonumber(cancelled_at) then remove_scheduled(scheduled, first) end
   return '${CANCELLED}'
@@ -175,10 +156,13 @@ local function load_terms()${BASICS}${ADD_ENTRY}${ALERT}${CREATE_JOB}${STORE_TIM
         local store = terms.timing.recurrence and store_repeat or store_debounced
         return table.concat({ store(scheduled, id, fields, terms.ttl, terms.timing, now() + terms.timing.skew) }, ',')
       end
-      -- The time lets add_arrival tell a replacement from the message that was cancelled.
-      local is_dated = dedupe_key and not terms.arrival
-      redis.call('HSET', scheduled, id, is_dated and cmsgpack.pack(fields, terms.ttl, nil, now()) or cmsgpack.pack(fields, terms.ttl))
-      if dedupe_key then redis.call('HSET', scheduled, 'dedupe:' .. id, dedupe_key) end
+      if dedupe_key then
+        local written_at = now() - (terms.arrival and terms.arrival[4] or 0)
+        redis.call('HSET', scheduled, id, cmsgpack.pack(fields, terms.ttl, nil, written_at), 'dedupe:' .. id, dedupe_key)
+        redis.call('SET', KEYS[terms.dedupe[3]], id, 'PX', string.format('%d', terms.dedupe[2]))
+      else
+        redis.call('HSET', scheduled, id, cmsgpack.pack(fields, terms.ttl))
+      end
     else
       id = add_entry(stream, fields, terms.ttl and now() + terms.ttl)
       if job and job.terms then
