@@ -76,24 +76,136 @@ scenario.ownServer('O5: one Redis can have two addresses, and two databases', as
   expect(await payloadsAt(first)).toEqual([1]);
 });
 
-scenario.ownServer('O5: a Redis that restarts empty gets the rows that waited', async (t) => {
-  const { db, first, boot, add, payloadsAt, age } = await setUp(t);
+scenario.ownServer(
+  'O5: rows that waited go to an empty Redis only if the app knows it',
+  async (t) => {
+    const { db, first, boot, add, payloadsAt, age } = await setUp(t);
+    const stopped = await boot(first, { relay: false });
+    await first.kill();
+    await add(stopped, 1);
+    await stopped.close();
+    await first.restart();
+    await age('4.5 s');
+    // Another app's Redis could have the same address.
+    const [, movedFrom] = /movedFrom: '(.*)'/.exec(await boot(first).catch(String));
+    const running = await boot(first, { movedFrom });
+    await db.relayed();
+    expect(await payloadsAt(first)).toEqual([1]);
+
+    await first.restart();
+    await add(running, 2);
+    await db.relayed();
+    expect(await payloadsAt(first)).toEqual([2]);
+    expect(running.eventsOf('error')).toEqual([]);
+  },
+);
+
+scenario.ownServer(
+  'O5: with no row waiting, a Redis that restarts empty needs no step',
+  async (t) => {
+    const { db, first, boot, add, payloadsAt, age } = await setUp(t);
+    await (await boot(first)).close();
+    await first.restart();
+    await age('4.5 s');
+    await add(await boot(first), 1);
+    await db.relayed();
+    expect(await payloadsAt(first)).toEqual([1]);
+  },
+);
+
+scenario.ownServer('O5: a flush and then a failover change nothing', async (t) => {
+  const { db, first, second, clientOf, boot, add, payloadsAt } = await setUp(t);
+  const [primary, replica] = [clientOf(first), clientOf(second)];
+  await primary.config('SET', 'repl-diskless-sync-delay', 0);
+  await replica.replicaof(first.host, first.port);
+  await until(async () => /master_link_status:up/.test(await replica.info()));
   const stopped = await boot(first, { relay: false });
-  await first.kill();
   await add(stopped, 1);
   await stopped.close();
-  await first.restart();
-  await age('4.5 s');
-  const running = await boot(first);
+  await primary.flushall();
+  await until(async () => (await replica.dbsize()) === 0);
+  await first.kill();
+  await replica.replicaof('NO', 'ONE');
+
+  await boot(second);
+  await db.relayed();
+  expect(await payloadsAt(second)).toEqual([1]);
+});
+
+scenario.ownServer(
+  "O5: an ACL that lacks the token's key stops the boot, and names it",
+  async (t) => {
+    const { first, clientOf, boot } = await setUp(t);
+    await clientOf(first).acl(
+      'SETUSER',
+      'shop',
+      'on',
+      '>pw',
+      '~redis-messaging:timetable',
+      '+@all',
+    );
+    await expect(boot({ url: first.url.replace('//', '//shop:pw@') })).rejects.toThrow(
+      '"redis-messaging:outboxes"',
+    );
+  },
+);
+
+scenario.ownServer("O5: an earlier module's boot hook can write under a new address", async (t) => {
+  const { db, first, boot, payloadsAt } = await setUp(t);
+  await (await boot(first)).close();
+  const useFactory = (outbox) => ({
+    onModuleInit: () => db.transaction((tx) => outbox.add(tx, t.stream, 1)),
+  });
+  const providers = [{ provide: 'seed', inject: [Outbox], useFactory }];
+  const seeding = { module: class Seeding {}, global: true, providers };
+  const { url } = await t.proxy(first);
+  await t.bootModule({ imports: [seeding, t.module({ connection: url }), db.module()] });
   await db.relayed();
   expect(await payloadsAt(first)).toEqual([1]);
-
-  await first.restart();
-  await add(running, 2);
-  await db.relayed();
-  expect(await payloadsAt(first)).toEqual([2]);
-  expect(running.eventsOf('error')).toEqual([]);
 });
+
+scenario.ownServer(
+  'O5: a relay in the middle of a backlog claims no more after a move',
+  async (t) => {
+    const { db, first, second, clientOf, boot, payloadsAt } = await setUp(t);
+    const old = await boot(first);
+    await clientOf(first).client('PAUSE', 30_000, 'WRITE');
+    // Each of these is a batch.
+    const large = ['a', 'b', 'c'].map((letter) => letter.repeat(400_000));
+    await db.transaction((tx) =>
+      Promise.all(large.map((each) => old.outbox.add(tx, t.stream, each))),
+    );
+    const claimed = `SELECT FROM ${db.schema}.outbox_relay WHERE sender IS NOT NULL`;
+    await until(async () => (await db.pool.query(claimed)).rowCount);
+    await boot(second, { movedFrom: `${first.host}:${first.port}/0`, relay: false });
+    await clientOf(first).client('UNPAUSE');
+    await until(() => old.eventsOf('warning').some(({ message }) => /has moved/.test(message)));
+    await until(async () => (await db.count('outbox')) < 3);
+    await old.close();
+
+    await boot(second);
+    await db.relayed();
+    const initialsAt = async (server) => (await payloadsAt(server)).map(([initial]) => initial);
+    expect([await initialsAt(first), await initialsAt(second)]).toEqual([['a'], ['b', 'c']]);
+  },
+);
+
+scenario.ownServer(
+  'a relay that can use no channel leaves publications to one that can',
+  async (t) => {
+    const { db, first, boot, add } = await setUp(t);
+    const server = { url: `${first.url}/1` };
+    const writer = await boot(server, { relay: false }, { channelPrefix: '' });
+    const heard = t.collect(writer.pubsub.observe(t.channel));
+    await db.transaction((tx) => writer.outbox.publish(tx, t.channel, 'news'));
+    await add(writer, 1);
+    await boot(server);
+    await until(async () => (await db.count('outbox')) === 1);
+
+    await boot(server, {}, { channelPrefix: '' });
+    await until(() => heard.length === 1);
+  },
+);
 
 scenario.ownServer('O5: a promoted replica is the same Redis, under any address', async (t) => {
   const { db, first, second, clientOf, boot, add, payloadsAt } = await setUp(t);

@@ -85,6 +85,8 @@ scenario.ownServer('each form of TLS works, or its error names the cause', async
     [`${url}?sslmode=verify-full&sslrootcert=${certFile}`, BOOTED],
     [{ connectionString: url, ssl: { ca } }, BOOTED],
     [{ connectionString: `${url}?sslmode=require`, ssl: { ca } }, BOOTED],
+    [{ connectionString: `${url}?sslmode=`, ssl: { ca } }, BOOTED],
+    [{ connectionString: `${url}?sslnegotiation=postgres`, ssl: { ca } }, BOOTED],
     [{ connectionString: `${url}?ssl=true`, ssl: { rejectUnauthorized: false } }, BOOTED],
     [{ connectionString: `${url}?uselibpqcompat=true&sslmode=verify-ca`, ssl: { ca } }, BOOTED],
     [

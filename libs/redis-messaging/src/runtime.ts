@@ -73,10 +73,15 @@ export class Runtime {
     return contract.prefix === false ? this.settings.foreignPrefix : this.settings.prefix;
   }
 
+  /** Whether `channelPrefixOf` will answer. */
+  get canUseChannels(): boolean {
+    return this.settings.channelPrefix !== undefined || !this.pubsubServer.settings.options.db;
+  }
+
   /** Throws on a database other than 0 with no `channelPrefix`, since Redis's channels have no database. */
   channelPrefixOf(contract: { readonly prefix?: boolean }): string {
     const { channelPrefix, prefix, foreignPrefix } = this.settings;
-    if (channelPrefix === undefined) refuseSharedChannels(this.pubsubServer, contract);
+    if (!this.canUseChannels) refuseSharedChannels(this.pubsubServer, contract);
     return contract.prefix === false ? foreignPrefix : (channelPrefix ?? prefix);
   }
 
@@ -107,9 +112,8 @@ export class Runtime {
   }
 }
 
-function refuseSharedChannels(server: Server, contract: { readonly prefix?: boolean }): void {
+function refuseSharedChannels(server: Server, contract: { readonly prefix?: boolean }): never {
   const { db } = server.settings.options;
-  if (!db) return;
   const { place, giveChannelPrefix } = adviceOf(server);
   const exception =
     contract.prefix === false

@@ -5,7 +5,7 @@ import type { BatchName, RelayedEntry } from '../streams/relay-writer.js';
 import { describeFailure } from '../wire/failure.js';
 import type { StreamKeys } from '../wire/keys.js';
 import { decodeMessage } from '../wire/message.js';
-import type { Batch, OutboxRow, Refusal, RelayStore, Target } from './relay-store.js';
+import type { Batch, OutboxRow, Refusal, RelayStore, Survey, Target } from './relay-store.js';
 import { decodeBody, entryOf, tryDecodeBody } from './row-body.js';
 
 /** Refusals that waiting won't cure. Any other error, a full Redis included, sets nothing aside. */
@@ -35,13 +35,13 @@ export class BatchSender {
   async begin(
     name: BatchName,
     rows: readonly OutboxRow[],
-    revision: number,
+    view: Pick<Survey, 'revision' | 'token'>,
   ): Promise<Batch | undefined> {
     const range = [rows[0]!.id, rows.at(-1)!.id] as const;
     const batch = { ...name, range, streams: this.byStream(rows).map(({ target }) => target) };
     // First the deadline, and then the statement that shows the batch to be unfinished.
     const deadline = await this.engine.relayWriter.deadline();
-    const claimed = await this.store.claim(batch, rows, revision);
+    const claimed = await this.store.claim(batch, rows, view);
     return claimed && (await this.send(batch, claimed, deadline)) ? batch : undefined;
   }
 
@@ -53,11 +53,11 @@ export class BatchSender {
   }
 
   /** Resumes each parked batch that has a master which answers again. */
-  async resumeParked(isStopped: () => boolean): Promise<void> {
+  async resumeParked(token: string | null, isStopped: () => boolean): Promise<void> {
     const parked = await this.store.parked();
     const reached = await Promise.all(parked.map((batch) => this.reachesAny(batch)));
     for (const batch of parked.filter((_, index) => reached[index])) {
-      if (isStopped() || !(await this.store.unpark(batch))) return;
+      if (isStopped() || !(await this.store.unpark(batch, token))) return;
       await this.resume(batch);
     }
   }

@@ -6,7 +6,7 @@ export interface BindingRecord {
   readonly formerToken?: string | undefined;
   /** The addresses under which processes have reached it, the latest last. */
   readonly addresses: readonly string[];
-  /** Its `run_id` and database. A Cluster can have several. */
+  /** Its `run_id` and its replication ids, each with the database. */
   readonly servers: readonly string[];
 }
 
@@ -14,6 +14,8 @@ export interface StoredBinding extends BindingRecord {
   readonly revision: number;
   /** The ms since a process last found the token in that Redis. */
   readonly unseenFor: number;
+  /** Whether any row waits in the outbox, or has been set aside. */
+  readonly hasRows: boolean;
 }
 
 /** What a process knows of its own Redis. */
@@ -30,7 +32,7 @@ export interface Evidence {
 
 /**
  * - `same`: it is the recorded Redis, though perhaps flushed.
- * - `take`: there is no recorded Redis, or it has restarted empty.
+ * - `take`: there is no recorded Redis, or it seems to have restarted empty and no row is at stake.
  * - `move`: the app asks to replace the recorded Redis.
  * - `left`: another process has done so, and this one still runs on the old Redis.
  * - `wait`: a process of the recorded Redis may be about to show that it is still there.
@@ -46,7 +48,7 @@ const UPTIME_MARGIN_MS = 2000;
 
 export function judge(binding: StoredBinding | undefined, own: Evidence): Verdict {
   if (!binding) return 'take';
-  const { token, formerToken, addresses, servers, unseenFor } = binding;
+  const { token, formerToken, addresses, servers, unseenFor, hasRows } = binding;
   const { confirmedToken, movedFrom } = own;
   const asksToMove = !confirmedToken && movedFrom !== undefined && addresses.includes(movedFrom);
   // A copy of the old Redis has its token, and the old one's relays must stop all the same.
@@ -57,7 +59,8 @@ export function judge(binding: StoredBinding | undefined, own: Evidence): Verdic
   if (asksToMove) return 'move';
   if (!addresses.includes(own.address)) return 'other';
   if (!token) return 'take';
-  // Two hosts can each have a "redis:6379". A restarted server never ran beside the recorded one.
-  if (own.uptime > unseenFor + UPTIME_MARGIN_MS) return 'other';
+  // Two hosts can each have a "redis:6379", so rows never go by the address alone.
+  // A restarted server never ran beside the recorded one.
+  if (hasRows || own.uptime > unseenFor + UPTIME_MARGIN_MS) return 'other';
   return unseenFor < SILENCE_MS ? 'wait' : 'take';
 }

@@ -4,7 +4,7 @@ import { Periodic } from '../async/periodic.js';
 import { sleep } from '../async/timers.js';
 import { RedisMessagingError } from '../errors.js';
 import { invalidOption } from '../options/checks.js';
-import { isOutage } from '../redis/call-error.js';
+import { isOutage, isRefusal } from '../redis/call-error.js';
 import { bootFailure } from '../redis/server-check.js';
 import type { Runtime } from '../runtime.js';
 import { readBinding, writeBinding } from './binding-store.js';
@@ -23,8 +23,8 @@ export interface Binding {
   readonly problem: string | undefined;
   /** Whether this process's Redis is known to be the one that the rows are for. */
   readonly isConfirmed: boolean;
-  /** Throws unless this process may use the rows. */
-  admit(): void;
+  /** Throws or rejects unless this process may use the rows. It waits only during the boot. */
+  admit(): Promise<void> | undefined;
   /** Whether this process may relay the rows of a snapshot in which Postgres records `token`. */
   relays(token: string | null): boolean;
 }
@@ -51,6 +51,10 @@ export class RedisBinding implements Binding {
   private stored: StoredBinding | undefined;
   private verdict: Verdict | undefined;
   private confirmedToken: string | undefined;
+  /** Why Redis refused the last check, if it did. */
+  private refusal: string | undefined;
+  private confirming: Promise<void> | undefined;
+  private hasBooted = false;
   private isLogged = false;
 
   constructor(
@@ -65,15 +69,17 @@ export class RedisBinding implements Binding {
   }
 
   get problem(): string | undefined {
-    if (this.verdict !== 'other') return undefined;
+    if (this.verdict !== 'other') return this.isConfirmed ? undefined : this.refusal;
     const { settings, prefix } = this.database;
     const bound = this.stored?.addresses.at(-1);
-    return `The outbox and inbox of the prefix "${prefix}" in the schema "${settings.schema}" are for another Redis, last seen at ${bound}, and this app's is at ${this.redis.address}. If they are another app's, give this app its own "schema" in RedisMessagingPostgresModule. If this app has moved to a new Redis, set movedFrom: '${bound}' there.`;
+    return `The outbox and inbox of the prefix "${prefix}" in the schema "${settings.schema}" are for another Redis, last seen at ${bound}, and this app's is at ${this.redis.address}. If they are another app's, give this app its own "schema" in RedisMessagingPostgresModule. If this app has moved to a new Redis, or its Redis has restarted with no data, set movedFrom: '${bound}' there.`;
   }
 
-  admit(): void {
+  admit(): Promise<void> | undefined {
     if (this.verdict === 'other') throw invalidOption(this.problem!);
-    if (this.verdict || this.hasKnownAddress) return;
+    if (this.verdict || this.hasKnownAddress) return undefined;
+    // Another module's boot hook may come before this module's.
+    if (!this.hasBooted) return this.confirm().then(() => this.admit());
     throw new RedisMessagingError(
       'REDIS_UNAVAILABLE',
       `The outbox and inbox are for the Redis at ${this.stored?.addresses.at(-1)}. This app's, at ${this.redis.address}, has to answer once, to show that it is the same. Try again when it is up.`,
@@ -92,7 +98,19 @@ export class RedisBinding implements Binding {
   }
 
   /** Throws if this process's Redis is another. If that can't be told in time, the checks go on in the background. */
-  async confirm(): Promise<void> {
+  confirm(): Promise<void> {
+    return (this.confirming ??= this.checkAtBoot().finally(() => (this.hasBooted = true)));
+  }
+
+  start(): void {
+    this.loop.start();
+  }
+
+  stop(): void {
+    this.loop.stop();
+  }
+
+  private async checkAtBoot(): Promise<void> {
     const grace = this.hasKnownAddress ? 0 : NEW_ADDRESS_TIMEOUT_MS;
     const deadline = performance.now() + (this.runtime.settings.bootTimeout || grace);
     for (;;) {
@@ -105,14 +123,6 @@ export class RedisBinding implements Binding {
     // The rows that this process is about to write must not go to the next Redis that answers.
     await writeBinding(this.database, undefined, { addresses: [this.redis.address], servers: [] });
     await this.load();
-  }
-
-  start(): void {
-    this.loop.start();
-  }
-
-  stop(): void {
-    this.loop.stop();
   }
 
   private get hasKnownAddress(): boolean {
@@ -133,8 +143,19 @@ export class RedisBinding implements Binding {
     }
   }
 
-  /** Postgres is read first, since a token is in Redis before Postgres records it. */
   private async check(): Promise<void> {
+    try {
+      await this.compare();
+      this.refusal = undefined;
+    } catch (error) {
+      if (isRefusal(error, 'NOPERM') || isRefusal(error, 'WRONGTYPE'))
+        this.refusal = `The outbox needs the hash "${this.redis.key}" in Redis, which refuses it (${(error as Error).message}). Allow that key for the app's user.`;
+      throw error;
+    }
+  }
+
+  /** Postgres is read first, since a token is in Redis before Postgres records it. */
+  private async compare(): Promise<void> {
     await this.load();
     const { stored, redis, confirmedToken } = this;
     const lookup = redis.hasToken(stored?.token);

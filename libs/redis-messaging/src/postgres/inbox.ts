@@ -47,7 +47,8 @@ export class Inbox {
       'base64url',
     );
     callable(action, 'Inbox.once: the last argument');
-    this.binding.admit();
+    const admitting = this.binding.admit();
+    if (admitting) await admitting;
     const result = await hooks.uninterrupted(() =>
       Transaction.use(tx, 'Inbox.once', async (transaction) =>
         (await this.claim(transaction, key))

@@ -26,7 +26,7 @@ export class PostgresOutboxAdmin implements OutboxAdmin {
   ) {}
 
   async stats(): Promise<OutboxStats> {
-    this.binding.admit();
+    await this.binding.admit();
     const { tables, prefix } = this.database;
     const [row] = await this.database.query(sql`
       SELECT json_build_object(
@@ -43,7 +43,7 @@ export class PostgresOutboxAdmin implements OutboxAdmin {
   async setAside(query: object = {}): Promise<SetAsideRow[]> {
     const checks = { limit: wholeNumber(1, 10_000), after: rowId };
     const { limit = PAGE, after = '0' } = checkObject(checks, query, 'OutboxAdmin.setAside');
-    this.binding.admit();
+    await this.binding.admit();
     const { tables, prefix } = this.database;
     const rows = await this.database.query(sql`
       SELECT id::text AS row_id, target, body, error,
@@ -76,7 +76,7 @@ export class PostgresOutboxAdmin implements OutboxAdmin {
    * where an earlier row is still set aside. It does nothing if a claim came after its snapshot.
    */
   private async repair(isChosen: Sql, keepsChosen: boolean): Promise<number> {
-    this.binding.admit();
+    await this.binding.admit();
     const { tables, prefix } = this.database;
     const statement = sql`
       WITH locked AS (

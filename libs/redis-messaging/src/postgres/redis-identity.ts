@@ -12,7 +12,7 @@ export class RedisIdentity {
   readonly address: string;
   private readonly db: number;
   /** A hash, since one Redis can serve the outboxes of several databases. */
-  private readonly key: string;
+  readonly key: string;
   private firstSeenAt: number | undefined;
 
   constructor(
@@ -51,7 +51,9 @@ export class RedisIdentity {
     this.firstSeenAt ??= performance.now();
     const seconds = /^uptime_in_seconds:(\d+)/m.exec(info)?.[1];
     return {
-      servers: [...info.matchAll(/^run_id:(\w*[1-9a-f]\w*)/gm)].map(([, id]) => `${id}/${this.db}`),
+      servers: [...info.matchAll(/^(?:run_id|master_replid2?):(\w*[1-9a-f]\w*)/gm)].map(
+        ([, id]) => `${id}/${this.db}`,
+      ),
       uptime: seconds ? Number(seconds) * 1000 : performance.now() - this.firstSeenAt,
     };
   }
@@ -64,7 +66,8 @@ export class RedisIdentity {
 
 async function serverInfo(connection: Connection): Promise<string> {
   try {
-    return String(await connection.call<string>('info', ['server']));
+    const sections = ['server', 'replication'].map((name) => connection.call('info', [name]));
+    return (await Promise.all(sections)).join('\n');
   } catch (error) {
     if (isOutage(error)) throw error;
     return '';

@@ -111,13 +111,13 @@ export class RelayStore {
   }
 
   /**
-   * Makes these rows the current batch, unless the revision has changed. A row whose stream and key
-   * has an earlier one set aside joins that one instead. Resolves to the rows that are in the batch.
+   * Makes these rows the current batch, unless the revision or the token has changed. A row whose
+   * stream and key has an earlier one set aside joins that one instead. Resolves to the batch's rows.
    */
   async claim(
     batch: Batch,
     rows: readonly OutboxRow[],
-    revision: number,
+    { revision, token }: Pick<Survey, 'revision' | 'token'>,
   ): Promise<OutboxRow[] | undefined> {
     const { tables, prefix } = this.database;
     const [row] = await this.database.query(sql`
@@ -135,7 +135,7 @@ export class RelayStore {
           revision = revision + 1, sender = ${batch.sender}, batch = ${batch.number}::bigint, claimed_at = now(),
           ids = ARRAY(SELECT id FROM picked WHERE id NOT IN (SELECT id FROM held) ORDER BY id),
           targets = ${JSON.stringify(batch.streams)}::jsonb
-        WHERE prefix = ${prefix} AND revision = ${revision}::bigint
+        WHERE prefix = ${prefix} AND revision = ${revision}::bigint AND ${this.isBoundTo(token)}
         RETURNING 1
       ), taken AS (
         DELETE FROM ${tables.outbox}
@@ -228,11 +228,11 @@ export class RelayStore {
   }
 
   /** Makes a parked batch the current one. Resolves to `false` if there is one, or this one has gone. */
-  async unpark(batch: Batch): Promise<boolean> {
+  async unpark(batch: Batch, token: string | null): Promise<boolean> {
     const { tables, prefix } = this.database;
     const rows = await this.database.query(sql`
       WITH free AS (
-        SELECT FROM ${tables.outbox_relay} WHERE prefix = ${prefix} AND sender IS NULL FOR UPDATE
+        SELECT FROM ${tables.outbox_relay} WHERE prefix = ${prefix} AND sender IS NULL AND ${this.isBoundTo(token)} FOR UPDATE
       ), taken AS (
         DELETE FROM ${tables.outbox_relay}
         WHERE EXISTS (SELECT FROM free) AND prefix = ${this.parkedKey} AND ${isNamed(batch)}
@@ -271,6 +271,11 @@ export class RelayStore {
   /** With the range, no plan can scan all of a long backlog. */
   private within([first, last]: Batch['range']): Sql {
     return sql`prefix = ${this.database.prefix} AND id BETWEEN ${first}::bigint AND ${last}::bigint`;
+  }
+
+  /** False once the outbox has moved to another Redis. */
+  private isBoundTo(token: string | null): Sql {
+    return sql`${boundToken(this.database)} IS NOT DISTINCT FROM ${token ?? undefined}::text`;
   }
 
   private isCurrent(batch: BatchName): Sql {

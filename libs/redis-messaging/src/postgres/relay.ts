@@ -90,8 +90,9 @@ export class Relay {
   private async turn(): Promise<number> {
     // Rows stay unclaimed through an outage, publications included.
     if (!this.engine.relayWriter.isReady || !this.binding.isConfirmed) return BUSY_PAUSE_MS;
-    const { server, settings } = this.engine.runtime;
-    const canPublish = server.connectionFor(pubsubRoutingKey(settings.prefix)).isReady;
+    const { server, settings, canUseChannels } = this.engine.runtime;
+    const canPublish =
+      canUseChannels && server.connectionFor(pubsubRoutingKey(settings.prefix)).isReady;
     const failureBefore = this.failure;
     const survey = await this.store.survey(this.transactions.ids, canPublish);
     if (!this.binding.relays(survey.token)) return BUSY_PAUSE_MS;
@@ -102,7 +103,7 @@ export class Relay {
     } else if (!current) {
       await this.relay(survey);
       this.transactions.drop(ended);
-      if (hasParked) await this.retryParked();
+      if (hasParked) await this.retryParked(survey);
     }
     this.hasFailedTurn = false;
     if (!hasParked && this.failure === failureBefore) this.noteSuccess();
@@ -111,7 +112,7 @@ export class Relay {
   }
 
   /** The rows are one snapshot's first, so none of them has to follow a row that it didn't show. */
-  private async relay({ waiting, revision }: Survey): Promise<void> {
+  private async relay({ waiting, revision, token }: Survey): Promise<void> {
     const batches = [...batchesOf(waiting)];
     let last: Batch | undefined;
     let rows = batches[0] && (await this.store.read(batches[0]));
@@ -120,7 +121,7 @@ export class Relay {
       const nextIds = this.loop.isStopped ? undefined : batches[index + 1];
       // The next rows are read meanwhile. Their claim fails if anything has changed them since.
       const [batch, nextRows]: [Batch | undefined, OutboxRow[] | undefined] = await Promise.all([
-        this.batchSender.begin(name, rows, revision + index),
+        this.batchSender.begin(name, rows, { revision: revision + index, token }),
         nextIds && this.store.read(nextIds).catch(() => undefined),
       ]);
       if (!batch) break;
@@ -129,9 +130,9 @@ export class Relay {
     if (last) await this.store.release(last);
   }
 
-  private async retryParked(): Promise<void> {
+  private async retryParked({ token }: Survey): Promise<void> {
     if (performance.now() - this.parkedTriedAt < POLL_PERIOD_MS / 2) return;
-    await this.batchSender.resumeParked(() => this.loop.isStopped);
+    await this.batchSender.resumeParked(token, () => this.loop.isStopped);
     this.parkedTriedAt = performance.now();
   }
 

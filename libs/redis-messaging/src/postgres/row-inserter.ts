@@ -34,7 +34,8 @@ export class RowInserter {
     transaction: Transaction,
     { kind, target, orderingKey, body }: NewRow,
   ): Promise<void> {
-    this.binding.admit();
+    const admitting = this.binding.admit();
+    if (admitting) await admitting;
     const text = encodeBody(body);
     const insert = this.open.get(transaction) ?? this.begin(transaction);
     insert.rows.push(

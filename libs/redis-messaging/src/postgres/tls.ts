@@ -5,6 +5,8 @@ type Options = Record<string, unknown>;
 
 /** The parameters of a URL that make pg replace the `ssl` option whole. */
 const TLS_PARAMETER = /^ssl(mode|rootcert|cert|key|negotiation)?=/;
+/** One of these that is empty, as from an unset variable, must not turn off the TLS that `ssl` asks for. */
+const TLS_SETTINGS = ['ssl', 'sslmode', 'sslrootcert', 'sslcert', 'sslkey'];
 
 /** What other clients take for `ssl`. pg throws on such text inside a socket's callback, which ends the process. */
 const SSL_WORDS: readonly (readonly [RegExp, unknown])[] = [
@@ -26,6 +28,8 @@ export function withTls(options: Options, where: string): Options {
   if (rest.length === parameters.length) return { ...options, ssl: own };
 
   const given = new URLSearchParams(query);
+  const setsTls =
+    TLS_SETTINGS.some((name) => given.get(name)) || given.get('sslnegotiation') === 'direct';
   const fromUrl = sslInUrl(given, isObject(own) && own.ca !== undefined, where);
   // A pool hides the key of the `ssl` that it was given from a spread.
   const merged =
@@ -35,7 +39,7 @@ export function withTls(options: Options, where: string): Options {
     ...options,
     connectionString: `${base}?${rest.join('&')}`,
     sslnegotiation: given.get('sslnegotiation') ?? options.sslnegotiation,
-    ssl: merged,
+    ssl: setsTls ? merged : own,
   };
 }
 
