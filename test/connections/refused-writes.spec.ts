@@ -61,7 +61,9 @@ for (const [code, refuseWrites] of Object.entries(FAULTS)) {
       outcome: 'not-sent',
       message: expect.stringContaining(code),
     });
-    await expect(t.boot([t.handler({ group: 'new' })], options)).rejects.toThrow(code);
+    await expect(
+      t.boot([t.handler({ group: 'new', startFrom: 'beginning' })], options),
+    ).rejects.toThrow(code);
 
     const cli = (line) => startCli(line.split(' '), { REDIS_URL: server.url }).ended;
     for (const line of [
