@@ -63,6 +63,20 @@ scenario.ownServer("the schedule index's only row outlasts a migration", async (
   expect(app.eventsOf('error')).toEqual([]);
 });
 
+scenario.ownServer('a reader that follows its slot to another node is no outage', async (t) => {
+  const cluster = await t.cluster({ nodeTimeout: 30_000, hasReplicas: false, aof: false });
+  const handler = t.handler();
+  const app = await t.boot([handler], { connection: cluster.connection });
+  const untilReaderIsOn = (node) =>
+    until(async () => / flags=b .* cmd=xread/.test(await cluster.ask(node, 'client', 'list')));
+
+  await untilReaderIsOn(await cluster.masterOf(t.stream));
+  await untilReaderIsOn(await cluster.migrateSlot(t.stream));
+  await app.streams.add(t.stream, 1);
+  await until(() => handler.calls.length === 1);
+  expect(app.eventsOf('connection')).toEqual([]);
+});
+
 const atomic = (await hasAtomicMigration()) ? scenario.ownServer : test.skip;
 
 for (const hasReplicas of [false, true]) {
@@ -113,6 +127,7 @@ for (const hasReplicas of [false, true]) {
         expect(await servers.ask(master, 'info', 'commandstats')).not.toContain('cmdstat_wait:');
     }
     expect(app.eventsOf('error')).toEqual([]);
+    expect(t.logged('warn', hasReplicas ? /./ : /^(?!.*it has no replica online)/)).toEqual([]);
   });
 }
 

@@ -166,6 +166,7 @@ export class Server {
     onUp?: (afterOutage: boolean) => void,
     onMessage?: MessageListener,
   ): Connection {
+    let isMoving = false;
     const connection: Connection = this.track({
       locate: async (isRetry) => {
         if (isRetry || this.slots?.isEmpty) await this.discover();
@@ -176,8 +177,15 @@ export class Server {
         onUp?.(wasDown);
       },
       onMessage,
-      down: (cause) => this.noteDown(connection, cause),
-      moved: () => connection.reopen('its keys moved to another node'),
+      down: (cause) => {
+        // Following a slot is an outage only if the new node can't be reached.
+        if (!isMoving) this.noteDown(connection, cause);
+        isMoving = false;
+      },
+      moved: () => {
+        isMoving = true;
+        connection.reopen('its keys moved to another node');
+      },
     });
     return connection;
   }
