@@ -1,9 +1,10 @@
 import { type ChildProcess, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { readFileSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { delimiter, dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { freePort } from '../redis/index.js';
+import { writeLauncher } from '../redis/launcher.js';
 import { run } from './run.js';
 
 const PAGE = 'docs/tutorial.md';
@@ -17,7 +18,9 @@ export async function followTutorial(source: string, folder: string): Promise<vo
     .replaceAll('git+file:///path/to/the/clone', source)
     .replaceAll('6390', redisPort)
     .replaceAll('127.0.0.1:3000', `127.0.0.1:${appPort}`);
-  const reader = new Reader(folder, { ...process.env, PORT: appPort, NO_COLOR: '1' });
+  // The reader has a `redis-server` on PATH, which this machine may not.
+  const PATH = dirname(await writeLauncher(join(folder, 'bin'))) + delimiter + process.env.PATH;
+  const reader = new Reader(folder, { ...process.env, PATH, PORT: appPort, NO_COLOR: '1' });
   try {
     for (const [, language, code] of page.matchAll(/^```(\w+)\n([^]*?)\n```$/gm)) {
       if (language === 'ts') reader.save(code!);
