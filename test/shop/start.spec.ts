@@ -1,5 +1,6 @@
 // Runs what `npm start` runs. After a change to the shop or the library: `npm run build:shop`.
 import { exec } from 'node:child_process';
+import { delimiter, dirname } from 'node:path';
 import { promisify } from 'node:util';
 import { afterEach, expect, test } from '@jest/globals';
 import { Redis } from 'ioredis';
@@ -54,7 +55,8 @@ test("the page's command reaches REDIS_URL's database as any user, and shows no 
   const user = shopClient(shop.url, "o'hara $HOME");
   const { command } = await user.get('/demo');
   expect(command + shop.output).not.toContain('hunter2');
-  await promisify(exec)(`echo hunter2 | ${command}`);
+  const PATH = dirname(process.env.REDIS_SERVER_BIN) + delimiter + process.env.PATH;
+  await promisify(exec)(`echo hunter2 | ${command}`, { env: { PATH } });
   await until(async () => (await user.get('/orders'))[0]?.stage === 'warehouse');
   expect(await user.get('/orders')).toMatchObject([{ item: 'Order 8412', amount: 4999 }]);
 }, 60_000);
