@@ -105,13 +105,15 @@ scenario('a batch of large messages starts early', async (t) => {
 scenario.ownServer(
   'S15: a backlog that fails stays within twice maxmemory, and runs once mended',
   async (t) => {
-    const { url } = await t.server({ args: ['--maxmemory', '8mb'] });
+    const { url } = await t.server();
     const redis = t.client(url);
     const app = await t.boot([], { connection: url });
     await app.addAll(
       t.stream,
       range(10_000).map((n) => `${n}`.padEnd(500)),
     );
+    // Redis 8.8 would reach this limit before it had taken the backlog.
+    await redis.config('SET', 'maxmemory', '8mb');
     let isBroken = true;
     let [done, failed] = [0, 0];
     const options = { group: GROUP, concurrency: 20, retries: 1000, backoff: 1500 };
