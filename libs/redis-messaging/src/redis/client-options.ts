@@ -73,7 +73,7 @@ export function safeMessageOf(
     '',
   );
   // Where in which script a command failed says nothing to a user.
-  text = text.replace(/ script: [0-9a-f]{40}, on @user_script:\d+\.$/, '');
+  text = text.replace(/ script: (?:[0-9a-f]{40}, )?on @user_script:\d+\.$/, '');
   const secrets = [options.password, options.sentinelPassword, ...otherSecrets]
     .filter((secret): secret is string => Boolean(secret))
     .flatMap((secret) => [secret, encodeURIComponent(secret.toWellFormed())])
