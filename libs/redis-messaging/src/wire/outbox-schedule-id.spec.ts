@@ -1,17 +1,25 @@
 import { expect, test } from '@jest/globals';
 import { StreamKeys } from './keys.js';
-import { outboxScheduleId, readOutboxScheduleId } from './outbox-schedule-id.js';
+import { dedupeAlias, outboxScheduleId, readOutboxScheduleId } from './outbox-schedule-id.js';
 
 const SENDER = '0123456789ab';
 const [orders, refunds] = [new StreamKeys('orders', ''), new StreamKeys('refunds', '')];
 
-test("an id gives back its due time, for its own stream alone, and sorts by its sender's count", () => {
+test("an id gives back its due time and dedupe alias, for its own stream alone, and sorts by its sender's count", () => {
   let seed = 22;
   const below = (limit: number): number => (seed = (seed * 48_271) % 2_147_483_647) % limit;
   const ids = Array.from({ length: 300 }, (_, count) => {
     const due = below(10 ** below(10)) * below(10_000);
-    const id = outboxScheduleId(SENDER, count, orders, due);
-    expect(readOutboxScheduleId(orders, id)?.due).toBe(due);
+    const dedupeKey = count % 2 === 0 ? undefined : `{cart} ${below(1000)}`;
+    const id = outboxScheduleId(
+      SENDER + count.toString(16).padStart(12, '0'),
+      orders,
+      due,
+      dedupeKey,
+    );
+    const aliasKey = dedupeKey && dedupeAlias(orders, dedupeKey);
+    expect(readOutboxScheduleId(orders, id)).toMatchObject({ due, aliasKey });
+    expect(id.length).toBeLessThanOrEqual(60);
     expect(readOutboxScheduleId(refunds, id)).toBeUndefined();
     return id;
   });
