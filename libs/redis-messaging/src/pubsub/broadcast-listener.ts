@@ -1,7 +1,7 @@
 import { performance } from 'node:perf_hooks';
 import { clearTimeout } from 'node:timers';
 import { isObservable } from 'rxjs';
-import { callUntilComplete, completionOf } from '../async/completion.js';
+import { callUntilComplete } from '../async/completion.js';
 import { detached } from '../async/context.js';
 import { andThen, isPending } from '../async/eventually.js';
 import { Fifo } from '../async/fifo.js';
@@ -132,7 +132,7 @@ export class BroadcastListener {
   private inTime(call: () => unknown): unknown {
     const result = call();
     if (!isPending(result) && !isObservable(result)) return result;
-    return this.timeLimit.bound(completionOf(() => result));
+    return this.timeLimit.complete(result);
   }
 
   private readonly runNext = (): void => {

@@ -1,4 +1,5 @@
 import { performance } from 'node:perf_hooks';
+import { whenComplete } from '../async/completion.js';
 import { type Eventually, isPending } from '../async/eventually.js';
 import { after, afterIo } from '../async/timers.js';
 import { RedisMessagingError } from '../errors.js';
@@ -30,12 +31,17 @@ export class TimeLimit {
 
   /** Settles as `work` does, or rejects with `HANDLER_TIMEOUT`. A value that is at hand costs nothing. */
   bound<T>(work: Eventually<T>): Eventually<T> {
-    if (!isPending(work)) return work;
+    return isPending(work) ? (this.complete(work) as Promise<T>) : work;
+  }
+
+  /** The same for what a handler has returned, which may be an Observable. */
+  complete(work: unknown): Promise<unknown> {
     return new Promise((resolve, reject) => {
       const call = { deadline: performance.now() + this.timeout, reject };
       this.calls.add(call);
       if (!this.isSet) this.expireIn(this.timeout);
-      work.then(
+      whenComplete(
+        work,
         (value) => {
           this.calls.delete(call);
           resolve(value);

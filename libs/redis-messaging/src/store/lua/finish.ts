@@ -10,15 +10,26 @@ export const FINISH: Fragment = {
   lua: `
 -- Where a finished entry was first in line for its key, the next falls due, as a retry would.
 -- A message that has only moved keeps its key.
-local function pass_key_on(id)
-  local key = redis.call('HGET', heads, id)
-  if not key or redis.call('HEXISTS', moved, id) == 1 then return end
-  local following = redis.call('HGET', chains, 'next:' .. id)
-  redis.call('HDEL', heads, id)
-  redis.call('HDEL', chains, following and 'next:' .. id or 'tail:' .. key)
-  if not following then return end
-  redis.call('HSET', heads, following, key)
-  redis.call('ZADD', retries, now() - 1, following)
+local function pass_keys_on(ids)
+  local links = {}
+  for i, id in ipairs(ids) do links[i] = 'next:' .. id end
+  local keys, places = redis.call('HMGET', heads, unpack(ids)), redis.call('HMGET', moved, unpack(ids))
+  local followers, due = redis.call('HMGET', chains, unpack(links)), string.format('%d', now() - 1)
+  local old_heads, old_links, new_heads, due_times = {}, {}, {}, {}
+  for i, id in ipairs(ids) do
+    local key, follower = not places[i] and keys[i], followers[i]
+    if key then old_heads[#old_heads + 1], old_links[#old_links + 1] = id, follower and links[i] or 'tail:' .. key end
+    if key and follower then
+      new_heads[#new_heads + 1], new_heads[#new_heads + 2] = follower, key
+      due_times[#due_times + 1], due_times[#due_times + 2] = due, follower
+    end
+  end
+  if #old_heads == 0 then return end
+  redis.call('HDEL', heads, unpack(old_heads))
+  redis.call('HDEL', chains, unpack(old_links))
+  if #new_heads == 0 then return end
+  redis.call('HSET', heads, unpack(new_heads))
+  redis.call('ZADD', retries, unpack(due_times))
   has_freed = 1
 end
 
@@ -28,7 +39,7 @@ local function free_held_key(id, letter)
   if redis.call('HLEN', dlq_keeps) == redis.call('HEXISTS', dlq_keeps, 'passed') then redis.call('DEL', dlq_keeps) end
   if redis.call('HGET', moved, id) ~= 'd' .. letter then return end
   redis.call('HDEL', moved, id)
-  pass_key_on(id)
+  pass_keys_on({ id })
 end
 local function forget(refs)
   if redis.call('EXISTS', history) == 1 then
@@ -41,9 +52,7 @@ local function forget(refs)
     redis.call('HDEL', history, unpack(steps))
   end
   if redis.call('EXISTS', retries) == 1 then redis.call('ZREM', retries, unpack(refs)) end
-  if redis.call('EXISTS', heads) == 1 then
-    for _, ref in ipairs(refs) do pass_key_on(ref) end
-  end
+  if redis.call('EXISTS', heads) == 1 then pass_keys_on(refs) end
   for _, ref in ipairs(refs) do
     free_slot(ref)
     if not has_slots then break end
@@ -56,7 +65,7 @@ local function forget_move(ref)
   redis.call('HDEL', moved, ref)
   if redis.call('HGET', moved, id) ~= ref then return end
   redis.call('HDEL', moved, id)
-  if redis.call('HEXISTS', heads, id) == 1 and not pending_row(id) then pass_key_on(id) end
+  if redis.call('HEXISTS', heads, id) == 1 and not pending_row(id) then pass_keys_on({ id }) end
 end
 -- Finishes the redriven entries among the refs, and returns the others.
 local function finish_redriven(refs)
