@@ -166,10 +166,7 @@ const digest = { name: 'digest', every: '90m', key: 'ann', headers: { tenant: 'a
 await streams.repeat('reminders', { name: 'digest' }, digest);
 const chime = { name: 'chime', cron: '0 * * * *', timeZone: 'Europe/Berlin' };
 await streams.repeat('reminders', { name: 'chime' }, chime);
-for (const [stream, kind] of [
-  ['reminders', 'plain'],
-  [Edits.types.renamed, 'typed'],
-]) {
+for (const [kind, stream] of Object.entries({ plain: 'reminders', typed: Edits.types.renamed })) {
   await debounce(stream, `${kind}-replaced`, 'due', '1h');
   await debounce(stream, `${kind}-due`, 'due', '1h');
   await debounce(stream, `${kind}-later`, 'later', '10d');
