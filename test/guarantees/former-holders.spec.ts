@@ -87,10 +87,7 @@ scenario('S19: a late acknowledgement counts where nobody has begun a repeat', a
 
 scenario('S19: an idle worker that thaws starts nothing from a reply that waited', async (t) => {
   const handler = { ordered: true };
-  // A blocking read that outlasts the test, so that the worker is in it when the messages come.
-  const connection = typeof t.connection === 'string' ? { url: t.connection } : t.connection;
-  const module = { lease: '1s', connection: { ...connection, socketTimeout: 120_000 } };
-  const frozen = await t.worker({ module, handler });
+  const frozen = await t.worker({ module: { lease: '1s' }, handler });
   const producer = await t.boot();
   // It may be between two reads when it freezes, and then the test has nothing to show.
   for (let hasClaimed = false; !hasClaimed;) {

@@ -12,7 +12,8 @@ export const TICKS: Workload = {
     STREAM,
     REPEAT_STREAM,
     `{${REPEAT_STREAM}}:scheduled`,
-    `{${REPEAT_STREAM}}:history:${REPEAT}`,
+    `{${REPEAT_STREAM}}:turns:${REPEAT}:2`,
+    ...['history', 'lines', 'line-state'].map((kind) => `{${REPEAT_STREAM}}:${kind}:${REPEAT}`),
   ],
   audits: (topology) => [new TickAudit(topology)],
 };
