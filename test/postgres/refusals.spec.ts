@@ -42,6 +42,8 @@ scenario.ownServer('O2, O3: a master that is down holds up only its own streams'
     await app.outbox.schedule(tx, timed, 'scheduled', { delay: '1h' });
     await app.outbox.publish(tx, t.channel, 'after the entries');
   });
+  // Otherwise the next rows could share that batch, and reach Redis with it.
+  await until(async () => (await payloadsOn(up, timed)).length === 1);
   for (const n of [1, 2]) {
     const sameKey = defineStream(`s:${timed}`, { prefix: false });
     await add([late, n], [sameKey, n], [healthy, n]);
