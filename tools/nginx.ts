@@ -6,7 +6,8 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { locate } from '../libs/redis-messaging/src/testing/find-server.js';
-import { freePort, LOOPBACK } from '../libs/redis-messaging/src/testing/spawn-server.js';
+import { LOOPBACK } from '../libs/redis-messaging/src/testing/spawn-server.js';
+import { freePort } from './ports.js';
 
 const MISSING = 'Found no nginx on PATH or in /usr/sbin. Install it.';
 const START_TIMEOUT_MS = 10_000;

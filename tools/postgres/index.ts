@@ -5,7 +5,8 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { LOOPBACK } from '../../libs/redis-messaging/src/testing/spawn-server.js';
-import { end, onFreePort, whenReady } from './processes.js';
+import { onFreePort } from '../ports.js';
+import { end, whenReady } from './processes.js';
 import { findPrograms, type Programs } from './programs.js';
 
 export interface StartPostgresOptions {

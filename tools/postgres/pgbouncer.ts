@@ -5,7 +5,8 @@ import { delimiter, join } from 'node:path';
 import { locate } from '../../libs/redis-messaging/src/testing/find-server.js';
 import { LOOPBACK } from '../../libs/redis-messaging/src/testing/spawn-server.js';
 import type { PostgresServer } from './index.js';
-import { end, onFreePort, whenReady } from './processes.js';
+import { onFreePort } from '../ports.js';
+import { end, whenReady } from './processes.js';
 import { optionsWith } from './programs.js';
 
 export interface PgBouncer {

@@ -1,22 +1,5 @@
 import type { ChildProcess } from 'node:child_process';
 import { once } from 'node:events';
-import { freePort } from '../../libs/redis-messaging/src/testing/spawn-server.js';
-
-const PORT_ATTEMPTS = 5;
-
-export async function onFreePort(
-  launch: (port: number) => Promise<ChildProcess>,
-): Promise<[number, ChildProcess]> {
-  for (let attempt = 1; ; attempt++) {
-    const port = await freePort();
-    try {
-      return [port, await launch(port)];
-    } catch (error) {
-      // Another process can take a free port before the server binds it.
-      if (!/already in use/i.test(String(error)) || attempt === PORT_ATTEMPTS) throw error;
-    }
-  }
-}
 
 /** Resolves once a server logs `readyLine`, and keeps it from outliving this process. */
 export function whenReady(

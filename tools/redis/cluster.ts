@@ -1,4 +1,5 @@
-import { freePort, type RedisServer, startRedis } from './index.js';
+import { onFreePort } from '../ports.js';
+import { type RedisServer, startRedis } from './index.js';
 import {
   type Ask,
   asker,
@@ -33,17 +34,18 @@ export async function startCluster(options: StartClusterOptions = {}): Promise<R
   const busPorts = new Map<RedisServer, number>();
   try {
     while (busPorts.size < (hasReplicas ? 2 : 1) * MASTERS) {
-      const busPort = await freePort();
       const args = [
         ['--cluster-enabled', 'yes'],
-        ['--cluster-port', String(busPort)],
         ['--cluster-node-timeout', String(nodeTimeout)],
         ['--cluster-replica-validity-factor', '0'],
         ['--cluster-allow-replica-migration', 'no'],
         QUICK_REPLICATION,
         passwordArgs(password),
       ].flat();
-      busPorts.set(await startRedis({ aof, args }), busPort);
+      const [busPort, node] = await onFreePort((port) =>
+        startRedis({ aof, args: [...args, '--cluster-port', String(port)] }),
+      );
+      busPorts.set(node, busPort);
     }
     // News of a replica can take half the node timeout to spread, so it is short at first.
     await setNodeTimeout(ask, busPorts.keys(), QUICK_NODE_TIMEOUT);

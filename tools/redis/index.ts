@@ -1,15 +1,17 @@
 import { mkdir, mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
+import { onFreePort } from '../ports.js';
 import { findBinary } from './find-binary.js';
 import {
   LOOPBACK,
   type ServerBinary,
+  type ServerProcess,
   type SpawnOptions,
   spawnServer,
 } from '../../libs/redis-messaging/src/testing/spawn-server.js';
 
-export { freePort } from '../../libs/redis-messaging/src/testing/spawn-server.js';
+export { freePort } from '../ports.js';
 
 export interface StartRedisOptions extends SpawnOptions {
   /** Where the data lives. Default: a temporary folder, which `stop()` removes. */
@@ -52,7 +54,12 @@ export async function startRedis(options: StartRedisOptions = {}): Promise<Redis
 
   const storage = ['--dir', dir, '--save', '', '--appendonly', options.aof ? 'yes' : 'no'];
   const spawnOptions = { ...options, args: [...storage, ...(options.args ?? [])] };
-  let server = await spawnServer(binary, spawnOptions).catch(async (error: unknown) => {
+  const launch = (port: number): Promise<ServerProcess> =>
+    spawnServer(binary, { ...spawnOptions, port });
+  const starting = options.port
+    ? launch(options.port)
+    : onFreePort(launch).then(([, started]) => started);
+  let server = await starting.catch(async (error: unknown) => {
     await removeTemporaryDir();
     throw error;
   });
@@ -72,7 +79,7 @@ export async function startRedis(options: StartRedisOptions = {}): Promise<Redis
     kill: () => server.end('SIGKILL'),
     async restart(): Promise<void> {
       await server.end('SIGTERM');
-      server = await spawnServer(binary, { ...spawnOptions, port });
+      server = await launch(port);
     },
     async stop(): Promise<void> {
       await server.end('SIGTERM');

@@ -57,7 +57,7 @@ export async function spawnServer(
 }
 
 /** A loopback port that nothing listened on a moment ago. */
-export async function freePort(): Promise<number> {
+async function freePort(): Promise<number> {
   const probe = createServer().listen(0, LOOPBACK);
   await once(probe, 'listening');
   const { port } = probe.address() as AddressInfo;
