@@ -26,11 +26,6 @@ async function setUp(t) {
       db.boot([], options, { connection: url, ...redis }),
     add: (app, payload) => db.transaction((tx) => app.outbox.add(tx, t.stream, payload)),
     payloadsAt: (server) => payloadsIn({ redis: clientOf(server) }, t.stream),
-    /** As if no process had run for this long. */
-    age: (interval) =>
-      db.pool.query(
-        `UPDATE ${db.schema}.outbox_relay SET claimed_at = claimed_at - interval '${interval}'`,
-      ),
   };
 }
 
@@ -62,9 +57,12 @@ scenario.ownServer('O5: of two apps that boot together, one is refused', async (
 scenario.ownServer('O5: another Redis under the same address is refused', async (t) => {
   const { first, second, boot } = await setUp(t);
   const proxy = await t.proxy(first);
-  await boot(proxy);
+  await (await boot(proxy)).close();
+  // Even with no row waiting, and with the first Redis down since before the second started.
+  await first.kill();
+  await second.restart();
   proxy.redirect(second.port);
-  await expect(boot(proxy)).rejects.toThrow(REFUSED);
+  await expect(boot(proxy, {}, { bootTimeout: 10_000 })).rejects.toThrow(REFUSED);
 });
 
 scenario.ownServer('O5: one Redis can have two addresses, and two databases', async (t) => {
@@ -79,15 +77,16 @@ scenario.ownServer('O5: one Redis can have two addresses, and two databases', as
 scenario.ownServer(
   'O5: rows that waited go to an empty Redis only if the app knows it',
   async (t) => {
-    const { db, first, boot, add, payloadsAt, age } = await setUp(t);
+    const { db, first, boot, add, payloadsAt } = await setUp(t);
     const stopped = await boot(first, { relay: false });
     await first.kill();
     await add(stopped, 1);
     await stopped.close();
     await first.restart();
-    await age('4.5 s');
     // Another app's Redis could have the same address.
-    const [, movedFrom] = /movedFrom: '(.*)'/.exec(await boot(first).catch(String));
+    const [, movedFrom] = /movedFrom: '(.*)'/.exec(
+      await boot(first, {}, { bootTimeout: 500 }).catch(String),
+    );
     const running = await boot(first, { movedFrom });
     await db.relayed();
     expect(await payloadsAt(first)).toEqual([1]);
@@ -101,12 +100,11 @@ scenario.ownServer(
 );
 
 scenario.ownServer(
-  'O5: with no row waiting, a Redis that restarts empty needs no step',
+  'O5: a Redis that restarts empty needs no step while one process stays up',
   async (t) => {
-    const { db, first, boot, add, payloadsAt, age } = await setUp(t);
-    await (await boot(first)).close();
+    const { db, first, boot, add, payloadsAt } = await setUp(t);
+    await boot(first, { relay: false });
     await first.restart();
-    await age('4.5 s');
     await add(await boot(first), 1);
     await db.relayed();
     expect(await payloadsAt(first)).toEqual([1]);

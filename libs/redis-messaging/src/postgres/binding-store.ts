@@ -13,14 +13,9 @@ export function boundToken(database: Database): Sql {
 }
 
 export async function readBinding(database: Database): Promise<StoredBinding | undefined> {
-  const { tables, prefix } = database;
   const [row] = await database.query(sql`
-    SELECT (targets || jsonb_build_object(
-      'revision', revision,
-      'hasRows', EXISTS (SELECT FROM ${tables.outbox} WHERE prefix = ${prefix})
-        OR EXISTS (SELECT FROM ${tables.outbox_set_aside} WHERE prefix = ${prefix}),
-      'unseenFor', extract(epoch FROM now() - claimed_at) * 1000))::text AS binding
-    FROM ${tables.outbox_relay} WHERE prefix = ${rowKey(database)}`);
+    SELECT (targets || jsonb_build_object('revision', revision))::text AS binding
+    FROM ${database.tables.outbox_relay} WHERE prefix = ${rowKey(database)}`);
   return row && (JSON.parse(row.binding!) as StoredBinding);
 }
 

@@ -8,10 +8,14 @@ import { isOutage, isRefusal } from '../redis/call-error.js';
 import { bootFailure } from '../redis/server-check.js';
 import type { Runtime } from '../runtime.js';
 import { readBinding, writeBinding } from './binding-store.js';
-import { CHECK_PERIOD_MS, judge, type StoredBinding, type Verdict } from './binding-verdict.js';
+import { judge, type StoredBinding, type Verdict } from './binding-verdict.js';
 import { type Database, PostgresError } from './database.js';
 import { RedisIdentity } from './redis-identity.js';
 
+/** How often each process checks its Redis. */
+export const CHECK_PERIOD_MS = 2000;
+/** If Redis has restarted empty, a process that stayed up puts the token back within this time. */
+const RESTORE_TIMEOUT_MS = 2 * CHECK_PERIOD_MS;
 const MAX_ADDRESSES = 32;
 const RETRY_MS = 100;
 /** With `bootTimeout: 0`, a process under a new address still waits this long for its Redis. */
@@ -54,6 +58,8 @@ export class RedisBinding implements Binding {
   /** Why Redis refused the last check, if it did. */
   private refusal: string | undefined;
   private confirming: Promise<void> | undefined;
+  /** The relay has seen another token in Postgres. */
+  private isStale = false;
   private hasBooted = false;
   private isLogged = false;
 
@@ -76,10 +82,11 @@ export class RedisBinding implements Binding {
   }
 
   admit(): Promise<void> | undefined {
-    if (this.verdict === 'other') throw invalidOption(this.problem!);
-    if (this.verdict || this.hasKnownAddress) return undefined;
+    const isAdmitted = this.verdict ? this.verdict !== 'other' : this.hasKnownAddress;
+    if (isAdmitted) return undefined;
     // Another module's boot hook may come before this module's.
     if (!this.hasBooted) return this.confirm().then(() => this.admit());
+    if (this.verdict) throw invalidOption(this.problem!);
     throw new RedisMessagingError(
       'REDIS_UNAVAILABLE',
       `The outbox and inbox are for the Redis at ${this.stored?.addresses.at(-1)}. This app's, at ${this.redis.address}, has to answer once, to show that it is the same. Try again when it is up.`,
@@ -88,6 +95,7 @@ export class RedisBinding implements Binding {
 
   relays(token: string | null): boolean {
     if (token === this.confirmedToken) return true;
+    this.isStale = true;
     this.loop.turnIn(0);
     return false;
   }
@@ -113,8 +121,13 @@ export class RedisBinding implements Binding {
   private async checkAtBoot(): Promise<void> {
     const grace = this.hasKnownAddress ? 0 : NEW_ADDRESS_TIMEOUT_MS;
     const deadline = performance.now() + (this.runtime.settings.bootTimeout || grace);
+    let restoredBy: number | undefined;
+    const mayBeRestored = (): boolean =>
+      this.verdict === 'other' &&
+      this.hasKnownAddress &&
+      performance.now() < (restoredBy ??= performance.now() + RESTORE_TIMEOUT_MS);
     for (;;) {
-      const canRetry = await this.check().then(() => this.verdict === 'wait', isOutage);
+      const canRetry = await this.check().then(mayBeRestored, isOutage);
       if (!canRetry || performance.now() >= deadline) break;
       await sleep(RETRY_MS);
     }
@@ -132,6 +145,7 @@ export class RedisBinding implements Binding {
 
   private async turn(): Promise<number | void> {
     if (!this.redis.isReachable) return RETRY_MS;
+    if (await this.isUnchanged()) return;
     const before = this.verdict;
     await this.check();
     this.isLogged = false;
@@ -141,6 +155,17 @@ export class RedisBinding implements Binding {
       const message = `The outbox has moved to the Redis at ${this.stored?.addresses[0]}. This process's rows go there, and it relays none.`;
       this.runtime.report({ type: 'warning', message });
     }
+  }
+
+  /** A relay reads the token in Postgres with each of its looks, so only Redis has to be asked. */
+  private async isUnchanged(): Promise<boolean> {
+    const { stored, redis, database } = this;
+    if (!database.settings.relay || !this.isConfirmed || this.isStale) return false;
+    const [hasToken, servers] = await Promise.all([
+      redis.hasToken(this.confirmedToken).catch(() => false),
+      redis.serverIds(),
+    ]);
+    return hasToken && servers.every((server) => stored?.servers.includes(server));
   }
 
   private async check(): Promise<void> {
@@ -157,28 +182,29 @@ export class RedisBinding implements Binding {
   /** Postgres is read first, since a token is in Redis before Postgres records it. */
   private async compare(): Promise<void> {
     await this.load();
+    this.isStale = false;
     const { stored, redis, confirmedToken } = this;
     const lookup = redis.hasToken(stored?.token);
-    const [hasToken, seen] = await Promise.all([lookup.catch(() => false), redis.describe()]);
+    const [hasToken, servers] = await Promise.all([lookup.catch(() => false), redis.serverIds()]);
     const { movedFrom } = this.database.settings;
-    const evidence = { ...seen, address: redis.address, hasToken, confirmedToken, movedFrom };
+    const evidence = { servers, address: redis.address, hasToken, confirmedToken, movedFrom };
     const verdict = judge(stored, evidence);
     if (verdict === 'same') {
       [this.verdict, this.confirmedToken] = [verdict, stored!.token];
       if (!(await lookup)) await redis.storeToken(stored!.token!);
-      return this.recordSighting(stored!, seen.servers);
+      return this.recordSighting(stored!, servers);
     }
     // Any other verdict rests on the token's absence, which a failed lookup doesn't show.
     await lookup;
-    if (verdict === 'take' || verdict === 'move') return this.rebind(stored, verdict, seen.servers);
+    if (verdict === 'take' || verdict === 'move') return this.rebind(stored, verdict, servers);
     this.verdict = verdict;
   }
 
   private async recordSighting(stored: StoredBinding, servers: readonly string[]): Promise<void> {
-    const { token, formerToken, addresses, unseenFor } = stored;
+    const { token, formerToken, addresses } = stored;
     const { address } = this.redis;
     const isNew = !addresses.includes(address);
-    if (!isNew && unseenFor < CHECK_PERIOD_MS / 2) return;
+    if (!isNew && servers.every((server) => stored.servers.includes(server))) return;
     const isWritten = await writeBinding(this.database, stored, {
       token,
       formerToken,

@@ -1,7 +1,6 @@
 import { Periodic } from '../async/periodic.js';
 import type { Runtime } from '../runtime.js';
-import { CHECK_PERIOD_MS } from './binding-verdict.js';
-import type { Binding } from './binding.js';
+import { type Binding, CHECK_PERIOD_MS } from './binding.js';
 import type { Database } from './database.js';
 import { sql } from './sql.js';
 

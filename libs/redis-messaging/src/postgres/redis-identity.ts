@@ -1,10 +1,8 @@
-import { performance } from 'node:perf_hooks';
 import { isOutage } from '../redis/call-error.js';
 import type { Connection } from '../redis/connection.js';
 import type { Server } from '../redis/server.js';
 import { STORE_TOKEN } from '../store/scripts/store-token.js';
 import { outboxTokensKey } from '../wire/keys.js';
-import type { Evidence } from './binding-verdict.js';
 
 /** Reads what tells an app's Redis from any other, and stores tokens in it. */
 export class RedisIdentity {
@@ -13,7 +11,6 @@ export class RedisIdentity {
   private readonly db: number;
   /** A hash, since one Redis can serve the outboxes of several databases. */
   readonly key: string;
-  private firstSeenAt: number | undefined;
 
   constructor(
     private readonly server: Server,
@@ -44,18 +41,13 @@ export class RedisIdentity {
     await this.server.connectionFor(this.key).call('hdel', [this.key, token]);
   }
 
-  /** A server that refuses `INFO` has no id, and is as old as this process has known it. */
-  async describe(): Promise<Pick<Evidence, 'servers' | 'uptime'>> {
+  /** A server that refuses `INFO` has no id. */
+  async serverIds(): Promise<string[]> {
     const ready = this.connections().filter((connection) => connection.isReady);
     const info = (await Promise.all(ready.map(serverInfo))).join('\n');
-    this.firstSeenAt ??= performance.now();
-    const seconds = /^uptime_in_seconds:(\d+)/m.exec(info)?.[1];
-    return {
-      servers: [...info.matchAll(/^(?:run_id|master_replid2?):(\w*[1-9a-f]\w*)/gm)].map(
-        ([, id]) => `${id}/${this.db}`,
-      ),
-      uptime: seconds ? Number(seconds) * 1000 : performance.now() - this.firstSeenAt,
-    };
+    return [...info.matchAll(/^(?:run_id|master_replid2?):(\w*[1-9a-f]\w*)/gm)].map(
+      ([, id]) => `${id}/${this.db}`,
+    );
   }
 
   /** The token's master, and the one that every boot needs, which identifies a Cluster while the first is down. */
