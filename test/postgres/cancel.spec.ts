@@ -130,3 +130,22 @@ scenario.ownServer('a cancelled row that commits late leaves its replacement', a
 
   expect(await waiting()).toEqual(['replacement']);
 });
+
+scenario.ownServer('the first id also cancels a repeat that is in the outbox', async (t) => {
+  const { schedule, relay, stopRelay, sender, waiting } = await setUp(t);
+  const inRedis = await schedule('first', { dedupeKey: 'a' });
+  const direct = await sender.streams.schedule(t.stream, 'first', { delay: '1h', dedupeKey: 'b' });
+  const expired = await schedule('first', { dedupeKey: 'c', dedupeFor: 1 });
+  await relay().then(stopRelay);
+  const inOutbox = await schedule('first', { dedupeKey: 'd' });
+  for (const dedupeKey of 'abd') await schedule('repeat', { dedupeKey });
+  await schedule('no repeat', { dedupeKey: 'c' });
+
+  const ids = [inRedis, direct, expired, inOutbox];
+  for (const id of ids) expect(await sender.streams.cancel(t.stream, id)).toBe(true);
+  await schedule('replacement', { dedupeKey: 'a', delay: '2h' });
+  expect(await sender.streams.cancel(t.stream, inRedis)).toBe(false);
+  await relay();
+
+  expect(await waiting()).toEqual(['no repeat', 'replacement']);
+});

@@ -38,6 +38,8 @@ export interface OutboxHooks {
   readonly admin: OutboxAdmin;
   /** Why this process's rows can't be relayed, if they can't. */
   readonly problem: string | undefined;
+  /** The ids of the committed schedules that wait in the outbox with this `dedupeAlias`. */
+  schedulesWith(alias: string): Promise<string[]>;
   /** Resolves to whether the rows that were committed before the call left within `timeout` ms. */
   awaitRelayed(timeout: number): Promise<boolean>;
 }

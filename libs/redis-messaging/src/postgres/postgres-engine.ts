@@ -13,6 +13,7 @@ import type { PostgresSettings } from './options.js';
 import { PostgresOutboxAdmin } from './outbox-admin.js';
 import { Outbox } from './outbox.js';
 import { Relay } from './relay.js';
+import { tryDecodeBody } from './row-body.js';
 import { RowInserter } from './row-inserter.js';
 import { sql } from './sql.js';
 
@@ -81,6 +82,15 @@ export class PostgresEngine implements OutboxHooks {
     this.binding?.start();
     this.relay?.start();
     this.pruner?.start();
+  }
+
+  async schedulesWith(alias: string): Promise<string[]> {
+    const { tables, prefix } = this.database;
+    const rows = await this.database.query(sql`
+      SELECT body FROM ${tables.outbox}
+      WHERE prefix = ${prefix} AND kind = 'schedule' AND strpos(body, ${alias}) > 0`);
+    const ids = rows.map(({ body }) => tryDecodeBody(body!)?.scheduleId ?? '');
+    return ids.filter((id) => id.endsWith(alias));
   }
 
   async awaitRelayed(timeout: number): Promise<boolean> {

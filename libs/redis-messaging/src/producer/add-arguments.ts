@@ -7,7 +7,12 @@ import { JOB_REQUEST } from '../wire/entry.js';
 import type { Written } from '../wire/fields.js';
 import type { JobMark, JobTerms } from '../wire/job.js';
 import type { StreamKeys } from '../wire/keys.js';
-import { ARRIVAL_KEPT_MS, dedupeAlias, readOutboxScheduleId } from '../wire/outbox-schedule-id.js';
+import {
+  aliasKey,
+  ARRIVAL_KEPT_MS,
+  dedupeAlias,
+  readOutboxScheduleId,
+} from '../wire/outbox-schedule-id.js';
 
 /** What makes an entry a job. */
 export interface JobOptions extends Pick<JobMark, 'group' | 'heldKeys'> {
@@ -56,7 +61,7 @@ export function addArguments(
         scriptKeys.push(keys.dedupe(scheduleId ? 'schedule' : job ? 'submit' : 'add', dedupeKey)),
         dedupeFor,
       ];
-      if (scheduleId) terms.dedupe.push(scriptKeys.push(dedupeAlias(keys, dedupeKey)));
+      if (scheduleId) terms.dedupe.push(scriptKeys.push(aliasKey(keys, dedupeAlias(dedupeKey))));
     }
     if (timing) terms.timing = { ...timing, skew };
     const relayed = scheduleId && readOutboxScheduleId(keys, scheduleId);

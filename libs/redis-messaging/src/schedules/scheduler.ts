@@ -8,7 +8,12 @@ import { WriteBatcher } from '../redis/write-batcher.js';
 import type { Runtime } from '../runtime.js';
 import { CANCELLED } from '../store/scripts/add.js';
 import { debounceField, repeatField, scheduleIndexKey, type StreamKeys } from '../wire/keys.js';
-import { ARRIVAL_KEPT_MS, readOutboxScheduleId } from '../wire/outbox-schedule-id.js';
+import {
+  aliasKey,
+  ARRIVAL_KEPT_MS,
+  dedupeAlias,
+  readOutboxScheduleId,
+} from '../wire/outbox-schedule-id.js';
 import { type Promoter, rowOf } from './promoter.js';
 import { CANCEL_REPEAT } from './scripts/cancel-repeat.js';
 import { CANCEL, type CancelReply } from './scripts/cancel.js';
@@ -81,13 +86,20 @@ export class Scheduler {
     const lookup = [keys.scheduled, `dedupe:${scheduleId}`];
     // Some hosts let a script use only the keys that it declares.
     const dedupeKey = await redis.call<string | null>(keys.scheduled, 'hget', lookup);
-    const run = async (...due: number[]): Promise<CancelReply> => {
+    const alias = dedupeKey
+      ? dedupeAlias(String(dedupeKey).slice(keys.dedupe('schedule', '').length))
+      : relayed?.alias;
+    const run = async (due: number | '' = ''): Promise<CancelReply> => {
+      const repeats = alias && outbox ? await outbox.schedulesWith(alias) : [];
       const scriptKeys = [
         keys.scheduled,
         String(dedupeKey ?? keys.stream),
-        ...[relayed?.arrivalKey, relayed?.aliasKey].filter((key) => key !== undefined),
+        relayed?.arrivalKey ?? keys.stream,
+        alias ? aliasKey(keys, alias) : keys.stream,
+        ...repeats.flatMap((id) => readOutboxScheduleId(keys, id)?.arrivalKey ?? []),
       ];
-      const reply = await redis.write<CancelReply>(CANCEL, scriptKeys, [scheduleId, ...due]);
+      const args = [scheduleId, due, relayed ? 1 : '', alias ?? ''];
+      const reply = await redis.write<CancelReply>(CANCEL, scriptKeys, args);
       if (reply[0]) await this.unindex(rowOf(keys, reply[0]));
       return reply;
     };

@@ -14,7 +14,7 @@ export const ARRIVAL_KEPT_MS = 3_600_000;
 export interface OutboxSchedule {
   readonly arrivalKey: string;
   /** The `dedupeAlias` of its `dedupeKey`, if it has one. */
-  readonly aliasKey: string | undefined;
+  readonly alias: string | undefined;
   /** 0 if the id has none. */
   readonly due: number;
 }
@@ -31,7 +31,7 @@ export function outboxScheduleId(
   due: number,
   dedupeKey: string | undefined,
 ): string {
-  const alias = dedupeKey === undefined ? '' : aliasOf(dedupeKey);
+  const alias = dedupeKey === undefined ? '' : dedupeAlias(dedupeKey);
   return `o${name}${hashOf(keys)}${due.toString(16)}${alias}`;
 }
 
@@ -41,17 +41,18 @@ export function readOutboxScheduleId(keys: StreamKeys, id: string): OutboxSchedu
   if (!match || (stream !== undefined && stream !== hashOf(keys))) return undefined;
   return {
     arrivalKey: `${keys.scheduled}:${id}`,
-    aliasKey: alias && `${keys.scheduled}:${alias}`,
+    alias,
     due: Number.parseInt(due, 16),
   };
 }
 
-/** A copy of a schedule's dedupe key, under a name that is short enough to go into an id. */
-export function dedupeAlias(keys: StreamKeys, dedupeKey: string): string {
-  return `${keys.scheduled}:${aliasOf(dedupeKey)}`;
+/** The key that holds a copy of a schedule's dedupe key. */
+export function aliasKey(keys: StreamKeys, alias: string): string {
+  return `${keys.scheduled}:${alias}`;
 }
 
-function aliasOf(dedupeKey: string): string {
+/** A name for a `dedupeKey` that is short enough to go into an id. */
+export function dedupeAlias(dedupeKey: string): string {
   return `k${hash('sha256', dedupeKey).slice(0, 16)}`;
 }
 
