@@ -1,4 +1,9 @@
-import { defineSignal, type Job, type MessageContext } from 'nestjs-redis-messaging';
+import {
+  defineSignal,
+  type Job,
+  type MessageContext,
+  UnrecoverableError,
+} from 'nestjs-redis-messaging';
 import type { App } from './app.js';
 import { type Behaviour, type HandlerOptions, streamHandler } from './handlers.js';
 import { GROUP, type Scenario } from './scenario.js';
@@ -6,6 +11,11 @@ import { until } from './until.js';
 
 export const BY_GROUP = { group: GROUP };
 export const LONG = { timeout: '1h' };
+
+/** The handler's own decision to undo. */
+export function giveUp(): never {
+  throw new UnrecoverableError('Never packed.');
+}
 
 export function signalOf(t: Scenario, name = 'packed', options = {}) {
   return defineSignal(t.stream, name, options);

@@ -5,6 +5,7 @@ import {
   aborted,
   BY_GROUP,
   effects,
+  giveUp,
   partHandler,
   partsOf,
   untilFinished,
@@ -207,7 +208,7 @@ scenario(
     const { log, keys, undoable, final } = effects();
     let isMended = false;
     const app = await t.boot([
-      partHandler(t, ONCE, (_, ctx) => final(ctx, 'ship', () => isMended || decline())),
+      partHandler(t, ONCE, (_, ctx) => final(ctx, 'ship', () => isMended || giveUp())),
       t.handler({}, async (_, ctx) => [
         await undoable(ctx, 'charge'),
         await ctx.child('ship', partsOf(t), 1, BY_GROUP),
@@ -239,7 +240,7 @@ scenario(
 
 const WORK_THAT_STANDS = {
   finished: () => undefined,
-  'failed after a step': (ctx) => ctx.step('ship', () => 1).then(decline),
+  'failed after a step': (ctx) => ctx.step('ship', () => 1).then(giveUp),
   'ran on to its end though it was cancelled': async (ctx, app) =>
     app.streams.job(ctx.stream, ctx.id).cancel(),
 };
@@ -252,7 +253,7 @@ for (const [name, behave] of Object.entries(WORK_THAT_STANDS)) {
       t.handler(ONCE, async (_, ctx) => [
         await undoable(ctx, 'charge'),
         await ctx.child('ship', partsOf(t), 1, BY_GROUP),
-        decline(),
+        giveUp(),
       ]),
     ]);
     await app.streams.add(t.stream, 1);
@@ -274,7 +275,7 @@ scenario("W6: a child's undo gets its result, and a redrive submits a new child"
         ...BY_GROUP,
         undo: (result) => undone.push(result),
       });
-      return undone.length === 0 ? decline() : id;
+      return undone.length === 0 ? giveUp() : id;
     }),
   ]);
   const job = await app.streams.submit(t.stream, 1, BY_GROUP);
@@ -320,7 +321,7 @@ scenario(
       partHandler(t, ONCE, async (what, ctx) => {
         if (what === 'middle') return ctx.child('ship', partsOf(t), 'grandchild', BY_GROUP);
         if (what === 'child') await final(ctx, 'address');
-        return final(ctx, 'ship', decline);
+        return final(ctx, 'ship', giveUp);
       }),
       t.handler({}, async (what, ctx) => {
         await undoable(ctx, 'charge');
@@ -347,7 +348,7 @@ scenario(
 );
 
 scenario('W6: a redriven child gets the payload of the step that was done again', async (t) => {
-  const child = partHandler(t, ONCE, () => child.calls.length > 1 || decline());
+  const child = partHandler(t, ONCE, () => child.calls.length > 1 || giveUp());
   const { keys, undoable } = effects();
   const app = await t.boot([
     child,
@@ -370,7 +371,7 @@ scenario(
     const app = await t.boot([
       partHandler(t, ONCE, async (_, ctx) => [
         await undoable(ctx, 'charge'),
-        log.length > 1 && decline(),
+        log.length > 1 && giveUp(),
       ]),
       t.handler({}, (_, ctx) => ctx.child('pay', partsOf(t), 1, BY_GROUP)),
     ]);
@@ -380,8 +381,9 @@ scenario(
       "local key = redis.call('KEYS', KEYS[1])[1] return redis.call('PTTL', key) > 0 and redis.call('DEL', key)";
     await until(() => t.redis.eval(forget, 1, `{${partsOf(t)}}:children:*`));
     await app.admin.seek(t.stream, { ...BY_GROUP, to: 'beginning', confirm: true });
-    await app.untilDeadLetters(t.stream, 1);
+    const [letter] = await app.untilDeadLetters(partsOf(t), 1);
 
+    expect(letter.error.message).toMatch(/has been replayed.*Not undone: "charge"/);
     expect([log, keys.charge[1]]).toEqual([['charge', 'charge'], keys.charge[0]]);
   },
 );
@@ -401,7 +403,7 @@ scenario('W6: nothing is refunded behind a child that was once cut short', async
   await app.streams.add(t.stream, 1);
   await until(() => log.includes('ship'));
   await first.close();
-  await t.boot([partHandler(t, ONCE, decline)]);
+  await t.boot([partHandler(t, ONCE, giveUp)]);
 
   expect((await app.untilDeadLetters(t.stream, 1))[0].notUndone).toEqual(['charge']);
 });

@@ -1,16 +1,12 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { expect } from '@jest/globals';
-import {
-  defineStream,
-  RetryLaterError,
-  StreamHandler,
-  UnrecoverableError,
-} from 'nestjs-redis-messaging';
+import { defineStream, RetryLaterError, StreamHandler } from 'nestjs-redis-messaging';
 import { z } from 'zod';
 import {
   aborted,
   BY_GROUP,
   effects,
+  giveUp,
   LONG,
   signalOf,
   untilFinished,
@@ -24,11 +20,8 @@ import { until } from '../support/until.js';
 
 const scenario = scenarios();
 const QUICK = { retries: 1, backoff: 0 };
+const UNDO = { ...QUICK, onExhausted: 'undo' };
 const REPLAY = { ...BY_GROUP, to: 'beginning', confirm: true };
-
-function giveUp(): never {
-  throw new UnrecoverableError('Never packed.');
-}
 
 /** Takes a message from the consumer that holds it, as a sweep does once its process has frozen. */
 function takeOver(t, id) {
@@ -47,13 +40,16 @@ scenario(
     const { log, keys, undoable, final } = effects();
     const [tenant, given] = [new AsyncLocalStorage(), []];
     const undo = (result) => given.push([result, tenant.getStore()]);
-    const [letter, app] = await letterOf(t, (_, ctx) =>
-      tenant.run('acme', async () => {
-        await final(ctx, 'load');
-        await undoable(ctx, 'charge', undefined, undo);
-        await ctx.sleep('rest', 10);
-        await undoable(ctx, 'ship', decline, undo);
-      }),
+    const [letter, app] = await letterOf(
+      t,
+      (_, ctx) =>
+        tenant.run('acme', async () => {
+          await final(ctx, 'load');
+          await undoable(ctx, 'charge', undefined, undo);
+          await ctx.sleep('rest', 10);
+          await undoable(ctx, 'ship', decline, undo);
+        }),
+      UNDO,
     );
 
     expect(log).toEqual(['load', 'charge', 'ship', 'ship', 'undo ship', 'undo charge']);
@@ -256,58 +252,6 @@ scenario('W6: a cancel undoes a suspended job, and leaves no letter', async (t) 
   expect(await app.admin.deadLetters(t.stream)).toEqual([]);
 });
 
-scenario(
-  'W6: a cancel comes while a step with no undo is in flight, which finishes, and nothing is undone',
-  async (t) => {
-    const { log, undoable, final } = effects();
-    const app = await t.boot([
-      t.handler({}, async (_, ctx) => {
-        await undoable(ctx, 'charge');
-        await final(ctx, 'ship', () => aborted(ctx.signal).then(() => 'parcel'));
-        await final(ctx, 'mail');
-      }),
-    ]);
-    const job = await app.streams.submit(t.stream, 1, BY_GROUP);
-    await until(() => log.includes('ship'));
-    await job.cancel();
-    const [letter] = await app.untilDeadLetters(t.stream, 1);
-
-    expect(log).toEqual(['charge', 'ship']);
-    expect(letter).toMatchObject({
-      reason: 'cancelled',
-      steps: { ship: 'parcel' },
-      notUndone: ['charge'],
-    });
-    expect(await job.status()).toMatchObject({
-      state: 'cancelled',
-      error: { message: expect.stringContaining('stopped at "ship"') },
-    });
-    await app.admin.redrive(t.stream);
-    await untilState(job, 'done');
-    expect(log).toEqual(['charge', 'ship', 'mail']);
-  },
-);
-
-scenario(
-  'W6: a step with no undo that was cut short may have finished, so nothing before it is undone',
-  async (t) => {
-    const { log, undoable, final } = effects();
-    const behave = async (_, ctx) => [
-      await undoable(ctx, 'charge'),
-      await final(ctx, 'ship', () => new Promise(() => {})),
-    ];
-    const first = await t.boot([t.handler({}, behave)], { shutdownTimeout: 0 });
-    const { id } = await first.streams.submit(t.stream, 1, BY_GROUP);
-    await until(() => log.includes('ship'));
-    await first.close();
-    await (await t.boot()).streams.job(t.stream, id).cancel();
-    const [letter] = await (await t.boot([t.handler({}, behave)])).untilDeadLetters(t.stream, 1);
-
-    expect(log).toEqual(['charge', 'ship']);
-    expect(letter.error.message).toContain('"ship": it has no undo, and may have finished');
-  },
-);
-
 scenario('W6: undoing gets past a step whose error the handler caught', async (t) => {
   const { log, undoable, final } = effects();
   const [letter] = await letterOf(t, async (_, ctx) => {
@@ -323,16 +267,16 @@ scenario('W6: undoing gets past a step whose error the handler caught', async (t
 
 const DEPLOYS = {
   'has dropped the step': [
-    (t) => t.handler({}, (_, ctx) => ctx.sleep('rest', '1h')),
+    (t) => t.handler(QUICK, (_, ctx) => ctx.sleep('rest', '1h')),
     /"charge": the handler did not reach it/,
   ],
   'has dropped its undo': [
-    (t) => t.handler({}, (_, ctx) => ctx.step('charge', decline)),
-    /"charge": it no longer has an undo/,
+    (t) => t.handler(QUICK, (_, ctx) => ctx.step('charge', decline)),
+    /"charge": The step "charge" no longer has an undo/,
   ],
   'refuses the payload': [
     (t) => recorder(StreamHandler(defineStream(t.stream, { schema: z.string() }), BY_GROUP)),
-    /"charge": the handler failed before it reached it \(The payload/,
+    /"charge": the handler did not reach it \(The payload/,
   ],
 };
 
@@ -358,10 +302,14 @@ for (const [name, [handlerOf, why]] of Object.entries(DEPLOYS)) {
 
 scenario('W6: a step that a deploy has given an undo is undone', async (t) => {
   const { log, undoable, final } = effects();
-  const [, app] = await letterOf(t, async (_, ctx) => {
-    await (log.length === 0 ? final : undoable)(ctx, 'charge');
-    decline();
-  });
+  const [, app] = await letterOf(
+    t,
+    async (_, ctx) => {
+      await (log.length === 0 ? final : undoable)(ctx, 'charge');
+      decline();
+    },
+    UNDO,
+  );
   await untilFinished(app, t.stream);
 
   expect(log).toEqual(['charge', 'undo charge']);

@@ -18,6 +18,7 @@ import { compile } from '../support/app.js';
 import {
   BY_GROUP,
   effects,
+  giveUp,
   LONG,
   signalOf,
   untilFinished,
@@ -265,7 +266,7 @@ scenario(
 );
 
 scenario(
-  'W1: a deploy adds a step before a wait, or removes the wait, and the messages finish',
+  'W1: a deploy adds a step after the last one, or removes the wait, and the messages finish',
   async (t) => {
     const [Packed, { log, final }] = [signalOf(t), effects()];
     const old = await t.boot([
@@ -279,8 +280,8 @@ scenario(
     await old.close();
     const app = await t.boot([
       t.handler({}, async (n, ctx) => {
-        await final(ctx, `check ${n}`);
         await final(ctx, `charge ${n}`);
+        await final(ctx, `check ${n}`);
         if (n === 1) await ctx.waitFor('packed', Packed.for(0), LONG);
         await final(ctx, `ship ${n}`);
       }),
@@ -485,25 +486,28 @@ scenario(
 );
 
 for (const [failure, afterRedrive] of [
-  ['a later step', 'mail'],
-  ['the handler itself', 'refund'],
+  ['a later step fails', 'mail'],
+  ['the handler fails', 'mail'],
+  ['the handler gives up', 'refund'],
 ]) {
   scenario(
-    `W1: after a timeout and a step, ${failure} fails, and a redrive goes on to ${afterRedrive}`,
+    `W1: after a timeout and a step, ${failure}, and a redrive goes on to ${afterRedrive}`,
     async (t) => {
       const [Withdrawn, { log, final }] = [signalOf(t, 'withdrawn'), effects()];
+      let isMended = false;
       const app = await t.boot([
         t.handler({ retries: 0 }, async (_, ctx) => {
           if (await ctx.waitFor('cooling off', Withdrawn.for(1), { timeout: 10 }))
             return final(ctx, 'refund');
           await final(ctx, 'ship');
-          return failure === 'a later step'
-            ? final(ctx, 'mail', () => log.length > 2 || decline())
-            : decline();
+          if (failure === 'the handler gives up') giveUp();
+          if (failure === 'the handler fails' && !isMended) decline();
+          return final(ctx, 'mail', () => isMended || decline());
         }),
       ]);
       const job = await app.streams.submit(t.stream, 1, BY_GROUP);
       await app.untilDeadLetters(t.stream, 1);
+      isMended = true;
       await app.streams.signal(Withdrawn.for(1), true);
       await app.admin.redrive(t.stream);
       await job.result();

@@ -34,6 +34,8 @@ import { ADD, ADD_RELAYED } from './store/scripts/add.js';
 import { RedisStreams } from './streams/redis-streams.js';
 import { RelayWriter } from './streams/relay-writer.js';
 import { TelemetryFinder } from './telemetry/telemetry-finder.js';
+import { RedisHost } from './workflow/redis-host.js';
+import { WorkflowInvoker } from './workflow/workflow-invoker.js';
 
 /** The handlers of some modules, in the engine's terms. */
 export interface Handlers {
@@ -80,7 +82,10 @@ export class Engine {
     this.retention = new Retention(this.runtime);
     const producer = (this.producer = new Producer(this.runtime, this.retention));
     this.childJobs = new ChildJobs(this.runtime, producer, this.retention);
-    this.consumers = new Consumers(this.runtime, this.retention, this.childJobs);
+    this.consumers = new Consumers(this.runtime, this.retention, (parts) => {
+      const host = new RedisHost(this.runtime, this.childJobs, parts);
+      return new WorkflowInvoker(parts.handler, host, parts);
+    });
     this.promoter = new Promoter(this.runtime);
     this.jobs = new Jobs(this.runtime, producer);
     this.runtime.onNotices = new NoticeRelay(this.runtime).relaySoon;

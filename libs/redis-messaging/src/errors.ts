@@ -21,12 +21,15 @@ export type ErrorCode =
   | 'RETRY_LATER'
   | 'SUSPENDED'
   | 'CANCELLED'
+  | 'STEP_FAILED'
+  | 'STEPS_CHANGED'
   | 'JOB_FAILED'
   | 'JOB_CANCELLED'
   | 'TIMEOUT'
   | 'NOT_SETTLED';
 
 const BRAND = Symbol.for('nestjs-redis-messaging.error');
+const KEEPS_STEPS = Symbol.for('nestjs-redis-messaging.keeps-steps');
 
 /** The base of every error that this package throws. */
 export class RedisMessagingError extends Error {
@@ -63,12 +66,42 @@ export class SendError extends RedisMessagingError {
   }
 }
 
-/** Throw it from a handler to dead-letter the message at once, with no retry. */
+/** Throw it from a handler to undo the message's steps and dead-letter it, with no retry. */
 export class UnrecoverableError extends RedisMessagingError {
   override readonly name: string = 'UnrecoverableError';
 
   constructor(message: string = 'The message can never succeed.', options?: ErrorOptions) {
     super('UNRECOVERABLE', message, options);
+  }
+}
+
+/** Dead-letters a message at once, for a fault that this package has found. Nobody decided to undo, so the steps stay. */
+export function unrecoverable(message: string, options?: ErrorOptions): UnrecoverableError {
+  return Object.defineProperty(new UnrecoverableError(message, options), KEEPS_STEPS, {
+    value: true,
+  });
+}
+
+/** Whether `unrecoverable` made the error. */
+export function keepsSteps(error: unknown): boolean {
+  return KEEPS_STEPS in Object(error);
+}
+
+/** The code of an error of this package. Anything can be thrown, even a proxy that throws. */
+export function ownCodeOf(error: unknown): ErrorCode | undefined {
+  try {
+    return isOwnError(error) ? error.code : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** A step has spent its own `retries`. `cause` is its last error. */
+export class StepFailedError extends RedisMessagingError {
+  override readonly name: string = 'StepFailedError';
+
+  constructor(message: string, cause: unknown) {
+    super('STEP_FAILED', message, { cause });
   }
 }
 

@@ -15,7 +15,14 @@ interface MessageEvent extends GroupEvent {
 
 /** Something that happened in this process. `RedisMessagingAdmin.events$` emits these. */
 export type MessagingEvent =
-  | (MessageEvent & { type: 'retry'; attempt: number; delay: number; error: unknown })
+  | (MessageEvent & {
+      type: 'retry';
+      attempt: number;
+      delay: number;
+      error: unknown;
+      /** Set if it is this step's attempt that has failed, and not the message's. */
+      step?: string;
+    })
   | (MessageEvent & {
       type: 'dead-letter';
       letterId: string;

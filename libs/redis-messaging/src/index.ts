@@ -60,6 +60,7 @@ export {
   RedisMessagingError,
   SendError,
   type SendOutcome,
+  StepFailedError,
   UnrecoverableError,
 } from './errors.js';
 export type { MessagingEvent } from './events.js';
@@ -130,14 +131,15 @@ export { BroadcastContext } from './pubsub/broadcast-context.js';
 export { type ChannelMessage, type ObserveOptions, RedisPubSub } from './pubsub/redis-pubsub.js';
 export type { Gap } from './pubsub/subscriptions.js';
 export { RedisQueues } from './queues/redis-queues.js';
-export { BatchMember } from './consumer/execute/batch-member.js';
+export { BatchMember } from './workflow/batch-member.js';
 export type { RunningHandler } from './consumer/consumers.js';
 export {
   type ChildOptions,
   MessageContext,
+  type StepContext,
   type StepOptions,
   type WaitOptions,
-} from './consumer/execute/message-context.js';
+} from './workflow/message-context.js';
 export { RetryLaterError } from './consumer/execute/outcome.js';
 export { RedisStreams } from './streams/redis-streams.js';
 export type { Feed } from './streams/follow/feed.js';

@@ -5,7 +5,8 @@ import { readLetter } from '../wire/dead-letter.js';
 import { Envelope, inspectEntry, presentEntry, Priority, StreamEntry } from '../wire/entry.js';
 import { RawEntry } from '../wire/fields.js';
 import { timeOf } from '../wire/ids.js';
-import { ChildrenRecord, journalToShow, StepRecord } from '../wire/journal.js';
+import { journalToShow } from '../wire/journal.js';
+import type { ChildrenRecord, StepRecord } from '../wire/step-record.js';
 import { StreamKeys } from '../wire/keys.js';
 import { GroupOutcome, locate, Located } from './outcomes.js';
 

@@ -40,10 +40,12 @@ export class ActivityLog {
   }
 
   noteOutcome(outcome: Outcome): void {
-    if (outcome.next === 'acknowledge' || outcome.next === 'suspend') this.current.succeeded++;
-    else if (isFailure(outcome)) {
+    const failure = outcome.next === 'suspend' ? outcome.failure : isFailure(outcome) && outcome;
+    if (failure) {
       this.current.failed++;
-      if (this.errors.push(outcome.error) > ERRORS_KEPT) this.errors.shift();
+      if (this.errors.push(failure.error) > ERRORS_KEPT) this.errors.shift();
+    } else if (outcome.next === 'acknowledge' || outcome.next === 'suspend') {
+      this.current.succeeded++;
     }
   }
 

@@ -1,7 +1,7 @@
 import { performance } from 'node:perf_hooks';
 import { afterIo, within } from '../async/timers.js';
-import type { ChildJobs } from '../jobs/child-jobs.js';
 import type { RateLimit } from '../options/handler-options.js';
+import type { Readers } from '../redis/readers.js';
 import type { Retention } from '../retention/retention.js';
 import type { Runtime } from '../runtime.js';
 import type { Delivery } from '../store/delivery.js';
@@ -13,6 +13,7 @@ import { RateLimiter } from './dispatch/rate-limiter.js';
 import { Suspects } from './dispatch/suspects.js';
 import { announcedTypesOf } from './event-types.js';
 import { Executor } from './execute/executor.js';
+import type { ExecutorParts, Invoker } from './execute/invoker.js';
 import type { Outcome } from './execute/outcome.js';
 import type { Run } from './execute/run.js';
 import { FailureTracker } from './failure-tracker.js';
@@ -23,19 +24,26 @@ import { PrefetchBuffer } from './fetch/prefetch-buffer.js';
 import { horizonOf, PrefetchEstimator } from './fetch/prefetch-estimator.js';
 import { Prefetcher } from './fetch/prefetcher.js';
 import { readStrategyOf } from './fetch/read-strategy.js';
-import type { Readers } from './fetch/readers.js';
 import type { StreamHandlerDefinition } from './handler-definition.js';
 import { Leases } from './leases.js';
 import { OutcomeWriter } from './record/outcome-writer.js';
 import { Retrier } from './record/retrier.js';
-import { RunWriter } from './record/run-writer.js';
+
+/** What a consumer offers its invoker. */
+export interface ConsumerParts {
+  readonly handler: StreamHandlerDefinition;
+  readonly store: GroupStore;
+  readonly retrier: Retrier;
+  readonly outcomes: Pick<OutcomeWriter, 'flush'>;
+  readonly leases: Pick<Leases, 'whenRenewed'>;
+}
 
 /** What all the consumers of a process share. */
 export interface SharedParts {
   readonly readers: Readers;
   readonly isolation: Isolation;
   readonly retention: Retention;
-  readonly childJobs: ChildJobs;
+  readonly newInvoker: (parts: ConsumerParts & ExecutorParts) => Invoker;
 }
 
 /** Handlers that never wait would starve timers and I/O, so they yield after this long. */
@@ -245,9 +253,11 @@ export class Consumer {
   }
 
   private newExecutor(): Executor {
-    const { runtime, store, retrier } = this;
-    return new Executor(this.handler, {
-      runs: new RunWriter(runtime, store, retrier, this.shared.childJobs, this.writer, this.leases),
+    const { runtime, handler, store, retrier, writer: outcomes, leases } = this;
+    return new Executor(handler, {
+      newInvoker: (parts) =>
+        this.shared.newInvoker({ ...parts, handler, store, retrier, outcomes, leases }),
+      maxMessageBytes: runtime.settings.maxMessageBytes,
       abandonAfter: runtime.settings.lease,
       telemetry: runtime.telemetry,
       now: () => store.time,

@@ -1,7 +1,7 @@
 import { performance } from 'node:perf_hooks';
 import { RedisMessagingError } from '../errors.js';
-import type { ChildJobs } from '../jobs/child-jobs.js';
 import { invalidOption } from '../options/checks.js';
+import { Readers } from '../redis/readers.js';
 import { refuseEviction } from '../redis/server-check.js';
 import type { Retention } from '../retention/retention.js';
 import type { Runtime } from '../runtime.js';
@@ -9,7 +9,6 @@ import { GroupStore, UndecidedStartError } from '../store/group-store.js';
 import { Consumer, type SharedParts } from './consumer.js';
 import { Isolation } from './dispatch/isolation.js';
 import { announcedTypesOf } from './event-types.js';
-import { Readers } from './fetch/readers.js';
 import type { DeclaredHandler, StreamHandlerDefinition } from './handler-definition.js';
 import { covers, settingsOf } from './handler-settings.js';
 
@@ -43,13 +42,13 @@ export class Consumers {
   constructor(
     private readonly runtime: Runtime,
     private readonly retention: Retention,
-    childJobs: ChildJobs,
+    newInvoker: SharedParts['newInvoker'],
   ) {
     this.shared = {
       readers: new Readers(runtime.server),
       isolation: new Isolation(),
       retention,
-      childJobs,
+      newInvoker,
     };
   }
 
@@ -157,10 +156,16 @@ export class Consumers {
     const { ordered, globalConcurrency, perKey } = settings;
     return {
       handler: { ...declared, instance: runtime.settings.instance, settings },
-      group: new GroupStore(runtime, declared.source.keys, declared.group, {
-        holdsKeys: ordered && ordered.holds,
-        isFenced: Boolean(ordered || globalConcurrency || perKey?.concurrency),
-      }),
+      group: new GroupStore(
+        runtime,
+        declared.source.keys,
+        declared.group,
+        {
+          holdsKeys: ordered && ordered.holds,
+          isFenced: Boolean(ordered || globalConcurrency || perKey?.concurrency),
+        },
+        settings.version,
+      ),
     };
   }
 

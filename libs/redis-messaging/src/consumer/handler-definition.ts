@@ -2,10 +2,14 @@ import type { Source } from '../contracts/source.js';
 import type { CheckedHandlerOptions, HandlerSettings } from '../options/handler-options.js';
 import type { Recurrence } from '../options/recurrence.js';
 import type { StreamKeys } from '../wire/keys.js';
-import type { MessageContext } from './execute/message-context.js';
 
 /** What a handler is called with: `(payload, ctx)`, `(members)` or `(letter, ctx)`. */
 export type HandlerKind = 'stream' | 'queue' | 'batch' | 'dead-letter';
+
+/** What the consumer knows of a handler's `ctx`. */
+export interface HandlerContext {
+  readonly type?: string | undefined;
+}
 
 /** All that the engine knows of a handler. */
 export interface StreamHandlerDefinition {
@@ -22,7 +26,7 @@ export interface StreamHandlerDefinition {
   /** The name of the module's instance, or `''`. */
   readonly instance: string;
   readonly settings: HandlerSettings;
-  readonly call: (input: unknown, context?: MessageContext) => unknown;
+  readonly call: (input: unknown, context?: HandlerContext) => unknown;
 }
 
 /** A handler as its author declared it, before the module's defaults and overrides apply. */

@@ -11,7 +11,7 @@ import { GroupStore } from '../store/group-store.js';
 import { type Headers, JOB_PARENT } from '../wire/entry.js';
 import type { ChildOutcome } from '../wire/job.js';
 import type { ChildSet } from '../wire/journal-lines.js';
-import type { ChildrenRecord } from '../wire/journal.js';
+import type { ChildrenRecord } from '../wire/step-record.js';
 import { type StreamAddress, StreamKeys } from '../wire/keys.js';
 import { type EarlierChild, HOLD_LETTERS, SUBMIT_CHILDREN } from './scripts/children.js';
 
@@ -53,7 +53,7 @@ export class ChildJobs {
   /** Safe to repeat. Resolves to `false` where there is no such group. */
   async submit(
     parent: ParentAddress,
-    { set, earlier }: ChildrenRecord,
+    { set, earlier, keepsCancelled }: ChildrenRecord,
     drafts: readonly Draft[],
     isReplay: boolean,
   ): Promise<boolean> {
@@ -75,7 +75,13 @@ export class ChildJobs {
       ) {
         const { fields } = drafts[index]!;
         const place = `${stepKey}.${index}${isReplay ? ' replay' : ''}`;
-        args.push(fields.length + 2, summaryOf(earlier?.[index]), ...fields, JOB_PARENT, place);
+        args.push(
+          fields.length + 2,
+          summaryOf(earlier?.[index], keepsCancelled),
+          ...fields,
+          JOB_PARENT,
+          place,
+        );
         bytes += drafts[index]!.bytes;
       }
       if (!(await store.run(SUBMIT_CHILDREN, args, this.runtime.redis.writer))) return false;
@@ -103,8 +109,12 @@ export function storeOfSet(runtime: Runtime, { stream, group }: ChildSet): Group
   return new GroupStore(runtime, StreamKeys.at(stream), group);
 }
 
-function summaryOf(outcome: ChildOutcome | undefined): string {
+/** A cancelled child never goes forward again. It keeps its outcome, or a new child takes its place. */
+function summaryOf(outcome: ChildOutcome | undefined, keepsCancelled: boolean = false): string {
   if (!outcome?.id) return '';
   const { id, letter, reason } = outcome;
+  if (reason === 'cancelled' && keepsCancelled)
+    return JSON.stringify({ id } satisfies EarlierChild);
+  if (reason === 'cancelled' && !letter) return '';
   return JSON.stringify({ id, letter, reason } satisfies EarlierChild);
 }

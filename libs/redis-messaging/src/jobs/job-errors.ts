@@ -15,6 +15,8 @@ export class JobFailedError extends RedisMessagingError {
     readonly error: Failure,
     /** A child's failure is stored, so no retry of its parent could change it. */
     readonly isChild: boolean = false,
+    /** The child was cancelled or threw `UnrecoverableError`, so a parent that lets this through is undone. */
+    readonly isDecided: boolean = false,
   ) {
     const job = id === undefined ? 'A job' : `The job ${id}`;
     super('JOB_FAILED', `${job} of "${stream}" failed (${reason}): ${error.message}`);

@@ -1,4 +1,4 @@
-import { Readers } from '../consumer/fetch/readers.js';
+import { Readers } from '../redis/readers.js';
 import { RedisMessagingError } from '../errors.js';
 import type { Runtime } from '../runtime.js';
 import type { StreamKeys } from '../wire/keys.js';

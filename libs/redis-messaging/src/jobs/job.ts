@@ -73,7 +73,7 @@ export class Job<Result = unknown> {
     )) as Result;
   }
 
-  /** Stops the job and undoes its steps. Resolves to `false` where it had ended, or is unknown. */
+  /** Stops the job and undoes its steps. Resolves to `false` if it is unknown, has ended, or is past its point of no return. */
   async cancel(): Promise<boolean> {
     const store = await this.#store();
     return (await store?.run<0 | 1>(CANCEL_JOB, [this.id], this.#runtime.redis.writer)) === 1;

@@ -5,7 +5,7 @@ import { after } from '../async/timers.js';
 import { validate } from '../contracts/schema.js';
 import type { Source } from '../contracts/source.js';
 import { invalidMessage, RedisMessagingError } from '../errors.js';
-import { isFinalState, type JobSnapshot } from '../wire/job.js';
+import { CANCELLATION, isFinalState, type JobSnapshot } from '../wire/job.js';
 import { JobFailedError } from './job-errors.js';
 import type { JobObserver } from './job-watcher.js';
 
@@ -48,8 +48,9 @@ export function resultOf(source: Source, { id, reason, status }: JobSnapshot): E
   if (status.state === 'done') return checkResult(source, status.result, invalidMessage);
   if (status.state === 'failed')
     throw new JobFailedError(id, source.keys.name, reason!, status.error!);
+  const why = status.error?.message.replace(CANCELLATION.message, '').trim();
   throw new RedisMessagingError(
     'JOB_CANCELLED',
-    `The job ${id} of "${source.keys.name}" was cancelled.`,
+    `The job ${id} of "${source.keys.name}" was cancelled.${why ? ` ${why}` : ''}`,
   );
 }

@@ -1,5 +1,5 @@
 import { RedisContext } from '@nestjs/microservices';
-import type { MessageContext } from '../consumer/execute/message-context.js';
+import type { MessageContext } from '../workflow/message-context.js';
 
 /** What a pattern's handler may use of its message. */
 export type TransportMessage = Pick<

@@ -1,4 +1,4 @@
-import type { MessageContext } from '../consumer/execute/message-context.js';
+import type { MessageContext } from '../workflow/message-context.js';
 import type { Source } from '../contracts/source.js';
 import type { StreamContract } from '../contracts/stream-contract.js';
 import type { Settings } from '../options/module-options.js';
@@ -36,7 +36,8 @@ export function engineFor(routes: readonly Route[], settings: Settings): Transpo
       source: place.source,
       group: route.group,
       options: { concurrency: settings.defaults.concurrency ?? route.concurrency },
-      call: (payload: unknown, message?: MessageContext) => route.handle(payload, message!, place),
+      call: (payload: unknown, message?: unknown) =>
+        route.handle(payload, message as MessageContext, place),
     } as const;
   });
   engine.register({ streams, broadcasts: [] });

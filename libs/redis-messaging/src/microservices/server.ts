@@ -9,7 +9,7 @@ import {
 } from '@nestjs/microservices';
 import { isObservable, type Observable, throwError } from 'rxjs';
 import { andThen, type Eventually, isPending } from '../async/eventually.js';
-import type { MessageContext } from '../consumer/execute/message-context.js';
+import type { MessageContext } from '../workflow/message-context.js';
 import { partSenderFor } from '../jobs/reply-parts.js';
 import { RedisStreamsContext, type TransportMessage } from './context.js';
 import { finished, together } from './event-handlers.js';

@@ -1,5 +1,5 @@
-import type { BatchMember } from '../consumer/execute/batch-member.js';
-import type { MessageContext } from '../consumer/execute/message-context.js';
+import type { BatchMember } from '../workflow/batch-member.js';
+import type { MessageContext } from '../workflow/message-context.js';
 import type { AnyChannel } from '../contracts/channel-contract.js';
 import type { QueueContract } from '../contracts/queue-contract.js';
 import type { StreamContract } from '../contracts/stream-contract.js';

@@ -56,7 +56,7 @@ function lineOf(event: MessagingEvent): Line {
     case 'retry':
       return {
         level: 'warn',
-        text: `Message ${event.id} of ${place} runs again in ${event.delay} ms, after attempt ${event.attempt}: ${cause}`,
+        text: `Message ${event.id} of ${place} runs again in ${event.delay} ms, after attempt ${event.attempt}${event.step === undefined ? '' : ` of the step ${JSON.stringify(excerpt(event.step, 100))}`}: ${cause}`,
       };
     case 'dead-letter':
       return {

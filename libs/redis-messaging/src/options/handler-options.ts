@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import {
+  type Check,
   type Checked,
   checkObject,
   flag,
@@ -21,6 +22,10 @@ export interface HandlerOptions {
   retries?: number | string;
   /** The wait before a retry. Default: 5 s, 1 min, then 10 min each, all ±20%. */
   backoff?: Backoff;
+  /** `'undo'` also undoes a message's steps once its retries, or a step's, are spent. Default: `'keep'`. */
+  onExhausted?: 'keep' | 'undo';
+  /** Raise it when the steps change. `ctx.version` is the one under which a message began. Default: 1. */
+  version?: number | string;
   /** Runs at once in this process. Default: 1. */
   concurrency?: number | string;
   /** Then `ctx.signal` aborts and the run has failed. `Infinity` is no limit. Default: `'5m'`. */
@@ -77,6 +82,9 @@ export interface RateLimit {
 export interface HandlerSettings {
   readonly retries: number;
   readonly backoff: (attempt: number, error: unknown) => number;
+  readonly onExhausted: 'keep' | 'undo';
+  /** Unset means 1, with no check for changed steps until a message waits or has an undo. */
+  readonly version?: number | undefined;
   readonly concurrency: number;
   readonly timeout: number;
   /** `'new'`, the first id to deliver, or `'unset'`: the beginning, unless that is a surprise. */
@@ -101,6 +109,7 @@ export function defaultBackoff(attempt: number): number {
 export const HANDLER_DEFAULTS: HandlerSettings = {
   retries: 3,
   backoff: defaultBackoff,
+  onExhausted: 'keep',
   concurrency: 1,
   timeout: 300_000,
   startFrom: 'unset',
@@ -109,7 +118,7 @@ export const HANDLER_DEFAULTS: HandlerSettings = {
   ordered: false,
 };
 
-function backoff(value: unknown, where: string): HandlerSettings['backoff'] {
+export function backoff(value: unknown, where: string): HandlerSettings['backoff'] {
   if (typeof value === 'function') {
     const waitAfter: HandlerSettings['backoff'] = (attempt, error) =>
       duration(value(attempt, error), `${where}: its result`);
@@ -149,18 +158,24 @@ function startFrom(value: unknown, where: string): string {
   }
 }
 
-function holds(value: unknown, where: string): boolean {
-  const word = typeof value === 'string' ? value.trim().toLowerCase() : value;
-  if (word === 'hold' || word === 'continue') return word === 'hold';
-  throw mustBe("'hold' or 'continue'", value, where);
+function either<Word extends string>(first: Word, second: Word): Check<Word> {
+  return (value, where) => {
+    const word = typeof value === 'string' ? value.trim().toLowerCase() : value;
+    if (word === first || word === second) return word as Word;
+    throw mustBe(`'${first}' or '${second}'`, value, where);
+  };
 }
 
 function ordered(value: unknown, where: string): HandlerSettings['ordered'] {
   if (!isObject(value)) return flag(value, where) && { by: '_key', holds: false };
-  const { by, onDeadLetter } = checkObject({ by: name, onDeadLetter: holds }, value, where);
+  const { by, onDeadLetter } = checkObject(
+    { by: name, onDeadLetter: either('hold', 'continue') },
+    value,
+    where,
+  );
   // An unset variable must not pass for the default field.
   const needsBy = 'by' in value || onDeadLetter === undefined;
-  return { by: needsBy ? name(by, `${where}: "by"`) : '_key', holds: onDeadLetter ?? false };
+  return { by: needsBy ? name(by, `${where}: "by"`) : '_key', holds: onDeadLetter === 'hold' };
 }
 
 function perKey(value: unknown, where: string): NonNullable<HandlerSettings['perKey']> {
@@ -184,6 +199,8 @@ function rateLimit(value: unknown, where: string): RateLimit {
 export const HANDLER_CHECKS = {
   retries: wholeNumber(0),
   backoff,
+  onExhausted: either('keep', 'undo'),
+  version: wholeNumber(1, 1_000_000_000),
   concurrency: wholeNumber(1, 10_000),
   timeout: timeoutOption,
   startFrom,

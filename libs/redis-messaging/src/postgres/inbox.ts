@@ -1,7 +1,7 @@
 import { hash } from 'node:crypto';
-import type { MessageContext } from '../consumer/execute/message-context.js';
-import { hooksOf } from '../consumer/execute/run-context.js';
-import { UnrecoverableError } from '../errors.js';
+import type { MessageContext } from '../workflow/message-context.js';
+import { hooksOf } from '../workflow/context-hooks.js';
+import { unrecoverable } from '../errors.js';
 import { callable, invalidOption, literal } from '../options/checks.js';
 import { parseJson } from '../wire/parse-json.js';
 import type { Stored } from '../wire/stored.js';
@@ -111,7 +111,7 @@ export class Inbox {
     if (found === undefined) throw new Error(`The inbox row of "${name}" was pruned just now.`);
     const [isOwn, result] = JSON.parse(found) as [boolean, string | null];
     if (!isOwn) return result ?? undefined;
-    throw new UnrecoverableError(
+    throw unrecoverable(
       `The inbox name "${name}" was used twice in one transaction, and the second would be skipped. Give each use its own name.`,
     );
   }
@@ -120,7 +120,7 @@ export class Inbox {
     try {
       return result === undefined ? result : stringifyJson(result, this.maxResultBytes, 'result');
     } catch (error) {
-      throw new UnrecoverableError(
+      throw unrecoverable(
         `The result of the inbox's "${name}" can't be stored. ${(error as Error).message}`,
       );
     }

@@ -20,12 +20,17 @@ export interface History {
   readonly isPostponed?: boolean;
 }
 
+/** A journal that says no more than the version of an earlier run. */
+const NO_STEPS = /^(\{"tried":\d+\}\n)*$/;
+
 /** One handing of an entry to this consumer. */
 export class Delivery {
   /** Failed runs before this one. */
   failures = 0;
   /** Processes that died with it since a run of it last ended. */
   crashes = 0;
+  /** Whether a run of it has failed or crashed, even before a redrive. */
+  hasRun = false;
   /** The largest batch that it may join, once batches that held it have failed. */
   batchLimit: number | undefined = undefined;
   /** The lines that its journal had when it was taken. */
@@ -64,6 +69,10 @@ export class Delivery {
     return this.ref.startsWith('r');
   }
 
+  get hasSteps(): boolean {
+    return !NO_STEPS.test(this.steps);
+  }
+
   /** An entry that the group reads for the first time. */
   static read(id: string, fields: Fields): Delivery {
     return new Delivery(id, 1, id, fields);
@@ -76,6 +85,8 @@ export class Delivery {
     const record: History = history ? JSON.parse(history) : {};
     delivery.failures = record.failures ?? 0;
     delivery.crashes = record.crashes ?? 0;
+    delivery.hasRun =
+      record.failures !== undefined || delivery.crashes > 0 || Boolean(letter?.reason);
     delivery.batchLimit = record.unbatched ? 1 : record.batchLimit;
     delivery.steps = (letter?.steps ?? '') + steps;
     return delivery;

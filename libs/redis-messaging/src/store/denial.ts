@@ -1,3 +1,5 @@
+import { RedisMessagingError } from '../errors.js';
+
 /** Why a script refuses a run's write. Each is a number, where any other result is not. */
 export const Denial = {
   /** The message is no longer this run's. */
@@ -10,3 +12,7 @@ export const Denial = {
 } as const;
 
 export type Denial = (typeof Denial)[keyof typeof Denial];
+
+export function leaseLost(): RedisMessagingError {
+  return new RedisMessagingError('LEASE_LOST', 'The lease on this message was lost.');
+}

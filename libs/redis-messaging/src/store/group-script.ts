@@ -32,6 +32,7 @@ const GROUP_KEYS = {
   generations: (keys, group) => keys.generations(group),
   open_jobs: (keys, group) => keys.openJobs(group),
   notices: (keys, group) => keys.notices(group),
+  late_lines: (keys, group) => keys.lateLines(group),
   dlq_keeps: (keys) => keys.deadLetterKeeps,
   lines: (keys, group) => keys.lines(group),
   line_state: (keys, group) => keys.lineState(group),

@@ -34,6 +34,7 @@ import {
   PASS_ON,
   type Passing,
 } from './scripts/handled-types.js';
+import { LEAVE_TO_NEWER } from './scripts/leave-to-newer.js';
 import { LEAVE } from './scripts/leave.js';
 import { MARK_START } from './scripts/mark-start.js';
 import { type Grant, PERMIT, type Permits } from './scripts/permit.js';
@@ -83,7 +84,7 @@ const HISTORIES: Record<HistoryKind, (group: string) => string> = {
 export class GroupStore {
   /** What events say to name this group. */
   readonly names: { readonly stream: string; readonly group: string };
-  /** Unique to this start of this process. It carries the lease, for others to judge it by. */
+  /** Unique to this start of this process. It carries the lease, and the handler's version if that is over 1. */
   readonly consumer: string;
   /** Called when a script has left something to take. */
   onFreed: (() => void) | undefined;
@@ -99,9 +100,10 @@ export class GroupStore {
     readonly keys: StreamKeys,
     readonly name: string,
     private readonly rules: FinishRules = { holdsKeys: false, isFenced: false },
+    version: number = 1,
   ) {
     const unique = randomBytes(4).toString('hex');
-    this.consumer = `${hostname()}:${process.pid}:${unique}:lease=${runtime.settings.lease}`;
+    this.consumer = `${hostname()}:${process.pid}:${unique}${version > 1 ? `:version=${version}` : ''}:lease=${runtime.settings.lease}`;
     this.names = { stream: keys.name, group: name };
   }
 
@@ -187,7 +189,12 @@ export class GroupStore {
 
   /** Resolves to the ms until the first of them is due, if any has a deadline. */
   async suspend(records: readonly SuspendRecord[]): Promise<number | null> {
-    const args = records.flatMap(({ delivery, waits }) => [...fencingArgs([delivery]), waits]);
+    const args = records.flatMap(({ delivery, waits, lines, recheckIn = '' }) => [
+      ...fencingArgs([delivery]),
+      waits,
+      lines,
+      recheckIn,
+    ]);
     const [dueIn, firstUnfinished] = await this.run<[number | null, string | null]>(SUSPEND, args);
     this.noteProgress(firstUnfinished);
     return dueIn;
@@ -199,17 +206,23 @@ export class GroupStore {
       error,
       attempts = delivery.failures + 1,
       isQuiet,
+      passes,
       blamed = [],
       hasEffects,
+      standing,
     } = ending;
     const args = [
       ...fencingArgs([delivery]),
-      reason,
-      stored(error),
-      attempts,
-      Number(isQuiet === true),
-      JSON.stringify(blamed),
-      hasEffects === undefined ? '' : Number(hasEffects),
+      JSON.stringify({
+        reason,
+        failure: stored(error),
+        attempts,
+        is_quiet: isQuiet,
+        passes,
+        blamed: JSON.stringify(blamed),
+        has_effects: hasEffects,
+        standing: JSON.stringify(standing),
+      }),
     ];
     this.noteProgress(this.resultOf(await this.call(DEAD_LETTER, args), delivery));
   }
@@ -238,6 +251,12 @@ export class GroupStore {
       this.runtime.report({ type: 'warning', message });
     }
     return passings.map((passing) => passing !== 'unwanted');
+  }
+
+  /** Resolves to the ms until the messages are due again. */
+  leaveToNewer(records: readonly { delivery: Delivery; version: number }[]): Promise<number> {
+    const args = records.flatMap(({ delivery, version }) => [...fencingArgs([delivery]), version]);
+    return this.run(LEAVE_TO_NEWER, args);
   }
 
   async release(deliveries: readonly Delivery[]): Promise<void> {

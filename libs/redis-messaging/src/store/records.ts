@@ -1,4 +1,5 @@
 import type { DeadLetterReason } from '../wire/dead-letter.js';
+import type { Passes } from '../wire/journal-lines.js';
 import type { Delivery } from './delivery.js';
 
 /** A message to run again after `delay` ms. */
@@ -22,6 +23,10 @@ export interface SuspendRecord {
   readonly delivery: Delivery;
   /** Its `Wait`s, as JSON. */
   readonly waits: string;
+  /** Lines for its journal. */
+  readonly lines: string;
+  /** The most ms until it runs again, even if no wait has ended. */
+  readonly recheckIn: number | undefined;
 }
 
 /** A message's type, which the handler has no method for. */
@@ -39,8 +44,12 @@ export interface Ending {
   readonly attempts?: number;
   /** It needs no dead letter, since it was cancelled or its caller gets the error. */
   readonly isQuiet?: boolean;
+  /** Set if somebody has decided to undo its steps. Otherwise they stay. */
+  readonly passes?: Passes | undefined;
   /** The failed children and the timeouts that it is given up for. */
   readonly blamed?: readonly string[] | undefined;
   /** Once it has been undone, whether some of its work stands. */
   readonly hasEffects?: boolean;
+  /** Once it has been undone, its finished steps that stand. */
+  readonly standing?: readonly string[];
 }

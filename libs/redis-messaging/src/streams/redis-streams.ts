@@ -1,5 +1,5 @@
 import type { Consumers, RunningHandler } from '../consumer/consumers.js';
-import type { MessageContext } from '../consumer/execute/message-context.js';
+import type { MessageContext } from '../workflow/message-context.js';
 import { oneSignal, type Signal } from '../contracts/signal-contract.js';
 import type { Source } from '../contracts/source.js';
 import {

@@ -2,18 +2,18 @@ import { performance } from 'node:perf_hooks';
 import { completionOf } from '../async/completion.js';
 import { Deferred } from '../async/deferred.js';
 import { Executor } from '../consumer/execute/executor.js';
-import type { MessageContext } from '../consumer/execute/message-context.js';
 import type { GivenUp, Outcome } from '../consumer/execute/outcome.js';
-import type { RunHost } from '../consumer/execute/run-host.js';
-import type { StreamHandlerDefinition } from '../consumer/handler-definition.js';
+import type { HandlerContext, StreamHandlerDefinition } from '../consumer/handler-definition.js';
 import type { Engine } from '../engine.js';
 import { Delivery } from '../store/delivery.js';
-import type { FencedWrite } from '../store/scripts/write-journal.js';
+import type { FencedWrite, Writer } from '../store/scripts/write-journal.js';
 import { describeFailure } from '../wire/failure.js';
 import type { Fields } from '../wire/fields.js';
 import { CANCELLATION } from '../wire/job.js';
 import type { JournalLine } from '../wire/journal-lines.js';
 import { Journal } from '../wire/journal.js';
+import type { WorkflowHost } from '../workflow/host.js';
+import { WorkflowInvoker } from '../workflow/workflow-invoker.js';
 
 /** A message that the real executor runs with no Redis. Its journal is in memory, and none of its waits ends. */
 export class OfflineMessage {
@@ -37,32 +37,31 @@ export class OfflineMessage {
       failures,
       steps: this.lines,
     });
-    const call = async (input: unknown, context?: MessageContext): Promise<unknown> =>
+    const call = async (input: unknown, context?: HandlerContext): Promise<unknown> =>
       (this.returned = await completionOf(() => this.handler.call(input, context)));
     const ended = new Deferred<Outcome>();
-    const executor = new Executor(
-      { ...this.handler, call },
-      {
-        runs: this.newHost(),
-        abandonAfter: 0,
-        telemetry: undefined,
-        now: () => 0,
-        warn: () => undefined,
-        isStillInStream: async () => true,
-        settle: (_delivery, outcome) => ended.resolve(outcome),
-        ended: () => executor.stop(),
-        // In an app, a broken backoff function is only logged. A test should fail of it.
-        reportBadBackoff: ended.reject,
-      },
-    );
+    const handler = { ...this.handler, call };
+    const executor = new Executor(handler, {
+      newInvoker: (parts) => new WorkflowInvoker(handler, this.newHost(), parts),
+      maxMessageBytes: this.engine.runtime.settings.maxMessageBytes,
+      abandonAfter: 0,
+      telemetry: undefined,
+      now: () => 0,
+      warn: () => undefined,
+      isStillInStream: async () => true,
+      settle: (_delivery, outcome) => ended.resolve(outcome),
+      ended: () => executor.stop(),
+      // In an app, a broken backoff function is only logged. A test should fail of it.
+      reportBadBackoff: ended.reject,
+    });
     executor.start([delivery], performance.now());
     return ended.promise;
   }
 
   /** Runs the undos of a message that has been given up, if it has any. */
-  async undo({ reason, error }: GivenUp): Promise<Outcome | undefined> {
+  async undo({ reason, error, passes }: GivenUp): Promise<Outcome | undefined> {
     const { journal } = this;
-    if (!journal.hasUndo) return undefined;
+    if (!passes || !journal.hasUndo) return undefined;
     for (const { children } of journal.steps.values()) {
       const outcomes = Array.from(
         { length: children?.set.total ?? 0 },
@@ -70,19 +69,29 @@ export class OfflineMessage {
       );
       if (children) this.append({ ended: children.set.children, outcomes });
     }
-    this.append({ undoing: reason, attempts: 0, error: describeFailure(error) });
+    this.append({ undoing: reason, attempts: 0, error: describeFailure(error), passes });
     return this.run(0);
   }
 
-  private newHost(): RunHost {
+  private newHost(): WorkflowHost {
     const { runtime, childJobs } = this.engine;
     return {
       maxMessageBytes: runtime.settings.maxMessageBytes,
       sourceOf: (contract) => runtime.sourceOf(contract),
       whenLeasesRenewed: () => undefined,
-      saveStep: async (_delivery, line) => (this.lines += line),
+      saveLines: async (_delivery, lines) => (this.lines += lines),
       writeJournal: async (_delivery, write) => this.write(write),
-      checkWaits: async () => '',
+      checkWaits: async (_delivery, _waits, notes) => {
+        this.lines += notes;
+        return '';
+      },
+      backoffAfter: (backoff, attempt, error) => backoff(attempt, error),
+      reportRetry: () => undefined,
+      // `deliver` gives a wait's outcome as a step's result, which would stop an undo.
+      noteReplay: ({ name, isWait, undo }, journal) => {
+        if (isWait && !undo && !journal.steps.get(name)?.wait)
+          this.append({ wait: name, since: 0, until: 0 });
+      },
       wakeEarly: () => undefined,
       updateJob: async () => 0,
       draftChildren: (...call) => childJobs.draft(...call),
@@ -91,7 +100,8 @@ export class OfflineMessage {
     };
   }
 
-  private write(write: FencedWrite): string {
+  private write(write: FencedWrite & Writer): string {
+    this.lines += write.notes;
     if (write.kind === 'check') return '';
     if (write.kind === 'children') return this.append(JSON.parse(write.line) as JournalLine);
     const generation = write.kind === 'begin' ? write.generation : undefined;

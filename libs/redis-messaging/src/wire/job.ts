@@ -42,6 +42,8 @@ export interface JobStatus<Result = unknown> {
   readonly result: Result | undefined;
   /** The error of its latest failed run, until it is done. */
   readonly error: Failure | undefined;
+  /** In the state `'cancelled'`, the finished steps that were not undone. */
+  readonly standing?: readonly string[];
 }
 
 /** A job's record, at one version. */
@@ -62,6 +64,10 @@ export interface ChildOutcome {
   readonly letter?: string;
   /** It failed, and some of its work may stand. */
   readonly hasEffects?: boolean;
+  /** A run of it threw, and may have taken effect all the same. Its handler has not decided otherwise. */
+  readonly hasThrown?: boolean;
+  /** It failed with no decision to undo. */
+  readonly isKept?: boolean;
 }
 
 export const DEFAULT_KEEP_MS = 86_400_000;
@@ -88,6 +94,7 @@ export function readSnapshot(fields: Fields): JobSnapshot {
       progress: record.progress && parseJson(record.progress),
       result: record.result && parseJson(record.result),
       error: record.error === undefined ? undefined : readFailure(record.error),
+      ...(record.standing && { standing: JSON.parse(record.standing) as string[] }),
     },
   };
 }

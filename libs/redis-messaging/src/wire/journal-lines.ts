@@ -2,6 +2,7 @@ import type { DeadLetterReason } from './dead-letter.js';
 import type { Failure } from './failure.js';
 import type { ChildOutcome } from './job.js';
 import type { StreamAddress } from './keys.js';
+import type { Thrown } from './thrown.js';
 
 /** Where a step's children are. */
 export interface ChildSet {
@@ -22,12 +23,35 @@ export interface ChildrenEnded {
   readonly isTooLarge?: true;
 }
 
-/** The decision to give a message up, once its steps have been undone. */
+/**
+ * Which steps with no undo an undo may go past, to reach earlier steps.
+ *
+ * - `none`: not one that has begun.
+ * - `thrown`: those whose every attempt threw by itself. Only the handler can decide that.
+ * - `all`: any. Only a person can decide that.
+ */
+export type Passes = 'none' | 'thrown' | 'all';
+
+/** The decision to undo a message's steps, and then give it up. */
 export interface Decision {
   readonly undoing: DeadLetterReason;
   readonly attempts: number;
   readonly error: Failure;
+  /** Default: `'thrown'`. */
+  readonly passes?: Passes;
 }
+
+/** A step's error that the handler went on from. `call` counts the run's calls of that name, from 0. */
+export interface Caught {
+  readonly caught: string;
+  readonly call: number;
+  readonly error: Thrown;
+}
+
+/** A step with its own retries has failed. The line has the backoff in ms, or the error if no retry is left. */
+export type FailedAttempt = { readonly failed: string; readonly failures: number } & (
+  { readonly delay: number } | { readonly error: Thrown }
+);
 
 /** One line of a journal. Where a string isn't a token, it is a step's name. */
 export type JournalLine =
@@ -36,7 +60,15 @@ export type JournalLine =
   | { readonly done: string; readonly generation: number; readonly value?: unknown }
   /** It has a generation where the step has an undo. From the first such line on, every step gets one. */
   | { readonly begin: string; readonly generation?: number }
+  /** Every attempt of the step so far has thrown by itself. */
   | { readonly threw: string }
+  | Caught
+  | FailedAttempt
+  | { readonly version: number }
+  | { readonly tried: number }
+  /** The step ran inside another, or on a path that the handler left before it had a version line. */
+  | { readonly optional: string }
+  | { readonly parallel: true }
   | {
       readonly wait: string;
       readonly since: number;
@@ -52,6 +84,7 @@ export type JournalLine =
   | { readonly replay: true }
   /** After this many checkpoints, the handler was seen to go on by itself within `ms`, though a wait was open. */
   | { readonly goesOn: number; readonly ms: number }
+  | { readonly doubts: number }
   /** The failed children, the timeouts and the unreadable signals that it was given up for. */
   | { readonly blamed: readonly string[] }
   | Decision

@@ -1,36 +1,14 @@
-import type { ChildOutcome } from './job.js';
-import type { ChildrenEnded, ChildSet, Decision, JournalLine } from './journal-lines.js';
+import type {
+  Caught,
+  ChildrenEnded,
+  ChildSet,
+  Decision,
+  FailedAttempt,
+  JournalLine,
+} from './journal-lines.js';
 import { parseJson } from './parse-json.js';
-
-/** What a journal says of one step, wait or set of children. Positions are line numbers. */
-export interface StepRecord {
-  readonly name: string;
-  readonly beganAt: number;
-  /** Set once it has an outcome for the handler. */
-  endedAt?: number | undefined;
-  value?: unknown;
-  /** What its outcome takes of `maxMessageBytes`. */
-  bytes: number;
-  /** Set where it has an undo: how often it was undone before. */
-  generation?: number | undefined;
-  undo?: 'begun' | 'done';
-  wait?: { readonly since: number; readonly until: number; readonly canTimeOut: boolean };
-  children?: ChildrenRecord;
-}
-
-export interface ChildrenRecord {
-  readonly set: ChildSet;
-  isSubmitted: boolean;
-  outcomes?: readonly ChildOutcome[];
-  isTooLarge?: boolean | undefined;
-  /** Of their results. */
-  bytes: number;
-  /** A redrive wants those that failed to run again. */
-  areDue?: boolean;
-  /** How many sets the step has had before this one, and the outcomes of the last. */
-  readonly round: number;
-  readonly earlier: readonly ChildOutcome[] | undefined;
-}
+import { redriveOf } from './redrive-rules.js';
+import { backoffOf, isBackoff, type StepRecord } from './step-record.js';
 
 /**
  * A message's steps, as the lines of its journal add up. Runs can overlap and a write can be
@@ -38,39 +16,50 @@ export interface ChildrenRecord {
  */
 export class Journal {
   readonly steps = new Map<string, StepRecord>();
-  readonly goesOn = new Map<number, number>();
+  /** The version under which the message began. From this line on, every step that a run must reach is here. */
+  version: number | undefined;
+  /** The version of a run that ended before any step was stored. */
+  triedVersion: number | undefined;
+  /** Some of its steps or waits ran side by side. */
+  isParallel = false;
+  /** By the number of checkpoints called: the ms that the handler took to go on from there, though a wait was open. */
+  goesOn: Map<number, number> | undefined;
+  /** How often it has been suspended in doubt, since its last outcome. */
+  doubts = 0;
   /** Set from the decision until a redrive has finished any undo that had begun. */
   decision: Decision | undefined;
   /** It was redriven, and goes forward once that undo is done. */
   isFinishingUndo = false;
   /** Whether any step of it has had an undo. */
   hasUndo = false;
+  /** Whether it has begun a wait or a set of children. */
+  hasWaited = false;
   /** It is a replay, and may have finished before. */
   isReplay = false;
   /** What the outcomes that stand take of `maxMessageBytes`. */
   bytes = 0;
-  private readonly generations = new Map<string, number>();
-  private blamed: readonly string[] = [];
+  private generations: Map<string, number> | undefined;
+  private blamed: readonly string[] | undefined;
   private position = 0;
 
   constructor(lines: string = '') {
-    this.read(lines);
+    if (lines !== '') this.read(lines);
   }
 
-  /** Whether lines hold anything but the results of plain steps. */
+  /** Whether lines hold nothing but the results of plain steps. */
   static isPlain(lines: string): boolean {
     return !lines.startsWith('{') && !lines.includes('\n{');
   }
 
   /** The generation that a step has, or the least that it will have. */
   generationOf(name: string): number {
-    return this.steps.get(name)?.generation ?? this.generations.get(name) ?? 0;
+    return this.steps.get(name)?.generation ?? this.generations?.get(name) ?? 0;
   }
 
   /** The outcomes that stand, by name. */
   results(): Record<string, unknown> {
     const standing = [...this.steps.values()].filter(
-      ({ endedAt, undo }) => endedAt && undo !== 'done',
+      ({ name, endedAt, undo }) => endedAt && undo !== 'done' && !isBackoff(name),
     );
     return Object.fromEntries(
       standing.map(({ name, value, children }) => [name, children?.outcomes ?? value]),
@@ -93,22 +82,25 @@ export class Journal {
     this.position++;
     if (Array.isArray(line)) this.finish(line[0] as string, 0, line[1], text);
     else if ('done' in line) this.finish(line.done, line.generation, line.value, text);
+    else if ('version' in line) this.noteVersion(line.version);
     else if ('begin' in line) this.begin(line.begin, line.generation);
-    else if ('threw' in line) this.retract(line.threw);
-    else if ('wait' in line)
-      this.open(line.wait).wait ??= {
-        since: line.since,
-        until: line.until,
-        canTimeOut: line.canTimeOut === true,
-      };
+    else if ('wait' in line) this.openWait(line.wait, line.since, line.until, line.canTimeOut);
     else if ('woke' in line) this.end(this.open(line.woke), line.value, Buffer.byteLength(text));
+    else if ('threw' in line)
+      Object.assign(this.open(line.threw), { isOpen: false, threwAt: this.position });
+    else if ('caught' in line) this.noteCaught(line);
+    else if ('failed' in line) this.noteFailure(line);
     else if ('children' in line) this.openChildren(line);
     else if ('submitted' in line)
       Object.assign(this.withToken(line.submitted)?.children ?? {}, { isSubmitted: true });
     else if ('ended' in line) this.endChildren(line);
     else if ('joined' in line) this.join(this.open(line.joined));
+    else if ('optional' in line) this.open(line.optional).isOptional = true;
+    else if ('parallel' in line) this.isParallel = true;
+    else if ('tried' in line) this.triedVersion ??= line.tried;
     else if ('replay' in line) this.isReplay = true;
-    else if ('goesOn' in line) this.goesOn.set(line.goesOn, line.ms);
+    else if ('goesOn' in line) (this.goesOn ??= new Map()).set(line.goesOn, line.ms);
+    else if ('doubts' in line) this.doubts = line.doubts;
     else if ('blamed' in line) this.blamed = line.blamed;
     else if ('undoing' in line) [this.decision, this.isFinishingUndo] = [line, false];
     else if ('undo' in line) this.open(line.undo).undo ??= 'begun';
@@ -122,9 +114,24 @@ export class Journal {
     return step;
   }
 
+  /** Until this line, a step that threw was called again. The run that writes it stores its own errors next. */
+  private noteVersion(version: number): void {
+    if (this.version !== undefined) return;
+    this.version = version;
+    for (const step of this.steps.values()) step.caught &&= undefined;
+  }
+
   private begin(name: string, generation: number | undefined): void {
-    this.open(name).generation ??= generation;
+    const step = this.open(name);
+    step.generation ??= generation;
+    step.isOpen = true;
+    step.threwAt = undefined;
     this.hasUndo ||= generation !== undefined;
+  }
+
+  private openWait(name: string, since: number, until: number, canTimeOut?: true): void {
+    this.open(name).wait ??= { since, until, canTimeOut: canTimeOut === true };
+    this.hasWaited = true;
   }
 
   /** A late result from before an undo says nothing of the step that has taken its place. */
@@ -138,22 +145,45 @@ export class Journal {
     step.endedAt = this.position;
     step.value = value;
     this.bytes += step.bytes = bytes;
+    this.doubts = 0;
   }
 
-  private retract(name: string): void {
-    const step = this.steps.get(name);
-    if (step && !step.endedAt && step.generation === undefined) this.steps.delete(name);
+  private noteCaught({ caught: name, call, error }: Caught): void {
+    const step = this.open(name);
+    if (call !== (step.caught ??= []).length) return;
+    step.caught.push({ error, at: (step.threwAt ??= this.position) });
+    this.resetRetries(step);
+  }
+
+  private noteFailure(failed: FailedAttempt): void {
+    const step = this.open(failed.failed);
+    if (failed.failures <= (step.failed?.failures ?? 0)) return;
+    this.resetRetries(step);
+    step.failed = failed;
+  }
+
+  private resetRetries(step: StepRecord): void {
+    step.failed = undefined;
+    const backoff = this.steps.get(backoffOf(step.name));
+    if (backoff) this.forget(backoff);
+  }
+
+  private forget({ name, bytes }: StepRecord): void {
+    this.bytes -= bytes;
+    this.steps.delete(name);
   }
 
   private openChildren(set: ChildSet): void {
     const step = this.open(set.name);
     const last = step.children;
+    this.hasWaited = true;
     if (last && !last.areDue) return;
     step.children = {
       set,
       isSubmitted: false,
       round: last ? last.round + 1 : 0,
       earlier: last?.outcomes,
+      keepsCancelled: last?.keepsCancelled,
       isTooLarge: last?.isTooLarge,
       bytes: last?.bytes ?? 0,
     };
@@ -184,36 +214,34 @@ export class Journal {
     if (this.isFinishingUndo) this.redrive();
   }
 
-  /** Forgets what was undone, timed out or unreadable, and reopens the children that failed the message. */
+  /** Forgets the steps that are to run afresh, and reopens the children that failed the message. */
   private redrive(): void {
-    this.isFinishingUndo = [...this.steps.values()].some(({ undo }) => undo === 'begun');
+    const steps = [...this.steps.values()];
+    this.isFinishingUndo = steps.some(({ undo }) => undo === 'begun');
     if (this.isFinishingUndo) return;
-    const work = [...this.steps.values()].filter(({ wait, undo }) => !wait && !undo);
-    const lastWorkAt = Math.max(...work.map(({ endedAt = 0 }) => endedAt));
-    for (const step of this.steps.values()) {
-      const { name, undo, wait, value, children, endedAt = Infinity } = step;
-      // Where work stands on a timeout, as after a cooling-off period, a late signal must not change the path.
-      const isStale = (value === undefined && endedAt >= lastWorkAt) || this.blamed.includes(name);
-      if (undo) this.generations.set(name, this.generationOf(name) + 1);
-      if (undo || (wait?.canTimeOut && isStale)) {
-        this.bytes -= step.bytes;
-        this.steps.delete(name);
-      } else if (children) {
-        this.reopen(step, children);
-      }
+    const redrive = redriveOf(steps, this.decision, this.blamed ?? [], this.version !== undefined);
+    let hasRestarted = false;
+    for (const step of steps) {
+      // The handler may now take another path.
+      if (hasRestarted) step.isOptional = true;
+      if (step.undo)
+        (this.generations ??= new Map()).set(step.name, this.generationOf(step.name) + 1);
+      this.resetRetries(step);
+      if (redrive.forgets(step)) this.forget(step);
+      else if (redrive.reopens(step)) this.reopen(step, redrive.isKept);
+      else continue;
+      hasRestarted = true;
     }
+    // News of their end may have been dropped while the message was a dead letter.
+    for (const { children } of steps) if (children) children.isSubmitted = false;
     this.decision = undefined;
-    this.blamed = [];
+    this.blamed = undefined;
   }
 
-  private reopen(step: StepRecord, children: ChildrenRecord): void {
-    // News of their end was dropped if it came while the message was a dead letter.
-    children.isSubmitted = false;
-    const hasFailed = children.outcomes?.some(({ reason }) => reason !== undefined);
-    if (!hasFailed || (step.endedAt && !this.blamed.includes(step.name))) return;
+  private reopen(step: StepRecord, keepsCancelled: boolean): void {
     this.bytes -= step.bytes;
     Object.assign(step, { endedAt: undefined, bytes: 0 });
-    children.areDue = true;
+    Object.assign(step.children!, { areDue: true, keepsCancelled });
   }
 }
 

@@ -228,6 +228,11 @@ export class StreamKeys {
     return `${this.base}notices:${group}`;
   }
 
+  /** A hash of the journal lines that came for a message while it was a dead letter with running children. */
+  lateLines(group: string): string {
+    return `${this.base}late-lines:${group}`;
+  }
+
   /** A hash of the entries that wait for their time, by schedule id. */
   get scheduled(): string {
     return `${this.base}scheduled`;

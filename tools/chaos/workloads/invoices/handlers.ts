@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Injectable } from '@nestjs/common';
 import type pg from 'pg';
-import { MessageContext } from '../../../../libs/redis-messaging/src/consumer/execute/message-context.js';
+import { MessageContext } from '../../../../libs/redis-messaging/src/workflow/message-context.js';
 import { UnrecoverableError } from '../../../../libs/redis-messaging/src/errors.js';
 import { StreamHandler } from '../../../../libs/redis-messaging/src/nest/decorators.js';
 import { Inbox } from '../../../../libs/redis-messaging/src/postgres/index.js';

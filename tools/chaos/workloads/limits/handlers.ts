@@ -1,5 +1,5 @@
 import { Injectable } from '@nestjs/common';
-import { MessageContext } from '../../../../libs/redis-messaging/src/consumer/execute/message-context.js';
+import { MessageContext } from '../../../../libs/redis-messaging/src/workflow/message-context.js';
 import { StreamHandler } from '../../../../libs/redis-messaging/src/nest/decorators.js';
 import { LedgerWriter } from '../../ledger.js';
 import { HANDLER_TIMEOUT } from '../../timings.js';

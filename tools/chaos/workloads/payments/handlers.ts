@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Injectable } from '@nestjs/common';
 import { RedisMessagingAdmin } from '../../../../libs/redis-messaging/src/admin/redis-messaging-admin.js';
-import { BatchMember } from '../../../../libs/redis-messaging/src/consumer/execute/batch-member.js';
-import { MessageContext } from '../../../../libs/redis-messaging/src/consumer/execute/message-context.js';
+import { BatchMember } from '../../../../libs/redis-messaging/src/workflow/batch-member.js';
+import { MessageContext } from '../../../../libs/redis-messaging/src/workflow/message-context.js';
 import { RetryLaterError } from '../../../../libs/redis-messaging/src/consumer/execute/outcome.js';
 import {
   DeadLetterHandler,

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Injectable } from '@nestjs/common';
 import { RedisMessagingAdmin } from '../../../../libs/redis-messaging/src/admin/redis-messaging-admin.js';
-import { MessageContext } from '../../../../libs/redis-messaging/src/consumer/execute/message-context.js';
+import { MessageContext } from '../../../../libs/redis-messaging/src/workflow/message-context.js';
 import {
   DeadLetterHandler,
   StreamHandler,

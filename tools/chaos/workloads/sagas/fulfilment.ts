@@ -4,7 +4,7 @@ import { Injectable } from '@nestjs/common';
 import {
   MessageContext,
   type StepOptions,
-} from '../../../../libs/redis-messaging/src/consumer/execute/message-context.js';
+} from '../../../../libs/redis-messaging/src/workflow/message-context.js';
 import { UnrecoverableError } from '../../../../libs/redis-messaging/src/errors.js';
 import { StreamHandler } from '../../../../libs/redis-messaging/src/nest/decorators.js';
 import { Kind, LedgerWriter } from '../../ledger.js';

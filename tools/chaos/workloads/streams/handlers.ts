@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Injectable } from '@nestjs/common';
-import { MessageContext } from '../../../../libs/redis-messaging/src/consumer/execute/message-context.js';
+import { MessageContext } from '../../../../libs/redis-messaging/src/workflow/message-context.js';
 import { RetryLaterError } from '../../../../libs/redis-messaging/src/consumer/execute/outcome.js';
 import { UnrecoverableError } from '../../../../libs/redis-messaging/src/errors.js';
 import { StreamHandler } from '../../../../libs/redis-messaging/src/nest/decorators.js';

@@ -1,5 +1,5 @@
 import { Injectable } from '@nestjs/common';
-import { MessageContext } from '../../../../libs/redis-messaging/src/consumer/execute/message-context.js';
+import { MessageContext } from '../../../../libs/redis-messaging/src/workflow/message-context.js';
 import {
   QueueHandler,
   StreamHandler,

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { MessageContext } from '../../../../libs/redis-messaging/src/consumer/execute/message-context.js';
+import type { MessageContext } from '../../../../libs/redis-messaging/src/workflow/message-context.js';
 import { SendError } from '../../../../libs/redis-messaging/src/errors.js';
 import { Kind, type LedgerWriter, packId } from '../../ledger.js';
 import type { Task } from './plan.js';

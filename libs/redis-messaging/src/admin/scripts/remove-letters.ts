@@ -17,7 +17,7 @@ export const REMOVE_LETTERS: GroupScript = new GroupScript(
     local letter = redis.call('XRANGE', dlq, id, id)[1]
     spend(letter and letter[2])
     if letter and (args[1] == 'discard' or redis.call('HEXISTS', dlq_holds, id) == 0) then
-      if args[1] == 'redrive' then redrive(letter) else remove_letter(id) end
+      if args[1] == 'redrive' then redrive(letter) else discard_letter(letter) end
       removed = removed + 1
     end
   end

@@ -6,11 +6,11 @@ import { detached } from '../../async/context.js';
 import { WaitGroup } from '../../async/wait-group.js';
 import { RedisMessagingError } from '../../errors.js';
 import type { Delivery } from '../../store/delivery.js';
-import { Denial } from '../../store/denial.js';
+import { leaseLost } from '../../store/denial.js';
 import type { Fault, Telemetry, TracedRun } from '../../telemetry-hooks.js';
 import type { StreamHandlerDefinition } from '../handler-definition.js';
-import { Invoker, type InvokerHost } from './invoker.js';
-import { isRequest, JobRuns } from './job-runs.js';
+import { Inputs, type InputsHost } from './inputs.js';
+import type { ExecutorParts, Invoker } from './invoker.js';
 import {
   ACKNOWLEDGED,
   batchOutcomeOf,
@@ -20,12 +20,11 @@ import {
   type Outcome,
   outcomeOf,
 } from './outcome.js';
-import { errorOf, type RunHost } from './run-host.js';
 import { Run } from './run.js';
 
 /** What an executor needs from the world. The testing module gives it one with no Redis. */
-export interface ExecutorHost extends InvokerHost {
-  readonly runs: RunHost;
+export interface ExecutorHost extends InputsHost {
+  newInvoker(parts: ExecutorParts): Invoker;
   /** How long past its timeout a run is waited for. */
   readonly abandonAfter: number;
   readonly telemetry: Telemetry | undefined;
@@ -39,7 +38,6 @@ export interface ExecutorHost extends InvokerHost {
 export class Executor {
   private readonly runs = new Bag<Run>();
   private readonly running = new WaitGroup();
-  private readonly jobs: JobRuns;
   private readonly invoker: Invoker;
   /** One timer serves every run: it is set for the next that can time out. */
   private readonly watchdog = new Alarm(() => this.checkDeadlines());
@@ -49,9 +47,11 @@ export class Executor {
     private readonly handler: StreamHandlerDefinition,
     private readonly host: ExecutorHost,
   ) {
-    this.jobs = new JobRuns(handler, host.runs, () => this.runs.list());
-    const endRun = (run: Run): void => this.end(run);
-    this.invoker = new Invoker({ handler, host: host.runs, jobs: this.jobs, endRun }, host);
+    this.invoker = host.newInvoker({
+      inputs: new Inputs(handler, host),
+      runs: () => this.runs.list(),
+      endRun: (run) => this.end(run),
+    });
   }
 
   get inProgress(): readonly Run[] {
@@ -72,8 +72,8 @@ export class Executor {
     this.running.begin();
     if (!this.watchdog.isSet) this.watchdog.ringIn(this.handler.settings.timeout);
 
-    const returned = (): void => this.endAfterSteps(run, undefined);
-    const threw = (error: unknown): void => this.endAfterSteps(run, { error });
+    const returned = (): void => this.endAfterWork(run, undefined);
+    const threw = (error: unknown): void => this.endAfterWork(run, { error });
     detached(() => callUntilComplete(() => this.invoker.invoke(run), returned, threw));
   }
 
@@ -82,14 +82,16 @@ export class Executor {
     try {
       return detached(() => this.invoker.screen(delivery));
     } catch (error) {
-      return this.failureOf(delivery, error);
+      const outcome = this.failureOf(delivery, error);
+      this.invoker.noteOutcome(delivery, outcome);
+      return outcome;
     }
   }
 
   /** Tells the handler that a message now belongs to another consumer. Returns whether it was running. */
   abortLost(delivery: Delivery): boolean {
     const run = this.runs.list().find(({ deliveries }) => deliveries.includes(delivery));
-    run?.abort(errorOf(Denial.LOST));
+    run?.abort(leaseLost());
     return run !== undefined;
   }
 
@@ -100,16 +102,16 @@ export class Executor {
   /** Abandons every run. One that had already timed out still counts as failed. */
   stop(): void {
     this.watchdog.cancel();
-    this.jobs.stop();
+    this.invoker.stop();
     for (const run of this.runs.list()) {
       run.abort(new RedisMessagingError('SHUTDOWN', 'The app is shutting down.'));
       this.end(run);
     }
   }
 
-  private endAfterSteps(run: Run, thrown: Fault): void {
+  private endAfterWork(run: Run, thrown: Fault): void {
     run.noteReturn(thrown);
-    if (run.steps?.isBusy) void run.steps.idle().then(() => this.endReturned(run));
+    if (run.work?.isBusy) void run.work.idle().then(() => this.endReturned(run));
     else this.endReturned(run);
   }
 
@@ -143,7 +145,7 @@ export class Executor {
       const fault = run.faultOf(delivery);
       if (!fault) return ACKNOWLEDGED;
       if (deliveries.length === 1 || failedMembers?.has(delivery))
-        return this.failureOf(delivery, fault.error, run);
+        return this.failureOf(delivery, fault.error);
       const { failures } = delivery;
       if (!shared.has(failures)) shared.set(failures, this.failureOf(delivery, fault.error));
       return batchOutcomeOf(
@@ -153,22 +155,18 @@ export class Executor {
         this.failedRunsInARow,
       );
     };
-    for (const delivery of deliveries) this.host.settle(delivery, outcomeFor(delivery));
+    for (const delivery of deliveries) {
+      const outcome = outcomeFor(delivery);
+      this.invoker.noteOutcome(delivery, outcome);
+      this.host.settle(delivery, outcome);
+    }
   }
 
-  /** A request's first failure goes to its caller. Its undos are retried as any are. */
-  private failureOf(
-    delivery: Delivery,
-    error: unknown,
-    { undoing, blame }: Partial<Run> = {},
-  ): Failed {
-    const isQuiet = isRequest(delivery) && !undoing;
-    const settings = isQuiet ? { ...this.handler.settings, retries: 0 } : this.handler.settings;
-    const attempt = undoing?.hasProgressed ? 1 : delivery.failures + 1;
+  private failureOf(delivery: Delivery, error: unknown): Failed {
+    const { settings } = this.handler;
     const onBadBackoff = (bad: unknown): void => this.host.reportBadBackoff(bad);
-    const outcome = detached(() => outcomeOf(error, attempt, settings, onBadBackoff));
-    if (outcome.next === 'retry') return outcome;
-    return undoing?.failed(error) ?? { ...outcome, isQuiet, blamed: blame?.(error) };
+    const outcome = detached(() => outcomeOf(error, delivery.failures + 1, settings, onBadBackoff));
+    return this.invoker.failureOf(delivery, outcome);
   }
 
   private describe(run: Run): TracedRun {

@@ -1,11 +1,12 @@
 import { types } from 'node:util';
-import { isOwnError, RedisMessagingError } from '../../errors.js';
+import { ownCodeOf, RedisMessagingError } from '../../errors.js';
 import type { JobFailedError } from '../../jobs/job-errors.js';
 import { invalidOption } from '../../options/checks.js';
 import { duration, type Duration } from '../../options/duration.js';
 import { defaultBackoff, type HandlerSettings } from '../../options/handler-options.js';
 import type { Ending, OtherType } from '../../store/records.js';
 import type { Wait } from '../../store/scripts/check-waits.js';
+import type { Fault } from '../../telemetry-hooks.js';
 import { CANCELLATION } from '../../wire/job.js';
 
 /** Throw it from a handler to run the message again after `delay` or at a date, at no cost in attempts. */
@@ -49,13 +50,26 @@ export interface PassedOn extends OtherType {
   readonly otherwise: Outcome;
 }
 
+export interface Suspension {
+  readonly next: 'suspend';
+  readonly waits: readonly Wait[];
+  /** Lines for its journal. */
+  readonly lines?: string | undefined;
+  /** The most ms until it runs again, even if no wait has ended. */
+  readonly recheckIn?: number | undefined;
+  /** Set if a step has failed in this run, and waits for its next attempt. */
+  readonly failure?: Fault;
+}
+
 export type Failed = Retry | GivenUp;
 
 /** What becomes of a message. One that has expired is acknowledged too. A job's `result` is JSON. */
 export type Outcome =
   | { readonly next: 'acknowledge'; readonly result?: string }
   | { readonly next: 'expire' | 'release' }
-  | { readonly next: 'suspend'; readonly waits: readonly Wait[] }
+  /** It began under this higher version, and is left to a process that has it. */
+  | { readonly next: 'leave'; readonly version: number }
+  | Suspension
   | PassedOn
   | Failed;
 
@@ -66,20 +80,20 @@ export const CANCELLED: Outcome = {
   reason: 'cancelled',
   error: CANCELLATION,
   isQuiet: true,
+  passes: 'none',
 };
 export const GIVEN_BACK: Outcome = { next: 'release' };
 
 /** Finding one bad member fails at most three batches in a row, so more point to an outage. */
 const FAILED_RUNS_OF_AN_OUTAGE = 4;
 
-/** A backoff function that fails is reported, and the default backoff stands in for it. */
 export function outcomeOf(
   error: unknown,
   attempt: number,
   { retries, backoff }: Pick<HandlerSettings, 'retries' | 'backoff'>,
   onBadBackoff: (error: unknown) => void,
 ): Failed {
-  const code = codeOf(error);
+  const code = ownCodeOf(error);
   if (code === 'RETRY_LATER') {
     return { next: 'retry', delay: (error as RetryLaterError).delay, failures: attempt - 1, error };
   }
@@ -87,12 +101,24 @@ export function outcomeOf(
   if (code === 'UNRECOVERABLE' || isChilds)
     return { next: 'dead-letter', reason: 'unrecoverable', error };
   if (code === 'INVALID_MESSAGE') return { next: 'dead-letter', reason: 'invalid', error };
-  if (attempt > retries) return { next: 'dead-letter', reason: 'failed', error };
+  if (attempt > retries || code === 'STEP_FAILED')
+    return { next: 'dead-letter', reason: 'failed', error };
+  const delay = backoffAfter(backoff, attempt, error, onBadBackoff);
+  return { next: 'retry', delay, failures: attempt, error };
+}
+
+/** A backoff function that fails is reported, and the default backoff stands in for it. */
+export function backoffAfter(
+  backoff: HandlerSettings['backoff'],
+  attempt: number,
+  error: unknown,
+  onBadBackoff: (error: unknown) => void,
+): number {
   try {
-    return { next: 'retry', delay: backoff(attempt, error), failures: attempt, error };
+    return backoff(attempt, error);
   } catch (backoffError) {
     onBadBackoff(backoffError);
-    return { next: 'retry', delay: defaultBackoff(attempt), failures: attempt, error };
+    return defaultBackoff(attempt);
   }
 }
 
@@ -114,12 +140,4 @@ export function batchOutcomeOf(
     if (failedRuns >= FAILED_RUNS_OF_AN_OUTAGE) return { ...own, batchLimit };
   }
   return { next: 'retry', delay: 0, failures, error: own.error, batchLimit };
-}
-
-function codeOf(error: unknown): string | undefined {
-  try {
-    return isOwnError(error) ? error.code : undefined;
-  } catch {
-    return undefined;
-  }
 }

@@ -4,15 +4,7 @@ import type { WaitGroup } from '../../async/wait-group.js';
 import { RedisMessagingError } from '../../errors.js';
 import type { Delivery } from '../../store/delivery.js';
 import type { Fault, RunTrace } from '../../telemetry-hooks.js';
-import type { GivenUp, Outcome } from './outcome.js';
-
-/** What a run that undoes knows of its own failure. */
-export interface UndoReport {
-  /** Whether it has finished an undo, so that the next has all of its retries. */
-  readonly hasProgressed: boolean;
-  /** What becomes of the message where the run has failed for good. */
-  failed(error: unknown): GivenUp;
-}
+import type { Outcome } from './outcome.js';
 
 /** One call of a handler, with one message or a batch of them. */
 export class Run {
@@ -28,21 +20,19 @@ export class Run {
   skipped: Map<Delivery, Outcome> | undefined = undefined;
   /** Set once the handler itself has settled. Interceptors may go on, but the run waits for nothing more. */
   isHandlerDone = false;
-  /** Set where the handler will never settle, since it was suspended or undone. */
+  /** Set where the handler will never settle, since its wrapper has ended the run. */
   isHalted = false;
   /** The outcome that it was halted with. */
   verdict: Outcome | undefined = undefined;
+  /** The error that it was halted with. */
+  private haltedBy: Fault = undefined;
   /** Called, once, if the handler does anything more after that. */
   onGoingOn: (() => void) | undefined = undefined;
   hasEnded = false;
   /** A job's result, as JSON. */
   result: string | undefined = undefined;
-  /** Steps in progress. The run outlasts them, or their results would be lost with it. */
-  steps: WaitGroup | undefined = undefined;
-  /** Set where it undoes its message, and doesn't go forward. */
-  undoing: UndoReport | undefined = undefined;
-  /** Set once it has children: says which steps' children are to blame for an error. */
-  blame: ((error: unknown) => string[]) | undefined = undefined;
+  /** Work that the run outlasts, since its results would be lost with the run. */
+  work: WaitGroup | undefined = undefined;
   trace: RunTrace | undefined = undefined;
   /** Its place among the runs in progress. */
   place = 0;
@@ -68,7 +58,7 @@ export class Run {
   /** What the run as a whole failed of, if it did. */
   get fault(): Fault {
     if (this.verdict) return undefined;
-    return this.abortedBy ? { error: this.abortedBy } : this.thrown;
+    return this.abortedBy ? { error: this.abortedBy } : (this.haltedBy ?? this.thrown);
   }
 
   abort(reason: RedisMessagingError): void {
@@ -98,6 +88,12 @@ export class Run {
       this.abort(new RedisMessagingError('SUSPENDED', 'The message waits, and will run again.'));
     }
     this.onHalt?.();
+  }
+
+  /** Halts the run as a failed attempt, which no `catch` in the handler sees. */
+  fail(error: unknown): void {
+    this.haltedBy = { error };
+    this.halt(undefined);
   }
 
   /** For a call that the handler makes once it has been halted. Nothing starts, and it never returns. */

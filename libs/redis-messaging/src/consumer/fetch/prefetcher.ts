@@ -28,8 +28,8 @@ import type { LineIntake } from './line-intake.js';
 import type { PrefetchBuffer } from './prefetch-buffer.js';
 import type { PrefetchEstimator } from './prefetch-estimator.js';
 import { isWhole, type ReadStrategy } from './read-strategy.js';
-import type { Alerts, Reader } from './reader.js';
-import type { Readers } from './readers.js';
+import type { Alerts, Reader } from '../../redis/reader.js';
+import type { Readers } from '../../redis/readers.js';
 
 /** What a prefetcher needs from its consumer. */
 export interface PrefetchClient {

@@ -30,6 +30,7 @@ export class OutcomeWriter {
   private jobs: FinishedJob[] = [];
   private suspensions: SuspendRecord[] = [];
   private readonly passed: (PassedOn & { delivery: Delivery })[] = [];
+  private readonly left: { delivery: Delivery; version: number }[] = [];
   private errors = 0;
   private bytes = 0;
   private isScheduled = false;
@@ -51,10 +52,11 @@ export class OutcomeWriter {
           ? this.finishJob({ delivery, hasExpired: true, result: '' })
           : this.record(delivery, ACKNOWLEDGED);
       case 'suspend': {
+        const { lines = '', recheckIn } = outcome;
         const waits = JSON.stringify(outcome.waits);
         this.bytes += delivery.bytes + delivery.steps.length + waits.length * WAIT_WEIGHT;
         return this.sendSoon(
-          this.suspensions.push({ delivery, waits }) >= HEAVY_PER_CALL ||
+          this.suspensions.push({ delivery, waits, lines, recheckIn }) >= HEAVY_PER_CALL ||
             this.bytes > BYTES_PER_CALL,
         );
       }
@@ -75,6 +77,8 @@ export class OutcomeWriter {
         );
       case 'pass-on':
         return this.sendSoon(this.passed.push({ ...outcome, delivery }) >= SCRIPT_BATCH);
+      case 'leave':
+        return this.sendSoon(this.left.push({ ...outcome, delivery }) >= SCRIPT_BATCH);
       case 'release':
         return void this.release([delivery]);
     }
@@ -125,6 +129,12 @@ export class OutcomeWriter {
     const { succeeded, retries, jobs, suspensions } = this;
     this.bytes = 0;
     if (this.passed.length > 0) void this.passOn(this.passed.splice(0));
+    if (this.left.length > 0) {
+      const left = this.left.splice(0);
+      void this.write(deliveriesOf(left), 'leaving messages to a newer version', async () =>
+        this.listener.parked(await this.store.leaveToNewer(left)),
+      );
+    }
     if (jobs.length > 0) {
       this.jobs = [];
       void this.write(deliveriesOf(jobs), 'acknowledging', () => this.store.finishJobs(jobs));

@@ -4,14 +4,11 @@ import { JOB_CONTROL } from '../../store/lua/job-control.js';
 /**
  * Cancels a job.
  *
- * Arguments: its id. Result: 1 unless it had ended.
+ * Arguments: its id. Result: 1, unless it had ended or is past its point of no return.
  */
 export const CANCEL_JOB: GroupScript = new GroupScript(
   [JOB_CONTROL],
   `
-  local job = open_job(args[1])
-  if not job or end_if_gone(job) then return 0 end
-  cancel_job(job)
-  return 1
+  return cancel_by_id(args[1]) and 1 or 0
 `,
 );

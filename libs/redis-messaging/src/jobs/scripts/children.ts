@@ -46,8 +46,8 @@ export const SUBMIT_CHILDREN: GroupScript = new GroupScript(
     else
       local letter_id = job and job.letter ~= '' and job.letter or earlier.letter
       local letter = letter_id and redis.call('XRANGE', dlq, letter_id, letter_id)[1]
-      local steps = letter and redriven_steps(letter[2]) or ''
-      enqueue(id, with_record({ id = id, fields = fields, steps = steps }))
+      local steps = letter and redriven_steps((recorded(letter[2], 'steps'))) or ''
+      enqueue(id, with_record({ id = id, fields = fields, steps = steps }, 'reason', letter and earlier.reason or false))
       reopen_job(id, terms)
       if letter then remove_letter(letter_id) end
     end
@@ -96,8 +96,7 @@ export const CANCEL_CHILDREN: GroupScript = new GroupScript(
     if budget <= 0 then return index end
     spend()
     local id, outcome = unpack(redis.call('HMGET', set, 'id:' .. index, 'outcome:' .. index))
-    local job = id and not outcome and open_job(id)
-    if job and not end_if_gone(job) then cancel_job(job) end
+    if id and not outcome then cancel_by_id(id) end
     if not id and not outcome then record_outcome(token, index, '${NOT_SUBMITTED}') end
   end
   notify_if_complete(token)

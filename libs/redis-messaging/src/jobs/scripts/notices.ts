@@ -41,7 +41,8 @@ export const READ_OUTCOMES: GroupScript = new GroupScript(
 );
 
 /**
- * Puts the outcomes of a set of children in their parent's journal, once, and wakes it.
+ * Puts the outcomes of a set of children in their parent's journal, once, and wakes it. A parent that is
+ * a dead letter gets them at its redrive.
  *
  * Arguments: the parent's id, the set's token, the rest of the line's members as JSON.
  */
@@ -51,7 +52,9 @@ export const DELIVER_OUTCOMES: GroupScript = new GroupScript(
   local id, token, members = unpack(args)
   local message = suspended_message(id) or ref_of(id) and message_of(ref_of(id))
   touch(history)
-  if not message or not find_line(message.steps, '{"children":"' .. token .. '"') or ended_line(message.steps, token) then return end
+  local steps = message and message.steps or redis.call('HGET', late_lines, id)
+  local is_awaited = steps and (not message or find_line(steps, '{"children":"' .. token .. '"'))
+  if not is_awaited or ended_line(steps, token) then return end
   add_line(id, string.format('{"ended":"%s","at":%d,', token, now() + skew) .. members .. '}\\n')
   redis.call('ZADD', wakes, 'XX', 'LT', now() + skew - 1, id)
   alert(woken)

@@ -1,5 +1,5 @@
-import type { BatchMember } from '../../consumer/execute/batch-member.js';
-import { hooksOf } from '../../consumer/execute/run-context.js';
+import type { BatchMember } from '../../workflow/batch-member.js';
+import { hooksOf } from '../../workflow/context-hooks.js';
 import { DeclaredHandler } from '../../consumer/handler-definition.js';
 import type { DeadLetter } from '../../wire/presented-letter.js';
 import { Bindings } from './bindings.js';

@@ -7,8 +7,8 @@ import {
   type Type,
 } from '@nestjs/common';
 import { FILTER_CATCH_EXCEPTIONS } from '@nestjs/common/constants.js';
-import type { ContextHooks } from '../../consumer/execute/run-context.js';
-import { invalidMessage, UnrecoverableError } from '../../errors.js';
+import type { ContextHooks } from '../../workflow/context-hooks.js';
+import { invalidMessage, ownCodeOf, unrecoverable } from '../../errors.js';
 import type { Enhancers } from './bindings.js';
 import { OtherTransportError } from './execution.js';
 import { around, drain, ignore, type Stage } from './interception.js';
@@ -36,8 +36,9 @@ export class Chain {
       } catch (error) {
         if (isHttpRefusal(error)) {
           const text = `${guard.constructor.name} refused the message: ${reasonsOf(error)}`;
-          this.verdicts.set(error, new UnrecoverableError(text, { cause: error }));
+          this.verdicts.set(error, unrecoverable(text, { cause: error }));
         }
+        this.keepSteps(error);
         throw error;
       }
     }
@@ -85,6 +86,13 @@ export class Chain {
     return this.verdicts.get(failure) ?? failure;
   }
 
+  /** Only the handler can decide to undo its steps. */
+  private keepSteps(error: unknown): void {
+    if (ownCodeOf(error) !== 'UNRECOVERABLE') return;
+    const { name, message, cause, stack } = error as Error;
+    this.verdicts.set(error, Object.assign(unrecoverable(message, { cause }), { name, stack }));
+  }
+
   private async transform(
     input: unknown,
     pipes: readonly PipeTransform[],
@@ -100,6 +108,7 @@ export class Chain {
           const text = `${pipe.constructor.name} refused ${what}: ${reasonsOf(error)}`;
           this.verdicts.set(error, invalidMessage(text));
         }
+        this.keepSteps(error);
         throw error;
       }
     }

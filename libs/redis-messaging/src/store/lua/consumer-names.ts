@@ -15,6 +15,10 @@ local function lease_of(name, fallback)
   return tonumber(string.match(name, ':lease=(%d+)$')) or fallback
 end
 
+local function version_of_consumer(name)
+  return tonumber(string.match(name, ':version=(%d+):lease=%d+$')) or 1
+end
+
 local function is_reserved(name)
   return name == '${RETRYING}' or name == '${RELEASED}' or name == '${WAITING}' or name == '${QUEUED}'
 end

@@ -1,6 +1,6 @@
 import { CANCELLATION } from '../../wire/job.js';
 import type { Fragment } from '../group-script.js';
-import { GIVE_UP } from './give-up.js';
+import { REDRIVE } from './redrive.js';
 import { SPARED } from './spared.js';
 import { SUSPENSION } from './suspension.js';
 
@@ -12,7 +12,7 @@ const GONE = {
 
 /** Lua that ends a job from outside its run. */
 export const JOB_CONTROL: Fragment = {
-  uses: [SPARED, GIVE_UP, SUSPENSION],
+  uses: [SPARED, REDRIVE, SUSPENSION],
   lua: `
 local job_group
 -- Ends an open job whose message has gone in a way that no script saw. Returns whether it did.
@@ -33,18 +33,42 @@ local function end_if_gone(job)
   end_job(job, { reason = reason, failure = failure, has_effects = reason == 'skipped' or job.attempt })
   return true
 end
--- A running job is only marked. Its consumer sees that, and so does any script that would put it aside.
+local function is_past_return(steps)
+  return #undo_state(steps).barriers > 0
+end
+-- Returns whether the job is now cancelled. A running job is only marked. Its consumer sees that, and
+-- so does any script that would put it aside.
 local function cancel_job(job)
-  job.cancelled = 1
-  redis.call('HSET', job_prefix .. job.id, 'cancelled', 1)
-  if job.undoing or job.state == 'running' then return end
-  local ref = resume(job.id) or ref_of(job.id)
+  local message = suspended_message(job.id)
+  local ref = not message and ref_of(job.id)
+  message = message or ref and message_of(ref)
+  if message and not job.cancelled and is_past_return(message.steps) then return false end
+  mark_cancelled(job)
+  if job.undoing or job.state == 'running' then return true end
+  ref = ref or resume(job.id)
   if ref then
     give_up_cancelled(ref)
-    return redis.call('EXISTS', redriven) == 1 and alert(woken)
+    if redis.call('EXISTS', redriven) == 1 then alert(woken) end
+  else
+    skip_unread(job.id)
+    end_job(job, { reason = 'cancelled', failure = '${JSON.stringify(CANCELLATION)}' })
   end
-  skip_unread(job.id)
-  end_job(job, { reason = 'cancelled', failure = '${JSON.stringify(CANCELLATION)}' })
+  return true
+end
+-- The same for any id. A job that has failed can be cancelled while its letter is unsettled.
+local function cancel_by_id(id)
+  local job = record_of(id)
+  if not job then return false end
+  if not has_ended(job) then return not end_if_gone(job) and cancel_job(job) end
+  if job.unsettled ~= '1' then return false end
+  local letter = redis.call('XRANGE', dlq, job.letter, job.letter)[1]
+  spend(letter and letter[2])
+  -- Another program has deleted the letter.
+  if not letter then return close_job(job) end
+  if job.cancelled or is_past_return((recorded(letter[2], 'steps'))) then return false end
+  undo_letter(letter, 'none')
+  alert(woken)
+  return true
 end
 `,
 };

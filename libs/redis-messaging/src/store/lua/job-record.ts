@@ -57,6 +57,10 @@ local function record_of(id)
   for i = 1, #flat, 2 do job[flat[i]] = flat[i + 1] end
   return job.group == group and job or nil
 end
+local function mark_cancelled(job)
+  job.cancelled = 1
+  redis.call('HSET', job_prefix .. job.id, 'cancelled', 1)
+end
 local function has_ended(job)
   return job.state == 'done' or job.state == 'failed' or job.state == 'cancelled'
 end
@@ -69,7 +73,7 @@ local function open_job(ref)
 end
 local function status_of(job)
   local status = {}
-  for _, name in ipairs({ 'id', 'version', 'state', 'terms', 'attempt', 'progress', 'result', 'reason', 'error' }) do
+  for _, name in ipairs({ 'id', 'version', 'state', 'terms', 'attempt', 'progress', 'result', 'reason', 'error', 'standing' }) do
     if job[name] and job[name] ~= '' then status[#status + 1], status[#status + 2] = name, job[name] end
   end
   return status
@@ -97,21 +101,31 @@ local function outcome_of(job)
   if job.state == 'done' then return outcome .. (job.result ~= '' and ',"result":' .. job.result or '') .. '}' end
   if job.letter ~= '' then outcome = outcome .. ',"letter":"' .. job.letter .. '"' end
   if job.effects == '1' then outcome = outcome .. ',"hasEffects":true' end
+  if job.thrown == '1' then outcome = outcome .. ',"hasThrown":true' end
+  if job.kept == '1' then outcome = outcome .. ',"isKept":true' end
   return outcome .. ',"reason":"' .. job.reason .. '","error":' .. without_stack(job.error) .. '}'
 end
--- The ending has a result, or a reason and a failure. has_effects means that some of the work may stand.
-local function end_job(job, ending)
-  if ending.reason then
-    update_job(job, 'state', job.cancelled and 'cancelled' or 'failed', 'reason', ending.reason,
-      'error', ending.failure, 'letter', ending.letter or '', 'effects', ending.has_effects and '1' or '')
-  else
-    update_job(job, 'state', 'done', 'result', ending.result, unpack(job.error and { 'error', '' } or {}))
-  end
+-- Starts the time for which the record is kept, and gives a child's outcome to its parent.
+local function close_job(job)
   local terms = cjson.decode(job.terms)
-  redis.call('ZREM', open_jobs, job.id)
+  if job.unsettled == '1' then redis.call('HDEL', job_prefix .. job.id, 'unsettled') end
   local life = math.max(terms.keepFor, job.keepUntil and job.keepUntil - now() - skew or 0)
   redis.call('PEXPIRE', job_prefix .. job.id, string.format('%d', life))
   if terms.set then record_outcome(terms.set, terms.index, outcome_of(job)) end
+end
+-- The ending has a result, or a reason, a failure and the flags of a ChildOutcome. If its letter is
+-- unsettled, the job is closed only when that letter goes.
+local function end_job(job, ending)
+  if ending.reason then
+    local function flag(name) return ending[name] and '1' or '' end
+    update_job(job, 'state', job.cancelled and 'cancelled' or 'failed', 'reason', ending.reason, 'error', ending.failure,
+      'letter', ending.letter or '', 'standing', job.cancelled and (ending.standing or '[]') or '',
+      'effects', flag('has_effects'), 'thrown', flag('has_thrown'), 'kept', flag('is_kept'), 'unsettled', flag('is_unsettled'))
+  else
+    update_job(job, 'state', 'done', 'result', ending.result, unpack(job.error and { 'error', '' } or {}))
+  end
+  redis.call('ZREM', open_jobs, job.id)
+  if not ending.is_unsettled then close_job(job) end
 end
 `,
 };

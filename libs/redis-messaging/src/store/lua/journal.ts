@@ -17,6 +17,14 @@ end
 local function is_undoing(steps)
   return last_line(steps, 'undoing') > last_line(steps, 'redriven')
 end
+local function is_cancelled(steps)
+  local at = last_line(steps, 'undoing')
+  return at > last_line(steps, 'redriven') and string.find(steps, '^{"undoing":"cancelled"', at) ~= nil
+end
+local function decision_line(ending)
+  return string.format('{"undoing":"%s","attempts":%d,"passes":"%s","error":', ending.reason, ending.attempts or 0, ending.passes)
+    .. ending.failure .. '}\\n'
+end
 -- The line with the outcomes of a set of children, once they have all ended.
 local function ended_line(steps, token)
   local at = find_line(steps, '{"ended":"' .. token .. '"')

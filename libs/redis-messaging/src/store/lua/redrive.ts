@@ -1,14 +1,15 @@
 import { BASICS } from '../../redis/script.js';
 import type { Fragment } from '../group-script.js';
-import { FINISH } from './finish.js';
-import { CREATE_JOB, JOB_RECORD } from './job-record.js';
-import { JOURNAL } from './journal.js';
-import { MESSAGE } from './message.js';
+import { GIVE_UP } from './give-up.js';
+import { CREATE_JOB } from './job-record.js';
 import { WALK } from './walk.js';
 
-/** Lua that sends a dead letter back to its group, whole, so that it needs nothing from the source stream. */
+/**
+ * Lua that ends a dead letter: it is redriven, undone or discarded. It goes back to its group whole, so
+ * it needs nothing from the source stream.
+ */
 export const REDRIVE: Fragment = {
-  uses: [BASICS, WALK, MESSAGE, JOURNAL, CREATE_JOB, JOB_RECORD, FINISH],
+  uses: [BASICS, WALK, CREATE_JOB, GIVE_UP],
   lua: `
 local function reopen_job(id, terms)
   local job = record_of(id)
@@ -32,17 +33,52 @@ local function remove_letter(id)
   if redis.call('HINCRBY', dlq_counts, group, -1) <= 0 then redis.call('HDEL', dlq_counts, group) end
   if redis.call('XLEN', dlq) == 0 and #groups_of(dlq) == 0 then redis.call('DEL', dlq, dlq_counts, dlq_holds) end
 end
--- A letter's journal, and its place among the fields. One of plain steps needs no mark, and stays as version 1 wrote it.
-local function redriven_steps(fields)
-  local steps, at = recorded(fields, 'steps')
-  return find_line(steps, '{') and steps .. '{"redriven":true}\\n' or steps, at
+local function take_late_lines(id)
+  local late = redis.call('HGET', late_lines, id)
+  if late then redis.call('HDEL', late_lines, id) end
+  return late or ''
 end
-local function redrive(letter)
+-- A journal of plain steps needs no mark, and stays as format 1 wrote it.
+local function redriven_steps(steps)
+  return find_line(steps, '{') and steps .. '{"redriven":true}\\n' or steps
+end
+local function send_back(letter, steps)
   local fields = letter[2]
-  local id, terms, steps, at = recorded(fields, 'id'), recorded(fields, 'job'), redriven_steps(fields)
-  if at then fields[at] = steps end
+  local id, terms, _, at = recorded(fields, 'id'), recorded(fields, 'job'), recorded(fields, 'steps')
+  if at then fields[at] = steps .. take_late_lines(id) end
   enqueue(id, fields)
   if terms ~= '' then reopen_job(id, terms) end
+  local job = terms ~= '' and is_cancelled(steps) and open_job(id)
+  if job then
+    mark_cancelled(job)
+    mark_undoing(job)
+  end
+  remove_letter(letter[1])
+end
+-- A cancelled message keeps its decision, so it only tries its undo again.
+local function redrive(letter)
+  local steps = recorded(letter[2], 'steps')
+  send_back(letter, is_cancelled(steps) and steps or redriven_steps(steps))
+end
+-- Cancels the message of an unsettled letter.
+local function undo_letter(letter, passes)
+  local id, steps = recorded(letter[2], 'id'), recorded(letter[2], 'steps')
+  local ending = cancellation(passes)
+  ending.attempts = tonumber((recorded(letter[2], 'attempts')))
+  steps = steps .. take_late_lines(id)
+  cancel_children(id, undo_state(steps).open_sets)
+  send_back(letter, steps .. decision_line(ending))
+  has_freed = 1
+end
+-- Its steps stay as they are, and its children go on.
+local function discard_letter(letter)
+  local id = recorded(letter[2], 'id')
+  local job = recorded(letter[2], 'job') ~= '' and record_of(id)
+  take_late_lines(id)
+  if job and job.letter == letter[1] and job.unsettled == '1' then
+    job.letter = ''
+    close_job(job)
+  end
   remove_letter(letter[1])
 end
 `,

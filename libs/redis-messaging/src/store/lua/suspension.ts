@@ -47,7 +47,9 @@ local function add_line(id, line)
     return redis.call('HSET', suspended, id, cmsgpack.pack(message))
   end
   local ref = ref_of(id)
-  if ref then add_step(ref, line) end
+  if ref then return add_step(ref, line) end
+  local late = redis.call('HGET', late_lines, id)
+  if late then redis.call('HSET', late_lines, id, late .. line) end
 end
 `,
 };

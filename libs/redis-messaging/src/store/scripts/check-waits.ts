@@ -53,19 +53,20 @@ end
  * Fixes the deadlines of new waits, and stores the outcomes of those that have ended, in the order
  * in which they did.
  *
- * Arguments, for each run: ref, delivery count, its `Wait`s as JSON.
- * Result: for each, the journal's new lines, or a `Denial`.
+ * Arguments, for each run: ref, delivery count, its `Wait`s as JSON, and lines to add first.
+ * Result: for each, the lines that it made, or a `Denial`.
  */
 export const CHECK_WAITS: GroupScript = new GroupScript(
   [GIVE_UP, WAIT_END],
   `
   local time = now() + skew
-  local function check(ref, count, waits)
+  local function check(ref, count, waits, notes)
     if not is_mine(ref, count) then return ${Denial.LOST} end
     if is_cancel_due(open_job(ref)) then return ${Denial.CANCELLED} end
     local written, ends, steps = {}, {}
     local function store(line, known)
-      add_step(ref, line)
+      add_step(ref, notes .. line)
+      notes = ''
       spend({ line })
       written[#written + 1] = (known or '') .. line
     end
@@ -83,10 +84,11 @@ export const CHECK_WAITS: GroupScript = new GroupScript(
       if i > 1 and budget <= 0 then break end
       store(ended[3]())
     end
+    if notes ~= '' then add_step(ref, notes) end
     return table.concat(written)
   end
   local results = {}
-  for i = 1, #args, 3 do results[#results + 1] = check(args[i], args[i + 1], cjson.decode(args[i + 2])) end
+  for i = 1, #args, 4 do results[#results + 1] = check(args[i], args[i + 1], cjson.decode(args[i + 2]), args[i + 3]) end
   return results
 `,
 );

@@ -7,14 +7,15 @@ import { WAIT_END } from './check-waits.js';
 /**
  * Suspends messages. One whose wait has ended since it was checked is due at once.
  *
- * Arguments, for each message: ref, delivery count, its `Wait`s as JSON.
+ * Arguments, for each message: ref, delivery count, its `Wait`s as JSON, lines for its journal, and
+ * the most ms until it runs again ('' for no limit).
  * Result: the ms until the first of them is due (nil for never), and the first unfinished id.
  */
 export const SUSPEND: GroupScript = new GroupScript(
   [GIVE_UP, SUSPENSION, WAIT_END, FIRST_UNFINISHED],
   `
   local time, first_due = now() + skew, math.huge
-  local function suspend(ref, waits)
+  local function suspend(ref, waits, new_lines, recheck_in)
     local message, job = message_of(ref), open_job(ref)
     if job then redis.call('HDEL', job_prefix .. job.id, 'interrupted') end
     if message.is_trimmed or is_cancel_due(job) then return give_up_cancelled(ref) end
@@ -22,7 +23,8 @@ export const SUSPEND: GroupScript = new GroupScript(
     -- A replay and a redrive can make two copies of one message. They become one here.
     local twin = remove_suspended(message.id)
     if twin then message.steps = twin.steps .. message.steps end
-    local due = math.huge
+    message.steps = message.steps .. new_lines
+    local due = time + (recheck_in or math.huge)
     message.signals, message.since = {}, time - skew
     for _, wait in ipairs(waits) do
       due = math.min(due, end_of(wait, time, message.steps) and time - 1 or wait.deadline or due)
@@ -40,8 +42,8 @@ export const SUSPEND: GroupScript = new GroupScript(
     update_job(job, 'state', 'suspended')
     redis.call('ZADD', open_jobs, 'inf', job.id)
   end
-  for i = 1, #args, 3 do
-    if is_mine(args[i], args[i + 1]) then suspend(args[i], cjson.decode(args[i + 2])) end
+  for i = 1, #args, 5 do
+    if is_mine(args[i], args[i + 1]) then suspend(args[i], cjson.decode(args[i + 2]), args[i + 3], tonumber(args[i + 4])) end
   end
   return { first_due < math.huge and math.max(first_due - time + 1, 0), first_unfinished() }
 `,

@@ -65,7 +65,7 @@ export const SWEEP: GroupScript = new GroupScript(
   end
 
   -- An entry under a live name was stranded by a lost reply, which is no crash.
-  local function recover(ref, has_died)
+  local function recover(ref, has_died, version)
     spend()
     local record = history_of(ref)
     local crashes = record.crashes or 0
@@ -73,6 +73,10 @@ export const SWEEP: GroupScript = new GroupScript(
       if args[4] == '1' then return false end
       give_up(ref, { reason = 'crashed', failure = [[${CRASHED}]], attempts = (record.failures or 0) + crashes + 1 })
       return true
+    end
+    -- Such a consumer stores its version before any step, so this message must not pass for one of version 1.
+    if version > 1 and not next(record) and locate(ref) == stream and steps_of(ref) == '' then
+      add_step(ref, '{"tried":' .. version .. '}\\n')
     end
     if has_died and (crashes < ${CRASHES_BEFORE_MARKING} or record.started or record.alone) then
       record.crashes, record.diedAlone = crashes + 1, record.alone
@@ -125,7 +129,7 @@ export const SWEEP: GroupScript = new GroupScript(
         local count = 0
         for _, row in ipairs(redis.call('XPENDING', key, group, 'IDLE', its_lease + grace, '-', '+', 500, name)) do
           if budget <= 0 then break end
-          if recover(mark .. row[1], has_died) then count = count + 1 end
+          if recover(mark .. row[1], has_died, version_of_consumer(name)) then count = count + 1 end
         end
         if count > 0 then recovered[#recovered + 1] = { name, count } end
       end

@@ -6,8 +6,13 @@ import { REPLAY } from '../lua/replay.js';
 /** A write that only the run which holds a message may make. A `name` is JSON, to go into a line. */
 export type FencedWrite =
   /** `generation` is set for a step with an undo, and is the least that it can be. */
-  | { readonly kind: 'begin'; readonly name: string; readonly generation?: number | undefined }
-  /** Writes nothing, for a step that has its line from an earlier run. */
+  | {
+      readonly kind: 'begin';
+      readonly name: string;
+      readonly generation?: number | undefined;
+      readonly hasThrown?: boolean;
+    }
+  /** Makes no line, as for a step that has its line from an earlier run. */
   | { readonly kind: 'check' }
   | { readonly kind: 'threw'; readonly name: string }
   | { readonly kind: 'undo' | 'undone'; readonly name: string; readonly generation: number }
@@ -21,6 +26,8 @@ export interface Writer {
   readonly isFirst: boolean;
   /** It is the child of a replay. */
   readonly isReplay: boolean;
+  /** Lines to add first. */
+  readonly notes: string;
 }
 
 /**
@@ -31,7 +38,7 @@ export interface Writer {
  * one key, it is marked as `shared`, and neither copy may undo what the other relies on.
  *
  * Arguments, for each write: ref, delivery count, a `FencedWrite` and its `Writer` as one JSON object.
- * Result: for each, the lines that it stands for ('' for none), or a `Denial`.
+ * Result: for each, the lines that it made ('' for none), or a `Denial`.
  */
 export const WRITE_JOURNAL: GroupScript = new GroupScript(
   [GIVE_UP, REPLAY],
@@ -69,14 +76,17 @@ export const WRITE_JOURNAL: GroupScript = new GroupScript(
     end
     return '{"' .. write.kind .. '":' .. write.name .. '}\\n'
   end
-  -- Taking the line back, where it is the last, keeps a step that throws again and again from growing the journal.
-  local function retract(ref, name)
+  -- A new attempt takes back the last one's line, so that a step that keeps throwing grows no journal.
+  local function reopen(ref, write)
+    if not write.hasThrown or write.generation or write.notes ~= '' then return false end
     join_steps(ref)
-    local steps, begun = steps_of(ref), '{"begin":' .. name .. '}\\n'
-    if string.sub('\\n' .. steps, -#begun - 1) ~= '\\n' .. begun then return false end
-    return redis.call('HSET', history, 'steps:' .. ref, string.sub(steps, 1, -#begun - 1))
+    local steps, threw = steps_of(ref), '{"threw":' .. write.name .. '}\\n'
+    local last_attempt = '\\n{"begin":' .. write.name .. '}\\n' .. threw
+    if string.sub('\\n' .. steps, -#last_attempt) ~= last_attempt then return false end
+    return redis.call('HSET', history, 'steps:' .. ref, string.sub(steps, 1, -#threw - 1))
   end
   local function lines_of(ref, write)
+    if write.kind == 'check' then return '' end
     if write.kind == 'begin' then return begin(ref, write) end
     if write.kind == 'threw' then return '{"threw":' .. write.name .. '}\\n' end
     if write.kind ~= 'children' then return undo(write) end
@@ -85,9 +95,9 @@ export const WRITE_JOURNAL: GroupScript = new GroupScript(
   local function apply(ref, count, write)
     if not is_mine(ref, count) then return ${Denial.LOST} end
     if write.kind ~= 'threw' and is_cancel_due(open_job(ref)) then return ${Denial.CANCELLED} end
-    if write.kind == 'check' then return '' end
     local written = lines_of(ref, write)
-    if type(written) == 'string' and not (write.kind == 'threw' and retract(ref, write.name)) then add_step(ref, written) end
+    local added = write.notes .. (type(written) == 'string' and written or '')
+    if added ~= '' and not reopen(ref, write) then add_step(ref, added) end
     return written
   end
   local results = {}

@@ -1,4 +1,4 @@
-import type { Server } from '../../redis/server.js';
+import type { Server } from './server.js';
 import { Reader, type ReaderMember } from './reader.js';
 
 /** With those for commands, writes, subscriptions and jobs' results, a process stays within ten connections. */

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from '@jest/globals';
-import { Journal } from '../../../wire/journal.js';
+import { Journal } from '../wire/journal.js';
 import { planUndo } from './undo-plan.js';
 
 const DECISION = {

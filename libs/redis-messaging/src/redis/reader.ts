@@ -1,12 +1,12 @@
 import { randomBytes } from 'node:crypto';
-import { Deferred } from '../../async/deferred.js';
-import { sleep } from '../../async/timers.js';
-import type { Connection } from '../../redis/connection.js';
-import type { Server } from '../../redis/server.js';
-import { WAKE } from '../../store/scripts/wake.js';
-import type { RawEntry } from '../../wire/fields.js';
-import { compareIds } from '../../wire/ids.js';
-import type { StreamKeys } from '../../wire/keys.js';
+import { Deferred } from '../async/deferred.js';
+import { sleep } from '../async/timers.js';
+import type { Connection } from './connection.js';
+import type { Server } from './server.js';
+import { WAKE } from './wake.js';
+import type { RawEntry } from '../wire/fields.js';
+import { compareIds } from '../wire/ids.js';
+import type { StreamKeys } from '../wire/keys.js';
 
 /** Claims on the reader's connection. It never rejects. */
 type Claim = (connection: Connection) => Promise<void>;

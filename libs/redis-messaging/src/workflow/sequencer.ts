@@ -1,4 +1,4 @@
-import { afterTick, inMicrotask } from '../../../async/timers.js';
+import { afterTick, inMicrotask } from '../async/timers.js';
 
 /**
  * Hands outcomes to a handler one at a time, lowest position first. The handler goes as far as it

@@ -1,17 +1,32 @@
-import type { Signal } from '../../contracts/signal-contract.js';
-import type { StreamContract } from '../../contracts/stream-contract.js';
-import type { Duration } from '../../options/duration.js';
-import type { SubmitOptions } from '../../options/job-options.js';
-import type { Headers } from '../../wire/entry.js';
-import type { Stored } from '../../wire/stored.js';
+import type { Signal } from '../contracts/signal-contract.js';
+import type { StreamContract } from '../contracts/stream-contract.js';
+import type { Duration } from '../options/duration.js';
+import type { Backoff } from '../options/handler-options.js';
+import type { SubmitOptions } from '../options/job-options.js';
+import type { Headers } from '../wire/entry.js';
+import type { Stored } from '../wire/stored.js';
+
+/** The second argument of a step's action. */
+export interface StepContext {
+  /** Aborts when `ctx.signal` does, and at the step's own `timeout`. */
+  readonly signal: AbortSignal;
+  /** This attempt's number, from 1. For a step with no `retries` of its own, it is `ctx.attempt`. */
+  readonly attempt: number;
+}
 
 /** The options of `ctx.step`. */
 export interface StepOptions<Result> {
   /**
-   * Takes the step back, before its message is given up or cancelled. It gets the step's key, and
+   * Takes the step back, if its message is cancelled or throws `UnrecoverableError`. It gets the step's key, and
    * `undefined` as the result where the step threw or was cut short, and so may or may not have acted.
    */
   undo?: (result: Result | undefined, key: string) => unknown;
+  /** Further attempts of this step, up to 1,000, before it throws a `StepFailedError`. Default: its failures are the message's. */
+  retries?: number | string;
+  /** The wait before each of those attempts, which holds no slot. Default: the handler's. */
+  backoff?: Backoff;
+  /** Then the attempt's `signal` aborts, and the attempt has failed. Default: none. */
+  timeout?: Duration;
 }
 
 /** The options of `ctx.waitFor` and `ctx.waitForAny`. */
@@ -23,7 +38,7 @@ export interface WaitOptions {
 /** The options of `ctx.child` and `ctx.children`. */
 export interface ChildOptions<Result>
   extends
-    StepOptions<Result>,
+    Pick<StepOptions<Result>, 'undo'>,
     Pick<SubmitOptions, 'group' | 'key' | 'headers' | 'priority' | 'keepFor'> {}
 
 /** Which signal ended a `ctx.waitForAny`. */
@@ -40,6 +55,8 @@ export abstract class MessageContext {
   abstract readonly group: string;
   /** This run's number, from 1. */
   abstract readonly attempt: number;
+  /** The handler's `version` under which this message began. */
+  abstract readonly version: number;
   /** The `key` that the sender gave. */
   abstract readonly key: string | undefined;
   /** Its kind of event, on a stream that has several. */
@@ -57,7 +74,7 @@ export abstract class MessageContext {
    */
   abstract readonly step: <T>(
     name: string,
-    action: (key: string) => T | PromiseLike<T>,
+    action: (key: string, context: StepContext) => T | PromiseLike<T>,
     options?: StepOptions<Stored<NoInfer<T>>>,
   ) => Promise<Stored<T>>;
 
@@ -97,6 +114,9 @@ export abstract class MessageContext {
     options: ChildOptions<PromiseSettledResult<NoInfer<Result>>[]>,
   ) => Promise<PromiseSettledResult<Result>[]>;
 
-  /** Shows any JSON in the job's status. It does nothing for a message that is no job. */
+  /** Undoes the message's steps and ends it as cancelled, with no dead letter. Write `return ctx.cancel(reason)`: it never settles. */
+  abstract readonly cancel: (reason: string) => Promise<never>;
+
+  /** Shows any JSON in the job's status. It does nothing for a message that is no job, or while a run catches up with its stored steps. */
   abstract readonly progress: (value: unknown) => Promise<void>;
 }

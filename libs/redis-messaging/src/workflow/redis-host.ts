@@ -1,28 +1,29 @@
-import type { SourceContract } from '../../contracts/source-contract.js';
-import type { Source } from '../../contracts/source.js';
-import type { ChildJobs } from '../../jobs/child-jobs.js';
-import type { EntryOptions } from '../../producer/add-arguments.js';
-import type { Draft } from '../../producer/producer.js';
-import type { Runtime } from '../../runtime.js';
-import type { Delivery } from '../../store/delivery.js';
-import type { Denial } from '../../store/denial.js';
-import type { GroupScript } from '../../store/group-script.js';
-import type { GroupStore } from '../../store/group-store.js';
-import { CHECK_WAITS, type Wait, WAIT_WEIGHT } from '../../store/scripts/check-waits.js';
-import { SAVE_STEPS } from '../../store/scripts/save-steps.js';
-import { type JobUpdate, UPDATE_JOBS } from '../../store/scripts/update-jobs.js';
-import { WAKE_EARLY } from '../../store/scripts/wake-early.js';
-import { type FencedWrite, WRITE_JOURNAL, type Writer } from '../../store/scripts/write-journal.js';
-import type { ChildrenRecord } from '../../wire/journal.js';
-import type { RunHost } from '../execute/run-host.js';
-import type { Leases } from '../leases.js';
+import type { ConsumerParts } from '../consumer/consumer.js';
+import { backoffAfter } from '../consumer/execute/outcome.js';
+import type { SourceContract } from '../contracts/source-contract.js';
+import type { Source } from '../contracts/source.js';
+import type { ChildJobs } from '../jobs/child-jobs.js';
+import type { HandlerSettings } from '../options/handler-options.js';
+import type { EntryOptions } from '../producer/add-arguments.js';
+import type { Draft } from '../producer/producer.js';
+import type { Runtime } from '../runtime.js';
+import type { Delivery } from '../store/delivery.js';
+import type { Denial } from '../store/denial.js';
+import type { GroupScript } from '../store/group-script.js';
+import type { GroupStore } from '../store/group-store.js';
+import { CHECK_WAITS, type Wait, WAIT_WEIGHT } from '../store/scripts/check-waits.js';
+import { SAVE_STEPS } from '../store/scripts/save-steps.js';
+import { type JobUpdate, UPDATE_JOBS } from '../store/scripts/update-jobs.js';
+import { WAKE_EARLY } from '../store/scripts/wake-early.js';
+import { type FencedWrite, WRITE_JOURNAL, type Writer } from '../store/scripts/write-journal.js';
+import type { ChildrenRecord } from '../wire/step-record.js';
+import type { StepRetry, WorkflowHost } from './host.js';
 import { CallBatcher } from './call-batcher.js';
-import type { OutcomeWriter } from './outcome-writer.js';
-import type { Retrier } from './retrier.js';
 
 /** What the runs of one consumer write before they end. */
-export class RunWriter implements RunHost {
+export class RedisHost implements WorkflowHost {
   readonly maxMessageBytes: number;
+  private readonly store: GroupStore;
   private readonly steps: CallBatcher<never>;
   private readonly journal: CallBatcher<string | Denial>;
   private readonly waits: CallBatcher<string | Denial>;
@@ -30,12 +31,11 @@ export class RunWriter implements RunHost {
 
   constructor(
     private readonly runtime: Runtime,
-    private readonly store: GroupStore,
-    private readonly retrier: Retrier,
     private readonly children: ChildJobs,
-    private readonly outcomes: OutcomeWriter,
-    private readonly leases: Leases,
+    private readonly consumer: ConsumerParts,
   ) {
+    const { store, retrier } = consumer;
+    this.store = store;
     const batcherOf = <Result>(script: GroupScript, action: string): CallBatcher<Result> =>
       new CallBatcher(runtime.server, store, retrier, script, action);
     this.maxMessageBytes = runtime.settings.maxMessageBytes;
@@ -50,11 +50,11 @@ export class RunWriter implements RunHost {
   }
 
   whenLeasesRenewed(): Promise<void> | undefined {
-    return this.leases.whenRenewed();
+    return this.consumer.leases.whenRenewed();
   }
 
-  saveStep({ ref, id }: Delivery, line: string): Promise<unknown> {
-    return this.steps.add([ref === id ? ref : `${ref} ${id}`, line], line.length);
+  saveLines({ ref, id }: Delivery, lines: string): Promise<unknown> {
+    return this.steps.add([ref === id ? ref : `${ref} ${id}`, lines], lines.length);
   }
 
   writeJournal({ ref, count }: Delivery, write: FencedWrite & Writer): Promise<string | Denial> {
@@ -65,21 +65,38 @@ export class RunWriter implements RunHost {
   checkWaits(
     { ref, count, bytes, steps }: Delivery,
     waits: readonly Wait[],
+    notes: string,
   ): Promise<string | Denial> {
     const json = JSON.stringify(waits);
-    return this.waits.call([ref, count, json], json.length * WAIT_WEIGHT + bytes + steps.length);
+    return this.waits.call(
+      [ref, count, json, notes],
+      json.length * WAIT_WEIGHT + bytes + steps.length,
+    );
   }
 
   wakeEarly({ id }: Delivery, line: string): void {
-    void this.outcomes
+    void this.consumer.outcomes
       .flush()
       .then(() =>
-        this.retrier.run('waking a message', () => this.store.run(WAKE_EARLY, [id, line])),
+        this.consumer.retrier.run('waking a message', () => this.store.run(WAKE_EARLY, [id, line])),
       );
   }
 
   updateJob({ ref, count }: Delivery, update: JobUpdate): Promise<0 | Denial> {
     return this.jobs.call([ref, count, ...update], String(update[1]).length);
+  }
+
+  backoffAfter(backoff: HandlerSettings['backoff'], attempt: number, error: unknown): number {
+    return backoffAfter(backoff, attempt, error, (bad) =>
+      this.store.reportError('working out the backoff', bad),
+    );
+  }
+
+  reportRetry(delivery: Delivery, retry: StepRetry): void {
+    this.runtime.report(
+      { type: 'retry', ...this.store.about(delivery), ...retry },
+      delivery.context,
+    );
   }
 
   draftChildren(
@@ -113,7 +130,7 @@ export class RunWriter implements RunHost {
     signal: AbortSignal,
     call: () => Promise<boolean>,
   ): Promise<boolean> {
-    const result = await this.retrier.run(action, async () =>
+    const result = await this.consumer.retrier.run(action, async () =>
       signal.aborted ? undefined : call(),
     );
     if (result === undefined) throw signal.reason;

@@ -1,15 +1,21 @@
 import { hash } from 'node:crypto';
-import { Deferred } from '../../../async/deferred.js';
-import { WaitGroup } from '../../../async/wait-group.js';
-import { UnrecoverableError } from '../../../errors.js';
-import type { Delivery } from '../../../store/delivery.js';
-import { Denial } from '../../../store/denial.js';
-import type { Wait } from '../../../store/scripts/check-waits.js';
-import type { FencedWrite } from '../../../store/scripts/write-journal.js';
-import type { Journal } from '../../../wire/journal.js';
-import type { StreamHandlerDefinition } from '../../handler-definition.js';
-import { errorOf, type RunHost } from '../run-host.js';
-import type { Run } from '../run.js';
+import { Deferred } from '../async/deferred.js';
+import { WaitGroup } from '../async/wait-group.js';
+import { unrecoverable } from '../errors.js';
+import type { Delivery } from '../store/delivery.js';
+import { Denial } from '../store/denial.js';
+import type { Wait } from '../store/scripts/check-waits.js';
+import type { FencedWrite } from '../store/scripts/write-journal.js';
+import type { JournalLine } from '../wire/journal-lines.js';
+import type { Journal } from '../wire/journal.js';
+import type { StreamHandlerDefinition } from '../consumer/handler-definition.js';
+import { errorOf, type WorkflowHost } from './host.js';
+import type { Run } from '../consumer/execute/run.js';
+
+/** Stores lines whoever holds the message, since they tell of something that has happened. The run's outcome waits for them. */
+export function saveLines(host: WorkflowHost, delivery: Delivery, lines: string): Promise<unknown> {
+  return (delivery.saves ??= new WaitGroup()).during(host.saveLines(delivery, lines));
+}
 
 /** Adds one run's lines to its message's journal, in Redis and here alike. */
 export class JournalWriter {
@@ -18,12 +24,16 @@ export class JournalWriter {
   private isFenced: boolean;
   /** The steps whose begin line is this run's own. */
   private ownBegins: Set<string> | undefined;
+  /** Lines that go with the next write, and whether a step has to wait for that. */
+  private notes = '';
+  private areNotesDue = false;
+  private sendingNotes: Promise<void> | undefined;
   private readonly saves = new WaitGroup();
   private checking: Promise<unknown> | undefined;
 
   /** @param running The names of the steps whose own code is running. */
   constructor(
-    private readonly host: RunHost,
+    private readonly host: WorkflowHost,
     private readonly run: Run,
     private readonly delivery: Delivery,
     private readonly handler: StreamHandlerDefinition,
@@ -53,24 +63,49 @@ export class JournalWriter {
     return hash('sha256', JSON.stringify(parts)).slice(0, 32);
   }
 
+  /** Adds a line at no cost in round trips. */
+  note(line: JournalLine): void {
+    const text = JSON.stringify(line);
+    this.journal.add(text);
+    this.notes += `${text}\n`;
+  }
+
+  /** The same for a line that Redis must have before any step begins. */
+  noteFirst(line: JournalLine): void {
+    this.note(line);
+    this.areNotesDue = true;
+  }
+
   /**
    * Records that a step is about to begin, and that this run still holds the message. Until a
    * message has a step with an undo, there is nothing for that to protect, and it costs nothing.
    */
   begin(name: string, hasUndo: boolean): Promise<unknown> | undefined {
-    if (!hasUndo && !this.isFenced) return undefined;
+    if (!hasUndo && !this.isFenced) return this.sendDueNotes();
     const unrecorded = this.isFenced ? [] : [...this.running];
     this.isFenced = true;
     return Promise.all([
+      this.sendingNotes,
       ...unrecorded.map((each) => this.writeBegin(each, false)),
       this.writeBegin(name, hasUndo),
     ]);
   }
 
-  /** A step that threw and has no undo counts as never begun, unless an earlier run of it was cut short. */
-  async retract(name: string): Promise<void> {
-    if (!this.ownBegins?.delete(name)) return;
-    await this.write({ kind: 'threw', name: JSON.stringify(name) }).catch(() => undefined);
+  /**
+   * Records the end of an attempt that gave no result. One that timed out stays open, since it may
+   * yet take effect. So does a step whose earlier attempt is open.
+   */
+  async noteThrow(name: string, hasTimedOut: boolean): Promise<void> {
+    const { isOpen, threwAt } = this.journal.steps.get(name) ?? {};
+    const isOwnAttempt = this.ownBegins?.delete(name) === true;
+    const isFirstThrow = !isOpen && !threwAt && this.journal.version !== undefined;
+    const kind = hasTimedOut
+      ? !isOpen && this.handler.kind !== 'batch' && 'begin'
+      : (isOwnAttempt || isFirstThrow) && 'threw';
+    // If the write is refused, the run has been stopped. The step's own error says more.
+    await (kind ? this.write({ kind, name: JSON.stringify(name) }) : this.sendDueNotes())?.catch(
+      () => undefined,
+    );
   }
 
   /** It stores outcomes too, so it never overlaps a save: the journal here must have them in Redis's order. */
@@ -79,11 +114,14 @@ export class JournalWriter {
     this.checking = checked.promise;
     try {
       await this.saves.idle();
-      const lines = await this.host.checkWaits(this.delivery, waits());
+      // A step that begins meanwhile must not pass these notes.
+      if (this.areNotesDue) this.sendingNotes = checked.promise;
+      const lines = await this.host.checkWaits(this.delivery, waits(), this.takeNotes());
       if (typeof lines === 'string') this.journal.read(lines);
       else this.run.abort(errorOf(lines));
     } finally {
       this.checking = undefined;
+      if (this.sendingNotes === checked.promise) this.sendingNotes = undefined;
       checked.resolve();
     }
   }
@@ -91,7 +129,12 @@ export class JournalWriter {
   /** Throws, and stops the run, where the message is no longer its own or has been cancelled. */
   async write(write: FencedWrite): Promise<void> {
     const isReplay = this.delivery.job?.parent?.endsWith(' replay') === true;
-    const writer = { subject: this.scope[2], isFirst: !this.journal.hasUndo, isReplay };
+    const writer = {
+      subject: this.scope[2],
+      isFirst: !this.journal.hasUndo,
+      isReplay,
+      notes: this.takeNotes(),
+    };
     const lines = await this.host.writeJournal(this.delivery, { ...write, ...writer });
     if (typeof lines === 'string') return this.journal.read(lines);
     const error = errorOf(lines);
@@ -99,7 +142,7 @@ export class JournalWriter {
     throw error;
   }
 
-  /** Stores a line whoever holds the message, since it tells of something that has happened. */
+  /** As `saveLines` does, and then here. */
   async save(line: string, bytes: number = 0): Promise<void> {
     const unsaved = (this.delivery.saves ??= new WaitGroup());
     unsaved.begin();
@@ -107,7 +150,10 @@ export class JournalWriter {
     while (this.checking) await this.checking;
     this.saves.begin();
     try {
-      await this.host.saveStep(this.delivery, `${line}\n`);
+      await this.host.saveLines(
+        this.delivery,
+        `${this.areNotesDue ? '' : this.takeNotes()}${line}\n`,
+      );
       this.journal.add(line);
     } finally {
       this.savingBytes -= bytes;
@@ -123,17 +169,36 @@ export class JournalWriter {
   /** Redis stores the outcome of a wait before this process can measure it. */
   checkSize(name: string): void {
     if (this.hasRoomFor(0)) return;
-    throw new UnrecoverableError(
+    throw unrecoverable(
       `With the outcome of "${name}", the message's steps hold more than maxMessageBytes in all. Send references, and not the data.`,
     );
   }
 
+  private takeNotes(): string {
+    const { notes } = this;
+    this.notes = '';
+    this.areNotesDue = false;
+    return notes;
+  }
+
+  private sendDueNotes(): Promise<void> | undefined {
+    if (!this.areNotesDue) return this.sendingNotes;
+    const sending = this.write({ kind: 'check' }).finally(() => {
+      if (this.sendingNotes === sending) this.sendingNotes = undefined;
+    });
+    return (this.sendingNotes = sending);
+  }
+
   private writeBegin(name: string, hasUndo: boolean): Promise<void> {
-    const { journal } = this;
-    const known = journal.steps.get(name);
-    if (known && (!hasUndo || known.generation !== undefined)) return this.write({ kind: 'check' });
-    const generation = hasUndo ? journal.generationOf(name) : undefined;
-    if (!hasUndo) (this.ownBegins ??= new Set()).add(name);
-    return this.write({ kind: 'begin', name: JSON.stringify(name), generation });
+    const { isOpen, threwAt, generation } = this.journal.steps.get(name) ?? {};
+    if (generation !== undefined || (isOpen && !threwAt && !hasUndo))
+      return this.write({ kind: 'check' });
+    if (!hasUndo && !isOpen) (this.ownBegins ??= new Set()).add(name);
+    return this.write({
+      kind: 'begin',
+      name: JSON.stringify(name),
+      generation: hasUndo ? this.journal.generationOf(name) : undefined,
+      hasThrown: threwAt !== undefined,
+    });
   }
 }

@@ -1,4 +1,4 @@
-import { ALLOW_OOM, Script } from '../../redis/script.js';
+import { ALLOW_OOM, Script } from './script.js';
 
 /**
  * Ends a blocked `XREAD` that includes this private stream. `CLIENT UNBLOCK` would need an

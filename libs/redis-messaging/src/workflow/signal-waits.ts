@@ -1,22 +1,27 @@
 import { types } from 'node:util';
-import { andThen, type Eventually } from '../../../async/eventually.js';
-import { validate } from '../../../contracts/schema.js';
-import { oneSignal, type Signal, storedNameOf } from '../../../contracts/signal-contract.js';
-import { isOwnError, UnrecoverableError } from '../../../errors.js';
-import { checkObject, invalidOption, listOf } from '../../../options/checks.js';
-import { duration } from '../../../options/duration.js';
-import { dueTime } from '../../../options/write-options.js';
-import type { Wait } from '../../../store/scripts/check-waits.js';
-import type { StreamKeys } from '../../../wire/keys.js';
-import type { Checkpoint, Checkpoints } from './checkpoints.js';
+import { andThen, type Eventually } from '../async/eventually.js';
+import { validate } from '../contracts/schema.js';
+import { oneSignal, type Signal, storedNameOf } from '../contracts/signal-contract.js';
+import { isOwnError, unrecoverable } from '../errors.js';
+import { checkObject, invalidOption, listOf } from '../options/checks.js';
+import { duration } from '../options/duration.js';
+import { dueTime } from '../options/write-options.js';
+import type { Wait } from '../store/scripts/check-waits.js';
+import type { StreamKeys } from '../wire/keys.js';
+import type { Checkpoint } from './checkpoint.js';
+import type { Workflow } from './workflow.js';
+
 import type { Waits } from './waits.js';
 /** The checkpoints of `ctx.sleep`, `ctx.waitFor` and `ctx.waitForAny`. */
 export class SignalWaits {
   /** The wait that gave each error about a signal's payload. */
   private readonly unreadable = new Map<unknown, string>();
 
+  /** The signals that this run has been handed, by their stored names. */
+  private readonly received = new Set<string>();
+
   constructor(
-    private readonly checkpoints: Checkpoints,
+    private readonly workflow: Workflow,
     private readonly waits: Waits,
     private readonly keys: StreamKeys,
   ) {}
@@ -31,6 +36,7 @@ export class SignalWaits {
 
   waitFor(name: string, signal: unknown, options: unknown): Checkpoint<unknown> {
     const one = this.own(signal, 'ctx.waitFor: the signal');
+    this.refuseRepeat(name, [one]);
     const wait = { ...deadlineIn(options, 'ctx.waitFor'), signals: [storedNameOf(one)] };
     return this.checkpoint(name, wait, (payload) =>
       payload === undefined ? payload : this.read(name, one, payload),
@@ -43,6 +49,7 @@ export class SignalWaits {
       'ctx.waitForAny: the signals',
     );
     if (all.length === 0) throw invalidOption('ctx.waitForAny needs at least one signal.');
+    this.refuseRepeat(name, all);
     const wait = {
       ...deadlineIn(options, 'ctx.waitForAny'),
       signals: [...new Set(all.map(storedNameOf))],
@@ -60,22 +67,25 @@ export class SignalWaits {
   }
 
   /**
-   * A wait is to blame for a payload that can't be read. Timeouts are where the handler threw the
-   * error itself, and did not get it from a step or a child.
+   * A wait is to blame for a payload that can't be read. Timeouts are to blame if the handler threw the
+   * error itself, and did not get it from a step or a child. Once a step has begun after a timeout,
+   * only the handler's decision blames that timeout.
    */
-  blame(causes: readonly unknown[]): string[] {
-    const { checkpoints } = this;
+  blame(causes: readonly unknown[], isDecision: boolean): string[] {
+    const { workflow } = this;
     const unreadable = causes.flatMap((cause) => this.unreadable.get(cause) ?? []);
     if (unreadable.length > 0) return unreadable;
     if (
       causes.some(
         (cause) =>
-          checkpoints.isStepError(cause) || (isOwnError(cause) && cause.code !== 'UNRECOVERABLE'),
+          workflow.isStepError(cause) || (isOwnError(cause) && cause.code !== 'UNRECOVERABLE'),
       )
     )
       return [];
-    const timedOut = [...checkpoints.journal.steps.values()].filter(
-      ({ wait, endedAt, value }) => wait?.canTimeOut && endedAt && value === undefined,
+    const steps = [...workflow.journal.steps.values()];
+    const after = isDecision ? 0 : (steps.findLast(({ wait }) => !wait)?.beganAt ?? 0);
+    const timedOut = steps.filter(
+      ({ wait, endedAt = 0, value }) => wait?.canTimeOut && endedAt > after && value === undefined,
     );
     return timedOut.map(({ name }) => name);
   }
@@ -88,17 +98,28 @@ export class SignalWaits {
     return {
       name,
       isWait: true,
-      complete: () => this.waits.until(name, wait),
+      perform: () => this.waits.until(name, wait),
       present: ({ value }) => {
-        this.checkpoints.writer.checkSize(name);
+        this.workflow.writer.checkSize(name);
         return present(value);
       },
     };
   }
 
-  private read(wait: string, { name, schema }: Signal, payload: unknown): Eventually<unknown> {
+  /** A signal is set once, so a loop that waits for it in each round would never wait again. */
+  private refuseRepeat(wait: string, signals: readonly Signal[]): void {
+    const repeated = signals.find((signal) => this.received.has(storedNameOf(signal)));
+    if (!repeated || this.workflow.journal.steps.has(wait)) return;
+    throw invalidOption(
+      `The wait "${wait}" is for the signal "${repeated.name}", which this message has already received, and would end at once. Put the round in the signal's id, as in .for(\`\${id}:\${round}\`).`,
+    );
+  }
+
+  private read(wait: string, signal: Signal, payload: unknown): Eventually<unknown> {
+    const { name, schema } = signal;
+    this.received.add(storedNameOf(signal));
     return validate(schema, payload, (problem) => {
-      const error = new UnrecoverableError(
+      const error = unrecoverable(
         `The signal "${name}" can't be read. ${problem} To correct it, send it again from the admin with "replace", and redrive the message.`,
       );
       this.unreadable.set(error, wait);
@@ -109,8 +130,7 @@ export class SignalWaits {
   /** A signal is stored beside its stream, where the scripts of no other can see it. */
   private own(value: unknown, where: string): Signal {
     const signal = oneSignal(value, where);
-    if (this.checkpoints.host.sourceOf(signal.source).keys.stream === this.keys.stream)
-      return signal;
+    if (this.workflow.host.sourceOf(signal.source).keys.stream === this.keys.stream) return signal;
     throw invalidOption(
       `${where} "${signal.name}" was defined for "${signal.source.name}", and this handler's messages are those of "${this.keys.name}". Give defineSignal the handler's own stream.`,
     );

@@ -1,17 +1,17 @@
-import { Alarm } from '../../async/alarm.js';
-import { completionOf } from '../../async/completion.js';
-import { invalidPayload, UnrecoverableError } from '../../errors.js';
-import { checkResult } from '../../jobs/results.js';
-import type { Delivery } from '../../store/delivery.js';
-import { Denial } from '../../store/denial.js';
-import { parseJson } from '../../wire/parse-json.js';
-import { tooLarge } from '../../wire/payload-errors.js';
-import { stringifyJson } from '../../wire/stringify-json.js';
-import type { StreamHandlerDefinition } from '../handler-definition.js';
-import { CANCELLED, GIVEN_BACK } from './outcome.js';
-import { errorOf, type RunHost } from './run-host.js';
-import type { Run } from './run.js';
-import type { Checkpoints } from './steps/checkpoints.js';
+import { Alarm } from '../async/alarm.js';
+import { completionOf } from '../async/completion.js';
+import { WaitGroup } from '../async/wait-group.js';
+import { invalidPayload, unrecoverable } from '../errors.js';
+import { checkResult } from '../jobs/results.js';
+import type { Delivery } from '../store/delivery.js';
+import { Denial } from '../store/denial.js';
+import { parseJson } from '../wire/parse-json.js';
+import { tooLarge } from '../wire/payload-errors.js';
+import { stringifyJson } from '../wire/stringify-json.js';
+import type { StreamHandlerDefinition } from '../consumer/handler-definition.js';
+import { CANCELLED, GIVEN_BACK } from '../consumer/execute/outcome.js';
+import { errorOf, type WorkflowHost } from './host.js';
+import type { Run } from '../consumer/execute/run.js';
 
 /** A running job learns within this long that it has been cancelled. */
 const CANCEL_POLL_MS = 500;
@@ -21,7 +21,7 @@ export function isRequest({ job }: Delivery): boolean {
 }
 
 /** A request has no record. */
-function isTracked(delivery: Delivery): boolean {
+export function isTracked(delivery: Delivery): boolean {
   return delivery.job !== undefined && !isRequest(delivery);
 }
 
@@ -33,7 +33,7 @@ export class JobRuns {
   /** @param runs All that are in progress. */
   constructor(
     private readonly handler: StreamHandlerDefinition,
-    private readonly host: RunHost,
+    private readonly host: WorkflowHost,
     private readonly runs: () => readonly Run[],
   ) {}
 
@@ -44,7 +44,14 @@ export class JobRuns {
     if (run.skipped) return;
     const result = await this.watch(run, call);
     run.isHandlerDone = true;
-    if (!run.isHalted && !run.undoing) run.result = await this.encode(result);
+    if (!run.isHalted) run.result = await this.encode(result);
+  }
+
+  /** Calls the handler of a job that is being undone. */
+  async runToUndo(run: Run, call: () => unknown): Promise<unknown> {
+    const [delivery] = run.deliveries;
+    if (isTracked(delivery!)) await this.start(run, delivery!);
+    return run.skipped ? undefined : call();
   }
 
   /** Starts the jobs of a batch. It is `undefined` where there are none. */
@@ -65,7 +72,7 @@ export class JobRuns {
       throw error;
     } finally {
       failed ??= run.failedMembers?.keys();
-      if (failed && !run.undoing && !run.isHalted) {
+      if (failed && !run.isHalted) {
         run.isHandlerDone = true;
         await Promise.all(
           [...failed].filter(isTracked).map((each) => this.host.updateJob(each, ['threw', ''])),
@@ -74,10 +81,12 @@ export class JobRuns {
     }
   }
 
-  async progress({ run, delivery, activity }: Checkpoints, value: unknown): Promise<void> {
+  async progress(run: Run, delivery: Delivery, value: unknown): Promise<void> {
     if (!isTracked(delivery) || run.hasEnded) return;
     const json = value === undefined ? '' : this.jsonOf(value, 'progress');
-    const denial = await activity.during(this.host.updateJob(delivery, ['progress', json]));
+    const denial = await (run.work ??= new WaitGroup()).during(
+      this.host.updateJob(delivery, ['progress', json]),
+    );
     if (denial === Denial.CANCELLED && run.deliveries.length === 1) run.abort(errorOf(denial));
   }
 
@@ -104,7 +113,7 @@ export class JobRuns {
         await checkResult(source, json === '' ? undefined : parseJson(json), invalidPayload);
       return json;
     } catch (error) {
-      throw new UnrecoverableError(
+      throw unrecoverable(
         `The job ran, but its result can't be stored. ${(error as Error).message}`,
       );
     }

@@ -1,19 +1,21 @@
 import { hash } from 'node:crypto';
-import type { Source } from '../../../contracts/source.js';
-import { streamContract } from '../../../contracts/stream-contract.js';
-import { UnrecoverableError } from '../../../errors.js';
-import { JobFailedError, unknownGroup } from '../../../jobs/job-errors.js';
-import { checkResult } from '../../../jobs/results.js';
-import { invalidOption, mustBe } from '../../../options/checks.js';
-import { checkChildOptions, type CheckedChildOptions } from '../../../options/job-options.js';
-import type { Draft } from '../../../producer/producer.js';
-import { keyIn } from '../../../wire/entry.js';
-import { type Fields, valueIn } from '../../../wire/fields.js';
-import { DEFAULT_KEEP_MS } from '../../../wire/job.js';
-import type { ChildSet } from '../../../wire/journal-lines.js';
-import type { ChildrenRecord, StepRecord } from '../../../wire/journal.js';
-import type { StreamHandlerDefinition } from '../../handler-definition.js';
-import { asUnrecoverable, type Checkpoint, type Checkpoints } from './checkpoints.js';
+import type { Source } from '../contracts/source.js';
+import { streamContract } from '../contracts/stream-contract.js';
+import { unrecoverable } from '../errors.js';
+import { JobFailedError, unknownGroup } from '../jobs/job-errors.js';
+import { checkResult } from '../jobs/results.js';
+import { invalidOption, mustBe } from '../options/checks.js';
+import { checkChildOptions, type CheckedChildOptions } from '../options/job-options.js';
+import type { Draft } from '../producer/producer.js';
+import { keyIn } from '../wire/entry.js';
+import { type Fields, valueIn } from '../wire/fields.js';
+import { DEFAULT_KEEP_MS } from '../wire/job.js';
+import type { ChildSet } from '../wire/journal-lines.js';
+import type { ChildrenRecord, StepRecord } from '../wire/step-record.js';
+import type { StreamHandlerDefinition } from '../consumer/handler-definition.js';
+import { asMisuse, type Checkpoint } from './checkpoint.js';
+import type { Workflow } from './workflow.js';
+
 import type { Waits } from './waits.js';
 type Settled = PromiseSettledResult<unknown>[];
 
@@ -36,7 +38,7 @@ export class Children {
   >();
 
   constructor(
-    private readonly checkpoints: Checkpoints,
+    private readonly workflow: Workflow,
     private readonly waits: Waits,
     private readonly handler: StreamHandlerDefinition,
   ) {}
@@ -76,7 +78,7 @@ export class Children {
     payloads: readonly unknown[],
     options: unknown,
   ): Call {
-    const source = this.checkpoints.host.sourceOf(streamContract(stream, `${method}: the stream`));
+    const source = this.workflow.host.sourceOf(streamContract(stream, `${method}: the stream`));
     return { name, source, payloads, options: checkChildOptions(options, method) };
   }
 
@@ -96,20 +98,17 @@ export class Children {
       name,
       isWait: true,
       undo: undo && (async (step, key) => undo(await present(step, forUndo), key)),
-      complete: () => this.complete(call),
+      perform: () => this.perform(call),
       present: (step) => {
-        if (!step.children?.isTooLarge) this.checkpoints.writer.checkSize(name);
+        if (!step.children?.isTooLarge) this.workflow.writer.checkSize(name);
         return present(step, forHandler);
       },
     };
   }
 
-  private async complete(call: Call): Promise<void> {
-    const { journal, activity } = this.checkpoints;
-    const stored = journal.steps.get(call.name);
-    if (!stored?.endedAt) await activity.during(this.submit(call));
-    else if (call.options.undo && stored.generation === undefined)
-      await activity.during(this.checkpoints.writer.begin(call.name, true)!);
+  private async perform(call: Call): Promise<void> {
+    const { journal, activity } = this.workflow;
+    await activity.during(this.submit(call));
     await this.waits.until(call.name, {
       token: journal.steps.get(call.name)!.children?.set.children,
       signals: [],
@@ -118,20 +117,22 @@ export class Children {
 
   /** The journal names the set first, so that whatever becomes of this run, its children can be found. */
   private async submit(call: Call): Promise<void> {
-    const { checkpoints } = this;
-    const { journal, host, delivery, run } = checkpoints;
+    const { workflow } = this;
+    const { journal, host, delivery, run } = workflow;
     const { name, source, payloads, options } = call;
     const last = journal.steps.get(name)?.children;
     if (last && !last.areDue && (last.isSubmitted || last.outcomes)) return;
     if (last && last.set.total !== payloads.length) {
-      throw new UnrecoverableError(
+      throw unrecoverable(
         `The step "${name}" had ${last.set.total} children, and now has ${payloads.length}. Work out their payloads in a step, so that every run has the same.`,
       );
     }
 
-    const drafts = await this.draft(call).catch(asUnrecoverable);
-    if (options.undo) await checkpoints.writer.begin(name, true);
-    const token = `${checkpoints.writer.keyOf(name)}.${last?.areDue ? last.round + 1 : 0}`;
+    const drafts = await this.draft(call).catch((error: unknown) =>
+      Promise.reject(asMisuse(error)),
+    );
+    if (options.undo) await workflow.writer.begin(name, true);
+    const token = `${workflow.writer.keyOf(name)}.${last?.areDue ? last.round + 1 : 0}`;
     const set: ChildSet = {
       children: token,
       name,
@@ -139,7 +140,7 @@ export class Children {
       group: options.group,
       total: payloads.length,
     };
-    await checkpoints.writer.write(
+    await workflow.writer.write(
       last && !last.areDue
         ? { kind: 'check' }
         : { kind: 'children', line: `${JSON.stringify(set)}\n` },
@@ -148,21 +149,21 @@ export class Children {
     const children = journal.steps.get(name)!.children!;
     if (!(await host.submitChildren(delivery, run.signal, children, drafts, journal.isReplay)))
       throw unknownGroup(source.keys.name, children.set.group);
-    await checkpoints.writer.save(JSON.stringify({ submitted: children.set.children }));
+    await workflow.writer.save(JSON.stringify({ submitted: children.set.children }));
   }
 
   private async draft({ name, source, payloads, options }: Call): Promise<Draft[]> {
     const { group, key, headers, priority, keepFor = DEFAULT_KEEP_MS } = options;
-    const { handler, checkpoints } = this;
+    const { handler, workflow } = this;
     const { ordered } = handler.settings;
     const own = heldKeyOf(
       handler.source,
       handler.group,
-      orderedKeyOf(checkpoints.delivery.fields, ordered && ordered.by),
+      orderedKeyOf(workflow.delivery.fields, ordered && ordered.by),
     );
-    const held = [...(checkpoints.delivery.job?.heldKeys?.split(' ') ?? []), ...(own ? [own] : [])];
+    const held = [...(workflow.delivery.job?.heldKeys?.split(' ') ?? []), ...(own ? [own] : [])];
     const job = { group, heldKeys: held.join(' '), terms: { keepFor } };
-    const drafts = await checkpoints.host.draftChildren(source, payloads, {
+    const drafts = await workflow.host.draftChildren(source, payloads, {
       key,
       headers,
       priority,
@@ -188,17 +189,18 @@ export class Children {
     { set, outcomes = [], isTooLarge }: ChildrenRecord,
   ): Promise<Settled> {
     if (isTooLarge) {
-      throw new UnrecoverableError(
+      throw unrecoverable(
         `The children of "${name}" have ended, but their results hold more than maxMessageBytes in all. Have them store their data elsewhere, and return a reference.`,
       );
     }
     const unreadable = (problem: string): Error =>
-      new UnrecoverableError(`A child of "${name}" has ended. ${problem}`);
+      unrecoverable(`A child of "${name}" has ended. ${problem}`);
     const errors = new Set<unknown>();
     const settled: Settled = [];
-    for (const { id, result, reason, error } of outcomes) {
+    for (const { id, result, reason, error, isKept } of outcomes) {
       if (reason) {
-        const failure = new JobFailedError(id, set.stream[0], reason, error!, true);
+        const isDecided = reason === 'cancelled' || (reason === 'unrecoverable' && !isKept);
+        const failure = new JobFailedError(id, set.stream[0], reason, error!, true, isDecided);
         errors.add(failure);
         settled.push({ status: 'rejected', reason: failure });
       } else {
@@ -208,7 +210,7 @@ export class Children {
         });
       }
     }
-    if (errors.size > 0) this.failures.set(name, { errors, calls: this.checkpoints.calls });
+    if (errors.size > 0) this.failures.set(name, { errors, calls: this.workflow.calls });
     return settled;
   }
 
@@ -217,7 +219,7 @@ export class Children {
     return [...this.failures]
       .filter(
         ([, { errors, calls }]) =>
-          calls === this.checkpoints.calls || causes.some((cause) => errors.has(cause)),
+          calls === this.workflow.calls || causes.some((cause) => errors.has(cause)),
       )
       .map(([name]) => name);
   }

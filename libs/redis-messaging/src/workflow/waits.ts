@@ -1,17 +1,26 @@
 import { performance } from 'node:perf_hooks';
-import { detached } from '../../../async/context.js';
-import { Deferred } from '../../../async/deferred.js';
-import { nextTurn, sleep, within } from '../../../async/timers.js';
-import { UnrecoverableError } from '../../../errors.js';
-import type { Wait } from '../../../store/scripts/check-waits.js';
-import type { Checkpoints } from './checkpoints.js';
-import type { Run } from '../run.js';
+import { detached } from '../async/context.js';
+import { Deferred } from '../async/deferred.js';
+import { nextTurn, sleep, within } from '../async/timers.js';
+import { unrecoverable } from '../errors.js';
+import type { Wait } from '../store/scripts/check-waits.js';
+import type { Journal } from '../wire/journal.js';
+import type { Workflow } from './workflow.js';
 
 /** While a step is in flight beside them, waits stay in memory and are looked at this often. */
 const POLL_PERIOD_MS = 200;
 const MAX_SIGNALS = 1000;
 /** How much longer than it took before a handler gets, to go on by itself. */
 const GOING_ON_GRACE_MS = 5000;
+/** A message that is suspended in doubt runs again after this long. Each further time is eight times longer. */
+const FIRST_RECHECK_MS = 2000;
+const RECHECK_FACTOR = 8;
+
+/** The ms that a handler gets to go on by itself after this many checkpoints, if it has done so before. */
+export function timeToGoOn(journal: Journal, calls: number): number {
+  const ms = journal.goesOn?.get(calls);
+  return ms === undefined ? 0 : 2 * ms + GOING_ON_GRACE_MS;
+}
 
 interface OpenWait {
   readonly wait: Wait;
@@ -28,39 +37,26 @@ export class Waits {
   private readonly open = new Map<string, OpenWait>();
   private needsCheck = false;
   private isWatching = false;
-  /** Since when the run has been idle, and after how many checkpoints. */
+  /** Since when the run has been idle, and after how many workflow. */
   private idle = { calls: -1, since: 0 };
 
-  /** @param endRun Ends a run whose handler will never return. */
-  constructor(
-    private readonly checkpoints: Checkpoints,
-    private readonly endRun: (run: Run) => void,
-  ) {}
+  constructor(private readonly workflow: Workflow) {}
 
   /** Resolves once the journal has the outcome. It never rejects, so that no `catch` sees a suspension. */
   until(name: string, wait: Omit<Wait, 'name'>): Promise<void> | undefined {
-    const stored = this.checkpoints.journal.steps.get(name);
-    if (stored?.endedAt) {
-      // `deliver` gives a wait's outcome as a step's result, which would stop an undo.
-      const isKnown = stored.wait !== undefined || (wait.deadline ?? wait.delay) === undefined;
-      return isKnown
-        ? undefined
-        : this.checkpoints.activity.during(
-            this.checkpoints.writer.save(JSON.stringify({ wait: name, since: 0, until: 0 })),
-          );
-    }
+    if (this.workflow.journal.steps.get(name)?.endedAt) return undefined;
     const signals = [...this.open.values()].reduce(
       (sum, each) => sum + each.wait.signals.length,
       wait.signals.length,
     );
     if (signals > MAX_SIGNALS)
-      throw new UnrecoverableError(`A message can wait for ${MAX_SIGNALS} signals at once.`);
+      throw unrecoverable(`A message can wait for ${MAX_SIGNALS} signals at once.`);
 
     const ended = new Deferred();
     this.open.set(name, {
       wait: { ...wait, name: JSON.stringify(name) },
       ended,
-      handedOver: this.checkpoints.handedOver,
+      handedOver: this.workflow.handedOver,
     });
     this.needsCheck = true;
     // The host fails only once the app has shut down, which has ended the run.
@@ -69,11 +65,11 @@ export class Waits {
   }
 
   private async watch(): Promise<void> {
-    const { run, activity } = this.checkpoints;
+    const { run, activity } = this.workflow;
     this.isWatching = true;
     while (this.open.size > 0) {
       await nextTurn();
-      if (run.isHandlerDone || run.hasReturned || run.hasEnded) break;
+      if (run.isHandlerDone || run.hasReturned || run.isHalted || run.hasEnded) break;
       if (this.needsCheck && !run.abortedBy) await activity.during(this.check());
       else if (activity.isBusy)
         this.needsCheck ||= !(await within(POLL_PERIOD_MS, activity.idle()));
@@ -84,8 +80,8 @@ export class Waits {
   }
 
   private async check(): Promise<void> {
-    const { journal } = this.checkpoints;
-    await this.checkpoints.writer.checkWaits(() => {
+    const { journal } = this.workflow;
+    await this.workflow.writer.checkWaits(() => {
       this.needsCheck = false;
       return this.list();
     });
@@ -100,39 +96,42 @@ export class Waits {
 
   private list(): Wait[] {
     return [...this.open].map(([name, { wait }]) => {
-      const { wait: stored, children } = this.checkpoints.journal.steps.get(name) ?? {};
+      const { wait: stored, children } = this.workflow.journal.steps.get(name) ?? {};
       if (children?.outcomes) return { ...wait, hasOutcomes: true };
       return stored ? { ...wait, deadline: stored.until, since: stored.since } : wait;
     });
   }
 
   private isGoingOn(): boolean {
-    const { calls, journal, run } = this.checkpoints;
+    const { calls, journal, run } = this.workflow;
     if (this.idle.calls !== calls) this.idle = { calls, since: performance.now() };
-    const ms = journal.goesOn.get(calls);
-    return (
-      ms !== undefined &&
-      !run.abortedBy &&
-      performance.now() - this.idle.since < 2 * ms + GOING_ON_GRACE_MS
-    );
+    return !run.abortedBy && performance.now() - this.idle.since < timeToGoOn(journal, calls);
   }
 
   /**
    * A run that has been told to stop ends here too, with the outcome that its reason gives.
    *
-   * Waits that were open when the handler got another outcome may only be the losers of a race, and
-   * nothing here can tell. If the handler then goes on, the message runs again and lets it.
+   * Nothing here can tell whether the handler awaits these waits or some work of its own. If it goes
+   * on by itself, the message runs again and lets it. That is likely if every wait was open when the
+   * handler got another outcome, since they may be the losers of a race. This process may end before
+   * the handler goes on, so such a message also runs again from time to time.
    */
   private suspend(): void {
-    const { run, host, delivery, journal, calls, handedOver } = this.checkpoints;
-    const mayHaveLost = [...this.open.values()].every((each) => each.handedOver < handedOver);
-    if (mayHaveLost && !run.abortedBy && !journal.goesOn.has(calls)) {
+    const { run, host, delivery, journal, parts, calls, handedOver, stepFailure } = this.workflow;
+    const isInDoubt = [...this.open.values()].every((each) => each.handedOver < handedOver);
+    const held = timeToGoOn(journal, calls);
+    const mayHoldLonger = held === 0 || (isInDoubt && held < parts.handler.settings.timeout / 3);
+    if (mayHoldLonger && !run.abortedBy) {
       run.onGoingOn = () => {
         const ms = Math.ceil(performance.now() - this.idle.since);
         host.wakeEarly(delivery, `${JSON.stringify({ goesOn: calls, ms })}\n`);
       };
     }
-    run.halt({ next: 'suspend', waits: this.list() });
-    this.endRun(run);
+    const recheck = isInDoubt && {
+      lines: `{"doubts":${journal.doubts + 1}}\n`,
+      recheckIn: FIRST_RECHECK_MS * RECHECK_FACTOR ** Math.min(journal.doubts, 8),
+    };
+    run.halt({ next: 'suspend', waits: this.list(), failure: stepFailure, ...recheck });
+    parts.endRun(run);
   }
 }

@@ -1,0 +1,56 @@
+import type { ChildOutcome } from './job.js';
+import type { ChildSet, FailedAttempt } from './journal-lines.js';
+import type { Thrown } from './thrown.js';
+
+/** What a journal says of one step, wait or set of children. Positions are line numbers. */
+export interface StepRecord {
+  readonly name: string;
+  readonly beganAt: number;
+  /** Set once it has an outcome for the handler. */
+  endedAt?: number | undefined;
+  value?: unknown;
+  /** What its outcome takes of `maxMessageBytes`. */
+  bytes: number;
+  /** An attempt began, and is not known to have thrown by itself. Until the step ends, that attempt was cut short. */
+  isOpen?: boolean;
+  /** Set if its latest attempt gave the handler an error. */
+  threwAt?: number | undefined;
+  /** The errors that the handler went on from. A run's first calls of this name get them, in order. */
+  caught?: { readonly error: Thrown; readonly at: number }[] | undefined;
+  /** The last failure that used up one of its own retries. */
+  failed?: FailedAttempt | undefined;
+  /** A later run need not reach it. */
+  isOptional?: boolean;
+  /** Set if it has an undo: how often it was undone before. */
+  generation?: number | undefined;
+  undo?: 'begun' | 'done';
+  wait?: { readonly since: number; readonly until: number; readonly canTimeOut: boolean };
+  children?: ChildrenRecord;
+}
+
+export interface ChildrenRecord {
+  readonly set: ChildSet;
+  isSubmitted: boolean;
+  outcomes?: readonly ChildOutcome[];
+  isTooLarge?: boolean | undefined;
+  /** Of their results. */
+  bytes: number;
+  /** A redrive wants those that failed to run again. */
+  areDue?: boolean;
+  /** That redrive goes on from a stop with no decision, so children that were cancelled stay so. */
+  keepsCancelled?: boolean | undefined;
+  /** How many sets the step has had before this one, and the outcomes of the last. */
+  readonly round: number;
+  readonly earlier: readonly ChildOutcome[] | undefined;
+}
+
+const BACKOFF = '\0backoff';
+
+/** The name of the wait before a step's next attempt. */
+export function backoffOf(step: string): string {
+  return step + BACKOFF;
+}
+
+export function isBackoff(name: string): boolean {
+  return name.endsWith(BACKOFF);
+}

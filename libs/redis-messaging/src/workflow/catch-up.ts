@@ -1,0 +1,72 @@
+import { Deferred } from '../async/deferred.js';
+import { nextTurn, within } from '../async/timers.js';
+import { WaitGroup } from '../async/wait-group.js';
+import { RedisMessagingError } from '../errors.js';
+import type { Journal } from '../wire/journal.js';
+
+/** How long a branch that runs beside others gets to reach its next step. It doubles with each failed attempt. */
+const FIRST_MOMENT_MS = 1000;
+const LONGEST_MOMENT_MS = 8000;
+
+/** Follows a handler on its way through some stored steps. */
+export class CatchUp {
+  /** The stored outcomes that are on their way to the handler. */
+  readonly replaying = new WaitGroup();
+  private progress: Deferred | undefined;
+
+  /** @param failures The message's failed attempts so far. */
+  constructor(
+    readonly unreached: Set<string>,
+    private readonly journal: Journal,
+    private readonly failures: number,
+  ) {}
+
+  /** The time that other branches get. A journal with no version line doesn't say whether it had any. */
+  get moment(): number {
+    const { isParallel, version } = this.journal;
+    if (!isParallel && version !== undefined) return 0;
+    return Math.min(FIRST_MOMENT_MS * 2 ** this.failures, LONGEST_MOMENT_MS);
+  }
+
+  reach(name: string): void {
+    this.unreached.delete(name);
+    this.noteProgress();
+  }
+
+  noteProgress(): void {
+    this.progress?.resolve();
+    this.progress = undefined;
+  }
+
+  /** Resolves once the handler has gone as far as the stored outcomes take it. */
+  async replayed(): Promise<void> {
+    do {
+      await this.replaying.idle();
+      await nextTurn();
+    } while (this.replaying.isBusy);
+  }
+
+  /** Resolves to whether the handler made progress within `ms`. */
+  async progresses(ms: number, signal?: AbortSignal): Promise<boolean> {
+    return ms > 0 && within(ms, (this.progress ??= new Deferred()).promise, signal);
+  }
+
+  /** Resolves to whether the handler reaches all the steps, with no new one starting. */
+  async completes(): Promise<boolean> {
+    do await this.replayed();
+    while (this.unreached.size > 0 && (await this.progresses(this.moment)));
+    return this.unreached.size === 0;
+  }
+}
+
+/** @param instead What the handler did, as in `called "pay"`. */
+export function stepsChanged(
+  stored: string,
+  instead: string,
+  version: number,
+): RedisMessagingError {
+  return new RedisMessagingError(
+    'STEPS_CHANGED',
+    `The message has the step "${stored}", but its handler ${instead} without reaching it. If a deploy changed the steps, roll it back, or keep the old steps for ctx.version ${version}. Otherwise put whatever decides the handler's path in a step.`,
+  );
+}

@@ -1,0 +1,67 @@
+import type { SourceContract } from '../contracts/source-contract.js';
+import type { Source } from '../contracts/source.js';
+import { RedisMessagingError, unrecoverable } from '../errors.js';
+import type { ChildJobs } from '../jobs/child-jobs.js';
+import type { HandlerSettings } from '../options/handler-options.js';
+import type { Draft } from '../producer/producer.js';
+import type { Delivery } from '../store/delivery.js';
+import { Denial, leaseLost } from '../store/denial.js';
+import type { Wait } from '../store/scripts/check-waits.js';
+import type { JobUpdate } from '../store/scripts/update-jobs.js';
+import type { FencedWrite, Writer } from '../store/scripts/write-journal.js';
+import { CANCELLATION } from '../wire/job.js';
+import type { Journal } from '../wire/journal.js';
+import type { ChildrenRecord } from '../wire/step-record.js';
+import type { Checkpoint } from './checkpoint.js';
+
+/** A step's failed attempt, which another is to follow after `delay` ms. */
+export interface StepRetry {
+  readonly step: string;
+  readonly attempt: number;
+  readonly delay: number;
+  readonly error: unknown;
+}
+
+/** What a run needs from Redis. Each call waits through an outage. The testing module has one with no Redis. */
+export interface WorkflowHost {
+  readonly maxMessageBytes: number;
+  sourceOf(contract: SourceContract<never>): Source;
+  /** `undefined` unless a lease may have lapsed. A run that has lost its lease is aborted before this resolves. */
+  whenLeasesRenewed(): Promise<void> | undefined;
+  saveLines(delivery: Delivery, lines: string): Promise<unknown>;
+  /** These two resolve to the lines that Redis has made. */
+  writeJournal(delivery: Delivery, write: FencedWrite & Writer): Promise<string | Denial>;
+  checkWaits(delivery: Delivery, waits: readonly Wait[], notes: string): Promise<string | Denial>;
+  /** For a message that has just been suspended: adds a line, and runs it again now. */
+  wakeEarly(delivery: Delivery, line: string): void;
+  updateJob(delivery: Delivery, update: JobUpdate): Promise<0 | Denial>;
+  /** A backoff function that fails is reported, and the default backoff stands in for it. */
+  backoffAfter(backoff: HandlerSettings['backoff'], attempt: number, error: unknown): number;
+  reportRetry(delivery: Delivery, retry: StepRetry): void;
+  /** Hears of each stored outcome before the handler gets it. */
+  noteReplay?(checkpoint: Checkpoint<unknown>, journal: Journal): void;
+  draftChildren: ChildJobs['draft'];
+  /** It stops trying once `signal` aborts. See `ChildJobs` for both. */
+  submitChildren(
+    delivery: Delivery,
+    signal: AbortSignal,
+    ...children: [ChildrenRecord, readonly Draft[], isReplay: boolean]
+  ): Promise<boolean>;
+  holdChildren(signal: AbortSignal, ...children: Parameters<ChildJobs['hold']>): Promise<boolean>;
+}
+
+/** Why a run stops, where a script has refused its write. */
+export function errorOf(denial: Denial): RedisMessagingError {
+  switch (denial) {
+    case Denial.LOST:
+      return leaseLost();
+    case Denial.CANCELLED:
+      return new RedisMessagingError('CANCELLED', CANCELLATION.message);
+    case Denial.SHARED:
+      return unrecoverable('the message has been replayed, and may have finished in another run');
+    case Denial.UNDO_UNFINISHED:
+      return unrecoverable(
+        "An earlier undo of this step began and never finished, so a replay can't know whether the step stands. Redrive the message's first dead letter, which finishes that undo.",
+      );
+  }
+}

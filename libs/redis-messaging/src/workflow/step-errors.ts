@@ -1,0 +1,57 @@
+import { ownCodeOf, unrecoverable } from '../errors.js';
+import type { Caught } from '../wire/journal-lines.js';
+import { describeThrown } from '../wire/thrown.js';
+
+const MAX_CAUGHT = 1000;
+
+/** The errors that one run's steps have given its handler. */
+export class StepErrors {
+  private readonly all: {
+    readonly name: string;
+    readonly call: number;
+    readonly error: unknown;
+  }[] = [];
+  private readonly counts = new Map<string, number>();
+  /** The handler has gone on from this many of them. */
+  private caughtCount = 0;
+
+  countOf(name: string): number {
+    return this.counts.get(name) ?? 0;
+  }
+
+  has(error: unknown): boolean {
+    return this.all.some((each) => each.error === error);
+  }
+
+  add(name: string, error: unknown): void {
+    const call = this.countOf(name);
+    this.counts.set(name, call + 1);
+    this.all.push({ name, call, error });
+  }
+
+  /**
+   * Notes that the step `next` is about to begin, and returns the errors that this leaves behind.
+   * Calling a step again is only another attempt, unless the step has spent its retries.
+   */
+  goOnTo(next: string): Caught[] {
+    const from = this.caughtCount;
+    const isRetry = this.all
+      .slice(from)
+      .every(({ name, error }) => name === next && ownCodeOf(error) !== 'STEP_FAILED');
+    if (isRetry) return [];
+    if (this.all.length > MAX_CAUGHT) {
+      throw unrecoverable(
+        `A handler can go on from ${MAX_CAUGHT} errors of its steps. Give the step "retries", or catch the error inside it.`,
+      );
+    }
+    this.caughtCount = this.all.length;
+    return this.caught(from);
+  }
+
+  /** The errors that the handler has gone on from. */
+  caught(from: number = 0): Caught[] {
+    return this.all
+      .slice(from, this.caughtCount)
+      .map(({ name, call, error }) => ({ caught: name, call, error: describeThrown(error) }));
+  }
+}

@@ -1,0 +1,323 @@
+import { detached } from '../async/context.js';
+import { never } from '../async/deferred.js';
+import type { Eventually } from '../async/eventually.js';
+import { WaitGroup } from '../async/wait-group.js';
+import type { Run } from '../consumer/execute/run.js';
+import type { StreamHandlerDefinition } from '../consumer/handler-definition.js';
+import { RedisMessagingError, unrecoverable } from '../errors.js';
+import type { Delivery } from '../store/delivery.js';
+import type { Fault } from '../telemetry-hooks.js';
+import { CANCELLATION } from '../wire/job.js';
+import { Journal } from '../wire/journal.js';
+import { reviveThrown } from '../wire/thrown.js';
+import { CatchUp, stepsChanged } from './catch-up.js';
+import type { Checkpoint } from './checkpoint.js';
+import type { WorkflowHost } from './host.js';
+import { isTracked } from './job-runs.js';
+import { JournalWriter } from './journal-writer.js';
+import { isChecked, nextAction, requiredSteps, versionOf } from './next-action.js';
+import { Sequencer } from './sequencer.js';
+import { StepErrors } from './step-errors.js';
+import { callInScope, type StepScope, scopeOf } from './step-scope.js';
+
+/** What the workflows of one handler share. */
+export interface WorkflowParts {
+  readonly handler: StreamHandlerDefinition;
+  readonly host: WorkflowHost;
+  /** Ends a run whose handler will never return. */
+  readonly endRun: (run: Run) => void;
+}
+
+/** Gets the handler's calls in a run that undoes. */
+export interface UndoCollector {
+  /** Returns whether it needs the handler to go on. */
+  reach(checkpoint: Checkpoint<unknown>): boolean;
+  /** For a call that has no stored outcome. */
+  block(call: Pick<Checkpoint<unknown>, 'name' | 'isWait'>): Promise<never>;
+}
+
+const MAX_STEPS = 1000;
+
+/** One run of one message, as its steps, waits and children share it. It carries out each `nextAction`. */
+export class Workflow {
+  readonly host: WorkflowHost;
+  readonly journal: Journal;
+  readonly writer: JournalWriter;
+  readonly version: number;
+  /** The names of the steps whose own code is running. */
+  readonly running = new Set<string>();
+  /** How often a checkpoint has been called. */
+  calls = 0;
+  /** How many outcomes and errors the handler has been given. */
+  handedOver = 0;
+  /** Whether it has begun any work that its journal didn't have. */
+  hasStarted = false;
+  /** The latest failure of a step that has retries of its own. */
+  stepFailure: Fault = undefined;
+  /** Set once it has waited: names the timeouts, signals and children that an error is to be blamed on. */
+  blame: ((error: unknown, isDecision: boolean) => string[]) | undefined = undefined;
+  private collector: UndoCollector | undefined = undefined;
+  /** Unset if the journal was empty. */
+  private catchUp: CatchUp | undefined = undefined;
+  private errors: StepErrors | undefined = undefined;
+  private readonly isChecked: boolean;
+  private readonly claimed = new Set<string>();
+  private readonly sequencer = new Sequencer();
+  private unresolved = 0;
+  private isParallel = false;
+
+  constructor(
+    readonly parts: WorkflowParts,
+    readonly run: Run,
+    readonly delivery: Delivery,
+  ) {
+    const { host, handler } = parts;
+    const { version } = handler.settings;
+    const journal = (this.journal = new Journal(delivery.steps));
+    this.host = host;
+    this.writer = new JournalWriter(host, run, delivery, handler, journal, this.running);
+    this.version = versionOf(journal, delivery.hasRun, version ?? 1);
+    this.isChecked = isChecked(journal, version !== undefined);
+    if (journal.steps.size > 0)
+      this.catchUp = new CatchUp(new Set(requiredSteps(journal)), journal, delivery.failures);
+  }
+
+  /** Work that the run outlasts, and that keeps it from being suspended. */
+  get activity(): WaitGroup {
+    return (this.run.work ??= new WaitGroup());
+  }
+
+  /** The step, undo or `inbox.once` that the caller is inside. */
+  get scope(): StepScope | undefined {
+    return scopeOf(this);
+  }
+
+  /** Whether the handler is on ground that an earlier run has covered. */
+  get isCatchingUp(): boolean {
+    if (this.hasStarted || !this.catchUp) return false;
+    if (this.collector) return true;
+    return [...this.journal.steps.values()].some(
+      ({ name, endedAt, isOptional }) => endedAt && !isOptional && !this.claimed.has(name),
+    );
+  }
+
+  /** Makes this a run that undoes. It follows the handler to the steps that are named. */
+  collectUndos(collector: UndoCollector, names: readonly string[]): CatchUp {
+    this.collector = collector;
+    return (this.catchUp = new CatchUp(new Set(names), this.journal, this.delivery.failures));
+  }
+
+  pass<T>(checkpoint: Checkpoint<T>): Promise<T> {
+    const { name } = checkpoint;
+    const { collector, catchUp, journal } = this;
+    this.claim(name);
+    if (collector && !collector.reach(checkpoint)) return never();
+    catchUp?.reach(name);
+    const errors = this.errors?.countOf(name) ?? 0;
+    const unreached = catchUp?.unreached.size ?? 0;
+    const action = nextAction(journal, { name, errors, isChecked: this.isChecked, unreached });
+    if (action === 'start' || action === 'catch-up')
+      return this.perform(checkpoint, action === 'catch-up');
+
+    const outcome =
+      action === 'block'
+        ? collector!.block(checkpoint)
+        : this.replay(checkpoint, action === 'rethrow' ? errors : undefined);
+    // An error may come sooner than it did at first, before the handler has come to await it.
+    outcome.catch(() => undefined);
+    return outcome;
+  }
+
+  /** Calls a step's action or its undo, with its key. */
+  call(name: string, action: (key: string) => unknown): Promise<unknown> {
+    this.run.throwIfAborted();
+    const renewing = this.host.whenLeasesRenewed();
+    if (renewing) return renewing.then(() => this.call(name, action));
+    const key = this.writer.keyOf(name);
+    const repeatedKey = this.journal.generationOf(name) > 0 ? key : undefined;
+    this.hasStarted = true;
+    return callInScope(this, repeatedKey, () => action(key));
+  }
+
+  async uninterrupted<T>(action: () => T): Promise<Awaited<T>> {
+    if (this.run.isHalted) {
+      // Unlike a step it must throw, so that the transaction around it ends.
+      void this.run.goOnAfterHalt();
+      throw this.run.abortedBy ?? unrecoverable('The run of this message is over.');
+    }
+    return this.activity.during(callInScope(this, undefined, action));
+  }
+
+  /** Ends the run with the handler's decision to undo its steps. */
+  cancel(reason: string): Promise<never> {
+    if (this.collector) return this.collector.block({ name: 'ctx.cancel', isWait: true });
+    this.checkRunning();
+    const error = { ...CANCELLATION, message: reason };
+    this.run.halt({
+      next: 'dead-letter',
+      reason: 'cancelled',
+      error,
+      isQuiet: true,
+      passes: 'thrown',
+    });
+    return this.endHalted(new RedisMessagingError('CANCELLED', reason));
+  }
+
+  isStepError(error: unknown): boolean {
+    return this.errors?.has(error) === true;
+  }
+
+  checkRunning(): void {
+    this.run.throwIfAborted();
+    if (!this.run.hasReturned) return;
+    throw unrecoverable(
+      'A step or a wait was called after its handler had finished. Await every step.',
+    );
+  }
+
+  /** Gives the journal its version line, from which on every run is checked for changed steps. */
+  beginChecking(): void {
+    const { journal, writer, errors } = this;
+    if (journal.version !== undefined) return;
+    const passedOver = [...(this.catchUp?.unreached ?? [])];
+    writer.noteFirst({ version: this.version });
+    for (const name of passedOver) writer.note({ optional: name });
+    for (const line of errors?.caught() ?? []) writer.note(line);
+    if (this.isParallel) writer.note({ parallel: true });
+  }
+
+  /** Stores what the start of `name` settles: that the handler has gone on from earlier errors, and how its steps lie. */
+  noteStart(name: string): void {
+    const { journal, writer } = this;
+    const isChecking = journal.version !== undefined;
+    // If the handler has thrown, it has not gone on, though another of its branches may.
+    const caught = this.run.isHandlerDone ? undefined : this.errors?.goOnTo(name);
+    // A batch's journals stay plain, as format 2 has them.
+    if (!isChecking && this.parts.handler.kind === 'batch') return;
+    for (const line of caught ?? []) {
+      if (journal.steps.get(line.caught)?.caught?.[line.call]) continue;
+      if (isChecking) writer.noteFirst(line);
+      else writer.note(line);
+    }
+    if (isChecking && this.isParallel && !journal.isParallel) writer.note({ parallel: true });
+    // Once the step around it has finished, no run reaches this one.
+    if (this.running.size > 0 && this.scope && !journal.steps.get(name)?.isOptional)
+      writer.note({ optional: name });
+  }
+
+  private claim(name: string): void {
+    if (this.claimed.has(name)) {
+      throw unrecoverable(
+        `The step "${name}" was used twice in one run, and the second would be skipped. Give each step its own name.`,
+      );
+    }
+    if (this.claimed.size >= MAX_STEPS) {
+      throw unrecoverable(
+        `A message can have ${MAX_STEPS} steps. Split the work into more messages.`,
+      );
+    }
+    this.checkRunning();
+    this.claimed.add(name);
+    if (this.unresolved++ > 0) this.isParallel = true;
+    this.calls++;
+  }
+
+  private async perform<T>(checkpoint: Checkpoint<T>, mustCatchUp: boolean): Promise<T> {
+    const { name, isWait, undo } = checkpoint;
+    const { journal } = this;
+    if (mustCatchUp) await this.awaitCatchUp(name);
+    try {
+      const isVersioned = this.parts.handler.settings.version ?? (journal.triedVersion ?? 1) > 1;
+      if (isWait || undo || isVersioned) this.beginChecking();
+      this.noteStart(name);
+      this.hasStarted = true;
+      await checkpoint.perform();
+    } catch (error) {
+      const position = journal.steps.get(name)?.threwAt ?? Infinity;
+      return this.handOver(this.isAlone ? undefined : position, () => this.throwTo(name, error));
+    }
+
+    const step = journal.steps.get(name)!;
+    if (isWait || !this.isAlone)
+      return this.handOver(this.isAlone ? undefined : step.endedAt, () => checkpoint.present(step));
+    this.noteHandedOver();
+    return checkpoint.present(step);
+  }
+
+  /** Gives the handler a stored outcome, or the stored error of that `call`. */
+  private async replay<T>(checkpoint: Checkpoint<T>, call: number | undefined): Promise<T> {
+    const { name, undo } = checkpoint;
+    const step = this.journal.steps.get(name)!;
+    const caught = call === undefined ? undefined : step.caught![call]!;
+    const replaying = this.catchUp?.replaying;
+    replaying?.begin();
+    try {
+      // A deploy may have given an undo to a step that has run.
+      if (undo && step.generation === undefined && !this.collector) {
+        this.beginChecking();
+        await this.activity.during(this.writer.begin(name, true)!);
+      }
+      this.host.noteReplay?.(checkpoint, this.journal);
+      return await this.handOver(caught?.at ?? step.endedAt, () =>
+        caught ? this.throwTo(name, reviveThrown(caught.error)) : checkpoint.present(step),
+      );
+    } finally {
+      replaying?.end();
+    }
+  }
+
+  private get isAlone(): boolean {
+    return this.unresolved === 1 && !this.sequencer.isBusy;
+  }
+
+  /** With a `position` in the journal, it waits for the turn of that position. */
+  private async handOver<T>(position: number | undefined, give: () => Eventually<T>): Promise<T> {
+    this.activity.begin();
+    try {
+      if (position !== undefined) await this.sequencer.turnOf(position);
+      return await give();
+    } finally {
+      this.noteHandedOver();
+      this.activity.end();
+    }
+  }
+
+  private noteHandedOver(): void {
+    this.unresolved--;
+    this.handedOver++;
+  }
+
+  /** The handler may call the step again. */
+  private throwTo(name: string, error: unknown): never {
+    this.claimed.delete(name);
+    (this.errors ??= new StepErrors()).add(name, error);
+    throw error;
+  }
+
+  /** If the steps have changed, the run fails, and no `catch` can take that for a failure of the step. */
+  private async awaitCatchUp(name: string): Promise<void> {
+    const { run, catchUp } = this;
+    const hasCaughtUp = await this.activity.during(catchUp!.completes());
+    if (run.isHalted || run.thrown) return never();
+    if (hasCaughtUp) return;
+    const [stored] = catchUp!.unreached;
+    const error = stepsChanged(stored!, `called "${name}"`, this.version);
+    if (this.parts.handler.kind === 'batch') throw error;
+    run.fail(error);
+    return this.endHalted(error);
+  }
+
+  /** Steps in flight finish first, or their results would be lost. */
+  private endHalted(reason: RedisMessagingError): Promise<never> {
+    const { run, delivery, activity } = this;
+    const end = async (): Promise<void> => {
+      if (isTracked(delivery))
+        await activity.during(this.host.updateJob(delivery, ['threw', ''])).catch(() => undefined);
+      await activity.idle();
+      this.parts.endRun(run);
+      run.abort(reason);
+    };
+    void detached(end);
+    return never();
+  }
+}
