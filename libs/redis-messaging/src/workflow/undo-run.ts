@@ -122,7 +122,7 @@ export class UndoRun implements UndoCollector {
   private async collect(callHandler: () => unknown): Promise<void> {
     const { workflow, blocked } = this;
     const names = this.plan.steps.map(({ name }) => name);
-    const catchUp = (this.catchUp = workflow.collectUndos(this, names));
+    const catchUp = (this.catchUp = workflow.catchUpWith(names));
     let fault: Fault;
     let hasSettled = false;
     void completionOf(callHandler)

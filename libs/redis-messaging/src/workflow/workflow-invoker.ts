@@ -13,17 +13,17 @@ import { passesOf } from './decision.js';
 import type { WorkflowHost } from './host.js';
 import { isRequest, JobRuns } from './job-runs.js';
 import { saveLines } from './journal-writer.js';
+import { StepScopes } from './step-scope.js';
 import { UndoRun } from './undo-run.js';
 import { Workflow } from './workflow.js';
 
 /** Puts steps, waits, undo, children and jobs around a handler's call. A message that uses none gets no `Workflow`. */
 export class WorkflowInvoker implements Invoker, ContextParts {
   readonly jobs: JobRuns;
+  readonly scopes: StepScopes = new StepScopes();
   readonly endRun: (run: Run) => void;
   private readonly inputs: Inputs;
   private readonly version: number;
-  private readonly workflows = new WeakMap<Delivery, Workflow>();
-  private readonly undoRuns = new WeakMap<Delivery, UndoRun>();
 
   constructor(
     readonly handler: StreamHandlerDefinition,
@@ -58,8 +58,9 @@ export class WorkflowInvoker implements Invoker, ContextParts {
   }
 
   failureOf(delivery: Delivery, outcome: Failed): Failed {
-    const undoRun = this.undoRuns.get(delivery);
-    if (undoRun) return outcome.next === 'retry' ? outcome : undoRun.failed(outcome.error);
+    const workflow = workflowOf(delivery);
+    if (workflow?.collector instanceof UndoRun)
+      return outcome.next === 'retry' ? outcome : workflow.collector.failed(outcome.error);
     // A request's first failure goes to its caller.
     const isQuiet = isRequest(delivery);
     if (outcome.next === 'retry' && (!isQuiet || outcome.failures === delivery.failures))
@@ -70,14 +71,14 @@ export class WorkflowInvoker implements Invoker, ContextParts {
         ? ({ next: 'dead-letter', reason: 'failed', error } as const)
         : outcome;
     const passes = passesOf(ending, this.handler.settings.onExhausted);
-    const blamed = this.workflows.get(delivery)?.blame?.(error, passes === 'thrown');
+    const blamed = workflow?.blame?.(error, passes === 'thrown');
     return { ...ending, isQuiet, passes, blamed };
   }
 
   /** A run that leaves no journal still stores its version, wherever the next run would assume another. */
   noteOutcome(delivery: Delivery, outcome: Outcome): void {
     if (delivery.steps !== '' || delivery.hasRun) return;
-    const workflow = this.workflows.get(delivery);
+    const workflow = workflowOf(delivery);
     if (workflow?.journal.version !== undefined || workflow?.journal.steps.size) return;
     const { next } = outcome.next === 'pass-on' ? outcome.otherwise : outcome;
     const wouldBeMistaken =
@@ -93,9 +94,7 @@ export class WorkflowInvoker implements Invoker, ContextParts {
   }
 
   newWorkflow(run: Run, delivery: Delivery): Workflow {
-    const workflow = new Workflow(this, run, delivery);
-    this.workflows.set(delivery, workflow);
-    return workflow;
+    return (delivery.invokerState = new Workflow(this, run, delivery));
   }
 
   private newerVersion({ version = 1 }: Journal): Outcome | undefined {
@@ -104,8 +103,7 @@ export class WorkflowInvoker implements Invoker, ContextParts {
 
   private async undo(workflow: Workflow): Promise<void> {
     const { run, delivery } = workflow;
-    const undoRun = new UndoRun(workflow);
-    this.undoRuns.set(delivery, undoRun);
+    const undoRun = (workflow.collector = new UndoRun(workflow));
     this.inputs.findJob(delivery);
     let verdict: Outcome | undefined;
     try {
@@ -188,6 +186,10 @@ export class WorkflowInvoker implements Invoker, ContextParts {
     if (!envelope) run.skip(delivery, outcome ?? EXPIRED);
     return envelope;
   }
+}
+
+function workflowOf({ invokerState }: Delivery): Workflow | undefined {
+  return invokerState as Workflow | undefined;
 }
 
 function hasWaitsOrUndos({ hasWaited, hasUndo, decision }: Journal): boolean {

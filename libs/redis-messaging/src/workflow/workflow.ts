@@ -18,12 +18,13 @@ import { JournalWriter } from './journal-writer.js';
 import { isChecked, nextAction, requiredSteps, versionOf } from './next-action.js';
 import { Sequencer } from './sequencer.js';
 import { StepErrors } from './step-errors.js';
-import { callInScope, type StepScope, scopeOf } from './step-scope.js';
+import { callInScope, scopeOf, type StepScope, type StepScopes } from './step-scope.js';
 
 /** What the workflows of one handler share. */
 export interface WorkflowParts {
   readonly handler: StreamHandlerDefinition;
   readonly host: WorkflowHost;
+  readonly scopes: StepScopes;
   /** Ends a run whose handler will never return. */
   readonly endRun: (run: Run) => void;
 }
@@ -56,13 +57,16 @@ export class Workflow {
   stepFailure: Fault = undefined;
   /** Set once it has waited: names the timeouts, signals and children that an error is to be blamed on. */
   blame: ((error: unknown, isDecision: boolean) => string[]) | undefined = undefined;
-  private collector: UndoCollector | undefined = undefined;
+  /** Set in a run that undoes. */
+  collector: UndoCollector | undefined = undefined;
   /** Unset if the journal was empty. */
   private catchUp: CatchUp | undefined = undefined;
   private errors: StepErrors | undefined = undefined;
   private readonly isChecked: boolean;
   private readonly claimed = new Set<string>();
   private readonly sequencer = new Sequencer();
+  /** The latest scope whose callbacks can't be told from the handler's own code. */
+  private untracked: StepScope | undefined = undefined;
   private unresolved = 0;
   private isParallel = false;
 
@@ -101,9 +105,8 @@ export class Workflow {
     );
   }
 
-  /** Makes this a run that undoes. It follows the handler to the steps that are named. */
-  collectUndos(collector: UndoCollector, names: readonly string[]): CatchUp {
-    this.collector = collector;
+  /** Follows the handler to these steps, and not to all that are stored. */
+  catchUpWith(names: readonly string[]): CatchUp {
     return (this.catchUp = new CatchUp(new Set(names), this.journal, this.delivery.failures));
   }
 
@@ -136,7 +139,7 @@ export class Workflow {
     const key = this.writer.keyOf(name);
     const repeatedKey = this.journal.generationOf(name) > 0 ? key : undefined;
     this.hasStarted = true;
-    return callInScope(this, repeatedKey, () => action(key));
+    return this.callInScope(name, repeatedKey, () => action(key));
   }
 
   async uninterrupted<T>(action: () => T): Promise<Awaited<T>> {
@@ -145,7 +148,7 @@ export class Workflow {
       void this.run.goOnAfterHalt();
       throw this.run.abortedBy ?? unrecoverable('The run of this message is over.');
     }
-    return this.activity.during(callInScope(this, undefined, action));
+    return this.activity.during(this.callInScope('', undefined, action));
   }
 
   /** Ends the run with the handler's decision to undo its steps. */
@@ -201,8 +204,28 @@ export class Workflow {
     }
     if (isChecking && this.isParallel && !journal.isParallel) writer.note({ parallel: true });
     // Once the step around it has finished, no run reaches this one.
-    if (this.running.size > 0 && this.scope && !journal.steps.get(name)?.isOptional)
+    if (
+      this.running.size > 0 &&
+      (this.scope ?? this.isInDoubt) &&
+      !journal.steps.get(name)?.isOptional
+    )
       writer.note({ optional: name });
+  }
+
+  private callInScope<T>(
+    name: string,
+    repeatedKey: string | undefined,
+    action: () => T,
+  ): Promise<Awaited<T>> {
+    const scope = {
+      owner: this,
+      repeatedKey: repeatedKey ?? this.scope?.repeatedKey,
+      hasEnded: false,
+    };
+    const isTracked =
+      this.parts.scopes.needsTracking(name) || Boolean(scope.repeatedKey ?? this.collector);
+    if (!isTracked) this.untracked = scope;
+    return callInScope(scope, isTracked, action);
   }
 
   private claim(name: string): void {
@@ -219,6 +242,7 @@ export class Workflow {
     this.checkRunning();
     this.claimed.add(name);
     if (this.unresolved++ > 0) this.isParallel = true;
+    if (this.running.size > 0 || this.isInDoubt) this.parts.scopes.hasOverlaps = true;
     this.calls++;
   }
 
@@ -264,6 +288,10 @@ export class Workflow {
     } finally {
       replaying?.end();
     }
+  }
+
+  private get isInDoubt(): boolean {
+    return this.untracked?.hasEnded === false;
   }
 
   private get isAlone(): boolean {
