@@ -210,7 +210,7 @@ scenario(
     const child = recorder(StreamHandler(parts, { group: 'maker' }), () => gate.opened);
     const app = await t.boot([
       child,
-      t.handler({ retries: 0 }, async (_, ctx) => {
+      t.handler({ retries: 0, onExhausted: 'undo' }, async (_, ctx) => {
         await ctx.step('charge', () => 'ch_1', { undo: () => {} });
         await ctx.progress('charged');
         await ctx.children('parts', parts, [1, 2], { group: 'maker', undo: () => {} });

@@ -16,7 +16,7 @@ import { freePort } from '../../tools/redis/index.js';
 import { startSentinel } from '../../tools/redis/sentinel.js';
 import { commandsOf, read } from '../docs/pages.js';
 import { certificateFor } from '../support/certificate.js';
-import { effects, untilState } from '../support/flows.js';
+import { effects, giveUp, untilState } from '../support/flows.js';
 import { broadcastHandler, decline, recorder, streamHandler } from '../support/handlers.js';
 import { GROUP } from '../support/scenario.js';
 import { scenarios } from '../support/suite.js';
@@ -128,7 +128,7 @@ async function useJobsWaitsAndUndo(t, options) {
     },
     async (what, ctx) => {
       if (what === 'price') return 7;
-      if (what === 'part') return log.includes('undo charge') || decline();
+      if (what === 'part') return log.includes('undo charge') || giveUp();
       await ctx.progress(1);
       await undoable(ctx, 'charge');
       await ctx.waitFor('packed', Packed.for(what), { timeout: '1h' });

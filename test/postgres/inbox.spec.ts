@@ -167,7 +167,7 @@ scenario("inboxMaxAge prunes the app's own old rows, and no others", async (t) =
 scenario('O6: inside a step that has been undone since, it runs again', async (t) => {
   let runs = 0;
   const { db, app } = await ledger(t, (book) => [
-    t.handler({ retries: 0 }, async (_, ctx) => {
+    t.handler({ retries: 0, onExhausted: 'undo' }, async (_, ctx) => {
       await book(ctx, 'audit');
       await ctx.step('charge', () => book(ctx, 'charge'), { undo: () => book(ctx, 'refund') });
       if (++runs < 3) decline();

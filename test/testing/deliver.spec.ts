@@ -145,15 +145,18 @@ test('deliver stops at a wait, goes past one that has an outcome, and undoes wha
   const Flows = defineStream('flows', { result: z.number() });
   const Packed = defineSignal(Flows, 'packed');
   const refunds = [];
-  const handler = recorder(StreamHandler(Flows, { group: 'shop', retries: 0 }), async (_, ctx) => {
-    await ctx.step('charge', () => 'ch_1', { undo: (charge) => refunds.push(charge) });
-    const [parcel, label] = await Promise.all([
-      ctx.waitFor('packed', Packed.for(1), { timeout: '3d' }),
-      ctx.child('label', 'labels', 1, { group: 'printer', undo: () => {} }),
-    ]);
-    if (parcel === undefined) throw declined;
-    return parcel + label;
-  });
+  const handler = recorder(
+    StreamHandler(Flows, { group: 'shop', retries: 0, onExhausted: 'undo' }),
+    async (_, ctx) => {
+      await ctx.step('charge', () => 'ch_1', { undo: (charge) => refunds.push(charge) });
+      const [parcel, label] = await Promise.all([
+        ctx.waitFor('packed', Packed.for(1), { timeout: '3d' }),
+        ctx.child('label', 'labels', 1, { group: 'printer', undo: () => {} }),
+      ]);
+      if (parcel === undefined) throw declined;
+      return parcel + label;
+    },
+  );
   const module = await compile({ providers: [handler] });
   const run = (steps) => deliver(module, Flows, 1, { steps });
 

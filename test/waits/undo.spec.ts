@@ -3,14 +3,12 @@ import { expect } from '@jest/globals';
 import { defineStream, RetryLaterError, StreamHandler } from 'nestjs-redis-messaging';
 import { z } from 'zod';
 import {
-  aborted,
   BY_GROUP,
   effects,
   giveUp,
   LONG,
   signalOf,
   untilFinished,
-  untilState,
   untilSuspended,
 } from '../support/flows.js';
 import { decline, recorder } from '../support/handlers.js';

@@ -43,8 +43,6 @@ export class Delivery {
   envelope: Envelope | undefined = undefined;
   /** The async context that its handler's enhancers set up, for the log lines about it. */
   context: AsyncContext | undefined = undefined;
-  /** What the wrapper around its handler keeps. A `WeakMap` would slow a run with steps by a fifth. */
-  invokerState: unknown = undefined;
   /** When it reached this process. */
   arrivedAt = 0;
   /** Set once the message is no longer ours, so it must not start and can't be failed. */

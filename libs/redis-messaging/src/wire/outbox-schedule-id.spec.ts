@@ -17,8 +17,8 @@ test("an id gives back its due time and dedupe alias, for its own stream alone, 
       due,
       dedupeKey,
     );
-    const aliasKey = dedupeKey && dedupeAlias(orders, dedupeKey);
-    expect(readOutboxScheduleId(orders, id)).toMatchObject({ due, aliasKey });
+    const alias = dedupeKey && dedupeAlias(dedupeKey);
+    expect(readOutboxScheduleId(orders, id)).toMatchObject({ due, alias });
     expect(id.length).toBeLessThanOrEqual(60);
     expect(readOutboxScheduleId(refunds, id)).toBeUndefined();
     return id;

@@ -22,6 +22,7 @@ export class JournalWriter {
   /** The bytes of the lines that are on their way to the journal. */
   private savingBytes = 0;
   private isFenced: boolean;
+  private keyPrefix: string | undefined;
   /** The steps whose begin line is this run's own. */
   private ownBegins: Set<string> | undefined;
   /** Lines that go with the next write, and whether a step has to wait for that. */
@@ -59,8 +60,10 @@ export class JournalWriter {
   /** A step's idempotency key. It changes each time that the step has been undone. */
   keyOf(name: string): string {
     const generation = this.journal.generationOf(name);
-    const parts = generation === 0 ? [...this.scope, name] : [...this.scope, name, generation];
-    return hash('sha256', JSON.stringify(parts)).slice(0, 32);
+    // The JSON of one array: the scope, the name and any generation.
+    this.keyPrefix ??= JSON.stringify(this.scope).slice(0, -1);
+    const json = `${this.keyPrefix},${JSON.stringify(name)}${generation === 0 ? '' : `,${generation}`}]`;
+    return hash('sha256', json).slice(0, 32);
   }
 
   /** Adds a line at no cost in round trips. */

@@ -57,8 +57,8 @@ export class WorkflowInvoker implements Invoker, ContextParts {
     return isPlain ? this.inputs.screen(delivery) : this.newerVersion(new Journal(delivery.steps));
   }
 
-  failureOf(delivery: Delivery, outcome: Failed): Failed {
-    const workflow = workflowOf(delivery);
+  failureOf(delivery: Delivery, outcome: Failed, run?: Run): Failed {
+    const workflow = workflowOf(delivery, run);
     if (workflow?.collector instanceof UndoRun)
       return outcome.next === 'retry' ? outcome : workflow.collector.failed(outcome.error);
     // A request's first failure goes to its caller.
@@ -76,9 +76,9 @@ export class WorkflowInvoker implements Invoker, ContextParts {
   }
 
   /** A run that leaves no journal still stores its version, wherever the next run would assume another. */
-  noteOutcome(delivery: Delivery, outcome: Outcome): void {
+  noteOutcome(delivery: Delivery, outcome: Outcome, run?: Run): void {
     if (delivery.steps !== '' || delivery.hasRun) return;
-    const workflow = workflowOf(delivery);
+    const workflow = workflowOf(delivery, run);
     if (workflow?.journal.version !== undefined || workflow?.journal.steps.size) return;
     const { next } = outcome.next === 'pass-on' ? outcome.otherwise : outcome;
     const wouldBeMistaken =
@@ -94,7 +94,9 @@ export class WorkflowInvoker implements Invoker, ContextParts {
   }
 
   newWorkflow(run: Run, delivery: Delivery): Workflow {
-    return (delivery.invokerState = new Workflow(this, run, delivery));
+    const workflow = new Workflow(this, run, delivery);
+    (run.states ??= new Map()).set(delivery, workflow);
+    return workflow;
   }
 
   private newerVersion({ version = 1 }: Journal): Outcome | undefined {
@@ -188,8 +190,8 @@ export class WorkflowInvoker implements Invoker, ContextParts {
   }
 }
 
-function workflowOf({ invokerState }: Delivery): Workflow | undefined {
-  return invokerState as Workflow | undefined;
+function workflowOf(delivery: Delivery, run: Run | undefined): Workflow | undefined {
+  return run?.states?.get(delivery) as Workflow | undefined;
 }
 
 function hasWaitsOrUndos({ hasWaited, hasUndo, decision }: Journal): boolean {

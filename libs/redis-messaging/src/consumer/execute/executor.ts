@@ -145,7 +145,7 @@ export class Executor {
       const fault = run.faultOf(delivery);
       if (!fault) return ACKNOWLEDGED;
       if (deliveries.length === 1 || failedMembers?.has(delivery))
-        return this.failureOf(delivery, fault.error);
+        return this.failureOf(delivery, fault.error, run);
       const { failures } = delivery;
       if (!shared.has(failures)) shared.set(failures, this.failureOf(delivery, fault.error));
       return batchOutcomeOf(
@@ -157,16 +157,16 @@ export class Executor {
     };
     for (const delivery of deliveries) {
       const outcome = outcomeFor(delivery);
-      this.invoker.noteOutcome(delivery, outcome);
+      this.invoker.noteOutcome(delivery, outcome, run);
       this.host.settle(delivery, outcome);
     }
   }
 
-  private failureOf(delivery: Delivery, error: unknown): Failed {
+  private failureOf(delivery: Delivery, error: unknown, run?: Run): Failed {
     const { settings } = this.handler;
     const onBadBackoff = (bad: unknown): void => this.host.reportBadBackoff(bad);
     const outcome = detached(() => outcomeOf(error, delivery.failures + 1, settings, onBadBackoff));
-    return this.invoker.failureOf(delivery, outcome);
+    return this.invoker.failureOf(delivery, outcome, run);
   }
 
   private describe(run: Run): TracedRun {

@@ -10,9 +10,9 @@ export interface Invoker {
   /** The outcome of a message that the handler would not get. Throws if the message can't be read. */
   screen(delivery: Delivery): Outcome | undefined;
   /** What becomes of a message that has failed, given the `outcome` that the handler's retries allow. */
-  failureOf(delivery: Delivery, outcome: Failed): Failed;
+  failureOf(delivery: Delivery, outcome: Failed, run?: Run): Failed;
   /** Hears of an outcome other than a plain success, before it is recorded. */
-  noteOutcome(delivery: Delivery, outcome: Outcome): void;
+  noteOutcome(delivery: Delivery, outcome: Outcome, run?: Run): void;
   stop(): void;
 }
 

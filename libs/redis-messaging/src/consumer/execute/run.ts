@@ -33,6 +33,8 @@ export class Run {
   result: string | undefined = undefined;
   /** Work that the run outlasts, since its results would be lost with the run. */
   work: WaitGroup | undefined = undefined;
+  /** What the wrapper around the handler keeps for each message. A `WeakMap` would slow steps by a fifth. */
+  states: Map<Delivery, unknown> | undefined = undefined;
   trace: RunTrace | undefined = undefined;
   /** Its place among the runs in progress. */
   place = 0;
