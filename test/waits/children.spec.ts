@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from '@jest/globals';
 import { defineStream, JobFailedError, UnrecoverableError } from 'nestjs-redis-messaging';
 import { z } from 'zod';
@@ -425,3 +426,60 @@ scenario.ownServer(
     expect((await app.admin.describe(partsOf(t))).added).toBe(300);
   },
 );
+
+scenario(
+  'W5: a parent that is replayed at once gets the results of its own children',
+  async (t) => {
+    const results = [];
+    const parent = t.handler({}, async (_, ctx) => {
+      results.push(await ctx.child('part', partsOf(t), results.length, BY_GROUP));
+    });
+    const app = await t.boot([parent, partHandler(t, {}, (n) => n)]);
+    await app.streams.add(t.stream, 1);
+    await until(() => results.length === 1);
+    await untilFinished(app, t.stream);
+    await app.admin.seek(t.stream, { ...BY_GROUP, to: 'beginning', confirm: true });
+    await until(() => results.length === 2);
+
+    expect(results).toEqual([0, 1]);
+  },
+);
+
+scenario("W5: a new child doesn't wait behind the letter of one that was undone", async (t) => {
+  const child = partHandler(
+    t,
+    { ordered: { onDeadLetter: 'hold' } },
+    () => child.calls.length > 1 || giveUp(),
+  );
+  const app = await t.boot([
+    child,
+    t.handler({}, (_, ctx) =>
+      ctx.child('book', partsOf(t), 1, { ...BY_GROUP, key: 'k', undo: () => {} }),
+    ),
+  ]);
+  const job = await app.streams.submit(t.stream, 1, BY_GROUP);
+  await app.untilDeadLetters(t.stream, 1);
+  await app.admin.redrive(t.stream);
+
+  expect(await job.result()).toBe(true);
+});
+
+scenario.ownServer('a child that is cancelled as it starts warns of no lost lease', async (t) => {
+  const server = await t.server();
+  const proxy = await t.proxy(server);
+  const child = partHandler(t);
+  const worker = await t.boot([child], { connection: proxy.url, lease: 500 });
+  const allow = proxy.refuseScripts('start child');
+  const parent = t.handler({}, (_, ctx) => ctx.child('part', partsOf(t), 1, BY_GROUP));
+  const app = await t.boot([parent], { connection: server.url });
+  const job = await app.streams.submit(t.stream, 1, BY_GROUP);
+  await until(async () => (await app.groupStats(partsOf(t), GROUP)).pending === 1);
+  await job.cancel();
+  await untilState(job, 'cancelled');
+  // Several renewals find it gone.
+  await sleep(400);
+  allow();
+  await worker.close();
+
+  expect([child.calls, worker.eventsOf('lease-lost')]).toEqual([[], []]);
+});

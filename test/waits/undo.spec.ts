@@ -407,3 +407,25 @@ scenario(
     expect(log).toEqual(['charge', 'undo charge']);
   },
 );
+
+scenario('W6: a message that awaits a retry at each move back is no replay', async (t) => {
+  const { log, undoable } = effects();
+  const handler = t.handler({ backoff: '1h' }, async (n, ctx) => {
+    if (n === 0) return;
+    if (handler.calls.length === 2) decline();
+    await undoable(ctx, 'charge');
+    giveUp();
+  });
+  const app = await t.boot([handler]);
+  await app.addAll(t.stream, [0, 1]);
+  await until(() => app.eventsOf('retry')[0]);
+  for (const runs of [3, 4]) {
+    await app.admin.seek(t.stream, REPLAY);
+    await until(() => handler.calls.length === runs);
+    await until(async () => (await app.groupStats(t.stream, GROUP)).pending === 1);
+  }
+  expect(await app.admin.retryNow(t.stream, { ...BY_GROUP, all: true, confirm: true })).toBe(1);
+  await app.untilDeadLetters(t.stream, 1);
+
+  expect(log).toEqual(['charge', 'undo charge']);
+});

@@ -346,6 +346,20 @@ const MISTAKES = {
       ),
     /inside a step/,
   ],
+  'a wait behind a callback in a step': [
+    (ctx) =>
+      ctx.step(
+        'outer',
+        () => new Promise((resolve) => setTimeout(() => resolve(ctx.sleep('inner', '1h')), 1)),
+      ),
+    /inside a step/,
+  ],
+  'a loop that waits for one signal': [
+    async (ctx, Packed) => {
+      for (let round = 0; ; round++) await ctx.waitFor(`round ${round}`, Packed.for('sent'), LONG);
+    },
+    /"round 1" is for the signal "packed", which .* already received.*round in the signal's id/,
+  ],
   'a name that is used twice': [(ctx) => ctx.sleep('before', '1h'), /"before" was used twice/],
   'a missing timeout': [(ctx, Packed) => ctx.waitFor('w', Packed.for(1)), /"timeout" is required/],
   'a signal with no id': [(ctx, Packed) => ctx.waitFor('w', Packed, LONG), /a signal with its id/],
@@ -378,6 +392,7 @@ scenario(
       }),
     ]);
     await app.streams.signal(signalOf(t).for('bad'), 'text');
+    await app.streams.signal(Packed.for('sent'), 1);
     await app.addAll(t.stream, Object.keys(MISTAKES));
 
     for (const { payload, reason, error, steps } of await app.untilDeadLetters(
@@ -399,7 +414,9 @@ scenario('a mistyped signal is corrected by replacing it, and a redrive', async 
   const parcels = [];
   const app = await t.boot([
     t.handler({}, async (_, ctx) => {
-      await ctx.step('charge', () => 1, { undo: () => {} });
+      await ctx.step('charge', () => parcels.push('charge'), {
+        undo: () => parcels.push('refund'),
+      });
       parcels.push(await ctx.waitFor('packed', Packed.for(1), LONG));
     }),
   ]);
@@ -412,8 +429,8 @@ scenario('a mistyped signal is corrected by replacing it, and a redrive', async 
 
   expect([await send(4), await send(5, true)]).toEqual([false, true]);
   await app.admin.redrive(t.stream);
-  await until(() => parcels.length > 0);
-  expect(parcels).toEqual([5]);
+  await until(() => parcels.length > 1);
+  expect(parcels).toEqual(['charge', 5]);
 });
 
 scenario('a batch can neither wait nor undo', async (t) => {
@@ -513,6 +530,87 @@ for (const [failure, afterRedrive] of [
       await job.result();
 
       expect(log.at(-1)).toBe(afterRedrive);
+    },
+  );
+}
+
+scenario(
+  "W2: a race's loser holds nothing up if the process ends in a read after it",
+  async (t) => {
+    const Packed = signalOf(t);
+    let isReading = false;
+    const behave = (read) => async (_, ctx) => {
+      const winner = await Promise.race([
+        ctx.waitFor('packed', Packed.for(1), LONG),
+        ctx.sleep('late', '30d'),
+      ]);
+      isReading = true;
+      await read();
+      return winner;
+    };
+    const first = await t.boot([
+      t.handler(
+        {},
+        behave(() => t.gate().opened),
+      ),
+    ]);
+    const { id } = await first.streams.submit(t.stream, 1, BY_GROUP);
+    await first.streams.signal(Packed.for(1), 'ship');
+    await until(() => isReading);
+    await untilSuspended(first, t.stream);
+    await first.close();
+    const app = await t.boot([
+      t.handler(
+        {},
+        behave(() => sleep(100)),
+      ),
+    ]);
+
+    expect(await app.streams.job(t.stream, id).result()).toBe('ship');
+  },
+);
+
+scenario('W2: a branch that is behind an await of its own is not held up by a wait', async (t) => {
+  const Packed = signalOf(t);
+  const app = await t.boot([
+    t.handler({}, async (_, ctx) => {
+      const ask = () => ctx.step('ask', () => app.streams.signal(Packed.for(1), 'parcel'));
+      return Promise.all([ctx.waitFor('packed', Packed.for(1), LONG), sleep(100).then(ask)]);
+    }),
+  ]);
+  const job = await app.streams.submit(t.stream, 1, BY_GROUP);
+
+  expect(await job.result()).toEqual(['parcel', true]);
+});
+
+for (const state of ['suspended', 'failed']) {
+  scenario(
+    `W4: a signal that came in time counts for a ${state} waiter, despite a late repeat`,
+    async (t) => {
+      const Packed = signalOf(t, 'packed', { keepFor: 20 });
+      let isMended = state === 'suspended';
+      const app = await t.boot([
+        t.handler({ retries: 0 }, async (_, ctx) => {
+          const packed = ctx.waitFor('packed', Packed.for(1), { timeout: '1h' });
+          if (state === 'failed') await ctx.step('mail', () => isMended || sleep(50).then(decline));
+          return packed;
+        }),
+      ]);
+      const job = await app.streams.submit(t.stream, 1, BY_GROUP);
+      await untilState(job, state);
+      await app.admin.pause(t.stream, BY_GROUP);
+      await app.streams.signal(Packed.for(1), 'in time');
+      await sleep(50);
+      const sender = await t.boot();
+      for (const hours of range(20)) {
+        sender.nest.get(Engine).runtime.skew = (hours + 2) * 3_600_000;
+        expect(await sender.streams.signal(Packed.for(1), 'late')).toBe(true);
+      }
+      isMended = true;
+      await app.admin.redrive(t.stream);
+      await app.admin.resume(t.stream, BY_GROUP);
+
+      expect(await job.result()).toBe('in time');
     },
   );
 }

@@ -13,6 +13,7 @@ import { MOVED_IN_RANGE, REDRIVEN_IN_RANGE } from './scripts/moved-range.js';
 import {
   COUNT_PENDING,
   COUNT_UNSTARTED,
+  MARK_ORIGINALS,
   SKIP_UNSTARTED,
   SPARE_PENDING,
   UNREAD_UNSTARTED,
@@ -126,6 +127,7 @@ export class GroupMove {
     // Before the move, so that none can end unnoted between the two.
     if (compareIds(target, position) < 0) {
       await this.inPages(SPARE_PENDING, `(${target}`, ['+']);
+      await this.inPages(MARK_ORIGINALS, '-', ['+']);
       await this.movedIn(target, position, 'spare');
     }
     const args = [target, entriesRead, position, Number(mayCostMore)];

@@ -13,7 +13,7 @@ import type { ChildOutcome } from '../wire/job.js';
 import type { ChildSet } from '../wire/journal-lines.js';
 import type { ChildrenRecord } from '../wire/step-record.js';
 import { type StreamAddress, StreamKeys } from '../wire/keys.js';
-import { type EarlierChild, HOLD_LETTERS, SUBMIT_CHILDREN } from './scripts/children.js';
+import { type EarlierChild, FREE_KEYS, HOLD_LETTERS, SUBMIT_CHILDREN } from './scripts/children.js';
 
 /** A parent's stream, group and id. */
 export type ParentAddress = readonly [stream: StreamAddress, group: string, id: string];
@@ -102,6 +102,13 @@ export class ChildJobs {
         return false;
     }
     return true;
+  }
+
+  /** For children whose step has been undone. New ones will take their place, and must not wait behind their letters. */
+  async retire({ set, outcomes = [] }: ChildrenRecord): Promise<void> {
+    const store = storeOfSet(this.runtime, set);
+    for (const ids of inBatches(outcomes.flatMap(({ id, letter }) => (letter ? [id!] : []))))
+      await store.run(FREE_KEYS, ids, this.runtime.redis.writer);
   }
 }
 

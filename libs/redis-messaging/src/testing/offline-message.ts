@@ -97,6 +97,7 @@ export class OfflineMessage {
       draftChildren: (...call) => childJobs.draft(...call),
       submitChildren: async () => true,
       holdChildren: async () => true,
+      retireChildren: async () => undefined,
     };
   }
 

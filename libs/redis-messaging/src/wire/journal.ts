@@ -181,7 +181,6 @@ export class Journal {
     step.children = {
       set,
       isSubmitted: false,
-      round: last ? last.round + 1 : 0,
       earlier: last?.outcomes,
       keepsCancelled: last?.keepsCancelled,
       isTooLarge: last?.isTooLarge,

@@ -39,8 +39,7 @@ export interface ChildrenRecord {
   areDue?: boolean;
   /** That redrive goes on from a stop with no decision, so children that were cancelled stay so. */
   keepsCancelled?: boolean | undefined;
-  /** How many sets the step has had before this one, and the outcomes of the last. */
-  readonly round: number;
+  /** The outcomes of the set that the step had before a redrive. */
   readonly earlier: readonly ChildOutcome[] | undefined;
 }
 

@@ -1,4 +1,4 @@
-import { hash } from 'node:crypto';
+import { hash, randomBytes } from 'node:crypto';
 import type { Source } from '../contracts/source.js';
 import { streamContract } from '../contracts/stream-contract.js';
 import { unrecoverable } from '../errors.js';
@@ -91,13 +91,19 @@ export class Children {
       name,
       options: { undo },
     } = call;
+    const { host, run } = this.workflow;
     // With no set, a test has given the outcome, or the children were never submitted.
     const present = async (step: StepRecord, shape: (all: Settled) => unknown): Promise<unknown> =>
       step.children?.outcomes ? shape(await this.settle(call, step.children)) : step.value;
     return {
       name,
       isWait: true,
-      undo: undo && (async (step, key) => undo(await present(step, forUndo), key)),
+      undo:
+        undo &&
+        (async (step, key) => {
+          await undo(await present(step, forUndo), key);
+          if (step.children) await host.retireChildren(run.signal, step.children);
+        }),
       perform: () => this.perform(call),
       present: (step) => {
         if (!step.children?.isTooLarge) this.workflow.writer.checkSize(name);
@@ -132,7 +138,8 @@ export class Children {
       Promise.reject(asMisuse(error)),
     );
     if (options.undo) await workflow.writer.begin(name, true);
-    const token = `${workflow.writer.keyOf(name)}.${last?.areDue ? last.round + 1 : 0}`;
+    // The random part keeps a replay of this message from finding the set of its first run.
+    const token = `${workflow.writer.keyOf(name)}.${randomBytes(6).toString('hex')}`;
     const set: ChildSet = {
       children: token,
       name,

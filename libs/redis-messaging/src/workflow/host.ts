@@ -48,6 +48,7 @@ export interface WorkflowHost {
     ...children: [ChildrenRecord, readonly Draft[], isReplay: boolean]
   ): Promise<boolean>;
   holdChildren(signal: AbortSignal, ...children: Parameters<ChildJobs['hold']>): Promise<boolean>;
+  retireChildren(signal: AbortSignal, children: ChildrenRecord): Promise<unknown>;
 }
 
 /** Why a run stops, where a script has refused its write. */

@@ -124,6 +124,12 @@ export class RedisHost implements WorkflowHost {
     );
   }
 
+  retireChildren(signal: AbortSignal, children: ChildrenRecord): Promise<unknown> {
+    return this.persist("freeing children's keys", signal, () =>
+      this.children.retire(children).then(() => true),
+    );
+  }
+
   /** The handler would take an error of Redis's for a failure of its children. */
   private async persist(
     action: string,

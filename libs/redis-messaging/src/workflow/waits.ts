@@ -98,7 +98,8 @@ export class Waits {
     return [...this.open].map(([name, { wait }]) => {
       const { wait: stored, children } = this.workflow.journal.steps.get(name) ?? {};
       if (children?.outcomes) return { ...wait, hasOutcomes: true };
-      return stored ? { ...wait, deadline: stored.until, since: stored.since } : wait;
+      const isBeside = this.workflow.isParallel || undefined;
+      return { ...wait, isBeside, ...(stored && { deadline: stored.until, since: stored.since }) };
     });
   }
 

@@ -53,6 +53,8 @@ export class Workflow {
   handedOver = 0;
   /** Whether it has begun any work that its journal didn't have. */
   hasStarted = false;
+  /** Whether it has called a checkpoint while another was open. */
+  isParallel = false;
   /** The latest failure of a step that has retries of its own. */
   stepFailure: Fault = undefined;
   /** Set once it has waited: names the timeouts, signals and children that an error is to be blamed on. */
@@ -68,7 +70,6 @@ export class Workflow {
   /** The latest scope whose callbacks can't be told from the handler's own code. */
   private untracked: StepScope | undefined = undefined;
   private unresolved = 0;
-  private isParallel = false;
 
   constructor(
     readonly parts: WorkflowParts,

@@ -3,6 +3,7 @@ import { GroupScript } from '../../store/group-script.js';
 import { QUEUED, RELEASED, WAITING } from '../../store/lua/consumer-names.js';
 import { FINISH } from '../../store/lua/finish.js';
 import { STEPS } from '../../store/lua/history.js';
+import { REPLAY } from '../../store/lua/replay.js';
 import { SPARED } from '../../store/lua/spared.js';
 
 /**
@@ -11,9 +12,9 @@ import { SPARED } from '../../store/lua/spared.js';
  *
  * Arguments: from, to. Result: where to go on from (nil at the end), and the count.
  */
-function pendingScript(visit: string): GroupScript {
+function pendingScript(visit: string, setUp: string = ''): GroupScript {
   return new GroupScript(
-    [BASICS, STEPS, FINISH, SPARED],
+    [BASICS, STEPS, FINISH, SPARED, REPLAY],
     `
   local found = find_group(stream, group)
   if not found then return { false, 0 } end
@@ -29,6 +30,7 @@ function pendingScript(visit: string): GroupScript {
     return entry ~= nil
   end
 
+${setUp}
   local function visit(id, owner)${visit}end
 
   local count = 0
@@ -82,3 +84,14 @@ export const UNREAD_UNSTARTED: GroupScript = pendingScript(`
 export const SPARE_PENDING: GroupScript = pendingScript(`
     redis.call('ZADD', spared, 0, spared_member(id))
 `);
+
+/** Numbers a move back, and marks the pending entries that are no replays, so that their steps can still be undone. */
+export const MARK_ORIGINALS: GroupScript = pendingScript(
+  `
+    if not is_replay(id, id, move - 1) then remember(id, 'original', move, 'noted') end
+`,
+  `
+  local move = (number_in('moves back') or 0) + (args[1] == '-' and 1 or 0)
+  remember('moves', 'back', move, 'noted')
+`,
+);

@@ -88,11 +88,11 @@ export class Executor {
     }
   }
 
-  /** Tells the handler that a message now belongs to another consumer. Returns whether it was running. */
+  /** Tells the handler that a message now belongs to another consumer. Returns whether it had been called with it. */
   abortLost(delivery: Delivery): boolean {
     const run = this.runs.list().find(({ deliveries }) => deliveries.includes(delivery));
     run?.abort(leaseLost());
-    return run !== undefined;
+    return run?.hasCalledHandler === true;
   }
 
   idle(): Promise<void> {

@@ -96,6 +96,7 @@ export class Inputs {
   /** The run may have been given up while its arguments were awaited. */
   call(run: Run, input: unknown, context?: HandlerContext): unknown {
     run.throwIfAborted();
+    run.hasCalledHandler = true;
     return run.trace
       ? this.callTraced(run.trace, input, context)
       : this.handler.call(input, context);

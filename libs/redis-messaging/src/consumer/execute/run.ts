@@ -10,6 +10,7 @@ import type { Outcome } from './outcome.js';
 export class Run {
   /** Why the run was told to stop. From then on, what the handler does no longer counts, but see `acceptLateSuccess`. */
   abortedBy: RedisMessagingError | undefined = undefined;
+  hasCalledHandler = false;
   /** Set once the handler has returned or thrown. A branch of it that goes on may start no step. */
   hasReturned = false;
   /** Boxed, since `undefined` can be thrown too. */

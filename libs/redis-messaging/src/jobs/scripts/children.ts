@@ -1,4 +1,5 @@
 import { type Fragment, GroupScript } from '../../store/group-script.js';
+import { FINISH } from '../../store/lua/finish.js';
 import { JOB_CONTROL } from '../../store/lua/job-control.js';
 import { CHILD_SET, JOB_RECORD } from '../../store/lua/job-record.js';
 import { REDRIVE } from '../../store/lua/redrive.js';
@@ -124,5 +125,20 @@ export const HOLD_LETTERS: GroupScript = new GroupScript(
     end
   end
   return 1
+`,
+);
+
+/**
+ * Frees the ordered keys that children's dead letters hold.
+ *
+ * Arguments: the children's ids.
+ */
+export const FREE_KEYS: GroupScript = new GroupScript(
+  [FINISH],
+  `
+  for _, id in ipairs(args) do
+    local letter = string.match(redis.call('HGET', moved, id) or '', '^d(.*)')
+    if letter then free_held_key(id, letter) end
+  end
 `,
 );

@@ -1,6 +1,7 @@
 import { BASICS, Script } from '../../redis/script.js';
 import { CREATE_JOB } from '../lua/job-record.js';
 import { RIVAL_NAME } from '../lua/rival-name.js';
+import { SIGNALS } from '../lua/signals.js';
 import { ALERT } from '../lua/suspension.js';
 import { REMOVE_SCHEDULED, STORE_TIMED, type TimingTerms } from '../lua/timing.js';
 
@@ -42,29 +43,29 @@ export const CANCELLED = 'cancelled';
 /** A repeated `submit` keeps an ended job's record this long at least, so that its caller can read the result. */
 const RESUBMITTED_LIFE_MS = 60_000;
 
-/** Past its `keepFor` a signal is there only for those who were waiting, whose group may be paused or behind. */
-const WAITED_SIGNAL_LIFE_MS = 30 * 86_400_000;
-
 /** Lua that sets a signal, and tells each group that has a waiter for it. */
-const SEND_SIGNAL = `
+const SEND_SIGNAL = `${SIGNALS}
 local sent = 0
 local function send_signal(signal, payload)
   local key, source, waiters, signalled, woken = unpack(signal.keys)
   local clock = redis.call('TIME')
   local time = clock[1] * 1000 + math.floor(clock[2] / 1000) + signal.skew
-  if tonumber(redis.call('HGET', key, 'until') or 0) >= time then
+  local kept_until, awaited_until = unpack(redis.call('HMGET', key, 'until', 'awaited'))
+  if tonumber(kept_until or 0) >= time then
     if signal.replace then redis.call('HSET', key, 'payload', payload) end
     return signal.replace and 1 or 0
   end
+  if kept_until then keep_earlier_send(key, signal.replace and payload) end
   -- In µs. From Redis 7.2 on, the clock stands still within a script.
   sent = sent + 1
   redis.call('HSET', key, 'at', string.format('%d', time * 1000 + clock[2] % 1000 + sent), 'until', string.format('%d', time + signal.keepFor), 'payload', payload)
-  redis.call('PEXPIRE', key, string.format('%d', signal.keepFor))
+  redis.call('PEXPIRE', key, string.format('%d', signal.keepFor), unpack((kept_until or awaited_until) and { 'GT' } or {}))
+  if tonumber(awaited_until or 0) >= time then keep_signal(key) end
   for name in pairs(group_names(source)) do
     if redis.call('ZLEXCOUNT', waiters .. name, '[' .. signal.name, '(' .. signal.name .. ':') > 0 then
       redis.call('RPUSH', signalled .. name, signal.name)
       alert(woken .. name)
-      redis.call('PEXPIRE', key, '${WAITED_SIGNAL_LIFE_MS}', 'GT')
+      keep_signal(key)
     end
   end
   return 1

@@ -3,6 +3,7 @@ import { Denial } from '../denial.js';
 import { type Fragment, GroupScript } from '../group-script.js';
 import { GIVE_UP } from '../lua/give-up.js';
 import { JOURNAL } from '../lua/journal.js';
+import { SIGNALS } from '../lua/signals.js';
 
 /** What a run waits for: a set of children, or a time and any signals that may come before it. */
 export interface Wait {
@@ -19,14 +20,16 @@ export interface Wait {
   readonly signals: readonly string[];
   /** Whether its outcome names the signal. */
   readonly isAny?: boolean | undefined;
+  /** It may stay open while its message runs, awaits a retry or is a dead letter. */
+  readonly isBeside?: true | undefined;
 }
 
 /** Each byte of a list of waits costs Redis about as much as this many bytes of a payload do. */
 export const WAIT_WEIGHT = 32;
 
-/** Lua that finds when a wait ended, in epoch µs, and how to make the lines that say so. */
+/** Lua that finds when a wait ended, in epoch µs, how to make the lines that say so, and by which signal. */
 export const WAIT_END: Fragment = {
-  uses: [BASICS, JOURNAL],
+  uses: [BASICS, JOURNAL, SIGNALS],
   lua: `
 local function end_of(wait, time, steps)
   if wait.token then
@@ -34,17 +37,17 @@ local function end_of(wait, time, steps)
     if not ended then return nil end
     return string.match(ended, '"at":(%d+)') * 1000, function() return '{"joined":' .. wait.name .. '}\\n', not wait.hasOutcomes and ended end
   end
-  local at, first = (wait.deadline + 1) * 1000
+  local at, first, payload = (wait.deadline + 1) * 1000
   for _, signal in ipairs(wait.signals) do
-    local sent_at, kept_until = unpack(redis.call('HMGET', signal_prefix .. signal, 'at', 'until'))
-    if sent_at and tonumber(sent_at) < at and tonumber(kept_until) >= wait.since then at, first = tonumber(sent_at), signal end
+    local sent_at, earlier_payload = first_send(signal_prefix .. signal, wait.since)
+    if sent_at and sent_at < at then at, first, payload = sent_at, signal, earlier_payload end
   end
   if not first and time <= wait.deadline then return nil end
   return at, function()
-    local value = first and redis.call('HGET', signal_prefix .. first, 'payload')
+    local value = first and (payload or redis.call('HGET', signal_prefix .. first, 'payload'))
     if value and wait.isAny then value = '{"name":' .. cjson.encode(cjson.decode(first)[1]) .. ',"payload":' .. value .. '}' end
     return '{"woke":' .. wait.name .. (value and ',"value":' .. value or '') .. '}\\n'
-  end
+  end, first
 end
 `,
 };
@@ -78,6 +81,9 @@ export const CHECK_WAITS: GroupScript = new GroupScript(
       end
       local at, make_line = end_of(wait, time, steps)
       if at then ends[#ends + 1] = { at, place, make_line } end
+      for _, signal in ipairs(not at and wait.isBeside and wait.signals or {}) do
+        note_waiter(signal_prefix .. signal, wait.deadline, time)
+      end
     end
     table.sort(ends, function(a, b) return a[1] < b[1] or a[1] == b[1] and a[2] < b[2] end)
     for i, ended in ipairs(ends) do

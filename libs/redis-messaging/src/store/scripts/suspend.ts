@@ -27,7 +27,9 @@ export const SUSPEND: GroupScript = new GroupScript(
     local due = time + (recheck_in or math.huge)
     message.signals, message.since = {}, time - skew
     for _, wait in ipairs(waits) do
-      due = math.min(due, end_of(wait, time, message.steps) and time - 1 or wait.deadline or due)
+      local ended_at, _, sent = end_of(wait, time, message.steps)
+      if sent then keep_signal(signal_prefix .. sent) end
+      due = math.min(due, ended_at and time - 1 or wait.deadline or due)
       for _, signal in ipairs(wait.signals) do
         message.signals[#message.signals + 1] = signal
         redis.call('ZADD', waiters, 0, signal .. message.id)

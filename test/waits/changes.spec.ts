@@ -1,0 +1,295 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { expect } from '@jest/globals';
+import { StreamBatchHandler } from 'nestjs-redis-messaging';
+import {
+  BY_GROUP,
+  effects,
+  LONG,
+  signalOf,
+  untilFinished,
+  untilState,
+  untilSuspended,
+} from '../support/flows.js';
+import { decline, recorder } from '../support/handlers.js';
+import { scenarios } from '../support/suite.js';
+import { until } from '../support/until.js';
+
+const scenario = scenarios();
+const QUICK = { retries: 1, backoff: 0 };
+
+/** Leaves one order charged and waiting, with no process up. `deploy` starts a handler that begins with `start`. */
+async function waitingOrder(t) {
+  const [Packed, all] = [signalOf(t), effects()];
+  const charge = (ctx) => all.undoable(ctx, 'charge');
+  const deploy = (start = charge, options = {}) =>
+    t.boot([
+      t.handler({ ...QUICK, ...options }, async (n, ctx) => {
+        await start(ctx);
+        await ctx.waitFor('packed', Packed.for(n), LONG);
+        return all.final(ctx, 'ship');
+      }),
+    ]);
+  const first = await deploy();
+  const { id } = await first.streams.submit(t.stream, 1, BY_GROUP);
+  await untilSuspended(first, t.stream);
+  await first.close();
+  return { ...all, id, Packed, charge, deploy };
+}
+
+const CHANGES = {
+  renames: ['pay', ({ undoable }, ctx) => undoable(ctx, 'pay')],
+  removes: ['ship', () => undefined],
+  'adds a step before': [
+    'screen',
+    ({ undoable, charge }, ctx) => undoable(ctx, 'screen').then(() => charge(ctx)),
+  ],
+  'adds a wait before': ['rest', ({ charge }, ctx) => ctx.sleep('rest', 1).then(() => charge(ctx))],
+  'renames, under a catch,': [
+    'pay',
+    ({ undoable }, ctx) => undoable(ctx, 'pay').catch(() => ctx.cancel('Declined.')),
+  ],
+};
+
+for (const [change, [called, start]] of Object.entries<any>(CHANGES)) {
+  scenario(`W9: a deploy ${change} the charge, and a rollback heals it`, async (t) => {
+    const order = await waitingOrder(t);
+    const changed = await order.deploy((ctx) => start(order, ctx));
+    await changed.streams.signal(order.Packed.for(1));
+    const [letter] = await changed.untilDeadLetters(t.stream, 1);
+    expect(letter).toMatchObject({ reason: 'failed', attempts: 2, notUndone: ['charge'] });
+    expect(letter.error.message).toMatch(new RegExp(`"charge".*"${called}"`));
+    expect(changed.eventsOf('retry')).toMatchObject([{ error: { code: 'STEPS_CHANGED' } }]);
+    await changed.close();
+
+    const app = await order.deploy();
+    await app.admin.redrive(t.stream);
+    await app.streams.job(t.stream, order.id).result();
+    expect(order.log).toEqual(['charge', 'ship']);
+  });
+}
+
+scenario('W9: a new step keeps a refund from running only until it has a version', async (t) => {
+  const { id, log, undoable, charge, deploy } = await waitingOrder(t);
+  const screen = (ctx) => undoable(ctx, 'screen');
+  const changed = await deploy((ctx) => screen(ctx).then(() => charge(ctx)));
+  await changed.streams.job(t.stream, id).cancel();
+  const [letter] = await changed.untilDeadLetters(t.stream, 1);
+  expect(letter.error.message).toMatch(/called "screen".*Not undone: "charge"/);
+  await changed.close();
+
+  const app = await deploy(
+    async (ctx) => [ctx.version >= 2 && (await screen(ctx)), await charge(ctx)],
+    { version: 2 },
+  );
+  await app.admin.redrive(t.stream);
+  await untilFinished(app, t.stream);
+  await app.streams.add(t.stream, 2);
+  await untilSuspended(app, t.stream);
+  expect(log).toEqual(['charge', 'undo charge', 'screen', 'charge']);
+});
+
+scenario('W9: a message of a higher version waits for a process that has it', async (t) => {
+  const { log, Packed, charge, deploy } = await waitingOrder(t);
+  const newer = await deploy(charge, { version: '2' });
+  const { id } = await newer.streams.submit(t.stream, 2, BY_GROUP);
+  await untilSuspended(newer, t.stream, 2);
+  await newer.close();
+  const versions = [];
+  const note = (ctx) => versions.push(ctx.version) && charge(ctx);
+  const older = await deploy(note, { retries: 0 });
+  for (const n of [2, 1]) await older.streams.signal(Packed.for(n));
+  await until(() => log.includes('ship'));
+  await until(async () => (await older.groupStats(t.stream, BY_GROUP.group)).retrying === 1);
+  expect(versions).toEqual([1]);
+
+  await deploy(note, { version: 3 });
+  await older.admin.retryNow(t.stream, { ...BY_GROUP, id, confirm: true });
+  await older.streams.job(t.stream, id).result();
+  expect([versions, older.eventsOf('retry')]).toEqual([[1, 2], []]);
+});
+
+const FIRST_RUNS = {
+  'failed under version 1': [undefined, decline, 1],
+  'failed under version 2 before any step': [2, decline, 2],
+  'was cut short in a step under version 1': [
+    undefined,
+    (ctx, t) => ctx.step('a', () => t.gate().opened),
+    1,
+  ],
+  'was cut short before any step': [undefined, (_, t) => t.gate().opened, 3],
+};
+
+for (const [name, [version, behave, expected]] of Object.entries<any>(FIRST_RUNS)) {
+  scenario(`W9: a message that ${name} goes on as version ${expected}`, async (t) => {
+    const old = t.handler({ version, retries: 0 }, (_, ctx) => behave(ctx, t));
+    const first = await t.boot([old], { shutdownTimeout: 0 });
+    await first.streams.add(t.stream, 1);
+    await (behave === decline ? first.untilDeadLetters(t.stream, 1) : until(() => old.calls[0]));
+    await first.close();
+    const handler = t.handler({ version: 3 });
+    await (await t.boot([handler])).admin.redrive(t.stream);
+
+    expect((await until(() => handler.calls[0])).ctx.version).toBe(expected);
+  });
+}
+
+scenario(
+  'W9: a message that a dead process of version 2 never began is no version 1',
+  async (t) => {
+    const [module, options] = [{ lease: 500 }, { version: 2 }];
+    const worker = await t.worker(
+      { module, handler: { ...BY_GROUP, ...options } },
+      () => t.gate().opened,
+    );
+    await t.redis.xadd(t.stream, '*', '_payload', '1');
+    await until(() => worker.calls[0]);
+    await worker.kill();
+    const handler = t.handler(options);
+    await t.boot([handler], module);
+
+    expect((await until(() => handler.calls[0])).ctx.version).toBe(2);
+  },
+);
+
+for (const [version, expected] of [
+  [undefined, ['a', 'b']],
+  [1, ['a']],
+]) {
+  scenario(
+    `W9: a loop over a fresh query, with version ${version}, runs ${expected}`,
+    async (t) => {
+      const { log, final } = effects();
+      const app = await t.boot([
+        t.handler({ ...QUICK, version }, async (_, ctx) => {
+          await final(ctx, ctx.attempt === 1 ? 'a' : 'b');
+          if (ctx.attempt === 1) decline();
+          await ctx.sleep('rest', 1);
+        }),
+      ]);
+      await app.streams.add(t.stream, 1);
+      await until(() => app.eventsOf('retry')[0]);
+      await until(() => log.length === 2 || app.eventsOf('dead-letter')[0]);
+
+      expect(log).toEqual(expected);
+    },
+  );
+}
+
+scenario('W9: a batch handler has versions, and a changed step fails its member', async (t) => {
+  const { log, final } = effects();
+  const app = await t.boot([
+    recorder(StreamBatchHandler(t.stream, { ...BY_GROUP, ...QUICK, version: 2 }), async (all) => {
+      for (const { ctx, fail } of all)
+        await final(ctx, `${ctx.version}.${ctx.attempt}`).then(decline).catch(fail);
+    }),
+  ]);
+  await app.streams.add(t.stream, 1);
+  const [letter] = await app.untilDeadLetters(t.stream, 1);
+
+  expect([log, letter.error.message]).toEqual([['2.1'], expect.stringMatching(/"2.1".*"2.2"/)]);
+});
+
+const NO_CHANGES = {
+  'a branch that reaches its stored step late': async ({ final }, ctx, isRerun) =>
+    Promise.all([
+      ctx.sleep('rest', 300).then(() => final(ctx, 'a')),
+      sleep(isRerun ? 200 : 0).then(() => final(ctx, 'b')),
+    ]),
+  'a step inside a step': async ({ final }, ctx) => {
+    await ctx.step('outer', () => sleep(1).then(() => final(ctx, 'b')));
+    await ctx.sleep('rest', 50);
+    await final(ctx, 'a');
+  },
+  'a step that an attempt before the first wait left out': async ({ final }, ctx, isRerun) => {
+    if (!isRerun) await final(ctx, 'b').then(decline);
+    await ctx.sleep('rest', 50);
+    await final(ctx, 'a');
+  },
+};
+
+for (const [name, behave] of Object.entries(NO_CHANGES)) {
+  scenario(`W9: ${name} is no change`, async (t) => {
+    const all = effects();
+    const handler = t.handler(QUICK, (_, ctx) => behave(all, ctx, handler.calls.length > 1));
+    const app = await t.boot([handler]);
+    await (await app.streams.submit(t.stream, 1, BY_GROUP)).result();
+
+    expect(all.log).toEqual(['b', 'a']);
+    expect(app.eventsOf('retry').filter(({ error }) => error.code)).toEqual([]);
+  });
+}
+
+scenario("W1: a provider can't succeed after its fallback has begun", async (t) => {
+  const [{ log, undoable, final }, seen] = [effects(), []];
+  const refuse = () => {
+    throw Object.assign(new TypeError('No funds.'), { code: 402 });
+  };
+  const behave = (wallet) => async (_, ctx) => {
+    await undoable(ctx, 'reserve');
+    await final(ctx, 'card', () => log.length > 2 || refuse()).catch(({ name, message, code }) => {
+      seen.push([name, message, code]);
+      return final(ctx, 'wallet', wallet);
+    });
+  };
+  const hang = () => t.gate().opened;
+  const first = await t.boot([t.handler({}, behave(hang))], { shutdownTimeout: 0 });
+  await first.streams.add(t.stream, 1);
+  await until(() => log.includes('wallet'));
+  await first.close();
+  await untilFinished(await t.boot([t.handler({}, behave(undefined))]), t.stream);
+
+  expect(log).toEqual(['reserve', 'card', 'wallet', 'wallet']);
+  expect(seen).toEqual([seen[0], ['TypeError', 'No funds.', 402]]);
+});
+
+scenario('W1: a step that is tried again after a sleep is called once in each round', async (t) => {
+  const { log, final } = effects();
+  const app = await t.boot([
+    t.handler({ retries: 0 }, async (_, ctx) => {
+      for (let round = 0; ; round++) {
+        const result = await final(ctx, 'poll', () => log.length === 3 || decline()).catch(() => 0);
+        if (result) return round;
+        await ctx.sleep(`pause ${round}`, 20);
+      }
+    }),
+  ]);
+
+  expect(await (await app.streams.submit(t.stream, 1, BY_GROUP)).result()).toBe(2);
+});
+
+scenario('W1: a step that fails its run is called again, though another went on', async (t) => {
+  const { log, undoable, final } = effects();
+  const app = await t.boot([
+    t.handler(QUICK, async (_, ctx) => {
+      await undoable(ctx, 'charge');
+      await Promise.all([
+        final(ctx, 'mail', () => ctx.attempt > 1 || decline()),
+        final(ctx, 'pick').then(() => final(ctx, 'ship')),
+      ]);
+    }),
+  ]);
+  await (await app.streams.submit(t.stream, 1, BY_GROUP)).result();
+
+  expect(log.toSorted()).toEqual(['charge', 'mail', 'mail', 'pick', 'ship']);
+});
+
+scenario('progress never goes back while a run catches up', async (t) => {
+  const [Packed, shown] = [signalOf(t), []];
+  const app = await t.boot([
+    t.handler({}, async (_, ctx) => {
+      await ctx.progress(1);
+      await ctx.step('charge', () => 1);
+      await ctx.progress(2);
+      await ctx.waitFor('packed', Packed.for(1), LONG);
+      await ctx.progress(3);
+    }),
+  ]);
+  const job = await app.streams.submit(t.stream, 1, BY_GROUP);
+  await untilState(job, 'suspended');
+  const watching = job.status$.forEach(({ progress }) => void shown.push(progress));
+  await until(() => shown.length > 0);
+  await app.streams.signal(Packed.for(1));
+  await watching;
+
+  expect([...new Set(shown)]).toEqual([2, 3]);
+});
