@@ -105,7 +105,7 @@ test("the gateway recipe brings another app's event to that user's sockets alone
   });
 });
 
-test('an order that is placed twice and never ships is charged once, refunded, and raises an alert', async () => {
+test('an order that is placed twice is charged once, keeps its charge through an outage, and is refunded for no route', async () => {
   const { Fulfillment, Providers } = await example('side-effects/fulfillment.ts');
   const { FailedOrders, Alerts } = await example('side-effects/failed-orders.ts');
   const { place } = await example('side-effects/checkout.ts');
@@ -130,6 +130,11 @@ test('an order that is placed twice and never ships is charged once, refunded, a
   expect(raise.mock.calls).toEqual([[id, 'No courier']]);
   expect(charge.mock.calls).toEqual([[4999, expect.stringMatching(/^[0-9a-f]{32}$/)]]);
   expect(ship.mock.calls).toEqual(Array(4).fill(['ch_1', ship.mock.calls[0][1]]));
+  expect(refund).not.toHaveBeenCalled();
+
+  ship.mockResolvedValue('no route');
+  await app.get(RedisMessagingAdmin).redrive('orders');
+  await until(() => refund.mock.calls.length > 0);
   expect([recall.mock.calls, refund.mock.calls]).toEqual([
     [[ship.mock.calls[0][1]]],
     [[charge.mock.calls[0][1]]],
@@ -164,9 +169,30 @@ test('the waiting example ships a packed order and refunds another, in a week th
   await testing.advance('7d');
 
   expect(calls).toEqual(['charge', 'charge', 'ship', 'refund', 'askForReview']);
-  expect(await testing.deadLetters(Orders)).toMatchObject([
-    { payload: { id: 2 }, undone: ['charge'] },
-  ]);
+  expect(await testing.deadLetters(Orders)).toEqual([]);
+});
+
+test('the changed workflow screens a new order, and not one that was waiting', async () => {
+  const [before, after] = await Promise.all(
+    ['waits', 'changing-a-workflow'].map((page) => example(`${page}/fulfillment.ts`)),
+  );
+  const calls = [];
+  const useValue = Object.fromEntries(
+    ['screen', 'charge', 'ship'].map((name) => [name, ({ id }) => void calls.push([name, id])]),
+  );
+  const deploy = ({ Fulfillment, Providers }) =>
+    serve({ imports: [messaging()], providers: [Fulfillment, { provide: Providers, useValue }] });
+  const old = await deploy(before);
+  await old.get(RedisStreams).add('orders', { id: 1 });
+  await until(() => calls.length === 1);
+  await old.close();
+  const streams = (await deploy(after)).get(RedisStreams);
+  await streams.signal(after.Packed.for(1));
+  await until(() => calls.length === 2);
+  await streams.add('orders', { id: 2 });
+  await until(() => calls.length === 4);
+
+  expect(calls.map(String)).toEqual(['charge,1', 'ship,1', 'screen,2', 'charge,2']);
 });
 
 test("the export example shows a job's result to its owner alone", async () => {

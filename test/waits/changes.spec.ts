@@ -154,9 +154,9 @@ scenario(
 for (const [version, expected] of [
   [undefined, ['a', 'b']],
   [1, ['a']],
-]) {
+] as const) {
   scenario(
-    `W9: a loop over a fresh query, with version ${version}, runs ${expected}`,
+    `W9: a loop over a fresh query, with version ${version}, runs ${expected.join()}`,
     async (t) => {
       const { log, final } = effects();
       const app = await t.boot([
