@@ -140,7 +140,11 @@ export class Workflow {
     const key = this.writer.keyOf(name);
     const repeatedKey = this.journal.generationOf(name) > 0 ? key : undefined;
     this.hasStarted = true;
-    return this.callInScope(name, repeatedKey, () => action(key));
+    const scope = this.newScope(repeatedKey);
+    const isTracked =
+      this.parts.scopes.needsTracking(name) || Boolean(scope.repeatedKey ?? this.collector);
+    if (!isTracked) this.untracked = scope;
+    return callInScope(scope, isTracked, () => action(key));
   }
 
   async uninterrupted<T>(action: () => T): Promise<Awaited<T>> {
@@ -149,7 +153,7 @@ export class Workflow {
       void this.run.goOnAfterHalt();
       throw this.run.abortedBy ?? unrecoverable('The run of this message is over.');
     }
-    return this.activity.during(this.callInScope('', undefined, action));
+    return this.activity.during(callInScope(this.newScope(), true, action));
   }
 
   /** Ends the run with the handler's decision to undo its steps. */
@@ -213,20 +217,8 @@ export class Workflow {
       writer.note({ optional: name });
   }
 
-  private callInScope<T>(
-    name: string,
-    repeatedKey: string | undefined,
-    action: () => T,
-  ): Promise<Awaited<T>> {
-    const scope = {
-      owner: this,
-      repeatedKey: repeatedKey ?? this.scope?.repeatedKey,
-      hasEnded: false,
-    };
-    const isTracked =
-      this.parts.scopes.needsTracking(name) || Boolean(scope.repeatedKey ?? this.collector);
-    if (!isTracked) this.untracked = scope;
-    return callInScope(scope, isTracked, action);
+  private newScope(repeatedKey: string | undefined = this.scope?.repeatedKey): StepScope {
+    return { owner: this, repeatedKey, hasEnded: false };
   }
 
   private claim(name: string): void {
@@ -328,6 +320,7 @@ export class Workflow {
     const { run, catchUp } = this;
     const hasCaughtUp = await this.activity.during(catchUp!.completes());
     if (run.isHalted || run.thrown) return never();
+    run.throwIfAborted();
     if (hasCaughtUp) return;
     const [stored] = catchUp!.unreached;
     const error = stepsChanged(stored!, `called "${name}"`, this.version);
