@@ -13,6 +13,7 @@ export type ErrorCode =
   | 'SEND_FAILED'
   | 'NOT_FOUND'
   | 'GROUP_IN_USE'
+  | 'STEPS_TO_UNDO'
   | 'CONFIRMATION_REQUIRED'
   | 'HANDLER_TIMEOUT'
   | 'LEASE_LOST'

@@ -26,7 +26,9 @@ export type {
   PendingQuery,
   RedriveOptions,
   RemoveGroupOptions,
+  RetryNowQuery,
   SeekOptions,
+  SkipQuery,
 } from './admin/queries.js';
 export { RedisMessagingAdmin } from './admin/redis-messaging-admin.js';
 export type { ServerProblem, ServerReport } from './admin/server-checks.js';

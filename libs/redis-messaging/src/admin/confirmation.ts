@@ -20,6 +20,10 @@ export class ConfirmationRequiredError extends RedisMessagingError {
     fix: string = HOW_TO_CONFIRM,
     /** Pass it as `confirm` to the same call, which then touches only what was counted. */
     readonly confirmation: string = '',
+    /** How many of those messages have steps to undo, or children that run. */
+    readonly unsettled: number = 0,
+    /** How many more it would leave as they are, since they can't be undone. */
+    readonly spared: number = 0,
   ) {
     super('CONFIRMATION_REQUIRED', `${consequence} ${fix}`);
   }
@@ -47,10 +51,17 @@ export class Question {
     consequence: string,
     messages: number,
     bounds: readonly (string | number)[],
-    fix?: string,
+    { fix, unsettled, spared }: { fix?: string; unsettled?: number; spared?: number } = {},
   ): ConfirmationRequiredError {
     const confirmation = this.confirmationOf(bounds.map(String));
-    return new ConfirmationRequiredError(consequence, messages, fix, confirmation);
+    return new ConfirmationRequiredError(
+      consequence,
+      messages,
+      fix,
+      confirmation,
+      unsettled,
+      spared,
+    );
   }
 
   /** The bounds that `ask` was given. */

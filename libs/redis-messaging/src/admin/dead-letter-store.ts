@@ -10,7 +10,12 @@ import { type Cause, CauseLabel, causeOf } from './cause.js';
 import { notFound } from './not-found.js';
 import { COUNT_LETTERS } from './scripts/count-letters.js';
 import { FIND_RIVAL } from './scripts/find-rival.js';
-import { LIST_LETTERS, type ListedLetter, type ListReply } from './scripts/list-letters.js';
+import {
+  type LetterDetail,
+  LIST_LETTERS,
+  type ListedLetter,
+  type ListReply,
+} from './scripts/list-letters.js';
 
 /** Which dead letters are meant. With nothing set, all of them. */
 export interface LetterFilter {
@@ -77,8 +82,8 @@ export class DeadLetterStore {
       const room = limit - letters.length;
       // Only the error tells a letter's cause, so the bodies of other causes are never fetched.
       const [cursor, page] = filter.cause
-        ? await this.readPage(from, '+', filter, SCRIPT_BATCH, false)
-        : await this.readPage(from, '+', filter, room, true);
+        ? await this.readPage(from, '+', filter, SCRIPT_BATCH, 'error')
+        : await this.readPage(from, '+', filter, room, 'fields');
       const found = filter.cause
         ? await Promise.all(page.slice(0, room).map(([id]) => this.read(String(id))))
         : page.map((letter) => this.present(letter));
@@ -159,7 +164,7 @@ export class DeadLetterStore {
   async find(ids: readonly string[], filter: LetterFilter): Promise<ListedLetter[]> {
     const found: ListedLetter[] = [];
     for (const id of new Set(ids))
-      found.push(...(await this.readPage(id, id, filter, 1, false))[1]);
+      found.push(...(await this.readPage(id, id, filter, 1, 'summary'))[1]);
     return found;
   }
 
@@ -169,17 +174,21 @@ export class DeadLetterStore {
   }
 
   /** Stops at `upTo`, or the letter that is newest now, or a redriven message that fails again would loop. */
-  async *scan(filter: LetterFilter, upTo?: string): AsyncGenerator<ListedLetter[]> {
+  async *scan(
+    filter: LetterFilter,
+    upTo?: string,
+    detail: LetterDetail = 'error',
+  ): AsyncGenerator<ListedLetter[]> {
     const lastId = upTo ?? (await this.lastId());
     for (let from = '-'; from;) {
-      const [cursor, page] = await this.readPage(from, lastId, filter, SCRIPT_BATCH, false);
+      const [cursor, page] = await this.readPage(from, lastId, filter, SCRIPT_BATCH, detail);
       yield page;
       from = cursor?.toString() ?? '';
     }
   }
 
   private async read(id: string): Promise<DeadLetter | undefined> {
-    const [, [letter]] = await this.readPage(id, id, {}, 1, true);
+    const [, [letter]] = await this.readPage(id, id, {}, 1, 'fields');
     return letter && this.present(letter);
   }
 
@@ -188,9 +197,9 @@ export class DeadLetterStore {
     to: string,
     { group = '', cause, key }: LetterFilter,
     limit: number,
-    withFields: boolean,
+    detail: LetterDetail,
   ): Promise<ListReply> {
-    const args = [from, to, group, limit, Number(withFields), ...(key === undefined ? [] : [key])];
+    const args = [from, to, group, limit, detail, ...(key === undefined ? [] : [key])];
     const [cursor, page] = await this.redis.run<ListReply>(LIST_LETTERS, [this.stream], args);
     return [cursor, cause ? page.filter((letter) => this.causeOf(letter).id === cause) : page];
   }

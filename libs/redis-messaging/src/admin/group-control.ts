@@ -35,7 +35,7 @@ export class GroupControl {
   }
 
   /** Resolves to the number of unfinished messages that went with the group. */
-  async remove(confirm: Confirm): Promise<number> {
+  async remove(confirm: Confirm, checkSettled: () => Promise<void>): Promise<number> {
     const { keys, group, runtime } = this;
     const question = new Question(['removeGroup', keys.stream, group]);
     const agreed = typeof confirm === 'string' ? question.boundsOf(confirm) : undefined;
@@ -46,6 +46,7 @@ export class GroupControl {
     for (;;) {
       const lastIds = await this.lastIds();
       const unfinished = await this.unfinishedOfIdle();
+      await checkSettled();
       const bounds = [...lastIds, unfinished];
       if (unfinished > 0 && !isUnbounded && String(bounds) !== String(agreed)) {
         const cost = `Removing ${this.title} would drop ${unfinished} message(s) that it has not finished`;

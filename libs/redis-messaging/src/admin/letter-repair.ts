@@ -1,3 +1,4 @@
+import { relayNotices } from '../jobs/notices.js';
 import { invalidOption } from '../options/checks.js';
 import type { Runtime } from '../runtime.js';
 import { SCRIPT_BATCH } from '../store/delivery.js';
@@ -5,11 +6,10 @@ import { GroupStore } from '../store/group-store.js';
 import type { StreamKeys } from '../wire/keys.js';
 import { type Confirm, HOW_TO_CONFIRM, Question } from './confirmation.js';
 import type { DeadLetterStore, LetterSelection } from './dead-letter-store.js';
+import { LetterTally } from './letter-tally.js';
 import { notFound } from './not-found.js';
 import type { ListedLetter } from './scripts/list-letters.js';
-import { REMOVE_LETTERS } from './scripts/remove-letters.js';
-
-type Batch = [group: string, ids: string[]];
+import { type Removal, REMOVE_LETTERS } from './scripts/remove-letters.js';
 
 /** A redrive or a discard. Letters only arrive at the end, so the last id bounds what was counted. */
 export class LetterRepair {
@@ -18,43 +18,54 @@ export class LetterRepair {
     private readonly keys: StreamKeys,
     private readonly letters: DeadLetterStore,
     private readonly action: 'redrive' | 'discard',
+    private readonly undo: boolean | undefined,
   ) {}
 
   /** Resolves to how many letters it redrove or discarded. */
-  async run(selection: LetterSelection, confirm: Confirm): Promise<number> {
-    const { group, cause, key, ids } = selection;
-    const question = new Question([this.action, this.keys.deadLetters, group, cause, key, ids]);
+  async run(selection: LetterSelection, confirm: Confirm | undefined): Promise<number> {
+    const { action, undo } = this;
+    const { group, cause, key, ids, signal } = selection;
+    const question = new Question([action, this.keys.deadLetters, group, cause, key, ids, undo]);
     const [agreed] = typeof confirm === 'string' ? question.boundsOf(confirm) : [];
     const upTo = agreed ?? (await this.letters.lastId());
-    if (confirm) return this.remove(selection, upTo);
+    const isUndecided = action === 'discard' && undo === undefined;
+    if (agreed || (confirm && !isUndecided)) return this.remove(selection, upTo);
 
-    let count = 0;
-    for await (const page of this.select(selection, upTo)) {
-      for (const [, owned] of page) count += owned.length;
+    const tally = new LetterTally(this.keys.name);
+    for await (const page of this.select(selection, upTo, tally)) {
+      if (confirm && signal?.aborted) return 0;
+      for (const letter of page) tally.add(letter);
     }
-    const consequence =
-      this.action === 'discard'
-        ? `This would delete ${count} dead letter(s) of "${this.keys.name}" for good.`
-        : `This would run ${count} dead letter(s) of "${this.keys.name}" again, from their first attempt.`;
-    throw question.ask(consequence, count, [upTo], `${HOW_TO_CONFIRM} Or name their "ids".`);
+    const { total, unsettled, spared } = tally;
+    if (isUndecided && unsettled > 0) throw tally.undecided();
+    // Ids are consent enough, unless they let an undo go past a step that stands.
+    if (confirm ?? (ids && !(undo && unsettled > 0))) return this.remove(selection, upTo);
+
+    const consequence = action === 'discard' ? tally.ofDiscard(undo) : tally.ofRedrive();
+    throw question.ask(consequence, total, [upTo], {
+      fix: ids || undo ? HOW_TO_CONFIRM : `${HOW_TO_CONFIRM} Or name their "ids".`,
+      unsettled,
+      spared: spared.pastReturn + spared.withNoGroup,
+    });
   }
 
   private async remove(selection: LetterSelection, upTo: string): Promise<number> {
     const { signal, onProgress } = selection;
+    const removal = this.removalOf(selection);
     let removed = 0;
     for await (const page of this.select(selection, upTo)) {
-      for (const [group, ids] of page) {
+      for (const [group, ids] of idsByGroup(page)) {
         const store = new GroupStore(this.runtime, this.keys, group);
         for (let start = 0; start < ids.length && !signal?.aborted;) {
-          const args = [this.action, ...ids.slice(start, start + SCRIPT_BATCH)];
-          const [seen, done] = await store.run<[number, number]>(
+          const [seen, done, hasNotices] = await store.run<[number, number, 0 | 1]>(
             REMOVE_LETTERS,
-            args,
+            [removal, ...ids.slice(start, start + SCRIPT_BATCH)],
             this.runtime.redis.writer,
           );
           start += seen;
           removed += done;
           onProgress?.(removed);
+          if (hasNotices) await relayNotices(this.runtime, store);
         }
       }
       if (signal?.aborted) break;
@@ -62,23 +73,30 @@ export class LetterRepair {
     return removed;
   }
 
+  private removalOf({ ids }: LetterSelection): Removal {
+    if (this.action === 'redrive') return 'redrive';
+    if (!this.undo) return 'discard';
+    return ids ? 'undo past any step' : 'undo';
+  }
+
   /** Pages of the letters that the action applies to. Counting and removing both go through here. */
-  private async *select(selection: LetterSelection, upTo: string): AsyncGenerator<Batch[]> {
+  private async *select(
+    selection: LetterSelection,
+    upTo: string,
+    tally?: LetterTally,
+  ): AsyncGenerator<ListedLetter[]> {
     const { letters } = this;
     const groups = await letters.checkNames(selection);
     const pages = selection.ids
       ? [await letters.find(selection.ids, selection)]
-      : letters.scan(selection, upTo);
+      : letters.scan(selection, upTo, tally || this.undo ? 'summary' : 'error');
     for await (const page of pages) {
-      const byGroup = new Map<string, string[]>();
       const holds = this.action === 'redrive' ? await this.holdsOn(page) : undefined;
-      for (const [index, letter] of page.entries()) {
-        if (holds && !this.canRedrive(letter, selection, groups, holds[index] !== null)) continue;
-        const group = String(letter[1]);
-        if (!byGroup.has(group)) byGroup.set(group, []);
-        byGroup.get(group)!.push(String(letter[0]));
-      }
-      yield [...byGroup];
+      yield page.filter((letter, index) =>
+        holds
+          ? this.canRedrive(letter, selection, groups, holds[index] !== null)
+          : !this.undo || this.canUndo(letter, selection, groups, tally),
+      );
     }
   }
 
@@ -96,10 +114,7 @@ export class LetterRepair {
     groups: readonly string[],
     isHeld: boolean,
   ): boolean {
-    if (!groups.includes(String(group))) {
-      if (!selection.ids && selection.group === undefined) return false;
-      throw notFound(this.keys.name, String(group), groups);
-    }
+    if (!this.hasGroup(String(group), selection, groups)) return false;
     if (reason !== 'trimmed' && !isHeld) return true;
     if (!selection.ids) return false;
     const cause = isHeld
@@ -107,4 +122,36 @@ export class LetterRepair {
       : 'has no body, because its entry was trimmed. It can only be discarded';
     throw invalidOption(`The dead letter ${id} ${cause}. Nothing was redriven.`);
   }
+
+  /** Only a person who names a letter can undo it past its point of no return. */
+  private canUndo(
+    [, group, , , , summary]: ListedLetter,
+    selection: LetterSelection,
+    groups: readonly string[],
+    tally: LetterTally | undefined,
+  ): boolean {
+    const [, isUnsettled, isPastReturn] = summary!;
+    if (!isUnsettled) return true;
+    const obstacle = !this.hasGroup(String(group), selection, groups)
+      ? 'withNoGroup'
+      : isPastReturn === 1 && !selection.ids && 'pastReturn';
+    if (obstacle && tally) tally.spared[obstacle]++;
+    return !obstacle;
+  }
+
+  /** Throws for a removed group that was asked for. */
+  private hasGroup(group: string, selection: LetterSelection, groups: readonly string[]): boolean {
+    if (groups.includes(group)) return true;
+    if (!selection.ids && selection.group === undefined) return false;
+    throw notFound(this.keys.name, group, groups);
+  }
+}
+
+function idsByGroup(letters: readonly ListedLetter[]): Map<string, string[]> {
+  const byGroup = new Map<string, string[]>();
+  for (const [id, group] of letters) {
+    if (!byGroup.has(String(group))) byGroup.set(String(group), []);
+    byGroup.get(String(group))!.push(String(id));
+  }
+  return byGroup;
 }

@@ -2,7 +2,9 @@ import { defineSignal, storedNameOf } from '../contracts/signal-contract.js';
 import { SourceContract } from '../contracts/source-contract.js';
 import { Source } from '../contracts/source.js';
 import { RedisMessagingError } from '../errors.js';
+import { groupOfJob } from '../jobs/job-watcher.js';
 import { Jobs } from '../jobs/jobs.js';
+import { relayNotices } from '../jobs/notices.js';
 import { invalidOption } from '../options/checks.js';
 import { Producer } from '../producer/producer.js';
 import { Runtime } from '../runtime.js';
@@ -10,13 +12,15 @@ import { Scheduler } from '../schedules/scheduler.js';
 import { GroupStore } from '../store/group-store.js';
 import { describeStream } from '../store/stream-counts.js';
 import { encodeEntry } from '../wire/entry.js';
-import { isFinalState } from '../wire/job.js';
+import type { JobState } from '../wire/job.js';
 import { REPEAT_STREAM_PREFIX, StreamKeys } from '../wire/keys.js';
 import { spanText } from '../wire/span.js';
 import { Confirm, Question } from './confirmation.js';
 import { notFound } from './not-found.js';
+import { CANCEL_OUTLOOK } from './scripts/cancel-outlook.js';
 import { RUN_REPEAT, StoredTiming } from './scripts/list-scheduled.js';
 import { readScheduled, readUpcoming } from './upcoming.js';
+import { quoted } from './wording.js';
 
 /** What the repairs of single messages work through. */
 export interface RepairServices {
@@ -41,14 +45,17 @@ export class MessageRepairs {
     const job = this.services.jobs.find(this.source, id);
     const status = await job.status();
     if (!status) throw this.missing(`no job ${id}. To drop a message that is no job, skip it`);
-    if (isFinalState(status.state)) return false;
-    this.ask(
-      ['cancelJob', id],
-      confirm,
-      1,
-      `Cancelling would stop the job ${id} of "${this.keys.name}", which is ${status.state}, cancel its children, and undo the steps that have an undo. A parent that waits for it sees it fail.`,
-    );
-    return job.cancel();
+    const { runtime, keys } = this;
+    const store = new GroupStore(runtime, keys, (await groupOfJob(runtime, keys, id)) ?? '');
+    const outlook = await store.run<string | null>(CANCEL_OUTLOOK, [id], runtime.redis);
+    // A cancel also closes a job whose letter another program has deleted.
+    if (outlook === null) return confirm !== false && job.cancel();
+    const barriers = JSON.parse(String(outlook)) as string[];
+    const consequence = cancelling(`the job ${id} of "${keys.name}"`, status.state, barriers);
+    this.ask(['cancelJob', id], confirm, barriers.length > 0 ? 0 : 1, consequence);
+    const isCancelled = await job.cancel();
+    await relayNotices(runtime, store);
+    return isCancelled;
   }
 
   async cancelSchedule(idOrName: string, confirm: Confirm): Promise<boolean> {
@@ -155,4 +162,19 @@ export class MessageRepairs {
   private missing(what: string): RedisMessagingError {
     return new RedisMessagingError('NOT_FOUND', `"${this.keys.name}" has ${what}.`);
   }
+}
+
+function cancelling(job: string, state: JobState, barriers: readonly string[]): string {
+  if (barriers.length > 0) {
+    const wayOut =
+      state === 'failed'
+        ? 'Redrive its dead letter, or discard that by its id with an undo.'
+        : 'It goes on.';
+    return `Cancelling would do nothing: ${job} is past its point of no return, since ${quoted(barriers)} may have taken effect and can't be undone. ${wayOut}`;
+  }
+  const start =
+    state === 'failed'
+      ? `delete the dead letter of ${job}, which has failed`
+      : `stop ${job}, which is ${state}`;
+  return `Cancelling would ${start}, cancel its children, and undo the steps that have an undo. A parent that waits for it sees it fail.`;
 }

@@ -39,8 +39,10 @@ export interface RedriveOptions extends LetterSelection {
 
 /** The options of `RedisMessagingAdmin.discard`. */
 export interface DiscardOptions extends LetterSelection {
-  /** Needed to delete letters without naming their `ids`: the error's `confirmation`, or `true`. */
+  /** Needed without `ids`, and to undo: the error's `confirmation`, or `true`. `false` always asks. */
   confirm?: Confirm;
+  /** Needed if a letter has steps to undo. `true` undoes them and cancels its message, and `false` leaves them. */
+  undo?: boolean;
 }
 
 /** The group that a call is about. For a queue, it is the queue's name. */
@@ -116,12 +118,24 @@ export interface Confirmable {
   confirm?: Confirm;
 }
 
-/** The options of `RedisMessagingAdmin.retryNow` and `skip`. Give one of `id`, `key` and `all`. */
+/** Which of a group's waiting messages a repair is for. Give one of `id`, `key` and `all`. */
 export interface WaitingQuery extends GroupQuery, Confirmable, Abortable {
   /** As in `ctx.id`. */
   id?: string;
   key?: string | number;
   all?: boolean;
+}
+
+/** The options of `RedisMessagingAdmin.retryNow`. */
+export interface RetryNowQuery extends WaitingQuery {
+  /** `'suspended'` runs the handlers of suspended messages again, and ends no wait. Default: `'retrying'`. */
+  state?: 'retrying' | 'suspended';
+}
+
+/** The options of `RedisMessagingAdmin.skip`. */
+export interface SkipQuery extends WaitingQuery {
+  /** `false` drops the messages as they are: no step is undone, and their children go on. Default: `true`. */
+  undo?: boolean;
 }
 
 /** The options of the admin's repairs of one job or schedule. A repeat goes by its name too. */
@@ -148,6 +162,11 @@ function cause(value: unknown, where: string): string {
   if (typeof value === 'string' && /^\s*[\da-f]{12}\s*$/i.test(value))
     return value.trim().toLowerCase();
   throw mustBe('the id of a cause, from deadLetterCauses', value, where);
+}
+
+function waitingState(value: unknown, where: string): 'retrying' | 'suspended' {
+  if (value === 'retrying' || value === 'suspended') return value;
+  throw mustBe("'retrying' or 'suspended'", value, where);
 }
 
 function pendingId(value: unknown, where: string): string {
@@ -181,8 +200,8 @@ const QUERIES = {
   message: { signal },
   upcoming: { limit, offset, signal },
   keyBacklogs: { limit, group: name, signal },
-  retryNow: waiting,
-  skip: waiting,
+  retryNow: { ...waiting, state: waitingState },
+  skip: { ...waiting, undo: flag },
   cancelJob: { id: entryId, confirm },
   cancelSchedule: { id: typed, confirm },
   runRepeat: { id: typed, confirm },
@@ -196,7 +215,7 @@ const QUERIES = {
   countDeadLetters: filter,
   deadLetterCauses: { limit, group: name },
   redrive: { ...selection, confirm },
-  discard: { ...selection, confirm },
+  discard: { ...selection, confirm, undo: flag },
   pause: { group: name },
   resume: { group: name },
   seek: { group: name, to: HANDLER_CHECKS.startFrom, confirm },

@@ -31,16 +31,18 @@ import {
   type PendingQuery,
   type RedriveOptions,
   type RemoveGroupOptions,
+  type RetryNowQuery,
   type SeekOptions,
   SignalQuery,
+  type SkipQuery,
   TriageQuery,
-  WaitingQuery,
 } from './queries.js';
 import { search, SearchResult } from './search.js';
 import { checkServers, type ServerReport } from './server-checks.js';
 import { listEntries } from './stream-entries.js';
 import { measureStream, type StreamDetails, type StreamStats } from './stream-stats.js';
 import { Triage, triageOf } from './triage.js';
+import { checkSettled } from './unsettled-work.js';
 import { listUpcoming, Upcoming } from './upcoming.js';
 import { listWaitingJobs } from './waiting-jobs.js';
 import { KeyBacklogs, WaitingMessages } from './waiting-messages.js';
@@ -216,26 +218,25 @@ export class RedisMessagingAdmin {
     return (await this.repair(stream, 'redrive')).run(selection, confirm);
   }
 
-  /** Deletes dead letters for good: those with the given `ids`, or with `confirm` all that match. */
+  /** Deletes dead letters for good: those with the given `ids`, or with `confirm` all that match. Letters with steps to undo need `undo`. */
   async discard(stream: AnySource, options: DiscardOptions): Promise<number> {
-    const { confirm, ...selection } = checkQuery('discard', options);
-    const repair = await this.repair(stream, 'discard');
-    return repair.run(selection, confirm || selection.ids !== undefined);
+    const { confirm, undo, ...selection } = checkQuery('discard', options);
+    return (await this.repair(stream, 'discard', undo)).run(selection, confirm);
   }
 
-  /** Makes waiting retries due now. Resolves to how many. */
-  async retryNow(stream: AnySource, query: WaitingQuery): Promise<number> {
+  /** Makes waiting retries due now, or suspended messages. Resolves to how many. */
+  async retryNow(stream: AnySource, query: RetryNowQuery): Promise<number> {
     const checked = checkQuery('retryNow', query, 'group');
     return (await this.waiting(stream, checked)).retryNow(checked);
   }
 
-  /** Drops messages that wait in a group, and undoes their steps. Resolves to how many. */
-  async skip(stream: AnySource, query: WaitingQuery): Promise<number> {
+  /** Drops messages that wait in a group, and undoes their steps unless `undo` is `false`. Resolves to how many. */
+  async skip(stream: AnySource, query: SkipQuery): Promise<number> {
     const checked = checkQuery('skip', query, 'group');
     return (await this.waiting(stream, checked)).skip(checked);
   }
 
-  /** Cancels a job, also one that is running. Resolves to `false` where it had ended. */
+  /** Cancels a job, also one that is running or has failed with steps to undo. Resolves to `false` if it had ended, or is past its point of no return. */
   async cancelJob(stream: AnySource, query: IdQuery): Promise<boolean> {
     const { id, confirm = false } = checkQuery('cancelJob', query, 'id');
     return (await this.repairs(stream)).cancelJob(id, confirm);
@@ -282,10 +283,14 @@ export class RedisMessagingAdmin {
     return move.seek(checked.to, checked.confirm ?? false);
   }
 
-  /** Removes a group that has no live consumer. Resolves to the unfinished messages that it dropped. */
+  /** Removes a group that has no live consumer, and nothing to undo. Resolves to the unfinished messages that it dropped. */
   async removeGroup(stream: AnySource, options: RemoveGroupOptions): Promise<number> {
     const checked = checkQuery('removeGroup', options, 'group');
-    return (await this.control(stream, checked)).remove(checked.confirm ?? false);
+    const source = await findSource(this.runtime, stream);
+    const control = new GroupControl(this.runtime, source.keys, checked.group);
+    return control.remove(checked.confirm ?? false, () =>
+      checkSettled(control, this.lettersOf(source), new WaitingMessages(this.runtime, control)),
+    );
   }
 
   /** Looks at each primary for what would lose or stall messages. It changes nothing. */
@@ -297,9 +302,13 @@ export class RedisMessagingAdmin {
     return new DeadLetterStore(this.runtime.redis, source, this.runtime.settings.maxMessageBytes);
   }
 
-  private async repair(stream: AnySource, action: 'redrive' | 'discard'): Promise<LetterRepair> {
+  private async repair(
+    stream: AnySource,
+    action: 'redrive' | 'discard',
+    undo?: boolean,
+  ): Promise<LetterRepair> {
     const source = await findSource(this.runtime, stream);
-    return new LetterRepair(this.runtime, source.keys, this.lettersOf(source), action);
+    return new LetterRepair(this.runtime, source.keys, this.lettersOf(source), action, undo);
   }
 
   private async repairs(stream: AnySource): Promise<MessageRepairs> {

@@ -9,9 +9,11 @@ import { describeStream } from '../store/stream-counts.js';
 import { pairsOf } from '../wire/fields.js';
 import { Confirm, Question } from './confirmation.js';
 import { GroupControl } from './group-control.js';
+import type { RetryNowQuery, SkipQuery } from './queries.js';
 import {
   COUNT_BY_KEY,
   COUNT_BY_KIND,
+  DROP,
   RETRY_NOW,
   SKIP,
   WAITING_PLACES,
@@ -36,6 +38,23 @@ export interface Target {
   readonly signal?: AbortSignal;
 }
 
+/** What a script has found in one page, or in all of them. */
+interface Tally {
+  readonly counts: Map<string, number>;
+  total: number;
+  unsettled: number;
+  /** Messages that are past their point of no return. They are not in the total. */
+  spared: number;
+}
+
+/** One of the repairs, with all that sets it apart from the others. */
+interface Repair extends Pick<WaitingSelection, 'kind' | 'undo'> {
+  readonly method: 'retryNow' | 'skip';
+  readonly script: GroupScript;
+  readonly places: readonly WaitingPlace[];
+  readonly consequenceOf: (tally: Tally) => string;
+}
+
 /** These bound the time and the memory of a count by key. */
 const MAX_PAGES_COUNTED = 5000;
 const MAX_KEYS_COUNTED = 200_000;
@@ -47,6 +66,7 @@ const KINDS = {
   unstarted: 'not started',
   retrying: 'waiting for a retry',
   suspended: 'suspended',
+  abandoned: 'held by a process that has gone',
 } as const;
 
 /** Counts, hastens and skips the messages that wait in one group. */
@@ -61,7 +81,7 @@ export class WaitingMessages {
     let pages = 0;
     let isComplete = true;
     const places = WAITING_PLACES.filter((place) => place !== 'suspended').toReversed();
-    for await (const counts of this.visit(
+    for await (const { counts } of this.visit(
       COUNT_BY_KEY,
       places,
       await this.selectionOf({}),
@@ -76,74 +96,99 @@ export class WaitingMessages {
     return { keys: largest.map(([key, messages]) => ({ key, messages })), isComplete };
   }
 
-  retryNow(target: Target): Promise<number> {
-    return this.repair(
-      'retryNow',
-      target,
-      (total) =>
-        `Retrying now would run ${total} message(s) of ${this.control.title} ahead of their time.`,
-    );
+  /** The messages with steps to undo or children that run. In a group with a live consumer, it misses those that are held. */
+  async countUnsettled(): Promise<number> {
+    const places = WAITING_PLACES.filter((place) => place !== 'unread');
+    const selection = await this.selectionOf({ undo: false });
+    return (await sumOf(this.visit(COUNT_BY_KIND, places, selection, Infinity))).unsettled;
   }
 
-  skip(target: Target): Promise<number> {
-    return this.repair('skip', target, (total, counts) => {
-      const parts = Object.entries(KINDS).flatMap(([kind, words]) =>
-        counts.has(kind) ? `${counts.get(kind)} ${words}` : [],
-      );
-      const list = this.control.keys.list ? ' The jobs that are still in its list stay.' : '';
-      return `Skipping would drop ${total} message(s) of ${this.control.title} for good: ${parts.join(', ')}. Their steps are undone and their children cancelled, and a parent that waits for one sees it fail. Running messages go on.${list}`;
+  retryNow({
+    state = 'retrying',
+    ...target
+  }: Target & Pick<RetryNowQuery, 'state'>): Promise<number> {
+    const { title } = this.control;
+    return this.repair(target, {
+      method: 'retryNow',
+      script: RETRY_NOW,
+      kind: state,
+      places: state === 'suspended' ? ['suspended'] : ['pending', 'redriven'],
+      consequenceOf: ({ total }) =>
+        state === 'suspended'
+          ? `Retrying now would run the handler of ${total} suspended message(s) of ${title} again. Finished steps are not repeated, and a message whose wait is still in the code goes back to waiting.`
+          : `Retrying now would run ${total} message(s) of ${title} ahead of their time.`,
     });
+  }
+
+  skip({ undo = true, ...target }: Target & Pick<SkipQuery, 'undo'>): Promise<number> {
+    return this.repair(target, {
+      method: 'skip',
+      script: undo ? SKIP : DROP,
+      undo,
+      places: WAITING_PLACES,
+      consequenceOf: (tally) => this.skipping(tally, undo),
+    });
+  }
+
+  private skipping({ total, counts, unsettled, spared }: Tally, undo: boolean): string {
+    const { title, keys } = this.control;
+    const pastReturn =
+      'past their point of no return, and go on. They can only be skipped with no undo.';
+    if (total === 0)
+      return `Skipping would drop nothing: ${spared} message(s) of ${title} are ${pastReturn}`;
+    const parts = Object.entries(KINDS).flatMap(([kind, words]) =>
+      counts.has(kind) ? `${counts.get(kind)} ${words}` : [],
+    );
+    const sentences = [
+      `Skipping would drop ${total} message(s) of ${title} for good: ${parts.join(', ')}.`,
+      undo
+        ? 'Their steps are undone and their children cancelled, and a parent that waits for one sees it fail.'
+        : `${unsettled} of them have steps that would then never be undone, or children that would go on. A parent that waits for one sees it fail.`,
+      spared > 0 && `${spared} more are ${pastReturn}`,
+      'Running messages go on.',
+      keys.list && 'The jobs that are still in its list stay.',
+    ];
+    return sentences.filter(Boolean).join(' ');
   }
 
   /** A confirmation holds the last id, the time and the count, so that it touches only what was waiting then. */
   private async repair(
-    method: 'retryNow' | 'skip',
     { id, key, all, confirm = false, signal }: Target,
-    consequenceOf: (total: number, counts: ReadonlyMap<string, number>) => string,
+    { method, script, places, kind, undo, consequenceOf }: Repair,
   ): Promise<number> {
     if ([id, key, all || undefined].filter((given) => given !== undefined).length !== 1)
       throw invalidOption(`RedisMessagingAdmin.${method}: give one of "id", "key" and "all".`);
     const { keys, group } = this.control;
-    const question = new Question([method, keys.stream, group, id, key]);
-    const onlyRetries = method === 'retryNow';
-    const places = onlyRetries ? (['pending', 'redriven'] as const) : WAITING_PLACES;
+    const question = new Question([method, keys.stream, group, id, key, kind, undo]);
     const [last, until, most = Infinity] =
       typeof confirm === 'string' ? question.boundsOf(confirm) : [];
     const selection = {
-      ...(await this.selectionOf({ id, key })),
-      onlyRetries,
+      ...(await this.selectionOf({ id, key, kind, undo })),
       ...(last && { last, until: Number(until) }),
     };
 
-    const script = !confirm ? COUNT_BY_KIND : onlyRetries ? RETRY_NOW : SKIP;
-    const totals = new Map<string, number>();
-    let total = 0;
-    for await (const counts of this.visit(script, places, selection, Number(most), signal)) {
-      for (const [kind, count] of counts) {
-        totals.set(kind, (totals.get(kind) ?? 0) + count);
-        total += count;
-      }
+    const tally = await sumOf(
+      this.visit(confirm ? script : COUNT_BY_KIND, places, selection, Number(most), signal),
+    );
+    const { total, unsettled, spared } = tally;
+    if (!confirm && total + spared > 0) {
+      const bounds = [selection.last, selection.until, total];
+      throw question.ask(consequenceOf(tally), total, bounds, { unsettled, spared });
     }
-    if (!confirm && total > 0)
-      throw question.ask(consequenceOf(total, totals), total, [
-        selection.last,
-        selection.until,
-        total,
-      ]);
     if (confirm) await relayNotices(this.runtime, this.control.store);
     return total;
   }
 
-  private async selectionOf({
-    id,
-    key,
-  }: Pick<WaitingSelection, 'id' | 'key'>): Promise<WaitingSelection> {
+  private async selectionOf(
+    wanted: Pick<WaitingSelection, 'id' | 'key' | 'kind' | 'undo'>,
+  ): Promise<WaitingSelection> {
     await this.control.measure();
-    const { redis } = this.runtime;
+    const { redis, settings } = this.runtime;
     const { keys } = this.control;
     const until = (await redis.run<number>(READ_CLOCK, [keys.stream], [])) + CLOCK_SLACK_MS;
     await sleep(2 * CLOCK_SLACK_MS);
-    return { id, key, until, last: (await describeStream(redis, keys)).lastId };
+    const last = (await describeStream(redis, keys)).lastId;
+    return { ...wanted, until, last, lease: settings.lease };
   }
 
   private async *visit(
@@ -151,10 +196,10 @@ export class WaitingMessages {
     places: readonly WaitingPlace[],
     selection: WaitingSelection,
     most: number,
-    signal: AbortSignal | undefined,
-  ): AsyncGenerator<[name: string, count: number][]> {
+    signal?: AbortSignal,
+  ): AsyncGenerator<Tally> {
     const { redis } = this.runtime;
-    const isRepair = script === SKIP || script === RETRY_NOW;
+    const isRepair = script !== COUNT_BY_KIND && script !== COUNT_BY_KEY;
     const runner = isRepair ? redis.writer : redis;
     let room = Math.min(most, Number.MAX_SAFE_INTEGER);
     for (const place of places) {
@@ -163,19 +208,27 @@ export class WaitingMessages {
         if (isRepair && signal?.aborted) return;
         signal?.throwIfAborted();
         const args: Argument[] = [place, cursor, JSON.stringify(selection), room];
-        const [next, flat] = await this.control.store.run<[string | null, unknown[]]>(
-          script,
-          args,
-          runner,
-        );
-        const counts = pairsOf(flat).map(([name, count]): [string, number] => [
-          String(name),
-          Number(count),
-        ]);
-        for (const [, count] of counts) room -= count;
+        const [next, flat, unsettled, spared] = await this.control.store.run<
+          [string | null, unknown[], number, number]
+        >(script, args, runner);
+        const counts = new Map(pairsOf(flat).map(([name, count]) => [String(name), Number(count)]));
+        const total = [...counts.values()].reduce((sum, count) => sum + count, 0);
+        room -= total;
         cursor = next;
-        yield counts;
+        yield { counts, total, unsettled, spared };
       }
     }
   }
+}
+
+async function sumOf(pages: AsyncIterable<Tally>): Promise<Tally> {
+  const sum: Tally = { counts: new Map(), total: 0, unsettled: 0, spared: 0 };
+  for await (const page of pages) {
+    for (const [kind, count] of page.counts)
+      sum.counts.set(kind, (sum.counts.get(kind) ?? 0) + count);
+    sum.total += page.total;
+    sum.unsettled += page.unsettled;
+    sum.spared += page.spared;
+  }
+  return sum;
 }

@@ -1,5 +1,6 @@
 import { type Confirm, ConfirmationRequiredError } from '../admin/confirmation.js';
 import type { Invocation } from './command.js';
+import { notFound } from './exit.js';
 
 /** Resolves once the user has agreed to the consequence, by `--yes` or at a prompt. */
 export async function consent(
@@ -28,6 +29,13 @@ export async function withConsent<Result>(
     outcome = await call(outcome.confirmation).catch(asRefusal);
   }
   return outcome;
+}
+
+/** For `.catch`. A question about no message only says why there is nothing to agree to. */
+export function failIfNone(error: unknown): never {
+  if (error instanceof ConfirmationRequiredError && error.messages === 0)
+    throw notFound(`${error.consequence} Nothing was changed.`);
+  throw error;
 }
 
 /** Turns the admin's refusal into a value, for `.catch`. */

@@ -18,6 +18,7 @@ const EXIT_BY_CODE: Partial<Record<ErrorCode, number>> = {
   BOOT_FAILED: EXIT.unreachable,
   REDIS_UNAVAILABLE: EXIT.unreachable,
   CONFIRMATION_REQUIRED: EXIT.unconfirmed,
+  STEPS_TO_UNDO: EXIT.unconfirmed,
 };
 
 /** An error about an argument starts with the function that got it, and then may name an option. */
@@ -54,6 +55,8 @@ function inOwnTerms(message: string): string {
       const flag = option.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`);
       return flag in FLAGS ? `--${flag}` : `The ${option}`;
     })
+    .replaceAll('undo: true', '--undo')
+    .replaceAll('undo: false', '--no-undo')
     .replace('from deadLetterCauses', 'from "dlq causes"')
     .replace('the "next" of an earlier call', 'what an earlier search printed');
 }

@@ -38,6 +38,12 @@ export const FLAGS = {
   limit: { type: 'string', short: 'n', value: 'count', help: 'Show no more than this many' },
   after: { type: 'string', value: 'id', help: 'Start after this dead letter' },
   yes: { type: 'boolean', short: 'y', help: 'Go ahead without asking' },
+  undo: { type: 'boolean', help: 'Undo their steps, and cancel their children' },
+  'no-undo': {
+    type: 'boolean',
+    help: 'Leave their steps as they are, and let their children go on',
+  },
+  suspended: { type: 'boolean', help: 'Take suspended messages, and not waiting retries' },
   channel: { type: 'boolean', short: 'c', help: 'The name is a channel, or a glob of channels' },
   from: { type: 'string', value: 'time', help: 'Start here. Default: the last 10 entries' },
   to: { type: 'string', value: 'time', help: 'Stop here, and exit. Default: follow until Ctrl-C' },
@@ -98,6 +104,12 @@ export function parseCommandLine(args: string[]): { words: string[]; flags: Flag
     seen.add(token.name);
   }
   return { words: positionals, flags: values };
+}
+
+/** `undefined` if neither `--undo` nor `--no-undo` is given. */
+export function undoOf({ undo, 'no-undo': noUndo }: Flags): boolean | undefined {
+  if (undo && noUndo) throw invalidOption('Give --undo or --no-undo, not both.');
+  return noUndo ? false : undo;
 }
 
 function parseOrRefuse(args: string[]): ReturnType<typeof parseArgs<typeof CONFIG>> {

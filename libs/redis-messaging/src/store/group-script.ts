@@ -79,7 +79,7 @@ export class GroupScript {
   private readonly keyNames: KeyName[];
 
   constructor(uses: readonly Fragment[], body: string, access: keyof typeof SHEBANGS = 'writes') {
-    const lua = withoutComments(`${[...new Set(flatten(uses))].join('')}
+    const lua = withoutComments(`${luaOf(uses)}
 local function main()${body}end
 return { main() or false, letters, has_freed, lost, has_notices }`);
     this.keyNames = (Object.keys(GROUP_KEYS) as KeyName[]).filter(
@@ -95,6 +95,11 @@ local letters, has_freed, lost, has_notices = {}, 0, 0, 0${lua}`;
   keysFor(keys: StreamKeys, group: string): string[] {
     return this.keyNames.flatMap((name) => GROUP_KEYS[name](keys, group) ?? []);
   }
+}
+
+/** The text of some fragments and of all that they use, each once. */
+export function luaOf(fragments: readonly Fragment[]): string {
+  return [...new Set(flatten(fragments))].join('');
 }
 
 function flatten(fragments: readonly Fragment[]): string[] {

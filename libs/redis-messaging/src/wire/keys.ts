@@ -53,7 +53,7 @@ export class StreamKeys {
     return `${this.base}dlq-counts`;
   }
 
-  /** A hash of the letters that hold an ordered key, which retention spares. */
+  /** A hash of the letters that retention spares: those that hold an ordered key, and unsettled ones. */
   get deadLetterKeeps(): string {
     return `${this.base}dlq-keeps`;
   }

@@ -68,8 +68,13 @@ export const GROUP_STATS: GroupScript = new GroupScript(
     local record = history_of(ref)
     if not record.isPostponed then errors[#errors + 1] = record.error end
   end
-  for letter, id in pairs(by_name(redis.call('HRANDFIELD', dlq_keeps, 200, 'WITHVALUES'))) do
-    if redis.call('HGET', moved, id) == 'd' .. letter then held_keys = held_keys + 1 end
+  -- Either sample may be crowded: one with letters that hold no key, the other with keys that are merely busy.
+  local kept = redis.call('EXISTS', dlq_keeps, heads) == 2 and redis.call('HRANDFIELD', dlq_keeps, 200, 'WITHVALUES') or {}
+  local holders = {}
+  for i = 2, #kept, 2 do holders[kept[i]] = true end
+  for _, id in ipairs(#kept == 400 and redis.call('HRANDFIELD', heads, 200) or {}) do holders[id] = true end
+  for id in pairs(holders) do
+    if string.find(redis.call('HGET', moved, id) or '', '^d') then held_keys = held_keys + 1 end
   end
   -- A read passes over these: they were skipped or cancelled, or are counted already.
   queued = queued - redis.call('ZLEXCOUNT', spared, '(' .. spared_member(position), '+')

@@ -1,6 +1,6 @@
 import { entryId } from '../../options/position.js';
 import type { Command, Invocation } from '../command.js';
-import { withConsent } from '../consent.js';
+import { failIfNone, withConsent } from '../consent.js';
 import { notFound } from '../exit.js';
 import { existingStream } from '../lookup.js';
 
@@ -11,6 +11,7 @@ export const cancelJob: Command = {
   summary: 'Cancel a job, also one that is running',
   details: [
     'Its children are cancelled, and its steps are undone. It asks first.',
+    'It takes a failed job whose dead letter has steps to undo, and none past its point of no return.',
     'For a message that is no job, use "skip".',
   ],
   examples: ['exports 1767225600000-0'],
@@ -24,9 +25,13 @@ export const cancelJob: Command = {
     const id = entryId(typed, "The job's id");
     await existingStream(engine, stream);
     if (
-      !(await withConsent(invocation, (confirm) => engine.admin.cancelJob(stream, { id, confirm })))
+      !(await withConsent(invocation, (confirm) =>
+        engine.admin.cancelJob(stream, { id, confirm }).catch(failIfNone),
+      ))
     )
-      throw notFound(`The job ${id} had ended, so nothing was changed. "show" says how it ended.`);
+      throw notFound(
+        `The job ${id} had ended or passed its point of no return, so nothing was changed. "show" says which.`,
+      );
     terminal.result({ stream, id }, () => terminal.line(`Cancelled the job ${id} of "${stream}".`));
   },
 };

@@ -1,8 +1,9 @@
-import type { Confirm, ConfirmationRequiredError } from '../../admin/confirmation.js';
+import type { ConfirmationRequiredError } from '../../admin/confirmation.js';
 import type { LetterFilter, LetterSelection } from '../../admin/dead-letter-store.js';
 import type { Command, Invocation } from '../command.js';
 import { asRefusal, consent } from '../consent.js';
 import { EXIT } from '../exit.js';
+import { undoOf } from '../flags.js';
 import { counted } from '../format.js';
 import { filterOf, namedLetters } from '../letters.js';
 
@@ -22,7 +23,9 @@ export const dlqRedrive: Command = {
       words: [stream],
     } = invocation;
     const selection = await selectionOf(invocation);
-    const { total, confirm } = await countOf(invocation, 'redrive', selection);
+    const { messages: total, confirmation: confirm } = await questionOf(
+      engine.admin.redrive(stream, { ...selection, confirm: false }),
+    );
     const exit = await work(invocation, 'Redrove', total, (watch) =>
       engine.admin.redrive(stream, { ...selection, ...watch, confirm }),
     );
@@ -35,22 +38,30 @@ export const dlqDiscard: Command = {
   ...SHARED,
   name: 'dlq discard',
   summary: 'Delete dead letters for good',
-  details: ['It says how many, and asks first.', ...DETAILS],
-  examples: ['orders 1767225600000-0', 'orders --group fulfillment --yes'],
-  flags: ['group', 'cause', 'key', 'yes'],
+  details: [
+    'It says how many, and asks first.',
+    'Letters with steps to undo need --undo or --no-undo. Only with ids does --undo go past a step that has no undo.',
+    ...DETAILS,
+  ],
+  examples: ['orders 1767225600000-0', 'orders --group fulfillment --undo --yes'],
+  flags: ['group', 'cause', 'key', 'undo', 'no-undo', 'yes'],
   async run(invocation): Promise<number> {
     const {
       engine,
       words: [stream],
     } = invocation;
-    const selection = await selectionOf(invocation);
-    const { total, confirm } = await countOf(invocation, 'discard', selection);
-    if (total > 0) {
-      const consequence = `This would delete ${counted(total, 'dead letter')} of "${stream}" for good.`;
-      await consent(invocation, { consequence, messages: total });
-    }
+    const options = { undo: undoOf(invocation.flags), ...(await selectionOf(invocation)) };
+    const question = await questionOf(engine.admin.discard(stream, { ...options, confirm: false }));
+    const { messages: total, unsettled, spared, confirmation: confirm } = question;
+    const isPlain = unsettled + spared === 0;
+    const consequence = isPlain
+      ? `This would delete ${counted(total, 'dead letter')} of "${stream}" for good.`
+      : question.consequence;
+    // What stands or stays is worth knowing, also for someone who is not asked.
+    if (!isPlain && (invocation.flags.yes || total === 0)) invocation.terminal.note(consequence);
+    if (total > 0) await consent(invocation, { consequence, messages: total });
     return work(invocation, 'Discarded', total, (watch) =>
-      engine.admin.discard(stream, { ...selection, ...watch, confirm }),
+      engine.admin.discard(stream, { ...options, ...watch, confirm }),
     );
   },
 };
@@ -61,17 +72,9 @@ async function selectionOf(invocation: Invocation): Promise<LetterSelection> {
   return { ...filter, ids: (await namedLetters(invocation, filter)).map(({ id }) => id) };
 }
 
-/** How many letters the action would take, and the `confirm` that holds it to those. */
-async function countOf(
-  { engine, words: [stream] }: Invocation,
-  action: 'redrive' | 'discard',
-  selection: LetterSelection,
-): Promise<{ total: number; confirm: Confirm }> {
-  if (selection.ids) return { total: selection.ids.length, confirm: true };
-  const options = { ...selection, confirm: false };
-  const outcome = await engine.admin[action](stream, options).catch(asRefusal);
-  const { messages, confirmation } = outcome as ConfirmationRequiredError;
-  return { total: messages, confirm: confirmation };
+/** A call with `confirm: false` always asks. */
+async function questionOf(call: Promise<number>): Promise<ConfirmationRequiredError> {
+  return (await call.catch(asRefusal)) as ConfirmationRequiredError;
 }
 
 async function noteRest(invocation: Invocation, filter: LetterFilter): Promise<void> {

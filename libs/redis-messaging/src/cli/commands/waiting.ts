@@ -1,9 +1,11 @@
+import { ConfirmationRequiredError } from '../../admin/confirmation.js';
 import type { WaitingQuery } from '../../admin/queries.js';
 import { invalidOption } from '../../options/checks.js';
 import { entryId } from '../../options/position.js';
 import type { Command, Invocation } from '../command.js';
-import { withConsent } from '../consent.js';
+import { failIfNone, withConsent } from '../consent.js';
 import { EXIT, notFound } from '../exit.js';
+import { undoOf } from '../flags.js';
 import { counted } from '../format.js';
 import { chosenGroup, GROUP_HELP } from '../lookup.js';
 import { outcomeOf } from '../outcome.js';
@@ -21,6 +23,11 @@ const WORDS = {
     none: 'No message waits for a retry',
     only: 'waits for a retry can be retried now',
   },
+  wake: {
+    done: 'Waking',
+    none: 'No message is suspended',
+    only: 'is suspended can be woken',
+  },
   skip: {
     done: 'Skipped',
     none: 'No message waits',
@@ -32,7 +39,12 @@ export const retry: Command = {
   ...SHARED,
   name: 'retry',
   summary: 'Run waiting retries now',
-  details: ['For a dead letter, use "dlq redrive".', ...DETAILS],
+  details: [
+    'With --suspended it runs the handlers of suspended messages, as after a deploy that removed their wait.',
+    'For a dead letter, use "dlq redrive".',
+    ...DETAILS,
+  ],
+  flags: [...SHARED.flags, 'suspended'],
   examples: ['orders 1767225600000-0', 'orders --group fulfillment --all'],
   run: (invocation) => repair(invocation, 'retryNow'),
 };
@@ -43,26 +55,39 @@ export const skip: Command = {
   summary: 'Drop messages that wait, for good',
   details: [
     'It drops unread, retrying and suspended messages, undoes their steps, and leaves no dead letter.',
+    'It spares a message that is past its point of no return. --no-undo drops any as it is.',
     "Running messages go on, and the jobs in a queue's list stay.",
     ...DETAILS,
   ],
+  flags: [...SHARED.flags, 'undo', 'no-undo'],
   examples: ['orders 1767225600000-0', 'mails --group mailer --key newsletter-12'],
   run: (invocation) => repair(invocation, 'skip'),
 };
 
-async function repair(invocation: Invocation, method: keyof typeof WORDS): Promise<number> {
+async function repair(invocation: Invocation, method: 'retryNow' | 'skip'): Promise<number> {
   const {
     engine,
+    flags,
     terminal,
     words: [stream],
   } = invocation;
   const target = targetOf(invocation);
+  const choice =
+    method === 'skip'
+      ? { undo: undoOf(flags) }
+      : flags.suspended && ({ state: 'suspended' } as const);
   const group = await chosenGroup(invocation);
   let signal: AbortSignal | undefined;
+  let spared = 0;
   const count = await withConsent(invocation, (confirm) => {
     // Until the answer, Ctrl-C ends the program, also at the prompt.
     if (confirm) signal = terminal.interruption();
-    return engine.admin[method](stream, { ...target, group, confirm, signal });
+    return engine.admin[method](stream, { ...target, ...choice, group, confirm, signal }).catch(
+      (error) => {
+        if (error instanceof ConfirmationRequiredError) ({ spared } = error);
+        return failIfNone(error);
+      },
+    );
   });
   if (signal?.aborted) {
     terminal.result({ stream, group, count, interrupted: true }, () =>
@@ -71,7 +96,7 @@ async function repair(invocation: Invocation, method: keyof typeof WORDS): Promi
     return EXIT.interrupted;
   }
 
-  const { done, none, only } = WORDS[method];
+  const { done, none, only } = WORDS[flags.suspended ? 'wake' : method];
   if (count === 0 && target.id !== undefined)
     throw notFound(
       `${await whereIs(invocation, target.id, group)} Only a message that ${only}. Nothing was changed.`,
@@ -81,6 +106,10 @@ async function repair(invocation: Invocation, method: keyof typeof WORDS): Promi
   terminal.result({ stream, group, count, interrupted: false }, () =>
     terminal.line(`${count > 0 ? `${done} ${counted(count, 'message')}` : none}${place}.`),
   );
+  if (spared > 0)
+    terminal.note(
+      `That leaves ${counted(spared, 'message')} past the point of no return, which only --no-undo drops.`,
+    );
   return EXIT.done;
 }
 

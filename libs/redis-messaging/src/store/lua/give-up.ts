@@ -46,9 +46,9 @@ local function write_letter(message, job, ending)
     'attempts', ending.attempts, 'job', job and job.terms or false)
   ending.letter = redis.call('XADD', dlq, '*', unpack(fields))
   letters[#letters + 1] = { ending.letter, message.id, ending.reason, ending.failure }
-  if not holds_keys or redis.call('HEXISTS', heads, message.id) == 0 then return end
-  redis.call('HSET', moved, message.id, 'd' .. ending.letter)
-  redis.call('HSET', dlq_keeps, ending.letter, message.id)
+  local holds_key = holds_keys and redis.call('HEXISTS', heads, message.id) == 1
+  if holds_key then redis.call('HSET', moved, message.id, 'd' .. ending.letter) end
+  if holds_key or ending.is_unsettled then redis.call('HSET', dlq_keeps, ending.letter, message.id) end
 end
 local function request_of(fields)
   return fields['${JOB_GROUP}'] == group and not fields['_dlq.id'] and fields['${JOB_REQUEST}']

@@ -3,6 +3,7 @@ import type { Fragment } from '../group-script.js';
 import { REDRIVE } from './redrive.js';
 import { SPARED } from './spared.js';
 import { SUSPENSION } from './suspension.js';
+import { UNSETTLED } from './unsettled.js';
 
 const GONE = {
   removed: 'The group was removed before it had finished the job.',
@@ -12,7 +13,7 @@ const GONE = {
 
 /** Lua that ends a job from outside its run. */
 export const JOB_CONTROL: Fragment = {
-  uses: [SPARED, REDRIVE, SUSPENSION],
+  uses: [SPARED, REDRIVE, SUSPENSION, UNSETTLED],
   lua: `
 local job_group
 -- Ends an open job whose message has gone in a way that no script saw. Returns whether it did.
@@ -55,17 +56,20 @@ local function cancel_job(job)
   end
   return true
 end
+local function letter_of(job)
+  return (job.letter or '') ~= '' and redis.call('XRANGE', dlq, job.letter, job.letter)[1] or nil
+end
 -- The same for any id. A job that has failed can be cancelled while its letter is unsettled.
 local function cancel_by_id(id)
   local job = record_of(id)
   if not job then return false end
   if not has_ended(job) then return not end_if_gone(job) and cancel_job(job) end
-  if job.unsettled ~= '1' then return false end
-  local letter = redis.call('XRANGE', dlq, job.letter, job.letter)[1]
+  local letter = letter_of(job)
   spend(letter and letter[2])
   -- Another program has deleted the letter.
-  if not letter then return close_job(job) end
-  if job.cancelled or is_past_return((recorded(letter[2], 'steps'))) then return false end
+  if not letter then return job.unsettled == '1' and close_job(job) end
+  local state = not job.cancelled and unsettled_letter(letter[2])
+  if not state or #state.barriers > 0 then return false end
   undo_letter(letter, 'none')
   alert(woken)
   return true

@@ -14,6 +14,13 @@ local function last_line(steps, kind)
   end
   return last
 end
+-- Whether a step, a wait or a set of children has begun. Other lines only note something about a run.
+local function has_steps(steps)
+  for _, start in ipairs({ '[', '{"version":', '{"begin":', '{"wait":', '{"children":' }) do
+    if find_line(steps, start) then return true end
+  end
+  return false
+end
 local function is_undoing(steps)
   return last_line(steps, 'undoing') > last_line(steps, 'redriven')
 end

@@ -1,0 +1,36 @@
+import type { Fragment } from '../group-script.js';
+import { UNDO_STATE } from './undo-state.js';
+import { WALK } from './walk.js';
+
+/** Lua that tells what ending a message or a dead letter would leave behind. */
+export const UNSETTLED: Fragment = {
+  uses: [WALK, UNDO_STATE],
+  lua: `
+-- A journal's undo_state, if it has a step to undo or children that have not ended.
+local function unsettled_state(steps)
+  local state = (find_line(steps, '{"begin":') or find_line(steps, '{"children":')) and undo_state(steps)
+  return state and state.is_unsettled and state or nil
+end
+-- The same for a letter's fields. A letter whose entry was trimmed has no payload, so its undo can't run.
+local function unsettled_letter(fields)
+  return recorded(fields, 'reason') ~= 'trimmed' and unsettled_state((recorded(fields, 'steps'))) or nil
+end
+-- The names of the steps and sets of children whose work stays, as a JSON array.
+local function standing_after(steps, will_undo)
+  local names, is_settled = {}, {}
+  for _, step in ipairs(read_steps(steps)) do
+    local is_undone = step.is_undone or will_undo and step.has_undo
+    local stands = not is_undone and (step.ended_at or will_undo and step.has_begun)
+    if stands then names[#names + 1] = step.name end
+    is_settled[step.name] = is_undone or stands
+  end
+  for token, at in string.gmatch('\\n' .. steps, '\\n{"children":"([^"]+)","name":()') do
+    local name = name_at(steps, at - 1)
+    if not is_settled[name] and (not will_undo or ended_line(steps, token)) then
+      names[#names + 1], is_settled[name] = name, true
+    end
+  end
+  return '[' .. table.concat(names, ',') .. ']'
+end
+`,
+};
