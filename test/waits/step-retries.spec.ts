@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from '@jest/globals';
 import { StepFailedError } from 'nestjs-redis-messaging';
 import { aborted, BY_GROUP, giveUp, untilSuspended } from '../support/flows.js';
@@ -100,3 +101,15 @@ for (const [name, options, action] of [
     expect(app.eventsOf('retry')).toHaveLength(action === decline ? 1 : 0);
   });
 }
+
+scenario('W10: a backoff that begins beside an open wait gets its deadline', async (t) => {
+  const label = (_key, { attempt }) => (attempt > 1 ? attempt : sleep(50).then(decline));
+  const app = await t.boot([
+    t.handler({}, (_, ctx) =>
+      Promise.all([ctx.sleep('rest', 300), ctx.step('label', label, { retries: 1, backoff: 50 })]),
+    ),
+  ]);
+
+  expect(await (await app.streams.submit(t.stream, 1, BY_GROUP)).result()).toEqual([null, 2]);
+  expect(app.eventsOf('error')).toEqual([]);
+});

@@ -1,7 +1,7 @@
 import { performance } from 'node:perf_hooks';
 import { detached } from '../async/context.js';
-import { Deferred } from '../async/deferred.js';
-import { nextTurn, sleep, within } from '../async/timers.js';
+import { Deferred, never } from '../async/deferred.js';
+import { nextTurn, within } from '../async/timers.js';
 import { unrecoverable } from '../errors.js';
 import type { Wait } from '../store/scripts/check-waits.js';
 import type { Journal } from '../wire/journal.js';
@@ -71,12 +71,16 @@ export class Waits {
       await nextTurn();
       if (run.isHandlerDone || run.hasReturned || run.isHalted || run.hasEnded) break;
       if (this.needsCheck && !run.abortedBy) await activity.during(this.check());
-      else if (activity.isBusy)
-        this.needsCheck ||= !(await within(POLL_PERIOD_MS, activity.idle()));
-      else if (this.isGoingOn()) this.needsCheck = await sleep(POLL_PERIOD_MS).then(() => true);
+      else if (activity.isBusy) await this.pause(activity.idle());
+      else if (this.isGoingOn()) await this.pause(never());
       else return this.suspend();
     }
     this.isWatching = false;
+  }
+
+  /** Waits for `work`, or until the next look is due. */
+  private async pause(work: Promise<void>): Promise<void> {
+    if (!(await within(POLL_PERIOD_MS, work))) this.needsCheck = true;
   }
 
   private async check(): Promise<void> {
