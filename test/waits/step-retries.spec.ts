@@ -106,10 +106,13 @@ scenario('W10: a backoff that begins beside an open wait gets its deadline', asy
   const label = (_key, { attempt }) => (attempt > 1 ? attempt : sleep(50).then(decline));
   const app = await t.boot([
     t.handler({}, (_, ctx) =>
-      Promise.all([ctx.sleep('rest', 300), ctx.step('label', label, { retries: 1, backoff: 50 })]),
+      Promise.all([
+        ctx.sleep('rest', 300).then(() => 1),
+        ctx.step('label', label, { retries: 1, backoff: 50 }),
+      ]),
     ),
   ]);
 
-  expect(await (await app.streams.submit(t.stream, 1, BY_GROUP)).result()).toEqual([null, 2]);
+  expect(await (await app.streams.submit(t.stream, 1, BY_GROUP)).result()).toEqual([1, 2]);
   expect(app.eventsOf('error')).toEqual([]);
 });

@@ -272,6 +272,10 @@ const DEPLOYS = {
     (t) => t.handler(QUICK, (_, ctx) => ctx.step('charge', decline)),
     /"charge": The step "charge" no longer has an undo/,
   ],
+  'has a bug beside an open wait': [
+    (t) => t.handler({ retries: 0 }, (_, ctx) => Promise.all([ctx.sleep('rest', '1h'), decline()])),
+    /"charge": the handler did not reach it \(card declined\)/,
+  ],
   'refuses the payload': [
     (t) => recorder(StreamHandler(defineStream(t.stream, { schema: z.string() }), BY_GROUP)),
     /"charge": the handler did not reach it \(The payload/,

@@ -35,9 +35,8 @@ export class UndoRun implements UndoCollector {
   /** The calls that have no stored outcome, by name, and how to fail those of steps. */
   private readonly blocked = new Set<string>();
   private readonly blockedSteps: Deferred<never>[] = [];
-  private readonly unfinished = new Error(
-    'This step did not finish, and its message is being undone.',
-  );
+  /** From then on, an error of the handler's may be one that this run gave it. */
+  private hasFailedSteps = false;
 
   constructor(private readonly workflow: Workflow) {
     this.journal = workflow.journal;
@@ -126,7 +125,7 @@ export class UndoRun implements UndoCollector {
     let fault: Fault;
     let hasSettled = false;
     void completionOf(callHandler)
-      .catch((error: unknown) => void (fault = error === this.unfinished ? undefined : { error }))
+      .catch((error: unknown) => void (fault = this.hasFailedSteps ? undefined : { error }))
       .then(() => {
         hasSettled = true;
         catchUp.noteProgress();
@@ -139,7 +138,7 @@ export class UndoRun implements UndoCollector {
       if (await catchUp.progresses(patience, workflow.run.signal)) continue;
       workflow.run.throwIfAborted();
       const [[stored], [called]] = [[...catchUp.unreached].slice(-1), blocked];
-      if (fault && called === undefined) throw fault.error;
+      if (fault) throw fault.error;
       const instead = called === undefined ? 'returned' : `called "${called}"`;
       throw stepsChanged(stored!, instead, workflow.version);
     }
@@ -151,7 +150,9 @@ export class UndoRun implements UndoCollector {
    */
   private failBlockedSteps(): boolean {
     const steps = this.blockedSteps.splice(0);
-    for (const step of steps) step.reject(this.unfinished);
+    for (const step of steps)
+      step.reject(new Error('This step did not finish, and its message is being undone.'));
+    this.hasFailedSteps ||= steps.length > 0;
     return steps.length > 0;
   }
 
