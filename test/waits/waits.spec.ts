@@ -354,6 +354,10 @@ const MISTAKES = {
       ),
     /inside a step/,
   ],
+  'an undo inside a step': [
+    (ctx) => ctx.step('outer', () => ctx.step('inner', decline, { undo: decline })),
+    /"inner" has an undo inside a step/,
+  ],
   'a loop that waits for one signal': [
     async (ctx, Packed) => {
       for (let round = 0; ; round++) await ctx.waitFor(`round ${round}`, Packed.for('sent'), LONG);

@@ -84,7 +84,7 @@ export class RunContext extends MessageContext {
     return ((name: unknown, action: unknown, options: unknown) =>
       this.#call(() => {
         const step = new Step(this.#workflow, name, action, options);
-        if (step.undo) this.#refuseBatch(`The step "${step.name}" has an undo`);
+        if (step.undo) this.#checkCanUndo(step.name);
         if (step.options.retries !== undefined) {
           this.#checkCanWait(`The step "${step.name}" has its own retries`);
           step.waits = this.#waiting.waits;
@@ -186,6 +186,14 @@ export class RunContext extends MessageContext {
     if (!this.#workflow.scope) return;
     throw invalidOption(
       `${what} inside a step, an undo or inbox.once, which can't be suspended. Move it before that or after it.`,
+    );
+  }
+
+  #checkCanUndo(step: string): void {
+    this.#refuseBatch(`The step "${step}" has an undo`);
+    if (!this.#workflow.scope) return;
+    throw invalidOption(
+      `The step "${step}" has an undo inside a step, an undo or inbox.once, where no later run would reach it. Move the step out, or give the undo to the outer step.`,
     );
   }
 
