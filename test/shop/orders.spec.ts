@@ -2,19 +2,23 @@
 import 'reflect-metadata';
 import { afterEach, beforeEach, expect, jest, test } from '@jest/globals';
 import { Test } from '@nestjs/testing';
-import { RedisStreams } from 'nestjs-redis-messaging';
+import { RedisMessagingError, RedisStreams, UnrecoverableError } from 'nestjs-redis-messaging';
 import { TestMessaging } from 'nestjs-redis-messaging/testing';
+import { Database } from '../../apps/shop/src/database.js';
 import { UserEvents } from '../../apps/shop/src/notifications/notifications.js';
 import { OrderReporter } from '../../apps/shop/src/orders/order-events.js';
 import { PlacedOrders } from '../../apps/shop/src/orders/order.js';
 import { FakeCarrier } from '../../apps/shop/src/stand-ins/fake-carrier.js';
+import { FakePayments } from '../../apps/shop/src/stand-ins/fake-payments.js';
 import { WebModule } from '../../apps/shop/src/web.module.js';
 import { WorkerModule } from '../../apps/shop/src/worker.module.js';
+import { Deferred } from '../../libs/redis-messaging/src/async/deferred.js';
 import { startRedis } from '../../tools/redis/index.js';
 import { shopClient } from './shop-client.js';
 
 const MUG = { item: 'Stoneware mug' };
 const FAILING = { item: 'Hand grinder', card: 'tok_failing' };
+const DRIVER_ERROR = "Stream isn't writeable and enableOfflineQueue options is false";
 const NO_SALES = { orders: 0, amount: 0 };
 
 let server;
@@ -57,14 +61,16 @@ test('an order is reserved, charged, packed, shipped, and later asks for a revie
 test('a cancel refunds, leaves no dead letter, and keeps the warehouse from shipping', async () => {
   const id = await ada.buy(MUG);
   await messaging.settled();
-  expect([await cancel(id), await cancel(id), await pack(id)]).toEqual([204, 204, 409]);
+  expect([await cancel(id), await cancel(id)]).toEqual([204, 204]);
+  await pack(id);
 
   expect(await storyOf(id)).toMatch(/^stopped: reserved, charged, .*refunded.*released/);
+  expect(await cancel(id)).toBe(204);
   expect(await ada.get('/sales')).toEqual(NO_SALES);
   expect(await messaging.deadLetters(PlacedOrders)).toEqual([]);
 });
 
-test('of a cancel and the warehouse at once, exactly one wins', async () => {
+test("of a cancel and the warehouse at once, the cancel's answer says which one won", async () => {
   const ids = await Promise.all(Array.from({ length: 20 }, () => ada.buy(MUG)));
   const answers = await Promise.all(
     ids.map(async (id, n) =>
@@ -74,38 +80,103 @@ test('of a cancel and the warehouse at once, exactly one wins', async () => {
     ),
   );
   for (const [n, [cancelled, packed]] of answers.entries()) {
-    expect(cancelled + packed).toBe(204 + 409);
+    expect(packed).toBe(204);
+    expect([204, 409]).toContain(cancelled);
     const story = await storyOf(ids[n]);
-    expect(story.includes('shipped')).toBe(packed === 204);
-    expect(story.includes('charged') && !story.includes('refunded')).toBe(packed === 204);
+    expect(story.includes('shipped')).toBe(cancelled === 409);
+    expect(story.includes('charged') && !story.includes('refunded')).toBe(cancelled === 409);
   }
-  expect((await ada.get('/sales')).orders).toBe(answers.filter(([, each]) => each === 204).length);
+  expect((await ada.get('/sales')).orders).toBe(answers.filter(([each]) => each === 409).length);
   expect(await messaging.deadLetters(PlacedOrders)).toEqual([]);
 });
 
-test('a warehouse that never answers means a refund, and a redrive charges again', async () => {
+test("an order can't be cancelled once it has begun to ship", async () => {
+  const [started, answered] = [new Deferred(), new Deferred()];
+  const carrier = app.get(FakeCarrier);
+  const ship = carrier.ship.bind(carrier);
+  carrier.ship = (...args) => (started.resolve(), answered.promise.then(() => ship(...args)));
   const id = await ada.buy(MUG);
-  await messaging.advance('1m');
-  expect(await storyOf(id)).toBe('stopped: reserved, charged, refunded, released, failed');
-  expect(await ada.get('/sales')).toEqual(NO_SALES);
-  expect(await cancel(id)).toBe(409);
-
-  expect([await redrive(id), await redrive(id)]).toEqual([204, 404]);
   await messaging.settled();
   await pack(id);
-  expect(await storyOf(id)).toMatch(/^shipped: .*failed, reserved, charged, packed, shipped$/);
-  expect(await ada.get('/sales')).toEqual({ orders: 1, amount: 1800 });
+  await started.promise;
+  expect(await cancel(id)).toBe(409);
+  answered.resolve();
+  expect(await storyOf(id)).toBe('shipped: reserved, charged, packed, shipped');
+  expect(await cancel(id)).toBe(409);
 });
 
-test('a card that fails for good is no sale, until a redrive', async () => {
+test('a cancel that an outage keeps from the job leaves the order free to ship', async () => {
+  const id = await ada.buy(MUG);
+  await messaging.settled();
+  cutNextCancel(() => {});
+  expect([await cancel(id), await pack(id)]).toEqual([503, 204]);
+  expect(await storyOf(id)).toBe('shipped: reserved, charged, packed, shipped');
+});
+
+test('a cancel that reaches the job and loses its answer refunds by itself', async () => {
+  const id = await ada.buy(MUG);
+  await messaging.settled();
+  cutNextCancel((cancelJob) => cancelJob());
+  expect(await cancel(id)).toBe(503);
+  expect(await storyOf(id)).toBe('stopped: reserved, charged, refunded, released');
+});
+
+test('a refund and a shipment outlast an outage', async () => {
+  const [cancelled, packed] = [await ada.buy(MUG), await ada.buy(MUG)];
+  await messaging.settled();
+  for (const spy of [
+    jest.spyOn(app.get(FakePayments), 'refund'),
+    jest.spyOn(app.get(FakeCarrier), 'ship'),
+  ]) {
+    for (let n = 0; n < 20; n++) spy.mockRejectedValueOnce(new Error(DRIVER_ERROR));
+  }
+  await Promise.all([cancel(cancelled), pack(packed)]);
+  expect(await storyOf(cancelled)).toBe(
+    'stopped: reserved, charged, cancelled, refunded, released',
+  );
+  expect(await storyOf(packed)).toBe('shipped: reserved, charged, packed, shipped');
+  expect(await messaging.deadLetters(PlacedOrders)).toEqual([]);
+});
+
+test('a warehouse that never answers means a refund, and no dead letter', async () => {
+  const id = await ada.buy(MUG);
+  await messaging.advance('1m');
+  expect(await storyOf(id)).toBe('stopped: reserved, charged, unanswered, refunded, released');
+  expect(await ada.get('/sales')).toEqual(NO_SALES);
+  expect(await messaging.deadLetters(PlacedOrders)).toEqual([]);
+
+  await pack(id);
+  expect(await storyOf(id)).toMatch(/^stopped: .*released, packed$/);
+});
+
+test('a card that fails for good keeps its stock, and a redrive goes on from the charge', async () => {
   const id = await ada.buy(FAILING);
-  expect(await storyOf(id)).toBe(`stopped: reserved, ${'declined, '.repeat(4)}released, failed`);
+  expect(await storyOf(id)).toBe(`stopped: reserved, ${'declined, '.repeat(4)}failed`);
   expect(await ada.get('/sales')).toEqual(NO_SALES);
   expect(toldTo('ada')).toEqual(['Hand grinder has failed']);
 
-  await redrive(id);
-  expect(await storyOf(id)).toMatch(/^warehouse: .*failed, reserved, charged$/);
+  expect([await redrive(id), await redrive(id)]).toEqual([204, 404]);
+  expect(await storyOf(id)).toMatch(/^warehouse: .*failed, charged$/);
   expect(await ada.get('/sales')).toEqual({ orders: 1, amount: 8900 });
+});
+
+test('a failed order can be cancelled, which releases its stock', async () => {
+  const id = await ada.buy(FAILING);
+  await messaging.settled();
+  expect(await cancel(id)).toBe(204);
+  expect(await storyOf(id)).toMatch(
+    /^stopped: .*failed, (cancelled, released|released, cancelled)$/,
+  );
+  expect(await messaging.deadLetters(PlacedOrders)).toEqual([]);
+  expect(await redrive(id)).toBe(404);
+});
+
+test("a driver's error is in the dead letter, and never reaches the buyer", async () => {
+  jest.spyOn(app.get(FakePayments), 'charge').mockRejectedValue(new Error(DRIVER_ERROR));
+  expect(await storyOf(await ada.buy(MUG))).toMatch(/failed$/);
+  expect(JSON.stringify(await messaging.deadLetters(PlacedOrders))).toContain(DRIVER_ERROR);
+  const shown = [await ada.get('/orders'), await ada.get('/demo'), toldTo('ada')];
+  expect(JSON.stringify(shown)).not.toContain(DRIVER_ERROR);
 });
 
 test('a retry after the carrier fails does not ask for the money again', async () => {
@@ -125,7 +196,9 @@ test('an order that fails after it has shipped is not refunded', async () => {
   const reporter = app.get(OrderReporter);
   const report = reporter.report.bind(reporter);
   reporter.report = (order, key, change) =>
-    change.what === 'review' ? Promise.reject(new Error('No mail')) : report(order, key, change);
+    change.what === 'review'
+      ? Promise.reject(new UnrecoverableError('No mail'))
+      : report(order, key, change);
   await messaging.advance('10s');
   expect(await storyOf(id)).toMatch(/^shipped: .*shipped, failed$/);
   expect(await ada.get('/sales')).toEqual({ orders: 1, amount: 1800 });
@@ -230,10 +303,33 @@ test('while Redis is down, /health and every route answer 503', async () => {
   await server.restart();
 });
 
+test('a request that meets a socket which has just ended gets 503 too', async () => {
+  const db = app.get(Database);
+  jest.spyOn(db, 'hmget').mockImplementationOnce((...args) => {
+    db.stream.end();
+    return db.hmget(...args);
+  });
+  expect(await statusOf(ada.send('GET', '/sales'))).toBe(503);
+});
+
 const statusOf = async (response) => (await response).status;
 const pack = (id, user = ada) => statusOf(user.post(`/warehouse/${id}/packed`));
 const cancel = (id, user = ada) => statusOf(user.post(`/orders/${id}/cancel`));
 const redrive = (id, user = ada) => statusOf(user.post(`/demo/orders/${id}/redrive`));
+
+/** The next `job.cancel()` meets an outage, after `before`. */
+function cutNextCancel(before) {
+  const streams = app.get(RedisStreams);
+  jest.spyOn(streams, 'job').mockImplementationOnce((...args) => {
+    const job = streams.job(...args);
+    const cancelJob = job.cancel.bind(job);
+    job.cancel = async () => {
+      await before(cancelJob);
+      throw new RedisMessagingError('REDIS_UNAVAILABLE', 'The connection was lost.');
+    };
+    return job;
+  });
+}
 
 async function storyOf(id) {
   await messaging.settled();

@@ -52,6 +52,13 @@ const MUG = 'Stoneware mug';
   const card = (tab, stage, hasText) => tab.locator(`#${stage} .card`, { hasText });
   const ordersOf = (user) => shopClient(shop.url, user).get('/orders');
 
+  async function buyMugs(tab, user, count) {
+    const buy = () => shopClient(shop.url, user).buy({ item: MUG });
+    const ids = await Promise.all(Array.from({ length: count }, buy));
+    await tab.locator(`#warehouse .total:text-is("${count}")`).waitFor();
+    return ids;
+  }
+
   test('an order is packed, ships and asks for a review, in two tabs at once', async () => {
     const tabs = await openTabs('ada', 'ada');
     await button(tabs[0], `Buy ${MUG}`).click();
@@ -104,7 +111,7 @@ const MUG = 'Stoneware mug';
     expect(await ordersOf('leslie')).toHaveLength(1);
   });
 
-  test("one tab's old purchase doesn't make another tab forget its own", async () => {
+  test("a purchase in one tab is not taken for another tab's unconfirmed one", async () => {
     const [first, second] = await openTabs('radia', 'radia');
     let isCut = true;
     await first.route('**/orders?*', (route) =>
@@ -115,16 +122,74 @@ const MUG = 'Stoneware mug';
       await button(tab, `${then} ${MUG}`).waitFor();
     };
     await press(first, 'Buy', 'Try again');
-    await second.reload();
-    isCut = false;
-    await press(first, 'Try again', 'Ordered ✓');
-    isCut = true;
-    await press(first, 'Buy', 'Try again');
-    await press(second, 'Try again', 'Ordered ✓');
+    await press(second, 'Buy', 'Ordered ✓');
+    expect(await ordersOf('radia')).toHaveLength(2);
+
     isCut = false;
     await first.reload();
     await press(first, 'Try again', 'Ordered ✓');
     expect(await ordersOf('radia')).toHaveLength(2);
+  });
+
+  test.each([
+    ['Cancel', 'stopped'],
+    ['Pack it', 'shipped'],
+  ])(
+    'a second click on %s misses the card that has slid under the pointer',
+    async (name, stage) => {
+      const user = `twice-${stage}`;
+      const [tab] = await openTabs(user);
+      await buyMugs(tab, user, 2);
+      await button(tab, name).first().click({ trial: true });
+      const { x, y, width, height } = await button(tab, name).first().boundingBox();
+      const click = () => tab.mouse.click(x + width / 2, y + height / 2);
+      const posts = [];
+      tab.on('request', (sent) => sent.method() === 'POST' && posts.push(sent.url()));
+
+      await click();
+      await tab.waitForFunction(() => document.querySelectorAll('#warehouse .card').length === 1);
+      await click();
+      await card(tab, stage, MUG).waitFor();
+      expect(await ordersOf(user)).toMatchObject([{ stage }, { stage: 'warehouse' }]);
+      expect(posts).toHaveLength(1);
+
+      await button(tab, name).click();
+      await card(tab, stage, MUG).nth(1).waitFor();
+    },
+  );
+
+  test('the focus stays with an order while its card changes and moves', async () => {
+    const [tab] = await openTabs('kay');
+    const focused = tab.locator(':focus');
+    await button(tab, 'Pay with a failing card').press('Enter');
+    await button(tab, 'Cancel').focus();
+    await card(tab, 'stopped', 'dead letter').waitFor();
+    expect(await focused.allInnerTexts()).toEqual(['Cancel']);
+
+    await tab.keyboard.press('Shift+Tab');
+    await tab.keyboard.press('Enter');
+    await card(tab, 'warehouse', '1 charge').waitFor();
+    await tab.keyboard.press('Tab');
+    expect(await focused.allInnerTexts()).toEqual(['Pack it']);
+    await tab.keyboard.press('Enter');
+    await card(tab, 'shipped', 'Hand grinder').and(focused).waitFor();
+  });
+
+  test("a phone shows the badge, what the page is, and each order's number", async () => {
+    const [tab] = await openTabs('martin');
+    await tab.setViewportSize({ width: 360, height: 640 });
+    const [id] = await buyMugs(tab, 'martin', 1);
+    for (const shown of [
+      tab.locator('#badge'),
+      tab.getByText('The sample shop of'),
+      tab.locator('#dashboard'),
+    ]) {
+      const { x, y, width, height } = await shown.boundingBox();
+      expect([x >= 0, y >= 0, x + width <= 360, y + height <= 640]).not.toContain(false);
+    }
+    expect(await tab.evaluate(() => document.documentElement.scrollWidth)).toBe(360);
+    expect(await card(tab, 'warehouse', MUG).innerText()).toContain(id);
+    expect((await button(tab, 'Cancel').boundingBox()).height).toBeGreaterThanOrEqual(44);
   });
 
   test("a second user sees none of the first one's orders or events", async () => {
@@ -174,7 +239,7 @@ const MUG = 'Stoneware mug';
   test('a failing card is retried, dead-lettered, and charged after a redrive', async () => {
     const [tab] = await openTabs('edsger');
     await button(tab, 'Pay with a failing card').click();
-    const letter = await card(tab, 'stopped', "The card's bank did not answer").innerText();
+    const letter = await card(tab, 'stopped', 'dead letter').innerText();
     expect(letter.match(/declined/g)).toHaveLength(4);
     expect(letter).toContain('0 charges');
     await button(tab, 'Fix and redrive').click();
@@ -183,12 +248,11 @@ const MUG = 'Stoneware mug';
 
   test('a long column shows more on request', async () => {
     const [tab] = await openTabs('frances');
-    const frances = shopClient(shop.url, 'frances');
-    await Promise.all(Array.from({ length: 30 }, () => frances.buy({ item: MUG })));
-    await tab.locator('#warehouse .total:text-is("30")').waitFor();
+    await buyMugs(tab, 'frances', 30);
     expect(await card(tab, 'warehouse', MUG).count()).toBe(25);
     await button(tab, 'Show more').click();
     await card(tab, 'warehouse', MUG).nth(29).waitFor();
+    expect(await tab.locator('#warehouse:focus').count()).toBe(1);
   });
 
   test('with Redis stopped the page says so throughout, and Buy charges once after', async () => {
@@ -221,6 +285,68 @@ const MUG = 'Stoneware mug';
     await badgesShow([tab], 0);
     expect(await ordersOf('tony')).toHaveLength(1);
   });
+
+  test('Redis restarts during 30 cancels and packs, and each order ends by itself', async () => {
+    const [tab] = await openTabs('grace');
+    const ids = await buyMugs(tab, 'grace', 30);
+    await button(tab, 'Show more').click();
+    await card(tab, 'warehouse', MUG).nth(29).waitFor();
+    await tab.evaluate(() => {
+      const texts = (window.texts = new Set());
+      const read = () =>
+        document
+          .querySelectorAll('#toast, #offline')
+          .forEach((node) => texts.add(node.textContent));
+      new MutationObserver(read).observe(document.body, { childList: true, subtree: true });
+    });
+    const statuses = new Map();
+    tab.on('response', (answer) => {
+      const [id] = /\d+-\d+/.exec(answer.url()) ?? [];
+      if (id) statuses.set(id, answer.status());
+    });
+    const isCancel = (id) => ids.indexOf(id) % 2 === 0;
+    const press = (some) =>
+      tab.evaluate(
+        (presses) => {
+          for (const [id, label] of presses) {
+            const buttons = document.querySelectorAll(`[id="order-${id}"] button`);
+            [...buttons].find((each) => each.textContent === label)?.click();
+          }
+        },
+        some.map((id) => [id, isCancel(id) ? 'Cancel' : 'Pack it']),
+      );
+
+    // First the providers refuse a refund four times. The restart below gives their keys back.
+    await redis.acl('SETUSER', 'default', 'resetkeys', '~[^s]*', '~shop:[^f]*');
+    await press(ids.slice(0, 6));
+    await until(async () => (await redis.acl('LOG')).some(([, refusals]) => refusals >= 4));
+
+    // Then Redis dies three times, with requests, refunds and shipments in flight.
+    for (let from = 6; from < 30; from += 8) {
+      const some = ids.slice(from, from + 8);
+      await Promise.all([tab.waitForResponse((answer) => answer.status() === 204), press(some)]);
+      await server.kill();
+      await tab.locator('#offline').waitFor();
+      await until(() => some.every((id) => statuses.has(id)));
+      await server.restart();
+      await tab.locator('#offline').waitFor({ state: 'hidden' });
+    }
+    // Only a buyer who was told that the click had failed clicks again.
+    await press(ids.filter((id) => statuses.get(id) !== 204));
+
+    await card(tab, 'stopped', 'stock released').nth(14).waitFor();
+    await card(tab, 'shipped', MUG).nth(14).waitFor();
+    for (const { id, history } of await ordersOf('grace')) {
+      const story = history
+        .map(({ what }) => what)
+        .filter((what) => /^(charged|refunded|shipped|failed)/.test(what));
+      expect(story).toEqual(['charged', isCancel(id) ? 'refunded' : 'shipped']);
+    }
+    expect(await tab.locator('.card button').count()).toBe(0);
+    for (const text of await tab.evaluate(() => [...window.texts])) {
+      expect(text).toMatch(/^$|^The shop can't use Redis just now\.( Trying again…)?$/);
+    }
+  }, 90_000);
 
   test('a worker killed mid-charge leaves the other to finish, with one charge', async () => {
     const [tab] = await openTabs('barbara');

@@ -6,30 +6,23 @@ const CONFIRMATION_MS = 1500;
 
 /**
  * A purchase keeps its `Idempotency-Key` until the shop has confirmed it, through reloads too. So
- * with no answer, the next click asks for the same order and not for another.
+ * with no answer, the next click asks for the same order. Each tab has its own `sessionStorage`, so
+ * a purchase in another tab is another order.
  */
 export function sellWith(button, checkout, onPlaced) {
   const label = button.querySelector('b');
   const offer = label.textContent;
-  // Each purchase has an item of its own, so that no tab overwrites another's.
-  const prefix = JSON.stringify([userId, checkout]);
-  const unconfirmed = () => Object.keys(localStorage).find((name) => name.startsWith(prefix));
-  let purchase;
-  const rest = () => {
-    purchase ??= unconfirmed();
-    setText(label, purchase ? 'Try again' : offer);
-  };
+  const purchase = JSON.stringify([userId, checkout]);
+  const rest = () => setText(label, sessionStorage[purchase] ? 'Try again' : offer);
   rest();
 
   onClick(button, async () => {
-    purchase ??= unconfirmed() ?? prefix + crypto.randomUUID();
-    localStorage.setItem(purchase, 'unconfirmed');
+    sessionStorage[purchase] ??= crypto.randomUUID();
     setText(label, 'Ordering…');
     try {
-      const headers = { 'idempotency-key': purchase.slice(prefix.length) };
+      const headers = { 'idempotency-key': sessionStorage[purchase] };
       const { id } = await request('POST', '/orders', { body: checkout, headers });
-      localStorage.removeItem(purchase);
-      purchase = undefined;
+      sessionStorage.removeItem(purchase);
       onPlaced?.(id);
       setText(label, 'Ordered ✓');
       toast(`${checkout.item} is ordered.`);

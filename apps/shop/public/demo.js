@@ -13,6 +13,7 @@ import {
   sleep,
   toast,
 } from './page.js';
+import { redraw } from './redraw.js';
 
 const WORKERS = ['worker-1', 'worker-2'];
 const PAGE = 25;
@@ -29,16 +30,22 @@ for (const more of document.querySelectorAll('.more')) more.onclick = () => (lim
 
 for (;;) {
   try {
-    show(await request('GET', '/demo', { query: { limit } }), await request('GET', '/sales'));
-    document.body.dataset.state = 'live';
+    const board = await request('GET', '/demo', { query: { limit } });
+    const sales = await request('GET', '/sales');
+    redraw(() => show(board, sales));
   } catch (error) {
-    setText(byId('offline'), `${error.message} Trying again…`);
-    document.body.dataset.state = 'offline';
+    redraw(() => showOffline(error));
   }
   await sleep(document.hidden ? 2000 : 300);
 }
 
+function showOffline({ message }) {
+  document.body.dataset.state = 'offline';
+  setText(byId('offline'), `${message} Trying again…`);
+}
+
 function show({ columns, workers, backlog, command }, sales) {
+  document.body.dataset.state = 'live';
   for (const { stage, total, orders } of columns) {
     const column = byId(stage);
     showList(column.querySelector('ol'), orders, orderCard);
@@ -71,5 +78,6 @@ function workerChip({ name, alive }) {
   const action = alive
     ? onClick(element('button', '', 'Kill'), () => kill(name))
     : element('span', '', 'dead');
-  return element('li', alive ? 'alive' : 'down', element('b', '', name), action);
+  const chip = element('li', alive ? 'alive' : 'down', element('b', '', name), action);
+  return Object.assign(chip, { id: name });
 }

@@ -25,16 +25,16 @@ export function setText(node, text) {
 }
 
 export async function request(method, path, { query, body, headers } = {}) {
+  const noAnswer = () => Promise.reject(new Error('The shop did not answer.'));
   const response = await fetch(`${path}?${new URLSearchParams({ ...query, user: userId })}`, {
     method,
     headers: body && { 'content-type': 'application/json', ...headers },
     body: body && JSON.stringify(body),
     signal: AbortSignal.timeout(8000),
-  }).catch(() => {
-    throw new Error('The shop did not answer.');
-  });
-  if (!response.ok) throw new Error((await response.json()).message);
-  return response.status === 204 ? undefined : response.json();
+  }).catch(noAnswer);
+  const answer = response.status === 204 ? undefined : await response.json().catch(noAnswer);
+  if (!response.ok) throw new Error(answer.message);
+  return answer;
 }
 
 let toastTimer;

@@ -27,6 +27,11 @@ export class Database extends Redis implements OnApplicationBootstrap, OnApplica
     this.on('error', () => {}); // Messaging is on the same server, and logs each outage once.
   }
 
+  /** `status` alone stays 'ready' for a moment after the socket has ended. */
+  get isConnected(): boolean {
+    return this.status === 'ready' && this.stream.writable;
+  }
+
   onApplicationBootstrap(): Promise<void> {
     return this.connect();
   }

@@ -23,6 +23,6 @@ export class OutageFilter extends BaseExceptionFilter {
 
   private isOutage(error: unknown): boolean {
     if (error instanceof RedisMessagingError) return OUTAGE_CODES.has(error.code);
-    return !(error instanceof HttpException) && this.db.status !== 'ready';
+    return !(error instanceof HttpException) && !this.db.isConnected;
   }
 }

@@ -3,9 +3,12 @@ import { defineStream, RedisStreams } from 'nestjs-redis-messaging';
 import type { Order } from './order.js';
 
 export type Change =
-  | { what: 'reserved' | 'released' | 'refunded' | 'packed' | 'shipped' | 'review' | 'cancelled' }
+  | {
+      what: 'reserved' | 'packed' | 'review' | 'cancelled' | 'unanswered' | 'refunded' | 'released';
+    }
   | { what: 'charged' | 'already charged' | 'declined'; worker: string }
-  | { what: 'failed'; letterId: string; cause: string };
+  | { what: 'shipped'; parcelId: string }
+  | { what: 'failed'; letterId: string };
 
 /** A change that is reported twice has one `id`, so that each reader can count it once. */
 export type HistoryEntry = Change & { id: string };

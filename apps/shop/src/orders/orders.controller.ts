@@ -49,17 +49,14 @@ export class OrdersController {
     return this.orders.of(userId);
   }
 
-  /** A checkout is a job, so cancelling it undoes its steps. Safe to repeat. */
+  /** The order's job decides: it undoes its steps, unless it has begun to ship. Safe to repeat. */
   @Post(':id/cancel')
   @HttpCode(204)
   async cancel(@CurrentUser() userId: string, @Param('id') id: string): Promise<void> {
     const order = await this.orders.get(userId, id);
     const job = this.streams.job(PlacedOrders, id);
-    const state = (await job.status())?.state;
-    if (!state || state === 'failed' || !(await this.orders.decide(order, 'cancelled'))) {
-      throw new ConflictException("This order can't be cancelled now.");
-    }
-    await job.cancel();
+    const isCancelled = (await job.cancel()) || (await job.status())?.state === 'cancelled';
+    if (!isCancelled) throw new ConflictException("This order can't be cancelled now.");
     await this.reporter.report(order, id, { what: 'cancelled' });
   }
 }

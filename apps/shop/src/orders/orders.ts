@@ -70,11 +70,6 @@ export class Orders {
     await this.db.hset(`histories-of:${order.userId}`, order.id, json);
   }
 
-  /** An order is packed or cancelled, never both. Resolves to whether `wanted` came first. */
-  async decide({ id }: Order, wanted: 'packed' | 'cancelled'): Promise<boolean> {
-    return (await this.db.setOnce(`decision:${id}`, wanted)) === wanted;
-  }
-
   /** Two users may have the same reference, so it counts for one user. */
   private async firstWithReference(order: Order): Promise<Order> {
     const key = `reference:${JSON.stringify([order.userId, order.reference])}`;

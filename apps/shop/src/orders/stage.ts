@@ -12,12 +12,13 @@ const STAGE_AFTER: Record<Change['what'], Stage> = {
   shipped: 'shipped',
   review: 'shipped',
   cancelled: 'stopped',
+  unanswered: 'stopped',
   refunded: 'stopped',
   released: 'stopped',
   failed: 'stopped',
 };
 
-/** Shipping and cancelling are final. A failed order starts over when it is redriven. */
+/** Shipping and cancelling are final. A failed order goes on when it is redriven. */
 export function stageOf(history: readonly Change[]): Stage {
   const decisive = history.find(({ what }) => what === 'shipped' || what === 'cancelled');
   // The warehouse's answer can come late, and by itself it starts nothing.

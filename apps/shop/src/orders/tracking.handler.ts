@@ -9,6 +9,7 @@ const NEWS: Partial<Record<Change['what'], string>> = {
   shipped: 'has shipped',
   review: 'awaits your review',
   cancelled: 'is cancelled',
+  unanswered: 'is cancelled, since the warehouse never answered',
   refunded: 'is refunded',
   failed: 'has failed',
 };
@@ -40,11 +41,12 @@ export class TrackingHandler {
 
   /** Runs at least once for each letter, even if every worker was down when it was written. */
   @DeadLetterHandler(PlacedOrders, { group: 'fulfillment', retries: 10_000 })
-  async giveUp({ id, messageId, payload, error }: DeadLetter): Promise<void> {
+  async giveUp({ id, messageId, payload }: DeadLetter): Promise<void> {
     // A letter's payload is unchecked, and may be no order at all.
     const placed = placedSchema.safeParse(payload).data;
     const order = placed && (await this.orders.find(placed.userId, messageId));
     if (!order) return;
-    await this.reporter.report(order, id, { what: 'failed', letterId: id, cause: error.message });
+    // The letter's error is for the operator. It may be a driver's, so the buyer doesn't get it.
+    await this.reporter.report(order, id, { what: 'failed', letterId: id });
   }
 }

@@ -1,4 +1,4 @@
-import { ConflictException, Controller, HttpCode, Param, Post } from '@nestjs/common';
+import { Controller, HttpCode, Param, Post } from '@nestjs/common';
 import { RedisStreams } from 'nestjs-redis-messaging';
 import { CurrentUser } from '../users.js';
 import { OrderReporter } from './order-events.js';
@@ -14,14 +14,11 @@ export class WarehouseController {
     private readonly reporter: OrderReporter,
   ) {}
 
-  /** Wakes the order's handler, in whichever worker. Safe to repeat. */
+  /** Wakes the order's handler, in whichever worker. A cancelled order stays cancelled. Safe to repeat. */
   @Post(':id/packed')
   @HttpCode(204)
   async packed(@CurrentUser() userId: string, @Param('id') id: string): Promise<void> {
     const order = await this.orders.get(userId, id);
-    if (!(await this.orders.decide(order, 'packed'))) {
-      throw new ConflictException('This order was cancelled.');
-    }
     await this.reporter.report(order, id, { what: 'packed' });
     await this.streams.signal(Packed.for(id), { parcelId: `parcel-${id}` });
   }
