@@ -113,6 +113,21 @@ scenario('discard undoes past a point of no return only for a letter that is nam
   expect(await app.admin.deadLetters(t.stream)).toEqual([]);
 });
 
+scenario('a letter of format 2 with a step that was not undone needs the choice too', async (t) => {
+  const { log, handler } = orders(t);
+  const app = await t.boot([handler]);
+  const error = '{"name":"Error","message":"Down."}';
+  const steps = `{"begin":"charge","generation":0}\n["charge",1]\n{"undoing":"failed","attempts":1,"error":${error}}\n{"undo":"charge"}\n`;
+  const record = { id: '1-0', group: GROUP, reason: 'failed', error, attempts: 1, steps };
+  const fields = Object.entries(record).flatMap(([name, value]) => [`_dlq.${name}`, value]);
+  await t.redis.xadd(`{${t.stream}}:dlq`, '*', '_payload', '{"upTo":"charge"}', ...fields);
+
+  await expect(app.admin.discard(t.stream, { confirm: true })).rejects.toThrow(/undo: true/);
+  expect(await app.admin.discard(t.stream, { undo: true, confirm: true })).toBe(1);
+  await untilFinished(app, t.stream);
+  expect([log, await app.admin.deadLetters(t.stream)]).toEqual([['undo charge'], []]);
+});
+
 scenario("discard has cancelled a letter's children by the time it resolves", async (t) => {
   const { app, job, log } = await family(t, decline);
   await app.streams.signal(signalOf(t).for(1));

@@ -236,3 +236,57 @@ test.concurrent('an error names the flag or the stream that was meant, and no me
     refusal(2, 'Error: --cause must be the id of a cause, from "dlq causes"'),
   );
 });
+
+/** Three orders of version 2 that have charged. The last two have shipped too. */
+async function stoppedOrders(end) {
+  const tools = await setUp();
+  const refunds = [];
+  const options = { group: 'billing', version: 2, retries: 0 };
+  await tools.streams.consume('orders', options, async (hasShipped, ctx) => {
+    await ctx.step('charge', () => 1, { undo: () => refunds.push(ctx.id) });
+    await ctx.step(`insure${HOSTILE}`, decline, { undo: () => {} }).catch(() => undefined);
+    if (hasShipped) await ctx.step('ship', () => 1);
+    await end(ctx);
+  });
+  const ids = [];
+  for (const hasShipped of [false, true, true])
+    ids.push((await tools.streams.submit('orders', hasShipped, { group: 'billing' })).id);
+  await until(async () => {
+    const { suspended, deadLetters } = (await tools.groupsOf('orders')).billing;
+    return suspended + deadLetters === 3;
+  });
+  return { ...tools, ids, refunds };
+}
+
+test.concurrent('dlq discard needs --undo or --no-undo, and says what stands', async () => {
+  const { admin, cli, ids, refunds } = await stoppedOrders(decline);
+  const discard = (...args) => cli('dlq', 'discard', 'orders', ...args);
+  expect(await discard('--yes')).toEqual(refusal(4, 'or --no-undo to delete them'));
+  expect(await discard('--undo', '--yes')).toMatchObject({
+    stdout: 'Discarded 1 dead letter.\n',
+    stderr: expect.stringContaining('2 more are past their point of no return'),
+  });
+  const [letter] = await admin.deadLetters('orders');
+  expect((await discard(letter.id, '--undo', '--yes')).stderr).toContain('will stand: "ship"');
+  expect((await discard('--no-undo', '--yes')).stdout).toBe('Discarded 1 dead letter.\n');
+  await until(() => refunds.length === 2);
+  expect(refunds).toEqual([ids[0], letter.messageId]);
+});
+
+test.concurrent('skip and cancel say what is past its point of no return', async () => {
+  const { cli, ids, refunds } = await stoppedOrders((ctx) => ctx.sleep('rest', '1h'));
+  expect((await cli('status')).stdout).toMatch(/VERSION +MESSAGES\norders +billing +2 +3\n/);
+  const { stdout } = await cli('show', 'orders', ids[0]);
+  expect(stdout).toMatch(/Version:? +2[^]*insure\S+ +step +threw +caught Error: declined/);
+  expect(stdout).not.toContain('\u001b');
+
+  expect(await cli('cancel', 'job', 'orders', ids[1], '--yes')).toEqual(refusal(1, 'since "ship"'));
+  expect((await cli('skip', 'orders', '--all', '--yes')).stderr).toContain('leaves 2 messages');
+  await until(() => refunds.length === 1);
+  expect((await cli('retry', 'orders', ids[2], '--suspended', '--yes')).stdout).toMatch(
+    /^Waking 1/,
+  );
+  expect((await cli('skip', 'orders', ids[1], '--no-undo', '--yes')).code).toBe(0);
+  expect((await cli('show', 'orders', ids[1])).stdout).toMatch(/Standing:? +charge, ship/);
+  expect(refunds).toEqual([ids[0]]);
+});

@@ -42,7 +42,7 @@ const MARKUP = '<img src=x onerror=alert(1)>';
 
       await page.getByLabel('Select all').press('Space');
       await button('Discard 3 selected').press('Enter');
-      await see('This would delete 3 dead letters for good.');
+      await see(/This would delete 3 dead letter.* for good/);
       await page.keyboard.press('Tab');
       await page.keyboard.press('Enter');
       await see('None left here');

@@ -195,6 +195,7 @@ scenario('stats and health limits count the jobs in the list and those in progre
           retrying: 1,
           suspended: 0,
           deadLetters: 0,
+          versions: { 1: 2 },
           consumers: 1,
         },
       ],

@@ -113,8 +113,11 @@ scenario(
       valuesOf(lines, `redis_messaging_group_${name}`, t.stream),
     );
     expect(gauges).toEqual([[1], [0], [0], [0]]);
+    const ofVersion1 = (all) => valuesOf(all, 'redis_messaging_group_versions', t.stream, '1');
+    expect(ofVersion1(lines)).toEqual([1]);
     await app.streams.signal(Packed.for(1));
     expect((await job.result()).map(({ value }) => value)).toEqual([1, 2]);
+    expect(ofVersion1(await scrape())).toEqual([0]);
 
     const [[submit], [child], runs] = [
       named(`submit ${t.stream}`),

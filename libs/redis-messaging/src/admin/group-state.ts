@@ -2,6 +2,9 @@ import { Activity } from '../wire/activity.js';
 import { briefly, Failure } from '../wire/failure.js';
 import { spanText } from '../wire/span.js';
 import { CauseLabel, causeOf } from './cause.js';
+import type { OrderedKey } from './deadlock.js';
+import type { Stranded } from './versions.js';
+import { quoted } from './wording.js';
 
 /** A group's states, with the worst first. */
 export const GROUP_STATES = [
@@ -39,6 +42,9 @@ export interface Symptoms {
   readonly longestIdle: number;
   /** Ordered keys that wait for their dead letter. */
   readonly heldKeys: number;
+  /** Ordered keys whose messages each wait for a child that is in line for another of them. */
+  readonly deadlock: readonly OrderedKey[];
+  readonly stranded: Stranded | undefined;
   readonly retryErrors: readonly Failure[];
   readonly reports: readonly Activity[];
 }
@@ -73,6 +79,17 @@ function stateOf(symptoms: Symptoms): [GroupState, string] {
     (longestIdle > FOREIGN_HANG_MS &&
       `another program has held a message for ${spanText(longestIdle)}`);
   if (stuck) return ['stuck', `${stuck[0]!.toUpperCase()}${stuck.slice(1).replace(/\.+$/, '')}.`];
+  const { deadlock, stranded } = symptoms;
+  if (stranded)
+    return [
+      'stuck',
+      `${stranded.messages} message(s) wait for a process with version ${stranded.version} of the handler, and none is running.`,
+    ];
+  if (deadlock.length > 0)
+    return [
+      'stuck',
+      `The ordered keys ${keysOf(deadlock)} each wait for a child that is in line behind another of them. Cancel or skip one of the messages that hold them.`,
+    ];
   if (heldKeys > 0)
     return [
       'stuck',
@@ -102,6 +119,18 @@ function stateOf(symptoms: Symptoms): [GroupState, string] {
     'falling-behind',
     `${lag} message(s) wait, and ${since} ${spanText(waited)}${isList ? '' : ' ago'}.`,
   ];
+}
+
+/** Says where each key is, if they are not all in one group. */
+function keysOf(keys: readonly OrderedKey[]): string {
+  const byPlace = new Map<string, string[]>();
+  for (const { stream, group, key } of keys) {
+    const place = ` in the group "${group}" of "${stream}"`;
+    byPlace.set(place, [...(byPlace.get(place) ?? []), key]);
+  }
+  return [...byPlace]
+    .map(([place, names]) => quoted(names) + (byPlace.size > 1 ? place : ''))
+    .join(' and ');
 }
 
 function commonestOf(errors: readonly Failure[]): string | undefined {

@@ -1,12 +1,15 @@
 import { Source } from '../contracts/source.js';
 import { ParentAddress } from '../jobs/child-jobs.js';
 import { Runtime } from '../runtime.js';
+import { VERSION_MARK } from '../store/lua/versions.js';
 import { readLetter } from '../wire/dead-letter.js';
 import { Envelope, inspectEntry, presentEntry, Priority, StreamEntry } from '../wire/entry.js';
+import type { Failure } from '../wire/failure.js';
 import { RawEntry } from '../wire/fields.js';
 import { timeOf } from '../wire/ids.js';
-import { journalToShow } from '../wire/journal.js';
-import type { ChildrenRecord, StepRecord } from '../wire/step-record.js';
+import { type Journal, journalToShow } from '../wire/journal.js';
+import { storedVersionOf } from '../wire/presented-letter.js';
+import { backoffOf, type ChildrenRecord, isBackoff, type StepRecord } from '../wire/step-record.js';
 import { StreamKeys } from '../wire/keys.js';
 import { GroupOutcome, locate, Located } from './outcomes.js';
 
@@ -14,12 +17,17 @@ import { GroupOutcome, locate, Located } from './outcomes.js';
 export interface TimelineStep {
   readonly name: string;
   readonly kind: 'step' | 'sleep' | 'signal' | 'children';
-  /** A step that is `'begun'` has no result yet, and may or may not have acted. */
-  readonly state: 'begun' | 'waiting' | 'done' | 'timed-out' | 'undoing' | 'undone';
+  /** A step that is `'begun'` has no result yet, and may or may not have acted. One that is `'retrying'` waits for a retry of its own. */
+  readonly state:
+    'begun' | 'threw' | 'retrying' | 'waiting' | 'done' | 'timed-out' | 'undoing' | 'undone';
   /** A step's result, or a signal's payload. */
   readonly value: unknown;
   readonly hasUndo: boolean;
-  /** For a wait: when it began, and its deadline. */
+  /** Its last stored error: the one that spent its own retries, or one that the handler went on from. */
+  readonly error?: Pick<Failure, 'name' | 'message'> & { readonly wasCaught: boolean };
+  /** For a step with retries of its own, how often it has failed. */
+  readonly failures?: number;
+  /** For a wait: when it began, and its deadline. For a step that is `'retrying'`, `until` is its next attempt. */
   readonly since?: Date;
   readonly until?: Date;
   /** `ids` are those of the first 100. */
@@ -36,6 +44,8 @@ type MessageLink<Name extends string, Value> = {
 
 /** What one group has made of a message, in full. */
 export interface GroupProgress extends GroupOutcome {
+  /** The handler's version under which it began, once it has stored a step. */
+  readonly version: number | undefined;
   /** In the order in which they began. A finished message keeps none. */
   readonly steps: TimelineStep[];
   /** The signals that would wake it. */
@@ -94,14 +104,14 @@ async function progressOf(
 ): Promise<GroupProgress> {
   const [, , , , copy, parent] = place;
   const [address, group, id] = parent ? (JSON.parse(parent) as ParentAddress) : [];
+  const journal = journalToShow(copy?.[0] ?? letter?.steps ?? '');
+  const steps = [...journal.steps.values()].filter(({ name }) => !isBackoff(name));
+  const signals = (copy?.[1] ?? []).filter((stored) => !stored.startsWith(VERSION_MARK));
   return {
     ...outcome,
-    steps: await Promise.all(
-      [...journalToShow(copy?.[0] ?? letter?.steps ?? '').steps.values()].map((step) =>
-        timelineStepOf(runtime, step),
-      ),
-    ),
-    waitsFor: (copy?.[1] ?? []).map((stored) => {
+    version: storedVersionOf(journal),
+    steps: await Promise.all(steps.map((step) => timelineStepOf(runtime, step, journal))),
+    waitsFor: signals.map((stored) => {
       const [name, signalId] = JSON.parse(stored) as [string, string];
       return { name, id: signalId };
     }),
@@ -109,21 +119,46 @@ async function progressOf(
   };
 }
 
-async function timelineStepOf(runtime: Runtime, step: StepRecord): Promise<TimelineStep> {
-  const { name, value, wait, children, generation } = step;
+async function timelineStepOf(
+  runtime: Runtime,
+  step: StepRecord,
+  journal: Journal,
+): Promise<TimelineStep> {
+  const { name, value, wait, children, generation, failed } = step;
+  const backoff = journal.steps.get(backoffOf(name));
+  // A message that is being undone tries no step again.
+  const retry = !step.endedAt && !journal.decision && !backoff?.endedAt ? backoff?.wait : undefined;
+  const error = errorOf(step);
   return {
     name,
     kind: children ? 'children' : wait ? (wait.canTimeOut ? 'signal' : 'sleep') : 'step',
-    state: stateOf(step),
+    state: retry ? 'retrying' : stateOf(step),
     value,
     hasUndo: generation !== undefined,
+    ...(error && { error }),
+    ...(failed && { failures: failed.failures }),
+    ...(retry && { until: new Date(retry.until) }),
     ...(wait && { since: new Date(wait.since), until: new Date(wait.until) }),
     ...(children && { children: await childrenOf(runtime, children) }),
   };
 }
 
-function stateOf({ undo, endedAt, wait, children, value }: StepRecord): TimelineStep['state'] {
+function errorOf({ failed, caught }: StepRecord): TimelineStep['error'] {
+  const spent = failed && 'error' in failed ? failed.error : undefined;
+  const error = spent ?? caught?.at(-1)?.error;
+  return error && { name: error.name, message: error.message, wasCaught: !spent };
+}
+
+function stateOf({
+  undo,
+  endedAt,
+  threwAt,
+  wait,
+  children,
+  value,
+}: StepRecord): TimelineStep['state'] {
   if (undo) return undo === 'done' ? 'undone' : 'undoing';
+  if (!endedAt && threwAt && !wait && !children) return 'threw';
   if (!endedAt) return (wait ?? children) ? 'waiting' : 'begun';
   return wait?.canTimeOut && value === undefined ? 'timed-out' : 'done';
 }

@@ -151,15 +151,18 @@ export class RedisMessagingAdmin {
     const { length, groups } = await this.describe(stream);
     return {
       length,
-      groups: groups.map(({ name, lag, pending, retrying, suspended, deadLetters, consumers }) => ({
-        name,
-        lag,
-        pending,
-        retrying,
-        suspended,
-        deadLetters,
-        consumers,
-      })),
+      groups: groups.map(
+        ({ name, lag, pending, retrying, suspended, deadLetters, versions, consumers }) => ({
+          name,
+          lag,
+          pending,
+          retrying,
+          suspended,
+          deadLetters,
+          versions,
+          consumers,
+        }),
+      ),
     };
   }
 

@@ -5,8 +5,10 @@ import { Activity } from '../wire/activity.js';
 import { readFailure } from '../wire/dead-letter.js';
 import { isPostponement } from '../wire/failure.js';
 import type { StreamKeys } from '../wire/keys.js';
-import { Diagnosis, diagnose } from './group-state.js';
+import { findDeadlock } from './deadlock.js';
+import { Diagnosis, diagnose, type Symptoms } from './group-state.js';
 import { GROUP_STATS, type GroupStatsReply } from './scripts/group-stats.js';
+import { countVersions, tallyLetters, type Versions } from './versions.js';
 
 /** How far one group has come. */
 export interface GroupStats {
@@ -20,6 +22,8 @@ export interface GroupStats {
   /** Messages that wait for a time, a signal or children. They are neither lag nor pending. */
   readonly suspended: number;
   readonly deadLetters: number;
+  /** Unfinished messages that have begun, and dead letters that have steps, by the version under which they began. */
+  readonly versions: Versions;
   /** Consumers that have been heard from within their lease. */
   readonly consumers: number;
 }
@@ -38,6 +42,8 @@ export interface ConsumerStats {
   /** The ms since it was heard from. */
   readonly idle: number;
   readonly isLive: boolean;
+  /** Its handler's `version`. */
+  readonly version: number;
 }
 
 /** A group, in full. */
@@ -69,7 +75,14 @@ export interface StreamDetails extends StreamStats {
   readonly groups: GroupDetails[];
 }
 
-export type GroupFigures = Omit<GroupDetails, 'deadLetters'> & { readonly listed: number };
+/** What one look at a group gives. */
+export interface GroupFigures extends Omit<
+  GroupDetails,
+  'deadLetters' | 'versions' | keyof Diagnosis
+> {
+  readonly listed: number;
+  readonly symptoms: Omit<Symptoms, keyof GroupDetails | 'stranded' | 'deadlock'>;
+}
 
 export async function measureStream(
   runtime: Runtime,
@@ -79,11 +92,19 @@ export async function measureStream(
   const { redis } = runtime;
   const { length, added, lastId, exists, groups: names } = await describeStream(redis, keys);
   const groups: GroupDetails[] = [];
+  if (letters.size > 0) await tallyLetters(runtime, keys);
   for (const name of names) {
-    const state = await measureGroup(runtime, new GroupStore(runtime, keys, name));
-    if (!state) continue;
-    const { listed: _listed, ...details } = state;
-    groups.push({ ...details, deadLetters: letters.get(name) ?? 0 });
+    const store = new GroupStore(runtime, keys, name);
+    const [measured, { versions, stranded }] = await Promise.all([
+      measureGroup(runtime, store),
+      countVersions(runtime, store),
+    ]);
+    if (!measured) continue;
+    const { listed: _listed, symptoms, ...figures } = measured;
+    const deadlock =
+      figures.lag > 0 && figures.suspended > 0 ? await findDeadlock(runtime, store) : [];
+    const diagnosis = diagnose({ ...figures, ...symptoms, stranded, deadlock });
+    groups.push({ ...figures, ...diagnosis, deadLetters: letters.get(name) ?? 0, versions });
   }
   const listed = keys.list ? await redis.call<number>(keys.list, 'llen', [keys.list]) : 0;
   return {
@@ -120,11 +141,12 @@ export async function measureGroup(
     [lagAge, longestIdle, heldKeys, errors],
   ] = reply;
   const unread = Math.max(queued + (counted ?? (await store.countUnread(position))), 0);
-  const consumerList = members.map(([consumer, held, idle, isLive]) => ({
+  const consumerList = members.map(([consumer, held, idle, isLive, , version]) => ({
     name: String(consumer),
     pending: held,
     idle,
     isLive: isLive === 1,
+    version,
   }));
   const figures = {
     name: store.name,
@@ -152,5 +174,5 @@ export async function measureGroup(
       report ? (JSON.parse(report) as Activity) : [],
     ),
   };
-  return { ...figures, ...diagnose({ ...figures, ...symptoms }) };
+  return { ...figures, symptoms };
 }

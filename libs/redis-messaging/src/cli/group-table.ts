@@ -1,5 +1,5 @@
 import { GROUP_STATES, type GroupState } from '../admin/group-state.js';
-import type { StreamDetails } from '../admin/stream-stats.js';
+import type { GroupDetails, StreamDetails } from '../admin/stream-stats.js';
 import type { Totals } from '../admin/triage.js';
 import { age, counted, shortLabel } from './format.js';
 import type { Cell, Style, Terminal } from './terminal.js';
@@ -43,6 +43,7 @@ export function showGroups(terminal: Terminal, streams: readonly StreamDetails[]
   }
   if (troubled.length > 0) terminal.line();
   terminal.table(HEADINGS, streams.flatMap(rowsOf));
+  terminal.subtable(['NAME', 'GROUP', 'VERSION', 'MESSAGES'], streams.flatMap(versionRowsOf));
 }
 
 export function showTotals(terminal: Terminal, totals: Totals): void {
@@ -62,6 +63,27 @@ export function showTotals(terminal: Terminal, totals: Totals): void {
 
 function wordsFor(state: GroupState): string {
   return state.replace('-', ' ');
+}
+
+/** A group whose messages and processes all have version 1 gets no rows, since its handler may well set none. */
+function versionRowsOf({ name, groups }: StreamDetails): Cell[][] {
+  return groups
+    .filter(hasVersions)
+    .flatMap((group) =>
+      Object.entries(group.versions).map(([version, count]): Cell[] => [
+        ['bold', name],
+        group.name,
+        version,
+        count,
+      ]),
+    );
+}
+
+function hasVersions({ versions, consumerList }: GroupDetails): boolean {
+  return (
+    Object.keys(versions).some((version) => version !== '1') ||
+    consumerList.some(({ version }) => version > 1)
+  );
 }
 
 function rowsOf({ name, kind, length, groups, deadLetters }: StreamDetails): Cell[][] {

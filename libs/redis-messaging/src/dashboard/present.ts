@@ -27,7 +27,7 @@ export function entry({ id, type, key, headers, payload }: StreamEntry): Sent.En
 }
 
 export function letter(given: DeadLetter): Sent.Letter {
-  const { messageId, group, reason, error, attempts, undone, notUndone } = given;
+  const { messageId, group, reason, error, attempts, version, undone, notUndone } = given;
   return {
     ...entry(given),
     messageId,
@@ -35,6 +35,7 @@ export function letter(given: DeadLetter): Sent.Letter {
     reason,
     error,
     attempts,
+    version,
     undone,
     notUndone,
     steps: showIfAny(given.steps),
@@ -59,8 +60,9 @@ export function match(found: FoundMessage): Sent.Match {
 
 export function message(details: MessageDetails): Sent.Message {
   const { priority, expiresAt, isInStream } = details;
-  const groups = details.groups.map(({ steps, waitsFor, parent, ...rest }) => ({
+  const groups = details.groups.map(({ version, steps, waitsFor, parent, ...rest }) => ({
     ...outcome(rest),
+    version,
     steps: steps.map(step),
     waitsFor,
     parent,
@@ -85,6 +87,7 @@ function outcome({ retryAt, wakesAt, job, error, ...rest }: GroupOutcome): Sent.
     wakesAt: epochOf(wakesAt),
     job: job && {
       state: job.state,
+      standing: job.standing,
       progress: showIfSet(job.progress),
       result: showIfSet(job.result),
     },

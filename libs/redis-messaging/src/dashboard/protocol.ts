@@ -8,6 +8,7 @@ import type { StreamDetails } from '../admin/stream-stats.js';
 import type { Triage } from '../admin/triage.js';
 import type { UpcomingMessage } from '../admin/upcoming.js';
 import type { KeyBacklogs } from '../admin/waiting-messages.js';
+import type { ErrorCode } from '../errors.js';
 import type { OutboxStats } from '../outbox-hooks.js';
 import type { Failure } from '../wire/failure.js';
 import type { JobStatus } from '../wire/job.js';
@@ -52,6 +53,7 @@ export interface Letter extends Entry {
   readonly error: Failure;
   readonly attempts: number;
   readonly failedAt: number;
+  readonly version: number;
   readonly steps: Shown | undefined;
   readonly undone: readonly string[];
   readonly notUndone: readonly string[];
@@ -64,7 +66,10 @@ export interface Pending extends Omit<PendingEntry<Shown>, 'retryAt'> {
 export interface Outcome extends Omit<GroupOutcome, 'retryAt' | 'wakesAt' | 'job'> {
   readonly retryAt?: number | undefined;
   readonly wakesAt?: number | undefined;
-  readonly job?: Pick<JobStatus, 'state'> & { readonly progress?: Shown; readonly result?: Shown };
+  readonly job?: Pick<JobStatus, 'state' | 'standing'> & {
+    readonly progress?: Shown;
+    readonly result?: Shown;
+  };
 }
 
 export interface Match extends Entry, Pick<FoundMessage, 'kind'> {
@@ -78,7 +83,7 @@ export interface Step extends Omit<TimelineStep, 'value' | 'since' | 'until'> {
   readonly until: number | undefined;
 }
 
-export interface Progress extends Outcome, Pick<GroupProgress, 'waitsFor' | 'parent'> {
+export interface Progress extends Outcome, Pick<GroupProgress, 'version' | 'waitsFor' | 'parent'> {
   readonly steps: Step[];
 }
 
@@ -141,10 +146,14 @@ export interface Actions {
 /** The body of every answer that is not a success. */
 export interface Refusal {
   readonly message: string;
+  readonly code?: ErrorCode;
   /** What the action would cost. */
   readonly consequence?: string;
   /** How many messages it would touch. */
   readonly messages?: number;
+  /** How many of those have steps to undo, and how many more it would leave as they are. */
+  readonly unsettled?: number;
+  readonly spared?: number;
   /** Repeat the action with this as `confirm` to go ahead with what was counted. */
   readonly confirmation?: string;
 }

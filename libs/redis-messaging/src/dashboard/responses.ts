@@ -18,6 +18,7 @@ const STATUSES: Partial<Record<ErrorCode, number>> = {
   INVALID_OPTION: 400,
   NOT_FOUND: 404,
   GROUP_IN_USE: 409,
+  STEPS_TO_UNDO: 409,
   CONFIRMATION_REQUIRED: 409,
   REDIS_UNAVAILABLE: 503,
   POSTGRES_FAILED: 503,
@@ -39,12 +40,24 @@ export function refuse(response: ServerResponse, status: number, message: string
 export function sendError(response: ServerResponse, error: unknown): void {
   if (response.headersSent) return void response.destroy();
   if (!isOwnError(error)) return refuse(response, 500, String(error));
-  const { message, code, consequence, confirmation, messages } = error as ConfirmationRequiredError;
+  const { message, code, consequence, confirmation, messages, unsettled, spared } =
+    error as ConfirmationRequiredError;
   sendJson(response, STATUSES[code] ?? 500, {
-    // Whoever uses the page has called no method.
-    message: message.replace(/^Redis\w+\.\w+: (.)/, (_, first: string) => first.toUpperCase()),
+    message: inOwnTerms(message),
+    code,
     messages,
+    unsettled,
+    spared,
     consequence,
     confirmation,
   } satisfies Refusal);
+}
+
+/** Whoever uses the page has called no method, and has buttons in place of options. */
+function inOwnTerms(message: string): string {
+  return message
+    .replace(/^Redis\w+\.\w+: (.)/, (_, first: string) => first.toUpperCase())
+    .replace(' Pass undo: true', ' Choose undo: true')
+    .replaceAll('undo: true', '"Undo"')
+    .replaceAll('undo: false', '"No undo"');
 }

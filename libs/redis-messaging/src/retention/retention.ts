@@ -137,6 +137,7 @@ export class Retention {
         keys.deadLetterCounts,
         keys.deadLetterHolds,
         keys.deadLetterKeeps,
+        keys.deadLetterVersions,
         trimReceiptOf(keys),
       ],
       [maxAge, maxLength, deadLetterMaxAge],

@@ -4,6 +4,7 @@ import { QUEUED, WAITING } from '../store/lua/consumer-names.js';
 import { KEY_OF } from '../store/lua/lines.js';
 import { POSITION } from '../store/lua/position.js';
 import { UNSETTLED } from '../store/lua/unsettled.js';
+import { LETTER_VERSIONS } from '../store/lua/versions.js';
 import type { StreamKeys } from '../wire/keys.js';
 
 /** It expires only so that a stream which another program deletes leaves nothing for good. */
@@ -21,13 +22,14 @@ export function trimReceiptOf(keys: StreamKeys): string {
  * Applies a retention policy, and removes nothing that an existing group has yet to finish. It spares
  * the letters that hold a key or are unsettled, and goes on after the last of those, so it reads each once.
  *
- * Keys: stream, dead letters, their counts, holds and keeps, and the trim's receipt.
+ * Keys: stream, dead letters, their counts, holds, keeps and versions, and the trim's receipt.
  * Arguments: maxAge, maxLength, deadLetterMaxAge, each '' for no limit.
  * Result: the entries and dead letters that remain, 1 where there may be more to remove now, and
  * the group and the key of a message that waits in line and has long held up its stream.
  */
-export const TRIM: Script = new Script(`${ALLOW_OOM}${luaOf([BASICS, UNSETTLED, POSITION, KEY_OF])}
-local stream, dlq, dlq_counts, dlq_holds, dlq_keeps, receipt = unpack(KEYS)
+export const TRIM: Script = new Script(`${ALLOW_OOM}
+local stream, dlq, dlq_counts, dlq_holds, dlq_keeps, dlq_versions, receipt = unpack(KEYS)
+${luaOf([BASICS, UNSETTLED, LETTER_VERSIONS, POSITION, KEY_OF])}
 local max_age, max_length, letter_age = tonumber(ARGV[1]), tonumber(ARGV[2]), tonumber(ARGV[3])
 
 local function id_after(id)
@@ -87,12 +89,13 @@ if letter_age then
       if unsettled_letter(fields) then redis.call('HSET', dlq_keeps, id, (recorded(fields, 'id'))) end
       if redis.call('HEXISTS', dlq_keeps, id) == 1 then return not redis.call('HSET', dlq_keeps, 'passed', id) end
       local group = recorded(fields, 'group')
+      untally(id)
       redis.call('XDEL', dlq, id)
       redis.call('HDEL', dlq_holds, id)
       if redis.call('HINCRBY', dlq_counts, group, -1) <= 0 then redis.call('HDEL', dlq_counts, group) end
     end)
   end
-  if redis.call('XLEN', dlq) == 0 and #groups_of(dlq) == 0 then redis.call('DEL', dlq, dlq_counts, dlq_keeps) end
+  if redis.call('XLEN', dlq) == 0 and #groups_of(dlq) == 0 then redis.call('DEL', dlq, dlq_counts, dlq_keeps, dlq_versions) end
 end
 -- A process that only pushes to a queue knows it by the name of its list.
 if redis.call('TYPE', stream).ok ~= 'stream' then return { 0, redis.call('XLEN', dlq), budget <= 0 and 1 or 0 } end

@@ -14,6 +14,7 @@ const GROUP_KEYS = {
   history: (keys, group) => keys.history(group),
   dlq: (keys) => keys.deadLetters,
   dlq_counts: (keys) => keys.deadLetterCounts,
+  dlq_versions: (keys) => keys.deadLetterVersions,
   heads: (keys, group) => keys.heads(group),
   chains: (keys, group) => keys.chains(group),
   paused: (keys, group) => keys.paused(group),

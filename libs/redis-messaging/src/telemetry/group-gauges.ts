@@ -31,6 +31,8 @@ const GAUGES: readonly [name: string, unit: string, description: string, read: R
   ['paused', '', '1 while the group is paused.', ({ isPaused }) => Number(isPaused)],
 ];
 
+const VERSION = 'redis_messaging.handler.version';
+
 /** How long a collection waits for a server, well inside Prometheus's 10 s. */
 export const MEASURE_TIMEOUT_MS = 2000;
 
@@ -42,8 +44,8 @@ interface Answer {
 interface Watched {
   readonly source: AnySource;
   readonly keys: StreamKeys;
-  /** Every group that has been reported. */
-  readonly groups: Set<string>;
+  /** Every group that has been reported, with every version that it has had. */
+  readonly groups: Map<string, Set<number>>;
   /** Collections share a call that is still under way, so that an outage piles none up. */
   asking?: Promise<Answer | undefined>;
 }
@@ -55,6 +57,7 @@ interface Watched {
 export class GroupGauges {
   private readonly up: ObservableGauge;
   private readonly gauges: Map<ObservableGauge, Reading>;
+  private readonly versions: ObservableGauge;
   private readonly memory: MemoryGauges;
   private readonly watched = new Map<string, Watched>();
 
@@ -68,6 +71,11 @@ export class GroupGauges {
     this.up = meter.createObservableGauge('redis_messaging.stream.up', {
       description: "1 where Redis answered in time, so that the stream's gauges are current.",
     });
+    this.versions = meter.createObservableGauge('redis_messaging.group.versions', {
+      unit: '{message}',
+      description:
+        'Unfinished messages and dead letters with steps, by the version under which they began.',
+    });
     this.memory = new MemoryGauges(runtime, meter);
     this.gauges = new Map(
       GAUGES.map(([name, unit, description, read]): [ObservableGauge, Reading] => [
@@ -79,7 +87,7 @@ export class GroupGauges {
 
   /** Returns how to stop. */
   start(): () => void {
-    const instruments = [this.up, ...this.gauges.keys(), ...this.memory.instruments];
+    const instruments = [this.up, this.versions, ...this.gauges.keys(), ...this.memory.instruments];
     const observe = async (result: BatchObservableResult): Promise<void> => {
       this.watchNewStreams();
       await Promise.all(
@@ -101,7 +109,7 @@ export class GroupGauges {
         kind: list ? 'queue' : 'stream',
         name,
       };
-      this.watched.set(name, { source, keys, groups: new Set() });
+      this.watched.set(name, { source, keys, groups: new Map() });
     }
   }
 
@@ -117,13 +125,23 @@ export class GroupGauges {
     if (memory) this.memory.observe(result, memory, this.labels.ofStream(stream));
     if (!groups) return;
     for (const { name } of groups) {
-      if (this.labels.ofGroup({ stream, group: name })[GROUP] !== OTHER) watched.groups.add(name);
+      if (
+        this.labels.ofGroup({ stream, group: name })[GROUP] !== OTHER &&
+        !watched.groups.has(name)
+      )
+        watched.groups.set(name, new Set());
     }
-    for (const group of watched.groups) {
+    for (const [group, versions] of watched.groups) {
       const details = groups.find(({ name }) => name === group);
       const labels = this.labels.ofGroup({ stream, group });
       for (const [gauge, read] of this.gauges)
         result.observe(gauge, details ? read(details) : 0, labels);
+      for (const version of Object.keys(details?.versions ?? {})) versions.add(Number(version));
+      for (const version of versions)
+        result.observe(this.versions, details?.versions[version] ?? 0, {
+          ...labels,
+          [VERSION]: version,
+        });
     }
   }
 

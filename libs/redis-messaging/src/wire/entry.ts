@@ -54,7 +54,7 @@ const EXPIRES = '_expires';
 const PRIORITY = '_priority';
 export const TYPE = '_type';
 export const JOB_GROUP = '_job.group';
-const JOB_HELD_KEYS = '_job.heldKeys';
+export const JOB_HELD_KEYS = '_job.heldKeys';
 export const JOB_PARENT = '_job.parent';
 export const JOB_REQUEST = '_job.request';
 /** The one field of a queue's entry, which holds the job as it was in the list. */

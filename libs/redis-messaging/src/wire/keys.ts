@@ -53,6 +53,11 @@ export class StreamKeys {
     return `${this.base}dlq-counts`;
   }
 
+  /** An expiring hash of the number of dead letters, by version and group. See `LETTER_VERSIONS`. */
+  get deadLetterVersions(): string {
+    return `${this.base}dlq-versions`;
+  }
+
   /** A hash of the letters that retention spares: those that hold an ordered key, and unsettled ones. */
   get deadLetterKeeps(): string {
     return `${this.base}dlq-keeps`;
@@ -173,7 +178,7 @@ export class StreamKeys {
     return `${this.base}wakes:${group}`;
   }
 
-  /** A sorted set with a signal and an id, for each signal that one of them waits for. */
+  /** A sorted set with a signal and an id, for each signal that one of them waits for. See also `VERSIONS`. */
   waiters(group: string): string {
     return `${this.base}waiters:${group}`;
   }

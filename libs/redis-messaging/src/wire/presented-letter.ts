@@ -4,7 +4,7 @@ import type { Failure } from '../wire/failure.js';
 import type { Fields } from '../wire/fields.js';
 import { timeOf } from '../wire/ids.js';
 import type { Headers } from './entry.js';
-import { journalToShow } from './journal.js';
+import { type Journal, journalToShow } from './journal.js';
 
 /** A message that a group gave up on. */
 export abstract class DeadLetter<Payload = unknown> {
@@ -24,6 +24,8 @@ export abstract class DeadLetter<Payload = unknown> {
   abstract readonly headers: Headers;
   /** Its kind of event, on a stream that has several. */
   abstract readonly type?: string;
+  /** The handler's version under which it began. */
+  abstract readonly version: number;
   /** The outcomes of its steps and waits, by name. Those that were undone are left out. */
   abstract readonly steps: Readonly<Record<string, unknown>>;
   /** The steps whose `undo` has run. */
@@ -63,8 +65,18 @@ export function presentLetter(
   ];
 }
 
-function stepsIn(lines: string): Pick<DeadLetter, 'steps' | 'undone' | 'notUndone'> {
+/** `undefined` if the journal doesn't say, as before the message's first step. */
+export function storedVersionOf({ version, steps, triedVersion }: Journal): number | undefined {
+  return version ?? (steps.size > 0 ? 1 : triedVersion);
+}
+
+function stepsIn(lines: string): Pick<DeadLetter, 'version' | 'steps' | 'undone' | 'notUndone'> {
   const journal = journalToShow(lines);
   const namesOf = (isDone: boolean): string[] => journal.undoable(isDone).map(({ name }) => name);
-  return { steps: journal.results(), undone: namesOf(true), notUndone: namesOf(false) };
+  return {
+    version: storedVersionOf(journal) ?? 1,
+    steps: journal.results(),
+    undone: namesOf(true),
+    notUndone: namesOf(false),
+  };
 }

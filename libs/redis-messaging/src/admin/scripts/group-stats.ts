@@ -57,7 +57,7 @@ export const GROUP_STATS: GroupScript = new GroupScript(
       if consumer.name == '${RETRYING}' then retrying = retrying + consumer.pending end
       if key == stream and not is_reserved(consumer.name) then
         local is_live = consumer.idle <= lease_of(consumer.name, tonumber(args[1]))
-        consumers[#consumers + 1] = { consumer.name, consumer.pending, consumer.idle, is_live and 1 or 0, is_live and redis.call('HGET', activity, consumer.name) }
+        consumers[#consumers + 1] = { consumer.name, consumer.pending, consumer.idle, is_live and 1 or 0, is_live and redis.call('HGET', activity, consumer.name), version_of_consumer(consumer.name) }
         by_consumer[consumer.name] = consumers[#consumers]
       end
     end
@@ -110,6 +110,7 @@ export type GroupStatsReply = [
     idle: number,
     isLive: 0 | 1,
     activity: string | null,
+    version: number,
   ][],
   lost: number,
   /** See `Symptoms`. */

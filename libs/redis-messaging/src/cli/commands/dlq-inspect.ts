@@ -130,6 +130,7 @@ function showLetter(terminal: Terminal, letter: DeadLetter): void {
     Failed: moment(letter.failedAt),
     Reason: letter.reason,
     Runs: String(letter.attempts),
+    Version: String(letter.version),
     ...errorFields(error),
     ...entryFields(letter),
     Steps: Object.keys(steps).length > 0 && valueBlock(steps),

@@ -3,7 +3,7 @@ import { entryId } from '../../options/position.js';
 import type { Command } from '../command.js';
 import { notFound } from '../exit.js';
 import { entryFields, errorFields, valueBlock } from '../fields.js';
-import { moment, valueLine } from '../format.js';
+import { counted, errorLine, moment, valueLine } from '../format.js';
 import { existingStream } from '../lookup.js';
 import { failureOf, outcomeOf } from '../outcome.js';
 import type { Terminal } from '../terminal.js';
@@ -46,12 +46,14 @@ function showMessage(terminal: Terminal, message: MessageDetails): void {
 }
 
 function showGroup(terminal: Terminal, progress: GroupProgress): void {
-  const { group, job, attempts = 0, crashes = 0, waitsFor, parent, steps } = progress;
+  const { group, job, attempts = 0, crashes = 0, waitsFor, parent, steps, version } = progress;
   const error = failureOf(progress);
   terminal.line();
   terminal.line(['bold', `Group ${group}: `], outcomeOf(progress));
   terminal.fields({
     Job: job?.state,
+    Standing: job?.standing?.join(', '),
+    Version: version !== undefined && String(version),
     Progress: job?.progress !== undefined && valueBlock(job.progress),
     Result: job?.result !== undefined && valueBlock(job.result),
     Failures: attempts > 0 && String(attempts),
@@ -76,7 +78,8 @@ function childrenOf({ children }: TimelineStep): string[] {
   return total > shown.length ? [...shown, `… and ${total - shown.length} more`] : shown;
 }
 
-function detailsOf({ state, value, since, until, children, hasUndo }: TimelineStep): string {
+function detailsOf(step: TimelineStep): string {
+  const { state, value, since, until, children, hasUndo, failures, error } = step;
   const isOpen = state === 'waiting' || state === 'timed-out';
   const details = [
     children
@@ -84,6 +87,9 @@ function detailsOf({ state, value, since, until, children, hasUndo }: TimelineSt
       : value !== undefined && valueLine(value),
     since && `since ${since.toJSON()}`,
     isOpen && until && `until ${moment(until)}`,
+    failures && `failed ${counted(failures, 'time')}`,
+    state === 'retrying' && until && `next attempt at ${moment(until)}`,
+    error && `${error.wasCaught ? 'caught ' : ''}${errorLine(error)}`,
     hasUndo && !state.startsWith('undo') && 'has an undo',
   ];
   return details.filter(Boolean).join(', ') || '-';

@@ -2,6 +2,7 @@ import { BASICS } from '../../redis/script.js';
 import type { Fragment } from '../group-script.js';
 import { GIVE_UP } from './give-up.js';
 import { CREATE_JOB } from './job-record.js';
+import { LETTER_VERSIONS } from './versions.js';
 import { WALK } from './walk.js';
 
 /**
@@ -9,7 +10,7 @@ import { WALK } from './walk.js';
  * it needs nothing from the source stream.
  */
 export const REDRIVE: Fragment = {
-  uses: [BASICS, WALK, CREATE_JOB, GIVE_UP],
+  uses: [BASICS, WALK, CREATE_JOB, GIVE_UP, LETTER_VERSIONS],
   lua: `
 local function reopen_job(id, terms)
   local job = record_of(id)
@@ -26,12 +27,13 @@ local function reopen_job(id, terms)
   redis.call('HINCRBY', set, 'ended', 0 - redis.call('HDEL', set, 'outcome:' .. child.index))
 end
 local function remove_letter(id)
+  untally(id)
   redis.call('XDEL', dlq, id)
   redis.call('HDEL', dlq_holds, id)
   local holder = redis.call('HGET', dlq_keeps, id)
   if holder then free_held_key(holder, id) end
   if redis.call('HINCRBY', dlq_counts, group, -1) <= 0 then redis.call('HDEL', dlq_counts, group) end
-  if redis.call('XLEN', dlq) == 0 and #groups_of(dlq) == 0 then redis.call('DEL', dlq, dlq_counts, dlq_holds) end
+  if redis.call('XLEN', dlq) == 0 and #groups_of(dlq) == 0 then redis.call('DEL', dlq, dlq_counts, dlq_holds, dlq_versions) end
 end
 local function take_late_lines(id)
   local late = redis.call('HGET', late_lines, id)

@@ -56,7 +56,7 @@ local function owns_helper(owner, role, key, is_write)
   local kind = string.match(role, '^([%l-]+):') or ''
   if kind == 'redriven' or kind == 'woken' or kind == 'signalled' or kind == 'bulk-reads' then return is_used(owner) end
   -- The others are of other types, so a stream or list there is known to have come first.
-  local is_helper = role == 'dlq-counts' or role == 'dlq-holds' or role == 'dlq-keeps' or role == 'scheduled' or role == 'lost' or role == 'removed-groups'
+  local is_helper = role == 'dlq-counts' or role == 'dlq-holds' or role == 'dlq-keeps' or role == 'dlq-versions' or role == 'scheduled' or role == 'lost' or role == 'removed-groups'
     or string.find(' retries history heads chains paused spared starts dedupe receipt ', ' ' .. kind .. ' ', 1, true)
     or string.find(' suspended wakes waiters moved generations unended notices lines slots types unknown-types activity ', ' ' .. kind .. ' ', 1, true)
     or string.find(role, '^job:%d+-%d+$')

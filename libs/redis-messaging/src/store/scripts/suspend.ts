@@ -2,6 +2,7 @@ import { GroupScript } from '../group-script.js';
 import { GIVE_UP } from '../lua/give-up.js';
 import { FIRST_UNFINISHED } from '../lua/pending.js';
 import { SUSPENSION } from '../lua/suspension.js';
+import { VERSIONS } from '../lua/versions.js';
 import { WAIT_END } from './check-waits.js';
 
 /**
@@ -12,7 +13,7 @@ import { WAIT_END } from './check-waits.js';
  * Result: the ms until the first of them is due (nil for never), and the first unfinished id.
  */
 export const SUSPEND: GroupScript = new GroupScript(
-  [GIVE_UP, SUSPENSION, WAIT_END, FIRST_UNFINISHED],
+  [GIVE_UP, SUSPENSION, WAIT_END, FIRST_UNFINISHED, VERSIONS],
   `
   local time, first_due = now() + skew, math.huge
   local function suspend(ref, waits, new_lines, recheck_in)
@@ -30,11 +31,11 @@ export const SUSPEND: GroupScript = new GroupScript(
       local ended_at, _, sent = end_of(wait, time, message.steps)
       if sent then keep_signal(signal_prefix .. sent) end
       due = math.min(due, ended_at and time - 1 or wait.deadline or due)
-      for _, signal in ipairs(wait.signals) do
-        message.signals[#message.signals + 1] = signal
-        redis.call('ZADD', waiters, 0, signal .. message.id)
-      end
+      for _, signal in ipairs(wait.signals) do table.insert(message.signals, signal) end
     end
+    local version = number_in(message.steps, 'version') or 1
+    if version > 1 then table.insert(message.signals, version_mark(version)) end
+    for _, signal in ipairs(message.signals) do redis.call('ZADD', waiters, 0, signal .. message.id) end
     redis.call('HSET', suspended, message.id, cmsgpack.pack(message))
     redis.call('HSET', moved, message.id, '')
     redis.call('ZADD', wakes, due, message.id)

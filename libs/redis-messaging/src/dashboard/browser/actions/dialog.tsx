@@ -13,10 +13,12 @@ export interface Field {
 }
 
 export interface Question {
-  /** The heading, and the label of the button that agrees. */
+  /** The heading, and the label of the button that agrees, unless there are `choices`. */
   readonly verb: string;
   readonly text: string;
   readonly destroys?: boolean | undefined;
+  /** The labels of its buttons. The answers have the one that was pressed as `choice`, unless that is the verb. */
+  readonly choices?: readonly string[] | undefined;
   readonly fields?: readonly Field[] | undefined;
   /** What the fields start with. */
   readonly answers?: Answers | undefined;
@@ -56,7 +58,16 @@ export function Dialogs(): VNode | undefined {
 }
 
 /** Cancel has the focus, unless a field takes it. */
-function Dialog({ verb, text, destroys, fields, answers, problem, settle }: Asked): VNode {
+function Dialog({
+  verb,
+  text,
+  destroys,
+  choices = [verb],
+  fields,
+  answers,
+  problem,
+  settle,
+}: Asked): VNode {
   const dialog = useRef<HTMLDialogElement>(null);
   const agreed = useRef<Answers | undefined>(undefined);
   const close = (): void => dialog.current?.close();
@@ -76,7 +87,9 @@ function Dialog({ verb, text, destroys, fields, answers, problem, settle }: Aske
       <form
         onSubmit={(event) => {
           event.preventDefault();
-          agreed.current = Object.fromEntries(new FormData(event.currentTarget)) as Answers;
+          agreed.current = Object.fromEntries(
+            new FormData(event.currentTarget, event.submitter),
+          ) as Answers;
           close();
         }}
       >
@@ -102,13 +115,18 @@ function Dialog({ verb, text, destroys, fields, answers, problem, settle }: Aske
         )}
         <footer>
           <Button onPress={close}>Cancel</Button>
-          <button
-            class={destroys ? 'destroy' : 'primary'}
-            // A dialog can open under the pointer between the two clicks of a double click.
-            onClick={(event) => event.detail > 1 && event.preventDefault()}
-          >
-            {verb}
-          </button>
+          {choices.map((label) => (
+            <button
+              key={label}
+              name={label === verb ? undefined : 'choice'}
+              value={label}
+              class={destroys ? 'destroy' : 'primary'}
+              // A dialog can open under the pointer between the two clicks of a double click.
+              onClick={(event) => event.detail > 1 && event.preventDefault()}
+            >
+              {label}
+            </button>
+          ))}
         </footer>
       </form>
     </dialog>

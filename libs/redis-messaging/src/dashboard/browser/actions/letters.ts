@@ -27,11 +27,9 @@ export function redrive({ ids, ...filter }: Letters): Promise<boolean> {
 export function discard({ ids, ...filter }: Letters): Promise<boolean> {
   return perform({
     name: 'discard',
-    query: { ...filter, ids: ids?.join() },
+    query: { ...filter, ids: ids?.join(), confirm: 'false' },
     verb: 'Discard',
     destroys: true,
-    // Without ids, the server counts and asks.
-    first: ids && { text: `This would delete ${plural(ids.length, 'dead letter')} for good.` },
     ifNone: GONE,
     report: (done) => (done > 0 ? `Discarded ${plural(done, 'dead letter')}.` : GONE),
   });

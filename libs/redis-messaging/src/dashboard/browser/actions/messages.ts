@@ -15,13 +15,15 @@ const SIGNAL_FIELDS: readonly Field[] = [
   { name: 'payload', label: 'Payload as JSON, if any', example: '{"by": "ada"}', isOptional: true },
 ];
 
-export function retryNow(query: Waiting): Promise<boolean> {
+export function retryNow(query: Waiting & { readonly state?: 'suspended' }): Promise<boolean> {
   return perform({
     name: 'retry',
     query,
     verb: 'Retry now',
     report: (done) =>
-      done > 0 ? `${plural(done, 'message')} will run now.` : 'No such message waits for a retry.',
+      done > 0
+        ? `${plural(done, 'message')} will run now.`
+        : `No such message ${query.state ? 'is suspended' : 'waits for a retry'}.`,
   });
 }
 
@@ -50,7 +52,11 @@ export function cancelJob(query: One): Promise<boolean> {
     query,
     verb: 'Cancel the job',
     destroys: true,
-    report: (isDone) => (isDone ? 'Cancelled the job.' : 'The job had already ended.'),
+    needsMessages: true,
+    report: (isDone) =>
+      isDone
+        ? 'Cancelled the job.'
+        : 'The job had already ended, or passed its point of no return.',
   });
 }
 

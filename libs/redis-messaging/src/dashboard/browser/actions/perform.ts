@@ -16,10 +16,14 @@ export interface Action<Name extends keyof Actions> {
   };
   /** Said in place of the server's question, where it counts no message. */
   readonly ifNone?: string;
+  /** A question that counts no message only says why there is nothing to do. */
+  readonly needsMessages?: boolean;
   readonly report: (answer: Actions[Name]) => string;
 }
 
 const STOPPABLE: ReadonlySet<keyof Actions> = new Set(['redrive', 'discard', 'retry', 'skip']);
+const UNDO = 'Undo…';
+const NO_UNDO = 'No undo…';
 const underWay = new Set<string>();
 
 /**
@@ -69,7 +73,7 @@ async function attempt<Name extends keyof Actions>(
   query: Query,
   place: string,
 ): Promise<boolean> {
-  const { name, verb, destroys, ifNone, report } = action;
+  const { name, report } = action;
   const work = new AbortController();
   sayWorking(STOPPABLE.has(name) ? () => work.abort() : undefined);
   try {
@@ -78,13 +82,34 @@ async function attempt<Name extends keyof Actions>(
   } catch (error) {
     if (work.signal.aborted) throw new Error('Stopped. Each message is either done or untouched.');
     if (!(error instanceof CallFailed)) throw error;
-    const { consequence, confirmation, messages } = error.refusal;
-    if (!consequence) throw inDoubt(error);
-    if (messages === 0 && ifNone) throw new Error(ifNone);
-    clearToast();
-    if (!(await ask({ verb, destroys, text: consequence }, place))) return false;
-    return attempt(action, { ...query, confirm: confirmation }, place);
+    const next = await answer(action, query, error, place);
+    return next !== undefined && attempt(action, { ...query, ...next }, place);
   }
+}
+
+/** Puts the server's question to the user. Resolves to what to add to the next call, unless they cancel. */
+async function answer<Name extends keyof Actions>(
+  { name, verb, destroys, ifNone, needsMessages }: Action<Name>,
+  query: Query,
+  error: CallFailed,
+  place: string,
+): Promise<Query | undefined> {
+  const { code, message, consequence, confirmation, messages } = error.refusal;
+  const { unsettled = 0, spared = 0 } = error.refusal;
+  const mustChoose = name === 'discard' && code === 'STEPS_TO_UNDO';
+  if (!consequence && !mustChoose) throw inDoubt(error);
+  const mayChoose = name === 'skip' && query.undo === undefined && unsettled + spared > 0;
+  if (messages === 0 && !mayChoose && (ifNone ?? needsMessages))
+    throw new Error(spared > 0 ? consequence : (ifNone ?? consequence));
+
+  clearToast();
+  const choices = mustChoose
+    ? [NO_UNDO, UNDO]
+    : [...(mayChoose ? [NO_UNDO] : []), ...(mayChoose && messages === 0 ? [] : [verb])];
+  const answers = await ask({ verb, destroys, choices, text: consequence ?? message }, place);
+  // A choice is counted anew, so that its own question says what it costs.
+  if (answers?.choice) return { undo: String(answers.choice === UNDO), confirm: 'false' };
+  return answers && { confirm: confirmation };
 }
 
 /** An answer that never came says nothing of whether the action ran. */

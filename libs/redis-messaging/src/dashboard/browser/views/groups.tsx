@@ -67,6 +67,7 @@ function GroupCard({ stream, group }: GroupProps): VNode {
         <Fact label="Dead letters" tone={group.deadLetters > 0 ? 'bad' : undefined}>
           {linked(group.deadLetters, 'letters')}
         </Fact>
+        <Fact label="Versions">{versionsOf(group)}</Fact>
         <Fact label="Lost to trimming" tone="bad">
           {group.lost > 0 && count(group.lost)}
         </Fact>
@@ -79,6 +80,17 @@ function GroupCard({ stream, group }: GroupProps): VNode {
       <Consumers group={group} />
     </Card>
   );
+}
+
+/** Empty if all its messages and processes have version 1, since its handler may well set none. */
+function versionsOf({ versions, consumerList }: GroupDetails): string {
+  const counts = Object.entries(versions);
+  if (
+    counts.every(([version]) => version === '1') &&
+    consumerList.every(({ version }) => version === 1)
+  )
+    return '';
+  return counts.map(([version, messages]) => `v${version}: ${count(messages)}`).join(' · ');
 }
 
 function Consumers({ group: { consumerList } }: Pick<GroupProps, 'group'>): VNode {

@@ -115,6 +115,7 @@ function LetterRow({ stream, letter, checkbox, repairs }: LetterRowProps): VNode
         <Fact label="Group">{group}</Fact>
         <Fact label="Reason">{letter.reason}</Fact>
         <Fact label="Attempts">{count(letter.attempts)}</Fact>
+        <Fact label="Version">{letter.version}</Fact>
         <Fact label="Undone">{letter.undone.join(', ')}</Fact>
         <Fact label="Not undone">{letter.notUndone.join(', ')}</Fact>
       </EntryContents>

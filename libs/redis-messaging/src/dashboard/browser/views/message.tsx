@@ -72,7 +72,7 @@ function Contents({ message }: { readonly message: Details }): VNode {
 type GroupProps = MessageProps & { readonly progress: Progress };
 
 function GroupCard({ stream, id, progress }: GroupProps): VNode {
-  const { group, state, job, error, parent, steps, waitsFor } = progress;
+  const { group, state, job, error, parent, steps, waitsFor, version } = progress;
   return (
     <Card
       title={group}
@@ -82,6 +82,8 @@ function GroupCard({ stream, id, progress }: GroupProps): VNode {
       <div class="body">
         <dl class="facts">
           <Fact label="Job">{job?.state}</Fact>
+          <Fact label="Not undone">{job?.standing?.join(', ')}</Fact>
+          <Fact label="Version">{version}</Fact>
           <RunFacts outcome={progress} />
           <Fact label="Parent">
             {parent && (

@@ -39,6 +39,9 @@ export function WaitingRepairs({ target, state }: RepairsProps): VNode {
   return (
     <>
       {state === 'retrying' && <Repair onPress={() => retryNow(target)}>Retry now…</Repair>}
+      {state === 'suspended' && (
+        <Repair onPress={() => retryNow({ ...target, state })}>Run again…</Repair>
+      )}
       {SKIPPABLE.has(state) && (
         <Repair onPress={() => skip(target)} kind="danger">
           Skip…

@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
 import type { Step } from '../../protocol.js';
-import { count } from '../format.js';
+import { count, errorLine, plural } from '../format.js';
 import { time, timeAndDistance } from '../time.js';
 import { Link } from '../widgets/controls.js';
 import { Badge, type Tone } from '../widgets/layout.js';
@@ -8,6 +8,8 @@ import { Code } from '../widgets/message-row.js';
 
 const STATES: Record<Step['state'], readonly [label: string, tone?: Tone]> = {
   begun: ['Begun, with no result', 'warn'],
+  threw: ['Threw', 'bad'],
+  retrying: ['Waits for its retry', 'warn'],
   waiting: ['Waiting'],
   done: ['Done', 'good'],
   'timed-out': ['Timed out', 'warn'],
@@ -27,7 +29,7 @@ export function Timeline({ steps }: { readonly steps: readonly Step[] }): VNode 
 }
 
 function Item({ step }: { readonly step: Step }): VNode {
-  const { name, state, value, children } = step;
+  const { name, state, value, children, error } = step;
   const [label, tone] = STATES[state];
   return (
     <li class={tone}>
@@ -36,17 +38,25 @@ function Item({ step }: { readonly step: Step }): VNode {
         <Badge tone={tone}>{label}</Badge>
         <span class="muted">{detailsOf(step)}</span>
       </p>
+      {error && (
+        <p class="muted">
+          {error.wasCaught ? 'The handler went on from ' : 'Its last error was '}
+          <code>{errorLine(error)}</code>
+        </p>
+      )}
       {children && <Children set={children} />}
       {value && <Value value={value} />}
     </li>
   );
 }
 
-function detailsOf({ kind, state, hasUndo, since, until }: Step): string {
+function detailsOf({ kind, state, hasUndo, since, until, failures }: Step): string {
   const isWaiting = state === 'waiting';
   return [
     kind,
     hasUndo && state === 'done' && 'has an undo',
+    failures !== undefined && `failed ${plural(failures, 'time')}`,
+    state === 'retrying' && until !== undefined && `next attempt ${timeAndDistance(until)}`,
     since !== undefined && `since ${time(since)}`,
     until !== undefined &&
       (isWaiting || kind === 'sleep' || state === 'timed-out') &&

@@ -1,0 +1,35 @@
+import type { Runtime } from '../runtime.js';
+import type { GroupStore } from '../store/group-store.js';
+import { pairsOf } from '../wire/fields.js';
+import type { StreamKeys } from '../wire/keys.js';
+import { COUNT_VERSIONS, TALLY_LETTERS, type VersionsReply } from './scripts/count-versions.js';
+
+/** How many messages began under each version. A version with none is left out. */
+export type Versions = Readonly<Record<number, number>>;
+
+/** Messages that wait for a process of a higher version than any that is live. */
+export interface Stranded {
+  readonly messages: number;
+  readonly version: number;
+}
+
+/** About 20,000 letters. The next call goes on from there. */
+const MOST_PAGES_TALLIED = 50;
+
+/** Reads the stream's letters that are new since the last call, by any process. */
+export async function tallyLetters({ redis }: Runtime, keys: StreamKeys): Promise<void> {
+  const scriptKeys = [keys.deadLetters, keys.deadLetterVersions];
+  for (let page = 0; page < MOST_PAGES_TALLIED; page++)
+    if (!(await redis.run<0 | 1>(TALLY_LETTERS, scriptKeys, []))) return;
+}
+
+export async function countVersions(
+  { redis }: Runtime,
+  store: GroupStore,
+): Promise<{ versions: Versions; stranded: Stranded | undefined }> {
+  const [counts, messages, version] = await store.run<VersionsReply>(COUNT_VERSIONS, [], redis);
+  return {
+    versions: Object.fromEntries(pairsOf(counts)),
+    stranded: messages > 0 ? { messages, version } : undefined,
+  };
+}
