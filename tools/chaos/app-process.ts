@@ -1,6 +1,12 @@
 import { type ChildProcess, fork } from 'node:child_process';
 import { closeSync, openSync } from 'node:fs';
-import { type Assignment, HANDLER_EXIT, type Order, type Role } from './app/protocol.js';
+import {
+  type Assignment,
+  HANDLER_EXIT,
+  type Order,
+  type Release,
+  type Role,
+} from './app/protocol.js';
 import { Kind, LedgerReader, type LedgerRecord } from './ledger.js';
 import { LEASE } from './timings.js';
 import type { Route } from './topologies/topology.js';
@@ -16,6 +22,7 @@ export interface Silence {
 /** One life of a producer or worker, and what its ledger has shown so far. */
 export class AppProcess {
   readonly role: Role;
+  readonly release: Release;
   readonly silences: Silence[] = [];
   /** Resolves once it is gone and its ledger is read: to how it ended, if nothing asked for that. */
   readonly ended: Promise<string | undefined>;
@@ -37,13 +44,14 @@ export class AppProcess {
     private readonly onRecord: (record: LedgerRecord) => void,
   ) {
     this.role = assignment.role;
+    this.release = assignment.release;
     this.nextMessage = assignment.firstMessage;
     this.ledger = new LedgerReader(assignment.ledger);
     const log = openSync(`${assignment.ledger}.log`, 'a');
     this.child = fork(new URL('app/main.js', import.meta.url), [JSON.stringify(assignment)], {
       stdio: ['ignore', log, log, 'ipc'],
       execArgv: ['--max-old-space-size=256'],
-      env: { ...process.env, NO_COLOR: '1' },
+      env: { ...process.env, NO_COLOR: '1', RELEASE_VERSION: String(assignment.release.version) },
       // Keeps the terminal's Ctrl-C from it, so that the suite alone decides how it ends.
       detached: true,
     });
@@ -80,8 +88,14 @@ export class AppProcess {
 
   /** Also where Redis itself was away for much of a lease, as in a failover. */
   mayHaveLostLeaseIn(start: number, end: number): boolean {
-    const wasDisconnected = this.disconnections.some((time) => start <= time && time <= end);
-    return this.wasSilentAround(start, end) || (wasDisconnected && end - start > LEASE / 2);
+    return (
+      this.wasSilentAround(start, end) ||
+      (this.wasDisconnectedIn(start, end) && end - start > LEASE / 2)
+    );
+  }
+
+  wasDisconnectedIn(start: number, end: number): boolean {
+    return this.disconnections.some((time) => start <= time && time <= end);
   }
 
   count(kind: Kind): number {

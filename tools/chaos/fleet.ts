@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { AppProcess } from './app-process.js';
-import type { Role } from './app/protocol.js';
+import type { Release, Role } from './app/protocol.js';
 import type { Database } from './database.js';
 import type { LedgerRecord } from './ledger.js';
 import type { Report } from './report.js';
@@ -15,11 +15,15 @@ export interface FleetOptions {
   readonly seconds: number;
 }
 
+const FIRST_RELEASE: Release = { version: 1, deployedAt: 0 };
+
 /** Keeps the producers and workers running, as an orchestrator would, and follows their ledgers. */
 export class Fleet {
   /** The dead too. */
   readonly processes: AppProcess[] = [];
   readonly listeners: ((record: LedgerRecord, app: AppProcess) => void)[] = [];
+  /** What the next process on each route will run. */
+  private readonly releases = new Map<Route, Release>();
   private readonly retired = new Set<Role>();
   private readonly following: NodeJS.Timeout = setInterval(() => {
     for (const app of this.processes) app.readLedger();
@@ -28,7 +32,7 @@ export class Fleet {
 
   constructor(
     private readonly options: FleetOptions,
-    private readonly dir: string,
+    readonly dir: string,
     private readonly topology: Topology,
     private readonly database: Database,
     private readonly report: Report,
@@ -43,6 +47,20 @@ export class Fleet {
 
   alive(role: Role): AppProcess[] {
     return this.processes.filter((app) => app.role === role && app.isAlive);
+  }
+
+  releaseOf(route: Route): Release {
+    return this.releases.get(route) ?? FIRST_RELEASE;
+  }
+
+  /** Replaces the process on a route, and waits until one with that release is ready. */
+  async deploy(route: Route, release: Release): Promise<void> {
+    this.releases.set(route, release);
+    const latest = (): AppProcess => this.processes.findLast((app) => app.route === route)!;
+    await this.terminate(latest());
+    const isUp = (): boolean => latest().release === release && latest().isReady;
+    if (!(await cameTrue(isUp, 2 * WAIT_TIMEOUT_MS)))
+      throw new Error(`${latest().name} did not boot.`);
   }
 
   /** Asks a process to shut down, which it must do by itself. */
@@ -72,21 +90,23 @@ export class Fleet {
     for (let slot = 0; slot < count; slot++) {
       const route = await this.topology.openRoute();
       await this.database.extend(route);
-      this.spawn(role, route, slot);
+      this.spawn(role, slot, route, slot);
     }
     const areReady = (): boolean => this.alive(role).every((app) => app.isReady);
     if (!(await cameTrue(areReady, WAIT_TIMEOUT_MS))) throw new Error(`The ${role}s did not boot.`);
   }
 
-  private spawn(role: Role, route: Route, firstMessage: number): void {
+  private spawn(role: Role, slot: number, route: Route, firstMessage: number): void {
     const { seconds, messages, producers } = this.options;
     const name = `${role}-${this.processes.length}`;
     const assignment = {
       role,
+      slot,
       seed: this.report.seed,
       connection: route.connection,
       databaseUrl: this.database.urlOf(route),
       ledger: join(this.dir, name),
+      release: this.releaseOf(route),
       firstMessage,
       stride: producers,
       startedAt: this.startedAt,
@@ -98,7 +118,7 @@ export class Fleet {
     this.processes.push(app);
     void app.ended.then((surprise) => {
       if (surprise) this.report.violation('ended by itself', `${name}, with ${surprise}`);
-      if (!this.retired.has(role)) this.spawn(role, route, app.nextMessage);
+      if (!this.retired.has(role)) this.spawn(role, slot, route, app.nextMessage);
     });
   }
 }

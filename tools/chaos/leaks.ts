@@ -9,6 +9,9 @@ const PAGE_SIZE = 1000;
 export async function leakedKeys(topology: Topology): Promise<string[]> {
   const lasting = new Set(WORKLOADS.flatMap(({ lastingKeys }) => lastingKeys));
   lasting.add(outboxTokensKey(''));
+  for (const workload of WORKLOADS) {
+    for (const key of (await workload.keptKeys?.(topology)) ?? []) lasting.add(key);
+  }
   const found: string[] = [];
   for (const server of await topology.primaries()) {
     const client = topology.clientOf(server);

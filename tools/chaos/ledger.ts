@@ -52,21 +52,35 @@ export enum Kind {
   OrderSubmitted,
   /** `value` is the index of the state that `result` told of, or -1 for any other error. */
   OrderAnswered,
-  /** `cancel` resolved to `true`. */
-  OrderCancelled,
-  OrderRedriving,
-  /** A run found that an earlier one had stopped just short of shipping, and gave up. */
-  OrderAbandoned,
-  /** For these two, `group` is the index of the step and `value` is the start of its key. */
+  /** Someone is about to act on an order. `group` is the index of the act, and `value` names the request. */
+  OrderRequested,
+  /** How the request with that `value` has resolved. */
+  RequestAccepted,
+  RequestRefused,
+  /** A handler is about to call `ctx.cancel`, or throw `UnrecoverableError`. */
+  OrderCancelling,
+  OrderRejecting,
+  /** A child or the order's own handler is about to throw some other error. */
+  OrderFailing,
+  /** `group` is 1 if an unguarded deploy has changed this run's steps. */
+  OrderRan,
+  StepsChanged,
+  /** The providers' books. `group` is the index of the step and `value` is the start of its key. */
+  EffectAsked,
   EffectLanded,
+  EffectFailed,
   EffectVoided,
+  UndoFailed,
+  /** `group` is the index of the situation. */
+  SituationMet,
+  /** `value` is `ctx.version`. */
   SleepBegan,
   SleepEnded,
-  /** A wait or a child resolved to something that nobody had sent. */
+  /** A wait or a child resolved to something that nobody had sent, or a worker ran a newer version than its own. */
   WrongOutcome,
   /** `group` is the child's slot. */
   PartPicked,
-  /** `value` is the letter's id, and `group` has a bit for each step in its `notUndone`. */
+  /** `value` is the letter's id. `attempt` has a bit for each step in its `notUndone`. */
   OrderLetterRead,
   /** `message` is the tick's time, modulo 2 ** 32. */
   TickRan,

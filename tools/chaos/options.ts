@@ -11,14 +11,18 @@ export interface Options extends FleetOptions {
   readonly kinds: readonly Fault[];
   readonly topology: string;
   readonly keep: boolean;
+  /** Whether it has every kind of fault, and enough messages to meet every situation. */
+  readonly isFull: boolean;
 }
+
+const FULL_LOAD = 20_000;
 
 export function readOptions(args: string[]): Options {
   const { values } = parseArgs({
     args,
     options: {
       seed: { type: 'string', default: String(randomInt(2 ** 31)) },
-      messages: { type: 'string', default: '20000' },
+      messages: { type: 'string', default: String(FULL_LOAD) },
       faults: { type: 'string' },
       seconds: { type: 'string', default: '20' },
       workers: { type: 'string', default: '3' },
@@ -33,16 +37,19 @@ export function readOptions(args: string[]): Options {
   const names = possible.map(({ name }) => name);
   const chosen = values.only?.split(',').map((name) => oneOf(names, name, 'only')) ?? names;
   const kinds = FAULTS.filter(({ name }) => chosen.includes(name));
+  const messages = wholeNumber(values.messages, 1, 'messages');
+  const faults = wholeNumber(values.faults ?? String(kinds.length), 0, 'faults');
   return {
     seeds: values.seed.split(',').map((seed) => wholeNumber(seed, 0, 'seed')),
-    messages: wholeNumber(values.messages, 1, 'messages'),
-    faults: wholeNumber(values.faults ?? String(kinds.length), 0, 'faults'),
+    messages,
+    faults,
     seconds: wholeNumber(values.seconds, 1, 'seconds'),
     workers: wholeNumber(values.workers, 1, 'workers'),
     producers: wholeNumber(values.producers, 1, 'producers'),
     kinds,
     topology,
     keep: values.keep,
+    isFull: Math.min(kinds.length, faults) === possible.length && messages >= FULL_LOAD,
   };
 }
 

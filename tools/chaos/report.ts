@@ -7,7 +7,10 @@ export class Report {
   private readonly violations = new Map<string, string[]>();
   private readonly startedAt: number = Date.now();
 
-  constructor(readonly seed: number) {}
+  constructor(
+    readonly seed: number,
+    private readonly isFull: boolean,
+  ) {}
 
   get hasPassed(): boolean {
     return this.violations.size === 0;
@@ -15,6 +18,12 @@ export class Report {
 
   count(figure: string, amount: number = 1): void {
     this.figures.set(figure, (this.figures.get(figure) ?? 0) + amount);
+  }
+
+  /** Counts something that a full run must meet, or its checks would pass by being idle. */
+  require(figure: string, amount: number): void {
+    this.count(figure, amount);
+    if (this.isFull && amount === 0) this.violation('a situation never came about', figure);
   }
 
   fault(kind: string): void {
@@ -45,5 +54,5 @@ export class Report {
 }
 
 function row(name: string, count: number): string {
-  return `  ${name.padEnd(44)}${count.toLocaleString('en-US').padStart(11)}`;
+  return `  ${name.padEnd(56)}${count.toLocaleString('en-US').padStart(11)}`;
 }

@@ -30,7 +30,7 @@ export class Trial {
     private readonly topology: Topology,
     private readonly database: Database,
   ) {
-    this.report = new Report(seed);
+    this.report = new Report(seed, options.isFull);
     this.fleet = new Fleet(options, dir, topology, database, this.report);
     this.audits = WORKLOADS.flatMap((workload) => workload.audits(topology, this.fleet, database));
     for (const audit of this.audits) this.fleet.listeners.push(audit.read.bind(audit));

@@ -25,8 +25,8 @@ export interface Fault {
   readonly name: string;
   /** The topologies that it can happen to. Default: all. */
   readonly topologies?: readonly string[];
-  /** Such faults run one after another, since each replica set can bear only one loss. */
-  readonly strikesRedis?: boolean;
+  /** The faults of one line run one after another. A replica set, for one, can bear only one loss. */
+  readonly line?: string;
   /** Resolves once it is over, to whether it was seen to take effect. If not, it is tried again. */
   inject(stage: Stage): Promise<boolean>;
 }
@@ -92,7 +92,7 @@ export function serverFault(name: string, strike: Strike<Primary>): Fault {
     const server = await stage.topology.primaryOf(key);
     return strike({ key, server, client: stage.topology.clientOf(server) }, stage);
   };
-  return { name, strikesRedis: true, inject };
+  return { name, line: 'redis', inject };
 }
 
 /** The server gets a request that matches, and acts on it, but the sender never learns. */

@@ -7,6 +7,7 @@ import { RELAY_FAULTS } from './relay.js';
 import { REPLICATION_FAULTS } from './replication.js';
 import { SERVER_FAULTS } from './server.js';
 import { SKIP } from './skip.js';
+import { WORKFLOW_FAULTS } from './workflow.js';
 
 export const FAULTS: readonly Fault[] = [
   ...PROCESS_FAULTS,
@@ -17,4 +18,5 @@ export const FAULTS: readonly Fault[] = [
   ...RELAY_FAULTS,
   HELD_UP_ACKNOWLEDGEMENT,
   SKIP,
+  ...WORKFLOW_FAULTS,
 ];

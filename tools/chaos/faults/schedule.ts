@@ -7,22 +7,23 @@ import type { Fault, Stage } from './fault.js';
 
 /**
  * Deals the faults like cards, so that every kind comes once before any comes again. Each starts
- * at its own time, whether or not the earlier ones are over, but those on Redis wait in line.
+ * at its own time, whether or not the earlier ones are over, unless it has to wait in a line.
  */
 export async function injectFaults(options: Options, stage: Stage, report: Report): Promise<void> {
   const deck: Fault[] = [];
   while (deck.length < options.faults) deck.push(...stage.random.shuffled(options.kinds));
   const spacing = (options.seconds * 1000) / options.faults;
-  let lastOnRedis = Promise.resolve();
+  const lines = new Map<string, Promise<void>>();
 
   await Promise.all(
     deck.slice(0, options.faults).map(async (fault, index) => {
       const random = stage.random.fork();
       await sleep(random.between(index * spacing, (index + 1) * spacing));
       const run = (): Promise<void> => injectUntilSeen(fault, { ...stage, random }, report);
-      if (!fault.strikesRedis) return run();
-      lastOnRedis = lastOnRedis.then(run);
-      return lastOnRedis;
+      if (!fault.line) return run();
+      const turn = (lines.get(fault.line) ?? Promise.resolve()).then(run);
+      lines.set(fault.line, turn);
+      return turn;
     }),
   );
 }

@@ -16,6 +16,8 @@ export interface Workload {
   readonly tables?: string;
   /** The keys that may stay, with no expiry, when all work is finished. */
   readonly lastingKeys: readonly string[];
+  /** More such keys, whose names depend on how the run went. */
+  keptKeys?(topology: Topology): Promise<string[]>;
   audits(topology: Topology, fleet: Fleet, database: Database): Audit[];
 }
 

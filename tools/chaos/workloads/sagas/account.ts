@@ -2,25 +2,39 @@ import { Kind, type LedgerRecord } from '../../ledger.js';
 import { type StepName, STEPS } from './plan.js';
 
 /**
- * What the provider holds for one step of one order. A key counts once however often it is sent,
+ * What the providers hold for some steps of one order. A key counts once however often it is sent,
  * and an undo voids its key for good, whether or not the effect has landed yet.
  */
 export class Account {
-  /** When each key was first sent, and first voided. */
-  private readonly landed = new Map<number, number>();
-  private readonly voided = new Map<number, number>();
+  /** When each key was first sent, first had its effect, and was first voided. */
+  readonly asked: ReadonlyMap<number, number>;
+  readonly landed: ReadonlyMap<number, number>;
+  readonly voided: ReadonlyMap<number, number>;
+  readonly hasFailedUndo: boolean;
 
-  constructor(step: StepName, records: readonly LedgerRecord[]) {
-    for (const { kind, group, value: key, time } of records) {
-      if (kind !== Kind.EffectLanded && kind !== Kind.EffectVoided) continue;
-      const times = kind === Kind.EffectLanded ? this.landed : this.voided;
-      if (STEPS[group] === step) times.set(key, Math.min(time, times.get(key) ?? time));
-    }
+  /** @param records In the order of their times. */
+  constructor(steps: readonly StepName[], records: readonly LedgerRecord[]) {
+    const firstOf = (wanted: Kind): Map<number, number> =>
+      new Map(
+        records
+          .filter(({ kind, group }) => kind === wanted && steps.includes(STEPS[group]!))
+          .toReversed()
+          .map(({ value, time }) => [value, time]),
+      );
+    this.asked = firstOf(Kind.EffectAsked);
+    this.landed = firstOf(Kind.EffectLanded);
+    this.voided = firstOf(Kind.EffectVoided);
+    this.hasFailedUndo = firstOf(Kind.UndoFailed).size > 0;
   }
 
   /** How many effects stand at the end. */
   get standing(): number {
     return [...this.landed.keys()].filter((key) => !this.voided.has(key)).length;
+  }
+
+  /** Whether a call was made that no undo has followed. Its caller can't know that it did nothing. */
+  get isOpen(): boolean {
+    return [...this.asked.keys()].some((key) => !this.voided.has(key));
   }
 
   /** Whether two effects ever stood at once. */

@@ -1,3 +1,5 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import type { AppProcess } from '../../app-process.js';
 import type { Fleet } from '../../fleet.js';
 import { Kind, type LedgerRecord } from '../../ledger.js';
@@ -5,15 +7,15 @@ import type { Report } from '../../report.js';
 import type { Topology } from '../../topologies/topology.js';
 import { type Entry, readEntries } from '../redis-view.js';
 import type { Audit } from '../workload.js';
+import { checkEffects } from './checks/effects.js';
+import { checkEnding } from './checks/ending.js';
+import { checkCaller, checkWaits } from './checks/waits.js';
 import { sagaLeftovers } from './leftovers.js';
-import { DEAD_LETTERS, type Order, PARTS, STREAM } from './plan.js';
+import { ACTS, DEAD_LETTERS, jobKeyOf, type Order, PARTS, STREAM } from './plan.js';
 import { Saga, type Sighting } from './saga.js';
+import { SITUATIONS } from './situations.js';
 
-const FIGURES: ReadonlyMap<Kind, string> = new Map([
-  [Kind.OrderCancelled, 'sagas: cancelled'],
-  [Kind.OrderRedriving, 'sagas: redriven'],
-  [Kind.OrderAnswered, 'sagas: callers answered'],
-]);
+const CHECKS = [checkEffects, checkEnding, checkWaits, checkCaller];
 
 function append<Item>(lists: Map<number, Item[]>, message: number, item: Item): void {
   lists.set(message, [...(lists.get(message) ?? []), item]);
@@ -38,28 +40,41 @@ export class SagaAudit implements Audit {
     return Promise.resolve();
   }
 
-  leftovers(): Promise<string[]> {
-    return sagaLeftovers(this.topology, this.fleet);
+  async leftovers(): Promise<string[]> {
+    const isDrop = ({ kind, group }: Sighting): boolean =>
+      kind === Kind.OrderRequested && ACTS[group] === 'discard without undo';
+    const dropped = [...(await this.entriesOf(STREAM))]
+      .filter(([message]) => this.sightings.get(message)?.some(isDrop))
+      .map(([, entries]) => entries[0]!.id);
+    return sagaLeftovers(this.topology, this.fleet, new Set(dropped));
   }
 
   async check(report: Report): Promise<void> {
     const orders = await this.entriesOf(STREAM);
+    let resumed = 0;
     for await (const saga of this.sagas(orders)) {
       const { order, remains, charges } = saga;
       const { state } = remains.job;
-      for (const kind of new Set(saga.violations())) {
+      const violations = new Set(CHECKS.flatMap((check) => [...check(saga)]));
+      if (violations.size > 0)
+        writeFileSync(join(this.fleet.dir, `order-${order.message}.txt`), String(saga));
+      for (const kind of violations) {
         report.violation(kind, `order ${order.message}, job ${remains.entries[0]!.id}, ${state}`);
       }
       report.count('sagas: orders');
       report.count('sagas: shipped and paid', Number(state === 'done'));
       report.count('sagas: ended with nothing paid', Number(charges.standing === 0));
       report.count(
-        'sagas: paid, as a letter says',
+        'sagas: paid, as its letter said',
         Number(state !== 'done' && charges.standing > 0),
       );
       report.count('sagas: children', remains.parts.length);
-      for (const [kind, figure] of FIGURES) report.count(figure, Number(saga.all(kind).length > 0));
+      report.count('sagas: callers answered', Number(saga.has(Kind.OrderAnswered)));
+      const wasResumed = saga.requests('redrive').length > 0 && charges.voided.size === 0;
+      if (wasResumed && state === 'done') resumed++;
     }
+    report.require('sagas: redriven, and shipped with no refund', resumed);
+    this.countSituations(report);
 
     // An order whose submit never resolved may be lost in a failover, but none may stay charged.
     for (const [message, sightings] of this.sightings) {
@@ -68,6 +83,15 @@ export class SagaAudit implements Audit {
         ({ kind }) => kind === Kind.OrderSubmitted || kind === Kind.EffectLanded,
       );
       if (isOwed) report.violation('an order was lost', `order ${message}`);
+    }
+  }
+
+  private countSituations(report: Report): void {
+    for (const [index, situation] of SITUATIONS.entries()) {
+      const orders = [...this.sightings.values()].filter((sightings) =>
+        sightings.some(({ kind, group }) => kind === Kind.SituationMet && group === index),
+      );
+      report.require(`sagas: ${situation}`, orders.length);
     }
   }
 
@@ -80,7 +104,8 @@ export class SagaAudit implements Audit {
         entries,
         parts: parts.get(message) ?? [],
         letters: letters.get(message) ?? [],
-        job: await client.hgetall(`{${STREAM}}:job:${id}`),
+        job: await client.hgetall(jobKeyOf(id)),
+        jobExpires: (await client.pttl(jobKeyOf(id))) !== -1,
       };
       const order = JSON.parse(fields._payload!) as Order;
       yield new Saga(order, remains, this.sightings.get(message) ?? [], this.topology.failovers);

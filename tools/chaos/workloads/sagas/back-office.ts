@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Injectable } from '@nestjs/common';
-import { RedisMessagingAdmin } from '../../../../libs/redis-messaging/src/admin/redis-messaging-admin.js';
+import { RetryLaterError } from '../../../../libs/redis-messaging/src/consumer/execute/outcome.js';
+import { UnrecoverableError } from '../../../../libs/redis-messaging/src/errors.js';
 import { MessageContext } from '../../../../libs/redis-messaging/src/workflow/message-context.js';
 import {
   DeadLetterHandler,
@@ -8,8 +9,10 @@ import {
 } from '../../../../libs/redis-messaging/src/nest/decorators.js';
 import { RedisStreams } from '../../../../libs/redis-messaging/src/streams/redis-streams.js';
 import { DeadLetter } from '../../../../libs/redis-messaging/src/wire/presented-letter.js';
-import { Kind, LedgerWriter, packId } from '../../ledger.js';
+import { Kind, packId } from '../../ledger.js';
 import { WAIT_TIMEOUT_MS } from '../../timings.js';
+import { Board } from './board.js';
+import { Operator } from './operator.js';
 import { Packed } from './packed.js';
 import {
   FULFILMENT,
@@ -22,29 +25,35 @@ import {
   STREAM,
   WAREHOUSE,
 } from './plan.js';
-import { Repairs } from './repairs.js';
+import { OUTAGE } from './provider.js';
+import { Recorder } from './recorder.js';
 
 const OPTIONS = { backoff: 50, timeout: WAIT_TIMEOUT_MS, concurrency: 32 };
 /** For a handler that writes to Redis, and so must outlast an outage. */
 const PERSISTENT = { ...OPTIONS, retries: 50 };
-const FAILURE = new Error('The part was made to fail.');
+const FAILURE = 'The part was made to fail.';
+const INCIDENT_POLL = 500;
 
-/** What an order waits for: its children, its signal and its redrive. Workers do these, so a crash loses none. */
+/** What an order waits for: its children, its signal and its operator. Workers do these, so a crash loses none. */
 @Injectable()
 export class BackOffice {
   constructor(
     private readonly streams: RedisStreams,
-    private readonly admin: RedisMessagingAdmin,
-    private readonly repairs: Repairs,
-    private readonly ledger: LedgerWriter,
+    private readonly operator: Operator,
+    private readonly board: Board,
+    private readonly recorder: Recorder,
   ) {}
 
   @StreamHandler(PARTS, { group: PICKING, retries: 1, ...OPTIONS })
   async pick({ message, slot, order }: Part): Promise<string> {
     await sleep((message * slot) % 50);
     // The last item succeeds beside those that fail.
-    if (order.flaw === stepOf(slot) && slot < 3 && this.repairs.isFlawed(order)) throw FAILURE;
-    this.ledger.write(Kind.PartPicked, { message, group: slot });
+    if (order.flaw?.step === stepOf(slot) && slot < 3 && !this.board.isMended(order)) {
+      const declines = order.flaw.failure === 'declines';
+      this.recorder.note(declines ? Kind.OrderRejecting : Kind.OrderFailing, order);
+      throw declines ? new UnrecoverableError(FAILURE) : new Error(FAILURE);
+    }
+    this.recorder.note(Kind.PartPicked, order, { group: slot });
     return `${message}.${slot}`;
   }
 
@@ -57,14 +66,21 @@ export class BackOffice {
 
   @DeadLetterHandler(STREAM, { group: FULFILMENT, ...PERSISTENT })
   async review(letter: DeadLetter<Order>): Promise<void> {
-    const { message, signal, isRedriven } = letter.payload;
-    const bits = STEPS.map((step, index) => (letter.notUndone.includes(step) ? 1 << index : 0));
-    const group = bits.reduce((all, bit) => all | bit);
-    this.ledger.write(Kind.OrderLetterRead, { message, group, value: packId(letter.id) });
-    if (!isRedriven || !this.repairs.mend(letter.payload, letter.id)) return;
+    const { id, payload: order, error, notUndone } = letter;
+    const bits = STEPS.map((step, index) => (notUndone.includes(step) ? 1 << index : 0));
+    const attempt = bits.reduce((all, bit) => all | bit);
+    this.recorder.note(Kind.OrderLetterRead, order, { attempt, value: packId(id) });
 
-    if (signal === 'late') await this.streams.signal(Packed.for(message), message);
-    this.ledger.write(Kind.OrderRedriving, { message });
-    await this.admin.redrive(STREAM, { ids: [letter.id] });
+    const [isBug, isOutage] = [error.name === 'TypeError', error.message.includes(OUTAGE)];
+    if (isBug) this.recorder.met('stopped by a bug', order);
+    if (isOutage) this.recorder.met('stopped by an outage', order);
+    const isRelease = isBug || error.message.includes('without reaching it');
+    if (
+      (isOutage && this.board.isOngoing('outage')) ||
+      (isRelease && this.board.isOngoing('bad-release-0'))
+    ) {
+      throw new RetryLaterError(INCIDENT_POLL);
+    }
+    if (this.board.settle(order, 'letter', id)) await this.operator.remedy(letter);
   }
 }

@@ -1,25 +1,53 @@
+import { dirname } from 'node:path';
+import { Assignment } from '../../app/protocol.js';
 import type { Workload } from '../workload.js';
 import { SagaAudit } from './audit.js';
 import { BackOffice } from './back-office.js';
+import { Board } from './board.js';
 import { Fulfilment } from './fulfilment.js';
-import { DEAD_LETTERS, GENERATIONS, PART_HOLDS, PART_LETTERS, PARTS, STREAM } from './plan.js';
+import { jobsWithLetters } from './leftovers.js';
+import { Operator } from './operator.js';
+import {
+  DEAD_LETTERS,
+  GENERATIONS,
+  KEEPS,
+  PART_HOLDS,
+  PART_LETTERS,
+  PARTS,
+  STREAM,
+} from './plan.js';
 import { Provider } from './provider.js';
-import { Repairs } from './repairs.js';
+import { Recorder } from './recorder.js';
 import { OrderSender } from './sender.js';
 
-/** Jobs that charge, sleep, have children, wait for a signal and ship, or else are undone. */
+const SHARED = [
+  {
+    provide: Board,
+    inject: [Assignment],
+    useFactory: ({ ledger }: Assignment) => new Board(dirname(ledger)),
+  },
+  Recorder,
+  Operator,
+];
+
+/** Jobs that charge, sleep, have children, wait for a signal and ship, or else stop or are undone. */
 export const SAGAS: Workload = {
-  providers: { producer: [OrderSender], worker: [Repairs, Provider, Fulfilment, BackOffice] },
+  providers: {
+    producer: [...SHARED, OrderSender],
+    worker: [...SHARED, Provider, Fulfilment, BackOffice],
+  },
   retention: {},
   lastingKeys: [
     STREAM,
     DEAD_LETTERS,
     `${DEAD_LETTERS}-counts`,
+    KEEPS,
     GENERATIONS,
     PARTS,
     PART_LETTERS,
     `${PART_LETTERS}-counts`,
     PART_HOLDS,
   ],
+  keptKeys: jobsWithLetters,
   audits: (topology, fleet) => [new SagaAudit(topology, fleet)],
 };

@@ -1,18 +1,9 @@
 import type { AppProcess } from '../../app-process.js';
-import { Kind, type LedgerRecord, packId } from '../../ledger.js';
-import { LEASE } from '../../timings.js';
+import { Kind, type LedgerRecord } from '../../ledger.js';
 import type { Failovers } from '../../topologies/failovers.js';
 import type { Entry } from '../redis-view.js';
 import { Account } from './account.js';
-import {
-  FINAL_STATES,
-  isPackedInTime,
-  type Order,
-  SLOTS,
-  type StepName,
-  stepOf,
-  STEPS,
-} from './plan.js';
+import { type Act, ACTS, CHARGES, type Order, type StepName, STEPS } from './plan.js';
 
 export interface Sighting extends LedgerRecord {
   readonly app: AppProcess;
@@ -25,123 +16,83 @@ export interface Remains {
   readonly letters: readonly Entry[];
   /** Its job's record, whose `version` is the time of its last change. */
   readonly job: Partial<Record<string, string>>;
+  readonly jobExpires: boolean;
 }
 
-/** How long faults, one after another, may keep an answer from a caller that could hear it. */
-const ANSWER_SLACK = 5 * LEASE;
+/** An operator's request that has, or may have, taken effect. */
+export interface Request {
+  readonly time: number;
+  /** Unset if it is in doubt. */
+  readonly acceptedAt: number | undefined;
+}
+
+/** The acts that cancel an order. */
+export const CANCELS: readonly Act[] = ['cancel', 'skip', 'discard with undo'];
 
 /** All that the ledgers and Redis say of one order. */
 export class Saga {
   readonly charges: Account;
   readonly shipments: Account;
+  private readonly sightings: readonly Sighting[];
 
   constructor(
     readonly order: Order,
     readonly remains: Remains,
-    private readonly sightings: readonly Sighting[],
-    private readonly failovers: Failovers,
+    sightings: readonly Sighting[],
+    readonly failovers: Failovers,
   ) {
-    this.charges = new Account('charge', sightings);
-    this.shipments = new Account('ship', sightings);
+    this.sightings = sightings.toSorted((a, b) => a.time - b.time);
+    this.charges = this.account(...CHARGES);
+    this.shipments = this.account('ship');
   }
 
-  all(wanted: Kind): Sighting[] {
-    return this.sightings.filter(({ kind }) => kind === wanted);
+  /** Whether it ran both with and without an unguarded change. */
+  get metUnguardedChange(): boolean {
+    return new Set(this.all(Kind.OrderRan).map(({ group }) => group)).size > 1;
   }
 
-  /** Names each guarantee that was broken. */
-  *violations(): Generator<string> {
-    if (this.remains.entries.length > 1) yield 'two entries';
-    yield* this.ofEffects();
-    yield* this.ofEnding();
-    yield* this.ofWaits();
-    yield* this.ofCaller();
+  /** The times at which someone set out to cancel it, its own handler too. */
+  get cancels(): number[] {
+    return [...this.requests(...CANCELS), ...this.all(Kind.OrderCancelling)].map(
+      ({ time }) => time,
+    );
   }
 
-  private has(kind: Kind): boolean {
+  account(...steps: StepName[]): Account {
+    return new Account(steps, this.sightings);
+  }
+
+  all(...kinds: Kind[]): Sighting[] {
+    return this.sightings.filter(({ kind }) => kinds.includes(kind));
+  }
+
+  has(kind: Kind): boolean {
     return this.all(kind).length > 0;
   }
 
-  private *ofEffects(): Generator<string> {
-    const { charges, shipments } = this;
-    if (shipments.standing > 0 && charges.standing === 0) yield 'refunded and shipped';
-    if (charges.wasDoubled) yield 'charged twice with no refund between';
-    if (shipments.wasDoubled) yield 'shipped twice with no recall between';
-  }
-
-  private *ofEnding(): Generator<string> {
-    const { order, charges, shipments } = this;
-    const { job, letters } = this.remains;
-    if (!FINAL_STATES.some((state) => state === job.state)) return yield 'a job never ended';
-    if (letters.length > (job.state === 'done' ? 0 : 1)) yield 'a dead letter too many';
-    if (
-      this.has(Kind.OrderCancelled) &&
-      !this.has(Kind.OrderRedriving) &&
-      job.state !== 'cancelled'
-    ) {
-      yield 'a cancel was ignored';
-    }
-    if (job.state === 'done') {
-      if (charges.standing !== 1 || shipments.standing !== 1)
-        yield 'done, but not paid and shipped once';
-      return;
-    }
-
-    const mayFail = order.flaw || !isPackedInTime(order) || this.has(Kind.OrderAbandoned);
-    if (!mayFail && order.cancelAfter === undefined) yield 'an order failed without cause';
-    if (job.state === 'failed' && letters.length === 0) yield 'failed with no dead letter';
-    if (charges.standing > 0 && !this.isToldOf('charge')) yield 'a charge that no letter tells of';
-    if (shipments.standing > 0 && !this.isToldOf('ship'))
-      yield 'a shipment that no letter tells of';
-  }
-
-  private isToldOf(step: StepName): boolean {
-    const [letter] = this.remains.letters;
-    if (!letter) return false;
-    const { message } = JSON.parse(letter.fields['_dlq.error']!) as { message: string };
-    if (step === 'ship' && !this.order.isRecallable) return message.includes('stopped at "ship"');
-    const reading = this.all(Kind.OrderLetterRead).find(({ value }) => value === packId(letter.id));
-    const isListed = ((reading?.group ?? 0) & (1 << STEPS.indexOf(step))) !== 0;
-    return isListed && new RegExp(`Not undone: .*"${step}"`).test(message);
-  }
-
-  private *ofWaits(): Generator<string> {
-    const firstOf = (kind: Kind): number => Math.min(...this.all(kind).map(({ time }) => time));
-    if (firstOf(Kind.SleepEnded) < firstOf(Kind.SleepBegan) + this.order.sleep - 1)
-      yield 'woke early';
-    if (this.has(Kind.WrongOutcome)) yield 'a wrong signal or result';
-
-    for (const slot of SLOTS) {
-      const account = new Account(stepOf(slot), this.sightings);
-      const entries = this.remains.parts.filter(
-        ({ fields }) => (JSON.parse(fields._payload!) as { slot: number }).slot === slot,
+  requests(...acts: Act[]): Request[] {
+    return this.all(Kind.OrderRequested).flatMap(({ group, value, time, app }) => {
+      if (!acts.includes(ACTS[group]!)) return [];
+      const answer = this.all(Kind.RequestAccepted, Kind.RequestRefused).find(
+        (one) => one.value === value,
       );
-      // A step that was undone is forgotten, so each undo allows one more.
-      if (entries.some(({ id }, earlier) => earlier > account.undosUntil(parseInt(id)))) {
-        yield 'a child was submitted twice';
-      }
-      const wasPicked = this.all(Kind.PartPicked).some(({ group }) => group === slot);
-      if (this.shipments.standing > 0 && !wasPicked) yield 'shipped without a child';
-    }
+      // A request whose reply was lost is sent again, and then finds nothing left to do.
+      if (answer?.kind === Kind.RequestRefused && !app.wasDisconnectedIn(time, answer.time))
+        return [];
+      return { time, acceptedAt: answer?.kind === Kind.RequestAccepted ? answer.time : undefined };
+    });
   }
 
-  private *ofCaller(): Generator<string> {
-    const [call] = this.all(Kind.OrderSubmitted);
-    const [answer] = this.all(Kind.OrderAnswered);
-    const { job, entries } = this.remains;
-    if (!call) return;
-    if (call.value !== packId(entries[0]!.id)) yield 'a wrong id';
-
-    // A process's last silence is its end.
-    const waitedUntil = answer?.time ?? call.app.silences.at(-1)!.to;
-    const waited = call.app.timeInTouch(Number(job.version), waitedUntil);
-    if (waited > ANSWER_SLACK) yield 'a caller was left waiting';
-    if (!answer) return;
-    const told = FINAL_STATES[answer.value];
-    if (!told) return yield 'a caller got an error and no answer';
-    const wasRedriven = told !== 'done' && this.has(Kind.OrderRedriving);
-    if (told !== job.state && !wasRedriven && !this.failovers.mayHaveUndone(answer.time)) {
-      yield 'a caller got a wrong answer';
-    }
+  /** Its history, for whoever looks into a violation. */
+  toString(): string {
+    const lines = this.sightings.map(({ time, app, kind, group, value }) => {
+      const isEffect = kind >= Kind.EffectAsked && kind <= Kind.UndoFailed;
+      const isRequest = kind >= Kind.OrderRequested && kind <= Kind.RequestRefused;
+      const subject = isEffect ? STEPS[group] : isRequest ? ACTS[group] : group;
+      return `${time} ${app.name} ${Kind[kind]} ${subject} ${value}`;
+    });
+    const { job, letters } = this.remains;
+    const journals = letters.map(({ fields }) => fields['_dlq.steps']);
+    return [JSON.stringify(this.order), ...lines, JSON.stringify(job), ...journals, ''].join('\n');
   }
 }

@@ -1,6 +1,5 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { type BeforeApplicationShutdown, Injectable } from '@nestjs/common';
-import { RedisMessagingError } from '../../../../libs/redis-messaging/src/errors.js';
+import type { RedisMessagingError } from '../../../../libs/redis-messaging/src/errors.js';
 import type { Job } from '../../../../libs/redis-messaging/src/jobs/job.js';
 import { RedisStreams } from '../../../../libs/redis-messaging/src/streams/redis-streams.js';
 import { Pacer } from '../../app/pacer.js';
@@ -8,22 +7,20 @@ import { Assignment } from '../../app/protocol.js';
 import { Kind, LedgerWriter, packId } from '../../ledger.js';
 import { WAIT_TIMEOUT_MS } from '../../timings.js';
 import { cameTrue } from '../../wait.js';
+import { ignoreOutage, Operator } from './operator.js';
 import { Packed } from './packed.js';
 import { FINAL_STATES, FULFILMENT, type Order, orderOf, STREAM } from './plan.js';
 
 const MESSAGES_PER_ORDER = 53;
 
-function ignoreOutage(error: unknown): void {
-  if (!(error instanceof RedisMessagingError)) throw error;
-}
-
-/** Submits orders as jobs, cancels some, and waits for the result of each. */
+/** Submits orders as jobs, cancels or skips some, and waits for the result of each. */
 @Injectable()
 export class OrderSender implements BeforeApplicationShutdown {
   private waiting = 0;
 
   constructor(
     private readonly streams: RedisStreams,
+    private readonly operator: Operator,
     private readonly ledger: LedgerWriter,
     { seed }: Assignment,
     pacer: Pacer,
@@ -46,7 +43,7 @@ export class OrderSender implements BeforeApplicationShutdown {
     if (signal === 'before') await this.streams.signal(Packed.for(message), message);
     const job = await this.streams.submit(STREAM, order, { group: FULFILMENT });
     this.ledger.write(Kind.OrderSubmitted, { message, value: packId(job.id) });
-    await Promise.all([this.awaitAnswer(order, job), this.cancel(order, job).catch(ignoreOutage)]);
+    await Promise.all([this.awaitAnswer(order, job), this.interrupt(order, job)]);
   }
 
   private async awaitAnswer({ message }: Order, job: Job): Promise<void> {
@@ -66,9 +63,7 @@ export class OrderSender implements BeforeApplicationShutdown {
     });
   }
 
-  private async cancel({ message, cancelAfter }: Order, job: Job): Promise<void> {
-    if (cancelAfter === undefined) return;
-    await sleep(cancelAfter);
-    if (await job.cancel()) this.ledger.write(Kind.OrderCancelled, { message });
+  private async interrupt(order: Order, job: Job): Promise<void> {
+    if (order.interruption?.from === 'submit') await this.operator.interrupt(order, job.id);
   }
 }

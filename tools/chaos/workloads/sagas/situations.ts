@@ -1,0 +1,31 @@
+/** What a full run must put at least one order through. Ledgers name each by its index. */
+export const SITUATIONS = [
+  'guarded change, old order',
+  'guarded change, new order',
+  'guarded change, held on a canary',
+  'guarded change, outlived a rollback',
+  'unguarded add, forward',
+  'unguarded add, back',
+  'unguarded rename, forward',
+  'unguarded rename, back',
+  'unguarded remove, forward',
+  'unguarded remove, back',
+  'stopped by a bug',
+  'stopped by an outage',
+  'a step worked, then threw',
+  'a step worked, then timed out',
+  'a step used its own retries',
+  'paid through the fallback',
+  'ctx.cancel',
+  'ctx.cancel after a timeout',
+  'cancel accepted',
+  'cancel refused past the return',
+  'skip accepted',
+  'skip refused past the return',
+  'redrive accepted',
+  'redrive of a cancelled order',
+  'discard with undo accepted',
+  'discard without undo accepted',
+] as const;
+
+export type Situation = (typeof SITUATIONS)[number];
