@@ -400,3 +400,14 @@ scenario('W7: an error that only has the name of UnrecoverableError decides noth
 
   expect(await app.untilDeadLetters(t.stream, 1)).toMatchObject([{ reason: 'failed', undone: [] }]);
 });
+
+scenario('W6: a cancel is refused for a step that began just before the first undo', async (t) => {
+  const { log, undoable, final } = effects();
+  const behave = (_, ctx) =>
+    Promise.all([final(ctx, 'ship', () => t.gate().opened), undoable(ctx, 'charge')]);
+  const app = await t.boot([t.handler({ version: 1 }, behave)], { shutdownTimeout: 0 });
+  const job = await app.streams.submit(t.stream, 1, BY_GROUP);
+  await until(() => log.length === 2);
+
+  expect(await job.cancel()).toBe(false);
+});

@@ -32,7 +32,7 @@ export class JournalWriter {
   private readonly saves = new WaitGroup();
   private checking: Promise<unknown> | undefined;
 
-  /** @param running The names of the steps whose own code is running. */
+  /** @param running The names of the steps that are in flight. */
   constructor(
     private readonly host: WorkflowHost,
     private readonly run: Run,
@@ -85,7 +85,7 @@ export class JournalWriter {
    */
   begin(name: string, hasUndo: boolean): Promise<unknown> | undefined {
     if (!hasUndo && !this.isFenced) return this.sendDueNotes();
-    const unrecorded = this.isFenced ? [] : [...this.running];
+    const unrecorded = this.isFenced ? [] : [...this.running].filter((each) => each !== name);
     this.isFenced = true;
     return Promise.all([
       this.sendingNotes,

@@ -73,20 +73,20 @@ export class Step implements Checkpoint<unknown> {
     const { workflow, name } = this;
     const attempt = new StepAttempt(workflow.run, number);
     workflow.activity.begin();
+    workflow.running.add(name);
     try {
       const begun = workflow.writer.begin(name, this.undo !== undefined);
       if (begun) await begun;
       let result: unknown;
-      workflow.running.add(name);
       try {
         result = await this.act(attempt);
       } catch (error) {
-        return await this.fail(error, attempt);
-      } finally {
         workflow.running.delete(name);
+        return await this.fail(error, attempt);
       }
       await this.save(result);
     } finally {
+      workflow.running.delete(name);
       workflow.activity.end();
     }
   }

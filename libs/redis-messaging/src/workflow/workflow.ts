@@ -45,7 +45,7 @@ export class Workflow {
   readonly journal: Journal;
   readonly writer: JournalWriter;
   readonly version: number;
-  /** The names of the steps whose own code is running. */
+  /** The names of the steps that are in flight. */
   readonly running = new Set<string>();
   /** How often a checkpoint has been called. */
   calls = 0;

@@ -42,12 +42,12 @@ local function read_steps(steps)
     if kind == 'begin' then
       if step.is_undone then step.began_at, step.is_undone, step.has_undo, step.ended_at = at, nil, nil, nil end
       step.has_undo = step.has_undo or string.find(steps, '^,"generation"', value_at + #name)
-      step.has_begun, step.threw_at = true, nil
+      step.threw_at = nil
     elseif kind == 'done' then
       step.ended_at = step.ended_at or at
     elseif kind == 'undone' then
       step.is_undone = true
-    elseif step.has_begun then
+    else
       step.threw_at = step.threw_at or at
     end
   end)
@@ -64,7 +64,7 @@ local function undo_state(steps)
   end
   for _, step in ipairs(all) do
     if not step.has_undo and step.ended_at then table.insert(state.finished, step.name) end
-    local end_at = step.ended_at or step.threw_at or step.has_begun and math.huge or 0
+    local end_at = step.ended_at or step.threw_at or math.huge
     if not step.has_undo and end_at > first_undo_at then table.insert(state.barriers, step.name) end
   end
   for line, token in string.gmatch('\\n' .. steps, '\\n({"children":"([^"]+)"[^\\n]*)') do
