@@ -383,5 +383,5 @@ test("the docs' examples pass in Vitest", () => {
       env: { PATH: process.env.PATH, NO_COLOR: '1', TEST_REDIS_URL: server.url },
     },
   );
-  expect(stdout + stderr).toMatch(/Tests +2 passed \(2\)/);
+  expect(stdout + stderr).toMatch(/Tests +4 passed \(4\)/);
 }, 120_000);

@@ -1,23 +1,20 @@
-import type { Outcome } from '../consumer/execute/outcome.js';
 import type { DeclaredHandler, StreamHandlerDefinition } from '../consumer/handler-definition.js';
 import { sourceContract, type SourceContract } from '../contracts/source-contract.js';
 import { Source } from '../contracts/source.js';
 import type { Engine } from '../engine.js';
+import { ownCodeOf } from '../errors.js';
 import { InstanceOption } from '../nest/instances.js';
-import {
-  checkObject,
-  invalidOption,
-  isObject,
-  mustBe,
-  name,
-  wholeNumber,
-} from '../options/checks.js';
+import { checkObject, invalidOption, name, wholeNumber } from '../options/checks.js';
+import { HANDLER_CHECKS } from '../options/handler-options.js';
 import { entryId } from '../options/position.js';
 import { checkAddOptions, keyText } from '../options/write-options.js';
-import type { DeadLetterReason } from '../wire/dead-letter.js';
 import { asRead, encodeEntry } from '../wire/entry.js';
-import { stringifyJson } from '../wire/stringify-json.js';
+import { describeFailure } from '../wire/failure.js';
+import { Journal } from '../wire/journal.js';
+import { type DeliveryOutcome, presentOutcome } from './delivery-outcome.js';
+import { givenSteps } from './given-steps.js';
 import { type CompiledApp, openOffline } from './offline-app.js';
+import { OfflineJournal } from './offline-journal.js';
 import { OfflineMessage } from './offline-message.js';
 
 /** The options of `deliver`. */
@@ -26,33 +23,17 @@ export interface DeliverOptions extends InstanceOption {
   group?: string;
   /** As `ctx.attempt`. Default: 1. */
   attempt?: number;
-  /** As `ctx.id`. Default: a new id. */
+  /** As `ctx.id`. Default: that of the message whose `steps` are given, or a new id. */
   id?: string;
+  /** As `ctx.version`. Default: that of the message whose `steps` are given, or the handler's. */
+  version?: number;
   key?: string;
   headers?: Readonly<Record<string, string>>;
-  /** The outcomes of steps and waits that earlier runs stored, by name. Default: none. */
+  /**
+   * The `steps` of an earlier outcome, to go on with that message, and any outcomes of steps and waits
+   * that the test adds by name. The handler must reach each name that is added. Default: none.
+   */
   steps?: Readonly<Record<string, unknown>>;
-}
-
-type Verdict =
-  /** `result` is what the handler returned, where it returned anything. */
-  | { readonly status: 'acknowledged'; readonly result?: unknown }
-  /** It has reached waits that `steps` has no outcome for. */
-  | { readonly status: 'suspended'; readonly waits: string[] }
-  | { readonly status: 'retry'; readonly error: unknown; readonly delay: number }
-  | { readonly status: 'dead-letter'; readonly error: unknown; readonly reason: DeadLetterReason };
-
-/** What would become of the message, the results of its steps so far, and the steps that were undone, if any. */
-export type DeliveryOutcome = Verdict & {
-  readonly steps: Record<string, unknown>;
-  readonly undone?: string[];
-};
-
-function stepLines(value: unknown, where: string): string {
-  if (!isObject(value)) throw mustBe('an object of results, by step', value, where);
-  return Object.entries(value)
-    .map((step) => `${stringifyJson(step[1] === undefined ? [step[0]] : step, Infinity, 'step')}\n`)
-    .join('');
 }
 
 const CHECKS = {
@@ -62,7 +43,8 @@ const CHECKS = {
   id: entryId,
   key: (key: unknown) => key,
   headers: (headers: unknown) => headers,
-  steps: stepLines,
+  version: HANDLER_CHECKS.version,
+  steps: givenSteps,
 } as const;
 
 let deliveries = 0;
@@ -82,7 +64,8 @@ export async function deliver<Input = unknown>(
     instance,
     attempt = 1,
     id,
-    steps = '',
+    version,
+    steps = givenSteps({}, 'deliver'),
     ...rest
   } = checkObject(CHECKS, options, 'deliver');
   const { key, headers } = checkAddOptions(rest);
@@ -110,29 +93,39 @@ export async function deliver<Input = unknown>(
       engine.runtime.settings.maxMessageBytes,
     ),
   );
-  const message = new OfflineMessage(
-    engine,
-    handler,
-    id ?? `${Date.now()}-${deliveries++}`,
+  const { earlier, written } = steps;
+  const entry = {
+    id: id ?? earlier?.id ?? `${Date.now()}-${deliveries++}`,
     fields,
-    steps,
-  );
-
-  const outcome = await message.run(attempt - 1);
-  const undone = outcome.next === 'dead-letter' ? await message.undo(outcome) : undefined;
-  // Where all went well, the test gets the error as it was thrown.
-  const verdict = verdictOn(
-    undone?.next === 'dead-letter' && message.journal.undoable(false).length === 0
-      ? outcome
-      : (undone ?? outcome),
-    message,
-  );
-  const names = message.journal.undoable(true).map((step) => step.name);
-  return {
-    ...verdict,
-    steps: message.journal.results(),
-    ...(names.length > 0 && { undone: names }),
+    hasRun: earlier?.hasRun === true,
   };
+  // Of two version lines, the first counts.
+  const lines = (version ? `{"version":${version}}\n` : '') + (earlier?.lines ?? '');
+  const message = new OfflineMessage(engine, handler, entry, new OfflineJournal(lines, written));
+
+  const outcome = presentOutcome(await message.play(attempt - 1), message);
+  const known = new Journal(lines).steps;
+  const unused = [...written.keys()].filter(
+    (each) => !message.reached.has(each) && !known.has(each),
+  );
+  if (unused.length === 0 || isStoppedByChange(outcome)) return outcome;
+  throw unreached(unused, message.reached, outcome);
+}
+
+/** Such a run says nothing of the names that lie further on. */
+function isStoppedByChange(outcome: DeliveryOutcome): boolean {
+  return (
+    outcome.status === 'left' ||
+    ('error' in outcome && ownCodeOf(outcome.error) === 'STEPS_CHANGED')
+  );
+}
+
+function unreached(names: string[], reached: Set<string>, outcome: DeliveryOutcome): Error {
+  const list = (all: Iterable<string>): string => [...all].map((each) => `"${each}"`).join(', ');
+  const why = 'error' in outcome ? ` (${describeFailure(outcome.error).message})` : '';
+  return invalidOption(
+    `deliver: "steps" has ${list(names)}, which the handler never reached. It called ${list(reached) || 'no step or wait'}, and ended as '${outcome.status}'${why}. Correct the name, or leave it out. To test a change of the steps, give the "steps" that deliver returned for the old code.`,
+  );
 }
 
 function findHandler(
@@ -153,19 +146,4 @@ function findHandler(
     ? `"${stream}" has several handlers, so name a "group"`
     : `no handler takes "${stream}"${group === undefined ? '' : ` in the group "${group}"`}`;
   throw invalidOption(`deliver: ${fault}. The module handles ${known.join(', ') || 'no stream'}.`);
-}
-
-function verdictOn(outcome: Outcome, message: OfflineMessage): Verdict {
-  if (outcome.next === 'pass-on') return verdictOn(outcome.otherwise, message);
-  const { returned } = message;
-  if (outcome.next === 'suspend')
-    return {
-      status: 'suspended',
-      waits: outcome.waits.map((wait) => JSON.parse(wait.name) as string),
-    };
-  if (!('error' in outcome))
-    return { status: 'acknowledged', ...(returned !== undefined && { result: returned }) };
-  return outcome.next === 'retry'
-    ? { status: 'retry', error: outcome.error, delay: outcome.delay }
-    : { status: 'dead-letter', error: outcome.error, reason: outcome.reason };
 }

@@ -1,5 +1,6 @@
 export { type DeliverBroadcastOptions, deliverBroadcast } from './deliver-broadcast.js';
-export { deliver, type DeliverOptions, type DeliveryOutcome } from './deliver.js';
+export { deliver, type DeliverOptions } from './deliver.js';
+export type { DeliveryOutcome } from './delivery-outcome.js';
 export {
   type AdvanceOptions,
   type SettledOptions,

@@ -6,7 +6,9 @@ import { RedisMessagingError } from '../errors.js';
 import { RETRYING, WAITING } from '../store/lua/consumer-names.js';
 import { describeFailure } from '../wire/failure.js';
 import { scheduleIndexKey, type StreamKeys } from '../wire/keys.js';
+import { mayGoOn } from './going-on.js';
 import type { Inspector } from './inspector.js';
+import { countRetries } from './retries.js';
 import type { TestEngine } from './test-engine.js';
 
 /** One look at every place where work can be. */
@@ -63,7 +65,7 @@ async function survey(
   await Promise.all(
     engines
       .filter((engine) => !engine.hasEnded)
-      .map((engine) => surveyApp(engine, inspector, retries)),
+      .map((engine) => surveyApp(engine, engines, inspector, retries)),
   ).then(
     (parts) => parts.forEach((part) => merge(found, part)),
     (error) => void found.unfinished.push(describeFailure(error).message),
@@ -74,6 +76,7 @@ async function survey(
 
 async function surveyApp(
   engine: TestEngine,
+  engines: readonly TestEngine[],
   inspector: Inspector,
   retries: Retries,
 ): Promise<Survey> {
@@ -92,42 +95,40 @@ async function surveyApp(
   await engine.tick();
   const due = await inspector.count(scheduleIndexKey(settings.prefix), skew, 'due');
   if (due > 0) found.unfinished.push(`${due} scheduled message(s) are due`);
-  const parts = engine.consumers.all.map(async (each) => {
-    const { keys, name } = each.group;
-    return surveyHandler(
-      engine,
-      each,
-      retries === 'due' ? await inspector.count(keys.retries(name), skew, 'later') : 0,
-    );
-  });
+  const parts = engine.consumers.all.map((each) => surveyHandler(engine, each, engines, retries));
   for (const part of await Promise.all(parts)) merge(found, part);
   return found;
 }
 
 async function surveyHandler(
   engine: TestEngine,
-  { handler, isPrepared, consumer }: Registration,
-  laterRetries: number,
+  registration: Registration,
+  engines: readonly TestEngine[],
+  retries: Retries,
 ): Promise<Survey> {
+  const { handler, isPrepared, consumer } = registration;
   const { label, source, group } = handler;
   const place = `${label} ("${source.keys.name}", group "${group}")`;
   if (!isPrepared) return waitingFor(`${place} is starting`);
   if (!consumer) return { unfinished: [], marks: [] };
 
+  const { left, later } = await countRetries(engines, registration);
+  const ignored = left + (retries === 'due' ? later : 0);
   const { length, groups } = await measureStream(engine.runtime, source.keys, new Map());
   const stats = groups.find(({ name }) => name === group);
   if (!stats) return waitingFor(`${place} has lost its group`);
   const { lag, pending, retrying, suspended } = stats;
+  if (suspended > 0 && (await mayGoOn(registration.group)))
+    return waitingFor(`${place} may go on beside an open wait`);
   const { ordered, rateLimit, perKey } = handler.settings;
   const letters = ordered && ordered.holds ? 1 : 0;
   // What waits for the key of a suspended message, a later retry or a dead letter can't start either.
-  const isKeyHeld = lag > 0 && ordered && suspended + laterRetries + letters > 0;
+  const isKeyHeld = lag > 0 && ordered && suspended + ignored + letters > 0;
   const blocked = isKeyHeld ? await countWaitingForKey(engine, source.keys, group) : 0;
-  if (lag - blocked + pending - laterRetries <= 0)
-    return { unfinished: [], marks: [length, suspended] };
+  if (lag - blocked + pending - ignored <= 0) return { unfinished: [], marks: [length, suspended] };
   const notes = [
     consumer.problem,
-    retrying > 0 && 'advance() runs what a RetryLaterError has put off',
+    retrying > left && 'advance() runs what a RetryLaterError has put off',
     lag > 0 && (rateLimit ?? perKey?.rateLimit) && 'its rate limit runs on real time',
   ].filter(Boolean);
   return waitingFor(

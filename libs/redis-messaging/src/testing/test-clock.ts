@@ -1,5 +1,7 @@
+import type { Registration } from '../consumer/consumers.js';
 import { scheduleIndexKey } from '../wire/keys.js';
 import type { Inspector } from './inspector.js';
+import { countRetries } from './retries.js';
 import { settle } from './settle.js';
 import type { TestEngine } from './test-engine.js';
 
@@ -30,18 +32,26 @@ export class TestClock {
       await settle(this.engines, this.inspector, timeout, 'due');
       if (this.skew === target) return;
       const dueIn = await this.inspector.nextDueIn(this.timerKeys(), this.skew);
+      const retries = await Promise.all(
+        this.running().map((each) => countRetries(this.engines, each)),
+      );
       const ticksIn = await Promise.all(this.engines.map((engine) => engine.tick()));
-      await this.moveTo(Math.min(this.skew + Math.min(dueIn, ...ticksIn), target));
+      const nextIn = Math.min(dueIn, ...retries.map((each) => each.dueIn), ...ticksIn);
+      await this.moveTo(Math.min(this.skew + nextIn, target));
     }
   }
 
+  private running(): Registration[] {
+    return this.engines
+      .filter((engine) => !engine.hasEnded)
+      .flatMap(({ consumers }) => consumers.all.filter(({ consumer }) => consumer));
+  }
+
   private timerKeys(): string[] {
-    return this.engines.flatMap(({ runtime, consumers }) => [
-      scheduleIndexKey(runtime.settings.prefix),
-      ...consumers.all.flatMap(({ group: { keys, name }, consumer }) =>
-        consumer ? [keys.wakes(name), keys.retries(name)] : [],
-      ),
-    ]);
+    return [
+      ...this.engines.map(({ runtime }) => scheduleIndexKey(runtime.settings.prefix)),
+      ...this.running().map(({ group }) => group.keys.wakes(group.name)),
+    ];
   }
 
   private async moveTo(skew: number): Promise<void> {

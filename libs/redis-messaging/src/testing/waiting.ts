@@ -5,6 +5,7 @@ import { describeStream } from '../store/stream-counts.js';
 import { asRead, inspectEntry, type StreamEntry } from '../wire/entry.js';
 import { Journal } from '../wire/journal.js';
 import { scheduleIndexKey } from '../wire/keys.js';
+import { backoffOf, isBackoff } from '../wire/step-record.js';
 import type { Inspector } from './inspector.js';
 
 /** A message that waits for its time, or in a handler. */
@@ -13,7 +14,7 @@ export interface WaitingMessage<Payload = unknown> extends StreamEntry<Payload> 
   readonly kind: 'scheduled' | 'repeat' | 'suspended';
   /** On the clock that `advance` moves. A parent that waits only for children has none. */
   readonly dueAt: Date | undefined;
-  /** For a suspended message: its group, and the names of its open waits. */
+  /** For a suspended message: its group, and the names of its open waits. A step's backoff has the step's name. */
   readonly group?: string;
   readonly waits?: string[];
 }
@@ -58,7 +59,13 @@ export async function listWaiting(
   const present = ([id, due, fields]: Row): Omit<WaitingMessage, 'kind'> => {
     const { payload, key, headers = {} } = inspectEntry(asRead(fields), contract, Infinity);
     const time = Number(String(due));
-    return { id: String(id), payload, key, headers, dueAt: time >= 0 ? new Date(time) : undefined };
+    return {
+      id: String(id),
+      payload,
+      key,
+      headers,
+      dueAt: Number.isFinite(time) ? new Date(time) : undefined,
+    };
   };
   const index = scheduleIndexKey(runtime.settings.prefix);
   const scheduled = await inspector.evaluate<ScheduledRow[]>(LIST_SCHEDULED, [
@@ -83,14 +90,20 @@ export async function listWaiting(
       keys.suspended(group),
       keys.wakes(group),
     ])) {
-      const open = [...new Journal(String(row[3])).steps.values()].filter(
+      const [id, due, fields, lines] = row;
+      const { steps, doubts } = new Journal(String(lines));
+      const open = [...steps.values()].filter(
         ({ wait, children, endedAt }) => (wait ?? children) && !endedAt,
       );
+      // A message that was suspended in doubt also runs again before any of its waits ends.
+      const deadline = Math.min(...open.map(({ wait }) => wait?.until ?? Infinity));
       waiting.push({
-        ...present(row),
+        ...present([id, doubts > 0 ? deadline : due, fields]),
         kind: 'suspended',
         group,
-        waits: open.map(({ name }) => name),
+        waits: open.map(({ name }) =>
+          isBackoff(name) ? name.slice(0, -backoffOf('').length) : name,
+        ),
       });
     }
   }

@@ -10,9 +10,7 @@ import type { Wait } from '../store/scripts/check-waits.js';
 import type { JobUpdate } from '../store/scripts/update-jobs.js';
 import type { FencedWrite, Writer } from '../store/scripts/write-journal.js';
 import { CANCELLATION } from '../wire/job.js';
-import type { Journal } from '../wire/journal.js';
 import type { ChildrenRecord } from '../wire/step-record.js';
-import type { Checkpoint } from './checkpoint.js';
 
 /** A step's failed attempt, which another is to follow after `delay` ms. */
 export interface StepRetry {
@@ -38,8 +36,6 @@ export interface WorkflowHost {
   /** A backoff function that fails is reported, and the default backoff stands in for it. */
   backoffAfter(backoff: HandlerSettings['backoff'], attempt: number, error: unknown): number;
   reportRetry(delivery: Delivery, retry: StepRetry): void;
-  /** Hears of each stored outcome before the handler gets it. */
-  noteReplay?(checkpoint: Checkpoint<unknown>, journal: Journal): void;
   draftChildren: ChildJobs['draft'];
   /** It stops trying once `signal` aborts. See `ChildJobs` for both. */
   submitChildren(

@@ -274,7 +274,6 @@ export class Workflow {
         this.beginChecking();
         await this.activity.during(this.writer.begin(name, true)!);
       }
-      this.host.noteReplay?.(checkpoint, this.journal);
       return await this.handOver(caught?.at ?? step.endedAt, () =>
         caught ? this.throwTo(name, reviveThrown(caught.error)) : checkpoint.present(step),
       );
