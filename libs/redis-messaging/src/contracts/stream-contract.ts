@@ -17,9 +17,10 @@ export interface StreamContractOptions<
   Value = unknown,
   Result = unknown,
   Keyed = Value,
+  Returned = unknown,
 > extends ContractOptions<Value> {
   /** The schema of a job's result. It is checked at the handler and at the caller. */
-  result?: Schema<unknown, Result>;
+  result?: Schema<Returned, Result> | Schema<unknown, Result>;
   /** The field that holds the payload, such as `'data'`. Default: `'_payload'`. */
   field?: string;
   /** `'fields'` writes each member of the payload as a field of its own. Default: `'json'`. */
@@ -33,7 +34,8 @@ export interface EventStreamOptions<
   Type extends string,
   Payload,
   Result = unknown,
-> extends StreamContractOptions<unknown, Result, Payload> {
+  Returned = unknown,
+> extends StreamContractOptions<unknown, Result, Payload, Returned> {
   /** The type of an entry that has none. Default: such an entry is invalid. */
   defaultType?: NoInfer<Type>;
   /** The field that holds the type. Default: `'_type'`. */
@@ -43,10 +45,15 @@ export interface EventStreamOptions<
 }
 
 /** A stream and the type of its messages. It goes wherever a stream's name does. */
-export interface StreamContract<Input = unknown, Output = Input, Result = unknown>
+export interface StreamContract<
+  Input = unknown,
+  Output = Input,
+  Result = unknown,
+  Returned = unknown,
+>
   extends Contract<'stream', Input, Output>, Omit<EntryFormat, 'kind'> {
-  /** What the caller of a job gets. */
-  readonly result?: Schema<unknown, Result>;
+  /** Turns what a job's handler returns into what its caller gets. */
+  readonly result?: Schema<Returned, Result>;
 }
 
 /** A stream with several kinds of event. Each of its `types` is a contract of its own. */
@@ -54,9 +61,10 @@ export interface EventStreamContract<
   Inputs,
   Outputs extends Record<keyof Inputs, unknown>,
   Result = unknown,
-> extends StreamContract<Inputs[keyof Inputs], Outputs[keyof Inputs], Result> {
+  Returned = unknown,
+> extends StreamContract<Inputs[keyof Inputs], Outputs[keyof Inputs], Result, Returned> {
   readonly types: {
-    readonly [Type in keyof Inputs]: StreamContract<Inputs[Type], Outputs[Type], Result>;
+    readonly [Type in keyof Inputs]: StreamContract<Inputs[Type], Outputs[Type], Result, Returned>;
   };
 }
 
@@ -102,40 +110,47 @@ const CHECKS = {
 } as const;
 
 /** Names a stream and types its messages. A `schema` is checked at the sender and at the handler. */
-export function defineStream<Schemas extends Record<string, Schema>, Result = unknown>(
+export function defineStream<
+  Schemas extends Record<string, Schema>,
+  Result = unknown,
+  Returned = Result,
+>(
   stream: string,
   options: { types: Schemas } & EventStreamOptions<
     keyof Schemas & string,
     NoInfer<Sides<Schemas, 'input'>[keyof Schemas]>,
-    Result
+    Result,
+    Returned
   >,
-): EventStreamContract<Sides<Schemas, 'input'>, Sides<Schemas, 'output'>, Result>;
-export function defineStream<Payloads, Result = unknown>(
+): EventStreamContract<Sides<Schemas, 'input'>, Sides<Schemas, 'output'>, Result, Returned>;
+export function defineStream<Payloads, Result = unknown, Returned = Result>(
   stream: string,
   options: { types: readonly (keyof Payloads & string)[] } & EventStreamOptions<
     keyof Payloads & string,
     Payloads[keyof Payloads],
-    Result
+    Result,
+    Returned
   >,
-): EventStreamContract<Payloads, Payloads, Result>;
-export function defineStream<Input, Output, Result = unknown>(
+): EventStreamContract<Payloads, Payloads, Result, Returned>;
+export function defineStream<Input, Output, Result = unknown, Returned = Result>(
   stream: string,
-  options: StreamContractOptions<unknown, Result, NoInfer<Input>> & {
+  options: StreamContractOptions<unknown, Result, NoInfer<Input>, Returned> & {
     schema: Schema<Input, Output>;
   },
-): StreamContract<Input, Output, Result>;
-export function defineStream<Payload = unknown, Result = unknown>(
+): StreamContract<Input, Output, Result, Returned>;
+export function defineStream<Payload = unknown, Result = unknown, Returned = Result>(
   stream: string,
-  options: StreamContractOptions<unknown, Result, Payload> & { format: 'fields' },
+  options: StreamContractOptions<unknown, Result, Payload, Returned> & { format: 'fields' },
 ): StreamContract<
   Payload,
   unknown extends Payload ? unknown : { [Field in keyof Payload]: string },
-  Result
+  Result,
+  Returned
 >;
-export function defineStream<Payload = unknown, Result = unknown>(
+export function defineStream<Payload = unknown, Result = unknown, Returned = Result>(
   stream: string,
-  options?: StreamContractOptions<Payload, Result>,
-): StreamContract<Payload, Payload, Result>;
+  options?: StreamContractOptions<Payload, Result, Payload, Returned>,
+): StreamContract<Payload, Payload, Result, Returned>;
 export function defineStream(stream: string, options: object = {}): StreamContract {
   const where = `defineStream(${JSON.stringify(name(stream, 'defineStream: the name'))})`;
   const { types: schemas, ...checked } = checkObject(CHECKS, options, where);

@@ -4,7 +4,7 @@ import type { MessageContext } from '../workflow/message-context.js';
 /** What a pattern's handler may use of its message. */
 export type TransportMessage = Pick<
   MessageContext,
-  'id' | 'stream' | 'group' | 'attempt' | 'headers' | 'timestamp' | 'signal' | 'step'
+  'id' | 'stream' | 'group' | 'attempt' | 'version' | 'headers' | 'timestamp' | 'signal' | 'step'
 >;
 
 /** What `@Ctx()` gives. It is a `RedisContext`, whose channel is the pattern. */

@@ -1,6 +1,7 @@
 import type { BatchMember } from '../workflow/batch-member.js';
 import type { MessageContext } from '../workflow/message-context.js';
 import type { AnyChannel } from '../contracts/channel-contract.js';
+import type { ResultCheck } from '../contracts/handler-result.js';
 import type { QueueContract } from '../contracts/queue-contract.js';
 import type { StreamContract } from '../contracts/stream-contract.js';
 import type { Tick } from '../contracts/tick-contract.js';
@@ -15,13 +16,13 @@ import type { DeadLetter } from '../wire/presented-letter.js';
 import { declare } from './declarations.js';
 import { InstanceOption } from './instances.js';
 
-/** Compiles only on a method which can take these arguments first. Decorated parameters may follow. */
-export type HandlerDecorator<Args extends unknown[]> = <
+/** Compiles only on a method which can take these arguments first, and whose result fits. Decorated parameters may follow. */
+export type HandlerDecorator<Args extends unknown[], Returned = unknown> = <
   Method extends (...args: [...Args, ...never[]]) => unknown,
 >(
   prototype: object,
   name: string | symbol,
-  descriptor: TypedPropertyDescriptor<Method>,
+  descriptor: TypedPropertyDescriptor<Method> & NoInfer<ResultCheck<ReturnType<Method>, Returned>>,
 ) => void;
 
 /**
@@ -32,10 +33,10 @@ export function StreamHandler(
   stream: string,
   options: StreamHandlerOptions & InstanceOption,
 ): MethodDecorator;
-export function StreamHandler<Payload>(
-  stream: StreamContract<never, Payload>,
+export function StreamHandler<Payload, Returned = unknown>(
+  stream: StreamContract<never, Payload, unknown, Returned>,
   options: StreamHandlerOptions & InstanceOption,
-): HandlerDecorator<[Payload, MessageContext]>;
+): HandlerDecorator<[Payload, MessageContext], Returned>;
 export function StreamHandler(source: unknown, options: unknown): MethodDecorator {
   return declare({ kind: 'stream', source, options });
 }

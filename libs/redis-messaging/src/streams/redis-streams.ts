@@ -1,5 +1,6 @@
 import type { Consumers, RunningHandler } from '../consumer/consumers.js';
 import type { MessageContext } from '../workflow/message-context.js';
+import type { ResultCheck } from '../contracts/handler-result.js';
 import { oneSignal, type Signal } from '../contracts/signal-contract.js';
 import type { Source } from '../contracts/source.js';
 import {
@@ -163,10 +164,11 @@ export class RedisStreams {
   }
 
   /** Runs a handler for a stream whose name is known only at run time, until `stop()` or shutdown. */
-  async consume<Payload = unknown>(
-    stream: string | StreamContract<never, Payload>,
+  async consume<Payload = unknown, Returned = unknown, const Returns = unknown>(
+    stream: string | StreamContract<never, Payload, unknown, Returned>,
     options: StreamHandlerOptions,
-    handler: (payload: Payload, ctx: MessageContext) => unknown,
+    handler: ((payload: Payload, ctx: MessageContext) => Returns) &
+      NoInfer<ResultCheck<Returns, Returned>>,
   ): Promise<RunningHandler> {
     const source = this.sourceOf(stream);
     const label = `RedisStreams.consume("${source.keys.name}")`;
