@@ -411,3 +411,18 @@ scenario('W6: a cancel is refused for a step that began just before the first un
 
   expect(await job.cancel()).toBe(false);
 });
+
+scenario('W7: a step in flight at a ctx.cancel can finish the steps inside it', async (t) => {
+  const { log, final } = effects();
+  const inner = (ctx) => until(() => log.includes('cancelling')).then(() => final(ctx, 'inner'));
+  const app = await t.boot([
+    t.handler({}, async (_, ctx) => {
+      void ctx.step('outer', () => inner(ctx));
+      log.push('cancelling');
+      return ctx.cancel('No.');
+    }),
+  ]);
+  const job = await app.streams.submit(t.stream, 1, BY_GROUP);
+
+  expect((await untilState(job, 'cancelled')).standing.toSorted()).toEqual(['inner', 'outer']);
+});

@@ -157,9 +157,9 @@ export class RunContext extends MessageContext {
     return (this.#knownWaiting ??= newWaiting(this.#workflow));
   }
 
-  /** Nothing starts in a run that has been halted, and a bad call rejects. */
+  /** Nothing starts in a run that has been halted, except inside a step that is in flight. A bad call rejects. */
   #call<T>(call: () => Promise<T>): Promise<T> {
-    if (this.#run.isHalted) return this.#run.goOnAfterHalt();
+    if (this.#run.isHalted && !this.#workflow.scope) return this.#run.goOnAfterHalt();
     try {
       return call();
     } catch (error) {

@@ -121,7 +121,8 @@ export class Workflow {
     const unreached = catchUp?.unreached.size ?? 0;
     const action = nextAction(journal, { name, errors, isChecked: this.isChecked, unreached });
     if (action === 'start' || action === 'catch-up')
-      return this.perform(checkpoint, action === 'catch-up');
+      // A step inside another is part of that step's work, which has begun.
+      return this.perform(checkpoint, action === 'catch-up' && !this.scope);
 
     const outcome =
       action === 'block'
@@ -148,7 +149,7 @@ export class Workflow {
   }
 
   async uninterrupted<T>(action: () => T): Promise<Awaited<T>> {
-    if (this.run.isHalted) {
+    if (this.run.isHalted && (this.run.hasEnded || !this.scope)) {
       // Unlike a step it must throw, so that the transaction around it ends.
       void this.run.goOnAfterHalt();
       throw this.run.abortedBy ?? unrecoverable('The run of this message is over.');
