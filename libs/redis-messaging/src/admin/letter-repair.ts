@@ -39,7 +39,7 @@ export class LetterRepair {
     const { total, unsettled, spared } = tally;
     if (isUndecided && unsettled > 0) throw tally.undecided();
     // Ids are consent enough, unless they let an undo go past a step that stands.
-    if (confirm ?? (ids && !(undo && unsettled > 0))) return this.remove(selection, upTo);
+    if (confirm ?? (ids && !(undo && tally.standing.size > 0))) return this.remove(selection, upTo);
 
     const consequence = action === 'discard' ? tally.ofDiscard(undo) : tally.ofRedrive();
     throw question.ask(consequence, total, [upTo], {

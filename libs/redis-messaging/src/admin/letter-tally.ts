@@ -19,7 +19,8 @@ export class LetterTally {
   /** The letters that `undo: true` leaves as they are. */
   readonly spared = { pastReturn: 0, withNoGroup: 0 };
   private readonly stops = new Map<string, number>();
-  private readonly standing = new Set<string>();
+  /** Their steps with no undo, whose work an undo would leave. */
+  readonly standing = new Set<string>();
 
   constructor(private readonly stream: string) {}
 

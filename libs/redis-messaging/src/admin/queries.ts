@@ -39,7 +39,7 @@ export interface RedriveOptions extends LetterSelection {
 
 /** The options of `RedisMessagingAdmin.discard`. */
 export interface DiscardOptions extends LetterSelection {
-  /** Needed without `ids`, and to undo: the error's `confirmation`, or `true`. `false` always asks. */
+  /** Needed without `ids`, and to undo past a step: the error's `confirmation`, or `true`. `false` always asks. */
   confirm?: Confirm;
   /** Needed if a letter has steps to undo. `true` undoes them and cancels its message, and `false` leaves them. */
   undo?: boolean;

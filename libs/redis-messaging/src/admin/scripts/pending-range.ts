@@ -91,7 +91,7 @@ export const MARK_ORIGINALS: GroupScript = pendingScript(
     if not is_replay(id, id, move - 1) then remember(id, 'original', move, 'noted') end
 `,
   `
-  local move = (number_in('moves back') or 0) + (args[1] == '-' and 1 or 0)
+  local move = (remembered_number('moves back') or 0) + (args[1] == '-' and 1 or 0)
   remember('moves', 'back', move, 'noted')
 `,
 );

@@ -14,14 +14,14 @@ export const REPLAY: Fragment = {
 local function remember(subject, name, generation, state)
   redis.call('HSET', generations, subject .. ' ' .. name, generation .. ' ' .. state .. ' ' .. now())
 end
-local function number_in(field)
+local function remembered_number(field)
   return tonumber(string.match(redis.call('HGET', generations, field) or '', '^%d+'))
 end
 local function is_replay(ref, id, move)
   if locate(ref) == redriven then return redis.call('HEXISTS', generations, id .. ' replay') == 1 end
   local replayed = redis.call('HGET', generations, 'replayed')
   if not replayed or is_before(replayed, id) then return false end
-  return (number_in(id .. ' original') or -1) ~= (move or number_in('moves back'))
+  return (remembered_number(id .. ' original') or -1) ~= (move or remembered_number('moves back'))
 end
 local function note_replay(ref)
   if locate(ref) == stream and is_replay(ref, ref) then remember(ref, 'replay', 0, 'noted') end

@@ -15,20 +15,18 @@ end
 local function unsettled_letter(fields)
   return recorded(fields, 'reason') ~= 'trimmed' and unsettled_state((recorded(fields, 'steps'))) or nil
 end
--- The names of the steps and sets of children whose work stays, as a JSON array.
+-- The names of the steps and sets of children whose work may stay, as a JSON array.
 local function standing_after(steps, will_undo)
   local names, is_settled = {}, {}
   for _, step in ipairs(read_steps(steps)) do
     local is_undone = step.is_undone or will_undo and step.has_undo
-    local stands = not is_undone and (step.ended_at or will_undo and step.has_begun)
+    local stands = not is_undone and (step.ended_at or will_undo)
     if stands then names[#names + 1] = step.name end
     is_settled[step.name] = is_undone or stands
   end
-  for token, at in string.gmatch('\\n' .. steps, '\\n{"children":"([^"]+)","name":()') do
+  for at in string.gmatch('\\n' .. steps, '\\n{"children":"[^"]+","name":()') do
     local name = name_at(steps, at - 1)
-    if not is_settled[name] and (not will_undo or ended_line(steps, token)) then
-      names[#names + 1], is_settled[name] = name, true
-    end
+    if not is_settled[name] then names[#names + 1], is_settled[name] = name, true end
   end
   return '[' .. table.concat(names, ',') .. ']'
 end
