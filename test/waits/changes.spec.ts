@@ -293,3 +293,22 @@ scenario('progress never goes back while a run catches up', async (t) => {
 
   expect([...new Set(shown)]).toEqual([2, 3]);
 });
+
+scenario('W1: an error that won a race wins it on every run', async (t) => {
+  const [{ log, undoable, final }, gate] = [effects(), t.gate()];
+  const app = await t.boot([
+    t.handler(QUICK, async (_, ctx) => {
+      const slow = final(ctx, 'slow', () => gate.opened);
+      try {
+        return await Promise.race([slow, undoable(ctx, 'quick', decline)]);
+      } catch {
+        gate.open();
+        await slow;
+        return final(ctx, 'fallback', () => (ctx.attempt === 1 ? decline() : undefined));
+      }
+    }),
+  ]);
+
+  expect(await (await app.streams.submit(t.stream, 1, BY_GROUP)).result()).toBe('fallback');
+  expect(log).toEqual(['slow', 'quick', 'fallback', 'fallback']);
+});

@@ -45,6 +45,8 @@ export interface Decision {
 export interface Caught {
   readonly caught: string;
   readonly call: number;
+  /** The latest outcome that the handler had been given before it, if any. */
+  readonly after?: string | undefined;
   readonly error: Thrown;
 }
 

@@ -148,10 +148,13 @@ export class Journal {
     this.doubts = 0;
   }
 
-  private noteCaught({ caught: name, call, error }: Caught): void {
+  private noteCaught({ caught: name, call, after, error }: Caught): void {
     const step = this.open(name);
     if (call !== (step.caught ??= []).length) return;
-    step.caught.push({ error, at: (step.threwAt ??= this.position) });
+    // Its place is between that outcome and the next, and after any earlier error there.
+    const previous = after === undefined ? 0 : (this.steps.get(after)?.endedAt ?? 0);
+    step.caught.push({ error, at: previous + this.position / (this.position + 1) });
+    step.threwAt ??= this.position;
     this.resetRetries(step);
   }
 

@@ -6,11 +6,7 @@ const MAX_CAUGHT = 1000;
 
 /** The errors that one run's steps have given its handler. */
 export class StepErrors {
-  private readonly all: {
-    readonly name: string;
-    readonly call: number;
-    readonly error: unknown;
-  }[] = [];
+  private readonly all: (Omit<Caught, 'error'> & { readonly error: unknown })[] = [];
   private readonly counts = new Map<string, number>();
   /** The handler has gone on from this many of them. */
   private caughtCount = 0;
@@ -23,10 +19,10 @@ export class StepErrors {
     return this.all.some((each) => each.error === error);
   }
 
-  add(name: string, error: unknown): void {
+  add(name: string, error: unknown, after: string | undefined): void {
     const call = this.countOf(name);
     this.counts.set(name, call + 1);
-    this.all.push({ name, call, error });
+    this.all.push({ caught: name, call, after, error });
   }
 
   /**
@@ -37,7 +33,7 @@ export class StepErrors {
     const from = this.caughtCount;
     const isRetry = this.all
       .slice(from)
-      .every(({ name, error }) => name === next && ownCodeOf(error) !== 'STEP_FAILED');
+      .every(({ caught, error }) => caught === next && ownCodeOf(error) !== 'STEP_FAILED');
     if (isRetry) return [];
     if (this.all.length > MAX_CAUGHT) {
       throw unrecoverable(
@@ -52,6 +48,6 @@ export class StepErrors {
   caught(from: number = 0): Caught[] {
     return this.all
       .slice(from, this.caughtCount)
-      .map(({ name, call, error }) => ({ caught: name, call, error: describeThrown(error) }));
+      .map((each) => ({ ...each, error: describeThrown(each.error) }));
   }
 }

@@ -9,6 +9,7 @@ import type { Delivery } from '../store/delivery.js';
 import type { Fault } from '../telemetry-hooks.js';
 import { CANCELLATION } from '../wire/job.js';
 import { Journal } from '../wire/journal.js';
+import type { StepRecord } from '../wire/step-record.js';
 import { reviveThrown } from '../wire/thrown.js';
 import { CatchUp, stepsChanged } from './catch-up.js';
 import type { Checkpoint } from './checkpoint.js';
@@ -69,6 +70,8 @@ export class Workflow {
   private readonly sequencer = new Sequencer();
   /** The latest scope whose callbacks can't be told from the handler's own code. */
   private untracked: StepScope | undefined = undefined;
+  /** Of the outcomes that the handler has been given, the last in the journal. */
+  private latest: StepRecord | undefined = undefined;
   private unresolved = 0;
 
   constructor(
@@ -257,9 +260,11 @@ export class Workflow {
 
     const step = journal.steps.get(name)!;
     if (isWait || !this.isAlone)
-      return this.handOver(this.isAlone ? undefined : step.endedAt, () => checkpoint.present(step));
+      return this.handOver(this.isAlone ? undefined : step.endedAt, () =>
+        this.present(checkpoint, step),
+      );
     this.noteHandedOver();
-    return checkpoint.present(step);
+    return this.present(checkpoint, step);
   }
 
   /** Gives the handler a stored outcome, or the stored error of that `call`. */
@@ -276,7 +281,7 @@ export class Workflow {
         await this.activity.during(this.writer.begin(name, true)!);
       }
       return await this.handOver(caught?.at ?? step.endedAt, () =>
-        caught ? this.throwTo(name, reviveThrown(caught.error)) : checkpoint.present(step),
+        caught ? this.throwTo(name, reviveThrown(caught.error)) : this.present(checkpoint, step),
       );
     } finally {
       replaying?.end();
@@ -308,10 +313,15 @@ export class Workflow {
     this.handedOver++;
   }
 
+  private present<T>(checkpoint: Checkpoint<T>, step: StepRecord): Eventually<T> {
+    if (step.endedAt! > (this.latest?.endedAt ?? 0)) this.latest = step;
+    return checkpoint.present(step);
+  }
+
   /** The handler may call the step again. */
   private throwTo(name: string, error: unknown): never {
     this.claimed.delete(name);
-    (this.errors ??= new StepErrors()).add(name, error);
+    (this.errors ??= new StepErrors()).add(name, error, this.latest?.name);
     throw error;
   }
 
