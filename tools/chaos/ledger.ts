@@ -80,7 +80,7 @@ export enum Kind {
   WrongOutcome,
   /** `group` is the child's slot. */
   PartPicked,
-  /** `value` is the letter's id. `attempt` has a bit for each step in its `notUndone`. */
+  /** `value` is the letter's id. `attempt` has a bit for each step in its `notUndone`, and `group` is 1 if a child caused it. */
   OrderLetterRead,
   /** `message` is the tick's time, modulo 2 ** 32. */
   TickRan,

@@ -69,7 +69,8 @@ export class BackOffice {
     const { id, payload: order, error, notUndone } = letter;
     const bits = STEPS.map((step, index) => (notUndone.includes(step) ? 1 << index : 0));
     const attempt = bits.reduce((all, bit) => all | bit);
-    this.recorder.note(Kind.OrderLetterRead, order, { attempt, value: packId(id) });
+    const group = Number(error.name === 'JobFailedError');
+    this.recorder.note(Kind.OrderLetterRead, order, { attempt, group, value: packId(id) });
 
     const [isBug, isOutage] = [error.name === 'TypeError', error.message.includes(OUTAGE)];
     if (isBug) this.recorder.met('stopped by a bug', order);

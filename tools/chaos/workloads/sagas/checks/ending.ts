@@ -34,14 +34,17 @@ export function* checkEnding(saga: Saga): Generator<string> {
 }
 
 function hasCause(saga: Saga): boolean {
-  const redrivenAt = saga.requests('redrive')[0]?.time ?? 0;
+  const readings = saga.all(Kind.OrderLetterRead);
+  // If an order stops for something else before it learns that a child has failed, it learns that after its redrive.
+  const hasLearnedLate = readings[0]?.group === 0 && readings.at(-1)!.group === 1;
+  const since = hasLearnedLate ? 0 : (saga.requests('redrive')[0]?.time ?? 0);
   const failures = saga.all(
     Kind.EffectFailed,
     Kind.UndoFailed,
     Kind.OrderFailing,
     Kind.OrderRejecting,
   );
-  return saga.metUnguardedChange || failures.some(({ time }) => time >= redrivenAt);
+  return saga.metUnguardedChange || failures.some(({ time }) => time >= since);
 }
 
 function notUndoneIn({ attempt: bits }: Sighting): StepName[] {
