@@ -250,8 +250,8 @@ class Process implements Services {
     });
     const fate = fates[this.life.count(name)] ?? 'works';
     attempt.hasActed = fate !== 'throws' && fate !== 'declines';
-    // A step also throws if the one inside it does.
-    attempt.hasThrown = inner !== undefined;
+    // A step also throws if the one inside it does, which may be before its provider answers.
+    attempt.hasThrown = attempt.hasAnswered = inner !== undefined;
     await clock.sleep(fate === 'slow' ? STEP_TIMEOUT_MS + 300 : ms);
     await this.point();
     attempt.hasAnswered = true;
