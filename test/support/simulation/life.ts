@@ -250,8 +250,9 @@ class Process implements Services {
     });
     const fate = fates[this.life.count(name)] ?? 'works';
     attempt.hasActed = fate !== 'throws' && fate !== 'declines';
-    // A step also throws if the one inside it does, which may be before its provider answers.
-    attempt.hasThrown = attempt.hasAnswered = inner !== undefined;
+    // A step may end before its provider answers: it times out, or the step inside it throws.
+    attempt.hasThrown = inner !== undefined;
+    attempt.hasAnswered = attempt.hasThrown || (fate === 'slow' && step.hasTimeout === true);
     await clock.sleep(fate === 'slow' ? STEP_TIMEOUT_MS + 300 : ms);
     await this.point();
     attempt.hasAnswered = true;
@@ -294,6 +295,8 @@ class Process implements Services {
         this.isDead = true;
         if (cut.by === 'crash') this.ended.resolve('crash');
         this.executor.stop();
+        // An outcome that was waiting for its last lines is lost with them.
+        clock.setImmediate(() => this.ended.resolve('crash'));
       }
     }
     return this.isDead ? never() : undefined;
