@@ -29,7 +29,7 @@ export class Account {
 
   /** How many effects stand at the end. */
   get standing(): number {
-    return [...this.landed.keys()].filter((key) => !this.voided.has(key)).length;
+    return this.standingAt(Number.MAX_VALUE);
   }
 
   /** Whether a call was made that no undo has followed. Its caller can't know that it did nothing. */
@@ -44,6 +44,12 @@ export class Account {
       .filter(({ from, to }) => from < to)
       .sort((a, b) => a.from - b.from);
     return spans.some(({ from }, index) => index > 0 && from < spans[index - 1]!.to);
+  }
+
+  standingAt(time: number): number {
+    return [...this.landed].filter(
+      ([key, from]) => from <= time && time < (this.voided.get(key) ?? Infinity),
+    ).length;
   }
 
   undosUntil(time: number): number {

@@ -5,7 +5,10 @@ import { CANCELS, type Saga } from '../saga.js';
 /** Judges the providers' books by themselves, and against what people and handlers have decided. */
 export function* checkEffects(saga: Saga): Generator<string> {
   const { charges, shipments } = saga;
-  if (shipments.standing > 0 && charges.standing === 0) yield 'refunded and shipped';
+  // At any moment, since a redrive that charges again would hide it at the end.
+  const moments = [...shipments.landed.values(), ...charges.voided.values()];
+  if (moments.some((time) => shipments.standingAt(time) > 0 && charges.standingAt(time) === 0))
+    yield 'refunded and shipped';
   if (charges.wasDoubled) yield 'charged twice with no refund between';
   if (shipments.wasDoubled) yield 'shipped twice with no recall between';
   if (saga.remains.job.state === 'done' && (charges.standing !== 1 || shipments.standing !== 1)) {
