@@ -6,6 +6,7 @@ import {
   GENERATIONS,
   jobKeyOf,
   KEEPS,
+  LATE_LINES,
   PART_HOLDS,
   PART_LETTERS,
   PARTS,
@@ -26,6 +27,7 @@ export async function sagaLeftovers(
   const found = [
     ...(await strayHolds(topology, PART_LETTERS, PART_HOLDS)),
     ...(await strayHolds(topology, DEAD_LETTERS, KEEPS)),
+    ...(await strayLateLines(topology)),
     ...(await strayUndos(topology, dropped)),
   ];
   for (const stream of [STREAM, DEAD_LETTERS, PARTS]) {
@@ -49,6 +51,15 @@ async function strayHolds(
   const letters = new Set((await readEntries(client, deadLetters)).map(({ id }) => id));
   const held = await client.hkeys(holds);
   return held.filter((id) => !letters.has(id)).map((id) => `${id} in ${holds}, which is no letter`);
+}
+
+/** A letter whose children had not ended keeps the news of their end there. */
+async function strayLateLines(topology: Topology): Promise<string[]> {
+  const client = await topology.clientFor(STREAM);
+  const letters = await readEntries(client, DEAD_LETTERS);
+  const dead = new Set(letters.map(({ fields }) => fields['_dlq.id']));
+  const ids = await client.hkeys(LATE_LINES);
+  return ids.filter((id) => !dead.has(id)).map((id) => `late lines for ${id}, which has no letter`);
 }
 
 async function strayUndos(topology: Topology, dropped: ReadonlySet<string>): Promise<string[]> {

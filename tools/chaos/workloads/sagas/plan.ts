@@ -6,6 +6,7 @@ export const KEEPS = `${DEAD_LETTERS}-keeps`;
 export const FULFILMENT = 'fulfilment';
 export const WAREHOUSE = 'warehouse';
 export const GENERATIONS = `{${STREAM}}:generations:${FULFILMENT}`;
+export const LATE_LINES = `{${STREAM}}:late-lines:${FULFILMENT}`;
 
 export const PARTS = 'parts';
 export const PART_LETTERS = `{${PARTS}}:dlq`;

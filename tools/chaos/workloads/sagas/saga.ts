@@ -1,5 +1,6 @@
 import type { AppProcess } from '../../app-process.js';
 import { Kind, type LedgerRecord } from '../../ledger.js';
+import { LEASE } from '../../timings.js';
 import type { Failovers } from '../../topologies/failovers.js';
 import type { Entry } from '../redis-view.js';
 import { Account } from './account.js';
@@ -49,6 +50,18 @@ export class Saga {
   /** Whether it ran both with and without an unguarded change. */
   get metUnguardedChange(): boolean {
     return new Set(this.all(Kind.OrderRan).map(({ group }) => group)).size > 1;
+  }
+
+  /** Whether a worker died, stalled or lost Redis during a run, which may then have begun a step and never called it. */
+  get wasCutShort(): boolean {
+    const runs = this.all(Kind.OrderRan);
+    return runs.some(({ app, time }, index) => {
+      const end = (runs[index + 1]?.time ?? time) + LEASE;
+      return (
+        app.wasDisconnectedIn(time, end) ||
+        app.silences.some(({ from, to }) => from <= end && time <= to)
+      );
+    });
   }
 
   /** The times at which someone set out to cancel it, its own handler too. */

@@ -57,7 +57,7 @@ function* checkNotUndone(saga: Saga, notUndone: readonly StepName[]): Generator<
     const { isOpen, hasFailedUndo } = saga.account(step);
     if (!notUndone.includes(step)) {
       if (isOpen) yield 'a letter leaves out a step that is not undone';
-    } else if (!isOpen && !hasFailedUndo && !saga.metUnguardedChange) {
+    } else if (!isOpen && !hasFailedUndo && !saga.metUnguardedChange && !saga.wasCutShort) {
       yield 'a letter lists a step that has nothing to undo';
     }
   }
