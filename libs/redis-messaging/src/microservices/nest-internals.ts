@@ -51,6 +51,11 @@ export function rethrow(context: RedisStreamsContext): void {
   if (thrown) throw thrown.error;
 }
 
+/** That error, or `undefined`. */
+export function thrownBy(context: RedisStreamsContext): unknown {
+  return thrownIn.get(context)?.error;
+}
+
 /** Event handlers that get this before their other arguments share one request scope. */
 export function requestScope(
   pattern: unknown,

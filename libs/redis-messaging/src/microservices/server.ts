@@ -10,8 +10,10 @@ import {
 import { isObservable, type Observable, throwError } from 'rxjs';
 import { andThen, type Eventually, isPending } from '../async/eventually.js';
 import type { MessageContext } from '../workflow/message-context.js';
-import { partSenderFor } from '../jobs/reply-parts.js';
-import { RedisStreamsContext, type TransportMessage } from './context.js';
+import { ownCodeOf } from '../errors.js';
+import { hooksOf } from '../workflow/context-hooks.js';
+import { partSenderFor, type SendPart } from '../jobs/reply-parts.js';
+import { RedisStreamsContext } from './context.js';
 import { finished, together } from './event-handlers.js';
 import {
   Link,
@@ -19,7 +21,7 @@ import {
   type TransportServices,
   type TransportStatus,
 } from './link.js';
-import { appOf, checkNestVersion, rethrow } from './nest-internals.js';
+import { appOf, checkNestVersion, rethrow, thrownBy } from './nest-internals.js';
 import { checkServerOptions, type RedisStreamsServerOptions } from './options.js';
 import { RESPONDERS, streamOf } from './patterns.js';
 import { sendPackets } from './reply-packets.js';
@@ -185,8 +187,7 @@ export class RedisStreamsServer
       const response: unknown = await Promise.resolve(handler(data, context)).catch(
         this.hideFailure,
       );
-      if (isObservable(response))
-        return await this.stream(id, response, context.getMessage(), place);
+      if (isObservable(response)) return await this.stream(id, response, context, place);
       const packet: unknown = this.serializer.serialize({ response, isDisposed: true, id });
       return replyOf(isPending(packet) ? await packet : packet);
     } catch (error) {
@@ -197,20 +198,35 @@ export class RedisStreamsServer
     }
   }
 
-  private stream(
+  private async stream(
     id: string,
     values: Observable<unknown>,
-    message: TransportMessage,
+    context: RedisStreamsContext,
     { runtime, source }: Place,
   ): Promise<string> {
-    const writer = new ReplyWriter(runtime.settings.maxMessageBytes, message, () =>
-      partSenderFor(runtime, source, message.id),
-    );
-    const write = async (packet: WritePacket): Promise<void> =>
+    const message = context.getMessage();
+    const findCaller = (): Promise<SendPart> => partSenderFor(runtime, source, message.id);
+    const writer = new ReplyWriter(runtime.settings.maxMessageBytes, message, findCaller);
+    let hasFailed = false;
+    const write = async (packet: WritePacket): Promise<void> => {
+      hasFailed ||= 'err' in packet;
       writer.write(await this.serializer.serialize({ ...packet, id }), packet.isDisposed === true);
+    };
     const subscription = sendPackets(values, (packet) =>
       write(packet).catch((error) => writer.fail(error)),
     );
-    return writer.result.finally(() => subscription.unsubscribe());
+    const reply = await writer.result.finally(() => subscription.unsubscribe());
+    if (!hasFailed || !hooksOf(message)!.hasUndo()) return reply;
+
+    // Only a run that fails is undone, and such a run has no result, so the reply goes ahead as a part.
+    const sendPart = await findCaller();
+    await sendPart(reply);
+    throw finalErrorOf(thrownBy(context));
   }
+}
+
+/** The caller has its answer, so even a `RetryLaterError` must end the request. */
+function finalErrorOf(error: unknown): unknown {
+  const isFinal = error !== undefined && ownCodeOf(error) !== 'RETRY_LATER';
+  return isFinal ? error : new Error('The request has been answered with an error.');
 }

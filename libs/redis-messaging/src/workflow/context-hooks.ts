@@ -6,6 +6,8 @@ export interface ContextHooks {
   uninterrupted<T>(action: () => T): Promise<Awaited<T>>;
   /** Settles as the handler's call does, or resolves to `'halted'` if that never will. */
   supervise(call: Promise<void>): Promise<void | 'halted'>;
+  /** Whether any step of the message has an undo. */
+  hasUndo(): boolean;
   /** Has the log lines about this message written in the caller's async context. */
   logHere(): void;
 }

@@ -145,6 +145,7 @@ export class RunContext extends MessageContext {
       },
       uninterrupted: (action) => this.#workflow.uninterrupted(action),
       supervise: (call) => this.#run.supervise(call),
+      hasUndo: () => this.#knownWorkflow?.journal.hasUndo === true,
       logHere: () => void (this.#delivery.context = new AsyncContext()),
     };
   }
