@@ -277,8 +277,9 @@ scenario('progress never goes back while a run catches up', async (t) => {
   const [Packed, shown] = [signalOf(t), []];
   const app = await t.boot([
     t.handler({}, async (_, ctx) => {
-      await ctx.progress(1);
+      await ctx.progress(0);
       await ctx.step('charge', () => 1);
+      await ctx.progress(1);
       await ctx.progress(2);
       await ctx.waitFor('packed', Packed.for(1), LONG);
       await ctx.progress(3);

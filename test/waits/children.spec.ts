@@ -483,3 +483,67 @@ scenario.ownServer('a child that is cancelled as it starts warns of no lost leas
 
   expect([child.calls, worker.eventsOf('lease-lost')]).toEqual([[], []]);
 });
+
+for (const cause of ['cancel', 'timeout']) {
+  scenario(`W6: nothing is refunded behind a child that threw because of a ${cause}`, async (t) => {
+    const { log, undoable, final } = effects();
+    const app = await t.boot([
+      partHandler(t, { ...ONCE, timeout: cause === 'timeout' ? 300 : '1h' }, (_, ctx) =>
+        final(ctx, 'ship', () => aborted(ctx.signal).then(decline)),
+      ),
+      t.handler({}, async (_, ctx) => {
+        await undoable(ctx, 'charge');
+        await ctx.child('ship', partsOf(t), 1, BY_GROUP).catch(() => ctx.cancel('No shipment.'));
+      }),
+    ]);
+    const job = await app.streams.submit(t.stream, 1, BY_GROUP);
+    await until(() => log.includes('ship'));
+    if (cause === 'cancel') await job.cancel();
+
+    expect(await app.untilDeadLetters(t.stream, 1)).toMatchObject([{ notUndone: ['charge'] }]);
+  });
+}
+
+scenario("W8: a parent's redrive leaves a child that was cancelled since it failed", async (t) => {
+  const { log, undoable } = effects();
+  const child = partHandler(t, ONCE, async (_, ctx) => {
+    if (child.calls.length === 1) decline();
+    await undoable(ctx, 'charge');
+    await ctx.sleep('rest', '1h');
+  });
+  const app = await t.boot([
+    child,
+    t.handler({}, (_, ctx) => ctx.child('order', partsOf(t), 1, { ...BY_GROUP, keepFor: 1 })),
+  ]);
+  const parent = await app.streams.submit(t.stream, 1, BY_GROUP);
+  await app.untilDeadLetters(t.stream, 1);
+  await app.admin.redrive(partsOf(t));
+  await untilSuspended(app, partsOf(t));
+  const job = app.streams.job(partsOf(t), child.calls[0].ctx.id);
+  await job.cancel();
+  await untilState(job, 'cancelled');
+  await app.admin.redrive(t.stream);
+
+  await expect(parent.result()).rejects.toThrow('(cancelled)');
+  expect(log).toEqual(['charge', 'undo charge']);
+});
+
+scenario("W6: a person's undo of a parent holds the letter of its half-done child", async (t) => {
+  const { log, undoable, final } = effects();
+  const app = await t.boot([
+    partHandler(t, ONCE, (_, ctx) => final(ctx, 'label').then(decline)),
+    t.handler({}, async (_, ctx) => [
+      await undoable(ctx, 'charge'),
+      await ctx.child('ship', partsOf(t), 1, BY_GROUP),
+    ]),
+  ]);
+  const job = await app.streams.submit(t.stream, 1, BY_GROUP);
+  const [{ id }] = await app.untilDeadLetters(t.stream, 1);
+  await app.admin.discard(t.stream, { ids: [id], undo: true, confirm: true });
+  await untilState(job, 'cancelled');
+
+  expect([log, await app.admin.redrive(partsOf(t))]).toEqual([
+    ['charge', 'label', 'undo charge'],
+    0,
+  ]);
+});

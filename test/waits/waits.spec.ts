@@ -618,3 +618,22 @@ for (const state of ['suspended', 'failed']) {
     },
   );
 }
+
+scenario(
+  'W4: after one of two ids of a signal has come, the other can be waited for',
+  async (t) => {
+    const Approved = signalOf(t, 'approved');
+    const app = await t.boot([
+      t.handler({}, async (_, ctx) => {
+        await ctx.waitForAny('first', [Approved.for('ann'), Approved.for('bob')], LONG);
+        return ctx.waitFor('second', Approved.for('ann'), LONG);
+      }),
+    ]);
+    await app.streams.signal(Approved.for('bob'), 'bob');
+    const job = await app.streams.submit(t.stream, 1, BY_GROUP);
+    await untilState(job, 'suspended');
+    await app.streams.signal(Approved.for('ann'), 'ann');
+
+    expect(await job.result()).toBe('ann');
+  },
+);

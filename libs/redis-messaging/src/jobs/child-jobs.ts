@@ -13,7 +13,13 @@ import type { ChildOutcome } from '../wire/job.js';
 import type { ChildSet } from '../wire/journal-lines.js';
 import type { ChildrenRecord } from '../wire/step-record.js';
 import { type StreamAddress, StreamKeys } from '../wire/keys.js';
-import { type EarlierChild, FREE_KEYS, HOLD_LETTERS, SUBMIT_CHILDREN } from './scripts/children.js';
+import {
+  type EarlierChild,
+  FREE_KEYS,
+  HOLD_LETTERS,
+  type Holding,
+  SUBMIT_CHILDREN,
+} from './scripts/children.js';
 
 /** A parent's stream, group and id. */
 export type ParentAddress = readonly [stream: StreamAddress, group: string, id: string];
@@ -91,14 +97,14 @@ export class ChildJobs {
   }
 
   /** Resolves to whether the children that failed are sure not to run again without their parent. */
-  async hold(set: ChildSet, outcomes: readonly ChildOutcome[], hasUndo: boolean): Promise<boolean> {
+  async hold(set: ChildSet, outcomes: readonly ChildOutcome[], holding: Holding): Promise<boolean> {
     const store = storeOfSet(this.runtime, set);
     for (const batch of inBatches(
       outcomes.filter(({ letter }) => letter),
       100,
     )) {
       const args = batch.flatMap(({ id, letter }) => [id!, letter!]);
-      if (!(await store.run(HOLD_LETTERS, [Number(hasUndo), ...args], this.runtime.redis.writer)))
+      if (!(await store.run(HOLD_LETTERS, [holding, ...args], this.runtime.redis.writer)))
         return false;
     }
     return true;

@@ -62,7 +62,7 @@ export class JobRuns {
       : Promise.all(jobs.map((delivery) => this.start(run, delivery)));
   }
 
-  /** Calls the handler. A job that it has failed was not interrupted. */
+  /** Calls the handler. A job that it has failed by itself was not interrupted. */
   async watch(run: Run, call: () => unknown): Promise<unknown> {
     let failed: Iterable<Delivery> | undefined;
     try {
@@ -72,7 +72,7 @@ export class JobRuns {
       throw error;
     } finally {
       failed ??= run.failedMembers?.keys();
-      if (failed && !run.isHalted) {
+      if (failed && !run.isHalted && !run.abortedBy) {
         run.isHandlerDone = true;
         await Promise.all(
           [...failed].filter(isTracked).map((each) => this.host.updateJob(each, ['threw', ''])),

@@ -38,9 +38,11 @@ export class SignalWaits {
     const one = this.own(signal, 'ctx.waitFor: the signal');
     this.refuseRepeat(name, [one]);
     const wait = { ...deadlineIn(options, 'ctx.waitFor'), signals: [storedNameOf(one)] };
-    return this.checkpoint(name, wait, (payload) =>
-      payload === undefined ? payload : this.read(name, one, payload),
-    );
+    return this.checkpoint(name, wait, (payload) => {
+      if (payload === undefined) return payload;
+      this.received.add(storedNameOf(one));
+      return this.read(name, one, payload);
+    });
   }
 
   waitForAny(name: string, signals: unknown, options: unknown): Checkpoint<unknown> {
@@ -58,7 +60,9 @@ export class SignalWaits {
     return this.checkpoint(name, wait, (value) => {
       if (value === undefined) return value;
       const { name: winner, payload } = value as { name: string; payload: unknown };
-      const signal = all.find((each) => each.name === winner);
+      const [signal, namesake] = all.filter((each) => each.name === winner);
+      // The outcome has the signal's name, and not its id.
+      if (signal && !namesake) this.received.add(storedNameOf(signal));
       return andThen(signal ? this.read(name, signal, payload) : payload, (checked) => ({
         name: winner,
         payload: checked,
@@ -115,9 +119,7 @@ export class SignalWaits {
     );
   }
 
-  private read(wait: string, signal: Signal, payload: unknown): Eventually<unknown> {
-    const { name, schema } = signal;
-    this.received.add(storedNameOf(signal));
+  private read(wait: string, { name, schema }: Signal, payload: unknown): Eventually<unknown> {
     return validate(schema, payload, (problem) => {
       const error = unrecoverable(
         `The signal "${name}" can't be read. ${problem} To correct it, send it again from the admin with "replace", and redrive the message.`,

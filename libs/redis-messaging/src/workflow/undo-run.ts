@@ -103,14 +103,15 @@ export class UndoRun implements UndoCollector {
     const { host, run } = this.workflow;
     const runningAgain = new Set<string>();
     for (const { name, children, generation } of this.journal.steps.values()) {
-      const hasUndo = generation !== undefined;
+      const holding =
+        this.decision.passes === 'all' ? 'all' : generation === undefined ? 'no undo' : 'undo';
       const failed =
         children?.outcomes?.filter(
-          ({ letter, hasEffects }) => letter && (hasUndo || !hasEffects),
+          ({ letter, hasEffects }) => letter && (holding !== 'no undo' || !hasEffects),
         ) ?? [];
       if (
         failed.length > 0 &&
-        !(await host.holdChildren(run.signal, children!.set, failed, hasUndo))
+        !(await host.holdChildren(run.signal, children!.set, failed, holding))
       )
         runningAgain.add(name);
     }

@@ -9,7 +9,7 @@ import type { Delivery } from '../store/delivery.js';
 import type { Fault } from '../telemetry-hooks.js';
 import { CANCELLATION } from '../wire/job.js';
 import { Journal } from '../wire/journal.js';
-import type { StepRecord } from '../wire/step-record.js';
+import { isBackoff, type StepRecord } from '../wire/step-record.js';
 import { reviveThrown } from '../wire/thrown.js';
 import { CatchUp, stepsChanged } from './catch-up.js';
 import type { Checkpoint } from './checkpoint.js';
@@ -105,7 +105,7 @@ export class Workflow {
     if (this.hasStarted || !this.catchUp) return false;
     if (this.collector) return true;
     return [...this.journal.steps.values()].some(
-      ({ name, endedAt, isOptional }) => endedAt && !isOptional && !this.claimed.has(name),
+      ({ name, isOptional }) => !isOptional && !isBackoff(name) && !this.claimed.has(name),
     );
   }
 
@@ -343,7 +343,7 @@ export class Workflow {
   private endHalted(reason: RedisMessagingError): Promise<never> {
     const { run, delivery, activity } = this;
     const end = async (): Promise<void> => {
-      if (isTracked(delivery))
+      if (isTracked(delivery) && this.running.size === 0 && !run.abortedBy)
         await activity.during(this.host.updateJob(delivery, ['threw', ''])).catch(() => undefined);
       await activity.idle();
       this.parts.endRun(run);

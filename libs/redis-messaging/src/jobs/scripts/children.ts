@@ -1,7 +1,7 @@
 import { type Fragment, GroupScript } from '../../store/group-script.js';
 import { FINISH } from '../../store/lua/finish.js';
 import { JOB_CONTROL } from '../../store/lua/job-control.js';
-import { CHILD_SET, JOB_RECORD } from '../../store/lua/job-record.js';
+import { CHILD_SET } from '../../store/lua/job-record.js';
 import { REDRIVE } from '../../store/lua/redrive.js';
 import { CANCELLATION, type ChildOutcome } from '../../wire/job.js';
 
@@ -38,16 +38,17 @@ export const SUBMIT_CHILDREN: GroupScript = new GroupScript(
   local token, set = open_set()
   local function adopt(earlier, index, terms, fields)
     local id, job = earlier.id, record_of(earlier.id)
+    local is_cancelled_since = job and job.cancelled and earlier.reason ~= 'cancelled'
     if not earlier.reason then
       record_outcome(token, index, '${NOT_SUBMITTED}')
-    elseif job and job.state == 'done' then
+    elseif job and (job.state == 'done' or is_cancelled_since and has_ended(job) and job.unsettled ~= '1') then
       record_outcome(token, index, outcome_of(job))
-    elseif job and not has_ended(job) then
+    elseif job and (is_cancelled_since or not has_ended(job)) then
       redis.call('HSET', job_prefix .. id, 'terms', terms)
     else
       local letter_id = job and job.letter ~= '' and job.letter or earlier.letter
       local letter = letter_id and redis.call('XRANGE', dlq, letter_id, letter_id)[1]
-      local steps = letter and redriven_steps((recorded(letter[2], 'steps'))) or ''
+      local steps = letter and redriven_steps((recorded(letter[2], 'steps'))) .. take_late_lines(id) or ''
       enqueue(id, with_record({ id = id, fields = fields, steps = steps }, 'reason', letter and earlier.reason or false))
       reopen_job(id, terms)
       if letter then remove_letter(letter_id) end
@@ -105,22 +106,30 @@ export const CANCEL_CHILDREN: GroupScript = new GroupScript(
 );
 
 /**
+ * Whether the parent's step has an undo for its children's work. With `all`, a person has decided to
+ * undo the parent whatever they did, so one that runs again is cancelled.
+ */
+export type Holding = 'no undo' | 'undo' | 'all';
+
+/**
  * Keeps the letters of failed children from being redriven on their own, before their parent undoes
  * the steps that they rely on.
  *
- * Arguments: 1 where the parent's step has an undo for any work of theirs that stands, then each
- * child's id and its letter's. Result: 1, or nil where one may have run again.
+ * Arguments: a `Holding`, then each child's id and its letter's. Result: 1, or nil if one may have run again.
  */
 export const HOLD_LETTERS: GroupScript = new GroupScript(
-  [JOB_RECORD],
+  [JOB_CONTROL],
   `
+  local holding = args[1]
   for i = 2, #args, 2 do
+    if holding == 'all' then cancel_by_id(args[i]) end
     local job = record_of(args[i])
-    if job and (job.state == 'done' or not has_ended(job) or job.effects == '1' and args[1] == '0') then return false end
+    local has_run = job and (job.state == 'done' or not has_ended(job) or job.effects == '1' and holding == 'no undo')
+    if has_run and holding ~= 'all' then return false end
     local letter = job and job.letter or args[i + 1]
     if letter ~= '' and #redis.call('XRANGE', dlq, letter, letter) > 0 then
       redis.call('HSET', dlq_holds, letter, 1)
-    elseif not job then
+    elseif not job and holding ~= 'all' then
       return false
     end
   end

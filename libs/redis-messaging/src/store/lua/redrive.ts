@@ -5,6 +5,9 @@ import { CREATE_JOB } from './job-record.js';
 import { LETTER_VERSIONS } from './versions.js';
 import { WALK } from './walk.js';
 
+/** A child that is redriven after its parent had its failure keeps its record this long, for that parent's own redrive. */
+const LONE_CHILD_LIFE_MS = 30 * 86_400_000;
+
 /**
  * Lua that ends a dead letter: it is redriven, undone or discarded. It goes back to its group whole, so
  * it needs nothing from the source stream.
@@ -23,7 +26,10 @@ local function reopen_job(id, terms)
   -- A parent that still waits for other children now waits for this one again.
   local child = cjson.decode(terms)
   local set = child.set and set_prefix .. child.set
-  if not set or redis.call('HGET', set, 'total') == redis.call('HGET', set, 'ended') then return end
+  if not set then return end
+  if redis.call('HGET', set, 'total') == redis.call('HGET', set, 'ended') then
+    return keep_job_until(job_prefix .. id, now() + skew + ${LONE_CHILD_LIFE_MS})
+  end
   redis.call('HINCRBY', set, 'ended', 0 - redis.call('HDEL', set, 'outcome:' .. child.index))
 end
 local function remove_letter(id)
