@@ -80,7 +80,9 @@ export const COUNT_VERSIONS: GroupScript = new GroupScript(
     if stored and stored > newest then stranded, needed = stranded + 1, math.max(needed, stored) end
   end
 
-  budget, unread = 750, unread + redis.call('XLEN', redriven)
+  -- With one version, the unread messages can only be of that one, so fewer are read.
+  local function allowance() return table.maxn(counts) > 1 and 1 or 0.05 end
+  budget, unread = 750 * allowance(), unread + redis.call('XLEN', redriven)
   walk(redriven, '-', '+', function(id, fields)
     count_active('r' .. id, (recorded(fields, 'steps')), 1)
     unread = unread - 1
@@ -88,7 +90,7 @@ export const COUNT_VERSIONS: GroupScript = new GroupScript(
 
   -- Of the pending messages that are left, only as many as the history has fields left can have run.
   local pending_left, held_left = 0, {}
-  budget = 500
+  budget = 500 * allowance()
   for _, holder in ipairs(holders) do
     local left = holder.pending
     if left > 0 and fields_left > 0 and budget > 0 then
