@@ -547,3 +547,72 @@ scenario("W6: a person's undo of a parent holds the letter of its half-done chil
     0,
   ]);
 });
+
+const EARLIER_RUNS = {
+  threw: [{}, decline],
+  'was cut short': [{ timeout: 200 }, (signal) => aborted(signal).then(decline)],
+};
+
+for (const [name, [options, ship]] of Object.entries<any>(EARLIER_RUNS)) {
+  scenario(`W6: a redrive doesn't forget that a child's run ${name}`, async (t) => {
+    const { undoable, final } = effects();
+    const children = await t.boot([
+      partHandler(t, { ...ONCE, ...options }, (_, ctx) =>
+        final(ctx, 'ship', () => ship(ctx.signal)),
+      ),
+    ]);
+    const app = await t.boot([
+      t.handler({}, async (_, ctx) => [
+        await undoable(ctx, 'charge'),
+        await ctx.child('ship', partsOf(t), 1, { ...BY_GROUP, keepFor: 1 }),
+      ]),
+    ]);
+    const job = await app.streams.submit(t.stream, 1, BY_GROUP);
+    await app.untilDeadLetters(t.stream, 1);
+    expect(await job.cancel()).toBe(false);
+    await children.close();
+    await app.admin.redrive(t.stream);
+    await untilState(job, 'suspended');
+    await job.cancel();
+    await t.boot([partHandler(t)]);
+
+    expect(await app.untilDeadLetters(t.stream, 1)).toMatchObject([{ notUndone: ['charge'] }]);
+  });
+}
+
+scenario(
+  "W6: a parent's undo holds the letters that an outage left of its descendants",
+  async (t) => {
+    const { log, undoable } = effects();
+    const app = await t.boot([
+      partHandler(t, ONCE, (n, ctx) =>
+        n ? ctx.child('ship', partsOf(t), n - 1, BY_GROUP) : decline(),
+      ),
+      t.handler({}, async (_, ctx) => [
+        await undoable(ctx, 'charge'),
+        await ctx.child('deliver', partsOf(t), 2, { ...BY_GROUP, undo: () => {} }),
+      ]),
+    ]);
+    const job = await app.streams.submit(t.stream, 1, BY_GROUP);
+    await untilState(job, 'failed');
+    await job.cancel();
+    await untilState(job, 'cancelled');
+
+    expect([log, await app.admin.redrive(partsOf(t))]).toEqual([['charge', 'undo charge'], 0]);
+  },
+);
+
+scenario('W6: a bulk undo spares a parent whose child has shipped', async (t) => {
+  const { undoable } = effects();
+  const app = await t.boot([
+    partHandler(t),
+    t.handler(ONCE, async (_, ctx) => [
+      await undoable(ctx, 'charge'),
+      await ctx.child('ship', partsOf(t), 1, BY_GROUP).then(decline),
+    ]),
+  ]);
+  await app.streams.add(t.stream, 1);
+  await app.untilDeadLetters(t.stream, 1);
+
+  expect(await app.admin.discard(t.stream, { undo: true, confirm: true })).toBe(0);
+});

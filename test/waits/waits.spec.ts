@@ -637,3 +637,39 @@ scenario(
     expect(await job.result()).toBe('ann');
   },
 );
+
+scenario('W4: a signal counts for a waiter that failed when it was woken early', async (t) => {
+  const Packed = signalOf(t, 'packed', { keepFor: 20 });
+  const handler = t.handler({ retries: 0 }, (_, ctx) =>
+    handler.calls.length === 2 ? decline() : ctx.waitFor('packed', Packed.for(1), LONG),
+  );
+  const app = await t.boot([handler]);
+  const job = await app.streams.submit(t.stream, 1, BY_GROUP);
+  await untilState(job, 'suspended');
+  await app.admin.retryNow(t.stream, { ...BY_GROUP, all: true, state: 'suspended', confirm: true });
+  await untilState(job, 'failed');
+  await app.streams.signal(Packed.for(1), 'in time');
+  await sleep(50);
+  await app.admin.redrive(t.stream);
+
+  expect(await job.result()).toBe('in time');
+});
+
+scenario(
+  "W7: a dead-letter handler's unrun undo leaves a letter, though its own has gone",
+  async (t) => {
+    const app = await t.boot([
+      t.handler({ retries: 0 }, decline),
+      recorder(DeadLetterHandler(t.stream, BY_GROUP), async (letter, ctx) => {
+        await effects().undoable(ctx, 'credit');
+        await app.admin.discard(t.stream, { ids: [letter.id] });
+        return ctx.cancel('No.');
+      }),
+    ]);
+    await app.streams.add(t.stream, 1);
+
+    expect(await app.untilDeadLetters(`{${t.stream}}:dlq`, 1)).toMatchObject([
+      { notUndone: ['credit'] },
+    ]);
+  },
+);

@@ -11,6 +11,7 @@ import { GroupStore } from '../store/group-store.js';
 import { type Headers, JOB_PARENT } from '../wire/entry.js';
 import type { ChildOutcome } from '../wire/job.js';
 import type { ChildSet } from '../wire/journal-lines.js';
+import { Journal } from '../wire/journal.js';
 import type { ChildrenRecord } from '../wire/step-record.js';
 import { type StreamAddress, StreamKeys } from '../wire/keys.js';
 import {
@@ -96,7 +97,7 @@ export class ChildJobs {
     return true;
   }
 
-  /** Resolves to whether the children that failed are sure not to run again without their parent. */
+  /** Resolves to whether the children that failed, and theirs, are sure not to run again without their parent. */
   async hold(set: ChildSet, outcomes: readonly ChildOutcome[], holding: Holding): Promise<boolean> {
     const store = storeOfSet(this.runtime, set);
     for (const batch of inBatches(
@@ -104,8 +105,15 @@ export class ChildJobs {
       100,
     )) {
       const args = batch.flatMap(({ id, letter }) => [id!, letter!]);
-      if (!(await store.run(HOLD_LETTERS, [holding, ...args], this.runtime.redis.writer)))
-        return false;
+      const { writer } = this.runtime.redis;
+      const journals = await store.run<string[] | null>(HOLD_LETTERS, [holding, ...args], writer);
+      if (!journals) return false;
+      for (const lines of journals) {
+        for (const { children } of new Journal(String(lines)).steps.values()) {
+          if (children?.outcomes && !(await this.hold(children.set, children.outcomes, holding)))
+            return false;
+        }
+      }
     }
     return true;
   }

@@ -194,7 +194,7 @@ export class RunContext extends MessageContext {
     this.#refuseBatch(`The step "${step}" has an undo`);
     if (!this.#workflow.scope) return;
     throw invalidOption(
-      `The step "${step}" has an undo inside a step, an undo or inbox.once, where no later run would reach it. Move the step out, or give the undo to the outer step.`,
+      `The step "${step}" has an undo inside a step, an undo or inbox.once, where no later run would reach it. Move the step out of it.`,
     );
   }
 

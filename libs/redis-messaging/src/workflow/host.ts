@@ -58,7 +58,7 @@ export function errorOf(denial: Denial): RedisMessagingError {
       return unrecoverable('the message has been replayed, and may have finished in another run');
     case Denial.UNDO_UNFINISHED:
       return unrecoverable(
-        "An earlier undo of this step began and never finished, so a replay can't know whether the step stands. Redrive the message's first dead letter, which finishes that undo.",
+        "An earlier undo of this step began and never finished, so a replay can't know whether the step stands. If the message's first dead letter is still there, redrive that, which finishes the undo.",
       );
   }
 }

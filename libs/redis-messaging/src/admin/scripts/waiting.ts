@@ -9,6 +9,8 @@ import {
 } from '../../store/lua/consumer-names.js';
 import { JOB_CONTROL } from '../../store/lua/job-control.js';
 import { KEY_OF } from '../../store/lua/lines.js';
+import { SIGNALS } from '../../store/lua/signals.js';
+import { VERSION_MARK } from '../../store/lua/versions.js';
 import { SCAN_HASH, WALK } from '../../store/lua/walk.js';
 
 /** Where a group's messages wait, in the order in which they move. A key's first message goes after those behind it, or they would start. */
@@ -51,7 +53,7 @@ export interface WaitingSelection {
  */
 function waitingScript(visit: string, access?: 'reads'): GroupScript {
   return new GroupScript(
-    [BASICS, CONSUMER_NAMES, LIVE_CONSUMER, KEY_OF, WALK, SCAN_HASH, JOB_CONTROL],
+    [BASICS, CONSUMER_NAMES, LIVE_CONSUMER, KEY_OF, WALK, SCAN_HASH, JOB_CONTROL, SIGNALS],
     `
   local place, cursor, wanted, room = args[1], args[2], cjson.decode(args[3]), tonumber(args[4])
   local found, counts, unsettled, past_return = find_group(stream, group), {}, 0, 0
@@ -139,6 +141,11 @@ export const COUNT_BY_KEY: GroupScript = waitingScript(
 );
 
 export const RETRY_NOW: GroupScript = waitingScript(`
+    -- It leaves the index of waiters, and may fail before it waits again.
+    local deadline = not ref and tonumber(redis.call('ZSCORE', wakes, id)) or 0
+    for _, signal in ipairs(deadline > now() + skew and deadline < math.huge and suspended_message(id).signals or {}) do
+      if string.sub(signal, 1, ${VERSION_MARK.length}) ~= '${VERSION_MARK}' then note_waiter(signal_prefix .. signal, deadline, now() + skew) end
+    end
     redis.call('ZADD', ref and retries or wakes, 'LT', now() + skew - 1, ref or id)
     if not counts[kind] then alert(woken) end
     count(kind)

@@ -50,7 +50,7 @@ export const SUBMIT_CHILDREN: GroupScript = new GroupScript(
       local letter = letter_id and redis.call('XRANGE', dlq, letter_id, letter_id)[1]
       local steps = letter and redriven_steps((recorded(letter[2], 'steps'))) .. take_late_lines(id) or ''
       enqueue(id, with_record({ id = id, fields = fields, steps = steps }, 'reason', letter and earlier.reason or false))
-      reopen_job(id, terms)
+      reopen_job(id, terms, letter)
       if letter then remove_letter(letter_id) end
     end
     return id
@@ -115,25 +115,29 @@ export type Holding = 'no undo' | 'undo' | 'all';
  * Keeps the letters of failed children from being redriven on their own, before their parent undoes
  * the steps that they rely on.
  *
- * Arguments: a `Holding`, then each child's id and its letter's. Result: 1, or nil if one may have run again.
+ * Arguments: a `Holding`, then each child's id and its letter's. Result: nil if one may have run again,
+ * or else the journals of those letters that have children of their own.
  */
 export const HOLD_LETTERS: GroupScript = new GroupScript(
   [JOB_CONTROL],
   `
-  local holding = args[1]
+  local holding, journals = args[1], {}
   for i = 2, #args, 2 do
     if holding == 'all' then cancel_by_id(args[i]) end
     local job = record_of(args[i])
     local has_run = job and (job.state == 'done' or not has_ended(job) or job.effects == '1' and holding == 'no undo')
     if has_run and holding ~= 'all' then return false end
     local letter = job and job.letter or args[i + 1]
-    if letter ~= '' and #redis.call('XRANGE', dlq, letter, letter) > 0 then
+    local entry = letter ~= '' and redis.call('XRANGE', dlq, letter, letter)[1]
+    if entry then
       redis.call('HSET', dlq_holds, letter, 1)
+      local steps = recorded(entry[2], 'steps')
+      if find_line(steps, '{"children":') then journals[#journals + 1] = steps end
     elseif not job and holding ~= 'all' then
       return false
     end
   end
-  return 1
+  return journals
 `,
 );
 

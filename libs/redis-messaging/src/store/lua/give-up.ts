@@ -43,7 +43,7 @@ local function begin_undoing(ref, message, job, ending)
 end
 local function write_letter(message, job, ending)
   local fields = with_record(message, 'group', group, 'reason', ending.reason, 'error', ending.failure,
-    'attempts', ending.attempts, 'job', job and job.terms or false)
+    'attempts', ending.attempts, 'job', job and job.terms or false, 'interrupted', job and job.interrupted or false)
   ending.letter = redis.call('XADD', dlq, '*', unpack(fields))
   letters[#letters + 1] = { ending.letter, message.id, ending.reason, ending.failure }
   local holds_key = holds_keys and redis.call('HEXISTS', heads, message.id) == 1
@@ -60,7 +60,7 @@ end
 -- What a parent has to know of a job that no run has undone.
 local function note_effects(ending, job, steps, state)
   ending.has_effects = #state.finished > 0 or find_line(steps, '{"begin":') or find_line(steps, '{"children":')
-  ending.has_thrown = ending.passes ~= 'thrown' and (job.error or ending.reason ~= 'cancelled' or find_line(steps, '{"threw":'))
+  ending.has_thrown = ending.passes ~= 'thrown' and (job.error or job.thrown or ending.reason ~= 'cancelled' or find_line(steps, '{"threw":'))
   ending.standing = '[' .. table.concat(state.finished, ',') .. ']'
 end
 -- The ending is one for end_job, with its attempts. passes is set if the steps are to be undone, and
@@ -69,8 +69,8 @@ local function give_up(ref, ending)
   local message, job = message_of(ref), open_job(ref)
   local steps, own_fields = message.steps, by_name(message.fields)
   if message.is_trimmed then
-    -- A dead letter that was redriven or discarded before its handler got to it is no loss.
-    if string.find(stream, '}.*:dlq$') then return finish({ ref }) end
+    -- A dead letter that was redriven or discarded is no loss, unless its handler has stopped with a step to undo.
+    if string.find(stream, '}.*:dlq$') and not (ending.reason and undo_state(steps).is_unsettled) then return finish({ ref }) end
     ending = { reason = 'trimmed', failure = '${TRIMMED}', attempts = ending.attempts }
   end
   local state, was_decided = undo_state(steps), is_undoing(steps)

@@ -15,12 +15,18 @@ const LONE_CHILD_LIFE_MS = 30 * 86_400_000;
 export const REDRIVE: Fragment = {
   uses: [BASICS, WALK, CREATE_JOB, GIVE_UP, LETTER_VERSIONS],
   lua: `
-local function reopen_job(id, terms)
+-- The new record keeps what says that an earlier run may have taken effect.
+local function reopen_job(id, terms, letter)
   local job = record_of(id)
   if job and job.state == 'done' then return end
   redis.call('DEL', job_prefix .. id)
   create_job(job_prefix .. id, open_jobs, id, group, terms)
   redis.call('ZADD', open_jobs, 'inf', id)
+  local reason = letter and recorded(letter[2], 'reason')
+  if job and job.interrupted or letter and recorded(letter[2], 'interrupted') ~= '' then
+    redis.call('HSET', job_prefix .. id, 'interrupted', '2')
+  end
+  if job and job.thrown == '1' or not job and reason == 'failed' then redis.call('HSET', job_prefix .. id, 'thrown', '1') end
   update_job(record_of(id))
   has_jobs = true
   -- A parent that still waits for other children now waits for this one again.
@@ -55,7 +61,7 @@ local function send_back(letter, steps)
   local id, terms, _, at = recorded(fields, 'id'), recorded(fields, 'job'), recorded(fields, 'steps')
   if at then fields[at] = steps .. take_late_lines(id) end
   enqueue(id, fields)
-  if terms ~= '' then reopen_job(id, terms) end
+  if terms ~= '' then reopen_job(id, terms, letter) end
   local job = terms ~= '' and is_cancelled(steps) and open_job(id)
   if job then
     mark_cancelled(job)

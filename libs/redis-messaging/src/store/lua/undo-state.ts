@@ -70,6 +70,7 @@ local function undo_state(steps)
   for line, token in string.gmatch('\\n' .. steps, '\\n({"children":"([^"]+)"[^\\n]*)') do
     if not ended_line(steps, token) then table.insert(state.open_sets, { token = token, line = line }) end
   end
+  state.first_undo_at = first_undo_at
   state.is_unsettled = #state.to_undo + #state.open_sets > 0
   return state
 end

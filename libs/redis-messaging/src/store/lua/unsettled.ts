@@ -11,9 +11,24 @@ local function unsettled_state(steps)
   local state = (find_line(steps, '{"begin":') or find_line(steps, '{"children":')) and undo_state(steps)
   return state and state.is_unsettled and state or nil
 end
+-- Whether the line with a set's outcomes has a child that has finished, or may have taken effect.
+local function has_standing_child(ended)
+  for _, pattern in ipairs({ '{"id":"[%d-]+"}', '{"id":"[%d-]+","result":', '"hasEffects":true', '"hasThrown":true' }) do
+    if string.find(ended, pattern) then return true end
+  end
+end
 -- The same for a letter's fields. A letter whose entry was trimmed has no payload, so its undo can't run.
+-- Children that stand are barriers too, since a cancel would only keep the letter from going on.
 local function unsettled_letter(fields)
-  return recorded(fields, 'reason') ~= 'trimmed' and unsettled_state((recorded(fields, 'steps'))) or nil
+  local steps = recorded(fields, 'steps')
+  local state = recorded(fields, 'reason') ~= 'trimmed' and unsettled_state(steps)
+  if not state then return nil end
+  for token, at in string.gmatch(steps, '\\n{"children":"([^"]+)","name":()') do
+    local name, ended = name_at(steps, at), ended_line(steps, token)
+    local has_undo = find_line(steps, '{"begin":' .. name .. ',')
+    if at > state.first_undo_at and ended and not has_undo and has_standing_child(ended) then table.insert(state.barriers, name) end
+  end
+  return state
 end
 -- The names of the steps and sets of children whose work may stay, as a JSON array.
 local function standing_after(steps, will_undo)
