@@ -1,10 +1,13 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from '@jest/globals';
 import { StreamBatchHandler } from 'nestjs-redis-messaging';
+import { z } from 'zod';
 import {
   BY_GROUP,
   effects,
   LONG,
+  partHandler,
+  partsOf,
   signalOf,
   untilFinished,
   untilState,
@@ -313,3 +316,72 @@ scenario('W1: an error that won a race wins it on every run', async (t) => {
   expect(await (await app.streams.submit(t.stream, 1, BY_GROUP)).result()).toBe('fallback');
   expect(log).toEqual(['slow', 'quick', 'fallback', 'fallback']);
 });
+
+scenario("W9: a bug in a later run doesn't rerun a child whose fallback has charged", async (t) => {
+  const { log, undoable } = effects();
+  const child = partHandler(t, { retries: 0 }, decline);
+  let hasBug = false;
+  const app = await t.boot([
+    child,
+    t.handler({ retries: 0 }, async (_, ctx) => {
+      await ctx
+        .child('card', partsOf(t), 1, BY_GROUP)
+        .catch(() => (hasBug ? decline() : undoable(ctx, 'wallet')));
+      await ctx.waitFor('packed', signalOf(t).for(1), LONG);
+    }),
+  ]);
+  const job = await app.streams.submit(t.stream, 1, BY_GROUP);
+  await until(() => log[0]);
+  await untilState(job, 'suspended');
+  hasBug = true;
+  await app.streams.signal(signalOf(t).for(1));
+  await untilState(job, 'failed');
+  hasBug = false;
+  await app.admin.redrive(t.stream);
+  await job.result();
+
+  expect([log, child.calls.length]).toEqual([['wallet'], 1]);
+});
+
+scenario('W9: a step that a run reaches again after a redrive is checked again', async (t) => {
+  const { log, undoable } = effects();
+  let name = 'charge';
+  const child = partHandler(t, { retries: 0 }, () => child.calls.length > 1 || decline());
+  const app = await t.boot([
+    child,
+    t.handler({ retries: 0 }, async (_, ctx) => {
+      await ctx.child('stock', partsOf(t), 1, BY_GROUP).finally(() => undoable(ctx, name));
+      log.push('waiting');
+      await ctx.waitFor('packed', signalOf(t).for(1), LONG);
+    }),
+  ]);
+  const job = await app.streams.submit(t.stream, 1, BY_GROUP);
+  await untilState(job, 'failed');
+  await app.admin.redrive(t.stream);
+  await until(() => log.includes('waiting'));
+  await untilState(job, 'suspended');
+  name = 'pay';
+  await app.streams.signal(signalOf(t).for(1));
+
+  await expect(job.result()).rejects.toThrow(/"charge".*"pay"/);
+});
+
+scenario(
+  'W4: a signal that a schema refused counts after the rollback, though it has expired',
+  async (t) => {
+    let schema = z.string();
+    const app = await t.boot([
+      t.handler({}, (_, ctx) =>
+        ctx.waitFor('packed', signalOf(t, 'packed', { schema }).for(1), LONG),
+      ),
+    ]);
+    await app.streams.signal(signalOf(t).for(1), 5);
+    const job = await app.streams.submit(t.stream, 1, BY_GROUP);
+    await untilState(job, 'failed');
+    expect(await t.redis.del(`{${t.stream}}:signal:["packed","1"]`)).toBe(1);
+    schema = z.number();
+    await app.admin.redrive(t.stream);
+
+    expect(await job.result()).toBe(5);
+  },
+);

@@ -273,7 +273,10 @@ const DEPLOYS = {
     /"charge": The step "charge" no longer has an undo/,
   ],
   'has a bug beside an open wait': [
-    (t) => t.handler({ retries: 0 }, (_, ctx) => Promise.all([ctx.sleep('rest', '1h'), decline()])),
+    (t) =>
+      t.handler({ retries: 0 }, (_, ctx) =>
+        Promise.all([ctx.sleep('rest', '1h'), Promise.resolve().then(decline)]),
+      ),
     /"charge": the handler did not reach it \(card declined\)/,
   ],
   'refuses the payload': [

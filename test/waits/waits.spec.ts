@@ -673,3 +673,14 @@ scenario(
     ]);
   },
 );
+
+scenario('a wait inside a step is caught on a path that the step seldom takes', async (t) => {
+  const app = await t.boot([
+    t.handler({ concurrency: 10 }, (n, ctx) =>
+      ctx.step('outer', () => sleep(2).then(() => n === 150 && ctx.sleep('inner', '1h'))),
+    ),
+  ]);
+  await app.addAll(t.stream, range(151));
+
+  expect((await app.untilDeadLetters(t.stream, 1))[0].error.message).toContain('inside a step');
+});

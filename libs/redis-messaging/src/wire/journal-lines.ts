@@ -70,6 +70,8 @@ export type JournalLine =
   | { readonly tried: number }
   /** The step ran inside another, or on a path that the handler left before it had a version line. */
   | { readonly optional: string }
+  /** A run has reached the step outside any other, so it is optional no more. */
+  | { readonly required: string }
   | { readonly parallel: true }
   | {
       readonly wait: string;

@@ -38,6 +38,8 @@ export class Journal {
   isReplay = false;
   /** What the outcomes that stand take of `maxMessageBytes`. */
   bytes = 0;
+  /** The waits whose signal could not be read, as they were before a redrive. Each looks for a replacement. */
+  rereads: Map<string, StepRecord> | undefined;
   private generations: Map<string, number> | undefined;
   private blamed: readonly string[] | undefined;
   private position = 0;
@@ -85,7 +87,7 @@ export class Journal {
     else if ('version' in line) this.noteVersion(line.version);
     else if ('begin' in line) this.begin(line.begin, line.generation);
     else if ('wait' in line) this.openWait(line.wait, line.since, line.until, line.canTimeOut);
-    else if ('woke' in line) this.end(this.open(line.woke), line.value, Buffer.byteLength(text));
+    else if ('woke' in line) this.wake(line.woke, line.value, Buffer.byteLength(text));
     else if ('threw' in line)
       Object.assign(this.open(line.threw), { isOpen: false, threwAt: this.position });
     else if ('caught' in line) this.noteCaught(line);
@@ -96,6 +98,7 @@ export class Journal {
     else if ('ended' in line) this.endChildren(line);
     else if ('joined' in line) this.join(this.open(line.joined));
     else if ('optional' in line) this.open(line.optional).isOptional = true;
+    else if ('required' in line) this.open(line.required).isOptional = false;
     else if ('parallel' in line) this.isParallel = true;
     else if ('tried' in line) this.triedVersion ??= line.tried;
     else if ('replay' in line) this.isReplay = true;
@@ -132,6 +135,12 @@ export class Journal {
   private openWait(name: string, since: number, until: number, canTimeOut?: true): void {
     this.open(name).wait ??= { since, until, canTimeOut: canTimeOut === true };
     this.hasWaited = true;
+  }
+
+  private wake(name: string, value: unknown, bytes: number): void {
+    const earlier = this.rereads?.get(name);
+    this.rereads?.delete(name);
+    this.end(this.open(name), value === undefined ? earlier?.value : value, bytes);
   }
 
   /** A late result from before an undo says nothing of the step that has taken its place. */
@@ -222,17 +231,19 @@ export class Journal {
     this.isFinishingUndo = steps.some(({ undo }) => undo === 'begun');
     if (this.isFinishingUndo) return;
     const redrive = redriveOf(steps, this.decision, this.blamed ?? [], this.version !== undefined);
-    let hasRestarted = false;
+    let restartsAt = Infinity;
     for (const step of steps) {
       // The handler may now take another path.
-      if (hasRestarted) step.isOptional = true;
+      if (step.beganAt > restartsAt) step.isOptional = true;
+      const { caught, threwAt = Infinity, endedAt = Infinity } = step;
       if (step.undo)
         (this.generations ??= new Map()).set(step.name, this.generationOf(step.name) + 1);
       this.resetRetries(step);
+      if (redrive.rereads(step)) (this.rereads ??= new Map()).set(step.name, step);
       if (redrive.forgets(step)) this.forget(step);
       else if (redrive.reopens(step)) this.reopen(step, redrive.isKept);
       else continue;
-      hasRestarted = true;
+      restartsAt = Math.min(restartsAt, caught?.[0]?.at ?? Infinity, threwAt, endedAt);
     }
     // News of their end may have been dropped while the message was a dead letter.
     for (const { children } of steps) if (children) children.isSubmitted = false;

@@ -7,6 +7,8 @@ export interface Redrive {
   readonly isKept: boolean;
   /** Whether the step or wait starts afresh. */
   forgets(step: StepRecord): boolean;
+  /** Whether it is a wait that starts afresh only to read its signal again. */
+  rereads(step: StepRecord): boolean;
   /** Whether its failed children run again. */
   reopens(step: StepRecord): boolean;
 }
@@ -41,6 +43,7 @@ export function redriveOf(
   return {
     isKept,
     forgets: (step) => step.undo !== undefined || isStaleWait(step) || isPassedThrow(step),
+    rereads: (step) => hasVersion && isStaleWait(step) && step.value !== undefined,
     reopens: ({ name, children, endedAt }) =>
       children?.outcomes?.some(({ reason }) => reason !== undefined) === true &&
       (blamed.includes(name) || !(isKept || endedAt)),

@@ -213,7 +213,8 @@ function newWaiting(workflow: Workflow): Waiting {
   const children = new Children(workflow, waits, handler);
   workflow.blame = (error, isDecision) => {
     const causes = causesOf(error, MAX_CAUSES);
-    return [...signals.blame(causes, isDecision), ...children.blame(causes)];
+    const names = [...signals.blame(causes, isDecision), ...children.blame(causes)];
+    return names.filter((name) => !workflow.hasGoneFurther(name));
   };
   return { waits, signals, children };
 }

@@ -1,4 +1,5 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
+import { nextTurn } from '../async/timers.js';
 
 /** The user's code of a step, an undo or `inbox.once`. */
 export interface StepScope {
@@ -8,7 +9,14 @@ export interface StepScope {
   hasEnded: boolean;
 }
 
-/** A step that has run this often, with no other call on its `ctx` meanwhile, needs no tracking. */
+/** What is known of one step's calls. */
+export interface StepHabit {
+  calls: number;
+  /** One of them has outlasted its turn of the event loop. */
+  doesIo: boolean;
+}
+
+/** A step that has run this often with no I/O needs no tracking. */
 const TRACKED_CALLS = 100;
 const MAX_NAMES = 1000;
 
@@ -18,20 +26,24 @@ let trackedCount = 0;
 let entered: StepScope | undefined;
 
 /**
- * Tells which step of one handler some code is inside. Before Node 24, an `AsyncLocalStorage` slows
- * every promise in the process, so it is on only while a step runs that may need it.
+ * Says which of one handler's steps are tracked, so that their callbacks are known to be inside them.
+ * Before Node 24, an `AsyncLocalStorage` slows every promise, which only a step with no I/O would notice.
  */
 export class StepScopes {
-  /** Set once the handler has used its `ctx` while a step was running, inside that step or beside it. */
+  /** Set once the handler has used its `ctx` while an untracked step was running. */
   hasOverlaps = false;
-  private readonly calls = new Map<string, number>();
+  private readonly habits = new Map<string, StepHabit>();
 
-  /** Whether the next call of this step needs tracking. */
-  needsTracking(name: string): boolean {
-    const calls = this.calls.get(name) ?? 0;
-    if (calls >= TRACKED_CALLS) return this.hasOverlaps;
-    if (calls > 0 || this.calls.size < MAX_NAMES) this.calls.set(name, calls + 1);
-    return true;
+  habitOf(name: string): StepHabit {
+    let habit = this.habits.get(name);
+    if (habit) return habit;
+    habit = { calls: 0, doesIo: false };
+    if (this.habits.size < MAX_NAMES) this.habits.set(name, habit);
+    return habit;
+  }
+
+  needsTracking({ calls, doesIo }: StepHabit): boolean {
+    return doesIo || calls < TRACKED_CALLS || this.hasOverlaps;
   }
 }
 
@@ -40,13 +52,19 @@ export async function callInScope<T>(
   scope: StepScope,
   isTracked: boolean,
   action: () => T,
+  habit?: StepHabit,
 ): Promise<Awaited<T>> {
+  const turn = nextTurn();
   if (isTracked) trackedCount++;
   try {
     return await (isTracked ? tracked.run(scope, enter<T>, scope, action) : enter(scope, action));
   } finally {
     scope.hasEnded = true;
     if (isTracked && --trackedCount === 0) tracked.disable();
+    if (habit) {
+      habit.calls++;
+      habit.doesIo ||= nextTurn() !== turn;
+    }
   }
 }
 

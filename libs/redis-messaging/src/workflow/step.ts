@@ -61,7 +61,7 @@ export class Step implements Checkpoint<unknown> {
         if (workflow.run.isHalted || workflow.run.hasReturned) return never();
         // An attempt that had timed out may have finished since.
         if (this.record!.endedAt) return;
-        workflow.noteStart(name);
+        workflow.noteStart(this);
       }
       await this.attempt((failed?.failures ?? 0) + 1);
       if (this.record!.endedAt) return;

@@ -53,8 +53,10 @@ export class Waits {
       throw unrecoverable(`A message can wait for ${MAX_SIGNALS} signals at once.`);
 
     const ended = new Deferred();
+    const from = this.workflow.journal.rereads?.get(name)?.wait?.since;
+    const reread = from !== undefined && { from, delay: 0, deadline: undefined };
     this.open.set(name, {
-      wait: { ...wait, name: JSON.stringify(name) },
+      wait: { ...wait, ...reread, name: JSON.stringify(name) },
       ended,
       handedOver: this.workflow.handedOver,
     });

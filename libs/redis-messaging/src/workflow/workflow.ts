@@ -120,6 +120,7 @@ export class Workflow {
     this.claim(name);
     if (collector && !collector.reach(checkpoint)) return never();
     catchUp?.reach(name);
+    if (catchUp && !collector) this.noteReached(name);
     const errors = this.errors?.countOf(name) ?? 0;
     const unreached = catchUp?.unreached.size ?? 0;
     const action = nextAction(journal, { name, errors, isChecked: this.isChecked, unreached });
@@ -145,10 +146,11 @@ export class Workflow {
     const repeatedKey = this.journal.generationOf(name) > 0 ? key : undefined;
     this.hasStarted = true;
     const scope = this.newScope(repeatedKey);
-    const isTracked =
-      this.parts.scopes.needsTracking(name) || Boolean(scope.repeatedKey ?? this.collector);
+    const { scopes } = this.parts;
+    const habit = scopes.habitOf(name);
+    const isTracked = scopes.needsTracking(habit) || Boolean(scope.repeatedKey ?? this.collector);
     if (!isTracked) this.untracked = scope;
-    return callInScope(scope, isTracked, () => action(key));
+    return callInScope(scope, isTracked, () => action(key), habit);
   }
 
   async uninterrupted<T>(action: () => T): Promise<Awaited<T>> {
@@ -164,6 +166,7 @@ export class Workflow {
   cancel(reason: string): Promise<never> {
     if (this.collector) return this.collector.block({ name: 'ctx.cancel', isWait: true });
     this.checkRunning();
+    if (this.isInDoubt) this.parts.scopes.hasOverlaps = true;
     const error = { ...CANCELLATION, message: reason };
     this.run.halt({
       next: 'dead-letter',
@@ -173,6 +176,13 @@ export class Workflow {
       passes: 'thrown',
     });
     return this.endHalted(new RedisMessagingError('CANCELLED', reason));
+  }
+
+  /** Whether an earlier run went on from this outcome, to a step that this run has not reached. */
+  hasGoneFurther(name: string): boolean {
+    const { steps } = this.journal;
+    const { endedAt = Infinity } = steps.get(name)!;
+    return [...(this.catchUp?.unreached ?? [])].some((each) => steps.get(each)!.beganAt > endedAt);
   }
 
   isStepError(error: unknown): boolean {
@@ -198,8 +208,8 @@ export class Workflow {
     if (this.isParallel) writer.note({ parallel: true });
   }
 
-  /** Stores what the start of `name` settles: that the handler has gone on from earlier errors, and how its steps lie. */
-  noteStart(name: string): void {
+  /** Stores what the start of a checkpoint settles: that the handler has gone on from earlier errors, and how its steps lie. */
+  noteStart({ name, isWait, undo }: Checkpoint<unknown>): void {
     const { journal, writer } = this;
     const isChecking = journal.version !== undefined;
     // If the handler has thrown, it has not gone on, though another of its branches may.
@@ -212,6 +222,7 @@ export class Workflow {
       else writer.note(line);
     }
     if (isChecking && this.isParallel && !journal.isParallel) writer.note({ parallel: true });
+    if (isWait || undo) return;
     // Once the step around it has finished, no run reaches this one.
     if (
       this.running.size > 0 &&
@@ -219,6 +230,12 @@ export class Workflow {
       !journal.steps.get(name)?.isOptional
     )
       writer.note({ optional: name });
+  }
+
+  private noteReached(name: string): void {
+    const { journal, writer } = this;
+    const isNested = this.scope ?? this.isInDoubt;
+    if (journal.steps.get(name)?.isOptional && !isNested) writer.note({ required: name });
   }
 
   private newScope(repeatedKey: string | undefined = this.scope?.repeatedKey): StepScope {
@@ -239,7 +256,7 @@ export class Workflow {
     this.checkRunning();
     this.claimed.add(name);
     if (this.unresolved++ > 0) this.isParallel = true;
-    if (this.running.size > 0 || this.isInDoubt) this.parts.scopes.hasOverlaps = true;
+    if (this.isInDoubt) this.parts.scopes.hasOverlaps = true;
     this.calls++;
   }
 
@@ -250,7 +267,7 @@ export class Workflow {
     try {
       const isVersioned = this.parts.handler.settings.version ?? (journal.triedVersion ?? 1) > 1;
       if (isWait || undo || isVersioned) this.beginChecking();
-      this.noteStart(name);
+      this.noteStart(checkpoint);
       this.hasStarted = true;
       await checkpoint.perform();
     } catch (error) {

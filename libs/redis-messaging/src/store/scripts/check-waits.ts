@@ -17,6 +17,8 @@ export interface Wait {
   readonly delay?: number | undefined;
   /** When it began, once the journal has it. */
   readonly since?: number | undefined;
+  /** For a new wait that takes the place of an earlier one, when that began. */
+  readonly from?: number | undefined;
   readonly signals: readonly string[];
   /** Whether its outcome names the signal. */
   readonly isAny?: boolean | undefined;
@@ -76,8 +78,8 @@ export const CHECK_WAITS: GroupScript = new GroupScript(
     for place, wait in ipairs(waits) do
       steps = steps or wait.token and message_of(ref).steps
       if not wait.token and not wait.since then
-        wait.since, wait.deadline = time, wait.deadline or time + wait.delay
-        store(string.format('{"wait":%s,"since":%d,"until":%d%s}\\n', wait.name, time, wait.deadline, #wait.signals > 0 and ',"canTimeOut":true' or ''))
+        wait.since, wait.deadline = wait.from or time, wait.deadline or time + wait.delay
+        store(string.format('{"wait":%s,"since":%d,"until":%d%s}\\n', wait.name, wait.since, wait.deadline, #wait.signals > 0 and ',"canTimeOut":true' or ''))
       end
       local at, make_line = end_of(wait, time, steps)
       if at then ends[#ends + 1] = { at, place, make_line } end
