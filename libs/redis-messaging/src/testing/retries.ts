@@ -2,6 +2,7 @@ import type { Registration } from '../consumer/consumers.js';
 import { GroupScript } from '../store/group-script.js';
 import { JOURNAL } from '../store/lua/journal.js';
 import { MESSAGE } from '../store/lua/message.js';
+import { WITH_NEWER_PROCESS_MS } from '../store/scripts/leave-to-newer.js';
 import type { TestEngine } from './test-engine.js';
 
 /** The messages in a group's set of retries, as a test must wait for them. */
@@ -14,7 +15,7 @@ export interface Retries {
   readonly dueIn: number;
 }
 
-/** Arguments: the highest version that an app has. Result: `Retries`, with nil for never. */
+/** Arguments: the highest and the lowest version that an app has. Result: `Retries`, with nil for never. */
 const COUNT_RETRIES = new GroupScript(
   [MESSAGE, JOURNAL],
   `
@@ -22,10 +23,13 @@ const COUNT_RETRIES = new GroupScript(
   for i = 1, #rows, 2 do
     local steps, due = message_of(rows[i]).steps, tonumber(rows[i + 1])
     local at = find_line(steps, '{"version":')
-    if at and tonumber(string.match(steps, '%d+', at)) > tonumber(args[1]) then
+    local version = at and tonumber(string.match(steps, '%d+', at)) or 1
+    if version > tonumber(args[1]) then
       left = left + 1
     else
-      if due > time then later = later + 1 end
+      -- One that an older app has left to a newer one is as good as due.
+      local slack = version > tonumber(args[2]) and ${WITH_NEWER_PROCESS_MS} or 0
+      if due > time + slack then later = later + 1 end
       due_in = due_in or math.max(due + 1 - time, 0)
     end
   end
@@ -47,6 +51,7 @@ export async function countRetries(
     .map(({ handler }) => handler.settings.version ?? 1);
   const [left, later, dueIn] = await group.run<[number, number, number | null]>(COUNT_RETRIES, [
     Math.max(1, ...versions),
+    Math.min(Number.MAX_SAFE_INTEGER, ...versions),
   ]);
   return { left, later, dueIn: dueIn ?? Infinity };
 }

@@ -3,8 +3,9 @@ import { GroupScript } from '../group-script.js';
 import { CLAIM } from '../lua/claim.js';
 import { CONSUMER_NAMES, RETRYING } from '../lua/consumer-names.js';
 import { PENDING } from '../lua/pending.js';
+import { ALERT } from '../lua/suspension.js';
 
-const WITH_NEWER_PROCESS_MS = 100;
+export const WITH_NEWER_PROCESS_MS = 100;
 const WITH_NO_NEWER_PROCESS_MS = 5000;
 
 /**
@@ -13,7 +14,7 @@ const WITH_NO_NEWER_PROCESS_MS = 5000;
  * Arguments, for each message: ref, delivery count, version. Result: the ms until the first is due.
  */
 export const LEAVE_TO_NEWER: GroupScript = new GroupScript(
-  [BASICS, CONSUMER_NAMES, PENDING, CLAIM],
+  [BASICS, CONSUMER_NAMES, PENDING, CLAIM, ALERT],
   `
   local newest, first_due = 1, ${WITH_NO_NEWER_PROCESS_MS}
   for _, flat in ipairs(find_group(stream, group) and redis.call('XINFO', 'CONSUMERS', stream, group) or {}) do
@@ -28,6 +29,8 @@ export const LEAVE_TO_NEWER: GroupScript = new GroupScript(
       first_due = math.min(first_due, delay)
     end
   end
+  -- Otherwise this consumer alone would know when they are due, and would always take them first.
+  if first_due == ${WITH_NEWER_PROCESS_MS} then alert(woken) end
   return first_due
 `,
 );
