@@ -106,7 +106,6 @@ scenario('W9: a message of a higher version waits for a process that has it', as
   expect(versions).toEqual([1]);
 
   await deploy(note, { version: 3 });
-  await older.admin.retryNow(t.stream, { ...BY_GROUP, id, confirm: true });
   await older.streams.job(t.stream, id).result();
   expect([versions, older.eventsOf('retry')]).toEqual([[1, 2], []]);
 });

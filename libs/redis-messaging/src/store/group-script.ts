@@ -33,6 +33,7 @@ const GROUP_KEYS = {
   generations: (keys, group) => keys.generations(group),
   open_jobs: (keys, group) => keys.openJobs(group),
   notices: (keys, group) => keys.notices(group),
+  for_newer: (keys, group) => keys.forNewer(group),
   late_lines: (keys, group) => keys.lateLines(group),
   dlq_keeps: (keys) => keys.deadLetterKeeps,
   lines: (keys, group) => keys.lines(group),

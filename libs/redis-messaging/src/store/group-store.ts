@@ -253,10 +253,9 @@ export class GroupStore {
     return passings.map((passing) => passing !== 'unwanted');
   }
 
-  /** Resolves to the ms until the messages are due again. */
-  leaveToNewer(records: readonly { delivery: Delivery; version: number }[]): Promise<number> {
+  async leaveToNewer(records: readonly { delivery: Delivery; version: number }[]): Promise<void> {
     const args = records.flatMap(({ delivery, version }) => [...fencingArgs([delivery]), version]);
-    return this.run(LEAVE_TO_NEWER, args);
+    await this.run(LEAVE_TO_NEWER, args);
   }
 
   async release(deliveries: readonly Delivery[]): Promise<void> {

@@ -2,7 +2,6 @@ import type { Registration } from '../consumer/consumers.js';
 import { GroupScript } from '../store/group-script.js';
 import { JOURNAL } from '../store/lua/journal.js';
 import { MESSAGE } from '../store/lua/message.js';
-import { WITH_NEWER_PROCESS_MS } from '../store/scripts/leave-to-newer.js';
 import type { TestEngine } from './test-engine.js';
 
 /** The messages in a group's set of retries, as a test must wait for them. */
@@ -15,7 +14,7 @@ export interface Retries {
   readonly dueIn: number;
 }
 
-/** Arguments: the highest and the lowest version that an app has. Result: `Retries`, with nil for never. */
+/** Arguments: the highest version that an app has. Result: `Retries`, with nil for never. */
 const COUNT_RETRIES = new GroupScript(
   [MESSAGE, JOURNAL],
   `
@@ -27,9 +26,8 @@ const COUNT_RETRIES = new GroupScript(
     if version > tonumber(args[1]) then
       left = left + 1
     else
-      -- One that an older app has left to a newer one is as good as due.
-      local slack = version > tonumber(args[2]) and ${WITH_NEWER_PROCESS_MS} or 0
-      if due > time + slack then later = later + 1 end
+      if redis.call('ZSCORE', for_newer, rows[i]) then due = time end
+      if due > time then later = later + 1 end
       due_in = due_in or math.max(due + 1 - time, 0)
     end
   end
@@ -51,7 +49,6 @@ export async function countRetries(
     .map(({ handler }) => handler.settings.version ?? 1);
   const [left, later, dueIn] = await group.run<[number, number, number | null]>(COUNT_RETRIES, [
     Math.max(1, ...versions),
-    Math.min(Number.MAX_SAFE_INTEGER, ...versions),
   ]);
   return { left, later, dueIn: dueIn ?? Infinity };
 }

@@ -233,6 +233,11 @@ export class StreamKeys {
     return `${this.base}notices:${group}`;
   }
 
+  /** An expiring sorted set of the messages that wait for a consumer of a higher version, by that version. */
+  forNewer(group: string): string {
+    return `${this.base}for-newer:${group}`;
+  }
+
   /** A hash of the journal lines that came for a message while it was a dead letter with running children. */
   lateLines(group: string): string {
     return `${this.base}late-lines:${group}`;

@@ -131,8 +131,8 @@ export class OutcomeWriter {
     if (this.passed.length > 0) void this.passOn(this.passed.splice(0));
     if (this.left.length > 0) {
       const left = this.left.splice(0);
-      void this.write(deliveriesOf(left), 'leaving messages to a newer version', async () =>
-        this.listener.parked(await this.store.leaveToNewer(left)),
+      void this.write(deliveriesOf(left), 'leaving messages to a newer version', () =>
+        this.store.leaveToNewer(left),
       );
     }
     if (jobs.length > 0) {

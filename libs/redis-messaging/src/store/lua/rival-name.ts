@@ -58,7 +58,7 @@ local function owns_helper(owner, role, key, is_write)
   -- The others are of other types, so a stream or list there is known to have come first.
   local is_helper = role == 'dlq-counts' or role == 'dlq-holds' or role == 'dlq-keeps' or role == 'dlq-versions' or role == 'scheduled' or role == 'lost' or role == 'removed-groups'
     or string.find(' retries history heads chains paused spared starts dedupe receipt ', ' ' .. kind .. ' ', 1, true)
-    or string.find(' suspended wakes waiters moved generations unended notices lines slots types unknown-types activity late-lines ', ' ' .. kind .. ' ', 1, true)
+    or string.find(' suspended wakes waiters moved generations unended notices lines slots types unknown-types activity late-lines for-newer ', ' ' .. kind .. ' ', 1, true)
     or string.find(role, '^job:%d+-%d+$')
   return is_helper and not holds_messages(key) and is_used(owner)
 end

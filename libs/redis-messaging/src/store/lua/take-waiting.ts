@@ -1,7 +1,7 @@
 import { BASICS } from '../../redis/script.js';
 import type { Fragment } from '../group-script.js';
 import { CLAIM } from './claim.js';
-import { RELEASED, RETRYING, WAITING } from './consumer-names.js';
+import { CONSUMER_NAMES, RELEASED, RETRYING, WAITING } from './consumer-names.js';
 import { FINISH } from './finish.js';
 import { STEPS } from './history.js';
 import { PENDING, READ_NEW } from './pending.js';
@@ -11,7 +11,7 @@ import { WALK } from './walk.js';
 
 /** Lua that claims the work which a read of new entries can't see. See `TAKE` for its order. */
 export const TAKE_WAITING: Fragment = {
-  uses: [BASICS, WALK, PENDING, READ_NEW, STEPS, FINISH, CLAIM, SPARED, SUSPENSION],
+  uses: [BASICS, CONSUMER_NAMES, WALK, PENDING, READ_NEW, STEPS, FINISH, CLAIM, SPARED, SUSPENSION],
   lua: `
 -- A \`TakenEntry\`.
 local has_history
@@ -52,6 +52,12 @@ local function take_waiting(taker, first_turn, has_room, on_taken)
   end
 
   local time, next_due_in = now() + skew, false
+  local version = version_of_consumer(me)
+  local left = version > 1 and redis.call('ZRANGE', for_newer, 0, version, 'BYSCORE', 'LIMIT', 0, 500) or {}
+  for _, ref in ipairs(left) do
+    redis.call('ZADD', retries, 'XX', time - 1, ref)
+    redis.call('ZREM', for_newer, ref)
+  end
   local function first_due(key)
     local member, due = unpack(redis.call('ZRANGE', key, 0, 0, 'WITHSCORES'))
     if not member or due == 'inf' then return nil end

@@ -15,7 +15,7 @@ import { WAIT_END } from './check-waits.js';
 export const SUSPEND: GroupScript = new GroupScript(
   [GIVE_UP, SUSPENSION, WAIT_END, FIRST_UNFINISHED, VERSIONS],
   `
-  local time, first_due = now() + skew, math.huge
+  local time, first_due, refs = now() + skew, math.huge, {}
   local function suspend(ref, waits, new_lines, recheck_in)
     local message, job = message_of(ref), open_job(ref)
     if job then redis.call('HDEL', job_prefix .. job.id, 'interrupted') end
@@ -39,7 +39,7 @@ export const SUSPEND: GroupScript = new GroupScript(
     redis.call('HSET', suspended, message.id, cmsgpack.pack(message))
     redis.call('HSET', moved, message.id, '')
     redis.call('ZADD', wakes, due, message.id)
-    finish({ ref })
+    refs[#refs + 1] = ref
     first_due = math.min(first_due, due)
     if not job then return end
     update_job(job, 'state', 'suspended')
@@ -48,6 +48,7 @@ export const SUSPEND: GroupScript = new GroupScript(
   for i = 1, #args, 5 do
     if is_mine(args[i], args[i + 1]) then suspend(args[i], cjson.decode(args[i + 2]), args[i + 3], tonumber(args[i + 4])) end
   end
+  if #refs > 0 then finish(refs) end
   return { first_due < math.huge and math.max(first_due - time + 1, 0), first_unfinished() }
 `,
 );
