@@ -54,9 +54,9 @@ export class Waits {
 
     const ended = new Deferred();
     const from = this.workflow.journal.rereads?.get(name)?.wait?.since;
-    const reread = from !== undefined && { from, delay: 0, deadline: undefined };
+    const terms = from === undefined ? wait : { ...wait, from, delay: 0, deadline: undefined };
     this.open.set(name, {
-      wait: { ...wait, ...reread, name: JSON.stringify(name) },
+      wait: { ...terms, name: JSON.stringify(name) },
       ended,
       handedOver: this.workflow.handedOver,
     });
@@ -104,8 +104,8 @@ export class Waits {
     return [...this.open].map(([name, { wait }]) => {
       const { wait: stored, children } = this.workflow.journal.steps.get(name) ?? {};
       if (children?.outcomes) return { ...wait, hasOutcomes: true };
-      const isBeside = this.workflow.isParallel || undefined;
-      return { ...wait, isBeside, ...(stored && { deadline: stored.until, since: stored.since }) };
+      const known = stored ? { ...wait, deadline: stored.until, since: stored.since } : wait;
+      return this.workflow.isParallel ? { ...known, isBeside: true } : known;
     });
   }
 

@@ -6,6 +6,9 @@ import type { Delivery } from '../../store/delivery.js';
 import type { Fault, RunTrace } from '../../telemetry-hooks.js';
 import type { Outcome } from './outcome.js';
 
+/** Shared, since a stack costs more than a quick step does. */
+const SUSPENDED = new RedisMessagingError('SUSPENDED', 'The message waits, and will run again.');
+
 /** One call of a handler, with one message or a batch of them. */
 export class Run {
   /** Why the run was told to stop. From then on, what the handler does no longer counts, but see `acceptLateSuccess`. */
@@ -87,9 +90,7 @@ export class Run {
   halt(verdict: Outcome | undefined): void {
     this.isHalted = true;
     if (!this.abortedBy) this.verdict = verdict;
-    if (this.verdict?.next === 'suspend') {
-      this.abort(new RedisMessagingError('SUSPENDED', 'The message waits, and will run again.'));
-    }
+    if (this.verdict?.next === 'suspend') this.abort(SUSPENDED);
     this.onHalt?.();
   }
 

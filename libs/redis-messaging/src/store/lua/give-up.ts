@@ -107,9 +107,6 @@ local function give_up(ref, ending)
   ending.is_kept = not ending.passes
   end_job(job, ending)
 end
-local function is_cancel_due(job)
-  return job and job.cancelled and not job.undoing
-end
 local function give_up_cancelled(ref)
   give_up(ref, cancellation('none'))
 end

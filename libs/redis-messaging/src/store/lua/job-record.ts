@@ -61,6 +61,9 @@ local function mark_cancelled(job)
   job.cancelled = 1
   redis.call('HSET', job_prefix .. job.id, 'cancelled', 1)
 end
+local function is_cancel_due(job)
+  return job and job.cancelled and not job.undoing
+end
 local function has_ended(job)
   return job.state == 'done' or job.state == 'failed' or job.state == 'cancelled'
 end

@@ -17,9 +17,10 @@ end
 local function remembered_number(field)
   return tonumber(string.match(redis.call('HGET', generations, field) or '', '^%d+'))
 end
+local replayed
 local function is_replay(ref, id, move)
   if locate(ref) == redriven then return redis.call('HEXISTS', generations, id .. ' replay') == 1 end
-  local replayed = redis.call('HGET', generations, 'replayed')
+  if replayed == nil then replayed = redis.call('HGET', generations, 'replayed') end
   if not replayed or is_before(replayed, id) then return false end
   return (remembered_number(id .. ' original') or -1) ~= (move or remembered_number('moves back'))
 end

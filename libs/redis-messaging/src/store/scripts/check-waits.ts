@@ -1,8 +1,9 @@
 import { BASICS } from '../../redis/script.js';
 import { Denial } from '../denial.js';
 import { type Fragment, GroupScript } from '../group-script.js';
-import { GIVE_UP } from '../lua/give-up.js';
+import { JOB_RECORD } from '../lua/job-record.js';
 import { JOURNAL } from '../lua/journal.js';
+import { MESSAGE } from '../lua/message.js';
 import { SIGNALS } from '../lua/signals.js';
 
 /** What a run waits for: a set of children, or a time and any signals that may come before it. */
@@ -62,7 +63,7 @@ end
  * Result: for each, the lines that it made, or a `Denial`.
  */
 export const CHECK_WAITS: GroupScript = new GroupScript(
-  [GIVE_UP, WAIT_END],
+  [JOB_RECORD, MESSAGE, WAIT_END],
   `
   local time = now() + skew
   local function check(ref, count, waits, notes)

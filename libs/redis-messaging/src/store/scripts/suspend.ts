@@ -22,7 +22,7 @@ export const SUSPEND: GroupScript = new GroupScript(
     if message.is_trimmed or is_cancel_due(job) then return give_up_cancelled(ref) end
     note_replay(ref)
     -- A replay and a redrive can make two copies of one message. They become one here.
-    local twin = remove_suspended(message.id)
+    local twin = redis.call('HEXISTS', suspended, message.id) == 1 and remove_suspended(message.id)
     if twin then message.steps = twin.steps .. message.steps end
     message.steps = message.steps .. new_lines
     local due = time + (recheck_in or math.huge)

@@ -1,6 +1,6 @@
 import { Denial } from '../denial.js';
 import { GroupScript } from '../group-script.js';
-import { GIVE_UP } from '../lua/give-up.js';
+import { JOB_RECORD } from '../lua/job-record.js';
 
 /** What a run tells its job's record. `poll` only asks whether the job has been cancelled. */
 export type JobUpdate =
@@ -17,7 +17,7 @@ export type JobUpdate =
  * Arguments, for each job: ref, delivery count and a `JobUpdate`. Result: for each, 0 or a `Denial`.
  */
 export const UPDATE_JOBS: GroupScript = new GroupScript(
-  [GIVE_UP],
+  [JOB_RECORD],
   `
   local function update(ref, count, kind, value)
     local job = record_of(id_of(ref))

@@ -1,6 +1,8 @@
 import { Denial } from '../denial.js';
 import { GroupScript } from '../group-script.js';
-import { GIVE_UP } from '../lua/give-up.js';
+import { STEPS } from '../lua/history.js';
+import { JOB_RECORD } from '../lua/job-record.js';
+import { JOURNAL } from '../lua/journal.js';
 import { REPLAY } from '../lua/replay.js';
 
 /** A write that only the run which holds a message may make. A `name` is JSON, to go into a line. */
@@ -41,7 +43,7 @@ export interface Writer {
  * Result: for each, the lines that it made ('' for none), or a `Denial`.
  */
 export const WRITE_JOURNAL: GroupScript = new GroupScript(
-  [GIVE_UP, REPLAY],
+  [JOB_RECORD, STEPS, JOURNAL, REPLAY],
   `
   local function generation_of(write)
     local row = redis.call('HGET', generations, write.subject .. ' ' .. write.name) or '0 '
