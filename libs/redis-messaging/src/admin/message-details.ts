@@ -8,9 +8,9 @@ import type { Failure } from '../wire/failure.js';
 import { RawEntry } from '../wire/fields.js';
 import { timeOf } from '../wire/ids.js';
 import { type Journal, journalToShow } from '../wire/journal.js';
+import { StreamKeys } from '../wire/keys.js';
 import { storedVersionOf } from '../wire/presented-letter.js';
 import { backoffOf, type ChildrenRecord, isBackoff, type StepRecord } from '../wire/step-record.js';
-import { StreamKeys } from '../wire/keys.js';
 import { GroupOutcome, locate, Located } from './outcomes.js';
 
 /** One of a message's steps, waits or sets of children. */

@@ -9,10 +9,10 @@ import {
 } from '@nestjs/microservices';
 import { isObservable, type Observable, throwError } from 'rxjs';
 import { andThen, type Eventually, isPending } from '../async/eventually.js';
-import type { MessageContext } from '../workflow/message-context.js';
 import { ownCodeOf } from '../errors.js';
-import { hooksOf } from '../workflow/context-hooks.js';
 import { partSenderFor, type SendPart } from '../jobs/reply-parts.js';
+import { hooksOf } from '../workflow/context-hooks.js';
+import type { MessageContext } from '../workflow/message-context.js';
 import { RedisStreamsContext } from './context.js';
 import { finished, together } from './event-handlers.js';
 import {

@@ -1,12 +1,12 @@
 import { detached } from '../async/context.js';
 import { Deferred } from '../async/deferred.js';
 import { afterTick } from '../async/timers.js';
+import type { Retrier } from '../consumer/record/retrier.js';
 import { RedisMessagingError } from '../errors.js';
 import type { Argument } from '../redis/resp.js';
 import type { Server } from '../redis/server.js';
 import type { GroupScript } from '../store/group-script.js';
 import type { GroupStore } from '../store/group-store.js';
-import type { Retrier } from '../consumer/record/retrier.js';
 
 interface Batch<Result> {
   readonly args: Argument[];

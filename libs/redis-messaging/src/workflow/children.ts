@@ -1,4 +1,5 @@
 import { hash, randomBytes } from 'node:crypto';
+import type { StreamHandlerDefinition } from '../consumer/handler-definition.js';
 import type { Source } from '../contracts/source.js';
 import { streamContract } from '../contracts/stream-contract.js';
 import { unrecoverable } from '../errors.js';
@@ -12,7 +13,6 @@ import { type Fields, valueIn } from '../wire/fields.js';
 import { DEFAULT_KEEP_MS } from '../wire/job.js';
 import type { ChildSet } from '../wire/journal-lines.js';
 import type { ChildrenRecord, StepRecord } from '../wire/step-record.js';
-import type { StreamHandlerDefinition } from '../consumer/handler-definition.js';
 import { asMisuse, type Checkpoint } from './checkpoint.js';
 import type { Workflow } from './workflow.js';
 

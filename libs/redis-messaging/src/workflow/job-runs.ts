@@ -1,6 +1,9 @@
 import { Alarm } from '../async/alarm.js';
 import { completionOf } from '../async/completion.js';
 import { WaitGroup } from '../async/wait-group.js';
+import { CANCELLED, GIVEN_BACK } from '../consumer/execute/outcome.js';
+import type { Run } from '../consumer/execute/run.js';
+import type { StreamHandlerDefinition } from '../consumer/handler-definition.js';
 import { invalidPayload, unrecoverable } from '../errors.js';
 import { checkResult } from '../jobs/results.js';
 import type { Delivery } from '../store/delivery.js';
@@ -8,10 +11,7 @@ import { Denial } from '../store/denial.js';
 import { parseJson } from '../wire/parse-json.js';
 import { tooLarge } from '../wire/payload-errors.js';
 import { stringifyJson } from '../wire/stringify-json.js';
-import type { StreamHandlerDefinition } from '../consumer/handler-definition.js';
-import { CANCELLED, GIVEN_BACK } from '../consumer/execute/outcome.js';
 import { errorOf, type WorkflowHost } from './host.js';
-import type { Run } from '../consumer/execute/run.js';
 
 /** A running job learns within this long that it has been cancelled. */
 const CANCEL_POLL_MS = 500;

@@ -1,6 +1,8 @@
 import { hash } from 'node:crypto';
 import { Deferred } from '../async/deferred.js';
 import { WaitGroup } from '../async/wait-group.js';
+import type { Run } from '../consumer/execute/run.js';
+import type { StreamHandlerDefinition } from '../consumer/handler-definition.js';
 import { unrecoverable } from '../errors.js';
 import type { Delivery } from '../store/delivery.js';
 import { Denial } from '../store/denial.js';
@@ -8,9 +10,7 @@ import type { Wait } from '../store/scripts/check-waits.js';
 import type { FencedWrite } from '../store/scripts/write-journal.js';
 import type { JournalLine } from '../wire/journal-lines.js';
 import type { Journal } from '../wire/journal.js';
-import type { StreamHandlerDefinition } from '../consumer/handler-definition.js';
 import { errorOf, type WorkflowHost } from './host.js';
-import type { Run } from '../consumer/execute/run.js';
 
 /** Stores lines whoever holds the message, since they tell of something that has happened. The run's outcome waits for them. */
 export function saveLines(host: WorkflowHost, delivery: Delivery, lines: string): Promise<unknown> {

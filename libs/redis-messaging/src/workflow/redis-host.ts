@@ -17,8 +17,8 @@ import { type JobUpdate, UPDATE_JOBS } from '../store/scripts/update-jobs.js';
 import { WAKE_EARLY } from '../store/scripts/wake-early.js';
 import { type FencedWrite, WRITE_JOURNAL, type Writer } from '../store/scripts/write-journal.js';
 import type { ChildrenRecord } from '../wire/step-record.js';
-import type { StepRetry, WorkflowHost } from './host.js';
 import { CallBatcher } from './call-batcher.js';
+import type { StepRetry, WorkflowHost } from './host.js';
 
 /** What the runs of one consumer write before they end. */
 export class RedisHost implements WorkflowHost {

@@ -82,7 +82,7 @@ export class SignalWaits {
     if (
       causes.some(
         (cause) =>
-          workflow.isStepError(cause) || (isOwnError(cause) && cause.code !== 'UNRECOVERABLE'),
+          workflow.path.isStepError(cause) || (isOwnError(cause) && cause.code !== 'UNRECOVERABLE'),
       )
     )
       return [];

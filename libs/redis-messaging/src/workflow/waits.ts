@@ -37,7 +37,7 @@ export class Waits {
   private readonly open = new Map<string, OpenWait>();
   private needsCheck = false;
   private isWatching = false;
-  /** Since when the run has been idle, and after how many workflow. */
+  /** Since when the run has been idle, and after how many checkpoints. */
   private idle = { calls: -1, since: 0 };
 
   constructor(private readonly workflow: Workflow) {}
@@ -105,7 +105,7 @@ export class Waits {
       const { wait: stored, children } = this.workflow.journal.steps.get(name) ?? {};
       if (children?.outcomes) return { ...wait, hasOutcomes: true };
       const known = stored ? { ...wait, deadline: stored.until, since: stored.since } : wait;
-      return this.workflow.isParallel ? { ...known, isBeside: true } : known;
+      return this.workflow.path.isParallel ? { ...known, isBeside: true } : known;
     });
   }
 

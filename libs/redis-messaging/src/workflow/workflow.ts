@@ -17,8 +17,8 @@ import type { WorkflowHost } from './host.js';
 import { isTracked } from './job-runs.js';
 import { JournalWriter } from './journal-writer.js';
 import { isChecked, nextAction, requiredSteps, versionOf } from './next-action.js';
+import { PathNotes } from './path-notes.js';
 import { Sequencer } from './sequencer.js';
-import { StepErrors } from './step-errors.js';
 import { callInScope, scopeOf, type StepScope, type StepScopes } from './step-scope.js';
 
 /** What the workflows of one handler share. */
@@ -45,6 +45,7 @@ export class Workflow {
   readonly host: WorkflowHost;
   readonly journal: Journal;
   readonly writer: JournalWriter;
+  readonly path: PathNotes;
   readonly version: number;
   /** The names of the steps that are in flight. */
   readonly running = new Set<string>();
@@ -54,8 +55,6 @@ export class Workflow {
   handedOver = 0;
   /** Whether it has begun any work that its journal didn't have. */
   hasStarted = false;
-  /** Whether it has called a checkpoint while another was open. */
-  isParallel = false;
   /** The latest failure of a step that has retries of its own. */
   stepFailure: Fault = undefined;
   /** Set once it has waited: names the timeouts, signals and children that an error is to be blamed on. */
@@ -64,7 +63,6 @@ export class Workflow {
   collector: UndoCollector | undefined = undefined;
   /** Unset if the journal was empty. */
   private catchUp: CatchUp | undefined = undefined;
-  private errors: StepErrors | undefined = undefined;
   private readonly isChecked: boolean;
   private readonly claimed = new Set<string>();
   private readonly sequencer = new Sequencer();
@@ -84,6 +82,7 @@ export class Workflow {
     const journal = (this.journal = new Journal(delivery.steps));
     this.host = host;
     this.writer = new JournalWriter(host, run, delivery, handler, journal, this.running);
+    this.path = new PathNotes(journal, this.writer, handler.kind === 'batch');
     this.version = versionOf(journal, delivery.hasRun, version ?? 1);
     this.isChecked = isChecked(journal, version !== undefined);
     if (journal.steps.size > 0)
@@ -120,8 +119,8 @@ export class Workflow {
     this.claim(name);
     if (collector && !collector.reach(checkpoint)) return never();
     catchUp?.reach(name);
-    if (catchUp && !collector) this.noteReached(name);
-    const errors = this.errors?.countOf(name) ?? 0;
+    if (catchUp && !collector && !this.mayBeNested) this.path.noteReached(name);
+    const errors = this.path.errorsOf(name);
     const unreached = catchUp?.unreached.size ?? 0;
     const action = nextAction(journal, { name, errors, isChecked: this.isChecked, unreached });
     if (action === 'start' || action === 'catch-up')
@@ -166,7 +165,7 @@ export class Workflow {
   cancel(reason: string): Promise<never> {
     if (this.collector) return this.collector.block({ name: 'ctx.cancel', isWait: true });
     this.checkRunning();
-    if (this.isInDoubt) this.parts.scopes.hasOverlaps = true;
+    if (this.hasUntrackedStep) this.parts.scopes.hasOverlaps = true;
     const error = { ...CANCELLATION, message: reason };
     this.run.halt({
       next: 'dead-letter',
@@ -185,10 +184,6 @@ export class Workflow {
     return [...(this.catchUp?.unreached ?? [])].some((each) => steps.get(each)!.beganAt > endedAt);
   }
 
-  isStepError(error: unknown): boolean {
-    return this.errors?.has(error) === true;
-  }
-
   checkRunning(): void {
     this.run.throwIfAborted();
     if (!this.run.hasReturned) return;
@@ -197,45 +192,15 @@ export class Workflow {
     );
   }
 
-  /** Gives the journal its version line, from which on every run is checked for changed steps. */
   beginChecking(): void {
-    const { journal, writer, errors } = this;
-    if (journal.version !== undefined) return;
-    const passedOver = [...(this.catchUp?.unreached ?? [])];
-    writer.noteFirst({ version: this.version });
-    for (const name of passedOver) writer.note({ optional: name });
-    for (const line of errors?.caught() ?? []) writer.note(line);
-    if (this.isParallel) writer.note({ parallel: true });
+    this.path.beginChecking(this.version, this.catchUp?.unreached);
   }
 
-  /** Stores what the start of a checkpoint settles: that the handler has gone on from earlier errors, and how its steps lie. */
   noteStart({ name, isWait, undo }: Checkpoint<unknown>): void {
-    const { journal, writer } = this;
-    const isChecking = journal.version !== undefined;
     // If the handler has thrown, it has not gone on, though another of its branches may.
-    const caught = this.run.isHandlerDone ? undefined : this.errors?.goOnTo(name);
-    // A batch's journals stay plain, as format 2 has them.
-    if (!isChecking && this.parts.handler.kind === 'batch') return;
-    for (const line of caught ?? []) {
-      if (journal.steps.get(line.caught)?.caught?.[line.call]) continue;
-      if (isChecking) writer.noteFirst(line);
-      else writer.note(line);
-    }
-    if (isChecking && this.isParallel && !journal.isParallel) writer.note({ parallel: true });
-    if (isWait || undo) return;
-    // Once the step around it has finished, no run reaches this one.
-    if (
-      this.running.size > 0 &&
-      (this.scope ?? this.isInDoubt) &&
-      !journal.steps.get(name)?.isOptional
-    )
-      writer.note({ optional: name });
-  }
-
-  private noteReached(name: string): void {
-    const { journal, writer } = this;
-    const isNested = this.scope ?? this.isInDoubt;
-    if (journal.steps.get(name)?.isOptional && !isNested) writer.note({ required: name });
+    if (!this.run.isHandlerDone) this.path.noteGoingOn(name);
+    // A wait or a step with an undo is refused inside a step.
+    this.path.noteStart(name, !isWait && !undo && this.running.size > 0 && this.mayBeNested);
   }
 
   private newScope(repeatedKey: string | undefined = this.scope?.repeatedKey): StepScope {
@@ -255,8 +220,8 @@ export class Workflow {
     }
     this.checkRunning();
     this.claimed.add(name);
-    if (this.unresolved++ > 0) this.isParallel = true;
-    if (this.isInDoubt) this.parts.scopes.hasOverlaps = true;
+    if (this.unresolved++ > 0) this.path.isParallel = true;
+    if (this.hasUntrackedStep) this.parts.scopes.hasOverlaps = true;
     this.calls++;
   }
 
@@ -305,8 +270,12 @@ export class Workflow {
     }
   }
 
-  private get isInDoubt(): boolean {
+  private get hasUntrackedStep(): boolean {
     return this.untracked?.hasEnded === false;
+  }
+
+  private get mayBeNested(): boolean {
+    return this.scope !== undefined || this.hasUntrackedStep;
   }
 
   private get isAlone(): boolean {
@@ -338,7 +307,7 @@ export class Workflow {
   /** The handler may call the step again. */
   private throwTo(name: string, error: unknown): never {
     this.claimed.delete(name);
-    (this.errors ??= new StepErrors()).add(name, error, this.latest?.name);
+    this.path.noteError(name, error, this.latest?.name);
     throw error;
   }
 

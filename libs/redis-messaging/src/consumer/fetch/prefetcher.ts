@@ -4,6 +4,8 @@ import { detached } from '../../async/context.js';
 import { pauseAfter, sleep } from '../../async/timers.js';
 import { WaitGroup } from '../../async/wait-group.js';
 import type { Connection } from '../../redis/connection.js';
+import type { Alerts, Reader } from '../../redis/reader.js';
+import type { Readers } from '../../redis/readers.js';
 import type { Server } from '../../redis/server.js';
 import { Delivery } from '../../store/delivery.js';
 import type { GroupStore } from '../../store/group-store.js';
@@ -28,8 +30,6 @@ import type { LineIntake } from './line-intake.js';
 import type { PrefetchBuffer } from './prefetch-buffer.js';
 import type { PrefetchEstimator } from './prefetch-estimator.js';
 import { isWhole, type ReadStrategy } from './read-strategy.js';
-import type { Alerts, Reader } from '../../redis/reader.js';
-import type { Readers } from '../../redis/readers.js';
 
 /** What a prefetcher needs from its consumer. */
 export interface PrefetchClient {

@@ -1,0 +1,72 @@
+import type { Journal } from '../wire/journal.js';
+import type { JournalWriter } from './journal-writer.js';
+import { StepErrors } from './step-errors.js';
+
+/** Writes what later runs need in order to follow this run's path, and to tell a change from it. */
+export class PathNotes {
+  /** Whether the handler has called a checkpoint while another was open. */
+  isParallel = false;
+  private errors: StepErrors | undefined = undefined;
+
+  /** @param staysPlain Until they are checked, a batch's journals stay as format 2 has them. */
+  constructor(
+    private readonly journal: Journal,
+    private readonly writer: JournalWriter,
+    private readonly staysPlain: boolean,
+  ) {}
+
+  errorsOf(name: string): number {
+    return this.errors?.countOf(name) ?? 0;
+  }
+
+  isStepError(error: unknown): boolean {
+    return this.errors?.has(error) === true;
+  }
+
+  /** @param after The latest outcome that the handler had been given. */
+  noteError(name: string, error: unknown, after: string | undefined): void {
+    (this.errors ??= new StepErrors()).add(name, error, after);
+  }
+
+  /** Gives the journal its version line, from which on every run is checked for changed steps. */
+  beginChecking(version: number, unreached: Iterable<string> = []): void {
+    const { writer } = this;
+    if (this.isChecking) return;
+    writer.noteFirst({ version });
+    for (const name of unreached) writer.note({ optional: name });
+    for (const line of this.errors?.caught() ?? []) writer.note(line);
+    if (this.isParallel) writer.note({ parallel: true });
+  }
+
+  /** The handler is starting `name`, and so has gone on from its earlier errors. */
+  noteGoingOn(name: string): void {
+    const caught = this.errors?.goOnTo(name);
+    if (!caught || this.isMute) return;
+    for (const line of caught) {
+      if (this.journal.steps.get(line.caught)?.caught?.[line.call]) continue;
+      if (this.isChecking) this.writer.noteFirst(line);
+      else this.writer.note(line);
+    }
+  }
+
+  /** Once the step around it has finished, no run reaches a step that `isNested`. */
+  noteStart(name: string, isNested: boolean): void {
+    const { journal, writer } = this;
+    if (this.isChecking && this.isParallel && !journal.isParallel) writer.note({ parallel: true });
+    if (isNested && !this.isMute && !journal.steps.get(name)?.isOptional)
+      writer.note({ optional: name });
+  }
+
+  /** The handler has reached a step outside any other, so later runs must reach it too. */
+  noteReached(name: string): void {
+    if (this.journal.steps.get(name)?.isOptional) this.writer.note({ required: name });
+  }
+
+  private get isChecking(): boolean {
+    return this.journal.version !== undefined;
+  }
+
+  private get isMute(): boolean {
+    return this.staysPlain && !this.isChecking;
+  }
+}
