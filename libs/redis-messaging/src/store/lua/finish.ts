@@ -69,18 +69,15 @@ local function forget_move(ref)
 end
 -- Finishes the redriven entries among the refs, and returns the others.
 local function finish_redriven(refs)
-  local ids = {}
+  local ids, copies = {}, {}
   for _, ref in ipairs(refs) do
     local key, id = locate(ref)
-    if key == stream then
-      ids[#ids + 1] = id
-    else
-      redis.call('XACK', key, group, id)
-      redis.call('XDEL', key, id)
-      if redis.call('XLEN', key) == 0 then redis.call('DEL', key) end
-      forget_move(ref)
-    end
+    table.insert(key == stream and ids or copies, id)
   end
+  redis.call('XACK', redriven, group, unpack(copies))
+  redis.call('XDEL', redriven, unpack(copies))
+  if redis.call('XLEN', redriven) == 0 then redis.call('DEL', redriven) end
+  for _, id in ipairs(copies) do forget_move('r' .. id) end
   return ids
 end
 

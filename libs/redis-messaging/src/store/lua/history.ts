@@ -25,9 +25,10 @@ end
 
 local function add_step(ref, line)
   local field = 'steps:' .. ref
-  local is_long = redis.call('HSTRLEN', history, field) >= LONG_STEPS
+  local length = redis.call('HSTRLEN', history, field)
+  local is_long = length >= LONG_STEPS
   if not (is_long and redis.call('HEXISTS', history, field .. ':count') == 1) then
-    local steps = redis.call('HGET', history, field) or ''
+    local steps = length > 0 and redis.call('HGET', history, field) or ''
     if not (is_long and has_many_lines(steps)) then
       if #steps + #line >= LONG_STEPS then redis.call('HDEL', history, field .. ':count') end
       return redis.call('HSET', history, field, steps .. line)
