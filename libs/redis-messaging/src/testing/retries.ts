@@ -1,7 +1,7 @@
 import type { Registration } from '../consumer/consumers.js';
 import { GroupScript } from '../store/group-script.js';
-import { JOURNAL } from '../store/lua/journal.js';
 import { MESSAGE } from '../store/lua/message.js';
+import { VERSIONS } from '../store/lua/versions.js';
 import type { TestEngine } from './test-engine.js';
 
 /** The messages in a group's set of retries, as a test must wait for them. */
@@ -16,14 +16,12 @@ export interface Retries {
 
 /** Arguments: the highest version that an app has. Result: `Retries`, with nil for never. */
 const COUNT_RETRIES = new GroupScript(
-  [MESSAGE, JOURNAL],
+  [MESSAGE, VERSIONS],
   `
   local rows, time, left, later, due_in = redis.call('ZRANGE', retries, 0, -1, 'WITHSCORES'), now() + skew, 0, 0, false
   for i = 1, #rows, 2 do
     local steps, due = message_of(rows[i]).steps, tonumber(rows[i + 1])
-    local at = find_line(steps, '{"version":')
-    local version = at and tonumber(string.match(steps, '%d+', at)) or 1
-    if version > tonumber(args[1]) then
+    if (version_of(steps) or 1) > tonumber(args[1]) then
       left = left + 1
     else
       if redis.call('ZSCORE', for_newer, rows[i]) then due = time end
