@@ -213,6 +213,7 @@ describe('the API', () => {
     await see('This could not be loaded');
     await db.server.restart();
     await see('No rows are set aside');
-    expect(await page.getByText("can't be read").count()).toBe(0);
+    // The figures are read apart from the rows.
+    await page.getByText("can't be read").waitFor({ state: 'detached' });
   });
 });
