@@ -18,6 +18,7 @@ async function setUp(t) {
   let relaying;
   return {
     db,
+    url,
     redis,
     sender,
     outsider,
@@ -33,8 +34,8 @@ async function setUp(t) {
       await (await relaying).close();
       relaying = undefined;
     },
-    waiting: async () =>
-      (await sender.admin.upcoming(t.stream)).messages.map(({ payload }) => payload),
+    waiting: async (admin = sender.admin) =>
+      (await admin.upcoming(t.stream)).messages.map(({ payload }) => payload),
   };
 }
 
@@ -131,21 +132,48 @@ scenario.ownServer('a cancelled row that commits late leaves its replacement', a
   expect(await waiting()).toEqual(['replacement']);
 });
 
-scenario.ownServer('the first id also cancels a repeat that is in the outbox', async (t) => {
-  const { schedule, relay, stopRelay, sender, waiting } = await setUp(t);
-  const inRedis = await schedule('first', { dedupeKey: 'a' });
-  const direct = await sender.streams.schedule(t.stream, 'first', { delay: '1h', dedupeKey: 'b' });
-  const expired = await schedule('first', { dedupeKey: 'c', dedupeFor: 1 });
+for (const caller of ['a process with the module', 'one without'])
+  scenario.ownServer(
+    `the first id also cancels a repeat that is in the outbox, from ${caller}`,
+    async (t) => {
+      const { schedule, relay, stopRelay, sender, outsider, waiting } = await setUp(t);
+      const streams = caller === 'one without' ? outsider : sender.streams;
+      const inRedis = await schedule('first', { dedupeKey: 'a' });
+      const direct = await sender.streams.schedule(t.stream, 'first', {
+        delay: '1h',
+        dedupeKey: 'b',
+      });
+      const expired = await schedule('first', { dedupeKey: 'c', dedupeFor: 1 });
+      await relay().then(stopRelay);
+      const inOutbox = await schedule('first', { dedupeKey: 'd' });
+      for (const dedupeKey of 'abd') await schedule('repeat', { dedupeKey });
+      await schedule('no repeat', { dedupeKey: 'c' });
+
+      const ids = [inRedis, direct, expired, inOutbox];
+      for (const id of ids) expect(await streams.cancel(t.stream, id)).toBe(true);
+      await schedule('replacement', { dedupeKey: 'a', delay: '2h' });
+      expect(await streams.cancel(t.stream, inRedis)).toBe(false);
+      await relay();
+
+      expect(await waiting()).toEqual(['no repeat', 'replacement']);
+    },
+  );
+
+scenario.ownServer('a cancel that nobody can look up in the outbox changes nothing', async (t) => {
+  const { schedule, relay, stopRelay, sender, url, waiting } = await setUp(t);
+  const { streams, admin } = await t.boot([], { connection: url, sendTimeout: 100 });
+  const first = await schedule('first', { dedupeKey: 'a' });
+  const plain = await schedule('no key');
   await relay().then(stopRelay);
-  const inOutbox = await schedule('first', { dedupeKey: 'd' });
-  for (const dedupeKey of 'abd') await schedule('repeat', { dedupeKey });
-  await schedule('no repeat', { dedupeKey: 'c' });
+  await schedule('repeat', { dedupeKey: 'a' });
+  await sender.close();
+  const elsewhere = await streams.schedule('another', 1, { delay: '1h', dedupeKey: 'a' });
 
-  const ids = [inRedis, direct, expired, inOutbox];
-  for (const id of ids) expect(await sender.streams.cancel(t.stream, id)).toBe(true);
-  await schedule('replacement', { dedupeKey: 'a', delay: '2h' });
-  expect(await sender.streams.cancel(t.stream, inRedis)).toBe(false);
+  await expect(streams.cancel(t.stream, first)).rejects.toThrow('was not cancelled');
+  expect(await streams.cancel(t.stream, plain)).toBe(true);
+  expect(await streams.cancel('another', elsewhere)).toBe(true);
+  expect(await waiting(admin)).toEqual(['first']);
   await relay();
-
-  expect(await waiting()).toEqual(['no repeat', 'replacement']);
+  expect(await streams.cancel(t.stream, first)).toBe(true);
+  expect(await waiting(admin)).toEqual([]);
 });

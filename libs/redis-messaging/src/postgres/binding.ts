@@ -74,6 +74,12 @@ export class RedisBinding implements Binding {
     return this.verdict === 'same';
   }
 
+  /** The token that names this outbox in its Redis, and the one from before a move, which copied keys may hold. */
+  get tokens(): string[] {
+    const { token, formerToken } = (this.isConfirmed && this.stored) || {};
+    return [token, formerToken].flatMap((each) => each ?? []);
+  }
+
   get problem(): string | undefined {
     if (this.verdict !== 'other') return this.isConfirmed ? undefined : this.refusal;
     const { settings, prefix } = this.database;

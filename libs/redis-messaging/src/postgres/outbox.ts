@@ -20,17 +20,23 @@ import type { RowBody } from './row-body.js';
 import type { NewRow, RowInserter } from './row-inserter.js';
 import { Transaction, type TransactionHandle } from './transaction.js';
 
+interface OutboxListener {
+  /** A transaction has a new row. */
+  onInsert(transactionId: string): void;
+  /** A schedule with a `dedupeKey` is about to be inserted for this stream. */
+  onDedupedSchedule(keys: StreamKeys): void;
+}
+
 /** Sends messages if, and only if, a Postgres transaction commits. Redis need not be up. */
 export class Outbox {
   private readonly sender: string = randomBytes(6).toString('hex');
   private readonly publications: WriteOrder;
   private schedules = 0;
 
-  /** @param onInsert Gets the id of each transaction that has a new row. */
   constructor(
     private readonly engine: Engine,
     private readonly inserter: RowInserter,
-    private readonly onInsert: (transactionId: string) => void,
+    private readonly listener: OutboxListener,
   ) {
     this.publications = new WriteOrder(engine.runtime.writes, engine.runtime.settings.sendTimeout);
   }
@@ -133,6 +139,7 @@ export class Outbox {
         const orderingKey =
           key && hash('sha256', JSON.stringify([source.keys.stream, key]), 'base64url');
         const schedule = scheduleOf?.(source.keys, dedupeKey);
+        if (schedule && dedupeKey !== undefined) this.listener.onDedupedSchedule(source.keys);
         const body = { fields: draft.fields, ttl, dedupeKey, dedupeFor, ...schedule };
         await this.insert(transaction, { kind, target, orderingKey, body });
         return schedule?.scheduleId ?? '';
@@ -142,6 +149,6 @@ export class Outbox {
 
   private async insert(transaction: Transaction, row: NewRow): Promise<void> {
     await this.inserter.insert(transaction, row);
-    this.onInsert(await transaction.id);
+    this.listener.onInsert(await transaction.id);
   }
 }

@@ -9,6 +9,7 @@ import { prepareDatabase } from './boot.js';
 import { Database } from './database.js';
 import { inboxPruner } from './inbox-pruner.js';
 import { Inbox } from './inbox.js';
+import { LookupResponder } from './lookup-responder.js';
 import type { PostgresSettings } from './options.js';
 import { PostgresOutboxAdmin } from './outbox-admin.js';
 import { Outbox } from './outbox.js';
@@ -29,6 +30,7 @@ export class PostgresEngine implements OutboxHooks {
   /** Unset under the testing module. */
   private readonly binding: RedisBinding | undefined;
   private readonly relay: Relay | undefined;
+  private readonly responder: LookupResponder | undefined;
   private readonly pruner: Periodic | undefined;
   private readonly stopTimeout: number;
   private stopped: Promise<void> | undefined;
@@ -45,9 +47,11 @@ export class PostgresEngine implements OutboxHooks {
     this.relay = relay ? new Relay(engine, database, binding) : undefined;
     this.pruner =
       inboxMaxAge === undefined ? undefined : inboxPruner(database, binding, runtime, inboxMaxAge);
-    this.outbox = new Outbox(engine, new RowInserter(database, binding), (id) =>
-      this.relay?.expect(id),
-    );
+    this.responder = this.binding && new LookupResponder(runtime, this.binding, this);
+    this.outbox = new Outbox(engine, new RowInserter(database, binding), {
+      onInsert: (id) => this.relay?.expect(id),
+      onDedupedSchedule: (keys) => this.responder?.markStream(keys),
+    });
     this.inbox = new Inbox(database, binding, runtime.settings.maxMessageBytes);
     this.admin = new PostgresOutboxAdmin(database, binding, () => this.relay?.lookNow());
   }
@@ -81,6 +85,7 @@ export class PostgresEngine implements OutboxHooks {
   start(): void {
     this.binding?.start();
     this.relay?.start();
+    this.responder?.start();
     this.pruner?.start();
   }
 
@@ -120,6 +125,7 @@ export class PostgresEngine implements OutboxHooks {
   private async stopWork(): Promise<void> {
     const deadline = performance.now() + this.stopTimeout;
     this.binding?.stop();
+    this.responder?.stop();
     this.pruner?.stop();
     if (this.relay) await within(this.stopTimeout, this.relay.stop());
     await this.database.finishQueries(deadline - performance.now());

@@ -14,6 +14,7 @@ import {
   dedupeAlias,
   readOutboxScheduleId,
 } from '../wire/outbox-schedule-id.js';
+import { schedulesInOutbox } from './outbox-lookup.js';
 import { type Promoter, rowOf } from './promoter.js';
 import { CANCEL_REPEAT } from './scripts/cancel-repeat.js';
 import { CANCEL, type CancelReply } from './scripts/cancel.js';
@@ -90,7 +91,7 @@ export class Scheduler {
       ? dedupeAlias(String(dedupeKey).slice(keys.dedupe('schedule', '').length))
       : relayed?.alias;
     const run = async (due: number | '' = ''): Promise<CancelReply> => {
-      const repeats = alias && outbox ? await outbox.schedulesWith(alias) : [];
+      const repeats = alias ? await schedulesInOutbox(this.runtime, keys, alias) : [];
       const scriptKeys = [
         keys.scheduled,
         String(dedupeKey ?? keys.stream),

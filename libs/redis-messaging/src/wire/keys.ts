@@ -248,6 +248,11 @@ export class StreamKeys {
     return `${this.base}scheduled`;
   }
 
+  /** An expiring string with the token of the outbox that last scheduled with a `dedupeKey` here. */
+  get outboxToken(): string {
+    return `${this.scheduled}:outbox`;
+  }
+
   /** An expiring string with the id that the first write with this `dedupeKey` got. */
   dedupe(write: 'add' | 'schedule' | 'submit', dedupeKey: string): string {
     return `${this.base}dedupe:${write}:${dedupeKey}`;
@@ -274,6 +279,11 @@ export function scheduleIndexKey(prefix: string): string {
 /** A hash of the tokens of the outboxes whose rows are for this Redis. */
 export function outboxTokensKey(prefix: string): string {
   return `${prefix}redis-messaging:outboxes`;
+}
+
+/** An expiring hash of what processes with no Postgres module ask about an outbox, and the answers. */
+export function outboxLookupsKey(prefix: string, token: string): string {
+  return `${outboxTokensKey(prefix)}:${token}`;
 }
 
 /** What goes before a `@Repeat`'s name in that of its private stream. */
