@@ -347,6 +347,7 @@ class Process implements Services {
       submitChildren: (_delivery, _signal, { set }) =>
         this.call(() => this.submit(set.name, set.children)).then(() => true),
       holdChildren: () => this.call(() => true),
+      holdFailedChildren: () => this.call(() => true),
       retireChildren: () => this.call(() => true),
     };
   }

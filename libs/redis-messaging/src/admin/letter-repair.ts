@@ -1,4 +1,5 @@
 import { relayNotices } from '../jobs/notices.js';
+import { PARENT_UNDONE } from '../jobs/scripts/children.js';
 import { invalidOption } from '../options/checks.js';
 import type { Runtime } from '../runtime.js';
 import { SCRIPT_BATCH } from '../store/delivery.js';
@@ -94,7 +95,7 @@ export class LetterRepair {
       const holds = this.action === 'redrive' ? await this.holdsOn(page) : undefined;
       yield page.filter((letter, index) =>
         holds
-          ? this.canRedrive(letter, selection, groups, holds[index] !== null)
+          ? this.canRedrive(letter, selection, groups, holds[index]!)
           : !this.undo || this.canUndo(letter, selection, groups, tally),
       );
     }
@@ -112,14 +113,15 @@ export class LetterRepair {
     [id, group, reason]: ListedLetter,
     selection: LetterSelection,
     groups: readonly string[],
-    isHeld: boolean,
+    hold: string | null,
   ): boolean {
     if (!this.hasGroup(String(group), selection, groups)) return false;
-    if (reason !== 'trimmed' && !isHeld) return true;
+    if (reason !== 'trimmed' && hold === null) return true;
     if (!selection.ids) return false;
-    const cause = isHeld
-      ? "is a child whose parent has been undone, so it can't run on its own. Redrive the parent's letter instead"
-      : 'has no body, because its entry was trimmed. It can only be discarded';
+    const cause =
+      hold !== null
+        ? whyHeld(hold)
+        : 'has no body, because its entry was trimmed. It can only be discarded';
     throw invalidOption(`The dead letter ${id} ${cause}. Nothing was redriven.`);
   }
 
@@ -145,6 +147,12 @@ export class LetterRepair {
     if (!selection.ids && selection.group === undefined) return false;
     throw notFound(this.keys.name, group, groups);
   }
+}
+
+function whyHeld(hold: string): string {
+  return hold === PARENT_UNDONE
+    ? "is a child whose parent has been undone, so it can't run on its own. Redrive the parent's letter instead"
+    : "is a child whose parent has gone on from its failure, so running it could do the work twice. Discard it, or redrive the parent's letter if there is one. If the work is still needed, submit a new job";
 }
 
 function idsByGroup(letters: readonly ListedLetter[]): Map<string, string[]> {

@@ -9,7 +9,7 @@ import type { Runtime } from '../runtime.js';
 import { inBatches } from '../store/delivery.js';
 import { GroupStore } from '../store/group-store.js';
 import { type Headers, JOB_PARENT } from '../wire/entry.js';
-import type { ChildOutcome } from '../wire/job.js';
+import { canRunAgain, type ChildOutcome } from '../wire/job.js';
 import type { ChildSet } from '../wire/journal-lines.js';
 import { Journal } from '../wire/journal.js';
 import type { ChildrenRecord } from '../wire/step-record.js';
@@ -17,6 +17,7 @@ import { type StreamAddress, StreamKeys } from '../wire/keys.js';
 import {
   type EarlierChild,
   FREE_KEYS,
+  HOLD_FAILED,
   HOLD_LETTERS,
   type Holding,
   SUBMIT_CHILDREN,
@@ -60,7 +61,7 @@ export class ChildJobs {
   /** Safe to repeat. Resolves to `false` where there is no such group. */
   async submit(
     parent: ParentAddress,
-    { set, earlier, keepsCancelled }: ChildrenRecord,
+    { set, earlier, keepsCancelled, lone }: ChildrenRecord,
     drafts: readonly Draft[],
     isReplay: boolean,
   ): Promise<boolean> {
@@ -82,9 +83,10 @@ export class ChildJobs {
       ) {
         const { fields } = drafts[index]!;
         const place = `${stepKey}.${index}${isReplay ? ' replay' : ''}`;
+        const outcome = earlier?.[index];
         args.push(
           fields.length + 2,
-          summaryOf(earlier?.[index], keepsCancelled),
+          summaryOf(outcome, keepsCancelled || lone?.has(outcome?.id ?? '')),
           ...fields,
           JOB_PARENT,
           place,
@@ -118,6 +120,32 @@ export class ChildJobs {
     return true;
   }
 
+  /**
+   * Holds or releases the letters of failed children, and of the descendants that they failed for.
+   * Resolves to `false` if one that it should hold has been redriven already.
+   */
+  async holdFailed(
+    { set, outcomes = [], lone }: ChildrenRecord,
+    action: 'hold' | 'release',
+    holder: string,
+  ): Promise<boolean> {
+    if (action === 'hold' && [...(lone?.values() ?? [])].some(({ reason }) => !reason))
+      return false;
+    const store = storeOfSet(this.runtime, set);
+    for (const batch of inBatches(outcomes.filter(canRunAgain), 100)) {
+      const args = [action, holder, ...batch.flatMap(({ id, letter }) => [id!, letter!])];
+      const journals = await store.run<string[] | null>(
+        HOLD_FAILED,
+        args,
+        this.runtime.redis.writer,
+      );
+      if (!journals) return false;
+      for (const children of journals.flatMap((lines) => blamedChildren(String(lines))))
+        if (!(await this.holdFailed(children, action, holder))) return false;
+    }
+    return true;
+  }
+
   /** For children whose step has been undone. New ones will take their place, and must not wait behind their letters. */
   async retire({ set, outcomes = [] }: ChildrenRecord): Promise<void> {
     const store = storeOfSet(this.runtime, set);
@@ -128,6 +156,16 @@ export class ChildJobs {
 
 export function storeOfSet(runtime: Runtime, { stream, group }: ChildSet): GroupStore {
   return new GroupStore(runtime, StreamKeys.at(stream), group);
+}
+
+/** The sets of children that a dead letter stopped for, and did not go on from. Its redrive would run them again. */
+function blamedChildren(lines: string): ChildrenRecord[] {
+  const journal = new Journal(lines);
+  const last = [...journal.steps.values()].filter(
+    (step) => step.children && !journal.hasBegunAfter(step),
+  );
+  journal.add('{"redriven":true}');
+  return last.flatMap(({ children }) => (children!.areDue ? children! : []));
 }
 
 /** A cancelled child never goes forward again. It keeps its outcome, or a new child takes its place. */

@@ -139,6 +139,7 @@ export class Retention {
         keys.deadLetterKeeps,
         keys.deadLetterVersions,
         trimReceiptOf(keys),
+        keys.lateLines(''),
       ],
       [maxAge, maxLength, deadLetterMaxAge],
     );

@@ -22,13 +22,13 @@ export function trimReceiptOf(keys: StreamKeys): string {
  * Applies a retention policy, and removes nothing that an existing group has yet to finish. It spares
  * the letters that hold a key or are unsettled, and goes on after the last of those, so it reads each once.
  *
- * Keys: stream, dead letters, their counts, holds, keeps and versions, and the trim's receipt.
+ * Keys: stream, dead letters, their counts, holds, keeps and versions, the trim's receipt, and the prefix of the groups' late lines.
  * Arguments: maxAge, maxLength, deadLetterMaxAge, each '' for no limit.
  * Result: the entries and dead letters that remain, 1 where there may be more to remove now, and
  * the group and the key of a message that waits in line and has long held up its stream.
  */
 export const TRIM: Script = new Script(`${ALLOW_OOM}
-local stream, dlq, dlq_counts, dlq_holds, dlq_keeps, dlq_versions, receipt = unpack(KEYS)
+local stream, dlq, dlq_counts, dlq_holds, dlq_keeps, dlq_versions, receipt, late_lines_prefix = unpack(KEYS)
 ${luaOf([BASICS, UNSETTLED, LETTER_VERSIONS, POSITION, KEY_OF])}
 local max_age, max_length, letter_age = tonumber(ARGV[1]), tonumber(ARGV[2]), tonumber(ARGV[3])
 
@@ -92,6 +92,7 @@ if letter_age then
       untally(id)
       redis.call('XDEL', dlq, id)
       redis.call('HDEL', dlq_holds, id)
+      redis.call('HDEL', late_lines_prefix .. group, (recorded(fields, 'id')))
       if redis.call('HINCRBY', dlq_counts, group, -1) <= 0 then redis.call('HDEL', dlq_counts, group) end
     end)
   end

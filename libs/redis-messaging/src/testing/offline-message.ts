@@ -118,6 +118,7 @@ export class OfflineMessage {
       draftChildren: (...call) => childJobs.draft(...call),
       submitChildren: async () => true,
       holdChildren: async () => true,
+      holdFailedChildren: async () => true,
       retireChildren: async () => true,
     };
   }

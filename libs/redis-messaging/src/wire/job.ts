@@ -21,6 +21,8 @@ export interface JobTerms {
   /** For a child, its set's token and its place there. */
   readonly set?: string;
   readonly index?: number;
+  /** For a child that has been a dead letter, its parent's address as JSON. */
+  readonly parent?: string;
 }
 
 export type JobState =
@@ -73,6 +75,11 @@ export interface ChildOutcome {
 export const DEFAULT_KEEP_MS = 86_400_000;
 
 export const CANCELLATION: Failure = { name: 'Cancelled', message: 'The job was cancelled.' };
+
+/** Whether a redrive of the child's dead letter would run it. A cancelled child only tries its undo again. */
+export function canRunAgain({ letter, reason }: ChildOutcome): boolean {
+  return letter !== undefined && reason !== 'cancelled';
+}
 
 export function isFinalState(state: JobState): boolean {
   return state === 'done' || state === 'failed' || state === 'cancelled';

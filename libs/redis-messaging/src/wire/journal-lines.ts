@@ -16,6 +16,7 @@ export interface ChildSet {
 
 /** Any process may add this line. The step's place among the outcomes is that of `joined`. */
 export interface ChildrenEnded {
+  /** The set's token. For one child that was redriven on its own, a slash and a unique text follow it. */
   readonly ended: string;
   readonly outcomes: readonly ChildOutcome[];
   /** Of their results. Where that is over the limit, some are left out. */
@@ -84,6 +85,8 @@ export type JournalLine =
   | { readonly submitted: string }
   | ChildrenEnded
   | { readonly joined: string }
+  /** The set's child was redriven before the handler got its failure, so the step waits for it again. */
+  | { readonly reopened: string }
   /** Its children are those of a replay. */
   | { readonly replay: true }
   /** After this many checkpoints, the handler was seen to go on by itself within `ms`, though a wait was open. */

@@ -75,6 +75,11 @@ export class Journal {
     );
   }
 
+  /** Whether any step or wait began after this one had ended. */
+  hasBegunAfter({ endedAt = Infinity }: StepRecord): boolean {
+    return [...this.steps.values()].some(({ beganAt }) => beganAt > endedAt);
+  }
+
   read(lines: string): void {
     for (const line of lines.split('\n')) if (line !== '') this.add(line);
   }
@@ -97,6 +102,7 @@ export class Journal {
       Object.assign(this.withToken(line.submitted)?.children ?? {}, { isSubmitted: true });
     else if ('ended' in line) this.endChildren(line);
     else if ('joined' in line) this.join(this.open(line.joined));
+    else if ('reopened' in line) this.waitAgain(line.reopened);
     else if ('optional' in line) this.open(line.optional).isOptional = true;
     else if ('required' in line) this.open(line.required).isOptional = false;
     else if ('parallel' in line) this.isParallel = true;
@@ -193,7 +199,8 @@ export class Journal {
     step.children = {
       set,
       isSubmitted: false,
-      earlier: last?.outcomes,
+      earlier: last?.outcomes?.map((outcome) => last.lone?.get(outcome.id!) ?? outcome),
+      lone: last?.lone,
       keepsCancelled: last?.keepsCancelled,
       isTooLarge: last?.isTooLarge,
       bytes: last?.bytes ?? 0,
@@ -205,13 +212,24 @@ export class Journal {
   }
 
   private endChildren({ ended, outcomes, bytes = 0, isTooLarge }: ChildrenEnded): void {
-    const children = this.withToken(ended)?.children;
-    if (!children || children.outcomes) return;
+    const [token, lone] = ended.split('/');
+    const children = this.withToken(token!)?.children;
+    if (children && lone && !isTooLarge) {
+      (children.lone ??= new Map()).set(outcomes[0]!.id!, outcomes[0]!);
+      children.bytes += bytes;
+    }
+    if (!children || lone || children.outcomes) return;
+    children.lone = undefined;
     children.outcomes = outcomes.map((outcome, index) =>
       outcome.id ? outcome : (children.earlier?.[index] ?? outcome),
     );
     children.isTooLarge ||= isTooLarge;
     children.bytes += bytes;
+  }
+
+  private waitAgain(token: string): void {
+    const step = this.withToken(token);
+    if (step) this.reopen(step, true);
   }
 
   private join(step: StepRecord): void {

@@ -238,7 +238,7 @@ export class StreamKeys {
     return `${this.base}for-newer:${group}`;
   }
 
-  /** A hash of the journal lines that came for a message while it was a dead letter with running children. */
+  /** A hash of the journal lines that came for a message while it was a dead letter with running or failed children. */
   lateLines(group: string): string {
     return `${this.base}late-lines:${group}`;
   }

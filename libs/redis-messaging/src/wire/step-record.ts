@@ -39,6 +39,8 @@ export interface ChildrenRecord {
   areDue?: boolean;
   /** That redrive goes on from a stop with no decision, so children that were cancelled stay so. */
   keepsCancelled?: boolean | undefined;
+  /** How the children that were redriven on their own have ended since, by id. */
+  lone?: Map<string, ChildOutcome> | undefined;
   /** The outcomes of the set that the step had before a redrive. */
   readonly earlier: readonly ChildOutcome[] | undefined;
 }

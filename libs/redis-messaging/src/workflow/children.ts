@@ -10,13 +10,14 @@ import { checkChildOptions, type CheckedChildOptions } from '../options/job-opti
 import type { Draft } from '../producer/producer.js';
 import { keyIn } from '../wire/entry.js';
 import { type Fields, valueIn } from '../wire/fields.js';
-import { DEFAULT_KEEP_MS } from '../wire/job.js';
+import { canRunAgain, DEFAULT_KEEP_MS } from '../wire/job.js';
 import type { ChildSet } from '../wire/journal-lines.js';
 import type { ChildrenRecord, StepRecord } from '../wire/step-record.js';
 import { asMisuse, type Checkpoint } from './checkpoint.js';
+import { ChildHolds } from './child-holds.js';
+import type { Waits } from './waits.js';
 import type { Workflow } from './workflow.js';
 
-import type { Waits } from './waits.js';
 type Settled = PromiseSettledResult<unknown>[];
 
 /** One call of `ctx.child` or `ctx.children`, checked. */
@@ -36,6 +37,7 @@ export class Children {
     string,
     { readonly errors: Set<unknown>; readonly calls: number }
   >();
+  private holds: ChildHolds | undefined;
 
   constructor(
     private readonly workflow: Workflow,
@@ -49,11 +51,21 @@ export class Children {
       if (settled!.status === 'rejected') throw settled!.reason;
       return settled!.value;
     };
-    return this.checkpoint(
+    const checkpoint = this.checkpoint(
       call,
       resultOf,
       ([settled]) => (settled as PromiseFulfilledResult<unknown>).value,
     );
+    return {
+      ...checkpoint,
+      present: (step) => {
+        const { workflow } = this;
+        if (workflow.collector || !step.children?.outcomes?.some(canRunAgain))
+          return checkpoint.present(step);
+        const holding = (this.holds ??= new ChildHolds(workflow)).hold(step);
+        return workflow.sequencer.pauseFor(holding).then(() => checkpoint.present(step));
+      },
+    };
   }
 
   many(name: string, stream: unknown, payloads: unknown, options: unknown): Checkpoint<unknown> {

@@ -44,6 +44,10 @@ export interface WorkflowHost {
     ...children: [ChildrenRecord, readonly Draft[], isReplay: boolean]
   ): Promise<boolean>;
   holdChildren(signal: AbortSignal, ...children: Parameters<ChildJobs['hold']>): Promise<boolean>;
+  holdFailedChildren(
+    signal: AbortSignal,
+    ...children: Parameters<ChildJobs['holdFailed']>
+  ): Promise<boolean>;
   retireChildren(signal: AbortSignal, children: ChildrenRecord): Promise<unknown>;
 }
 

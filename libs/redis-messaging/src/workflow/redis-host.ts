@@ -124,6 +124,15 @@ export class RedisHost implements WorkflowHost {
     );
   }
 
+  holdFailedChildren(
+    signal: AbortSignal,
+    ...children: Parameters<ChildJobs['holdFailed']>
+  ): Promise<boolean> {
+    return this.persist("holding a child's letter", signal, () =>
+      this.children.holdFailed(...children),
+    );
+  }
+
   retireChildren(signal: AbortSignal, children: ChildrenRecord): Promise<unknown> {
     return this.persist("freeing children's keys", signal, () =>
       this.children.retire(children).then(() => true),

@@ -6,22 +6,39 @@ import { afterTick, inMicrotask } from '../async/timers.js';
  */
 export class Sequencer {
   private readonly waiting: { readonly position: number; readonly release: () => void }[] = [];
-  isBusy = false;
+  private pauses = 0;
+  private isReleasing = false;
+
+  get isBusy(): boolean {
+    return this.isReleasing || this.pauses > 0;
+  }
 
   turnOf(position: number): Promise<void> {
     if (!this.isBusy) this.releaseSoon();
     return new Promise((release) => void this.waiting.push({ position, release }));
   }
 
+  /** Keeps later outcomes back while the one whose turn it is needs a call to Redis. */
+  async pauseFor<T>(work: Promise<T>): Promise<T> {
+    this.pauses++;
+    try {
+      return await work;
+    } finally {
+      this.pauses--;
+      if (!this.isBusy) this.releaseSoon();
+    }
+  }
+
   /** A tick that a promise callback asks for comes once no such callback is left. */
   private releaseSoon(): void {
-    this.isBusy = true;
+    this.isReleasing = true;
     inMicrotask(() => afterTick(() => this.releaseFirst()));
   }
 
   private releaseFirst(): void {
+    this.isReleasing = false;
+    if (this.pauses > 0) return;
     const first = this.waiting.sort((a, b) => b.position - a.position).pop();
-    this.isBusy = false;
     if (!first) return;
     first.release();
     this.releaseSoon();

@@ -2,6 +2,7 @@ import { detached } from '../async/context.js';
 import { never } from '../async/deferred.js';
 import type { Eventually } from '../async/eventually.js';
 import { WaitGroup } from '../async/wait-group.js';
+import { GIVEN_BACK } from '../consumer/execute/outcome.js';
 import type { Run } from '../consumer/execute/run.js';
 import type { StreamHandlerDefinition } from '../consumer/handler-definition.js';
 import { RedisMessagingError, unrecoverable } from '../errors.js';
@@ -47,6 +48,7 @@ export class Workflow {
   readonly writer: JournalWriter;
   readonly path: PathNotes;
   readonly version: number;
+  readonly sequencer: Sequencer = new Sequencer();
   /** The names of the steps that are in flight. */
   readonly running = new Set<string>();
   /** How often a checkpoint has been called. */
@@ -65,12 +67,12 @@ export class Workflow {
   private catchUp: CatchUp | undefined = undefined;
   private readonly isChecked: boolean;
   private readonly claimed = new Set<string>();
-  private readonly sequencer = new Sequencer();
   /** The latest scope whose callbacks can't be told from the handler's own code. */
   private untracked: StepScope | undefined = undefined;
   /** Of the outcomes that the handler has been given, the last in the journal. */
   private latest: StepRecord | undefined = undefined;
   private unresolved = 0;
+  private isStartingOver = false;
 
   constructor(
     readonly parts: WorkflowParts,
@@ -175,6 +177,13 @@ export class Workflow {
       passes: 'thrown',
     });
     return this.endHalted(new RedisMessagingError('CANCELLED', reason));
+  }
+
+  /** Ends the run, and the message runs again at once. The handler gets no error that is being presented, and no later outcome. */
+  startOver(): void {
+    this.isStartingOver = true;
+    this.run.halt(GIVEN_BACK);
+    void this.endHalted(new RedisMessagingError('SUSPENDED', 'The message will run again.'));
   }
 
   /** Whether an earlier run went on from this outcome, to a step that this run has not reached. */
@@ -287,11 +296,14 @@ export class Workflow {
     this.activity.begin();
     try {
       if (position !== undefined) await this.sequencer.turnOf(position);
-      return await give();
+      if (!this.isStartingOver) return await give();
+    } catch (error) {
+      if (!this.isStartingOver) throw error;
     } finally {
       this.noteHandedOver();
       this.activity.end();
     }
+    return never();
   }
 
   private noteHandedOver(): void {

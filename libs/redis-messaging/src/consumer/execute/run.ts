@@ -32,6 +32,8 @@ export class Run {
   private haltedBy: Fault = undefined;
   /** Called, once, if the handler does anything more after that. */
   onGoingOn: (() => void) | undefined = undefined;
+  /** Called if the handler throws, in time to add to `work`. */
+  onThrow: (() => void) | undefined = undefined;
   hasEnded = false;
   /** A job's result, as JSON. */
   result: string | undefined = undefined;
@@ -111,6 +113,7 @@ export class Run {
   noteReturn(thrown: Fault): void {
     this.hasReturned = true;
     this.thrown = thrown;
+    if (thrown) this.onThrow?.();
     if (this.onGoingOn && !this.onHalt) void this.goOnAfterHalt();
   }
 

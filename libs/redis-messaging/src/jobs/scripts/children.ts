@@ -20,6 +20,9 @@ end
 /** The outcome of a child that this set never started. */
 const NOT_SUBMITTED = JSON.stringify({ reason: 'cancelled', error: CANCELLATION });
 
+/** The value of a letter's hold if its parent has been undone. Any other value names the run that holds it. */
+export const PARENT_UNDONE = '1';
+
 /** How a child ended before its parent's redrive. */
 export type EarlierChild = Pick<ChildOutcome, 'id' | 'letter' | 'reason'>;
 
@@ -45,6 +48,7 @@ export const SUBMIT_CHILDREN: GroupScript = new GroupScript(
       record_outcome(token, index, outcome_of(job))
     elseif job and (is_cancelled_since or not has_ended(job)) then
       redis.call('HSET', job_prefix .. id, 'terms', terms)
+      redis.call('HDEL', job_prefix .. id, 'lone')
     else
       local letter_id = job and job.letter ~= '' and job.letter or earlier.letter
       local letter = letter_id and redis.call('XRANGE', dlq, letter_id, letter_id)[1]
@@ -130,11 +134,38 @@ export const HOLD_LETTERS: GroupScript = new GroupScript(
     local letter = job and job.letter or args[i + 1]
     local entry = letter ~= '' and redis.call('XRANGE', dlq, letter, letter)[1]
     if entry then
-      redis.call('HSET', dlq_holds, letter, 1)
+      redis.call('HSET', dlq_holds, letter, '${PARENT_UNDONE}')
       local steps = recorded(entry[2], 'steps')
       if find_line(steps, '{"children":') then journals[#journals + 1] = steps end
     elseif not job and holding ~= 'all' then
       return false
+    end
+  end
+  return journals
+`,
+);
+
+/**
+ * Holds the letters of failed children while their parent may go on without them, or releases those holds.
+ *
+ * Arguments: 'hold' or 'release', the holder, then each child's id and its letter's. Result: nil if a child
+ * to hold has been redriven and has not failed again, or else the journals of those letters that have children.
+ */
+export const HOLD_FAILED: GroupScript = new GroupScript(
+  [JOB_CONTROL],
+  `
+  local is_holding, holder, journals = args[1] == 'hold', args[2], {}
+  for i = 3, #args, 2 do
+    local job = record_of(args[i])
+    if is_holding and job and (job.state == 'done' or not has_ended(job) or job.unsettled == '1') then return false end
+    local letter = job and job.letter or args[i + 1]
+    local entry = letter ~= '' and redis.call('XRANGE', dlq, letter, letter)[1]
+    if entry then
+      local held_by = redis.call('HGET', dlq_holds, letter)
+      if is_holding and held_by ~= '${PARENT_UNDONE}' then redis.call('HSET', dlq_holds, letter, holder) end
+      if not is_holding and held_by == holder then redis.call('HDEL', dlq_holds, letter) end
+      local steps = recorded(entry[2], 'steps')
+      if find_line(steps, '{"children":') then journals[#journals + 1] = steps end
     end
   end
   return journals

@@ -53,7 +53,7 @@ export const DELIVER_OUTCOMES: GroupScript = new GroupScript(
   local message = suspended_message(id) or ref_of(id) and message_of(ref_of(id))
   touch(history)
   local steps = message and message.steps or redis.call('HGET', late_lines, id)
-  local is_awaited = steps and (not message or find_line(steps, '{"children":"' .. token .. '"'))
+  local is_awaited = steps and (not message or find_line(steps, '{"children":"' .. string.match(token, '^[^/]*') .. '"'))
   if not is_awaited or ended_line(steps, token) then return end
   add_line(id, string.format('{"ended":"%s","at":%d,', token, now() + skew) .. members .. '}\\n')
   redis.call('ZADD', wakes, 'XX', 'LT', now() + skew - 1, id)

@@ -41,9 +41,18 @@ local function begin_undoing(ref, message, job, ending)
   finish({ ref })
   if job then mark_undoing(job) end
 end
+-- A child's letter names its parent, since it may outlast the set that does.
+local function terms_for_letter(job)
+  local terms = cjson.decode(job.terms)
+  local parent = terms.set and not terms.parent and redis.call('HGET', set_prefix .. terms.set, 'parent')
+  return parent and string.sub(job.terms, 1, -2) .. ',"parent":' .. cjson.encode(parent) .. '}' or job.terms
+end
+local function has_child_letters(steps)
+  return find_line(steps, '{"ended":') and string.find(steps, ',"letter":"', 1, true)
+end
 local function write_letter(message, job, ending)
   local fields = with_record(message, 'group', group, 'reason', ending.reason, 'error', ending.failure,
-    'attempts', ending.attempts, 'job', job and job.terms or false, 'interrupted', job and job.interrupted or false)
+    'attempts', ending.attempts, 'job', job and terms_for_letter(job) or false, 'interrupted', job and job.interrupted or false)
   ending.letter = redis.call('XADD', dlq, '*', unpack(fields))
   letters[#letters + 1] = { ending.letter, message.id, ending.reason, ending.failure }
   local holds_key = holds_keys and redis.call('HEXISTS', heads, message.id) == 1
@@ -98,7 +107,8 @@ local function give_up(ref, ending)
   ending.is_unsettled = state.is_unsettled and not message.is_trimmed
   -- The letter can fail, so it goes before the acknowledgement.
   if ending.is_unsettled or not ending.is_quiet then write_letter(message, job, ending) end
-  if ending.is_unsettled and #state.open_sets > 0 then redis.call('HSETNX', late_lines, message.id, '') end
+  local expects_outcomes = ending.is_unsettled and #state.open_sets > 0 or ending.letter and has_child_letters(steps)
+  if expects_outcomes then redis.call('HSETNX', late_lines, message.id, '') end
   finish({ ref })
   if ending.letter then redis.call('HINCRBY', dlq_counts, group, 1) end
   if not job then return fail_request(message, own_fields, ending) end

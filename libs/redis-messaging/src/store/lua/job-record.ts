@@ -115,6 +115,11 @@ local function close_job(job)
   local life = math.max(terms.keepFor, job.keepUntil and job.keepUntil - now() - skew or 0)
   redis.call('PEXPIRE', job_prefix .. job.id, string.format('%d', life))
   if terms.set then record_outcome(terms.set, terms.index, outcome_of(job)) end
+  if not job.lone then return end
+  -- The parent has had this child's failure already, so the new outcome goes to it in a set of its own.
+  local token = terms.set .. '/' .. job.id .. '.' .. job.version
+  redis.call('HSET', set_prefix .. token, 'total', 1, 'parent', terms.parent, 'ended', 0)
+  record_outcome(token, 0, outcome_of(job))
 end
 -- The ending has a result, or a reason, a failure and the flags of a ChildOutcome. If its letter is
 -- unsettled, the job is closed only when that letter goes.

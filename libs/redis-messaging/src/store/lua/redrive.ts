@@ -5,7 +5,7 @@ import { CREATE_JOB } from './job-record.js';
 import { LETTER_VERSIONS } from './versions.js';
 import { WALK } from './walk.js';
 
-/** A child that is redriven after its parent had its failure keeps its record this long, for that parent's own redrive. */
+/** A child that is redriven on its own keeps its record this long, since its outcome may reach its parent late. */
 const LONE_CHILD_LIFE_MS = 30 * 86_400_000;
 
 /**
@@ -34,6 +34,7 @@ local function reopen_job(id, terms, letter)
   local set = child.set and set_prefix .. child.set
   if not set then return end
   if redis.call('HGET', set, 'total') == redis.call('HGET', set, 'ended') then
+    if child.parent then redis.call('HSET', job_prefix .. id, 'lone', 1) end
     return keep_job_until(job_prefix .. id, now() + skew + ${LONE_CHILD_LIFE_MS})
   end
   redis.call('HINCRBY', set, 'ended', 0 - redis.call('HDEL', set, 'outcome:' .. child.index))

@@ -1,0 +1,43 @@
+import { randomBytes } from 'node:crypto';
+import type { StepRecord } from '../wire/step-record.js';
+import type { Workflow } from './workflow.js';
+
+/**
+ * Keeps a failed child of `ctx.child` from running beside its parent's fallback. The child's dead letter
+ * is held before the handler gets the error, and released if the handler throws without going on.
+ */
+export class ChildHolds {
+  /** A run releases only its own holds, so a run that has lost its lease can't release a later run's. */
+  private readonly holder = randomBytes(6).toString('hex');
+  /** The held steps, and how many checkpoints the handler had called when it got each error. */
+  private readonly held = new Map<StepRecord, number>();
+
+  constructor(private readonly workflow: Workflow) {
+    workflow.run.onThrow = () => void workflow.activity.during(this.release());
+  }
+
+  /** If the child has been redriven since it failed, the run starts over and waits for it again. */
+  async hold(step: StepRecord): Promise<void> {
+    const { workflow } = this;
+    const { host, run, journal, writer } = workflow;
+    const children = step.children!;
+    const isHeld = await host.holdFailedChildren(run.signal, children, 'hold', this.holder);
+    const hasFallenBack = !journal.isParallel && journal.hasBegunAfter(step);
+    if (isHeld || hasFallenBack) return void this.held.set(step, workflow.calls);
+    await writer.save(JSON.stringify({ reopened: children.set.children }));
+    workflow.startOver();
+  }
+
+  private async release(): Promise<void> {
+    const { host, run, journal, writer, calls } = this.workflow;
+    try {
+      for (const [step, callsThen] of this.held) {
+        if (run.isHalted || callsThen !== calls || journal.hasBegunAfter(step)) continue;
+        await writer.write({ kind: 'check' });
+        await host.holdFailedChildren(run.signal, step.children!, 'release', this.holder);
+      }
+    } catch {
+      // The run has been stopped. The letters stay held, which is safe.
+    }
+  }
+}

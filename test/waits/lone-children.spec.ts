@@ -1,0 +1,174 @@
+import { expect } from '@jest/globals';
+import {
+  BY_GROUP,
+  effects,
+  giveUp,
+  partHandler,
+  partsOf,
+  untilFinished,
+  untilState,
+  untilSuspended,
+} from '../support/flows.js';
+import { decline, range } from '../support/handlers.js';
+import { scenarios } from '../support/suite.js';
+import { until } from '../support/until.js';
+
+const scenario = scenarios();
+const ONCE = { retries: 0 };
+
+/** As their expiry would, a day after their parent had their outcomes. */
+const FORGET_SETS =
+  "for _, key in ipairs(redis.call('KEYS', KEYS[1])) do redis.call('DEL', key) end";
+
+const lateLinesOf = (t) => `{${t.stream}}:late-lines:${BY_GROUP.group}`;
+
+const WAYS_TO_GO_ON = {
+  'ran a step': (ctx) => ctx.step('invoice', () => 1),
+  'began a wait': (ctx) => ctx.sleep('rest', '1h'),
+  finished: () => undefined,
+  'ran a step and then failed': (ctx) => ctx.step('invoice', () => 1).then(decline),
+};
+
+for (const [index, [name, goOn]] of Object.entries(WAYS_TO_GO_ON).entries()) {
+  scenario(`W5: a failed child's letter is held once its parent ${name}`, async (t) => {
+    const parent = t.handler(ONCE, (_, ctx) =>
+      ctx.child('card', partsOf(t), 1, BY_GROUP).catch(() => goOn(ctx)),
+    );
+    const app = await t.boot([parent, partHandler(t, ONCE, decline)]);
+    const job = await app.streams.submit(t.stream, 1, BY_GROUP);
+    const ids = (await app.untilDeadLetters(partsOf(t), 1)).map(({ id }) => id);
+    await until(() => t.redis.exists(`{${partsOf(t)}}:dlq-holds`));
+    await untilState(job, ['done', 'suspended', 'done', 'failed'][index]);
+
+    expect(await app.admin.redrive(partsOf(t))).toBe(0);
+    await expect(app.admin.redrive(partsOf(t), { ids })).rejects.toThrow(
+      /parent has gone on from its failure.*Discard it/,
+    );
+    const undo = [undefined, true, false][index];
+    expect(await app.admin.discard(partsOf(t), { ids, undo })).toBe(1);
+    expect(await t.redis.exists(`{${partsOf(t)}}:dlq-holds`)).toBe(0);
+  });
+}
+
+for (const state of ['done', 'running']) {
+  scenario(`W5: a parent doesn't fall back on a redriven child that is ${state}`, async (t) => {
+    const { log, final } = effects();
+    const [failing, charging] = [t.gate(), t.gate()];
+    const child = partHandler(t, ONCE, async (_, ctx) => {
+      if (child.calls.length === 1) await failing.opened.then(decline);
+      return charging.opened.then(() => final(ctx, 'card'));
+    });
+    const app = await t.boot([
+      child,
+      t.handler(ONCE, (_, ctx) =>
+        ctx.child('card', partsOf(t), 1, BY_GROUP).catch(() => final(ctx, 'invoice')),
+      ),
+    ]);
+    const job = await app.streams.submit(t.stream, 1, BY_GROUP);
+    await untilSuspended(app, t.stream);
+    await app.admin.pause(t.stream, BY_GROUP);
+    failing.open();
+    await app.untilDeadLetters(partsOf(t), 1);
+    expect(await app.admin.redrive(partsOf(t))).toBe(1);
+    if (state === 'done') charging.open();
+    await untilState(app.streams.job(partsOf(t), child.calls[0].ctx.id), state);
+    await app.admin.resume(t.stream, BY_GROUP);
+    if (state === 'running') await untilSuspended(app, t.stream);
+    charging.open();
+
+    expect([await job.result(), log, child.calls.length]).toEqual(['card', ['card'], 2]);
+  });
+}
+
+scenario('W5: a fallback holds the letter of the grandchild that failed', async (t) => {
+  const app = await t.boot([
+    partHandler(t, ONCE, (n, ctx) => (n ? ctx.child('card', partsOf(t), 0, BY_GROUP) : decline())),
+    t.handler({}, (_, ctx) => ctx.child('pay', partsOf(t), 1, BY_GROUP).catch(() => 'invoice')),
+  ]);
+  await (await app.streams.submit(t.stream, 1, BY_GROUP)).result();
+
+  expect(await app.admin.deadLetters(partsOf(t))).toHaveLength(2);
+  expect(await app.admin.redrive(partsOf(t))).toBe(0);
+});
+
+scenario("W5: a child's failure wins a race in every run, though it is held first", async (t) => {
+  const winners = [];
+  const app = await t.boot([
+    partHandler(t, ONCE, decline),
+    t.handler({}, async (_, ctx) => {
+      const card = ctx.child('card', partsOf(t), 1, BY_GROUP).catch(() => 'card');
+      const late = ctx.sleep('late', 500).then(() => 'late');
+      winners.push(await Promise.race([card, late]));
+      await Promise.all([card, late]);
+      await ctx.sleep('rest', 20);
+    }),
+  ]);
+  await (await app.streams.submit(t.stream, 1, BY_GROUP)).result();
+
+  expect(new Set(winners).size).toBe(1);
+});
+
+scenario('W5: a child of ctx.children can be redriven after its parent has finished', async (t) => {
+  const child = partHandler(t, ONCE, () => child.calls.length > 1 || decline());
+  const app = await t.boot([
+    child,
+    t.handler(
+      {},
+      async (_, ctx) => void (await ctx.children('mails', partsOf(t), range(2), BY_GROUP)),
+    ),
+  ]);
+  await (await app.streams.submit(t.stream, 1, BY_GROUP)).result();
+
+  expect(await app.admin.redrive(partsOf(t))).toBe(1);
+  await untilState(app.streams.job(partsOf(t), child.calls[0].ctx.id), 'done');
+  await until(async () => !(await t.redis.exists(`{${partsOf(t)}}:notices:${BY_GROUP.group}`)));
+  expect(await t.redis.exists(lateLinesOf(t))).toBe(0);
+});
+
+for (const [failure, fail] of Object.entries({ failed: decline, 'gave up': giveUp })) {
+  for (const ending of ['cancelled', 'done']) {
+    scenario(`W8: a parent that ${failure} remembers a lone child that is ${ending}`, async (t) => {
+      const child = partHandler(t, ONCE, (_, ctx) => {
+        if (child.calls.length === 1) decline();
+        return ending === 'done' ? 'done' : ctx.cancel('No.');
+      });
+      const parent = t.handler(ONCE, async (_, ctx) => {
+        const [{ value, reason }] = await ctx.children('parts', partsOf(t), [1], BY_GROUP);
+        return reason?.reason === 'failed' ? fail() : (value ?? reason.reason);
+      });
+      const app = await t.boot([parent, child]);
+      const job = await app.streams.submit(t.stream, 1, BY_GROUP);
+      await app.untilDeadLetters(t.stream, 1);
+      await t.redis.eval(FORGET_SETS, 1, `{${partsOf(t)}}:children:*`);
+      await app.admin.redrive(partsOf(t));
+      await until(() => t.redis.hget(lateLinesOf(t), job.id));
+      // As its expiry would, 30 days later.
+      await t.redis.del(`{${partsOf(t)}}:job:${child.calls[0].ctx.id}`);
+      await app.admin.redrive(t.stream);
+
+      expect([await job.result(), child.calls.length]).toEqual([ending, 2]);
+      expect(await t.redis.exists(lateLinesOf(t))).toBe(0);
+    });
+  }
+}
+
+const REMOVALS = {
+  discarded: (t, app) => app.admin.discard(t.stream, { confirm: true }),
+  'too old': (t) => t.boot([t.handler()], { retention: { [t.stream]: { deadLetterMaxAge: 1 } } }),
+};
+
+for (const [name, remove] of Object.entries(REMOVALS)) {
+  scenario(`W8: a lone child's outcome goes once its parent's letter is ${name}`, async (t) => {
+    const child = partHandler(t, ONCE, () => child.calls.length > 1 || decline());
+    const parent = t.handler({}, (_, ctx) => ctx.child('card', partsOf(t), 1, BY_GROUP));
+    const app = await t.boot([parent, child]);
+    const job = await app.streams.submit(t.stream, 1, BY_GROUP);
+    await app.untilDeadLetters(t.stream, 1);
+    expect(await app.admin.redrive(partsOf(t))).toBe(1);
+    await until(() => t.redis.hget(lateLinesOf(t), job.id));
+    await untilFinished(app, partsOf(t));
+    await remove(t, app);
+
+    await until(async () => !(await t.redis.exists(lateLinesOf(t))));
+  });
+}
