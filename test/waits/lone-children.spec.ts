@@ -3,8 +3,10 @@ import {
   BY_GROUP,
   effects,
   giveUp,
+  LONG,
   partHandler,
   partsOf,
+  signalOf,
   untilFinished,
   untilState,
   untilSuspended,
@@ -92,20 +94,25 @@ scenario('W5: a fallback holds the letter of the grandchild that failed', async 
 });
 
 scenario("W5: a child's failure wins a race in every run, though it is held first", async (t) => {
-  const winners = [];
+  const [winners, failing, late] = [new Set(), t.gate(), signalOf(t).for(1)];
   const app = await t.boot([
-    partHandler(t, ONCE, decline),
+    partHandler(t, ONCE, () => failing.opened.then(decline)),
     t.handler({}, async (_, ctx) => {
       const card = ctx.child('card', partsOf(t), 1, BY_GROUP).catch(() => 'card');
-      const late = ctx.sleep('late', 500).then(() => 'late');
-      winners.push(await Promise.race([card, late]));
-      await Promise.all([card, late]);
+      winners.add(await Promise.race([card, ctx.waitFor('late', late, LONG)]));
       await ctx.sleep('rest', 20);
     }),
   ]);
-  await (await app.streams.submit(t.stream, 1, BY_GROUP)).result();
+  const job = await app.streams.submit(t.stream, 1, BY_GROUP);
+  await untilSuspended(app, t.stream);
+  await app.admin.pause(t.stream, BY_GROUP);
+  failing.open();
+  await until(async () => (await app.groupStats(t.stream, BY_GROUP.group)).lag === 1);
+  await app.streams.signal(late, 'late');
+  await app.admin.resume(t.stream, BY_GROUP);
+  await job.result();
 
-  expect(new Set(winners).size).toBe(1);
+  expect([...winners]).toEqual(['card']);
 });
 
 scenario('W5: a child of ctx.children can be redriven after its parent has finished', async (t) => {
@@ -114,7 +121,7 @@ scenario('W5: a child of ctx.children can be redriven after its parent has finis
     child,
     t.handler(
       {},
-      async (_, ctx) => void (await ctx.children('mails', partsOf(t), range(2), BY_GROUP)),
+      async (_, ctx) => (await ctx.children('mails', partsOf(t), range(2), BY_GROUP)).length,
     ),
   ]);
   await (await app.streams.submit(t.stream, 1, BY_GROUP)).result();
