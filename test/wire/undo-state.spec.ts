@@ -36,7 +36,8 @@ function inTypeScript(lines) {
   const toUndo = namesOf(journal.undoable(false));
   const openSets = steps.filter(({ children }) => children && !children.outcomes).length;
   const plain = steps.filter(
-    (step) => !step.wait && !step.children && step.generation === undefined,
+    (step) =>
+      !step.wait && !step.children && step.generation === undefined && step.outer === undefined,
   );
   return {
     toUndo,

@@ -106,6 +106,7 @@ export class Handler {
       return ctx.child(name, 'children', 1, { group: 'workers', undo });
     }
     const action = async (key: string) => {
+      if (call.inner && undo) services.referee?.nests(call.inner.name, key);
       const inner = () => this.call(call.inner!, path, true);
       const answer = services.act(call, key, path, isInner);
       const [value] = await Promise.all([

@@ -18,6 +18,8 @@ export interface Attempt {
   readonly hasUndo: boolean;
   readonly isInner: boolean;
   readonly isChild: boolean;
+  /** The key of the step with an undo that it is inside. */
+  outerKey?: string | undefined;
   /** The choices that led to it. */
   path: readonly Choice[];
   /** The first attempts of other steps in its run that had no answer yet when it began. */
@@ -41,6 +43,7 @@ export class Referee {
   private binding: Attempt[] = [];
   private readonly undoneKeys = new Set<string>();
   private readonly values = new Map<string, unknown>();
+  private readonly outerKeys = new Map<string, string>();
   private run = { from: 0, isCancelled: false, isUndoing: false, stored: [''] };
   private unreached: string[] = [];
 
@@ -72,6 +75,10 @@ export class Referee {
 
   reaches(name: string) {
     this.unreached = this.unreached.filter((each) => each !== name);
+  }
+
+  nests(name: string, outerKey: string) {
+    this.outerKeys.set(name, outerKey);
   }
 
   gets(name: string, value: unknown) {
@@ -111,6 +118,7 @@ export class Referee {
       );
       this.check(!this.isStable || !isOther, `${earlier.at} went another way in an earlier run`);
     }
+    attempt.outerKey = this.outerKeys.get(name);
     attempt.beside = this.attempts
       .slice(this.run.from)
       .filter(
@@ -130,13 +138,21 @@ export class Referee {
       const isPassed = later.isChild
         ? !later.hasActed
         : later.hasThrown && this.deciders.has('handler');
-      this.check(later.hasUndo || isPassed, `${name} was undone under ${later.name}`);
+      this.check(
+        later.hasUndo || later.outerKey || isPassed,
+        `${name} was undone under ${later.name}`,
+      );
     }
   }
 
   undoEnds(name: string, key: string) {
-    this.undoneKeys.add(key);
-    this.values.delete(name);
+    for (const each of [
+      { name, key },
+      ...this.attempts.filter(({ outerKey }) => outerKey === key),
+    ]) {
+      this.undoneKeys.add(each.key);
+      this.values.delete(each.name);
+    }
   }
 
   /** After a decision, or a stop that is blamed on a wait or a child, a message may take another path. */
@@ -145,7 +161,8 @@ export class Referee {
     for (const { name, wait, children } of steps.values())
       if (wait ?? children) this.values.delete(name);
     this.binding = this.binding.flatMap((attempt) => {
-      const isGone = decision && (attempt.hasThrown || attempt.hasUndo || attempt.isChild);
+      const isGone =
+        decision && (attempt.hasThrown || attempt.hasUndo || attempt.outerKey || attempt.isChild);
       const end = attempt.path.findIndex(({ mayReopen }) => mayReopen);
       const path = end < 0 ? attempt.path : attempt.path.slice(0, end);
       // What lies beside or behind a step that starts afresh need not be reached.

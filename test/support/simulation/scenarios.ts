@@ -101,7 +101,7 @@ const step = fc.record({
   undoFailures,
   retries: sometimes(fc.nat(2), 4),
   isLooped: flag(8),
-  inner: sometimes(fc.record(plainStep), 8),
+  inner: sometimes(fc.record(plainStep), 4),
   isInnerLate: flag(2),
 });
 

@@ -11,6 +11,7 @@ import { checkAddOptions, keyText } from '../options/write-options.js';
 import { asRead, encodeEntry } from '../wire/entry.js';
 import { describeFailure } from '../wire/failure.js';
 import { Journal } from '../wire/journal.js';
+import { requiredSteps } from '../workflow/next-action.js';
 import { type DeliveryOutcome, presentOutcome } from './delivery-outcome.js';
 import { givenSteps } from './given-steps.js';
 import { type CompiledApp, openOffline } from './offline-app.js';
@@ -100,7 +101,7 @@ export async function deliver<Input = unknown>(
     hasRun: earlier?.hasRun === true,
   };
   // Of two version lines, the first counts.
-  const lines = (version ? `{"version":${version}}\n` : '') + (earlier?.lines ?? '');
+  const lines = (version ? versionLines(version, earlier?.lines) : '') + (earlier?.lines ?? '');
   const message = new OfflineMessage(engine, handler, entry, new OfflineJournal(lines, written));
 
   const outcome = presentOutcome(await message.play(attempt - 1), message);
@@ -110,6 +111,12 @@ export async function deliver<Input = unknown>(
   );
   if (unused.length === 0 || isStoppedByChange(outcome)) return outcome;
   throw unreached(unused, message.reached, outcome);
+}
+
+/** What goes before a journal to give it a version, and to keep its steps checked. */
+function versionLines(version: number, journal: string | undefined): string {
+  const steps = requiredSteps(new Journal(journal)).map((required) => ({ required }));
+  return [{ version }, ...steps].map((line) => `${JSON.stringify(line)}\n`).join('');
 }
 
 /** Such a run says nothing of the names that lie further on. */

@@ -51,6 +51,15 @@ export interface Caught {
   readonly error: Thrown;
 }
 
+/** A step has finished. */
+export interface Done {
+  readonly done: string;
+  readonly generation: number;
+  /** Its caught errors still count, since the result came late or from a further call. */
+  readonly keepsErrors?: true;
+  readonly value?: unknown;
+}
+
 /** A step with its own retries has failed. The line has the backoff in ms, or the error if no retry is left. */
 export type FailedAttempt = { readonly failed: string; readonly failures: number } & (
   { readonly delay: number } | { readonly error: Thrown }
@@ -60,7 +69,7 @@ export type FailedAttempt = { readonly failed: string; readonly failures: number
 export type JournalLine =
   /** A step has finished, in its first generation. */
   | readonly [name: string, result?: unknown]
-  | { readonly done: string; readonly generation: number; readonly value?: unknown }
+  | Done
   /** It has a generation where the step has an undo. From the first such line on, every step gets one. */
   | { readonly begin: string; readonly generation?: number }
   /** Every attempt of the step so far has thrown by itself. */
@@ -71,8 +80,10 @@ export type JournalLine =
   | { readonly tried: number }
   /** The step ran inside another, or on a path that the handler left before it had a version line. */
   | { readonly optional: string }
-  /** A run has reached the step outside any other, so it is optional no more. */
+  /** Later runs must reach the step. One that begins after the version line is optional without this. */
   | { readonly required: string }
+  /** The step is part of `inside`, which has an undo. With no `inside`, it is no longer part of any. */
+  | { readonly nested: string; readonly inside?: string | undefined }
   | { readonly parallel: true }
   | {
       readonly wait: string;

@@ -3,6 +3,7 @@ import type {
   ChildrenEnded,
   ChildSet,
   Decision,
+  Done,
   FailedAttempt,
   JournalLine,
 } from './journal-lines.js';
@@ -16,7 +17,7 @@ import { backoffOf, isBackoff, type StepRecord } from './step-record.js';
  */
 export class Journal {
   readonly steps = new Map<string, StepRecord>();
-  /** The version under which the message began. From this line on, every step that a run must reach is here. */
+  /** The version under which the message began. From this line on, runs are checked for changed steps. */
   version: number | undefined;
   /** The version of a run that ended before any step was stored. */
   triedVersion: number | undefined;
@@ -42,7 +43,10 @@ export class Journal {
   rereads: Map<string, StepRecord> | undefined;
   private generations: Map<string, number> | undefined;
   private blamed: readonly string[] | undefined;
+  /** The steps whose `required` line has come ahead of their first own line. */
+  private announced: Set<string> | undefined;
   private position = 0;
+  private redrivenAt = 0;
 
   constructor(lines: string = '') {
     if (lines !== '') this.read(lines);
@@ -56,6 +60,11 @@ export class Journal {
   /** The generation that a step has, or the least that it will have. */
   generationOf(name: string): number {
     return this.steps.get(name)?.generation ?? this.generations?.get(name) ?? 0;
+  }
+
+  /** Whether a line has told of this step, if only that it is about to begin. */
+  knows(name: string): boolean {
+    return this.steps.has(name) || this.announced?.has(name) === true;
   }
 
   /** The outcomes that stand, by name. */
@@ -87,8 +96,9 @@ export class Journal {
   add(text: string): void {
     const line = parseJson(text) as JournalLine;
     this.position++;
-    if (Array.isArray(line)) this.finish(line[0] as string, 0, line[1], text);
-    else if ('done' in line) this.finish(line.done, line.generation, line.value, text);
+    if (Array.isArray(line))
+      this.finish({ done: line[0] as string, generation: 0, value: line[1] }, text);
+    else if ('done' in line) this.finish(line, text);
     else if ('version' in line) this.noteVersion(line.version);
     else if ('begin' in line) this.begin(line.begin, line.generation);
     else if ('wait' in line) this.openWait(line.wait, line.since, line.until, line.canTimeOut);
@@ -104,7 +114,8 @@ export class Journal {
     else if ('joined' in line) this.join(this.open(line.joined));
     else if ('reopened' in line) this.waitAgain(line.reopened);
     else if ('optional' in line) this.open(line.optional).isOptional = true;
-    else if ('required' in line) this.open(line.required).isOptional = false;
+    else if ('required' in line) this.require(line.required);
+    else if ('nested' in line) this.nest(line.nested, line.inside);
     else if ('parallel' in line) this.isParallel = true;
     else if ('tried' in line) this.triedVersion ??= line.tried;
     else if ('replay' in line) this.isReplay = true;
@@ -117,10 +128,36 @@ export class Journal {
     else if ('redriven' in line) this.redrive();
   }
 
+  /** A step that no run has announced may lie behind an error that was not stored, as in format 2. */
   private open(name: string): StepRecord {
     let step = this.steps.get(name);
-    if (!step) this.steps.set(name, (step = { name, beganAt: this.position, bytes: 0 }));
+    if (step) return step;
+    const isOptional = this.version !== undefined && !this.announced?.delete(name);
+    this.steps.set(name, (step = { name, beganAt: this.position, bytes: 0, isOptional }));
     return step;
+  }
+
+  private require(name: string): void {
+    const step = this.steps.get(name);
+    if (step) [step.isOptional, step.requiredAt] = [false, this.position];
+    else (this.announced ??= new Set()).add(name);
+  }
+
+  /** A new inner step takes its outer step's generation, so its key is new in a replay too. */
+  private nest(name: string, outer: string | undefined): void {
+    if (outer !== undefined && !this.steps.has(name)) {
+      const generation = Math.max(this.generationOf(name), this.generationOf(outer));
+      (this.generations ??= new Map()).set(name, generation);
+    }
+    const step = this.open(name);
+    step.outer = outer;
+    if (outer !== undefined) step.isOptional = true;
+  }
+
+  /** The handler may now take another path, so it need not reach the steps that came after `position`. */
+  private leavePath(position: number): void {
+    for (const step of this.steps.values())
+      if ((step.requiredAt ?? step.beganAt) > position) step.isOptional = true;
   }
 
   /** Until this line, a step that threw was called again. The run that writes it stores its own errors next. */
@@ -139,6 +176,12 @@ export class Journal {
   }
 
   private openWait(name: string, since: number, until: number, canTimeOut?: true): void {
+    const earlier = this.steps.get(name);
+    // A redrive of format 2 forgets more timeouts than `redriveOf` does, and the wait then begins again.
+    if (earlier?.wait && earlier.endedAt! < this.redrivenAt) {
+      this.forget(earlier);
+      this.leavePath(earlier.endedAt!);
+    }
     this.open(name).wait ??= { since, until, canTimeOut: canTimeOut === true };
     this.hasWaited = true;
   }
@@ -150,9 +193,15 @@ export class Journal {
   }
 
   /** A late result from before an undo says nothing of the step that has taken its place. */
-  private finish(name: string, generation: number, value: unknown, text: string): void {
-    if (generation === this.generationOf(name))
-      this.end(this.open(name), value, Buffer.byteLength(text));
+  private finish({ done: name, generation, keepsErrors, value }: Done, text: string): void {
+    if (generation !== this.generationOf(name)) return;
+    const step = this.open(name);
+    // The handler went on from this result. To replay the error would run its fallback as well.
+    if (step.caught && !step.endedAt && !keepsErrors && this.version !== undefined) {
+      step.caught = undefined;
+      this.leavePath(step.beganAt);
+    }
+    this.end(step, value, Buffer.byteLength(text));
   }
 
   private end(step: StepRecord, value: unknown, bytes: number): void {
@@ -240,6 +289,7 @@ export class Journal {
     const step = this.steps.get(name);
     if (step?.undo !== 'begun') return;
     step.undo = 'done';
+    for (const inner of this.steps.values()) if (inner.outer === name) inner.undo = 'done';
     if (this.isFinishingUndo) this.redrive();
   }
 
@@ -251,8 +301,6 @@ export class Journal {
     const redrive = redriveOf(steps, this.decision, this.blamed ?? [], this.version !== undefined);
     let restartsAt = Infinity;
     for (const step of steps) {
-      // The handler may now take another path.
-      if (step.beganAt > restartsAt) step.isOptional = true;
       const { caught, threwAt = Infinity, endedAt = Infinity } = step;
       if (step.undo)
         (this.generations ??= new Map()).set(step.name, this.generationOf(step.name) + 1);
@@ -263,8 +311,10 @@ export class Journal {
       else continue;
       restartsAt = Math.min(restartsAt, caught?.[0]?.at ?? Infinity, threwAt, endedAt);
     }
+    this.leavePath(restartsAt);
     // News of their end may have been dropped while the message was a dead letter.
     for (const { children } of steps) if (children) children.isSubmitted = false;
+    this.redrivenAt = this.position;
     this.decision = undefined;
     this.blamed = undefined;
   }

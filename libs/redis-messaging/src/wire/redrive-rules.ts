@@ -34,10 +34,16 @@ export function redriveOf(
     (blamed.includes(name) || (!isKept && value === undefined && endedAt >= lastFinishedAt));
 
   // The undo went past this step's throw, and no work that relies on the throw is left.
-  const isPassedThrow = ({ threwAt = 0, isOpen, endedAt, generation }: StepRecord): boolean =>
+  const isPassedThrow = ({
+    threwAt = 0,
+    isOpen,
+    endedAt,
+    generation,
+    outer,
+  }: StepRecord): boolean =>
     decision !== undefined &&
     decision.passes !== 'none' &&
-    !(isOpen || endedAt || generation !== undefined) &&
+    !(isOpen || endedAt || generation !== undefined || outer !== undefined) &&
     threwAt > Math.max(lastFinishedAt, lastCutShortAt, 0);
 
   return {

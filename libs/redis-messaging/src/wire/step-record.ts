@@ -21,8 +21,12 @@ export interface StepRecord {
   failed?: FailedAttempt | undefined;
   /** A later run need not reach it. */
   isOptional?: boolean;
+  /** Set if it was optional, and a run has reached it since. */
+  requiredAt?: number;
   /** Set if it has an undo: how often it was undone before. */
   generation?: number | undefined;
+  /** The step with an undo that it ran inside. That undo takes back both. */
+  outer?: string | undefined;
   undo?: 'begun' | 'done';
   wait?: { readonly since: number; readonly until: number; readonly canTimeOut: boolean };
   children?: ChildrenRecord;

@@ -21,10 +21,11 @@ export class CatchUp {
     private readonly failures: number,
   ) {}
 
-  /** The time that other branches get. A journal with no version line doesn't say whether it had any. */
+  /** The time that other branches get. Only for required steps after a version line does the journal say whether there were any. */
   get moment(): number {
-    const { isParallel, version } = this.journal;
-    if (!isParallel && version !== undefined) return 0;
+    const { isParallel, version, steps } = this.journal;
+    const hasOptional = [...this.unreached].some((name) => steps.get(name)?.isOptional);
+    if (!isParallel && version !== undefined && !hasOptional) return 0;
     return Math.min(FIRST_MOMENT_MS * 2 ** this.failures, LONGEST_MOMENT_MS);
   }
 

@@ -8,6 +8,7 @@ const error = { name: 'Error', message: 'Down.' };
 const VERSION = { version: 1 };
 const DECISION = { undoing: 'cancelled', attempts: 0, error };
 const CAUGHT = { caught: 'charge', call: 0, error };
+const LATE = { done: 'charge', generation: 0, keepsErrors: true, value: 1 };
 const WAIT = { wait: 'packed', since: 0, until: 1 };
 
 test.each([
@@ -19,8 +20,9 @@ test.each([
   ['calls a step again that only threw', [{ threw: 'charge' }], {}, 'start'],
   ['rethrows an error that was gone on from', [CAUGHT], {}, 'rethrow'],
   ['calls that step again in an unchecked run', [CAUGHT], { isChecked: false }, 'start'],
-  ['gives the error before a later result', [CAUGHT, ['charge', 1]], {}, 'rethrow'],
-  ['gives that result to the next call', [CAUGHT, ['charge', 1]], { errors: 1 }, 'return'],
+  ['gives the error before a later result', [CAUGHT, LATE], {}, 'rethrow'],
+  ['gives that result to the next call', [CAUGHT, LATE], { errors: 1 }, 'return'],
+  ['drops an error once a run has gone on from a result', [CAUGHT, ['charge', 1]], {}, 'return'],
   ['starts nothing after a decision', [DECISION], {}, 'block'],
   ['repeats no step after a decision', [{ begin: 'charge' }, DECISION], {}, 'block'],
   ['still returns results after a decision', [['charge'], DECISION], {}, 'return'],
@@ -44,7 +46,13 @@ test.each([
 test('a run must reach every step and set of children, but no wait or inner step', () => {
   const children = { children: 't', name: 'labels', stream: ['s'], group: 'g', total: 1 };
   const lines = [['a'], WAIT, { optional: 'inner' }, ['inner'], { begin: 'b' }, children];
-  expect(requiredSteps(journalOf([VERSION, ...lines]))).toEqual(['a', 'b', 'labels']);
+  const announced = ['a', 'packed', 'b', 'labels'].map((required) => ({ required }));
+  expect(requiredSteps(journalOf([VERSION, ...announced, ...lines]))).toEqual(['a', 'b', 'labels']);
+});
+
+test('after the version line, a step is required only once a line says so', () => {
+  const lines = [['a'], VERSION, ['b'], ['c'], { required: 'c' }];
+  expect(requiredSteps(journalOf(lines))).toEqual(['a', 'c']);
 });
 
 test.each([
@@ -60,3 +68,17 @@ test.each([
     expect(versionOf(journalOf(lines), hasRun, 3)).toBe(version);
   },
 );
+
+test('a wait that began again after a redrive has its later outcome', () => {
+  const wait = { ...WAIT, canTimeOut: true };
+  const lines = [wait, { woke: 'packed' }, { redriven: true }, wait, { woke: 'packed', value: 1 }];
+  expect(journalOf([VERSION, ...lines]).results()).toEqual({ packed: 1 });
+});
+
+test('a step behind a wait is optional each time that a redrive starts the wait afresh', () => {
+  const timeout = [{ ...WAIT, canTimeOut: true }, { woke: 'packed' }];
+  const redrive = [{ blamed: ['packed'] }, { redriven: true }];
+  const first = [...timeout, { required: 'a' }, ['a'], ...redrive];
+  const second = [...timeout, { required: 'a' }, ...redrive];
+  expect(requiredSteps(journalOf([VERSION, ...first, ...second]))).toEqual([]);
+});

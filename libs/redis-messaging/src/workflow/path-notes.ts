@@ -29,10 +29,11 @@ export class PathNotes {
   }
 
   /** Gives the journal its version line, from which on every run is checked for changed steps. */
-  beginChecking(version: number, unreached: Iterable<string> = []): void {
+  beginChecking(version: number, called: Iterable<string>, unreached: Iterable<string> = []): void {
     const { writer } = this;
     if (this.isChecking) return;
     writer.noteFirst({ version });
+    for (const name of [...called, ...(this.errors?.names ?? [])]) this.announce(name);
     for (const name of unreached) writer.note({ optional: name });
     for (const line of this.errors?.caught() ?? []) writer.note(line);
     if (this.isParallel) writer.note({ parallel: true });
@@ -53,13 +54,27 @@ export class PathNotes {
   noteStart(name: string, isNested: boolean): void {
     const { journal, writer } = this;
     if (this.isChecking && this.isParallel && !journal.isParallel) writer.note({ parallel: true });
-    if (isNested && !this.isMute && !journal.steps.get(name)?.isOptional)
-      writer.note({ optional: name });
+    if (!isNested) this.announce(name);
+    else if (!this.isMute && !journal.steps.get(name)?.isOptional) writer.note({ optional: name });
+  }
+
+  /** @param inside The step with an undo that the handler has called `name` in, if any. */
+  notePlace(name: string, inside: string | undefined): void {
+    if (this.journal.steps.get(name)?.outer !== inside) this.writer.note({ nested: name, inside });
+  }
+
+  /** Whether a step's result must leave its stored errors as they are. */
+  keepsErrors(name: string, isLate: boolean): boolean {
+    return (isLate || this.errorsOf(name) > 0) && !this.isMute;
   }
 
   /** The handler has reached a step outside any other, so later runs must reach it too. */
   noteReached(name: string): void {
     if (this.journal.steps.get(name)?.isOptional) this.writer.note({ required: name });
+  }
+
+  private announce(name: string): void {
+    if (this.isChecking && !this.journal.knows(name)) this.writer.note({ required: name });
   }
 
   private get isChecking(): boolean {

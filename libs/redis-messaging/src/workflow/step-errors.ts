@@ -11,6 +11,10 @@ export class StepErrors {
   /** The handler has gone on from this many of them. */
   private caughtCount = 0;
 
+  get names(): Iterable<string> {
+    return this.counts.keys();
+  }
+
   countOf(name: string): number {
     return this.counts.get(name) ?? 0;
   }

@@ -6,6 +6,8 @@ export interface StepScope {
   readonly owner: object;
   /** The step's key, if the step has been undone before. Work inside it must then run again too. */
   readonly repeatedKey: string | undefined;
+  /** The step with an undo that this code is part of. */
+  readonly undoable: string | undefined;
   hasEnded: boolean;
 }
 

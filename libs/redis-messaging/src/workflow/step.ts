@@ -84,7 +84,7 @@ export class Step implements Checkpoint<unknown> {
         workflow.running.delete(name);
         return await this.fail(error, attempt);
       }
-      await this.save(result);
+      await this.save(result, workflow.run.abortedBy !== undefined);
     } finally {
       workflow.running.delete(name);
       workflow.activity.end();
@@ -101,7 +101,7 @@ export class Step implements Checkpoint<unknown> {
         `The step "${name}" ran past its timeout of ${options.timeout} ms.`,
       );
     // The side effect has happened, however late, so whoever comes next should know.
-    return attempt.limit(acting, options.timeout, late, (result) => this.save(result));
+    return attempt.limit(acting, options.timeout, late, (result) => this.save(result, true));
   }
 
   /** Throws, unless the step is to try again. */
@@ -135,16 +135,17 @@ export class Step implements Checkpoint<unknown> {
   }
 
   /** A retry would repeat the side effect only to fail here again, so this failure is final. */
-  private save(result: unknown): Promise<void> {
-    const { journal, host, writer } = this.workflow;
+  private save(result: unknown, isLate: boolean): Promise<void> {
+    const { journal, host, writer, path } = this.workflow;
+    const mark = path.keepsErrors(this.name, isLate) ? ',"keepsErrors":true' : '';
     const [name, generation] = [JSON.stringify(this.name), journal.generationOf(this.name)];
     try {
       const json =
         result === undefined ? '' : stringifyJson(result, host.maxMessageBytes, 'result');
       const line =
-        generation === 0
+        generation === 0 && !mark
           ? `[${name}${json && `,${json}`}]`
-          : `{"done":${name},"generation":${generation}${json && `,"value":${json}`}}`;
+          : `{"done":${name},"generation":${generation}${mark}${json && `,"value":${json}`}}`;
       const bytes = Buffer.byteLength(line);
       if (writer.hasRoomFor(bytes)) return writer.save(line, bytes);
       throw new Error("The message's steps would hold more than maxMessageBytes in all.");

@@ -46,8 +46,8 @@ export function standingSteps(journal: Journal): string[] {
 }
 
 function whyItStands(step: StepRecord, passes: Passes): string | undefined {
-  const { generation, wait, children, endedAt, isOpen, threwAt } = step;
-  if (generation !== undefined || wait) return undefined;
+  const { generation, outer, wait, children, endedAt, isOpen, threwAt } = step;
+  if (generation !== undefined || outer !== undefined || wait) return undefined;
   if (children) return whyChildrenStand(children, passes);
   if (endedAt) return 'it has finished, and has no undo';
   if (isOpen) return 'it has no undo, and may have finished';

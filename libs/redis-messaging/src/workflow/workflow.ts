@@ -121,6 +121,7 @@ export class Workflow {
     this.claim(name);
     if (collector && !collector.reach(checkpoint)) return never();
     catchUp?.reach(name);
+    if (journal.hasUndo && !collector) this.path.notePlace(name, this.scope?.undoable);
     if (catchUp && !collector && !this.mayBeNested) this.path.noteReached(name);
     const errors = this.path.errorsOf(name);
     const unreached = catchUp?.unreached.size ?? 0;
@@ -146,10 +147,12 @@ export class Workflow {
     const key = this.writer.keyOf(name);
     const repeatedKey = this.journal.generationOf(name) > 0 ? key : undefined;
     this.hasStarted = true;
-    const scope = this.newScope(repeatedKey);
+    const step = this.journal.steps.get(name);
+    const scope = this.newScope(repeatedKey, step?.generation === undefined ? step?.outer : name);
     const { scopes } = this.parts;
     const habit = scopes.habitOf(name);
-    const isTracked = scopes.needsTracking(habit) || Boolean(scope.repeatedKey ?? this.collector);
+    const isTracked =
+      scopes.needsTracking(habit) || Boolean(scope.repeatedKey ?? scope.undoable ?? this.collector);
     if (!isTracked) this.untracked = scope;
     return callInScope(scope, isTracked, () => action(key), habit);
   }
@@ -202,7 +205,7 @@ export class Workflow {
   }
 
   beginChecking(): void {
-    this.path.beginChecking(this.version, this.catchUp?.unreached);
+    this.path.beginChecking(this.version, this.claimed, this.catchUp?.unreached);
   }
 
   noteStart({ name, isWait, undo }: Checkpoint<unknown>): void {
@@ -212,8 +215,11 @@ export class Workflow {
     this.path.noteStart(name, !isWait && !undo && this.running.size > 0 && this.mayBeNested);
   }
 
-  private newScope(repeatedKey: string | undefined = this.scope?.repeatedKey): StepScope {
-    return { owner: this, repeatedKey, hasEnded: false };
+  private newScope(
+    repeatedKey: string | undefined = this.scope?.repeatedKey,
+    undoable: string | undefined = this.scope?.undoable,
+  ): StepScope {
+    return { owner: this, repeatedKey, undoable, hasEnded: false };
   }
 
   private claim(name: string): void {

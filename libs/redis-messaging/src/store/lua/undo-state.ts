@@ -8,6 +8,7 @@ import { JOURNAL } from './journal.js';
  * - `finished`: the steps that have finished, and have no undo.
  * - `barriers`: the steps with no undo that may have taken effect after one of `to_undo` began. If
  *   there is one, the message is past its point of no return. `planUndo` has the same rule.
+ *   A step inside one that has an undo is in neither list, since that undo covers it.
  * - `open_sets`: the lines of the sets of children that have not ended.
  * - `is_unsettled`: there is a step to undo, or such a set.
  */
@@ -28,7 +29,7 @@ local function each_line(steps, visit)
     at = (string.find(steps, '\\n', at, true) or #steps) + 1
   end
 end
-local KINDS = { begin = true, done = true, threw = true, caught = true, undone = true }
+local KINDS = { begin = true, done = true, threw = true, caught = true, nested = true, undone = true }
 local function read_steps(steps)
   local records, in_order = {}, {}
   each_line(steps, function(at, kind, value_at)
@@ -47,6 +48,13 @@ local function read_steps(steps)
       step.ended_at = step.ended_at or at
     elseif kind == 'undone' then
       step.is_undone = true
+      for _, inner in ipairs(step.has_inner and in_order or {}) do
+        if inner.outer == name then inner.is_undone, inner.outer = true, nil end
+      end
+    elseif kind == 'nested' then
+      local outer_at = string.match(steps, '^,"inside":()', value_at + #name)
+      step.outer = outer_at and name_at(steps, outer_at)
+      if records[step.outer] then records[step.outer].has_inner = true end
     else
       step.threw_at = step.threw_at or at
     end
@@ -63,9 +71,10 @@ local function undo_state(steps)
     end
   end
   for _, step in ipairs(all) do
-    if not step.has_undo and step.ended_at then table.insert(state.finished, step.name) end
+    local is_final = not (step.has_undo or step.outer or step.is_undone)
+    if is_final and step.ended_at then table.insert(state.finished, step.name) end
     local end_at = step.ended_at or step.threw_at or math.huge
-    if not step.has_undo and end_at > first_undo_at then table.insert(state.barriers, step.name) end
+    if is_final and end_at > first_undo_at then table.insert(state.barriers, step.name) end
   end
   for line, token in string.gmatch('\\n' .. steps, '\\n({"children":"([^"]+)"[^\\n]*)') do
     if not ended_line(steps, token) then table.insert(state.open_sets, { token = token, line = line }) end

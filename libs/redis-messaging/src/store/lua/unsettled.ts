@@ -34,7 +34,7 @@ end
 local function standing_after(steps, will_undo)
   local names, is_settled = {}, {}
   for _, step in ipairs(read_steps(steps)) do
-    local is_undone = step.is_undone or will_undo and step.has_undo
+    local is_undone = step.is_undone or will_undo and (step.has_undo or step.outer)
     local stands = not is_undone and (step.ended_at or will_undo)
     if stands then names[#names + 1] = step.name end
     is_settled[step.name] = is_undone or stands
