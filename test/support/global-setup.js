@@ -22,8 +22,9 @@ export default async function setUp({ rootDir }) {
 
 /** Compiles the worker process and the library's source, into a folder of this run's own. */
 function compile(rootDir) {
-  // The library's source includes the dashboard's assets, which have to be made first.
-  execFileSync(process.execPath, ['tools/bundle-dashboard.js'], { cwd: rootDir, stdio: 'inherit' });
+  // The library's source includes its Lua and the dashboard's assets, which have to be made first.
+  for (const bundler of ['tools/bundle-lua.js', 'tools/bundle-dashboard.js'])
+    execFileSync(process.execPath, [bundler], { cwd: rootDir, stdio: 'inherit' });
   mkdirSync(join(rootDir, '.cache'), { recursive: true });
   const outDir = mkdtempSync(join(rootDir, '.cache', 'worker-'));
   process.once('exit', () => rmSync(outDir, { recursive: true, force: true }));

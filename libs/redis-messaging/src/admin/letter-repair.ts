@@ -102,7 +102,7 @@ export class LetterRepair {
   }
 
   private async holdsOn(page: readonly ListedLetter[]): Promise<(string | null)[]> {
-    const key = this.keys.deadLetterHolds;
+    const key = this.keys.lockedLetters;
     return page.length > 0
       ? this.runtime.redis.call(key, 'hmget', [key, ...page.map(([id]) => id)])
       : [];

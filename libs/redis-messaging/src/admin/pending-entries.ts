@@ -69,7 +69,7 @@ export async function listPending(
     const scriptKeys = [
       mark ? keys.redriven(group) : keys.stream,
       keys.retries(group),
-      keys.history(group),
+      keys.attempts(group),
       keys.activity(group),
     ];
     let from = after !== '' && after.startsWith(mark) ? `(${after.slice(mark.length)}` : '-';

@@ -79,7 +79,7 @@ export class JobWatcher {
       keys: {
         stream: keys.changes(this.name),
         list: undefined,
-        wake: (reader) => keys.wake(reader),
+        readerInterrupts: (reader) => keys.readerInterrupts(reader),
       },
     };
     this.reader = readers.join(this.member);

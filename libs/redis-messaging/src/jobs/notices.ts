@@ -96,7 +96,7 @@ async function cancelChildren(runtime: Runtime, store: GroupStore, notice: strin
 }
 
 async function deliverIfEnded(runtime: Runtime, store: GroupStore, token: string): Promise<void> {
-  const notices = store.keys.notices(store.name);
+  const notices = store.keys.crossSlotEvents(store.name);
   if (await runtime.redis.call(notices, 'hexists', [notices, `ended:${token}`]))
     await deliverOutcomes(runtime, store, token);
 }
@@ -109,15 +109,15 @@ export class NoticeRelay {
   constructor(private readonly runtime: Runtime) {}
 
   readonly relaySoon = (keys: StreamKeys, group: string): void => {
-    const isRunning = this.isStale.has(keys.notices(group));
-    this.isStale.set(keys.notices(group), true);
+    const isRunning = this.isStale.has(keys.crossSlotEvents(group));
+    this.isStale.set(keys.crossSlotEvents(group), true);
     if (!isRunning) void this.runtime.writes.during(detached(() => this.relay(keys, group)));
   };
 
   /** What fails here is found again by the group's next sweep. */
   private async relay(keys: StreamKeys, group: string): Promise<void> {
     const store = new GroupStore(this.runtime, keys, group);
-    const key = keys.notices(group);
+    const key = keys.crossSlotEvents(group);
     while (this.isStale.get(key)) {
       this.isStale.set(key, false);
       await relayNotices(this.runtime, store).catch((error) =>

@@ -2,9 +2,9 @@ import { performance } from 'node:perf_hooks';
 import { Periodic } from '../async/periodic.js';
 import type { OutboxHooks } from '../outbox-hooks.js';
 import { isOutage } from '../redis/call-error.js';
+import { SET_LOOKUP } from '../redis/scripts.generated.js';
 import type { Runtime } from '../runtime.js';
 import { BUSY_LOOKUP_PERIOD_MS, LOOKUP_PERIOD_MS } from '../schedules/outbox-lookup.js';
-import { SET_LOOKUP, UNANSWERED } from '../schedules/scripts/set-lookup.js';
 import { outboxLookupsKey, type StreamKeys } from '../wire/keys.js';
 import type { RedisBinding } from './binding.js';
 import { PostgresError } from './database.js';
@@ -68,7 +68,7 @@ export class LookupResponder {
     const { server, settings } = this.runtime;
     const key = outboxLookupsKey(settings.prefix, token);
     const fields = await server.connectionFor(key).call<string[]>('hgetall', [key]);
-    const names = fields.filter((_, index) => index % 2 === 0 && fields[index + 1] === UNANSWERED);
+    const names = fields.filter((_, index) => index % 2 === 0 && !fields[index + 1]);
     const answers = names.map(async (name) => {
       const ids = await this.outbox.schedulesWith(name.split(':')[0]!);
       await server.run(SET_LOOKUP, [key], [name, JSON.stringify(ids)]);

@@ -1,7 +1,7 @@
 import { isOutage } from '../redis/call-error.js';
 import type { Connection } from '../redis/connection.js';
 import type { Server } from '../redis/server.js';
-import { STORE_TOKEN } from '../store/scripts/store-token.js';
+import { STORE_TOKEN } from '../redis/scripts.generated.js';
 import { outboxTokensKey } from '../wire/keys.js';
 
 /** Reads what tells an app's Redis from any other, and stores tokens in it. */

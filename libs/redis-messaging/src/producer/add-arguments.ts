@@ -74,7 +74,7 @@ export function addArguments(
       ];
     if (job) terms.job = jobTermsOf(keys, job, skew);
     if (signal) {
-      const prefixes = [keys.waiters(''), keys.signalled(''), keys.woken('')];
+      const prefixes = [keys.waiters(''), keys.notifications(''), keys.interrupts('')];
       terms.signal = {
         ...signal,
         skew,

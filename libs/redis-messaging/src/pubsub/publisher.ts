@@ -11,7 +11,7 @@ import { pubsubRoutingKey } from '../wire/keys.js';
 import { encodeMessage } from '../wire/message.js';
 import { tooLarge } from '../wire/stringify-json.js';
 import { readMessage } from './channel-matcher.js';
-import { PUBLISH } from './publish-script.js';
+import { PUBLISH } from '../redis/scripts.generated.js';
 import type { Subscriptions } from './subscriptions.js';
 
 type Publication = [channel: string, message: Written];

@@ -11,7 +11,7 @@ import { AWAITING_CREDENTIALS, withCredentials } from './credentials.js';
 import { Link } from './link.js';
 import { withMigrationGuard } from './migration-guard.js';
 import { type MessageListener, Pipeline } from './pipeline.js';
-import { ReadMostlyScript } from './read-mostly-script.js';
+import { ReadMostlyScript } from './script.js';
 import { Argument } from './resp.js';
 import type { Script } from './script.js';
 

@@ -13,7 +13,7 @@ type Claim = (connection: Connection) => Promise<void>;
 
 /** What waits on a reader: a consumer, or a watcher of jobs. */
 export interface ReaderMember {
-  readonly keys: Pick<StreamKeys, 'stream' | 'list' | 'wake'>;
+  readonly keys: Pick<StreamKeys, 'stream' | 'list' | 'readerInterrupts'>;
 }
 
 /** A second stream to wait for, whose entries say that a suspended message has been woken. */
@@ -57,7 +57,7 @@ export class Reader {
     private readonly server: Server,
     keys: ReaderMember['keys'],
   ) {
-    this.wakeKey = keys.wake(randomBytes(6).toString('hex'));
+    this.wakeKey = keys.readerInterrupts(randomBytes(6).toString('hex'));
     this.connection = server.connect(this.wakeKey);
   }
 

@@ -2,9 +2,9 @@ import { randomBytes } from 'node:crypto';
 import { performance } from 'node:perf_hooks';
 import { sleep } from '../async/timers.js';
 import { RedisMessagingError } from '../errors.js';
+import { SET_LOOKUP } from '../redis/scripts.generated.js';
 import type { Runtime } from '../runtime.js';
 import { outboxLookupsKey, type StreamKeys } from '../wire/keys.js';
-import { SET_LOOKUP, UNANSWERED } from './scripts/set-lookup.js';
 
 /** How often a process with the Postgres module checks for lookups, while there are none. */
 export const LOOKUP_PERIOD_MS = 1000;
@@ -26,7 +26,7 @@ export async function schedulesInOutbox(
 
   const lookups = outboxLookupsKey(settings.prefix, String(token));
   const name = `${alias}:${randomBytes(9).toString('base64url')}`;
-  await redis.run(SET_LOOKUP, [lookups], [name, UNANSWERED]);
+  await redis.run(SET_LOOKUP, [lookups], [name, '']);
   const deadline = performance.now() + settings.sendTimeout + 2 * LOOKUP_PERIOD_MS;
   let answer: string | null;
   do {

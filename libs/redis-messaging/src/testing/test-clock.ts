@@ -50,7 +50,7 @@ export class TestClock {
   private timerKeys(): string[] {
     return [
       ...this.engines.map(({ runtime }) => scheduleIndexKey(runtime.settings.prefix)),
-      ...this.running().map(({ group }) => group.keys.wakes(group.name)),
+      ...this.running().map(({ group }) => group.keys.timers(group.name)),
     ];
   }
 

@@ -88,7 +88,7 @@ export async function listWaiting(
   for (const group of (await describeStream(runtime.redis, keys)).groups) {
     for (const row of await inspector.evaluate<Row[]>(LIST_SUSPENDED, [
       keys.suspended(group),
-      keys.wakes(group),
+      keys.timers(group),
     ])) {
       const [id, due, fields, lines] = row;
       const { steps, doubts } = new Journal(String(lines));

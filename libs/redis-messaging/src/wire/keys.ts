@@ -59,12 +59,12 @@ export class StreamKeys {
   }
 
   /** A hash of the letters that retention spares: those that hold an ordered key, and unsettled ones. */
-  get deadLetterKeeps(): string {
+  get keptLetters(): string {
     return `${this.base}dlq-keeps`;
   }
 
   /** A hash of the letters of children that only their parent may redrive. */
-  get deadLetterHolds(): string {
+  get lockedLetters(): string {
     return `${this.base}dlq-holds`;
   }
 
@@ -79,7 +79,7 @@ export class StreamKeys {
   }
 
   /** A hash of the failures, crashes and step results of a group's unfinished messages. */
-  history(group: string): string {
+  attempts(group: string): string {
     return `${this.base}history:${group}`;
   }
 
@@ -104,7 +104,7 @@ export class StreamKeys {
   }
 
   /** A sorted set of the entries that a group's reads must pass over. See `SPARED`. */
-  spared(group: string): string {
+  skipped(group: string): string {
     return `${this.base}spared:${group}`;
   }
 
@@ -139,22 +139,22 @@ export class StreamKeys {
   }
 
   /** A sorted set of the entries that wait in a group's lines. See `LINE_UP`. */
-  lines(group: string): string {
+  queues(group: string): string {
     return `${this.base}lines:${group}`;
   }
 
   /** A sorted set of the turns of one level's lines. See `TURNS`. */
-  turns(group: string, level: string): string {
+  roundRobin(group: string, level: string): string {
     return `${this.base}turns:${group}:${level}`;
   }
 
   /** A hash of how often each level has been passed over, and how far the lines have been mended. */
-  lineState(group: string): string {
+  queueState(group: string): string {
     return `${this.base}line-state:${group}`;
   }
 
   /** An expiring string that says that some consumer takes from the group's lines. */
-  linesInUse(group: string): string {
+  queuesInUse(group: string): string {
     return `${this.base}lines-in-use:${group}`;
   }
 
@@ -174,7 +174,7 @@ export class StreamKeys {
   }
 
   /** A sorted set of when each of them is due. */
-  wakes(group: string): string {
+  timers(group: string): string {
     return `${this.base}wakes:${group}`;
   }
 
@@ -184,12 +184,12 @@ export class StreamKeys {
   }
 
   /** A list of the signals that have come, and whose waiters have yet to be woken. */
-  signalled(group: string): string {
+  notifications(group: string): string {
     return `${this.base}signalled:${group}`;
   }
 
   /** An expiring stream that ends the blocking reads of a group's consumers. */
-  woken(group: string): string {
+  interrupts(group: string): string {
     return `${this.base}woken:${group}`;
   }
 
@@ -229,7 +229,7 @@ export class StreamKeys {
   }
 
   /** A hash of what a group has yet to tell the parents and children of its messages. */
-  notices(group: string): string {
+  crossSlotEvents(group: string): string {
     return `${this.base}notices:${group}`;
   }
 
@@ -259,7 +259,7 @@ export class StreamKeys {
   }
 
   /** An expiring stream that a process adds to, to end its own blocking read. */
-  wake(reader: string): string {
+  readerInterrupts(reader: string): string {
     return `${this.base}wake:${reader}`;
   }
 

@@ -1,4 +1,4 @@
-import { ReadMostlyScript } from '../../redis/read-mostly-script.js';
+import { ReadMostlyScript } from '../../redis/script.js';
 import { ALLOW_OOM, type Script } from '../../redis/script.js';
 
 /**

@@ -1,4 +1,4 @@
-import { ReadMostlyScript } from '../../redis/read-mostly-script.js';
+import { ReadMostlyScript } from '../../redis/script.js';
 import { ALLOW_OOM, type Script } from '../../redis/script.js';
 import { GroupScript, luaOf } from '../../store/group-script.js';
 import { CONSUMER_NAMES, RETRYING } from '../../store/lua/consumer-names.js';

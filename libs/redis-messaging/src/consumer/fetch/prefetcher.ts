@@ -120,7 +120,7 @@ export class Prefetcher {
   private listenForAlerts(): void {
     if (this.alerts) return;
     this.alerts = {
-      key: this.store.keys.woken(this.store.name),
+      key: this.store.keys.interrupts(this.store.name),
       after: '0-0',
       heard: () => this.takeIn(0),
     };

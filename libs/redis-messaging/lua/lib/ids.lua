@@ -1,0 +1,19 @@
+-- Stream ids. Their halves are too large for Lua's numbers, so they are compared as text.
+local ids = {}
+
+function ids.is_before(a, b)
+  local a_time, a_sequence = string.match(a, '(%d+)-(%d+)')
+  local b_time, b_sequence = string.match(b, '(%d+)-(%d+)')
+  if a_time == b_time then
+    a_time, b_time = a_sequence, b_sequence
+  end
+  if #a_time ~= #b_time then return #a_time < #b_time end
+  return a_time < b_time
+end
+
+-- In epoch ms.
+function ids.time_of(id)
+  return tonumber(string.match(id, '%d+'))
+end
+
+return ids

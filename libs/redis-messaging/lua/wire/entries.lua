@@ -1,0 +1,29 @@
+-- The fields of an entry that scripts read or write.
+local entries = {}
+
+entries.JOB_GROUP = '_job.group'
+entries.JOB_REQUEST = '_job.request'
+entries.QUEUE_JOB = '_queue.job'
+
+-- An entry's key, from the field `by` or else from `_key`, and its priority.
+function entries.key_of(fields, by)
+  local key, own_key, priority
+  for i = 1, #fields, 2 do
+    local name, value = fields[i], fields[i + 1]
+    if name == '_priority' then priority = value end
+    if value ~= '' and name == by then key = key or value end
+    if value ~= '' and name == '_key' then own_key = value end
+  end
+  return key or own_key, priority
+end
+
+-- Adds an entry, with its expiry in epoch ms if it has one.
+function entries.add(stream, fields, expires_at)
+  if expires_at then
+    fields[#fields + 1] = '_expires'
+    fields[#fields + 1] = string.format('%d', math.max(expires_at, 1e11))
+  end
+  return redis.call('XADD', stream, '*', unpack(fields))
+end
+
+return entries

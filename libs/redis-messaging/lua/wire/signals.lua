@@ -1,0 +1,52 @@
+-- A signal's hash. A send has `at` in epoch µs, `until` in epoch ms and `payload`, and counts for
+-- a wait that began by `until`. If the signal is sent again after that, the older send moves to
+-- `earlier`, since a wait may still need it.
+--
+-- A sender finds suspended waiters in their group's index. For any other waiter, `awaited` holds
+-- the deadline.
+local signals = {}
+
+-- A message that waits for a signal may be paused or a dead letter, so the signal stays this long.
+local AWAITED_LIFE_MS = '2592000000'
+-- Of the older sends, the first is kept, and then the latest, up to this many in all.
+local EARLIER_SENDS = 16
+
+function signals.keep(key)
+  redis.call('PEXPIRE', key, AWAITED_LIFE_MS, 'GT')
+end
+
+-- Notes a waiter that is not suspended. Times are in epoch ms.
+function signals.note_waiter(key, deadline, time)
+  if tonumber(redis.call('HGET', key, 'awaited') or 0) >= deadline then return end
+  local life = string.format('%d', deadline - time + 1)
+  redis.call('HSET', key, 'awaited', string.format('%d', deadline))
+  if redis.call('PEXPIRE', key, life, 'NX') == 0 then redis.call('PEXPIRE', key, life, 'GT') end
+end
+
+-- The first send that counts for a wait that began at `since`. Returns its time, and its payload
+-- unless it is the latest send.
+function signals.first_send(key, since)
+  local at, kept_until, earlier = unpack(redis.call('HMGET', key, 'at', 'until', 'earlier'))
+  if earlier then
+    for _, send in ipairs(cmsgpack.unpack(earlier)) do
+      local send_at, send_kept_until, payload = unpack(send)
+      if tonumber(send_kept_until) >= since then return tonumber(send_at), payload end
+    end
+  end
+  if at and tonumber(kept_until) >= since then return tonumber(at) end
+end
+
+-- Moves the latest send to `earlier`. A correction replaces the payload of every earlier send.
+function signals.keep_earlier_send(key, correction)
+  local at, kept_until, payload, packed =
+    unpack(redis.call('HMGET', key, 'at', 'until', 'payload', 'earlier'))
+  local earlier = packed and cmsgpack.unpack(packed) or {}
+  if #earlier == EARLIER_SENDS then table.remove(earlier, 2) end
+  earlier[#earlier + 1] = { at, kept_until, payload }
+  for _, send in ipairs(correction and earlier or {}) do
+    send[3] = correction
+  end
+  redis.call('HSET', key, 'earlier', cmsgpack.pack(earlier))
+end
+
+return signals
