@@ -37,7 +37,12 @@ function read(path) {
 }
 
 const paths = readdirSync(LUA, { recursive: true }).filter((path) => path.endsWith('.lua'));
-const files = new Map(paths.toSorted().map(read).map((file) => [file.name, file]));
+const files = new Map(
+  paths
+    .toSorted()
+    .map(read)
+    .map((file) => [file.name, file]),
+);
 const scripts = [...files.values()].filter(({ name }) => name.startsWith('scripts.'));
 const modules = [...files.values()].filter((file) => !scripts.includes(file));
 
@@ -70,12 +75,13 @@ function moduleText(module) {
 
 function scriptText(script) {
   const used = modulesOf(script);
-  // The first key routes the call. Only a queue has a list, so that goes last, and is nil for a stream.
-  const rank = (key) => (key === 'stream' ? -1 : Number(key === 'list'));
-  const keys = [...new Set([script, ...used].flatMap((file) => file.keys))];
-  keys.sort((a, b) => rank(a) - rank(b));
+  // The stream routes the call. Only a queue has a list, so that goes last, and is nil for a stream.
+  const declared = [script, ...used].flatMap((file) => file.keys);
+  const keys = [...new Set(declared.length > 0 ? ['stream', ...declared] : [])];
+  keys.sort((a, b) => Number(a === 'list') - Number(b === 'list'));
   const keyTable = `local keys = { ${keys.map((key, at) => `${key} = KEYS[${at + 1}]`).join(', ')} }\n`;
-  const start = script.shebang + (keys.length > 0 ? keyTable : '') + (used.length > 0 ? REQUIRE : '');
+  const start =
+    script.shebang + (keys.length > 0 ? keyTable : '') + (used.length > 0 ? REQUIRE : '');
   const parts = [JSON.stringify(start), ...used.map(variableOf), JSON.stringify(script.code)];
   const type = `Script<${keys.map((key) => `'${key}'`).join(' | ') || 'never'}>`;
   return `/** See lua/${script.path}. */
@@ -95,7 +101,8 @@ if (problems.length > 0) {
   process.exit(1);
 }
 
-const write = (path, lines) => writeFileSync(`${SOURCE}/${path}`, `${[HEADER, ...lines].join('\n')}\n`);
+const write = (path, lines) =>
+  writeFileSync(`${SOURCE}/${path}`, `${[HEADER, ...lines].join('\n')}\n`);
 write('redis/scripts.generated.ts', [
   `import { ReadMostlyScript, Script } from './script.js';`,
   ...[...new Set(scripts.flatMap((script) => modulesOf(script)))].map(moduleText),

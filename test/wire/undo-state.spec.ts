@@ -1,20 +1,18 @@
 import { expect, test } from '@jest/globals';
 import fc from 'fast-check';
+import { requiring } from '../support/lua.js';
 import { isPastReturn, scenarios, simulate } from '../support/simulation/index.js';
 import { redis, setUpRedis } from '../support/spec-redis.js';
 
-// These must load after the simulation has put the library on its clock.
-const { UNDO_STATE } = await import('../../libs/redis-messaging/src/store/lua/undo-state.js');
+// This must load after the simulation has put the library on its clock.
 const { Journal } = await import('../../libs/redis-messaging/src/wire/journal.js');
 
 setUpRedis();
 
-const luaOf = (each) => (each.lua ? each.uses.map(luaOf).join('') + each.lua : each);
-
-const READ = `${luaOf(UNDO_STATE)}
+const READ = `${requiring('wire.journal', 'wire.undo_state')}
 local rows = {}
 for i, steps in ipairs(ARGV) do
-  local state = undo_state(steps)
+  local state = require('wire.undo_state').of(steps)
   rows[i] = { state.to_undo, state.finished, #state.barriers, #state.open_sets, state.is_unsettled and 1 or 0 }
 end
 return rows`;

@@ -1,19 +1,19 @@
 import { devNull } from 'node:os';
 import { Deferred, never } from '../../../libs/redis-messaging/src/async/deferred.js';
 import { Executor } from '../../../libs/redis-messaging/src/consumer/execute/executor.js';
-import {
-  type Outcome,
-  type Suspension,
+import type {
+  Outcome,
+  Suspension,
 } from '../../../libs/redis-messaging/src/consumer/execute/outcome.js';
 import type { StreamHandlerDefinition } from '../../../libs/redis-messaging/src/consumer/handler-definition.js';
 import {
   oneSignal,
   storedNameOf,
 } from '../../../libs/redis-messaging/src/contracts/signal-contract.js';
+import { Engine } from '../../../libs/redis-messaging/src/engine.js';
 import { UnrecoverableError } from '../../../libs/redis-messaging/src/errors.js';
 import { HANDLER_DEFAULTS } from '../../../libs/redis-messaging/src/options/handler-options.js';
 import { checkModuleOptions } from '../../../libs/redis-messaging/src/options/module-options.js';
-import { Engine } from '../../../libs/redis-messaging/src/engine.js';
 import { Delivery } from '../../../libs/redis-messaging/src/store/delivery.js';
 import { Denial } from '../../../libs/redis-messaging/src/store/denial.js';
 import { asRead, encodeEntry } from '../../../libs/redis-messaging/src/wire/entry.js';
@@ -346,8 +346,8 @@ class Process implements Services {
       draftChildren: async () => [],
       submitChildren: (_delivery, _signal, { set }) =>
         this.call(() => this.submit(set.name, set.children)).then(() => true),
-      holdChildren: () => this.call(() => true),
-      holdFailedChildren: () => this.call(() => true),
+      lockChildren: () => this.call(() => true),
+      lockFailedChildren: () => this.call(() => true),
       retireChildren: () => this.call(() => true),
     };
   }

@@ -1,9 +1,9 @@
 import type { Ending } from '../../../libs/redis-messaging/src/store/records.js';
-import type { Wait } from '../../../libs/redis-messaging/src/store/scripts/check-waits.js';
 import type {
   FencedWrite,
+  Wait,
   Writer,
-} from '../../../libs/redis-messaging/src/store/scripts/write-journal.js';
+} from '../../../libs/redis-messaging/src/store/run-writes.js';
 import { describeFailure } from '../../../libs/redis-messaging/src/wire/failure.js';
 import { CANCELLATION } from '../../../libs/redis-messaging/src/wire/job.js';
 import { Journal } from '../../../libs/redis-messaging/src/wire/journal.js';

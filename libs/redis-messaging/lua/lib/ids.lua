@@ -1,6 +1,10 @@
 -- Stream ids. Their halves are too large for Lua's numbers, so they are compared as text.
 local ids = {}
 
+-- No id that Redis takes from its clock is below this. Ids that a program numbers itself are, and
+-- may be used again.
+ids.EARLIEST_CLOCK = 1000000000000
+
 function ids.is_before(a, b)
   local a_time, a_sequence = string.match(a, '(%d+)-(%d+)')
   local b_time, b_sequence = string.match(b, '(%d+)-(%d+)')

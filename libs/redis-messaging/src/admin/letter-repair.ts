@@ -1,9 +1,9 @@
 import { relayNotices } from '../jobs/notices.js';
-import { PARENT_UNDONE } from '../jobs/scripts/children.js';
 import { invalidOption } from '../options/checks.js';
 import type { Runtime } from '../runtime.js';
 import { SCRIPT_BATCH } from '../store/delivery.js';
 import { GroupStore } from '../store/group-store.js';
+import { DEAD } from '../wire/constants.generated.js';
 import type { StreamKeys } from '../wire/keys.js';
 import { type Confirm, HOW_TO_CONFIRM, Question } from './confirmation.js';
 import type { DeadLetterStore, LetterSelection } from './dead-letter-store.js';
@@ -150,7 +150,7 @@ export class LetterRepair {
 }
 
 function whyHeld(hold: string): string {
-  return hold === PARENT_UNDONE
+  return hold === DEAD.PARENT_UNDONE
     ? "is a child whose parent has been undone, so it can't run on its own. Redrive the parent's letter instead"
     : "is a child whose parent has gone on from its failure, so running it could do the work twice. Discard it, or redrive the parent's letter if there is one. If the work is still needed, submit a new job";
 }

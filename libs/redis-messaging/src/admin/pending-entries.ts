@@ -1,6 +1,6 @@
 import type { Source } from '../contracts/source.js';
 import type { Runtime } from '../runtime.js';
-import type { History } from '../store/delivery.js';
+import type { Attempts } from '../store/delivery.js';
 import { QUEUED, RELEASED, RETRYING, WAITING } from '../store/lua/consumer-names.js';
 import { describeStream } from '../store/stream-counts.js';
 import { readFailure, readLetter } from '../wire/dead-letter.js';
@@ -105,7 +105,7 @@ export function pendingStatusOf([
   runningFor,
 ]: PendingRow): PendingStatus {
   const state = STATES.get(String(holder)) ?? 'held';
-  const record = JSON.parse(history?.toString() ?? '{}') as History;
+  const record = JSON.parse(history?.toString() ?? '{}') as Attempts;
   const error = record.error === undefined ? undefined : readFailure(record.error);
   return {
     state,

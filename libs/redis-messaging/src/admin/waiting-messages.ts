@@ -3,7 +3,7 @@ import { relayNotices } from '../jobs/notices.js';
 import { invalidOption } from '../options/checks.js';
 import { Argument } from '../redis/resp.js';
 import { Runtime } from '../runtime.js';
-import { GroupScript } from '../store/group-script.js';
+import type { GroupScript } from '../store/group-script.js';
 import { READ_CLOCK } from '../store/scripts/read-clock.js';
 import { describeStream } from '../store/stream-counts.js';
 import { pairsOf } from '../wire/fields.js';

@@ -2,7 +2,7 @@ import { invalidMessage } from '../errors.js';
 import { invalidOption } from '../options/checks.js';
 import { differenceOf } from '../options/handler-options.js';
 import { Delivery } from '../store/delivery.js';
-import type { AnnouncedTypes } from '../store/scripts/handled-types.js';
+import type { AnnouncedTypes } from '../store/records.js';
 import { readLetter } from '../wire/dead-letter.js';
 import { isJobOf, typeIn } from '../wire/entry.js';
 import { excerpt } from '../wire/redact.js';

@@ -5,7 +5,7 @@ import { Periodic } from '../async/periodic.js';
 import type { Runtime } from '../runtime.js';
 import { type Delivery, inBatches } from '../store/delivery.js';
 import type { GroupStore } from '../store/group-store.js';
-import type { AnnouncedTypes } from '../store/scripts/handled-types.js';
+import type { AnnouncedTypes } from '../store/records.js';
 import { Activity } from '../wire/activity.js';
 
 export interface LeaseListener {
@@ -39,8 +39,6 @@ export class Leases {
   private nextSweepAt = 0;
   private grace = 0;
   private graceEndsAt = 0;
-  /** What each sweep passes on to the next. */
-  private cursors = ['', ''];
 
   constructor(
     private readonly runtime: Runtime,
@@ -137,20 +135,18 @@ export class Leases {
     if (this.upkeep.isStopped) return 0;
     const isNew = performance.now() - this.startedAt < this.runtime.settings.lease;
     const reply = await this.store
-      .sweep([
-        this.nextSweepAt,
-        this.grace,
-        Number(isNew),
-        ...this.cursors,
-        Number(this.terms.hasLines),
-        JSON.stringify(this.listener.activity()) ?? '',
-      ])
+      .sweep({
+        expectedAt: this.nextSweepAt,
+        grace: this.grace,
+        isNew,
+        hasQueues: this.terms.hasLines,
+        activity: JSON.stringify(this.listener.activity()),
+      })
       .catch(async (error: unknown) => {
         if (!(await this.store.restoreAfter(error))) throw error;
       });
     if (!reply) return this.period;
-    const [time, grace, shortestLease, recovered, hasMore, , needsRepair, ...cursors] = reply;
-    this.cursors = cursors;
+    const { time, grace, shortestLease, recovered, hasMore, needsRepair } = reply;
     await this.store.announceTypes(this.terms.types, 'running');
 
     if (grace > this.grace) this.graceEndsAt = time + this.runtime.settings.lease;
@@ -166,7 +162,7 @@ export class Leases {
       });
     }
     if (recovered.length > 0) this.listener.recovered();
-    const hasRepairsLeft = needsRepair > 0 && (await this.store.repair());
+    const hasRepairsLeft = needsRepair && (await this.store.repair());
     return hasMore || hasRepairsLeft ? 0 : Math.max(shortestLease, 100) / TURNS_PER_LEASE;
   }
 }

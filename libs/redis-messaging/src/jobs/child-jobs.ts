@@ -4,6 +4,12 @@ import type { Source } from '../contracts/source.js';
 import type { EntryOptions } from '../producer/add-arguments.js';
 import type { Draft, Producer } from '../producer/producer.js';
 import type { Argument } from '../redis/resp.js';
+import {
+  LOCK_FAILED,
+  LOCK_FOR_UNDO,
+  SUBMIT_CHILDREN,
+  UNBLOCK_KEYS,
+} from '../redis/scripts.generated.js';
 import type { Retention } from '../retention/retention.js';
 import type { Runtime } from '../runtime.js';
 import { inBatches } from '../store/delivery.js';
@@ -12,19 +18,20 @@ import { type Headers, JOB_PARENT } from '../wire/entry.js';
 import { canRunAgain, type ChildOutcome } from '../wire/job.js';
 import type { ChildSet } from '../wire/journal-lines.js';
 import { Journal } from '../wire/journal.js';
-import type { ChildrenRecord } from '../wire/step-record.js';
 import { type StreamAddress, StreamKeys } from '../wire/keys.js';
-import {
-  type EarlierChild,
-  FREE_KEYS,
-  HOLD_FAILED,
-  HOLD_LETTERS,
-  type Holding,
-  SUBMIT_CHILDREN,
-} from './scripts/children.js';
+import type { ChildrenRecord } from '../wire/step-record.js';
 
 /** A parent's stream, group and id. */
 export type ParentAddress = readonly [stream: StreamAddress, group: string, id: string];
+
+/**
+ * Whether the parent's step has an undo for its children's work. With `all`, a person has decided to
+ * undo the parent whatever they did, so a child that runs again is cancelled.
+ */
+export type UndoScope = 'no undo' | 'undo' | 'all';
+
+/** How a child ended before its parent's redrive. */
+type EarlierChild = Pick<ChildOutcome, 'id' | 'letter' | 'reason'>;
 
 const CHILDREN_PER_CALL = 250;
 /** Lua takes fewer than 8,000 values at once. */
@@ -100,7 +107,11 @@ export class ChildJobs {
   }
 
   /** Resolves to whether the children that failed, and theirs, are sure not to run again without their parent. */
-  async hold(set: ChildSet, outcomes: readonly ChildOutcome[], holding: Holding): Promise<boolean> {
+  async lockForUndo(
+    set: ChildSet,
+    outcomes: readonly ChildOutcome[],
+    scope: UndoScope,
+  ): Promise<boolean> {
     const store = storeOfSet(this.runtime, set);
     for (const batch of inBatches(
       outcomes.filter(({ letter }) => letter),
@@ -108,11 +119,14 @@ export class ChildJobs {
     )) {
       const args = batch.flatMap(({ id, letter }) => [id!, letter!]);
       const { writer } = this.runtime.redis;
-      const journals = await store.run<string[] | null>(HOLD_LETTERS, [holding, ...args], writer);
+      const journals = await store.run<string[] | null>(LOCK_FOR_UNDO, [scope, ...args], writer);
       if (!journals) return false;
       for (const lines of journals) {
         for (const { children } of new Journal(String(lines)).steps.values()) {
-          if (children?.outcomes && !(await this.hold(children.set, children.outcomes, holding)))
+          if (
+            children?.outcomes &&
+            !(await this.lockForUndo(children.set, children.outcomes, scope))
+          )
             return false;
         }
       }
@@ -121,27 +135,27 @@ export class ChildJobs {
   }
 
   /**
-   * Holds or releases the letters of failed children, and of the descendants that they failed for.
-   * Resolves to `false` if one that it should hold has been redriven already.
+   * Locks or unlocks the letters of failed children, and of the descendants that they failed for.
+   * Resolves to `false` if one that it should lock has been redriven already.
    */
-  async holdFailed(
+  async lockFailed(
     { set, outcomes = [], lone }: ChildrenRecord,
-    action: 'hold' | 'release',
+    action: 'lock' | 'unlock',
     holder: string,
   ): Promise<boolean> {
-    if (action === 'hold' && [...(lone?.values() ?? [])].some(({ reason }) => !reason))
+    if (action === 'lock' && [...(lone?.values() ?? [])].some(({ reason }) => !reason))
       return false;
     const store = storeOfSet(this.runtime, set);
     for (const batch of inBatches(outcomes.filter(canRunAgain), 100)) {
       const args = [action, holder, ...batch.flatMap(({ id, letter }) => [id!, letter!])];
       const journals = await store.run<string[] | null>(
-        HOLD_FAILED,
+        LOCK_FAILED,
         args,
         this.runtime.redis.writer,
       );
       if (!journals) return false;
       for (const children of journals.flatMap((lines) => blamedChildren(String(lines))))
-        if (!(await this.holdFailed(children, action, holder))) return false;
+        if (!(await this.lockFailed(children, action, holder))) return false;
     }
     return true;
   }
@@ -150,7 +164,7 @@ export class ChildJobs {
   async retire({ set, outcomes = [] }: ChildrenRecord): Promise<void> {
     const store = storeOfSet(this.runtime, set);
     for (const ids of inBatches(outcomes.flatMap(({ id, letter }) => (letter ? [id!] : []))))
-      await store.run(FREE_KEYS, ids, this.runtime.redis.writer);
+      await store.run(UNBLOCK_KEYS, ids, this.runtime.redis.writer);
   }
 }
 

@@ -2,19 +2,19 @@ import { randomBytes } from 'node:crypto';
 import { detached } from '../async/context.js';
 import { Periodic } from '../async/periodic.js';
 import { after, sleep } from '../async/timers.js';
-import type { Reader, ReaderMember } from '../redis/reader.js';
-import type { Readers } from '../redis/readers.js';
 import { RedisMessagingError } from '../errors.js';
 import { isOutage } from '../redis/call-error.js';
 import type { Connection } from '../redis/connection.js';
+import type { Readers } from '../redis/readers.js';
+import type { Reader, ReaderMember } from '../redis/reader.js';
+import { READ_JOBS } from '../redis/scripts.generated.js';
 import type { Runtime } from '../runtime.js';
 import { GroupStore } from '../store/group-store.js';
-import { CHANGES_LIFE_MS } from '../store/lua/job-record.js';
+import { WATCHERS } from '../wire/constants.generated.js';
 import { type Fields, pairsOf, type RawEntry } from '../wire/fields.js';
 import { isFinalState, type JobSnapshot, readReply, readSnapshot } from '../wire/job.js';
 import type { StreamKeys } from '../wire/keys.js';
 import { unknownJob } from './job-errors.js';
-import { READ_JOBS } from './scripts/read-jobs.js';
 
 /** Gets a job's snapshots in order, up to the final one. */
 export interface JobObserver {
@@ -237,7 +237,7 @@ export class JobWatcher {
       return;
     }
     const { stream } = this.member.keys;
-    await this.runtime.server.connectionFor(stream).call('pexpire', [stream, CHANGES_LIFE_MS]);
+    await this.runtime.server.connectionFor(stream).call('pexpire', [stream, WATCHERS.LIFE_MS]);
     const watches = this.all();
     for (const group of new Set(watches.map((watch) => watch.group))) {
       if (group !== undefined)

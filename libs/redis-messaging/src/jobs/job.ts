@@ -5,15 +5,14 @@ import { invalidMessage } from '../errors.js';
 import { checkObject } from '../options/checks.js';
 import type { Duration } from '../options/duration.js';
 import { timeoutOption } from '../options/handler-options.js';
+import { CANCEL_JOB, READ_JOBS } from '../redis/scripts.generated.js';
 import type { Runtime } from '../runtime.js';
 import { GroupStore } from '../store/group-store.js';
 import type { Fields } from '../wire/fields.js';
 import { type JobSnapshot, type JobStatus, readSnapshot } from '../wire/job.js';
-import { groupOfJob, type JobObserver } from './job-watcher.js';
 import type { JobWatchers } from './job-watchers.js';
+import { groupOfJob, type JobObserver } from './job-watcher.js';
 import { awaitResult, checkResult, RESULT_TIMEOUT_MS } from './results.js';
-import { CANCEL_JOB } from './scripts/cancel-job.js';
-import { READ_JOBS } from './scripts/read-jobs.js';
 /** The options of `Job.result`. */
 export interface ResultOptions {
   /** How long to wait. The job goes on regardless. Default: `'30s'`. */

@@ -1,4 +1,11 @@
 import { detached } from '../async/context.js';
+import {
+  CANCEL_CHILDREN,
+  CLOSE_EVENT,
+  DELIVER_OUTCOMES,
+  READ_EVENTS,
+  READ_OUTCOMES,
+} from '../redis/scripts.generated.js';
 import type { Runtime } from '../runtime.js';
 import { GroupStore } from '../store/group-store.js';
 import type { Failure } from '../wire/failure.js';
@@ -8,8 +15,6 @@ import type { ChildSet } from '../wire/journal-lines.js';
 import { StreamKeys } from '../wire/keys.js';
 import { excerpt } from '../wire/redact.js';
 import { type ParentAddress, storeOfSet } from './child-jobs.js';
-import { CANCEL_CHILDREN } from './scripts/children.js';
-import { CLOSE_NOTICE, DELIVER_OUTCOMES, READ_NOTICES, READ_OUTCOMES } from './scripts/notices.js';
 
 /** Every outcome goes into the parent's journal, so a child's error is cut to this many characters. */
 const LONGEST_CHILD_ERROR = 300;
@@ -25,13 +30,13 @@ export async function relayNotices(runtime: Runtime, store: GroupStore): Promise
   const { writer } = runtime.redis;
   for (
     let notices;
-    (notices = pairsOf(await store.run<string[]>(READ_NOTICES, [], writer))).length > 0;
+    (notices = pairsOf(await store.run<string[]>(READ_EVENTS, [], writer))).length > 0;
   ) {
     const relayed = notices.map(async ([notice, value]) => {
       if (notice.startsWith('ended:'))
         await deliverOutcomes(runtime, store, notice.slice('ended:'.length));
       else await cancelChildren(runtime, store, value);
-      await store.run(CLOSE_NOTICE, [notice, value], runtime.redis);
+      await store.run(CLOSE_EVENT, [notice, value], runtime.redis);
     });
     await Promise.allSettled(relayed);
     await Promise.all(relayed);

@@ -1,5 +1,5 @@
 import { ALLOW_OOM, BASICS, Script } from '../redis/script.js';
-import { luaOf } from '../store/group-script.js';
+import { luaOf } from '../store/legacy-script.js';
 import { QUEUED, WAITING } from '../store/lua/consumer-names.js';
 import { KEY_OF } from '../store/lua/lines.js';
 import { POSITION } from '../store/lua/position.js';

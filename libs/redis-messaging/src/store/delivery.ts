@@ -4,15 +4,15 @@ import { readLetter } from '../wire/dead-letter.js';
 import type { Envelope } from '../wire/entry.js';
 import { type Fields, lengthOf } from '../wire/fields.js';
 import type { JobMark } from '../wire/job.js';
-import type { TakenEntry } from './scripts/take.js';
+import type { TakenEntry } from './fetch-replies.js';
 
 /** What the group's scripts record of an unfinished message. */
-export interface History {
+export interface Attempts {
   readonly failures?: number;
   /** Processes that died with it since a run of it last ended. */
   readonly crashes?: number;
   readonly batchLimit?: number;
-  /** The same as a `batchLimit` of 1. */
+  /** Format 1's `batchLimit` of 1. */
   readonly unbatched?: boolean;
   /** The last failure, as JSON. */
   readonly error?: string;
@@ -79,16 +79,16 @@ export class Delivery {
   }
 
   /** An entry that was released, redriven, woken or waiting for a retry. */
-  static taken([ref, count, history, steps, fields]: TakenEntry): Delivery {
+  static taken([ref, count, attempts, journal, fields]: TakenEntry): Delivery {
     const letter = ref.startsWith('r') ? readLetter(fields) : undefined;
     const delivery = new Delivery(ref, count, letter?.messageId ?? ref, letter?.fields ?? fields);
-    const record: History = history ? JSON.parse(history) : {};
+    const record: Attempts = attempts ? JSON.parse(attempts) : {};
     delivery.failures = record.failures ?? 0;
     delivery.crashes = record.crashes ?? 0;
     delivery.hasRun =
       record.failures !== undefined || delivery.crashes > 0 || Boolean(letter?.reason);
     delivery.batchLimit = record.unbatched ? 1 : record.batchLimit;
-    delivery.steps = (letter?.steps ?? '') + steps;
+    delivery.steps = (letter?.steps ?? '') + journal;
     return delivery;
   }
 }

@@ -1,15 +1,8 @@
 import { RedisMessagingError } from '../errors.js';
+import { DENIALS } from '../wire/constants.generated.js';
 
-/** Why a script refuses a run's write. Each is a number, where any other result is not. */
-export const Denial = {
-  /** The message is no longer this run's. */
-  LOST: -1,
-  CANCELLED: -2,
-  /** An undo of the step has begun elsewhere, and has not finished. */
-  UNDO_UNFINISHED: -3,
-  /** Another copy of the message may rely on the step that is to be undone. */
-  SHARED: -4,
-} as const;
+/** Why a script refuses a run's write. See lua/store/denials.lua. */
+export const Denial: typeof DENIALS = DENIALS;
 
 export type Denial = (typeof Denial)[keyof typeof Denial];
 

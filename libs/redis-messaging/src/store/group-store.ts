@@ -5,9 +5,31 @@ import { RedisMessagingError } from '../errors.js';
 import type { RateLimit } from '../options/handler-options.js';
 import { isRefusal } from '../redis/call-error.js';
 import type { Argument } from '../redis/resp.js';
+import {
+  ACKNOWLEDGE,
+  ACKNOWLEDGE_FENCED,
+  ANNOUNCE_TYPES,
+  CREATE_GROUP,
+  FINISH_JOBS,
+  GIVE_UP,
+  GIVE_UP_TRIMMED,
+  GROUP_EXISTS,
+  LEAVE,
+  LEAVE_TO_NEWER,
+  MARK_START,
+  PASS_ON,
+  RELEASE,
+  RENEW,
+  REPAIR,
+  RETRY,
+  SET_ENTRIES_READ,
+  SUSPEND,
+  SWEEP,
+} from '../redis/scripts.generated.js';
 import type { Script } from '../redis/script.js';
 import { bootFailure } from '../redis/server-check.js';
 import type { Runtime } from '../runtime.js';
+import { IDS } from '../wire/constants.generated.js';
 import { readFailure } from '../wire/dead-letter.js';
 import { keyIn } from '../wire/entry.js';
 import { describeFailure, isPostponement } from '../wire/failure.js';
@@ -15,38 +37,20 @@ import { idBefore, timeOf } from '../wire/ids.js';
 import type { StreamKeys } from '../wire/keys.js';
 import { excerpt } from '../wire/redact.js';
 import type { Delivery } from './delivery.js';
-import type { GroupReply, GroupScript } from './group-script.js';
-import type { Ending, FinishedJob, OtherType, RetryRecord, SuspendRecord } from './records.js';
-import { ACKNOWLEDGE, ACKNOWLEDGE_FENCED } from './scripts/acknowledge.js';
-import {
-  CREATE_GROUP,
-  type CreateReply,
-  type Creation,
-  EARLIEST_CLOCK,
-  type HistoryKind,
-} from './scripts/create-group.js';
-import { DEAD_LETTER } from './scripts/dead-letter.js';
-import { FINISH_JOBS } from './scripts/finish-jobs.js';
-import { GROUP_EXISTS } from './scripts/group-exists.js';
-import {
-  ANNOUNCE_TYPES,
-  type AnnouncedTypes,
-  PASS_ON,
-  type Passing,
-} from './scripts/handled-types.js';
-import { LEAVE_TO_NEWER } from './scripts/leave-to-newer.js';
-import { LEAVE } from './scripts/leave.js';
-import { MARK_START } from './scripts/mark-start.js';
+import { type GroupReply, type GroupScript, keysFor } from './group-script.js';
+import type {
+  AnnouncedTypes,
+  EndingRecord,
+  FinishedJob,
+  NewerRecord,
+  OtherType,
+  RetryRecord,
+  SuspendRecord,
+} from './records.js';
 import { type Grant, PERMIT, type Permits } from './scripts/permit.js';
 import { PROBE_MEMORY } from './scripts/probe-memory.js';
-import { RELEASE } from './scripts/release.js';
-import { RENEW, type Renewal, RENEWALS } from './scripts/renew.js';
-import { REPAIR } from './scripts/repair.js';
-import { RETRY } from './scripts/retry.js';
-import { SET_ENTRIES_READ } from './scripts/set-entries-read.js';
-import { SUSPEND } from './scripts/suspend.js';
-import { SWEEP, type SweepResult } from './scripts/sweep.js';
 import { countEntries, describeStream } from './stream-counts.js';
+import type { Sweep, SweepReply, SweepRequest } from './sweeps.js';
 
 /** Where a script runs: on a connection, or through a client that waits out an outage. */
 export interface ScriptRunner {
@@ -73,6 +77,23 @@ export interface FinishRules {
   readonly isFenced: boolean;
 }
 
+/** `'resumed'` means that a removed group was made again where it had stopped. */
+type Creation = 'found' | 'made' | 'resumed';
+/** Why another group's history counts: it is over a day old, or that group has no consumer, or was removed. */
+type HistoryKind = 'old' | 'idle' | 'removed';
+
+type CreateReply =
+  | [outcome: Creation, firstUnfinished: string, time: string]
+  | [outcome: 'wrong-type', key: string, type: string]
+  | [outcome: 'name-clash', problem: string]
+  | [outcome: 'has-history', otherGroup: string, kind: HistoryKind];
+
+/** `'waits-first'` is for the message that began the wait for an unknown type. */
+type Passing = 'waits' | 'waits-first' | 'unwanted';
+
+/** A trimmed message has been given up. */
+export type Renewal = 'kept' | 'lost' | 'trimmed';
+
 const HISTORIES: Record<HistoryKind, (group: string) => string> = {
   old: (group) => `entries over a day old that the group "${group}" has finished`,
   idle: (group) =>
@@ -92,6 +113,7 @@ export class GroupStore {
   /** Everything up to this id is known to be finished. A vanished group is made again there. */
   private finishedUpTo = '0-0';
   private clockOffset = 0;
+  private sweptTo = { retryCursor: '', position: '' };
   private repairCursor = 0;
   private ownType: string | undefined;
 
@@ -130,7 +152,8 @@ export class GroupStore {
   async restoreAfter(error: unknown): Promise<boolean> {
     if (!isRefusal(error, 'NOGROUP')) return false;
     // Ids that a program numbers itself may have been used again, for new entries.
-    const after = timeOf(this.finishedUpTo).getTime() < EARLIEST_CLOCK ? '0-0' : this.finishedUpTo;
+    const after =
+      timeOf(this.finishedUpTo).getTime() < IDS.EARLIEST_CLOCK ? '0-0' : this.finishedUpTo;
     if ((await this.make(['restore', after], 'Making a vanished group again')) !== 'found') {
       const message = `The group "${this.name}" of "${this.keys.name}" had vanished from Redis, and was made again.`;
       this.runtime.report({ type: 'warning', message });
@@ -200,31 +223,10 @@ export class GroupStore {
     return dueIn;
   }
 
-  async giveUp(delivery: Delivery, ending: Ending): Promise<void> {
-    const {
-      reason,
-      error,
-      attempts = delivery.failures + 1,
-      isQuiet,
-      passes,
-      blamed = [],
-      hasEffects,
-      standing,
-    } = ending;
-    const args = [
-      ...fencingArgs([delivery]),
-      JSON.stringify({
-        reason,
-        failure: stored(error),
-        attempts,
-        is_quiet: isQuiet,
-        passes,
-        blamed: JSON.stringify(blamed),
-        has_effects: hasEffects,
-        standing: JSON.stringify(standing),
-      }),
-    ];
-    this.noteProgress(this.resultOf(await this.call(DEAD_LETTER, args), delivery));
+  async giveUp(records: readonly EndingRecord[]): Promise<void> {
+    const args = records.flatMap((record) => [...fencingArgs([record.delivery]), endingOf(record)]);
+    const subjects = records.map(({ delivery }) => delivery);
+    this.noteProgress(this.resultOf(await this.call(GIVE_UP, args), subjects));
   }
 
   async announceTypes(
@@ -253,7 +255,7 @@ export class GroupStore {
     return passings.map((passing) => passing !== 'unwanted');
   }
 
-  async leaveToNewer(records: readonly { delivery: Delivery; version: number }[]): Promise<void> {
+  async leaveToNewer(records: readonly NewerRecord[]): Promise<void> {
     const args = records.flatMap(({ delivery, version }) => [...fencingArgs([delivery]), version]);
     await this.run(LEAVE_TO_NEWER, args);
   }
@@ -263,8 +265,11 @@ export class GroupStore {
   }
 
   async renew(deliveries: readonly Delivery[]): Promise<Renewal[]> {
-    const codes = await this.run<(0 | 1 | 2)[]>(RENEW, fencingArgs(deliveries));
-    return codes.map((code) => RENEWALS[code]);
+    const args = [this.runtime.settings.lease, ...fencingArgs(deliveries)];
+    const renewals = await this.run<Renewal[]>(RENEW, args);
+    const trimmed = deliveries.filter((_, index) => renewals[index] === 'trimmed');
+    if (trimmed.length > 0) await this.run(GIVE_UP_TRIMMED, fencingArgs(trimmed));
+    return renewals;
   }
 
   async markStart(delivery: Delivery, mark: 'started' | 'alone'): Promise<boolean> {
@@ -275,11 +280,34 @@ export class GroupStore {
     return this.run(PERMIT, [max, per, wanted, ...unused]);
   }
 
-  async sweep(args: readonly Argument[]): Promise<SweepResult> {
-    const result = await this.run<SweepResult>(SWEEP, [this.runtime.settings.lease, ...args]);
-    this.clockOffset = result[0] - performance.now();
-    this.noteProgress(result[5]);
-    return result;
+  async sweep(request: SweepRequest): Promise<Sweep> {
+    const json = JSON.stringify({
+      ...request,
+      ...this.sweptTo,
+      lease: this.runtime.settings.lease,
+    });
+    const [
+      time,
+      grace,
+      shortestLease,
+      recovered,
+      hasMore,
+      firstUnfinished,
+      repairable,
+      retryCursor,
+      position,
+    ] = await this.run<SweepReply>(SWEEP, [json]);
+    this.sweptTo = { retryCursor, position };
+    this.clockOffset = time - performance.now();
+    this.noteProgress(firstUnfinished);
+    return {
+      time,
+      grace,
+      shortestLease,
+      recovered,
+      hasMore: hasMore === 1,
+      needsRepair: repairable > 0,
+    };
   }
 
   async leave(): Promise<void> {
@@ -337,7 +365,7 @@ export class GroupStore {
     maxBytes?: number,
   ): Promise<GroupReply<Result>> {
     return runner.run(
-      script.script,
+      script,
       this.keysFor(script),
       [this.name, this.consumer, this.runtime.skew, Number(this.rules.holdsKeys), ...args],
       maxBytes,
@@ -345,27 +373,27 @@ export class GroupStore {
   }
 
   private resultOf<Result>(
-    [result, letters, hasFreed, lost, hasNotices]: GroupReply<Result>,
-    subject?: Delivery,
+    [result, letters, hasReady, lost, hasEvents]: GroupReply<Result>,
+    subjects?: readonly Delivery[],
   ): Result {
     const { report } = this.runtime;
     if (lost > 0) report({ type: 'lost', ...this.names, count: lost });
     for (const [letterId, id, reason, error] of letters) {
-      const own = subject?.id === id ? subject : undefined;
+      const own = subjects?.find((subject) => subject.id === id);
       const about = own ? this.about(own) : { ...this.names, id };
       report(
         { type: 'dead-letter', ...about, letterId, reason, error: readFailure(error) },
         own?.context,
       );
     }
-    if (hasFreed) this.onFreed?.();
-    if (hasNotices) this.runtime.onNotices?.(this.keys, this.name);
+    if (hasReady) this.onFreed?.();
+    if (hasEvents) this.runtime.onNotices?.(this.keys, this.name);
     return result;
   }
 
   private keysFor(script: GroupScript): string[] {
     let keys = this.scriptKeys.get(script);
-    if (!keys) this.scriptKeys.set(script, (keys = script.keysFor(this.keys, this.name)));
+    if (!keys) this.scriptKeys.set(script, (keys = keysFor(script, this.keys, this.name)));
     return keys;
   }
 
@@ -400,6 +428,21 @@ export class GroupStore {
 /** What proves to a script that the messages are still this consumer's. */
 function fencingArgs(deliveries: readonly Delivery[]): Argument[] {
   return deliveries.flatMap(({ ref, count }) => [ref, count]);
+}
+
+/** See lua/store/give_up.lua. */
+function endingOf({ delivery, attempts = delivery.failures + 1, ...ending }: EndingRecord): string {
+  return JSON.stringify({
+    reason: ending.reason,
+    failure: stored(ending.error),
+    attempts,
+    has_run: true,
+    is_quiet: ending.isQuiet,
+    passes: ending.passes,
+    causes: JSON.stringify(ending.blamed ?? []),
+    has_effects: ending.hasEffects,
+    standing: JSON.stringify(ending.standing),
+  });
 }
 
 function stored(error: unknown): string {

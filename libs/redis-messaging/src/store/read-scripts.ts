@@ -1,4 +1,5 @@
-import { type Fragment, GroupScript } from './group-script.js';
+import type { GroupScript } from './group-script.js';
+import { type Fragment, legacyScript } from './legacy-script.js';
 import { QUEUED } from './lua/consumer-names.js';
 import { LINE_UP } from './lua/lines.js';
 
@@ -11,7 +12,7 @@ export interface ReadScripts {
   readonly ahead: GroupScript;
 }
 
-/** @param body Lua that reads as `me`, and returns a `ReadResult`. */
+/** @param body Lua that reads as `me`, and returns a `ReadReply`. */
 export function readScripts(uses: readonly Fragment[], body: string): ReadScripts {
   const intoLines = `
   local function read()${body}end
@@ -23,8 +24,8 @@ export function readScripts(uses: readonly Fragment[], body: string): ReadScript
   return { {}, result[2], result[3] or false, result[4] or 0, #result[1] }
 `;
   return {
-    direct: new GroupScript(uses, body),
-    intoLines: new GroupScript([...uses, LINE_UP], intoLines),
-    ahead: new GroupScript([...uses, LINE_UP], intoLines, 'adds'),
+    direct: legacyScript(uses, body),
+    intoLines: legacyScript([...uses, LINE_UP], intoLines),
+    ahead: legacyScript([...uses, LINE_UP], intoLines, 'adds'),
   };
 }

@@ -36,6 +36,16 @@ export interface OtherType {
   readonly isUnknown: boolean;
 }
 
+/** A message that began under a higher version than this consumer's. */
+export interface NewerRecord {
+  readonly delivery: Delivery;
+  readonly version: number;
+}
+
+export interface EndingRecord extends Ending {
+  readonly delivery: Delivery;
+}
+
 /** Why and how a message is given up. */
 export interface Ending {
   readonly reason: DeadLetterReason;
@@ -52,4 +62,11 @@ export interface Ending {
   readonly hasEffects?: boolean;
   /** Once it has been undone, its finished steps that stand. */
   readonly standing?: readonly string[];
+}
+
+/** The types that a handler's contract lists. */
+export interface AnnouncedTypes {
+  readonly handled: readonly string[];
+  /** Those that it has no method for, and passes over. */
+  readonly ignored: readonly string[];
 }

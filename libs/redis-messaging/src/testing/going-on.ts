@@ -1,6 +1,6 @@
 import { BASICS } from '../redis/script.js';
-import { GroupScript } from '../store/group-script.js';
 import type { GroupStore } from '../store/group-store.js';
+import { legacyScript } from '../store/legacy-script.js';
 
 /** How long a test waits for a handler that may go on by itself while a wait is open, as after a `Promise.race`. */
 export const GOING_ON_MS = 100;
@@ -8,7 +8,7 @@ export const GOING_ON_MS = 100;
 /** The first recheck of a message that was suspended in doubt comes well within this. */
 const SOON_MS = 10_000;
 
-const HAS_NEW_DOUBT = new GroupScript(
+const HAS_NEW_DOUBT = legacyScript(
   [BASICS],
   `
   for _, id in ipairs(redis.call('ZRANGE', wakes, '-inf', now() + skew + ${SOON_MS}, 'BYSCORE')) do

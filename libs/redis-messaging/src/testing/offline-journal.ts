@@ -1,5 +1,4 @@
-import type { Wait } from '../store/scripts/check-waits.js';
-import type { FencedWrite, Writer } from '../store/scripts/write-journal.js';
+import type { FencedWrite, Wait, Writer } from '../store/run-writes.js';
 import { CANCELLATION } from '../wire/job.js';
 import type { JournalLine } from '../wire/journal-lines.js';
 import { Journal } from '../wire/journal.js';

@@ -117,8 +117,8 @@ export class OfflineMessage {
       updateJob: async () => 0,
       draftChildren: (...call) => childJobs.draft(...call),
       submitChildren: async () => true,
-      holdChildren: async () => true,
-      holdFailedChildren: async () => true,
+      lockChildren: async () => true,
+      lockFailedChildren: async () => true,
       retireChildren: async () => true,
     };
   }

@@ -1,5 +1,5 @@
 import type { Registration } from '../consumer/consumers.js';
-import { GroupScript } from '../store/group-script.js';
+import { legacyScript } from '../store/legacy-script.js';
 import { MESSAGE } from '../store/lua/message.js';
 import { VERSIONS } from '../store/lua/versions.js';
 import type { TestEngine } from './test-engine.js';
@@ -15,7 +15,7 @@ export interface Retries {
 }
 
 /** Arguments: the highest version that an app has. Result: `Retries`, with nil for never. */
-const COUNT_RETRIES = new GroupScript(
+const COUNT_RETRIES = legacyScript(
   [MESSAGE, VERSIONS],
   `
   local rows, time, left, later, due_in = redis.call('ZRANGE', retries, 0, -1, 'WITHSCORES'), now() + skew, 0, 0, false

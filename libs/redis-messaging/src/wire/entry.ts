@@ -1,5 +1,6 @@
 import { invalidMessage, invalidPayload } from '../errors.js';
 import { type Codec, decodeWith, encodeWith } from './codec.js';
+import { ENTRIES } from './constants.generated.js';
 import { type Fields, lengthOf, pairsOf, sizeOf, valueIn, type Written } from './fields.js';
 import type { JobMark } from './job.js';
 import { decodeMessage, encodeMessage, textOrBytes } from './message.js';
@@ -53,12 +54,12 @@ const KEY = '_key';
 const EXPIRES = '_expires';
 const PRIORITY = '_priority';
 export const TYPE = '_type';
-export const JOB_GROUP = '_job.group';
+export const JOB_GROUP: string = ENTRIES.JOB_GROUP;
 export const JOB_HELD_KEYS = '_job.heldKeys';
 export const JOB_PARENT = '_job.parent';
-export const JOB_REQUEST = '_job.request';
+export const JOB_REQUEST: string = ENTRIES.JOB_REQUEST;
 /** The one field of a queue's entry, which holds the job as it was in the list. */
-export const JOB = '_queue.job';
+export const JOB: string = ENTRIES.QUEUE_JOB;
 export const ENVELOPE_FIELDS: readonly string[] = [
   HEADERS,
   KEY,

@@ -1,3 +1,4 @@
+import { FAILURES } from './constants.generated.js';
 import { type DeadLetterReason, readFailure } from './dead-letter.js';
 import type { Failure } from './failure.js';
 import type { Fields } from './fields.js';
@@ -74,7 +75,7 @@ export interface ChildOutcome {
 
 export const DEFAULT_KEEP_MS = 86_400_000;
 
-export const CANCELLATION: Failure = { name: 'Cancelled', message: 'The job was cancelled.' };
+export const CANCELLATION: Failure = JSON.parse(FAILURES.CANCELLED);
 
 /** Whether a redrive of the child's dead letter would run it. A cancelled child only tries its undo again. */
 export function canRunAgain({ letter, reason }: ChildOutcome): boolean {

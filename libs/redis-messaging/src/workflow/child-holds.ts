@@ -21,7 +21,7 @@ export class ChildHolds {
     const { workflow } = this;
     const { host, run, journal, writer } = workflow;
     const children = step.children!;
-    const isHeld = await host.holdFailedChildren(run.signal, children, 'hold', this.holder);
+    const isHeld = await host.lockFailedChildren(run.signal, children, 'lock', this.holder);
     const hasFallenBack = !journal.isParallel && journal.hasBegunAfter(step);
     if (isHeld || hasFallenBack) return void this.held.set(step, workflow.calls);
     await writer.save(JSON.stringify({ reopened: children.set.children }));
@@ -34,7 +34,7 @@ export class ChildHolds {
       for (const [step, callsThen] of this.held) {
         if (run.isHalted || callsThen !== calls || journal.hasBegunAfter(step)) continue;
         await writer.write({ kind: 'check' });
-        await host.holdFailedChildren(run.signal, step.children!, 'release', this.holder);
+        await host.lockFailedChildren(run.signal, step.children!, 'unlock', this.holder);
       }
     } catch {
       // The run has been stopped. The letters stay held, which is safe.

@@ -6,9 +6,7 @@ import type { HandlerSettings } from '../options/handler-options.js';
 import type { Draft } from '../producer/producer.js';
 import type { Delivery } from '../store/delivery.js';
 import { Denial, leaseLost } from '../store/denial.js';
-import type { Wait } from '../store/scripts/check-waits.js';
-import type { JobUpdate } from '../store/scripts/update-jobs.js';
-import type { FencedWrite, Writer } from '../store/scripts/write-journal.js';
+import type { FencedWrite, JobUpdate, Wait, Writer } from '../store/run-writes.js';
 import { CANCELLATION } from '../wire/job.js';
 import type { ChildrenRecord } from '../wire/step-record.js';
 
@@ -43,10 +41,13 @@ export interface WorkflowHost {
     signal: AbortSignal,
     ...children: [ChildrenRecord, readonly Draft[], isReplay: boolean]
   ): Promise<boolean>;
-  holdChildren(signal: AbortSignal, ...children: Parameters<ChildJobs['hold']>): Promise<boolean>;
-  holdFailedChildren(
+  lockChildren(
     signal: AbortSignal,
-    ...children: Parameters<ChildJobs['holdFailed']>
+    ...children: Parameters<ChildJobs['lockForUndo']>
+  ): Promise<boolean>;
+  lockFailedChildren(
+    signal: AbortSignal,
+    ...children: Parameters<ChildJobs['lockFailed']>
   ): Promise<boolean>;
   retireChildren(signal: AbortSignal, children: ChildrenRecord): Promise<unknown>;
 }

@@ -6,8 +6,7 @@ import type { StreamHandlerDefinition } from '../consumer/handler-definition.js'
 import { unrecoverable } from '../errors.js';
 import type { Delivery } from '../store/delivery.js';
 import { Denial } from '../store/denial.js';
-import type { Wait } from '../store/scripts/check-waits.js';
-import type { FencedWrite } from '../store/scripts/write-journal.js';
+import type { FencedWrite, Wait } from '../store/run-writes.js';
 import type { JournalLine } from '../wire/journal-lines.js';
 import type { Journal } from '../wire/journal.js';
 import { errorOf, type WorkflowHost } from './host.js';

@@ -6,28 +6,37 @@ import type { ChildJobs } from '../jobs/child-jobs.js';
 import type { HandlerSettings } from '../options/handler-options.js';
 import type { EntryOptions } from '../producer/add-arguments.js';
 import type { Draft } from '../producer/producer.js';
+import {
+  CHECK_WAITS,
+  SAVE_STEPS,
+  UPDATE_JOBS,
+  WAKE_EARLY,
+  WRITE_JOURNAL,
+} from '../redis/scripts.generated.js';
 import type { Runtime } from '../runtime.js';
 import type { Delivery } from '../store/delivery.js';
 import type { Denial } from '../store/denial.js';
 import type { GroupScript } from '../store/group-script.js';
 import type { GroupStore } from '../store/group-store.js';
-import { CHECK_WAITS, type Wait, WAIT_WEIGHT } from '../store/scripts/check-waits.js';
-import { SAVE_STEPS } from '../store/scripts/save-steps.js';
-import { type JobUpdate, UPDATE_JOBS } from '../store/scripts/update-jobs.js';
-import { WAKE_EARLY } from '../store/scripts/wake-early.js';
-import { type FencedWrite, WRITE_JOURNAL, type Writer } from '../store/scripts/write-journal.js';
+import {
+  type FencedWrite,
+  type JobUpdate,
+  type Wait,
+  WAIT_WEIGHT,
+  type Writer,
+} from '../store/run-writes.js';
 import type { ChildrenRecord } from '../wire/step-record.js';
-import { CallBatcher } from './call-batcher.js';
 import type { StepRetry, WorkflowHost } from './host.js';
+import { RunCalls } from './run-calls.js';
 
 /** What the runs of one consumer write before they end. */
 export class RedisHost implements WorkflowHost {
   readonly maxMessageBytes: number;
   private readonly store: GroupStore;
-  private readonly steps: CallBatcher<never>;
-  private readonly journal: CallBatcher<string | Denial>;
-  private readonly waits: CallBatcher<string | Denial>;
-  private readonly jobs: CallBatcher<0 | Denial>;
+  private readonly steps: RunCalls<never>;
+  private readonly journal: RunCalls<string | Denial>;
+  private readonly waits: RunCalls<string | Denial>;
+  private readonly jobs: RunCalls<0 | Denial>;
 
   constructor(
     private readonly runtime: Runtime,
@@ -36,13 +45,13 @@ export class RedisHost implements WorkflowHost {
   ) {
     const { store, retrier } = consumer;
     this.store = store;
-    const batcherOf = <Result>(script: GroupScript, action: string): CallBatcher<Result> =>
-      new CallBatcher(runtime.server, store, retrier, script, action);
+    const callsOf = <Result>(script: GroupScript, action: string): RunCalls<Result> =>
+      new RunCalls(runtime.server, store, retrier, script, action);
     this.maxMessageBytes = runtime.settings.maxMessageBytes;
-    this.steps = batcherOf(SAVE_STEPS, 'storing a step');
-    this.journal = batcherOf(WRITE_JOURNAL, 'recording a step');
-    this.waits = batcherOf(CHECK_WAITS, 'checking a wait');
-    this.jobs = batcherOf(UPDATE_JOBS, 'updating a job');
+    this.steps = callsOf(SAVE_STEPS, 'storing a step');
+    this.journal = callsOf(WRITE_JOURNAL, 'recording a step');
+    this.waits = callsOf(CHECK_WAITS, 'checking a wait');
+    this.jobs = callsOf(UPDATE_JOBS, 'updating a job');
   }
 
   sourceOf(contract: SourceContract<never>): Source {
@@ -54,7 +63,7 @@ export class RedisHost implements WorkflowHost {
   }
 
   saveLines({ ref, id }: Delivery, lines: string): Promise<unknown> {
-    return this.steps.add([ref === id ? ref : `${ref} ${id}`, lines], lines.length);
+    return this.steps.call([ref, ref === id ? '' : id, lines], lines.length);
   }
 
   writeJournal({ ref, count }: Delivery, write: FencedWrite & Writer): Promise<string | Denial> {
@@ -118,18 +127,21 @@ export class RedisHost implements WorkflowHost {
     );
   }
 
-  holdChildren(signal: AbortSignal, ...children: Parameters<ChildJobs['hold']>): Promise<boolean> {
+  lockChildren(
+    signal: AbortSignal,
+    ...children: Parameters<ChildJobs['lockForUndo']>
+  ): Promise<boolean> {
     return this.persist("holding children's letters", signal, () =>
-      this.children.hold(...children),
+      this.children.lockForUndo(...children),
     );
   }
 
-  holdFailedChildren(
+  lockFailedChildren(
     signal: AbortSignal,
-    ...children: Parameters<ChildJobs['holdFailed']>
+    ...children: Parameters<ChildJobs['lockFailed']>
   ): Promise<boolean> {
     return this.persist("holding a child's letter", signal, () =>
-      this.children.holdFailed(...children),
+      this.children.lockFailed(...children),
     );
   }
 

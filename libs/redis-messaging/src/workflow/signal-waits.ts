@@ -6,7 +6,7 @@ import { isOwnError, unrecoverable } from '../errors.js';
 import { checkObject, invalidOption, listOf } from '../options/checks.js';
 import { duration } from '../options/duration.js';
 import { dueTime } from '../options/write-options.js';
-import type { Wait } from '../store/scripts/check-waits.js';
+import type { Wait } from '../store/run-writes.js';
 import type { StreamKeys } from '../wire/keys.js';
 import type { Checkpoint } from './checkpoint.js';
 import type { Workflow } from './workflow.js';

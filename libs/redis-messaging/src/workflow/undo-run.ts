@@ -3,7 +3,7 @@ import { AsyncContext } from '../async/context.js';
 import { Deferred } from '../async/deferred.js';
 import { GIVEN_BACK, type GivenUp, type Outcome } from '../consumer/execute/outcome.js';
 import { RedisMessagingError, unrecoverable } from '../errors.js';
-import type { Wait } from '../store/scripts/check-waits.js';
+import type { Wait } from '../store/run-writes.js';
 import type { Fault } from '../telemetry-hooks.js';
 import { describeFailure, explain } from '../wire/failure.js';
 import type { Decision } from '../wire/journal-lines.js';
@@ -51,7 +51,7 @@ export class UndoRun implements UndoCollector {
     if (waits.length > 0) return { next: 'suspend', waits };
 
     // A child's own parent may undo what its children rely on.
-    if (this.plan.steps.length > 0 || this.workflow.delivery.job?.parent) await this.holdChildren();
+    if (this.plan.steps.length > 0 || this.workflow.delivery.job?.parent) await this.lockChildren();
     if (this.plan.steps.length > 0) await this.collect(callHandler);
     for (const step of this.plan.steps) await this.undo(step);
     return isFinishingUndo
@@ -99,7 +99,7 @@ export class UndoRun implements UndoCollector {
     );
   }
 
-  private async holdChildren(): Promise<void> {
+  private async lockChildren(): Promise<void> {
     const { host, run } = this.workflow;
     const runningAgain = new Set<string>();
     for (const { name, children, generation } of this.journal.steps.values()) {
@@ -111,7 +111,7 @@ export class UndoRun implements UndoCollector {
         ) ?? [];
       if (
         failed.length > 0 &&
-        !(await host.holdChildren(run.signal, children!.set, failed, holding))
+        !(await host.lockChildren(run.signal, children!.set, failed, holding))
       )
         runningAgain.add(name);
     }

@@ -3,7 +3,7 @@ import { detached } from '../async/context.js';
 import { Deferred, never } from '../async/deferred.js';
 import { nextTurn, within } from '../async/timers.js';
 import { unrecoverable } from '../errors.js';
-import type { Wait } from '../store/scripts/check-waits.js';
+import type { Wait } from '../store/run-writes.js';
 import type { Journal } from '../wire/journal.js';
 import type { Workflow } from './workflow.js';
 

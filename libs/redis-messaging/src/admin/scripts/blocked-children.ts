@@ -1,4 +1,5 @@
-import { GroupScript } from '../../store/group-script.js';
+import type { GroupScript } from '../../store/group-script.js';
+import { legacyScript } from '../../store/legacy-script.js';
 import { WAITING } from '../../store/lua/consumer-names.js';
 import { KEY_OF } from '../../store/lua/lines.js';
 import { SUSPENSION } from '../../store/lua/suspension.js';
@@ -23,7 +24,7 @@ end
  *
  * Result: for each, the key that it waits for and its `ParentLink`.
  */
-export const BLOCKED_CHILDREN: GroupScript = new GroupScript(
+export const BLOCKED_CHILDREN: GroupScript = legacyScript(
   [SUSPENSION, KEY_OF, PARENT_LINK],
   `
   if redis.call('EXISTS', heads, open_jobs) < 2 then return {} end
@@ -57,7 +58,7 @@ export type BlockedChild = [key: string, link: ParentLink];
  * Arguments: its id, and a set's token. Result: nil if it doesn't wait for that set, or has a deadline or a
  * signal to wake it. Otherwise the ordered key that it holds and its own `ParentLink`, each nil if it has none.
  */
-export const BLOCKED_PARENT: GroupScript = new GroupScript(
+export const BLOCKED_PARENT: GroupScript = legacyScript(
   [SUSPENSION, PARENT_LINK],
   `
   local id, token = unpack(args)

@@ -1,4 +1,5 @@
-import { GroupScript } from '../../store/group-script.js';
+import type { GroupScript } from '../../store/group-script.js';
+import { legacyScript } from '../../store/legacy-script.js';
 import { JOB_CONTROL } from '../../store/lua/job-control.js';
 
 /**
@@ -7,7 +8,7 @@ import { JOB_CONTROL } from '../../store/lua/job-control.js';
  * Arguments: the job's id. Result: nil if there is nothing to cancel. Otherwise a JSON array of the
  * steps that put it past its point of no return, which is empty if it can be cancelled.
  */
-export const CANCEL_OUTLOOK: GroupScript = new GroupScript(
+export const CANCEL_OUTLOOK: GroupScript = legacyScript(
   [JOB_CONTROL],
   `
   local job, state = record_of(args[1])

@@ -1,6 +1,6 @@
-import { ReadMostlyScript } from '../../redis/script.js';
-import { ALLOW_OOM, type Script } from '../../redis/script.js';
-import { GroupScript, luaOf } from '../../store/group-script.js';
+import { ALLOW_OOM, ReadMostlyScript, type Script } from '../../redis/script.js';
+import type { GroupScript } from '../../store/group-script.js';
+import { legacyScript, luaOf } from '../../store/legacy-script.js';
 import { CONSUMER_NAMES, RETRYING } from '../../store/lua/consumer-names.js';
 import { STEPS } from '../../store/lua/history.js';
 import { LETTER_VERSIONS, VERSION_MARK } from '../../store/lua/versions.js';
@@ -29,7 +29,7 @@ return rest and 1 or 0
  *
  * Result: a `VersionsReply`.
  */
-export const COUNT_VERSIONS: GroupScript = new GroupScript(
+export const COUNT_VERSIONS: GroupScript = legacyScript(
   [CONSUMER_NAMES, STEPS, LETTER_VERSIONS],
   `
   if not find_group(stream, group) then return { {}, 0, 0 } end

@@ -1,5 +1,6 @@
 import { BASICS } from '../../redis/script.js';
-import { GroupScript } from '../../store/group-script.js';
+import type { GroupScript } from '../../store/group-script.js';
+import { legacyScript } from '../../store/legacy-script.js';
 import { WALK } from '../../store/lua/walk.js';
 
 /**
@@ -7,7 +8,7 @@ import { WALK } from '../../store/lua/walk.js';
  *
  * Arguments: where the page starts, which is '0' at first. Result: where to go on from, or '0' at the end.
  */
-export const FORGET_KEEPS: GroupScript = new GroupScript(
+export const FORGET_KEEPS: GroupScript = legacyScript(
   [BASICS, WALK],
   `
   local cursor, page = unpack(redis.call('HSCAN', dlq_keeps, args[1], 'COUNT', 50))

@@ -1,5 +1,6 @@
 import { BASICS } from '../../redis/script.js';
-import { GroupScript } from '../../store/group-script.js';
+import type { GroupScript } from '../../store/group-script.js';
+import { legacyScript } from '../../store/legacy-script.js';
 import {
   CONSUMER_NAMES,
   QUEUED,
@@ -19,7 +20,7 @@ import { WALK } from '../../store/lua/walk.js';
  * Arguments: the lease for other programs' consumers.
  * Result: a `GroupStatsReply`, or nil where there is no such group.
  */
-export const GROUP_STATS: GroupScript = new GroupScript(
+export const GROUP_STATS: GroupScript = legacyScript(
   [BASICS, CONSUMER_NAMES, WALK, POSITION, HISTORY, SPARED],
   `
   local found, again = find_group(stream, group), find_group(redriven, group)

@@ -1,5 +1,5 @@
 import { BASICS, READ_ONLY, Script } from '../../redis/script.js';
-import { luaOf } from '../../store/group-script.js';
+import { luaOf } from '../../store/legacy-script.js';
 import { WITHOUT_STACK } from '../../store/lua/job-record.js';
 import { UNSETTLED } from '../../store/lua/unsettled.js';
 import type { Fields } from '../../wire/fields.js';

@@ -1,6 +1,7 @@
 import { BASICS, READ_ONLY, Script } from '../../redis/script.js';
 import { HAS_UNFINISHED } from '../../schedules/scripts/tick.js';
-import { GroupScript } from '../../store/group-script.js';
+import type { GroupScript } from '../../store/group-script.js';
+import { legacyScript } from '../../store/legacy-script.js';
 import { FIND_TIMED } from '../../store/lua/timing.js';
 import { ADD_ENTRY } from '../../store/scripts/add.js';
 import { Fields } from '../../wire/fields.js';
@@ -65,7 +66,7 @@ export interface StoredTiming {
  * Arguments: its id, its `extraRuns` when that was agreed to, then for a `@Repeat` the tick's fields.
  * Result: the message's id, or 'gone', 'repeated' or 'busy'.
  */
-export const RUN_REPEAT: GroupScript = new GroupScript(
+export const RUN_REPEAT: GroupScript = legacyScript(
   [BASICS, ADD_ENTRY, HAS_UNFINISHED],
   `
   local packed = redis.call('HGET', scheduled, args[1])

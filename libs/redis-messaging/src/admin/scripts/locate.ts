@@ -1,5 +1,6 @@
 import { BASICS, READ_ONLY, Script } from '../../redis/script.js';
-import { GroupScript } from '../../store/group-script.js';
+import type { GroupScript } from '../../store/group-script.js';
+import { legacyScript } from '../../store/legacy-script.js';
 import { SPARED } from '../../store/lua/spared.js';
 import { SUSPENSION } from '../../store/lua/suspension.js';
 import { WALK } from '../../store/lua/walk.js';
@@ -12,7 +13,7 @@ import { RUNNING_FOR } from './running-for.js';
  *
  * Arguments: 1 to get each one's copy of the entry and its journal too, then the ids. Result: a `Place` for each.
  */
-export const LOCATE: GroupScript = new GroupScript(
+export const LOCATE: GroupScript = legacyScript(
   [BASICS, RUNNING_FOR, SPARED, SUSPENSION],
   `
   local found, places = find_group(stream, group), {}

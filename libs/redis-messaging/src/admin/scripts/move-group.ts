@@ -1,5 +1,6 @@
 import { BASICS } from '../../redis/script.js';
-import { GroupScript } from '../../store/group-script.js';
+import type { GroupScript } from '../../store/group-script.js';
+import { legacyScript } from '../../store/legacy-script.js';
 import { RECORD_LOSS } from '../../store/lua/position.js';
 import { BULK_READS, SPARED } from '../../store/lua/spared.js';
 
@@ -11,7 +12,7 @@ import { BULK_READS, SPARED } from '../../store/lua/spared.js';
  * was counted from, 1 where a move back may start from a later one.
  * Result: the position that it had, or nil where the move must be counted again.
  */
-export const MOVE_GROUP: GroupScript = new GroupScript(
+export const MOVE_GROUP: GroupScript = legacyScript(
   [BASICS, RECORD_LOSS, BULK_READS],
   `
   local target, entries_read, counted_from, may_be_later = unpack(args)
@@ -37,7 +38,7 @@ export const MOVE_GROUP: GroupScript = new GroupScript(
 );
 
 /** Forgets the spared entries that lie behind the group, which no replay is on its way to. */
-export const FORGET_SPARED: GroupScript = new GroupScript(
+export const FORGET_SPARED: GroupScript = legacyScript(
   [BASICS, SPARED],
   `
   local found = find_group(stream, group)

@@ -1,5 +1,6 @@
 import { BASICS } from '../../redis/script.js';
-import { GroupScript } from '../../store/group-script.js';
+import type { GroupScript } from '../../store/group-script.js';
+import { legacyScript } from '../../store/legacy-script.js';
 import { MOVED } from '../../store/lua/moved.js';
 import { SPARED } from '../../store/lua/spared.js';
 import { WALK } from '../../store/lua/walk.js';
@@ -12,7 +13,7 @@ import { WALK } from '../../store/lua/walk.js';
  * the replay spare them. Result: where to go on from (nil at the end), and the count.
  */
 function rangeScript(visitPage: string): GroupScript {
-  return new GroupScript(
+  return legacyScript(
     [BASICS, WALK, MOVED, SPARED],
     `
   local count = 0

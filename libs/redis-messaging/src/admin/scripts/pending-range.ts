@@ -1,5 +1,6 @@
 import { BASICS } from '../../redis/script.js';
-import { GroupScript } from '../../store/group-script.js';
+import type { GroupScript } from '../../store/group-script.js';
+import { legacyScript } from '../../store/legacy-script.js';
 import { QUEUED, RELEASED, WAITING } from '../../store/lua/consumer-names.js';
 import { FINISH } from '../../store/lua/finish.js';
 import { STEPS } from '../../store/lua/history.js';
@@ -13,7 +14,7 @@ import { SPARED } from '../../store/lua/spared.js';
  * Arguments: from, to. Result: where to go on from (nil at the end), and the count.
  */
 function pendingScript(visit: string, setUp: string = ''): GroupScript {
-  return new GroupScript(
+  return legacyScript(
     [BASICS, STEPS, FINISH, SPARED, REPLAY],
     `
   local found = find_group(stream, group)

@@ -1,5 +1,6 @@
 import { BASICS } from '../../redis/script.js';
-import { GroupScript } from '../../store/group-script.js';
+import type { GroupScript } from '../../store/group-script.js';
+import { legacyScript } from '../../store/legacy-script.js';
 import { CONSUMER_NAMES, LIVE_CONSUMER } from '../../store/lua/consumer-names.js';
 import { DROP_LINES } from '../../store/lua/lines.js';
 import { PENDING } from '../../store/lua/pending.js';
@@ -13,7 +14,7 @@ import { SPARED } from '../../store/lua/spared.js';
  * Arguments: the lease for other programs' consumers, then the last ids of the stream and of the
  * redriven one at the count, or none to drop whatever there is. Result: 1 where it was removed.
  */
-export const REMOVE_GROUP: GroupScript = new GroupScript(
+export const REMOVE_GROUP: GroupScript = legacyScript(
   [BASICS, CONSUMER_NAMES, LIVE_CONSUMER, PENDING, SPARED, DROP_LINES],
   `
   local found = find_group(stream, group)

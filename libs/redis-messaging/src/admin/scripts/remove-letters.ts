@@ -1,4 +1,5 @@
-import { GroupScript } from '../../store/group-script.js';
+import type { GroupScript } from '../../store/group-script.js';
+import { legacyScript } from '../../store/legacy-script.js';
 import { REDRIVE } from '../../store/lua/redrive.js';
 import { ALERT } from '../../store/lua/suspension.js';
 import { UNSETTLED } from '../../store/lua/unsettled.js';
@@ -12,7 +13,7 @@ export type Removal = 'redrive' | 'discard' | 'undo' | 'undo past any step';
  *
  * Arguments: a `Removal`, ids. Result: ids looked at, letters removed, 1 if it has left notices.
  */
-export const REMOVE_LETTERS: GroupScript = new GroupScript(
+export const REMOVE_LETTERS: GroupScript = legacyScript(
   [REDRIVE, UNSETTLED, ALERT],
   `
   local removal, seen, removed = args[1], 0, 0

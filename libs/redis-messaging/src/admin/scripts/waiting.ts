@@ -1,5 +1,6 @@
 import { BASICS } from '../../redis/script.js';
-import { GroupScript } from '../../store/group-script.js';
+import type { GroupScript } from '../../store/group-script.js';
+import { legacyScript } from '../../store/legacy-script.js';
 import {
   CONSUMER_NAMES,
   LIVE_CONSUMER,
@@ -52,7 +53,7 @@ export interface WaitingSelection {
  * those messages are unsettled and how many more it has spared.
  */
 function waitingScript(visit: string, access?: 'reads'): GroupScript {
-  return new GroupScript(
+  return legacyScript(
     [BASICS, CONSUMER_NAMES, LIVE_CONSUMER, KEY_OF, WALK, SCAN_HASH, JOB_CONTROL, SIGNALS],
     `
   local place, cursor, wanted, room = args[1], args[2], cjson.decode(args[3]), tonumber(args[4])

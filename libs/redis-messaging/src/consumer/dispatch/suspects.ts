@@ -1,16 +1,16 @@
 import { afterTick } from '../../async/timers.js';
 import type { Delivery } from '../../store/delivery.js';
-import { CRASHES_BEFORE_MARKING } from '../../store/scripts/sweep.js';
+import { RECOVERY } from '../../wire/constants.generated.js';
 import type { Isolation, IsolationMember } from './isolation.js';
 
 /** Whether so many processes have died with a message that it may be the cause. */
 export function isSuspect({ crashes }: Delivery): boolean {
-  return crashes >= CRASHES_BEFORE_MARKING;
+  return crashes >= RECOVERY.CRASHES_BEFORE_MARKING;
 }
 
 /** Whether a process has died even while the message was marked as running. */
 export function runsAlone({ crashes }: Delivery): boolean {
-  return crashes > CRASHES_BEFORE_MARKING;
+  return crashes > RECOVERY.CRASHES_BEFORE_MARKING;
 }
 
 /** What `Suspects` needs from Redis. */

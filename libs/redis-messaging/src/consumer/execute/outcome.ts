@@ -5,7 +5,7 @@ import { invalidOption } from '../../options/checks.js';
 import { duration, type Duration } from '../../options/duration.js';
 import { defaultBackoff, type HandlerSettings } from '../../options/handler-options.js';
 import type { Ending, OtherType } from '../../store/records.js';
-import type { Wait } from '../../store/scripts/check-waits.js';
+import type { Wait } from '../../store/run-writes.js';
 import type { Fault } from '../../telemetry-hooks.js';
 import { CANCELLATION } from '../../wire/job.js';
 

@@ -1,4 +1,4 @@
-import type { ReadState } from '../../store/scripts/read.js';
+import type { ReadState } from '../../store/fetch-replies.js';
 
 /**
  * What a prefetcher knows. It fetches in two ways, which may overlap:

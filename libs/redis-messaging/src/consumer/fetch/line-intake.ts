@@ -1,9 +1,9 @@
 import { performance } from 'node:perf_hooks';
 import { isRefusal } from '../../redis/call-error.js';
+import type { ReadReply } from '../../store/fetch-replies.js';
 import type { GroupScript } from '../../store/group-script.js';
 import type { LineRules } from '../../store/lua/lines.js';
 import type { ReadScripts } from '../../store/read-scripts.js';
-import type { ReadResult } from '../../store/scripts/read.js';
 import { StreamHandlerDefinition } from '../handler-definition.js';
 import { type Demand, NO_DEMAND } from './fetch-state.js';
 
@@ -66,8 +66,8 @@ export class LineIntake {
   /** `run` calls one of the scripts. */
   async read(
     scripts: ReadScripts,
-    run: (script: GroupScript) => Promise<ReadResult>,
-  ): Promise<ReadResult> {
+    run: (script: GroupScript) => Promise<ReadReply>,
+  ): Promise<ReadReply> {
     try {
       const result = await run(this.readsAhead ? scripts.ahead : scripts.intoLines);
       if (result[4]) this.needsMore = false;

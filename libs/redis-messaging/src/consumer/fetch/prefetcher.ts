@@ -4,14 +4,14 @@ import { detached } from '../../async/context.js';
 import { pauseAfter, sleep } from '../../async/timers.js';
 import { WaitGroup } from '../../async/wait-group.js';
 import type { Connection } from '../../redis/connection.js';
-import type { Alerts, Reader } from '../../redis/reader.js';
 import type { Readers } from '../../redis/readers.js';
+import type { Alerts, Reader } from '../../redis/reader.js';
+import { TAKE } from '../../redis/scripts.generated.js';
 import type { Server } from '../../redis/server.js';
 import { Delivery } from '../../store/delivery.js';
+import type { ReadState, TakeReply } from '../../store/fetch-replies.js';
 import type { GroupStore } from '../../store/group-store.js';
-import type { ReadState } from '../../store/scripts/read.js';
 import { TAKE_FROM_LINES } from '../../store/scripts/take-from-lines.js';
-import { TAKE, type TakeResult } from '../../store/scripts/take.js';
 import type { RawEntry } from '../../wire/fields.js';
 import { compareIds } from '../../wire/ids.js';
 import type { FailureTracker } from '../failure-tracker.js';
@@ -178,13 +178,13 @@ export class Prefetcher {
   private async take({ free, room }: Demand): Promise<void> {
     const before = this.position;
     this.tookAt = performance.now();
-    let result: TakeResult = [[], 0, 'released', 0];
+    let result: TakeReply = [[], 0, 'released', 0];
     try {
       const connection = await this.server.openWriterFor(this.store.keys.stream);
       const args = [free, room, this.takes++];
       const reply = await (this.lines
-        ? this.store.run<TakeResult>(TAKE_FROM_LINES, [...args, this.lines.rules], connection)
-        : this.store.run<TakeResult>(TAKE, args, connection));
+        ? this.store.run<TakeReply>(TAKE_FROM_LINES, [...args, this.lines.rules], connection)
+        : this.store.run<TakeReply>(TAKE, args, connection));
       const deliveries = reply[0].map((entry) => Delivery.taken(entry));
       await this.confirm(deliveries, connection, this.tookAt);
       if (admitsTaken(this.state)) this.enqueue(deliveries);

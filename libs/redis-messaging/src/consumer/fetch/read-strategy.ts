@@ -1,21 +1,22 @@
 import type { Report } from '../../events.js';
 import { isRefusal } from '../../redis/call-error.js';
 import type { Connection } from '../../redis/connection.js';
+import type { ReadReply } from '../../store/fetch-replies.js';
 import type { GroupScript } from '../../store/group-script.js';
 import type { GroupStore } from '../../store/group-store.js';
-import { CHECK_POSITION } from '../../store/scripts/check-position.js';
 import { POP_JOBS } from '../../store/scripts/pop-jobs.js';
-import { READ, READ_ORDERED, type ReadResult } from '../../store/scripts/read.js';
-import type { RawEntry, ReadReply } from '../../wire/fields.js';
+import { READ, READ_ORDERED } from '../../store/scripts/read.js';
+import type { RawEntry, ReadReply as StreamsReply } from '../../wire/fields.js';
 import type { StreamHandlerDefinition } from '../handler-definition.js';
 import type { LineIntake } from './line-intake.js';
+import * as lua from '../../redis/scripts.generated.js';
 
 /** A way to claim up to `count` entries that the group has never read. It never blocks. */
 export type ReadStrategy = (
   connection: Connection,
   count: number,
   isBehind: boolean,
-) => Promise<ReadResult>;
+) => Promise<ReadReply>;
 
 /** Redis limits a read by count alone. What a reply holds past this is dropped as it arrives. */
 const MAX_READ_BYTES = 16 * 2 ** 20;
@@ -30,14 +31,15 @@ export function readStrategyOf(
 ): ReadStrategy {
   const { ordered } = settings;
   const scripts = store.keys.list ? POP_JOBS : ordered ? READ_ORDERED : READ;
+  const direct = store.keys.list ? lua.READ_LIST : lua.READ_ORDERED;
   if (!lines && scripts === READ) return plainStrategyOf(store);
 
   const args = [ordered ? ordered.by : '', lines?.rules ?? ''];
   let hasWarned = false;
   return async (connection, count) => {
-    const run = (script: GroupScript): Promise<ReadResult> =>
+    const run = (script: GroupScript): Promise<ReadReply> =>
       store.run(script, [count, ...args], connection, MAX_READ_BYTES);
-    const result = await (lines ? lines.read(scripts, run) : run(scripts.direct));
+    const result = await (lines ? lines.read(scripts, run) : run(direct));
     const [, , , keyless] = result;
     if (keyless && !hasWarned) {
       hasWarned = true;
@@ -51,14 +53,14 @@ export function readStrategyOf(
 function plainStrategyOf(store: GroupStore): ReadStrategy {
   // Under a steady flow a consumer is never behind, and yet each read brings many.
   let lastCount = 0;
-  let isSparing = false;
+  let isSkipping = false;
   return async (connection, count, isBehind) => {
     const isBulk = count >= BULK_READ_COUNT && (isBehind || lastCount >= BULK_READ_COUNT);
     const result =
-      (isBulk && !isSparing && (await readInBulk(store, connection, count))) ||
-      (await store.run<ReadResult>(READ.direct, [count], connection, MAX_READ_BYTES));
+      (isBulk && !isSkipping && (await readInBulk(store, connection, count))) ||
+      (await store.run<ReadReply>(lua.READ, [count], connection, MAX_READ_BYTES));
     lastCount = result[0].length;
-    isSparing = result[1] === 'sparing';
+    isSkipping = result[1] === 'skipping';
     return result;
   };
 }
@@ -68,15 +70,15 @@ async function readInBulk(
   store: GroupStore,
   connection: Connection,
   count: number,
-): Promise<ReadResult | undefined> {
+): Promise<ReadReply | undefined> {
   const { keys, name, consumer } = store;
   const streams = [keys.stream, keys.bulkReads(name), '>', '>'];
   const args = ['GROUP', name, consumer, 'COUNT', count, 'STREAMS', ...streams];
   try {
     const [checked, reply] = await Promise.all([
       // Where only the check fails, the entries are ours all the same.
-      store.run<string>(CHECK_POSITION, [], connection).catch(() => undefined),
-      connection.call<ReadReply>('xreadgroup', args, MAX_READ_BYTES),
+      store.run<string>(lua.CHECK_POSITION, [], connection).catch(() => undefined),
+      connection.call<StreamsReply>('xreadgroup', args, MAX_READ_BYTES),
     ]);
     const entries = reply?.[0][1] ?? [];
     const position = entries.at(-1)?.[0] ?? checked;

@@ -1,11 +1,18 @@
+import { CallBatcher } from '../../async/call-batcher.js';
 import { afterIo } from '../../async/timers.js';
 import { WaitGroup } from '../../async/wait-group.js';
 import type { Report } from '../../events.js';
-import { inBatches, SCRIPT_BATCH, type Delivery } from '../../store/delivery.js';
+import { type Delivery, inBatches, SCRIPT_BATCH } from '../../store/delivery.js';
 import type { GroupStore } from '../../store/group-store.js';
-import type { FinishedJob, RetryRecord, SuspendRecord } from '../../store/records.js';
-import { WAIT_WEIGHT } from '../../store/scripts/check-waits.js';
-import { ACKNOWLEDGED, PassedOn, type Outcome } from '../execute/outcome.js';
+import type {
+  EndingRecord,
+  FinishedJob,
+  NewerRecord,
+  RetryRecord,
+  SuspendRecord,
+} from '../../store/records.js';
+import { WAIT_WEIGHT } from '../../store/run-writes.js';
+import { ACKNOWLEDGED, type Outcome, type PassedOn } from '../execute/outcome.js';
 import type { Retrier } from './retrier.js';
 
 export interface OutcomeListener {
@@ -17,24 +24,43 @@ export interface OutcomeListener {
   suspended(delay: number | null): void;
 }
 
-/** An error may be long. The members of a batch share theirs, and so come back together. */
-const ERRORS_PER_CALL = 100;
-/** Ending a job or suspending a message takes Redis many commands, and copies the result or the message. */
-const HEAVY_PER_CALL = 100;
-const BYTES_PER_CALL = 2 ** 20;
+type Recorded = { readonly delivery: Delivery };
 
-/** Turns outcomes into script calls. Those of one turn of the event loop travel together. */
+/** What a stored error may take. The members of a batch share theirs, and so come back together. */
+const ERROR_BYTES = 10_000;
+/** Ending a job, or suspending or giving up a message, copies its result or the message itself. */
+const HEAVY_PER_CALL = 100;
+
+/** Turns outcomes into script calls. Those of one kind and one turn of the event loop travel together. */
 export class OutcomeWriter {
-  private succeeded: Delivery[] = [];
-  private retries: RetryRecord[] = [];
-  private jobs: FinishedJob[] = [];
-  private suspensions: SuspendRecord[] = [];
-  private readonly passed: (PassedOn & { delivery: Delivery })[] = [];
-  private readonly left: { delivery: Delivery; version: number }[] = [];
-  private errors = 0;
-  private bytes = 0;
-  private isScheduled = false;
   private readonly calls = new WaitGroup();
+  private lastError: unknown;
+  private readonly batchers = {
+    acknowledge: new CallBatcher<Delivery>(SCRIPT_BATCH, afterIo, (deliveries) => {
+      void this.write(deliveries, 'acknowledging', () => this.store.acknowledge(deliveries));
+    }),
+    finishJob: this.batcherOf<FinishedJob>(HEAVY_PER_CALL, 'acknowledging', (jobs) =>
+      this.store.finishJobs(jobs),
+    ),
+    suspend: this.batcherOf<SuspendRecord>(HEAVY_PER_CALL, 'suspending messages', async (records) =>
+      this.listener.suspended(await this.store.suspend(records)),
+    ),
+    retry: this.batcherOf<RetryRecord>(SCRIPT_BATCH, 'recording a failure', async (records) => {
+      await this.store.retry(records);
+      this.listener.parked(Math.min(...records.map(({ delay }) => delay)));
+    }),
+    giveUp: this.batcherOf<EndingRecord>(HEAVY_PER_CALL, 'recording a failure', (records) =>
+      this.store.giveUp(records),
+    ),
+    leave: this.batcherOf<NewerRecord>(
+      SCRIPT_BATCH,
+      'leaving messages to a newer version',
+      (records) => this.store.leaveToNewer(records),
+    ),
+    passOn: new CallBatcher<PassedOn & Recorded>(SCRIPT_BATCH, afterIo, (records) => {
+      void this.calls.during(this.passOn(records));
+    }),
+  };
 
   constructor(
     private readonly store: GroupStore,
@@ -45,40 +71,38 @@ export class OutcomeWriter {
 
   record(delivery: Delivery, outcome: Outcome): void {
     if (delivery.saves?.isBusy) return void this.recordAfter(delivery.saves, delivery, outcome);
+    const { batchers } = this;
     switch (outcome.next) {
+      case 'acknowledge': {
+        if (!delivery.job) return batchers.acknowledge.add(delivery);
+        const { result = '' } = outcome;
+        return batchers.finishJob.add({ delivery, hasExpired: false, result }, result.length);
+      }
       case 'expire':
         this.report({ type: 'expired', ...this.store.about(delivery) });
         return delivery.job
-          ? this.finishJob({ delivery, hasExpired: true, result: '' })
+          ? batchers.finishJob.add({ delivery, hasExpired: true, result: '' })
           : this.record(delivery, ACKNOWLEDGED);
       case 'suspend': {
         const { lines = '', recheckIn } = outcome;
         const waits = JSON.stringify(outcome.waits);
-        this.bytes += delivery.bytes + delivery.steps.length + waits.length * WAIT_WEIGHT;
-        return this.sendSoon(
-          this.suspensions.push({ delivery, waits, lines, recheckIn }) >= HEAVY_PER_CALL ||
-            this.bytes > BYTES_PER_CALL,
-        );
+        const bytes = delivery.bytes + delivery.steps.length + waits.length * WAIT_WEIGHT;
+        return batchers.suspend.add({ delivery, waits, lines, recheckIn }, bytes);
       }
-      case 'acknowledge':
-        if (delivery.job)
-          return this.finishJob({ delivery, hasExpired: false, result: outcome.result ?? '' });
-        return this.sendSoon(this.succeeded.push(delivery) >= SCRIPT_BATCH);
       case 'retry': {
-        const retry = { delivery, batchLimit: delivery.batchLimit, ...outcome };
-        if (this.retries.at(-1)?.error !== retry.error) this.errors++;
-        return this.sendSoon(
-          this.retries.push(retry) >= SCRIPT_BATCH || this.errors > ERRORS_PER_CALL,
-        );
+        const bytes = outcome.error === this.lastError ? 0 : ERROR_BYTES;
+        this.lastError = outcome.error;
+        return batchers.retry.add({ delivery, batchLimit: delivery.batchLimit, ...outcome }, bytes);
       }
       case 'dead-letter':
-        return void this.write([delivery], 'recording a failure', () =>
-          this.store.giveUp(delivery, outcome),
+        return batchers.giveUp.add(
+          { ...outcome, delivery },
+          delivery.bytes + delivery.steps.length,
         );
       case 'pass-on':
-        return this.sendSoon(this.passed.push({ ...outcome, delivery }) >= SCRIPT_BATCH);
+        return batchers.passOn.add({ ...outcome, delivery });
       case 'leave':
-        return this.sendSoon(this.left.push({ ...outcome, delivery }) >= SCRIPT_BATCH);
+        return batchers.leave.add({ ...outcome, delivery });
       case 'release':
         return void this.release([delivery]);
     }
@@ -110,57 +134,22 @@ export class OutcomeWriter {
     this.calls.end();
   }
 
-  private finishJob(job: FinishedJob): void {
-    this.bytes += job.result.length;
-    this.sendSoon(this.jobs.push(job) >= HEAVY_PER_CALL || this.bytes > BYTES_PER_CALL);
+  private send(): void {
+    for (const batcher of Object.values(this.batchers)) batcher.flush();
   }
 
-  private sendSoon(isFull: boolean): void {
-    if (isFull) return this.send();
-    if (this.isScheduled) return;
-    this.isScheduled = true;
-    afterIo(() => {
-      this.isScheduled = false;
-      this.send();
+  private batcherOf<Item extends Recorded>(
+    maxItems: number,
+    action: string,
+    call: (records: Item[]) => Promise<void>,
+  ): CallBatcher<Item> {
+    return new CallBatcher(maxItems, afterIo, (records) => {
+      void this.write(deliveriesOf(records), action, () => call(records));
     });
   }
 
-  private send(): void {
-    const { succeeded, retries, jobs, suspensions } = this;
-    this.bytes = 0;
-    if (this.passed.length > 0) void this.passOn(this.passed.splice(0));
-    if (this.left.length > 0) {
-      const left = this.left.splice(0);
-      void this.write(deliveriesOf(left), 'leaving messages to a newer version', () =>
-        this.store.leaveToNewer(left),
-      );
-    }
-    if (jobs.length > 0) {
-      this.jobs = [];
-      void this.write(deliveriesOf(jobs), 'acknowledging', () => this.store.finishJobs(jobs));
-    }
-    if (suspensions.length > 0) {
-      this.suspensions = [];
-      void this.write(deliveriesOf(suspensions), 'suspending messages', async () =>
-        this.listener.suspended(await this.store.suspend(suspensions)),
-      );
-    }
-    if (succeeded.length > 0) {
-      this.succeeded = [];
-      void this.write(succeeded, 'acknowledging', () => this.store.acknowledge(succeeded));
-    }
-    if (retries.length > 0) {
-      this.retries = [];
-      this.errors = 0;
-      void this.write(deliveriesOf(retries), 'recording a failure', async () => {
-        await this.store.retry(retries);
-        this.listener.parked(Math.min(...retries.map(({ delay }) => delay)));
-      });
-    }
-  }
-
-  private async passOn(records: OutcomeWriter['passed']): Promise<void> {
-    this.calls.begin();
+  /** A message that no other process wants gets its other outcome. */
+  private async passOn(records: readonly (PassedOn & Recorded)[]): Promise<void> {
     const isLeft = await this.retrier.run('leaving messages to another process', () =>
       this.store.passOn(records),
     );
@@ -169,7 +158,6 @@ export class OutcomeWriter {
     }
     this.send();
     this.listener.recorded(deliveriesOf(records.filter((_, index) => isLeft?.[index] !== false)));
-    this.calls.end();
   }
 
   private async write(
@@ -184,6 +172,6 @@ export class OutcomeWriter {
   }
 }
 
-function deliveriesOf(records: readonly { readonly delivery: Delivery }[]): Delivery[] {
+function deliveriesOf(records: readonly Recorded[]): Delivery[] {
   return records.map(({ delivery }) => delivery);
 }

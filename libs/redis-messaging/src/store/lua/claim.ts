@@ -1,4 +1,4 @@
-import type { Fragment } from '../group-script.js';
+import type { Fragment } from '../legacy-script.js';
 import { RELEASED } from './consumer-names.js';
 import { GIVE_UP } from './give-up.js';
 import { HISTORY, STEPS } from './history.js';

@@ -1,5 +1,5 @@
 import { JOB_GROUP, JOB_REQUEST } from '../../wire/entry.js';
-import type { Fragment } from '../group-script.js';
+import type { Fragment } from '../legacy-script.js';
 import { QUEUED } from './consumer-names.js';
 import { LINE_UP } from './lines.js';
 import { STARTS } from './starts.js';

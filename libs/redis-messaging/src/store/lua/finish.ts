@@ -1,5 +1,5 @@
 import { BASICS } from '../../redis/script.js';
-import type { Fragment } from '../group-script.js';
+import type { Fragment } from '../legacy-script.js';
 import { STEPS } from './history.js';
 import { TURNS } from './lines.js';
 import { PENDING } from './pending.js';

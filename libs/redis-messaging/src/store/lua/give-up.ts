@@ -1,6 +1,6 @@
 import { JOB_GROUP, JOB_REQUEST } from '../../wire/entry.js';
 import { CANCELLATION } from '../../wire/job.js';
-import type { Fragment } from '../group-script.js';
+import type { Fragment } from '../legacy-script.js';
 import { FINISH } from './finish.js';
 import { HISTORY } from './history.js';
 import { JOB_RECORD } from './job-record.js';

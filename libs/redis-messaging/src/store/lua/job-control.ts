@@ -1,5 +1,5 @@
 import { CANCELLATION } from '../../wire/job.js';
-import type { Fragment } from '../group-script.js';
+import type { Fragment } from '../legacy-script.js';
 import { REDRIVE } from './redrive.js';
 import { SPARED } from './spared.js';
 import { SUSPENSION } from './suspension.js';

@@ -1,5 +1,5 @@
 import { BASICS } from '../../redis/script.js';
-import type { Fragment } from '../group-script.js';
+import type { Fragment } from '../legacy-script.js';
 import { MOVED } from './moved.js';
 
 /** Lua that makes a job's record. The index holds the jobs that have not ended, by the time of their id. */

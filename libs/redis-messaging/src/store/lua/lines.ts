@@ -1,5 +1,5 @@
 import type { RateLimit } from '../../options/handler-options.js';
-import type { Fragment } from '../group-script.js';
+import type { Fragment } from '../legacy-script.js';
 
 /** How a group that has lines hands out their messages. Scripts get it as JSON. */
 export interface LineRules {

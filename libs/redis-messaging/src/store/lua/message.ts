@@ -1,5 +1,5 @@
 import { BASICS } from '../../redis/script.js';
-import type { Fragment } from '../group-script.js';
+import type { Fragment } from '../legacy-script.js';
 import { STEPS } from './history.js';
 import { MOVED } from './moved.js';
 

@@ -1,5 +1,5 @@
 import { BASICS } from '../../redis/script.js';
-import type { Fragment } from '../group-script.js';
+import type { Fragment } from '../legacy-script.js';
 import { CONSUMER_NAMES } from './consumer-names.js';
 
 /** Lua that finds a group's pending entries, and who holds them. */

@@ -1,5 +1,5 @@
 import { BASICS } from '../../redis/script.js';
-import type { Fragment } from '../group-script.js';
+import type { Fragment } from '../legacy-script.js';
 
 /**
  * Lua that finds entries which were removed before a group had read them. A read passes over them

@@ -1,5 +1,5 @@
 import { BASICS } from '../../redis/script.js';
-import type { Fragment } from '../group-script.js';
+import type { Fragment } from '../legacy-script.js';
 import { GIVE_UP } from './give-up.js';
 import { CREATE_JOB } from './job-record.js';
 import { LETTER_VERSIONS } from './versions.js';

@@ -1,4 +1,4 @@
-import type { Fragment } from '../group-script.js';
+import type { Fragment } from '../legacy-script.js';
 
 /** How long `bulk_reads` lasts. The next bulk read makes it again. */
 const BULK_READS_LIFE_MS = 60_000;

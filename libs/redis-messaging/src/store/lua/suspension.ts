@@ -1,4 +1,4 @@
-import type { Fragment } from '../group-script.js';
+import type { Fragment } from '../legacy-script.js';
 import { JOB_RECORD } from './job-record.js';
 import { MESSAGE } from './message.js';
 

@@ -1,5 +1,5 @@
 import { BASICS } from '../../redis/script.js';
-import type { Fragment } from '../group-script.js';
+import type { Fragment } from '../legacy-script.js';
 import { CLAIM } from './claim.js';
 import { CONSUMER_NAMES, RELEASED, RETRYING, WAITING } from './consumer-names.js';
 import { FINISH } from './finish.js';

@@ -1,4 +1,4 @@
-import type { Fragment } from '../group-script.js';
+import type { Fragment } from '../legacy-script.js';
 import { JOURNAL } from './journal.js';
 
 /**

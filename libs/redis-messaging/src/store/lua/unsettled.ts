@@ -1,4 +1,4 @@
-import type { Fragment } from '../group-script.js';
+import type { Fragment } from '../legacy-script.js';
 import { UNDO_STATE } from './undo-state.js';
 import { WALK } from './walk.js';
 

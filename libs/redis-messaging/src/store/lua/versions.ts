@@ -1,5 +1,5 @@
 import { BASICS } from '../../redis/script.js';
-import type { Fragment } from '../group-script.js';
+import type { Fragment } from '../legacy-script.js';
 import { JOURNAL } from './journal.js';
 import { WALK } from './walk.js';
 

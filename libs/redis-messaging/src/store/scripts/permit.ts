@@ -1,5 +1,6 @@
 import { BASICS } from '../../redis/script.js';
-import { GroupScript } from '../group-script.js';
+import type { GroupScript } from '../group-script.js';
+import { legacyScript } from '../legacy-script.js';
 import { STARTS } from '../lua/starts.js';
 
 /** Starts that were granted at one time, in epoch ms on Redis's clock. */
@@ -13,7 +14,7 @@ export type Grant = readonly [...Permits, wait: number];
  *
  * Arguments: max, per, starts wanted, the unused `Permits`. Result: a `Grant`.
  */
-export const PERMIT: GroupScript = new GroupScript(
+export const PERMIT: GroupScript = legacyScript(
   [BASICS, STARTS],
   `
   local time, limit, wanted = now(), { max = tonumber(args[1]), per = tonumber(args[2]) }, math.min(tonumber(args[3]), 500)

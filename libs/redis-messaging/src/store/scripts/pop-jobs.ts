@@ -7,7 +7,7 @@ import { readScripts, type ReadScripts } from '../read-scripts.js';
  * Moves jobs from a list into its private stream, and reads them there. From then on each is an
  * entry like any other, with a lease. A job leaves the list only after the stream has it.
  *
- * Arguments: how many. Result: a `ReadResult`.
+ * Arguments: how many. Result: a `ReadReply`.
  */
 export const POP_JOBS: ReadScripts = readScripts(
   [BASICS, READ_NEW],

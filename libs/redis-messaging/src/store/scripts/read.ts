@@ -1,5 +1,4 @@
 import { BASICS } from '../../redis/script.js';
-import type { RawEntry } from '../../wire/fields.js';
 import { WAITING } from '../lua/consumer-names.js';
 import { KEY_OF } from '../lua/lines.js';
 import { READ_NEW } from '../lua/pending.js';
@@ -11,7 +10,7 @@ import { readScripts, type ReadScripts } from '../read-scripts.js';
  * A script that reads entries which the group has never read, unless it is paused. `admit` is Lua
  * that returns whether `entry` may start.
  *
- * Arguments: how many to return at most, then those of `admit`. Result: a `ReadResult`.
+ * Arguments: how many to return at most, then those of `admit`. Result: a `ReadReply`.
  */
 function readScript(admit: string): ReadScripts {
   return readScripts(
@@ -41,7 +40,7 @@ function readScript(admit: string): ReadScripts {
     end
     if #entries < count then return { admitted, 'caught-up', position, keyless } end
   end
-  return { admitted, may_spare and 'sparing' or 'behind', position, keyless }
+  return { admitted, may_spare and 'skipping' or 'behind', position, keyless }
 `,
   );
 }
@@ -77,15 +76,3 @@ export const READ_ORDERED: ReadScripts = readScript(`
     redis.call('XCLAIM', stream, group, '${WAITING}', 0, id, 'JUSTID')
     return false
 `);
-
-/** `'behind'` means that there may be more to read at once, and `'sparing'` that some of it may be passed over. */
-export type ReadState = 'behind' | 'sparing' | 'caught-up' | 'paused';
-
-export type ReadResult = [
-  entries: RawEntry[],
-  state: ReadState,
-  position?: string | null,
-  keyless?: number,
-  /** How many entries it has put in their lines. */
-  lined?: number,
-];

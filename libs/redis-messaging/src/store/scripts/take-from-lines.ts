@@ -1,4 +1,5 @@
-import { GroupScript } from '../group-script.js';
+import type { GroupScript } from '../group-script.js';
+import { legacyScript } from '../legacy-script.js';
 import { CONSUMER_NAMES, QUEUED } from '../lua/consumer-names.js';
 import { DISPATCH } from '../lua/dispatch.js';
 import { DROP_LINES, LINE_UP } from '../lua/lines.js';
@@ -10,9 +11,9 @@ const LINES_IN_USE_MS = 5000;
  * `TAKE` for a group with lines. What that would hand over joins its line first, so a retry keeps its
  * priority and waits for its key's limits as any message does.
  *
- * Arguments: those of `TAKE`, and the `LineRules`. Result: a `TakeResult`.
+ * Arguments: those of `TAKE`, and the `LineRules`. Result: a `TakeReply`.
  */
-export const TAKE_FROM_LINES: GroupScript = new GroupScript(
+export const TAKE_FROM_LINES: GroupScript = legacyScript(
   [CONSUMER_NAMES, LINE_UP, DROP_LINES, DISPATCH],
   `
   local rules, has_suspended = cjson.decode(args[4]), redis.call('EXISTS', wakes)

@@ -1,0 +1,33 @@
+#!lua flags=allow-oom
+-- Delays messages until their retries are due. A run that has ended didn't kill its process, so the
+-- message's crashes are forgotten.
+--
+-- Arguments, for each message: ref, delivery count, delay in ms, failures so far, error, and the
+-- largest batch that it may join ('' for any). The error is '' if it is that of the message before,
+-- and 'null' if the run only asked to be tried later.
+-- Result: for each, 1 if it was delayed.
+local attempts = require('store.attempts')
+local call = require('store.call')
+local delayed = require('states.delayed')
+local running = require('states.running')
+local transition = require('store.transition')
+
+local messages, failure = running.from_args(6), nil
+for _, message in ipairs(messages) do
+  local delay, failures, own_failure, batch_limit =
+    unpack(call.args, message.at + 2, message.at + 5)
+  if own_failure ~= '' then failure = own_failure end
+  message.due = call.time() + delay
+  message.attempts =
+    { failures = tonumber(failures), error = failure, batchLimit = tonumber(batch_limit) }
+  if failure == 'null' then
+    message.attempts.error, message.attempts.isPostponed = attempts.of(message.ref).error, true
+  end
+end
+transition(messages, delayed)
+
+local results = {}
+for i, message in ipairs(messages) do
+  results[i] = message.state == delayed and 1 or 0
+end
+return call.reply(results)

@@ -1,0 +1,141 @@
+-- It was given up, and is a dead letter in the stream that all groups share. Beside that stream:
+--
+-- - `letter_counts` has the number of letters of each group.
+-- - `kept_letters` has the letters that retention must keep, since they block a key or are
+--   unsettled.
+-- - `locked_letters` has the letters of children that only their parent may redrive.
+-- - `late_lines` has the journal lines that have come for a letter from its children, by message
+--   id.
+local call = require('store.call')
+local child_sets = require('store.child_sets')
+local groups = require('lib.groups')
+local jobs = require('store.jobs')
+local letter_versions = require('wire.letter_versions')
+local letters = require('wire.letters')
+local moved = require('store.moved')
+local ordered_keys = require('store.ordered_keys')
+local keys = declare_keys(
+  'letters',
+  'letter_counts',
+  'letter_versions',
+  'kept_letters',
+  'locked_letters',
+  'late_lines'
+)
+
+local dead = { name = 'dead' }
+
+-- The lock of a letter whose parent has been undone. Any other lock names the run that holds it.
+dead.PARENT_UNDONE = '1'
+
+-- A child's letter names its parent, since it may outlast the set that does.
+local function options_of(job)
+  local options = cjson.decode(job.terms)
+  local parent = options.set and not options.parent and child_sets.parent_of(options.set)
+  if not parent then return job.terms end
+  return string.sub(job.terms, 1, -2) .. ',"parent":' .. cjson.encode(parent) .. '}'
+end
+
+local function write_letter(message)
+  local job, ending = message.job, message.ending
+  -- stylua: ignore
+  local fields = letters.fields_for(message, {
+    'group', call.group,
+    'reason', ending.reason,
+    'error', ending.failure,
+    'attempts', ending.attempts,
+    'job', job and options_of(job),
+    'interrupted', job and job.interrupted or false,
+  })
+  return redis.call('XADD', keys.letters, '*', unpack(fields))
+end
+
+-- Each message has its contents, and an `ending` of `store.give_up`, which gets the `letter`'s id.
+function dead.enter(messages)
+  for _, message in ipairs(messages) do
+    local ending = message.ending
+    ending.letter = write_letter(message)
+    call.note_letter(ending.letter, message.id, ending.reason, ending.failure)
+    local blocks_key = call.letters_block_keys and ordered_keys.held_by(message.id)
+    if blocks_key then moved.set({ message }, { moved.in_letter(ending.letter) }) end
+    if blocks_key or ending.is_unsettled then
+      redis.call('HSET', keys.kept_letters, ending.letter, message.id)
+    end
+    if ending.expects_outcomes then redis.call('HSETNX', keys.late_lines, message.id, '') end
+    -- A count is not worth a second letter, which a retry after an error here would write.
+    redis.pcall('HINCRBY', keys.letter_counts, call.group, 1)
+  end
+end
+
+-- Lets the message's ordered key go on at its next `transition`, and retention take the letter.
+function dead.unblock(message)
+  redis.call('HDEL', keys.kept_letters, message.letter)
+  -- The field `passed` is retention's cursor.
+  if
+    redis.call('HLEN', keys.kept_letters) == redis.call('HEXISTS', keys.kept_letters, 'passed')
+  then
+    redis.call('DEL', keys.kept_letters)
+  end
+  moved.forget({ message }, { moved.in_letter(message.letter) })
+end
+
+function dead.leave(messages)
+  for _, message in ipairs(messages) do
+    letter_versions.subtract(keys.letter_versions, keys.letters, message.letter)
+    redis.call('XDEL', keys.letters, message.letter)
+    redis.call('HDEL', keys.locked_letters, message.letter)
+    redis.call('HDEL', keys.late_lines, message.id)
+    dead.unblock(message)
+    if redis.call('HINCRBY', keys.letter_counts, call.group, -1) <= 0 then
+      redis.call('HDEL', keys.letter_counts, call.group)
+    end
+  end
+  if redis.call('XLEN', keys.letters) == 0 and #groups.of(keys.letters) == 0 then
+    redis.call('DEL', keys.letters, keys.letter_counts, keys.locked_letters, keys.letter_versions)
+  end
+end
+
+dead.update_jobs = jobs.finish
+
+-- The message of a dead letter, with its contents, or nil. It also has the `letter`'s id, and all
+-- of that letter's fields as `stored`. Its `journal` lacks the late lines.
+function dead.load(letter_id)
+  local entry = (letter_id or '') ~= ''
+    and redis.call('XRANGE', keys.letters, letter_id, letter_id)[1]
+  if not entry then return nil end
+  local stored, fields = entry[2], { unpack(entry[2]) }
+  local record = letters.remove_record(fields)
+  return {
+    id = record['_dlq.id'] or letter_id,
+    state = dead,
+    letter = letter_id,
+    stored = stored,
+    fields = fields,
+    packed = record['_dlq.packed'],
+    journal = record['_dlq.steps'] or '',
+    job = false,
+  }
+end
+
+-- The lines that have come for a message's letter, or false if it expects none.
+function dead.late_lines_of(id)
+  return redis.call('HGET', keys.late_lines, id)
+end
+
+function dead.add_late_lines(id, lines)
+  local earlier = dead.late_lines_of(id)
+  if earlier then redis.call('HSET', keys.late_lines, id, earlier .. lines) end
+end
+
+-- Who has locked a letter, or false.
+function dead.lock_of(letter_id)
+  return redis.call('HGET', keys.locked_letters, letter_id)
+end
+
+-- A holder of nil unlocks it.
+function dead.lock(letter_id, holder)
+  if not holder then return redis.call('HDEL', keys.locked_letters, letter_id) end
+  redis.call('HSET', keys.locked_letters, letter_id, holder)
+end
+
+return dead

@@ -1,0 +1,27 @@
+-- Ready, after its process gave it back or lost its lease. That costs the message no attempt.
+local attempts = require('store.attempts')
+local claims = require('store.claims')
+local consumers = require('wire.consumers')
+local jobs = require('store.jobs')
+
+local released = { name = 'released', is_pending = true, yields_to_cancel = true }
+
+-- It clears the marks of `scripts.consumer.mark_start`, since that run is over.
+function released.enter(messages)
+  claims.move(messages, consumers.RELEASED)
+  for i, stored in ipairs(attempts.read(messages)) do
+    local record = messages[i].attempts or stored and cjson.decode(stored)
+    if record and (record.alone or record.started) then
+      record.alone, record.started, messages[i].attempts = nil, nil, record
+    end
+  end
+  attempts.save(messages)
+end
+
+function released.update_jobs(messages)
+  for _, message in ipairs(messages) do
+    if message.job.state == 'running' then jobs.update(message.job, 'state', 'queued') end
+  end
+end
+
+return released

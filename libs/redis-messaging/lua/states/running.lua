@@ -1,0 +1,39 @@
+-- A process holds the message under a lease. Its run may not have started yet.
+local call = require('store.call')
+local claims = require('store.claims')
+local jobs = require('store.jobs')
+local lists = require('lib.lists')
+local moved = require('store.moved')
+
+local running = { name = 'running', is_pending = true, holds_slot = true }
+
+local function is_undelivered(message)
+  return not message.entry
+end
+
+function running.enter(messages)
+  claims.deliver((lists.partition(messages, is_undelivered)), call.consumer)
+end
+
+-- The messages that a consumer names in its arguments. Each has `width` of them, and starts with a
+-- ref and its delivery count, or '' if the owner doesn't matter. `at` is the index of its ref.
+function running.from_args(width, first)
+  local args, messages = call.args, {}
+  for at = first or 1, #args, width do
+    local ref, fence = args[at], tonumber(args[at + 1])
+    messages[#messages + 1] =
+      { ref = ref, id = ref, state = running, fence = fence, count = fence, job = nil, at = at }
+  end
+  return moved.identify(messages)
+end
+
+-- A job is 'running' from the start of its run, and not while it only waits in a process's buffer.
+-- It counts as `interrupted` until its handler throws or is suspended, since it may have done any
+-- of its work in between. The value '2' stands for an earlier run, which a throw doesn't clear.
+function running.start_job(job, attempt)
+  if job.undoing then return jobs.update(job, 'state', 'running') end
+  local interrupted = job.interrupted and '2' or '1'
+  jobs.update(job, 'state', 'running', 'attempt', attempt, 'interrupted', interrupted)
+end
+
+return running

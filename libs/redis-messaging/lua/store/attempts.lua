@@ -1,0 +1,31 @@
+-- The failures and crashes of an unfinished message, as JSON by its ref. See `Attempts` in
+-- src/store.
+local flat = require('lib.flat')
+local lists = require('lib.lists')
+local keys = declare_keys('attempts')
+
+local attempts = {}
+
+function attempts.of(ref)
+  return cjson.decode(redis.call('HGET', keys.attempts, ref) or '{}')
+end
+
+-- Each message's record as JSON, or false.
+function attempts.read(messages)
+  return lists.call('HMGET', keys.attempts, lists.pluck(messages, 'ref'))
+end
+
+-- Stores the `attempts` of the messages that have them.
+function attempts.save(messages)
+  local values = {}
+  for _, message in ipairs(messages) do
+    if message.attempts then flat.append(values, message.ref, cjson.encode(message.attempts)) end
+  end
+  lists.call('HSET', keys.attempts, values)
+end
+
+function attempts.delete(messages)
+  lists.call('HDEL', keys.attempts, lists.pluck(messages, 'ref'))
+end
+
+return attempts

@@ -1,0 +1,46 @@
+-- What a group remembers of its messages' steps beyond their journals, since a replay starts with
+-- an empty one. Each field is `<subject> <name>`, and its value is `<generation> <state> <time>`.
+--
+-- The field `replayed` is the last id that a move back has covered. A message that was pending
+-- during the move is no replay, so it is marked as `original`, with the number of that move.
+local clock = require('lib.clock')
+local ids = require('lib.ids')
+local refs = require('store.refs')
+local keys = declare_keys('generations')
+
+local generations = {}
+
+local replayed
+
+function generations.remember(subject, name, generation, state)
+  local value = generation .. ' ' .. state .. ' ' .. clock.now()
+  redis.call('HSET', keys.generations, subject .. ' ' .. name, value)
+end
+
+-- The generation and the state, or nil.
+function generations.recall(field)
+  local value = redis.call('HGET', keys.generations, field) or ''
+  local generation, state = string.match(value, '^(%d+) ?(%a*)')
+  return tonumber(generation), state
+end
+
+-- `move` is the number of the move back to judge by. Default: the latest.
+function generations.is_replay(message, move)
+  if refs.is_redriven(message.ref) then
+    return generations.recall(message.id .. ' replay') ~= nil
+  end
+  if replayed == nil then replayed = redis.call('HGET', keys.generations, 'replayed') end
+  if not replayed or ids.is_before(replayed, message.id) then return false end
+  local original_in = generations.recall(message.id .. ' original') or -1
+  return original_in ~= (move or generations.recall('moves back'))
+end
+
+-- A message that leaves its stream takes the answer with it, so a later move back can't change
+-- that.
+function generations.note_if_replay(message)
+  if message.ref == message.id and generations.is_replay(message) then
+    generations.remember(message.id, 'replay', 0, 'noted')
+  end
+end
+
+return generations

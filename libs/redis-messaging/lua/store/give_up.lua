@@ -1,0 +1,149 @@
+-- Decides what becomes of a message that is given up.
+--
+-- With no decision to undo, it becomes a dead letter as it is. With one, it first gets that
+-- decision in its journal and goes to the state `undoing`. The run that undoes it then gives it up
+-- for good.
+--
+-- An ending has a `reason`, a `failure` as JSON, and may have:
+--
+-- - `attempts`: its failed runs. Default: those that Redis has counted.
+-- - `passes`: set if its steps are to be undone. See `Passes` in src/wire.
+-- - `is_quiet`: it needs no dead letter.
+-- - `causes`: the failed children and the timeouts that it is given up for, as JSON.
+-- - `has_effects` and `standing`: what a run that has undone it has left.
+local attempts = require('store.attempts')
+local call = require('store.call')
+local child_sets = require('store.child_sets')
+local contents = require('store.contents')
+local dead = require('states.dead')
+local dropped = require('states.dropped')
+local entries = require('wire.entries')
+local failures = require('wire.failures')
+local flat = require('lib.flat')
+local generations = require('store.generations')
+local jobs = require('store.jobs')
+local journal = require('wire.journal')
+local letters = require('wire.letters')
+local transition = require('store.transition')
+local undo_state = require('wire.undo_state')
+local undoing = require('states.undoing')
+local unsettled = require('wire.unsettled')
+local watchers = require('store.watchers')
+local keys = declare_keys('stream')
+
+local give_up = {}
+
+local TRIMMED =
+  failures.of('Trimmed', 'The entry was removed from the stream before this group had finished it.')
+
+function give_up.cancellation(passes)
+  return { reason = 'cancelled', failure = failures.CANCELLED, passes = passes, is_quiet = true }
+end
+
+-- What the message's entry says of its caller, if it is a request.
+local function request_of(message)
+  local fields = flat.by_name(message.fields)
+  local is_own = fields[entries.JOB_GROUP] == call.group and not fields['_dlq.id']
+  return is_own and fields[entries.JOB_REQUEST]
+end
+
+local function fail_request(message, ending)
+  local watcher, token = watchers.caller_of(request_of(message) or '')
+  if not watcher then return end
+  local outcome = '{"id":"' .. message.id .. '","reason":"' .. ending.reason .. '","error":'
+  watchers.tell(watcher, { token, '!' .. outcome .. ending.failure .. '}' })
+end
+
+-- Adds to the ending what a parent has to know of a job.
+local function describe_effects(ending, job, text, state)
+  if ending.has_effects == nil then
+    ending.has_effects = #state.finished > 0 or journal.has_begin_or_children(text)
+    ending.has_thrown = ending.passes ~= 'thrown'
+      and (
+        job.error
+        or job.thrown
+        or ending.reason ~= 'cancelled'
+        or journal.find_kind(text, 'threw')
+      )
+    ending.standing = '[' .. table.concat(state.finished, ',') .. ']'
+  end
+  ending.has_effects = ending.has_effects
+    or job.interrupted and not journal.find_kind(text, 'begin')
+  ending.is_kept = not ending.passes
+end
+
+local function has_dead_children(text)
+  return journal.find_kind(text, 'ended') and string.find(text, ',"letter":"', 1, true)
+end
+
+local function finish(message, ending, state)
+  local job, text = message.job, message.journal
+  -- The job was cancelled while it was being undone for another reason.
+  if job and job.cancelled and journal.is_undoing(text) and not journal.is_cancelled(text) then
+    message.journal = text .. journal.decision_line(give_up.cancellation(ending.passes or 'none'))
+    ending.is_quiet = true
+  end
+  ending.is_unsettled = state.is_unsettled and not message.is_trimmed
+  ending.expects_outcomes = ending.is_unsettled and #state.open_sets > 0 or has_dead_children(text)
+  if job then describe_effects(ending, job, text, state) end
+  transition({ message }, (ending.is_unsettled or not ending.is_quiet) and dead or dropped)
+  if not job then fail_request(message, ending) end
+end
+
+-- Gives up a message that is pending, resumed or suspended.
+function give_up.as(message, ending)
+  jobs.attach(contents.load({ message }))
+  local job, text = message.job, message.journal
+  local state, was_decided = undo_state.of(text), journal.is_undoing(text)
+  if message.is_trimmed then
+    -- A letter that was redriven or discarded is no loss to its handler, unless that has a step to
+    -- undo.
+    if letters.is_letter_stream(keys.stream) and not (ending.has_run and state.is_unsettled) then
+      message.ending, message.job = ending, false
+      return transition({ message }, dropped)
+    end
+    ending = { reason = 'trimmed', failure = TRIMMED, attempts = ending.attempts }
+  elseif job and job.cancelled and not was_decided and ending.reason ~= 'cancelled' then
+    ending = give_up.cancellation('none')
+  end
+  message.ending = ending
+  generations.note_if_replay(message)
+  if (ending.causes or '[]') ~= '[]' then
+    message.journal = text .. '{"blamed":' .. ending.causes .. '}\n'
+  end
+  ending.attempts = ending.attempts or message.ref and attempts.of(message.ref).failures or 0
+  if job and ending.reason == 'cancelled' then jobs.set(job, 'cancelled', '1') end
+  -- A request has no letter to go on from, so it is always undone.
+  ending.passes = ending.passes or request_of(message) and 'none' or nil
+
+  if not was_decided and (ending.passes or message.is_trimmed) then
+    child_sets.cancel(message.id, state.open_sets)
+    if journal.has_begin_or_children(text) and not message.is_trimmed then
+      message.journal = message.journal .. journal.decision_line(ending)
+      return transition({ message }, undoing)
+    end
+  end
+  finish(message, ending, state)
+end
+
+-- The same for a cancel or a skip. A message whose entry is gone becomes a letter that says so.
+function give_up.cancel(message)
+  give_up.as(message, give_up.cancellation('none'))
+end
+
+-- Ends a message at once. Its steps stay as they are, and its children go on.
+function give_up.without_undo(message)
+  jobs.attach(contents.load({ message }))
+  local job, text, ending = message.job, message.journal, give_up.cancellation('none')
+  message.ending = ending
+  if job then
+    jobs.set(job, 'cancelled', '1')
+    describe_effects(ending, job, text, undo_state.of(text))
+    ending.has_effects = ending.has_effects or job.interrupted
+    ending.standing = unsettled.standing_after(text, false)
+  end
+  transition({ message }, dropped)
+  if not job then fail_request(message, ending) end
+end
+
+return give_up

@@ -1,0 +1,185 @@
+-- The records of a group's jobs. `transition` keeps a job's state in step with its message's.
+local call = require('store.call')
+local child_sets = require('store.child_sets')
+local clock = require('lib.clock')
+local flat = require('lib.flat')
+local job_record = require('wire.job_record')
+local lists = require('lib.lists')
+local watchers = require('store.watchers')
+local keys = declare_keys('job_prefix', 'open_jobs')
+
+local jobs = {}
+
+-- A child that is redriven on its own keeps its record this long, since its outcome may reach its
+-- parent late.
+local LONE_CHILD_LIFE_MS = 30 * 86400000
+
+local has_open_jobs
+
+function jobs.key_of(id)
+  return keys.job_prefix .. id
+end
+
+-- The record of one of this group's jobs, with its `id`, or nil.
+function jobs.find(id)
+  local fields = redis.call('HGETALL', keys.job_prefix .. id)
+  -- It has room for the usual fields, since growing a table costs more than reading the record.
+  local job = {
+    id = id,
+    group = nil,
+    terms = nil,
+    state = nil,
+    version = nil,
+    attempt = nil,
+    interrupted = nil,
+    result = nil,
+  }
+  for i = 1, #fields, 2 do
+    job[fields[i]] = fields[i + 1]
+  end
+  return job.group == call.group and job or nil
+end
+
+-- Gives each message its `job`, or false if it is no job or its job has ended. A message that
+-- already has either keeps it.
+function jobs.attach(messages)
+  for _, message in ipairs(messages) do
+    if message.job == nil then
+      if has_open_jobs == nil then has_open_jobs = redis.call('EXISTS', keys.open_jobs) == 1 end
+      local job = has_open_jobs and jobs.find(message.id)
+      message.job = job and not job_record.has_ended(job) and job or false
+    end
+  end
+  return messages
+end
+
+-- Whether the message's job has been cancelled, and nothing has acted on that yet.
+function jobs.is_cancel_due(message)
+  return message.job and message.job.cancelled and not message.job.undoing
+end
+
+function jobs.create(id, options)
+  job_record.create(keys.job_prefix .. id, keys.open_jobs, id, call.group, options)
+  has_open_jobs = true
+end
+
+-- Sets a field that callers don't see. A value of nil deletes it.
+function jobs.set(job, name, value)
+  if job[name] == value then return end
+  job[name] = value
+  if value == nil then return redis.call('HDEL', keys.job_prefix .. job.id, name) end
+  redis.call('HSET', keys.job_prefix .. job.id, name, value)
+end
+
+local now_text
+
+-- Takes names and values in turn, and tells the job's watchers. The record's version follows the
+-- clock, so that it grows across a failover too.
+function jobs.update(job, ...)
+  local last = tonumber(job.version or 0)
+  now_text = now_text or tostring(clock.now())
+  job.version = last < clock.now() and now_text or string.format('%d', last + 1)
+  redis.call('HSET', keys.job_prefix .. job.id, 'version', job.version, ...)
+  local changes = { ... }
+  for i = 1, #changes, 2 do
+    job[changes[i]] = changes[i + 1]
+  end
+  if not job.watchers then return end
+  for watcher in string.gmatch(job.watchers, '%x+') do
+    watchers.tell(watcher, job_record.status_of(job))
+  end
+end
+
+-- These messages have left the source stream, so no repair may look for their jobs there.
+function jobs.note_moved(messages)
+  local values = {}
+  for _, message in ipairs(messages) do
+    flat.append(values, 'inf', message.id)
+  end
+  lists.call('ZADD', keys.open_jobs, values)
+end
+
+-- Starts the time for which ended jobs are kept, and gives children's outcomes to their parents.
+function jobs.close(ended)
+  local outcomes = {}
+  for _, job in ipairs(ended) do
+    local options = cjson.decode(job.terms)
+    if job.unsettled == '1' then jobs.set(job, 'unsettled', nil) end
+    local life = math.max(options.keepFor, job.keepUntil and job.keepUntil - call.time() or 0)
+    redis.call('PEXPIRE', keys.job_prefix .. job.id, string.format('%d', life))
+    local outcome = options.set and job_record.outcome_of(job)
+    if outcome then
+      outcomes[#outcomes + 1] = { token = options.set, index = options.index, outcome = outcome }
+    end
+    -- The parent has had this child's failure already, so the new outcome goes in a set of its own.
+    if job.lone then
+      local token = options.set .. '/' .. job.id .. '.' .. job.version
+      child_sets.open(token, 1, options.parent)
+      outcomes[#outcomes + 1] = { token = token, index = 0, outcome = outcome }
+    end
+  end
+  child_sets.record(outcomes)
+end
+
+local function store_failure(job, ending)
+  local function flag(name)
+    return ending[name] and '1' or ''
+  end
+  -- stylua: ignore
+  jobs.update(job,
+    'state', job.cancelled and 'cancelled' or 'failed',
+    'reason', ending.reason,
+    'error', ending.failure,
+    'letter', ending.letter or '',
+    'standing', job.cancelled and (ending.standing or '[]') or '',
+    'effects', flag('has_effects'),
+    'thrown', flag('has_thrown'),
+    'kept', flag('is_kept'),
+    'unsettled', flag('is_unsettled'))
+end
+
+-- Ends the messages' jobs. Each message's `ending` has a `result`, or else is one of
+-- `store.give_up`. A job whose dead letter is unsettled is closed only when that letter goes.
+function jobs.finish(messages)
+  local closing = {}
+  for _, message in ipairs(messages) do
+    local job, ending = message.job, message.ending
+    if ending.reason then
+      store_failure(job, ending)
+    elseif job.error then
+      jobs.update(job, 'state', 'done', 'result', ending.result, 'error', '')
+    else
+      jobs.update(job, 'state', 'done', 'result', ending.result)
+    end
+    if not ending.is_unsettled then closing[#closing + 1] = job end
+  end
+  lists.call('ZREM', keys.open_jobs, lists.pluck(messages, 'id'))
+  jobs.close(closing)
+end
+
+-- Makes a new record for a job that is to run again, and returns it, or false if the job is done.
+-- It keeps the signs that an earlier run may have taken effect. `letter` has those from its dead
+-- letter, `was_interrupted` and `has_thrown`, since the old record may have expired.
+function jobs.reopen(id, options, letter)
+  local old, key = jobs.find(id), jobs.key_of(id)
+  if old and old.state == 'done' then return false end
+  redis.call('DEL', key)
+  jobs.create(id, options)
+  local job = jobs.find(id)
+  jobs.note_moved({ job })
+  if old and old.interrupted or letter.was_interrupted then jobs.set(job, 'interrupted', '2') end
+  if old and old.thrown == '1' or not old and letter.has_thrown then
+    jobs.set(job, 'thrown', '1')
+  end
+
+  local child = cjson.decode(options)
+  if child.set and child_sets.is_complete(child.set) then
+    if child.parent then jobs.set(job, 'lone', '1') end
+    job_record.keep_until(key, call.time() + LONE_CHILD_LIFE_MS)
+  elseif child.set then
+    child_sets.forget_outcome(child.set, child.index)
+  end
+  return job
+end
+
+return jobs

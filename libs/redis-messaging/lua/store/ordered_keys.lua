@@ -1,0 +1,76 @@
+-- The keys of an ordered group. Each busy key has a chain of message ids, and only the first one,
+-- its head, may run.
+--
+-- `heads` maps each head to its key. `chains` has `tail:<key>` for the last id of each chain, and
+-- `next:<id>` for the id behind each other one.
+local clock = require('lib.clock')
+local flat = require('lib.flat')
+local lists = require('lib.lists')
+local keys = declare_keys('heads', 'chains', 'retries')
+
+local ordered_keys = {}
+
+function ordered_keys.are_in_use()
+  return redis.call('EXISTS', keys.heads) == 1
+end
+
+-- Whether both hashes exist, as they do while any key is busy.
+function ordered_keys.are_whole()
+  return redis.call('EXISTS', keys.heads, keys.chains) == 2
+end
+
+-- The message's key, if it is a head.
+function ordered_keys.held_by(id)
+  return redis.call('HGET', keys.heads, id)
+end
+
+function ordered_keys.sample_heads(count)
+  return redis.call('HRANDFIELD', keys.heads, count)
+end
+
+-- Puts a message in its key's chain. Returns whether it is the head.
+function ordered_keys.join(id, key)
+  local tail = redis.call('HGET', keys.chains, 'tail:' .. key)
+  if not tail then
+    redis.call('HSET', keys.chains, 'tail:' .. key, id)
+    redis.call('HSET', keys.heads, id, key)
+    return true
+  end
+  -- An entry that another program acknowledged can be read again. It keeps its place.
+  if redis.call('HEXISTS', keys.heads, id) == 1 then return true end
+  if tail ~= id and redis.call('HEXISTS', keys.chains, 'next:' .. id) == 0 then
+    redis.call('HSET', keys.chains, 'next:' .. tail, id, 'tail:' .. key, id)
+  end
+  return false
+end
+
+-- Passes on the keys of those messages that are heads. Each next message falls due at once, among
+-- the retries. Returns whether there is any.
+function ordered_keys.pass_on(messages)
+  local links = lists.pluck(messages, 'id', 'next:')
+  local held = lists.call('HMGET', keys.heads, lists.pluck(messages, 'id'))
+  local followers, due = lists.call('HMGET', keys.chains, links), tostring(clock.now() - 1)
+  local old_heads, old_links, new_heads, due_times = {}, {}, {}, {}
+  for i, key in ipairs(held) do
+    local follower = followers[i]
+    if key then
+      old_heads[#old_heads + 1] = messages[i].id
+      old_links[#old_links + 1] = follower and links[i] or 'tail:' .. key
+    end
+    if key and follower then
+      flat.append(new_heads, follower, key)
+      flat.append(due_times, due, follower)
+    end
+  end
+  lists.call('HDEL', keys.heads, old_heads)
+  lists.call('HDEL', keys.chains, old_links)
+  lists.call('HSET', keys.heads, new_heads)
+  lists.call('ZADD', keys.retries, due_times)
+  return #new_heads > 0
+end
+
+function ordered_keys.drop_all()
+  redis.call('UNLINK', keys.heads, keys.chains)
+end
+
+return ordered_keys

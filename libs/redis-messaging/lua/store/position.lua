@@ -1,0 +1,21 @@
+-- How far a group has got in its source stream.
+local call = require('store.call')
+local groups = require('lib.groups')
+local keys = declare_keys('stream')
+
+local position = {}
+
+-- The group as XINFO describes it now, or nil if it is gone.
+function position.find_group()
+  return groups.find(keys.stream, call.group)
+end
+
+-- The first id that the group may not have finished. A '(' in front means the id after it.
+function position.first_unfinished()
+  local group = position.find_group()
+  if not group then return false end
+  if group.pending == 0 then return '(' .. group['last-delivered-id'] end
+  return redis.call('XPENDING', keys.stream, call.group, '-', '+', 1)[1][1]
+end
+
+return position

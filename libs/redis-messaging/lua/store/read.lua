@@ -1,0 +1,56 @@
+-- Reads entries that the group has never read. Each function returns a `ReadReply`.
+local budget = require('lib.budget')
+local claims = require('store.claims')
+local entries = require('wire.entries')
+local lost = require('store.lost')
+local skipped = require('store.skipped')
+local keys = declare_keys('stream', 'paused', 'list')
+
+local read = {}
+
+local function is_paused()
+  return redis.call('EXISTS', keys.paused) == 1
+end
+
+-- Delivers up to `room` entries to a consumer. `admit(entry)` may hold an entry back.
+function read.stream(room, consumer, admit)
+  if is_paused() then return { {}, 'paused' } end
+  local group, admitted = lost.check(), {}
+  local position, may_skip = group['last-delivered-id'], true
+  while #admitted < room and budget.is_left() do
+    local count = math.min(room - #admitted, claims.PAGE)
+    local ahead = may_skip and skipped.ahead(position, count, group.pending > 0) or {}
+    may_skip = next(ahead) ~= nil
+    local page = claims.read_new(keys.stream, count, consumer)
+    for _, entry in ipairs(page) do
+      position = entry[1]
+      budget.spend(entry[2])
+      -- The ids that are ahead may be those of trimmed entries, and so end before this one.
+      if ahead[position] or may_skip and skipped.has(position) then
+        skipped.give_back(position, ahead[position])
+      elseif not admit or admit(entry) then
+        admitted[#admitted + 1] = entry
+      end
+    end
+    if #page < count then return { admitted, 'caught-up', position } end
+  end
+  return { admitted, may_skip and 'skipping' or 'behind', position }
+end
+
+-- Moves jobs from a list into its private stream, and reads them there. From then on each is an
+-- entry like any other, with a lease. A job leaves the list only after the stream has it.
+function read.list(room, consumer)
+  if is_paused() then return { {}, 'paused' } end
+  local found = claims.read_new(keys.stream, room, consumer)
+  while #found < room and budget.is_left() do
+    local job = redis.call('LINDEX', keys.list, -1)
+    if not job then return { found, 'caught-up' } end
+    budget.spend({ job })
+    redis.call('XADD', keys.stream, '*', entries.QUEUE_JOB, job)
+    redis.call('RPOP', keys.list)
+    found[#found + 1] = claims.read_new(keys.stream, 1, consumer)[1]
+  end
+  return { found, 'behind' }
+end
+
+return read

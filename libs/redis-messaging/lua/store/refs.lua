@@ -1,0 +1,53 @@
+-- A group reads two streams: its source, and its own stream of the messages that were redriven or
+-- woken. A ref names an entry in either. It is the entry's id, after an 'r' for the second stream.
+local keys = declare_keys('stream', 'redriven')
+
+local refs = {}
+
+local SOURCE = { key = keys.stream, mark = '' }
+local REDRIVEN = { key = keys.redriven, mark = 'r' }
+local MARK_BYTE = string.byte(REDRIVEN.mark)
+
+function refs.of_redriven(entry_id)
+  return REDRIVEN.mark .. entry_id
+end
+
+function refs.is_redriven(ref)
+  return string.byte(ref) == MARK_BYTE
+end
+
+-- The ref's stream, and the entry's id there.
+function refs.split(ref)
+  if string.byte(ref) == MARK_BYTE then return keys.redriven, string.sub(ref, 2) end
+  return keys.stream, ref
+end
+
+-- { id, fields }, or nil if the entry has been trimmed.
+function refs.entry(ref)
+  local key, id = refs.split(ref)
+  return redis.call('XRANGE', key, id, id)[1]
+end
+
+-- The streams that exist now. Each has a `key`, and the `mark` that goes before its ids in a ref.
+function refs.streams()
+  return redis.call('EXISTS', keys.redriven) == 0 and { SOURCE } or { SOURCE, REDRIVEN }
+end
+
+-- Divides messages among the streams that have any. Each also gets its `messages` and their `ids`.
+function refs.by_stream(messages)
+  local parts, by_key = {}, {}
+  for _, message in ipairs(messages) do
+    local key, id = refs.split(message.ref)
+    local part = by_key[key]
+    if not part then
+      part =
+        { key = key, mark = id == message.ref and '' or REDRIVEN.mark, messages = {}, ids = {} }
+      by_key[key], parts[#parts + 1] = part, part
+    end
+    local count = #part.ids + 1
+    part.messages[count], part.ids[count] = message, id
+  end
+  return parts
+end
+
+return refs

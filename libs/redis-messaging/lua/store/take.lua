@@ -1,0 +1,185 @@
+-- Takes the messages that are ready, and that a read of new entries can't see.
+--
+-- Released messages come first, in stream order. Then three kinds take turns: due ones, which are
+-- retries and the heads of freed keys, resumed ones, and suspended ones whose wait is over.
+local attempts = require('store.attempts')
+local blocked = require('states.blocked')
+local budget = require('lib.budget')
+local call = require('store.call')
+local claims = require('store.claims')
+local consumers = require('wire.consumers')
+local delayed = require('states.delayed')
+local dropped = require('states.dropped')
+local journals = require('store.journals')
+local moved = require('store.moved')
+local ordered_keys = require('store.ordered_keys')
+local pending = require('store.pending')
+local refs = require('store.refs')
+local released = require('states.released')
+local resumed = require('states.resumed')
+local skipped = require('store.skipped')
+local transition = require('store.transition')
+local keys = declare_keys('stream', 'retries', 'timers', 'notifications', 'for_newer', 'attempts')
+
+local take = {}
+
+local MAX_PER_TURN = 250
+
+local to, taker, taken, next_due_in
+
+local function keep(messages)
+  for _, message in ipairs(transition(messages, to)) do
+    taken[#taken + 1] = message
+  end
+end
+
+local function drop(message)
+  budget.spend()
+  message.job = false
+  transition({ message }, dropped)
+end
+
+-- Returns whether any are left.
+local function take_released(stream, limit)
+  while stream.key == keys.stream or redis.call('EXISTS', stream.key) == 1 do
+    local count = math.max(math.min(limit - #taken, claims.PAGE), 1)
+    local rows = redis.call('XPENDING', stream.key, call.group, '-', '+', count, consumers.RELEASED)
+    if #rows == 0 then return false end
+    if #taken >= limit or not budget.is_left() then return true end
+    local messages = {}
+    for _, row in ipairs(rows) do
+      local message = pending.name_row(row, stream.mark)
+      message.id, message.state = message.ref, released
+      if stream.key == keys.stream and skipped.has(message.id) then
+        skipped.forget(message.id)
+        drop(message)
+      else
+        messages[#messages + 1] = message
+      end
+    end
+    keep(moved.identify(messages))
+  end
+  return false
+end
+
+-- The first members of a sorted set of due times, if their time has come. Also notes when the next
+-- is.
+local function due_in(key, count)
+  local time = call.time()
+  local members = redis.call('ZRANGE', key, '-inf', '(' .. time, 'BYSCORE', 'LIMIT', 0, count)
+  if #members == count then return members end
+  local due = redis.call('ZRANGE', key, time, '(inf', 'BYSCORE', 'LIMIT', 0, 1, 'WITHSCORES')[2]
+  if due then next_due_in = math.min(next_due_in or math.huge, due - time + 1) end
+  return members
+end
+
+-- Calls back with one page of a list after another, while the budget lasts.
+local function in_pages(list, visit)
+  for first = 1, #list, claims.PAGE do
+    if not budget.is_left() then return end
+    visit({ unpack(list, first, math.min(first + claims.PAGE - 1, #list)) })
+  end
+end
+
+-- Each of the three takes up to `count` messages, and returns whether it may have more.
+
+local function take_due(count)
+  local due = due_in(keys.retries, count)
+  in_pages(due, function(page)
+    local messages = {}
+    for _, ref in ipairs(page) do
+      local message = pending.row(ref) or { ref = ref }
+      local is_head = message.consumer == consumers.BLOCKED and ordered_keys.held_by(ref)
+      message.id, message.state = ref, is_head and blocked or delayed
+      if is_head or message.consumer == consumers.DELAYED then
+        messages[#messages + 1] = message
+      elseif message.consumer then
+        budget.spend()
+        delayed.leave({ message })
+      else
+        -- Another program has acknowledged it, or it was skipped before its key came free.
+        drop(moved.identify({ message })[1])
+      end
+    end
+    keep(moved.identify(messages))
+  end)
+  return #due > 0
+end
+
+local function take_resumed(count)
+  local messages = {}
+  repeat
+    local wanted = math.min(count - #messages, claims.PAGE)
+    local page = resumed.read(wanted, taker)
+    for _, message in ipairs(page) do
+      messages[#messages + 1] = message
+    end
+  until #page < wanted or #messages == count or not budget.is_left()
+  keep(messages)
+  return #messages > 0
+end
+
+local function take_woken(count)
+  if redis.call('EXISTS', keys.timers, keys.notifications) == 0 then return false end
+  local suspended = require('states.suspended')
+  local has_notifications = suspended.notify_waiters(count)
+  local due, woken = due_in(keys.timers, count), {}
+  in_pages(due, function(page)
+    local messages = suspended.load(page)
+    if #messages < #page then suspended.drop_timers(page) end
+    for _, message in ipairs(messages) do
+      woken[#woken + 1] = message
+    end
+  end)
+  if #transition(woken, resumed) > 0 then take_resumed(#woken) end
+  return has_notifications or #due > 0
+end
+
+-- Makes the messages due that older processes have left to this consumer's version.
+local function call_in_newer()
+  local version = consumers.version_of(call.consumer)
+  if version == 1 then return end
+  local left = redis.call('ZRANGE', keys.for_newer, 0, version, 'BYSCORE', 'LIMIT', 0, 500)
+  for _, ref in ipairs(left) do
+    delayed.hasten(ref, call.time() - 1)
+    redis.call('ZREM', keys.for_newer, ref)
+  end
+end
+
+-- Moves messages to the state `options.to`, whose entries `options.consumer` holds: up to `room` in
+-- all, and up to `free` released ones. `turn` says which kind goes first.
+--
+-- Returns the messages, each with its `entry`, and then what is left, which is 'released', 'due' or
+-- nil, and the ms until more is due, if that is known.
+function take.ready(options)
+  to, taker, taken, next_due_in = options.to, options.consumer, {}, false
+  for _, stream in ipairs(refs.streams()) do
+    if take_released(stream, options.free) then return taken, 'released', 0 end
+  end
+  call_in_newer()
+  local turns = { take_due, take_resumed, take_woken }
+  for _ = 1, options.turn % #turns do
+    table.insert(turns, (table.remove(turns, 1)))
+  end
+  while #turns > 0 and #taken < options.room and budget.is_left() do
+    local share = math.min(math.ceil((options.room - #taken) / #turns), MAX_PER_TURN)
+    local turn = table.remove(turns, 1)
+    if turn(share) then turns[#turns + 1] = turn end
+  end
+  if #turns > 0 then return taken, 'due', 0 end
+  return taken, nil, next_due_in
+end
+
+-- A `TakenEntry` for each message that has been delivered to the caller.
+function take.entries_of(messages)
+  local has_records = #messages > 0 and redis.call('EXISTS', keys.attempts) == 1
+  local records = has_records and attempts.read(messages) or {}
+  local texts = has_records and journals.read(messages) or {}
+  local entries = {}
+  for i, message in ipairs(messages) do
+    entries[i] = { message.ref, message.count, records[i] or false, texts[i] or '', message.entry }
+  end
+  return entries
+end
+
+return take
