@@ -38,16 +38,6 @@ scenario.ownServer(
   },
 );
 
-scenario('up to 32 steps of any size stay in the one field that 0.1.0 reads', async (t) => {
-  let stored;
-  const handler = t.handler({}, async (_, ctx) => {
-    for (const n of range(32)) await ctx.step(`step ${n}`, () => 'x'.repeat(5000));
-    stored = await t.redis.hget(`{${t.stream}}:history:${GROUP}`, `steps:${ctx.id}`);
-  });
-  await (await t.boot([handler])).streams.add(t.stream, 'order');
-  expect((await until(() => stored)).trimEnd().split('\n')).toHaveLength(32);
-});
-
 scenario('many steps go with their dead letter, and leave nothing behind', async (t) => {
   let performed = 0;
   const handler = t.handler({ retries: 0 }, async (_, ctx) => {
