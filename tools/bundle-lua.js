@@ -39,7 +39,7 @@ function read(path) {
 const paths = readdirSync(LUA, { recursive: true }).filter((path) => path.endsWith('.lua'));
 const files = new Map(
   paths
-    .toSorted()
+    .toSorted((a, b) => a.localeCompare(b))
     .map(read)
     .map((file) => [file.name, file]),
 );
