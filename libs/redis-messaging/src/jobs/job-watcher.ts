@@ -3,8 +3,8 @@ import { detached } from '../async/context.js';
 import { Periodic } from '../async/periodic.js';
 import { after, sleep } from '../async/timers.js';
 import { RedisMessagingError } from '../errors.js';
-import { isOutage } from '../redis/call-error.js';
 import type { Connection } from '../redis/connection.js';
+import { throughOutages } from '../redis/outages.js';
 import type { Readers } from '../redis/readers.js';
 import type { Reader, ReaderMember } from '../redis/reader.js';
 import { READ_JOBS } from '../redis/scripts.generated.js';
@@ -135,18 +135,14 @@ export class JobWatcher {
     return this.watches.get(watch.id)?.has(watch) === true;
   }
 
-  private async readFirst(watch: Watch): Promise<void> {
-    while (this.isOpen(watch) && watch.early) {
-      try {
-        const group = await groupOfJob(this.runtime, this.keys, watch.id);
-        if (group === undefined) throw unknownJob(watch.id, this.keys.name);
-        await this.read(group, [watch]);
-        watch.group = group;
-      } catch (error) {
-        if (!isOutage(error)) throw error;
-        await sleep(250);
-      }
-    }
+  private readFirst(watch: Watch): Promise<void> {
+    return throughOutages(async () => {
+      if (!this.isOpen(watch) || !watch.early) return;
+      const group = await groupOfJob(this.runtime, this.keys, watch.id);
+      if (group === undefined) throw unknownJob(watch.id, this.keys.name);
+      await this.read(group, [watch]);
+      watch.group = group;
+    });
   }
 
   private async read(group: string, watches: readonly Watch[]): Promise<void> {

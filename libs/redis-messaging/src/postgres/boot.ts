@@ -1,5 +1,5 @@
 import { performance } from 'node:perf_hooks';
-import { sleep } from '../async/timers.js';
+import { throughOutages } from '../redis/outages.js';
 import { bootFailure } from '../redis/server-check.js';
 import type { Database, PostgresError } from './database.js';
 import { identifier, type Row, Sql, sql } from './sql.js';
@@ -67,22 +67,20 @@ async function inspectServer(database: Database): Promise<Row> {
   return server!;
 }
 
-async function untilAnswered<T>(deadline: number, ask: () => Promise<T>): Promise<T> {
-  for (;;) {
-    try {
-      return await ask();
-    } catch (error) {
-      const { state = '', message } = error as PostgresError;
-      const fix = FIXES.find(([form]) => form.test(`${state} ${message}`))?.[1];
-      if (fix) throw bootFailure(`Can't connect (${message}). ${fix}`);
-      if (performance.now() >= deadline) {
-        throw bootFailure(
-          `Can't connect (${message}). Start it, check "connection", or raise RedisMessagingModule's "bootTimeout".`,
-        );
-      }
-      await sleep(100);
-    }
-  }
+function fixFor(error: unknown): string | undefined {
+  const { state = '', message } = error as PostgresError;
+  return FIXES.find(([form]) => form.test(`${state} ${message}`))?.[1];
+}
+
+/** An error with a known fix, such as a wrong password, fails the boot at once. */
+function untilAnswered<T>(deadline: number, ask: () => Promise<T>): Promise<T> {
+  const shouldRetry = (error: unknown): boolean => !fixFor(error);
+  return throughOutages(ask, { shouldRetry, deadline, longestPause: 100 }).catch((error: Error) => {
+    const fix =
+      fixFor(error) ??
+      `Start it, check "connection", or raise RedisMessagingModule's "bootTimeout".`;
+    throw bootFailure(`Can't connect (${error.message}). ${fix}`);
+  });
 }
 
 /** One message is one transaction. `CREATE SCHEMA` needs its right even where the schema exists. */

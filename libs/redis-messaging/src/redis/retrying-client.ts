@@ -1,12 +1,12 @@
 import { performance } from 'node:perf_hooks';
-import { pauseAfter, sleep } from '../async/timers.js';
 import { type CallError, isOutage } from './call-error.js';
+import { throughOutages } from './outages.js';
 import type { Argument } from './resp.js';
 import type { Script } from './script.js';
 import type { Server } from './server.js';
 
 /**
- * Redis for a caller who waits for the answer. A call sits out an outage for up to `sendTimeout`,
+ * Redis for a caller who waits for the answer. A call waits out an outage for up to `sendTimeout`,
  * but is made again only where it is known to have done nothing.
  */
 export class RetryingClient {
@@ -37,16 +37,11 @@ export class RetryingClient {
     return this.try(() => this.server.connectionFor(key).call(command, args));
   }
 
-  async try<Reply>(call: () => Promise<Reply>): Promise<Reply> {
-    const deadline = performance.now() + this.timeout;
-    for (let failures = 1; ; failures++) {
-      try {
-        return await call();
-      } catch (error) {
-        const didNothing = isOutage(error) && (error as CallError).sendState !== 'unanswered';
-        if (!didNothing || this.server.isClosed || performance.now() >= deadline) throw error;
-        await sleep(Math.min(pauseAfter(failures, 250), deadline - performance.now()));
-      }
-    }
+  try<Reply>(call: () => Promise<Reply>): Promise<Reply> {
+    return throughOutages(call, {
+      shouldRetry: (error) =>
+        isOutage(error) && (error as CallError).sendState !== 'unanswered' && !this.server.isClosed,
+      deadline: performance.now() + this.timeout,
+    });
   }
 }

@@ -2,11 +2,12 @@ import { performance } from 'node:perf_hooks';
 import { getHeapStatistics } from 'node:v8';
 import { detached } from '../async/context.js';
 import { Fifo } from '../async/fifo.js';
-import { after, afterIo, afterTick, pauseAfter, sleep } from '../async/timers.js';
+import { after, afterIo, afterTick } from '../async/timers.js';
 import type { WaitGroup } from '../async/wait-group.js';
 import { SendError } from '../errors.js';
 import { CallError, EvictionError, isOutage } from './call-error.js';
 import type { Connection } from './connection.js';
+import { throughOutages } from './outages.js';
 import type { Server } from './server.js';
 
 /** Where a batcher sends its batches. */
@@ -120,7 +121,8 @@ export class WriteBatcher<Item, Result> {
   private deliverNext(): Promise<Answer<Result>> | undefined {
     if (this.waiting.length === 0) return undefined;
     this.fillBatch();
-    return this.deliver(++lastBatchNumber);
+    const number = ++lastBatchNumber;
+    return throughOutages((isRetry) => this.deliver(number, isRetry));
   }
 
   private fillBatch(): void {
@@ -133,30 +135,29 @@ export class WriteBatcher<Item, Result> {
     }
   }
 
-  private async deliver(number: number): Promise<Answer<Result>> {
-    const hold = this.target.hold?.();
+  /** One try of the current batch. It rejects only in an outage. */
+  private async deliver(number: number, isRetry: boolean): Promise<Answer<Result>> {
+    const hold = isRetry ? undefined : this.target.hold?.();
     if (hold) await hold;
-    for (let failures = 1; ; failures++) {
-      while (!this.target.connection().isReady && !this.target.server.isClosed) {
-        await this.target.connection().ready();
-      }
-      if (this.batch.length === 0) return { results: [], wasUnanswered: false };
+    while (!this.target.connection().isReady && !this.target.server.isClosed) {
+      await this.target.connection().ready();
+    }
+    if (this.batch.length === 0) return { results: [], wasUnanswered: false };
 
-      const wasUnanswered = this.mayHaveArrived;
-      this.mayHaveArrived = true;
-      try {
-        const items = this.batch.map((write) => write.item);
-        return { results: await this.target.send(items, number), wasUnanswered: false };
-      } catch (thrown) {
-        const error =
-          thrown instanceof CallError ? thrown : new CallError('unanswered', String(thrown));
-        this.mayHaveArrived = wasUnanswered || mayHaveActed(error);
-        if (!isOutage(error) || this.target.server.isClosed) {
-          return { results: this.batch.map(() => error), wasUnanswered };
-        }
-        this.lastError = error.message;
+    const wasUnanswered = this.mayHaveArrived;
+    this.mayHaveArrived = true;
+    try {
+      const items = this.batch.map((write) => write.item);
+      return { results: await this.target.send(items, number), wasUnanswered: false };
+    } catch (thrown) {
+      const error =
+        thrown instanceof CallError ? thrown : new CallError('unanswered', String(thrown));
+      this.mayHaveArrived = wasUnanswered || mayHaveActed(error);
+      if (!isOutage(error) || this.target.server.isClosed) {
+        return { results: this.batch.map(() => error), wasUnanswered };
       }
-      await sleep(pauseAfter(failures, 250));
+      this.lastError = error.message;
+      throw error;
     }
   }
 

@@ -1,6 +1,5 @@
 import { setMaxListeners } from 'node:events';
-import { pauseAfter, sleep } from '../../async/timers.js';
-import { isOutage } from '../../redis/call-error.js';
+import { throughOutages } from '../../redis/outages.js';
 import type { KeepWaiting } from '../../redis/replica-wait.js';
 import type { FailureTracker } from '../failure-tracker.js';
 
@@ -16,17 +15,12 @@ export class Retrier {
   }
 
   /** Resolves to `undefined` once it has given up. */
-  async run<Reply>(action: string, call: () => Promise<Reply>): Promise<Reply | undefined> {
-    const { signal } = this.givingUp;
-    for (let tries = 1; !signal.aborted; tries++) {
-      try {
-        return await call();
-      } catch (error) {
-        this.failures.note(action, error);
-        await sleep(pauseAfter(tries, isOutage(error) ? 250 : 2000), signal);
-      }
-    }
-    return undefined;
+  run<Reply>(action: string, call: () => Promise<Reply>): Promise<Reply | undefined> {
+    const shouldRetry = (error: unknown): boolean => {
+      this.failures.note(action, error);
+      return true;
+    };
+    return throughOutages(call, { shouldRetry }, this.givingUp.signal);
   }
 
   /** Stops trying. Whatever Redis never heard of is recovered when its lease runs out. */

@@ -1,17 +1,17 @@
 import { performance } from 'node:perf_hooks';
 import { Fifo } from '../../async/fifo.js';
-import { pauseAfter, sleep, within } from '../../async/timers.js';
+import { within } from '../../async/timers.js';
 import { RedisMessagingError } from '../../errors.js';
-import { isOutage } from '../../redis/call-error.js';
 import type { Connection } from '../../redis/connection.js';
+import { throughOutages } from '../../redis/outages.js';
 import type { Server } from '../../redis/server.js';
 import { lengthOf, type RawEntry } from '../../wire/fields.js';
 import { compareIds, idBefore, parseId } from '../../wire/ids.js';
 import type { StreamKeys } from '../../wire/keys.js';
 import { type Cursor, findEndSince, readPage } from './pages.js';
 import { type EndReply, FIND_END } from './scripts.js';
-import { LIVE_PAGE_BYTES, type Tail, type TailListener } from './tail.js';
 import type { Tails } from './tails.js';
+import { LIVE_PAGE_BYTES, type Tail, type TailListener } from './tail.js';
 
 /** Small, since each follower has a page of its own. */
 const PAGE_BYTES = 64 * 2 ** 10;
@@ -102,7 +102,7 @@ export class Follower implements TailListener {
     const { server, keys } = this;
     const startedAt = performance.now();
     // On the writes' connection, "now" comes before any later `add`. A late call looks back for it.
-    const reply = await this.throughOutages(
+    const reply = await this.whenConnected(
       () => server.writerFor(keys.stream),
       (connection, isLate) =>
         isLate && after === undefined
@@ -122,7 +122,7 @@ export class Follower implements TailListener {
 
   private async readPast(tail: Tail): Promise<readonly RawEntry[]> {
     const { server, keys, cursor, gaps, key } = this;
-    const page = await this.throughOutages(
+    const page = await this.whenConnected(
       () => server.connectionFor(keys.stream),
       (connection) =>
         tail.catchUps.run(async () =>
@@ -158,25 +158,20 @@ export class Follower implements TailListener {
     return page;
   }
 
-  /** Resolves to `undefined` where the follower is closed first. */
-  private async throughOutages<T>(
+  /** Reads through any outage. Resolves to `undefined` if the follower is closed first. */
+  private whenConnected<T>(
     find: () => Connection,
     read: (connection: Connection, isLate: boolean) => Promise<T>,
   ): Promise<T | undefined> {
     const { signal } = this.closing;
-    for (let failures = 0; !signal.aborted;) {
+    const tryOnce = async (isRetry: boolean): Promise<T | undefined> => {
       const connection = find();
-      try {
-        if (connection.isReady) return await read(connection, failures > 0);
-        // Chained to `ready` itself, so that it stays ahead of the writes that began to wait later.
-        const reply = connection.ready().then(() => read(connection, true));
-        if (await within(Infinity, reply, signal)) return await reply;
-      } catch (error) {
-        if (!isOutage(error)) throw error;
-        await sleep(pauseAfter(++failures, 1000), signal);
-      }
-    }
-    return undefined;
+      if (connection.isReady) return read(connection, isRetry);
+      // Chained to `ready` itself, so that it stays ahead of the writes that began to wait later.
+      const reply = connection.ready().then(() => read(connection, true));
+      return (await within(Infinity, reply, signal)) ? reply : undefined;
+    };
+    return throughOutages(tryOnce, { longestPause: 1000 }, signal);
   }
 
   private historyTrimmed(cause: string): RedisMessagingError {

@@ -1,9 +1,10 @@
 import { detached } from '../../async/context.js';
 import { Pacer } from '../../async/pacer.js';
 import { Semaphore } from '../../async/semaphore.js';
-import { nextTurn, sleep } from '../../async/timers.js';
+import { nextTurn } from '../../async/timers.js';
 import { isOutage } from '../../redis/call-error.js';
 import type { Connection } from '../../redis/connection.js';
+import { throughOutages } from '../../redis/outages.js';
 import type { Server } from '../../redis/server.js';
 import { keyIn } from '../../wire/entry.js';
 import type { RawEntry } from '../../wire/fields.js';
@@ -40,7 +41,7 @@ export class Tail {
     public cursor: Cursor,
   ) {
     this.connection = server.connect(keys.stream);
-    void detached(() => this.run());
+    void detached(() => this.run().catch((error: unknown) => this.fail(error)));
   }
 
   get isClosed(): boolean {
@@ -60,14 +61,10 @@ export class Tail {
   }
 
   private async run(): Promise<void> {
+    const shouldRetry = (error: unknown): boolean => isOutage(error) && !this.isClosed;
     while (!this.isClosed) {
-      try {
-        this.handOut(await this.awaitPage());
-        await this.awaitQuietTurn();
-      } catch (error) {
-        if (!isOutage(error)) return this.fail(error);
-        if (!this.isClosed) await sleep(50);
-      }
+      this.handOut(await throughOutages(() => this.awaitPage(), { shouldRetry }));
+      await this.awaitQuietTurn();
     }
   }
 
@@ -104,6 +101,7 @@ export class Tail {
   }
 
   private fail(error: unknown): void {
+    if (this.isClosed) return;
     void this.server.disconnect(this.connection);
     for (const listener of this.everyone()) listener.fail(error);
   }
