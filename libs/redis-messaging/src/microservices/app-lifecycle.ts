@@ -2,11 +2,13 @@ import type { ModulesContainer } from '@nestjs/core';
 import { after } from '../async/timers.js';
 import type { Engine } from '../engine.js';
 import { engineToken, instancesIn } from '../nest/instances.js';
+import type { AppHooks } from '../nest/internals.js';
 
 /** How long a server with no `bootTimeout` waits for its app before it warns. */
 const BOOT_WARNING_MS = 10_000;
 
 const lifecycles = new WeakMap<ModulesContainer, AppLifecycle>();
+const appsByServer = new WeakMap<object, AppLifecycle>();
 
 /** An HTTP app and its microservices share their modules, and so their lifecycle. */
 export function lifecycleOf(modules: ModulesContainer): AppLifecycle {
@@ -14,12 +16,21 @@ export function lifecycleOf(modules: ModulesContainer): AppLifecycle {
   return lifecycles.get(modules)!;
 }
 
+/** The app that has given this server its handlers. A server that is used without Nest has none. */
+export function appOf(server: object): AppLifecycle | undefined {
+  return appsByServer.get(server);
+}
+
 /** Runs the handlers of an app's servers after its boot hooks and before its destroy hooks. */
-export class AppLifecycle {
+export class AppLifecycle implements AppHooks {
   private phase: 'booting' | 'running' | 'stopped' = 'booting';
   private readonly engines = new Set<Engine>();
 
   constructor(private readonly modules: ModulesContainer) {}
+
+  addServer(server: object): void {
+    appsByServer.set(server, this);
+  }
 
   /** Never waits for the boot, since an app may only begin it once its servers listen. */
   async add(engine: Engine): Promise<void> {

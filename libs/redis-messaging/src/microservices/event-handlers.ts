@@ -1,7 +1,7 @@
 import type { MessageHandler } from '@nestjs/microservices';
 import { isObservable, lastValueFrom } from 'rxjs';
 import type { RedisStreamsContext } from './context.js';
-import { requestScope } from './nest-internals.js';
+import { requestScope } from './nest-hooks.js';
 
 /** Resolves once a handler has finished, also if it returns an Observable. */
 export async function finished(returned: unknown): Promise<void> {

@@ -13,6 +13,7 @@ import { ownCodeOf } from '../errors.js';
 import { partSenderFor, type SendPart } from '../jobs/reply-parts.js';
 import { hooksOf } from '../workflow/context-hooks.js';
 import type { MessageContext } from '../workflow/message-context.js';
+import { appOf } from './app-lifecycle.js';
 import { RedisStreamsContext } from './context.js';
 import { finished, together } from './event-handlers.js';
 import {
@@ -21,7 +22,7 @@ import {
   type TransportServices,
   type TransportStatus,
 } from './link.js';
-import { appOf, checkNestVersion, rethrow, thrownBy } from './nest-internals.js';
+import { checkNestVersion, rethrow, thrownBy } from './nest-hooks.js';
 import { checkServerOptions, type RedisStreamsServerOptions } from './options.js';
 import { RESPONDERS, streamOf } from './patterns.js';
 import { sendPackets } from './reply-packets.js';

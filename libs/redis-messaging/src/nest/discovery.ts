@@ -3,7 +3,7 @@ import { type Call, callOf } from './enhancers/call.js';
 import { isShared, type Provided } from './enhancers/scope.js';
 import { SharedBindings } from './enhancers/shared.js';
 import { takeInstance, unknownInstance } from './instances.js';
-import type { Module } from './modules.js';
+import type { Module } from './internals.js';
 import { refuseHiddenHandlers } from './scoped-factories.js';
 
 /** A decorated method of a provider or controller. */

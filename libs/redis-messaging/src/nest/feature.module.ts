@@ -1,14 +1,14 @@
+import { randomUUID } from 'node:crypto';
 import {
   type DynamicModule,
   type FactoryProvider,
   Module,
   type ModuleMetadata,
 } from '@nestjs/common';
-import { randomUUID } from 'node:crypto';
 import { callable } from '../options/checks.js';
-import { Feature, FeatureOptions, checkFeatureOptions } from '../options/module-options.js';
-import { InstanceOption, instanceName } from './instances.js';
-import type { Module as ContainedModule } from './modules.js';
+import { checkFeatureOptions, Feature, FeatureOptions } from '../options/module-options.js';
+import { instanceName, InstanceOption } from './instances.js';
+import type { Module as ContainedModule } from './internals.js';
 /** What one `forFeature` brings. */
 export class FeatureSettings {
   constructor(

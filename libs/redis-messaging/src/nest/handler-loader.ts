@@ -9,7 +9,7 @@ import { callOfFunction } from './enhancers/call.js';
 import { bindShared } from './enhancers/shared.js';
 import { featuresIn } from './feature.module.js';
 import { INSTANCE, instancesIn, unknownInstance } from './instances.js';
-import { type Module, withImports } from './modules.js';
+import { aroundLazyLoads, type Module, withImports } from './internals.js';
 
 /** Gives the engine each module's handlers once: at the boot, or when the module is loaded lazily. */
 @Injectable()
@@ -25,13 +25,11 @@ export class HandlerLoader {
     loader: LazyModuleLoader,
     @Inject(INSTANCE) private readonly instance: string,
   ) {
-    // Nest runs no hook for a lazy module and announces none, so only its loader can tell.
-    const load = loader.load.bind(loader);
-    loader.load = async (...args) => {
-      const moduleRef = await this.building.during(load(...args));
+    aroundLazyLoads(loader, async (loading) => {
+      const moduleRef = await this.building.during(loading);
       if (this.discovery) await this.loadLazy(moduleRef);
       return moduleRef;
-    };
+    });
   }
 
   async loadAll(): Promise<void> {

@@ -5,8 +5,8 @@ import {
   type OnModuleDestroy,
 } from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
+import { boot } from './internals.js';
 import { lifecyclesIn } from './lifecycle.js';
-import { boot } from './modules.js';
 
 /** Its boot hook runs after every other provider's, and its shutdown hooks before theirs. */
 @Module({})

@@ -5,7 +5,7 @@ import { RedisPubSub } from '../pubsub/redis-pubsub.js';
 import { RedisQueues } from '../queues/redis-queues.js';
 import { RedisStreams } from '../streams/redis-streams.js';
 import { RedisMessagingHealth } from './health.js';
-import { Module } from './modules.js';
+import { Module } from './internals.js';
 
 /** The services of one instance of the module. See `InjectMessaging`. */
 export abstract class Messaging {

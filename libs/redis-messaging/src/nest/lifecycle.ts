@@ -13,7 +13,7 @@ import { invalidOption } from '../options/checks.js';
 import { EventLog } from './event-log.js';
 import { HandlerLoader } from './handler-loader.js';
 import { INSTANCE, instancesIn } from './instances.js';
-import { eagerModules } from './modules.js';
+import { eagerModules } from './internals.js';
 
 /**
  * Opens the engine before other providers boot, and closes it after they have gone, so that every

@@ -2,6 +2,7 @@ import {
   type DynamicModule,
   type FactoryProvider,
   Global,
+  Logger,
   Module,
   type ModuleMetadata,
   type Provider,
@@ -32,9 +33,8 @@ import {
   Messaging,
   takeInstance,
 } from './instances.js';
+import { boot, isInRepl } from './internals.js';
 import { Lifecycle } from './lifecycle.js';
-import { boot } from './modules.js';
-import { unlessInRepl } from './repl.js';
 
 /** A class that gives the module its options, for `useClass` and `useExisting`. */
 export interface RedisMessagingOptionsFactory {
@@ -119,7 +119,13 @@ function newEngine(options: unknown, instance: string): Engine {
       'RedisMessagingModule.forRootAsync: Nest needs the "name" before the options. Put it beside "useFactory" or "useClass".',
     );
   }
-  return new Engine(unlessInRepl({ ...checkModuleOptions(options), instance }));
+  const settings = { ...checkModuleOptions(options), instance };
+  if (!isInRepl()) return new Engine(settings);
+  // A console must not take the workers' messages.
+  new Logger('RedisMessaging').log(
+    "This is Nest's REPL, so no stream, batch, queue or dead-letter handler runs here.",
+  );
+  return new Engine({ ...settings, consume: false });
 }
 
 function publicProviders(name: string | undefined): FactoryProvider[] {

@@ -1,10 +1,8 @@
 import type { ArgumentMetadata, ExecutionContext, Type } from '@nestjs/common';
 import { ROUTE_ARGS_METADATA } from '@nestjs/common/constants.js';
 import { invalidOption } from '../../options/checks.js';
+import { PARAMETER_SOURCES } from '../internals.js';
 import type { Site } from './site.js';
-
-/** Nest's numbers for `@Payload()` and `@Ctx()`, whose package may not be installed. */
-const SOURCES: Readonly<Record<string, Parameter['source']>> = { 3: 'payload', 6: 'context' };
 
 /** What a parameter decorator has recorded. `schema` comes with Nest 12. */
 interface Recorded {
@@ -53,7 +51,7 @@ function recordsOf({ metadataTarget, method }: Site): [string, Recorded][] {
 function sourceOf({ label, kind }: Site, key: string, record: Recorded): Parameter['source'] {
   if (record.factory) return 'custom';
   const where = `${label}: parameter ${record.index + 1}`;
-  const source = SOURCES[key.split(':')[0]!];
+  const source = PARAMETER_SOURCES[key.split(':')[0]!];
   // `@Headers('name')` has the number of `@Ctx()`, which takes no name.
   if (!source || (source === 'context' && record.data !== undefined)) {
     throw invalidOption(

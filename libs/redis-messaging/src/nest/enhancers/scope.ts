@@ -1,5 +1,5 @@
 import { ContextIdFactory, ModuleRef } from '@nestjs/core';
-import type { Module } from '../modules.js';
+import type { Module } from '../internals.js';
 
 type Wrapper = ReturnType<Module['getProviderByKey']>;
 

@@ -8,7 +8,7 @@ import {
 import { ModuleRef, type ModulesContainer } from '@nestjs/core';
 import { invalidOption } from '../../options/checks.js';
 import { CheckedEnhancers } from '../../options/enhancer-options.js';
-import { rootModule } from '../modules.js';
+import { rootModule } from '../internals.js';
 import { Provided } from './scope.js';
 export type Binding = { readonly instance: object } | Provided;
 
