@@ -1,25 +1,25 @@
 -- Redis's clock. It is read once, so it stands still within a call.
 local clock = {}
 
-local started_at, ticks = nil, 0
+local micros, millis, ticks = nil, nil, 0
 
-local function start_time()
-  if not started_at then
-    local time = redis.call('TIME')
-    started_at = time[1] * 1000000 + time[2]
-  end
-  return started_at
+local function read()
+  local time = redis.call('TIME')
+  micros = time[1] * 1000000 + time[2]
+  millis = math.floor(micros / 1000)
+  return millis
 end
 
 -- In epoch ms. Lua prints a number with 14 digits, which is enough for this.
 function clock.now()
-  return math.floor(start_time() / 1000)
+  return millis or read()
 end
 
 -- In epoch µs, and one more at each call. Print it with '%d'.
 function clock.tick()
+  if not micros then read() end
   ticks = ticks + 1
-  return start_time() + ticks
+  return micros + ticks
 end
 
 return clock

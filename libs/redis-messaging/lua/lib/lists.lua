@@ -2,11 +2,26 @@ local lists = {}
 
 -- One field of each item, with a prefix if one is given.
 function lists.pluck(items, field, prefix)
-  local values = {}
-  for i = 1, #items do
-    values[i] = prefix and prefix .. items[i][field] or items[i][field]
+  -- A copy is made at its full size at once, which is cheaper than growing a table.
+  local values = { unpack(items) }
+  for i = 1, #values do
+    values[i] = prefix and prefix .. values[i][field] or values[i][field]
   end
   return values
+end
+
+-- The items that have a value in this field. It is the same list if all do.
+function lists.having(items, field)
+  local found, count = items, 0
+  for i = 1, #items do
+    if items[i][field] then
+      count = count + 1
+      if found ~= items then found[count] = items[i] end
+    elseif found == items then
+      found = { unpack(items, 1, count) }
+    end
+  end
+  return found
 end
 
 -- The items that pass the test, and the others.

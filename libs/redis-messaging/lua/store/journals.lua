@@ -1,56 +1,64 @@
 -- The journals of messages that have an entry. Each is in the field `steps:<ref>`, beside the
--- message's attempts. A field can only be rewritten whole, so once that one is long, each further
--- write gets a field `steps:<ref>:<n>`, and `steps:<ref>:count` says how many there are.
-local flat = require('lib.flat')
+-- message's attempts. A field can only be rewritten whole, so that one holds only the first 4 KB.
+-- Each further write gets a field `steps:<ref>:<n>`, and `steps:<ref>:count` says how many there
+-- are.
 local lists = require('lib.lists')
 local keys = declare_keys('attempts')
 
 local journals = {}
 
-local LONG_BYTES = 4096
+local FIRST_BYTES = 4096
 
--- What `journals.add` has gathered: the fields in order, and the text for each.
-local unwritten, texts = {}, {}
-
-local function count_fields(fields)
-  local names = {}
-  for i, field in ipairs(fields) do
-    names[i] = field .. ':count'
-  end
-  return names
-end
+-- What `journals.add` has gathered: the refs and their fields in order, and the lines for each ref.
+local refs, fields, added = {}, {}, {}
 
 -- Adds lines at the next `journals.flush`.
 function journals.add(ref, lines)
-  local field = 'steps:' .. ref
-  if not texts[field] then unwritten[#unwritten + 1] = field end
-  texts[field] = (texts[field] or '') .. lines
+  if added[ref] then
+    added[ref] = added[ref] .. lines
+  else
+    local count = #refs + 1
+    refs[count], fields[count], added[ref] = ref, 'steps:' .. ref, lines
+  end
 end
 
-function journals.flush()
-  local values, whole = {}, {}
-  local function add_part(field, number)
-    flat.append(values, field .. ':' .. number, texts[field])
-    flat.append(values, field .. ':count', number)
+-- Returns the field and the value that add lines to a journal whose first field has `text`.
+local function append(field, text, lines)
+  if #text + #lines < FIRST_BYTES then return field, text .. lines end
+  if #text < FIRST_BYTES then
+    local whole = text .. lines
+    redis.call(
+      'HSET',
+      keys.attempts,
+      field,
+      string.sub(whole, 1, FIRST_BYTES),
+      field .. ':count',
+      0
+    )
+    lines = string.sub(whole, FIRST_BYTES + 1)
   end
-  for i, count in ipairs(lists.call('HMGET', keys.attempts, count_fields(unwritten))) do
-    if count and redis.call('HSTRLEN', keys.attempts, unwritten[i]) >= LONG_BYTES then
-      add_part(unwritten[i], count + 1)
-    else
-      -- Format 1 could delete a journal and leave its count.
-      if count then redis.call('HDEL', keys.attempts, unwritten[i] .. ':count') end
-      whole[#whole + 1] = unwritten[i]
+  return field .. ':' .. redis.call('HINCRBY', keys.attempts, field .. ':count', 1), lines
+end
+
+-- If `may_start` is given, it gets the refs that have no journal yet, and returns a set of those
+-- that may have one. The lines of the others are dropped.
+function journals.flush(may_start)
+  local texts, values, count, allowed = lists.call('HMGET', keys.attempts, fields), {}, 0, nil
+  if may_start then
+    local new = {}
+    for i, text in ipairs(texts) do
+      if not text then new[#new + 1] = refs[i] end
     end
+    allowed = may_start(new)
   end
-  for i, text in ipairs(lists.call('HMGET', keys.attempts, whole)) do
-    if text and #text >= LONG_BYTES then
-      add_part(whole[i], 1)
-    else
-      flat.append(values, whole[i], (text or '') .. texts[whole[i]])
+  for i, text in ipairs(texts) do
+    if text or not allowed or allowed[refs[i]] then
+      values[count + 1], values[count + 2] = append(fields[i], text or '', added[refs[i]])
+      count = count + 2
     end
   end
   lists.call('HSET', keys.attempts, values)
-  unwritten, texts = {}, {}
+  refs, fields, added = {}, {}, {}
 end
 
 local function with_parts(field, text)
@@ -63,29 +71,34 @@ end
 
 -- The text of each message's journal.
 function journals.read(messages)
-  if #unwritten > 0 then journals.flush() end
-  local fields = lists.pluck(messages, 'ref', 'steps:')
-  local found = lists.call('HMGET', keys.attempts, fields)
-  for i, text in ipairs(found) do
-    found[i] = text and #text >= LONG_BYTES and with_parts(fields[i], text) or text or ''
+  if #refs > 0 then journals.flush() end
+  local names = lists.pluck(messages, 'ref', 'steps:')
+  local texts = lists.call('HMGET', keys.attempts, names)
+  for i, text in ipairs(texts) do
+    texts[i] = text and #text >= FIRST_BYTES and with_parts(names[i], text) or text or ''
   end
-  return found
+  return texts
 end
 
 function journals.delete(messages)
-  local fields = lists.pluck(messages, 'ref', 'steps:')
-  for i, count in ipairs(lists.call('HMGET', keys.attempts, count_fields(fields))) do
-    for n = 1, tonumber(count or 0) do
-      redis.call('HDEL', keys.attempts, fields[i] .. ':' .. n)
-    end
-    if count then redis.call('HDEL', keys.attempts, fields[i] .. ':count') end
+  local names, counts = lists.pluck(messages, 'ref', 'steps:'), {}
+  if redis.call('HDEL', keys.attempts, unpack(names)) == 0 then return end
+  for i, name in ipairs(names) do
+    counts[i] = name .. ':count'
   end
-  lists.call('HDEL', keys.attempts, fields)
+  for i, count in ipairs(redis.call('HMGET', keys.attempts, unpack(counts))) do
+    if count then
+      for n = 1, tonumber(count) do
+        redis.call('HDEL', keys.attempts, names[i] .. ':' .. n)
+      end
+      redis.call('HDEL', keys.attempts, counts[i])
+    end
+  end
 end
 
 function journals.replace(message, text)
   journals.delete({ message })
-  redis.call('HSET', keys.attempts, 'steps:' .. message.ref, text)
+  journals.add(message.ref, text)
 end
 
 return journals

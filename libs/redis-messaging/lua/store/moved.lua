@@ -56,7 +56,8 @@ end
 -- Gives each message its `id`, from its `ref`. A ref that the index lacks stands for itself.
 function moved.identify(messages)
   local redriven = {}
-  for _, message in ipairs(messages) do
+  for i = 1, #messages do
+    local message = messages[i]
     message.id = message.ref
     if refs.is_redriven(message.ref) then redriven[#redriven + 1] = message end
   end

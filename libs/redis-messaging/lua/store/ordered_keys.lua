@@ -28,20 +28,31 @@ function ordered_keys.sample_heads(count)
   return redis.call('HRANDFIELD', keys.heads, count)
 end
 
--- Puts a message in its key's chain. Returns whether it is the head.
+-- What `ordered_keys.join` has gathered: each key's last id, and the values for the two hashes.
+local tails, new_heads, new_links = {}, {}, {}
+
+-- Puts a message in its key's chain, at the next `ordered_keys.flush`. Returns whether it is the
+-- head.
 function ordered_keys.join(id, key)
-  local tail = redis.call('HGET', keys.chains, 'tail:' .. key)
-  if not tail then
-    redis.call('HSET', keys.chains, 'tail:' .. key, id)
-    redis.call('HSET', keys.heads, id, key)
-    return true
+  local tail_field = 'tail:' .. key
+  local tail = tails[key] or redis.call('HGET', keys.chains, tail_field)
+  if tail then
+    -- An entry that another program acknowledged can be read again. It keeps its place.
+    if redis.call('HEXISTS', keys.heads, id) == 1 then return true end
+    if tail == id or redis.call('HEXISTS', keys.chains, 'next:' .. id) == 1 then return false end
+    flat.append(new_links, 'next:' .. tail, id)
+  else
+    flat.append(new_heads, id, key)
   end
-  -- An entry that another program acknowledged can be read again. It keeps its place.
-  if redis.call('HEXISTS', keys.heads, id) == 1 then return true end
-  if tail ~= id and redis.call('HEXISTS', keys.chains, 'next:' .. id) == 0 then
-    redis.call('HSET', keys.chains, 'next:' .. tail, id, 'tail:' .. key, id)
-  end
-  return false
+  flat.append(new_links, tail_field, id)
+  tails[key] = id
+  return not tail
+end
+
+function ordered_keys.flush()
+  lists.call('HSET', keys.chains, new_links)
+  lists.call('HSET', keys.heads, new_heads)
+  tails, new_heads, new_links = {}, {}, {}
 end
 
 -- Passes on the keys of those messages that are heads. Each next message falls due at once, among
@@ -50,7 +61,7 @@ function ordered_keys.pass_on(messages)
   local links = lists.pluck(messages, 'id', 'next:')
   local held = lists.call('HMGET', keys.heads, lists.pluck(messages, 'id'))
   local followers, due = lists.call('HMGET', keys.chains, links), tostring(clock.now() - 1)
-  local old_heads, old_links, new_heads, due_times = {}, {}, {}, {}
+  local old_heads, old_links, next_heads, due_times = {}, {}, {}, {}
   for i, key in ipairs(held) do
     local follower = followers[i]
     if key then
@@ -58,15 +69,15 @@ function ordered_keys.pass_on(messages)
       old_links[#old_links + 1] = follower and links[i] or 'tail:' .. key
     end
     if key and follower then
-      flat.append(new_heads, follower, key)
+      flat.append(next_heads, follower, key)
       flat.append(due_times, due, follower)
     end
   end
   lists.call('HDEL', keys.heads, old_heads)
   lists.call('HDEL', keys.chains, old_links)
-  lists.call('HSET', keys.heads, new_heads)
+  lists.call('HSET', keys.heads, next_heads)
   lists.call('ZADD', keys.retries, due_times)
-  return #new_heads > 0
+  return #next_heads > 0
 end
 
 function ordered_keys.drop_all()

@@ -7,27 +7,26 @@ local pending = require('store.pending')
 
 local owner = {}
 
-local function is_fenced(message)
-  return message.fence
-end
-
 -- The messages that have no fence, or that the caller holds. The latter lose their fence.
 function owner.check(messages)
-  local fenced = lists.partition(messages, is_fenced)
-  if #fenced == 0 then return messages end
-  local counts = pending.own_counts(fenced)
-  for _, message in ipairs(fenced) do
-    if counts[message.ref] == message.fence then
-      message.count, message.fence = message.fence, nil
-    end
+  local fenced = {}
+  for i = 1, #messages do
+    if messages[i].fence then fenced[#fenced + 1] = messages[i].ref end
   end
-  return (select(2, lists.partition(messages, is_fenced)))
+  if #fenced == 0 then return messages end
+  local counts, owned = pending.own_counts(fenced), {}
+  for i = 1, #messages do
+    local message = messages[i]
+    if message.fence == counts[message.ref] then message.fence = nil end
+    if not message.fence then owned[#owned + 1] = message end
+  end
+  return owned
 end
 
 -- For messages whose run has succeeded, which need no owner. It leaves out only those that are
 -- running again, since the later run now holds their ordered key or their slot.
 function owner.without_redelivered(messages)
-  owner.check(messages)
+  if #owner.check(messages) == #messages then return messages end
   return (
     lists.partition(messages, function(message)
       local row = message.fence and pending.row(message.ref)

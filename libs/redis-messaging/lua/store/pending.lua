@@ -26,18 +26,23 @@ function pending.row(ref)
   return row and pending.name_row(row, id == ref and '' or 'r')
 end
 
--- The delivery counts of those messages that the calling consumer holds, by ref.
-function pending.own_counts(messages)
+-- The delivery counts of those refs that the calling consumer holds, by ref.
+function pending.own_counts(list)
   local counts = {}
-  for _, part in ipairs(refs.by_stream(messages)) do
-    local ids, found = part.ids, {}
-    -- A batch tends to be in the stream's order.
-    for _, row in ipairs(read(part.key, ids[1], ids[#ids], #ids + SPARE_ROWS, call.consumer)) do
-      found[row[1]] = row[4]
-    end
-    for i, id in ipairs(ids) do
-      local row = not found[id] and read(part.key, id, id, 1, call.consumer)[1]
-      counts[part.messages[i].ref] = found[id] or row and row[4] or nil
+  if #list == 0 then return counts end
+  -- A batch tends to be of one stream, and in its order.
+  local key, first = refs.split(list[1])
+  local last_key, last = refs.split(list[#list])
+  local mark = string.sub(list[1], 1, -#first - 1)
+  local rows = read(key, first, last_key == key and last or '+', #list + SPARE_ROWS, call.consumer)
+  for i = 1, #rows do
+    local row = rows[i]
+    counts[mark == '' and row[1] or mark .. row[1]] = row[4]
+  end
+  for i = 1, #list do
+    if not counts[list[i]] then
+      local row = pending.row(list[i])
+      counts[list[i]] = row and row.consumer == call.consumer and row.count or nil
     end
   end
   return counts

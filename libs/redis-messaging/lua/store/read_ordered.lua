@@ -14,6 +14,7 @@ return function(room, consumer, by)
     if not key or ordered_keys.join(id, key) then return true end
     behind[#behind + 1] = { ref = id, id = id, state = running }
   end))
+  ordered_keys.flush()
   if #behind > 0 then require('store.transition')(behind, blocked) end
   return { admitted, state, position or false, keyless }
 end

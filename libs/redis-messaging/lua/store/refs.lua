@@ -33,21 +33,21 @@ function refs.streams()
   return redis.call('EXISTS', keys.redriven) == 0 and { SOURCE } or { SOURCE, REDRIVEN }
 end
 
--- Divides messages among the streams that have any. Each also gets its `messages` and their `ids`.
+-- Divides messages among the streams that have any. Each part has the stream's `key` and `mark`,
+-- its `messages`, and the `ids` of their entries.
 function refs.by_stream(messages)
-  local parts, by_key = {}, {}
-  for _, message in ipairs(messages) do
-    local key, id = refs.split(message.ref)
-    local part = by_key[key]
-    if not part then
-      part =
-        { key = key, mark = id == message.ref and '' or REDRIVEN.mark, messages = {}, ids = {} }
-      by_key[key], parts[#parts + 1] = part, part
+  local source = { key = SOURCE.key, mark = SOURCE.mark, messages = {}, ids = {} }
+  local redriven = { key = REDRIVEN.key, mark = REDRIVEN.mark, messages = {}, ids = {} }
+  for i = 1, #messages do
+    local id, part = messages[i].ref, source
+    if string.byte(id) == MARK_BYTE then
+      id, part = string.sub(id, 2), redriven
     end
     local count = #part.ids + 1
-    part.messages[count], part.ids[count] = message, id
+    part.messages[count], part.ids[count] = messages[i], id
   end
-  return parts
+  if #redriven.ids == 0 then return { #source.ids > 0 and source or nil } end
+  return { redriven, #source.ids > 0 and source or nil }
 end
 
 return refs

@@ -9,13 +9,7 @@ local owner = require('store.owner')
 local pending = require('store.pending')
 local slots = require('store.slots')
 
-local function has_entry(message)
-  return message.ref
-end
-
-local function has_job(message)
-  return message.job
-end
+local NONE = {}
 
 local function is_trimmed(message)
   return message.is_trimmed and not message.ending
@@ -23,11 +17,11 @@ end
 
 local function leave(messages)
   local by_state = {}
-  for _, message in ipairs(messages) do
-    local state = message.state
+  for i = 1, #messages do
+    local state = messages[i].state
     if state.leave then
-      by_state[state] = by_state[state] or {}
-      table.insert(by_state[state], message)
+      local members = by_state[state] or {}
+      by_state[state], members[#members + 1] = members, messages[i]
     end
   end
   for state, members in pairs(by_state) do
@@ -39,10 +33,11 @@ end
 local function free_keys(messages)
   if not ordered_keys.are_in_use() then return end
   local ended = {}
-  for i, place in ipairs(moved.places_of(messages)) do
+  local places = moved.is_empty() and {} or moved.places_of(messages)
+  for i = 1, #messages do
     local message = messages[i]
     local has_other_entry = message.ref ~= message.id and pending.row(message.id)
-    if not place and not has_other_entry then ended[#ended + 1] = message end
+    if not places[i] and not has_other_entry then ended[#ended + 1] = message end
   end
   if ordered_keys.pass_on(ended) then call.note_ready() end
 end
@@ -52,30 +47,35 @@ end
 return function(messages, to)
   messages = owner.check(messages)
   if #messages == 0 then return messages end
-  if to.update_jobs then jobs.attach(messages) end
-  local cancelled = {}
-  if to.yields_to_cancel then
+  local with_jobs = to.update_jobs and lists.having(jobs.attach(messages), 'job') or NONE
+  local cancelled, trimmed = NONE, NONE
+  if to.yields_to_cancel and #with_jobs > 0 then
     cancelled, messages = lists.partition(messages, jobs.is_cancel_due)
   end
 
   -- Redis rolls nothing back, so a message is in its new state before it leaves the old one.
-  if to.enter then to.enter(messages) end
-  local trimmed, entered = lists.partition(messages, is_trimmed)
-  leave(entered)
-  if not to.is_pending then
-    require('store.entries').finish((lists.partition(entered, has_entry)))
-    free_keys(entered)
+  if to.enter then
+    to.enter(messages)
+    trimmed, messages = lists.partition(messages, is_trimmed)
   end
-  if not to.holds_slot then slots.free(entered) end
-  if to.update_jobs then to.update_jobs((lists.partition(entered, has_job))) end
-  for _, message in ipairs(entered) do
-    message.state = to
+  leave(messages)
+  if not to.is_pending then
+    require('store.entries').finish(lists.having(messages, 'ref'))
+    free_keys(messages)
+  end
+  if not to.holds_slot then slots.free(messages) end
+  if #with_jobs > 0 then to.update_jobs(lists.having(messages, 'job')) end
+  for i = 1, #messages do
+    messages[i].state = to
   end
 
-  for _, list in ipairs({ cancelled, trimmed }) do
-    for _, message in ipairs(list) do
-      require('store.give_up').cancel(message)
-    end
+  for _, message in ipairs(cancelled) do
+    require('store.give_up').cancel(message)
   end
-  return entered
+  for _, message in ipairs(trimmed) do
+    -- A claim also misses an entry that is no longer pending.
+    require('store.contents').load({ message })
+    if message.is_trimmed then require('store.give_up').cancel(message) end
+  end
+  return messages
 end

@@ -1,10 +1,13 @@
 -- Searches the text of a message's journal. `JournalLine` in src/wire describes its lines.
 local journal = {}
 
+local NEWLINE = string.byte('\n')
+
 -- The position of the first line that starts with this text.
 function journal.find(text, start)
-  if string.sub(text, 1, #start) == start then return 1 end
-  local at = string.find(text, '\n' .. start, 1, true)
+  local at = string.find(text, start, 1, true)
+  if not at or at == 1 or string.byte(text, at - 1) == NEWLINE then return at end
+  at = string.find(text, '\n' .. start, at, true)
   return at and at + 1
 end
 

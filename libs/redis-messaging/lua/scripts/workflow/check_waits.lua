@@ -19,18 +19,18 @@ local function is_earlier(a, b)
   return a.at < b.at or a.at == b.at and a.index < b.index
 end
 
-local function check(message, list, notes)
-  local stored, answer, ends = notes, '', {}
-  local function add(line, known)
-    budget.spend_bytes(#line)
-    stored, answer = stored .. line, answer .. (known or '') .. line
-  end
+-- Fixes the times of a new wait, and returns its line.
+local function begin(wait)
+  if wait.token or wait.since then return '' end
+  wait.since, wait.deadline = wait.from or time, wait.deadline or time + wait.delay
+  return waits.begin_line(wait)
+end
+
+-- The waits that have ended, in the order in which they did.
+local function ends_of(message, list)
+  local ends = {}
   for index, wait in ipairs(list) do
     if wait.token then require('store.contents').load({ message }) end
-    if not wait.token and not wait.since then
-      wait.since, wait.deadline = wait.from or time, wait.deadline or time + wait.delay
-      add(waits.begin_line(wait))
-    end
     local at, signal, payload = waits.end_of(wait, time, message.journal)
     if at then
       ends[#ends + 1] = { at = at, index = index, signal = signal, payload = payload }
@@ -40,17 +40,28 @@ local function check(message, list, notes)
       end
     end
   end
-  table.sort(ends, is_earlier)
-  for i, ended in ipairs(ends) do
+  if #ends > 1 then table.sort(ends, is_earlier) end
+  return ends
+end
+
+local function check(message, list, notes)
+  local lines = ''
+  for _, wait in ipairs(list) do
+    lines = lines .. begin(wait)
+  end
+  local answer = lines
+  for i, ended in ipairs(ends_of(message, list)) do
     if i > 1 and not budget.is_left() then break end
-    budget.spend()
     local wait = list[ended.index]
+    local line = waits.end_line(wait, ended.signal, ended.payload)
+    budget.spend({ line })
+    -- The journal has the outcomes of a set of children already, but the run may not.
     local outcomes = wait.token
       and not wait.hasOutcomes
       and journal.outcomes_line(message.journal, wait.token)
-    add(waits.end_line(wait, ended.signal, ended.payload), outcomes)
+    lines, answer = lines .. line, answer .. (outcomes or '') .. line
   end
-  if stored ~= '' then journals.add(message.ref, stored) end
+  if notes ~= '' or lines ~= '' then journals.add(message.ref, notes .. lines) end
   return answer
 end
 

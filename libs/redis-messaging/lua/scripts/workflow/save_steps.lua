@@ -7,18 +7,25 @@ local call = require('store.call')
 local journals = require('store.journals')
 local pending = require('store.pending')
 
-local args, writes = call.args, {}
+local args, has_moved_on = call.args, {}
 for at = 1, #args, 3 do
-  writes[#writes + 1] = { ref = args[at], id = args[at + 1], lines = args[at + 2] }
+  journals.add(args[at], args[at + 2])
 end
-local own_counts = pending.own_counts(writes)
-for _, write in ipairs(writes) do
-  if own_counts[write.ref] or pending.row(write.ref) then
-    journals.add(write.ref, write.lines)
-  else
-    local id = write.id ~= '' and write.id or write.ref
-    require('store.late_writes').add(id, require('store.find').in_progress(id), write.lines)
+-- A ref that has a journal is still pending, since the two end together.
+journals.flush(function(refs)
+  local is_pending = pending.own_counts(refs)
+  for _, ref in ipairs(refs) do
+    is_pending[ref] = is_pending[ref] or pending.row(ref)
+    if not is_pending[ref] then has_moved_on[ref] = true end
+  end
+  return is_pending
+end)
+
+for at = 1, next(has_moved_on) and #args or 0, 3 do
+  local ref, id, lines = unpack(args, at, at + 2)
+  if has_moved_on[ref] then
+    id = id ~= '' and id or ref
+    require('store.late_writes').add(id, require('store.find').in_progress(id), lines)
   end
 end
-journals.flush()
 return call.reply()
