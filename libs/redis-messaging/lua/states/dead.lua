@@ -12,6 +12,7 @@ local groups = require('lib.groups')
 local jobs = require('store.jobs')
 local letter_versions = require('wire.letter_versions')
 local letters = require('wire.letters')
+local lists = require('lib.lists')
 local moved = require('store.moved')
 local ordered_keys = require('store.ordered_keys')
 local keys = declare_keys(
@@ -67,28 +68,33 @@ function dead.enter(messages)
   end
 end
 
--- Lets the message's ordered key go on at its next `transition`, and retention take the letter.
-function dead.unblock(message)
-  redis.call('HDEL', keys.kept_letters, message.letter)
+-- Lets the messages' ordered keys go on at their next `transition`, and retention take the letters.
+function dead.unblock(messages)
+  lists.call('HDEL', keys.kept_letters, lists.pluck(messages, 'letter'))
   -- The field `passed` is retention's cursor.
   if
     redis.call('HLEN', keys.kept_letters) == redis.call('HEXISTS', keys.kept_letters, 'passed')
   then
     redis.call('DEL', keys.kept_letters)
   end
-  moved.forget({ message }, { moved.in_letter(message.letter) })
+  local places = {}
+  for i, message in ipairs(messages) do
+    places[i] = moved.in_letter(message.letter)
+  end
+  moved.forget(messages, places)
 end
 
 function dead.leave(messages)
-  for _, message in ipairs(messages) do
-    letter_versions.subtract(keys.letter_versions, keys.letters, message.letter)
-    redis.call('XDEL', keys.letters, message.letter)
-    redis.call('HDEL', keys.locked_letters, message.letter)
-    redis.call('HDEL', keys.late_lines, message.id)
-    dead.unblock(message)
-    if redis.call('HINCRBY', keys.letter_counts, call.group, -1) <= 0 then
-      redis.call('HDEL', keys.letter_counts, call.group)
-    end
+  local letter_ids = lists.pluck(messages, 'letter')
+  for _, letter_id in ipairs(letter_ids) do
+    letter_versions.subtract(keys.letter_versions, keys.letters, letter_id)
+  end
+  lists.call('XDEL', keys.letters, letter_ids)
+  lists.call('HDEL', keys.locked_letters, letter_ids)
+  lists.call('HDEL', keys.late_lines, lists.pluck(messages, 'id'))
+  dead.unblock(messages)
+  if redis.call('HINCRBY', keys.letter_counts, call.group, -#messages) <= 0 then
+    redis.call('HDEL', keys.letter_counts, call.group)
   end
   if redis.call('XLEN', keys.letters) == 0 and #groups.of(keys.letters) == 0 then
     redis.call('DEL', keys.letters, keys.letter_counts, keys.locked_letters, keys.letter_versions)
@@ -103,7 +109,11 @@ function dead.load(letter_id)
   local entry = (letter_id or '') ~= ''
     and redis.call('XRANGE', keys.letters, letter_id, letter_id)[1]
   if not entry then return nil end
-  local stored, fields = entry[2], { unpack(entry[2]) }
+  -- Another program's letter may have more fields than `unpack` can take.
+  local stored, fields = entry[2], {}
+  for i = 1, #stored do
+    fields[i] = stored[i]
+  end
   local record = letters.remove_record(fields)
   return {
     id = record['_dlq.id'] or letter_id,

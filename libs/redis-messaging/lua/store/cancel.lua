@@ -1,4 +1,4 @@
--- Ends a job from outside its run.
+-- Ends a job or a message from outside its run.
 local budget = require('lib.budget')
 local call = require('store.call')
 local contents = require('store.contents')
@@ -10,6 +10,7 @@ local give_up = require('store.give_up')
 local interrupts = require('lib.interrupts')
 local job_record = require('wire.job_record')
 local jobs = require('store.jobs')
+local lists = require('lib.lists')
 local position = require('store.position')
 local redrive = require('store.redrive')
 local refs = require('store.refs')
@@ -62,21 +63,31 @@ function cancel.barriers_of(message)
   return undo_state.of(contents.load({ message })[1].journal).barriers
 end
 
--- Cancels a message that has not ended, and returns whether it did. A job that is running is only
--- marked. Its consumer sees that, and so does its next transition.
-function cancel.message(message)
-  local job = jobs.attach({ message })[1].job
+-- Marks a job as cancelled, unless it is past its point of no return.
+local function may_cancel(message)
+  local job = message.job
   if job and not job.cancelled and #cancel.barriers_of(message) > 0 then return false end
   if job then jobs.set(job, 'cancelled', '1') end
-  if job and (job.undoing or job.state == 'running') then return true end
-  if message.state == unread then
-    message.ending = { reason = 'cancelled', failure = failures.CANCELLED }
-    transition({ message }, dropped)
-  else
-    give_up.cancel(message)
-  end
-  if call.has_ready() then interrupts.send(keys.interrupts) end
   return true
+end
+
+-- Cancels messages that have not ended, and returns how many it did. A job that is running is only
+-- marked. Its consumer sees that, and so does its next transition.
+function cancel.messages(messages)
+  local cancelled, dropping, giving_up = lists.partition(jobs.attach(messages), may_cancel), {}, {}
+  for _, message in ipairs(cancelled) do
+    local job = message.job
+    if message.state == unread then
+      message.ending = { reason = 'cancelled', failure = failures.CANCELLED }
+      dropping[#dropping + 1] = message
+    elseif not (job and (job.undoing or job.state == 'running')) then
+      giving_up[#giving_up + 1] = message
+    end
+  end
+  transition(dropping, dropped)
+  give_up.cancel_all(giving_up)
+  if call.has_ready() then interrupts.send(keys.interrupts) end
+  return #cancelled
 end
 
 -- The same for any job's id. A job that has failed can be cancelled while its letter is unsettled.
@@ -85,7 +96,7 @@ function cancel.job(id)
   if not job then return false end
   if not job_record.has_ended(job) then
     local message = cancel.message_or_end(job)
-    return message ~= nil and cancel.message(message)
+    return message ~= nil and cancel.messages({ message }) == 1
   end
   local letter = dead.load(job.letter)
   budget.spend(letter and letter.stored)
@@ -93,7 +104,7 @@ function cancel.job(id)
   if not letter and job.unsettled == '1' then jobs.close({ job }) end
   local state = letter and not job.cancelled and unsettled.of_letter(letter.stored)
   if not state or #state.barriers > 0 then return false end
-  redrive.undo(letter, 'none')
+  redrive.undo({ letter }, 'none')
   interrupts.send(keys.interrupts)
   return true
 end

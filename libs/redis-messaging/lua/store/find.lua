@@ -20,8 +20,20 @@ local STATES = {
 
 local group
 
+-- The state of the entries that a consumer holds.
+function find.state_under(consumer)
+  return STATES[consumer] or require('states.running')
+end
+
+-- The reserved consumer of a pending state.
+function find.consumer_of(state)
+  for consumer, each in pairs(STATES) do
+    if each == state then return consumer end
+  end
+end
+
 local function with_state(row, id)
-  row.id, row.state = id, STATES[row.consumer] or require('states.running')
+  row.id, row.state = id, find.state_under(row.consumer)
   return row
 end
 

@@ -24,12 +24,25 @@ function generations.recall(field)
   return tonumber(generation), state
 end
 
+-- The last id that a move back has covered, or false.
+function generations.replayed_up_to()
+  return redis.call('HGET', keys.generations, 'replayed')
+end
+
+function generations.set_replayed_up_to(id)
+  redis.call('HSET', keys.generations, 'replayed', id)
+end
+
+function generations.forget_replay()
+  redis.call('HDEL', keys.generations, 'replayed')
+end
+
 -- `move` is the number of the move back to judge by. Default: the latest.
 function generations.is_replay(message, move)
   if refs.is_redriven(message.ref) then
     return generations.recall(message.id .. ' replay') ~= nil
   end
-  if replayed == nil then replayed = redis.call('HGET', keys.generations, 'replayed') end
+  if replayed == nil then replayed = generations.replayed_up_to() end
   if not replayed or ids.is_before(replayed, message.id) then return false end
   local original_in = generations.recall(message.id .. ' original') or -1
   return original_in ~= (move or generations.recall('moves back'))

@@ -76,7 +76,7 @@ local function has_dead_children(text)
   return journal.find_kind(text, 'ended') and string.find(text, ',"letter":"', 1, true)
 end
 
-local function finish(message, ending, state)
+local function decide_end(message, ending, state)
   local job, text = message.job, message.journal
   -- The job was cancelled while it was being undone for another reason.
   if job and job.cancelled and journal.is_undoing(text) and not journal.is_cancelled(text) then
@@ -86,13 +86,11 @@ local function finish(message, ending, state)
   ending.is_unsettled = state.is_unsettled and not message.is_trimmed
   ending.expects_outcomes = ending.is_unsettled and #state.open_sets > 0 or has_dead_children(text)
   if job then describe_effects(ending, job, text, state) end
-  transition({ message }, (ending.is_unsettled or not ending.is_quiet) and dead or dropped)
-  if not job then fail_request(message, ending) end
+  return (ending.is_unsettled or not ending.is_quiet) and dead or dropped
 end
 
--- Gives up a message that is pending, resumed or suspended.
-function give_up.as(message, ending)
-  jobs.attach(contents.load({ message }))
+-- Gives the message its `ending`, and returns the state that it goes to.
+local function decide(message, ending)
   local job, text = message.job, message.journal
   local state, was_decided = undo_state.of(text), journal.is_undoing(text)
   if message.is_trimmed then
@@ -100,7 +98,7 @@ function give_up.as(message, ending)
     -- undo.
     if letters.is_letter_stream(keys.stream) and not (ending.has_run and state.is_unsettled) then
       message.ending, message.job = ending, false
-      return transition({ message }, dropped)
+      return dropped
     end
     ending = { reason = 'trimmed', failure = TRIMMED, attempts = ending.attempts }
   elseif job and job.cancelled and not was_decided and ending.reason ~= 'cancelled' then
@@ -120,20 +118,13 @@ function give_up.as(message, ending)
     child_sets.cancel(message.id, state.open_sets)
     if journal.has_begin_or_children(text) and not message.is_trimmed then
       message.journal = message.journal .. journal.decision_line(ending)
-      return transition({ message }, undoing)
+      return undoing
     end
   end
-  finish(message, ending, state)
+  return decide_end(message, ending, state)
 end
 
--- The same for a cancel or a skip. A message whose entry is gone becomes a letter that says so.
-function give_up.cancel(message)
-  give_up.as(message, give_up.cancellation('none'))
-end
-
--- Ends a message at once. Its steps stay as they are, and its children go on.
-function give_up.without_undo(message)
-  jobs.attach(contents.load({ message }))
+local function decide_without_undo(message)
   local job, text, ending = message.job, message.journal, give_up.cancellation('none')
   message.ending = ending
   if job then
@@ -142,8 +133,44 @@ function give_up.without_undo(message)
     ending.has_effects = ending.has_effects or job.interrupted
     ending.standing = unsettled.standing_after(text, false)
   end
-  transition({ message }, dropped)
-  if not job then fail_request(message, ending) end
+  return dropped
+end
+
+-- Moves each message to the state that `state_for(message)` returns.
+local function carry_out(messages, state_for)
+  local by_state = { [undoing] = {}, [dead] = {}, [dropped] = {} }
+  for _, message in ipairs(jobs.attach(contents.load(messages))) do
+    table.insert(by_state[state_for(message)], message)
+  end
+  transition(by_state[undoing], undoing)
+  for _, state in ipairs({ dead, dropped }) do
+    for _, message in ipairs(transition(by_state[state], state)) do
+      if not message.job then fail_request(message, message.ending) end
+    end
+  end
+end
+
+-- Gives up a message that is pending, resumed or suspended.
+function give_up.as(message, ending)
+  carry_out({ message }, function()
+    return decide(message, ending)
+  end)
+end
+
+-- The same for a cancel or a skip. A message whose entry is gone becomes a letter that says so.
+function give_up.cancel_all(messages)
+  carry_out(messages, function(message)
+    return decide(message, give_up.cancellation('none'))
+  end)
+end
+
+function give_up.cancel(message)
+  give_up.cancel_all({ message })
+end
+
+-- Ends messages at once. Their steps stay as they are, and their children go on.
+function give_up.without_undo(messages)
+  carry_out(messages, decide_without_undo)
 end
 
 return give_up

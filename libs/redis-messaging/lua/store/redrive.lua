@@ -1,4 +1,4 @@
--- Ends a dead letter: it is redriven, undone or discarded. Each takes a message of `dead.load`. A
+-- Ends dead letters: they are redriven, undone or discarded. Messages come from `dead.load`. A
 -- letter holds the whole message, so none of this needs the source stream.
 local child_sets = require('store.child_sets')
 local dead = require('states.dead')
@@ -7,6 +7,7 @@ local give_up = require('store.give_up')
 local jobs = require('store.jobs')
 local journal = require('wire.journal')
 local letters = require('wire.letters')
+local lists = require('lib.lists')
 local moved = require('store.moved')
 local resumed = require('states.resumed')
 local transition = require('store.transition')
@@ -24,7 +25,7 @@ local function late_lines_of(message)
 end
 
 -- `options` are its job's, as JSON, or '' if it is no job.
-local function send_back(message, options)
+local function reopen(message, options)
   local reason = recorded(message, 'reason')
   -- The reason tells the next run that it is not the first.
   message.notes = { 'reason', reason ~= '' and reason }
@@ -33,43 +34,62 @@ local function send_back(message, options)
       was_interrupted = recorded(message, 'interrupted') ~= '',
       has_thrown = reason == 'failed',
     })
-  local is_cancelled = journal.is_cancelled(message.journal)
-  if message.job and is_cancelled then jobs.set(message.job, 'cancelled', '1') end
-  transition({ message }, is_cancelled and undoing or resumed)
+  message.is_cancelled = journal.is_cancelled(message.journal)
+  if message.job and message.is_cancelled then jobs.set(message.job, 'cancelled', '1') end
 end
 
--- Runs the message again. A cancelled one keeps its decision, so it only tries its undo again.
-function redrive.run_again(message)
-  local text = message.journal
-  text = journal.is_cancelled(text) and text or journal.after_redrive(text)
-  message.journal = text .. late_lines_of(message)
-  send_back(message, recorded(message, 'job'))
+local function is_cancelled(message)
+  return message.is_cancelled
+end
+
+local function send_back(messages)
+  local cancelled, others = lists.partition(messages, is_cancelled)
+  transition(cancelled, undoing)
+  transition(others, resumed)
+end
+
+-- Runs the messages again. A cancelled one keeps its decision, so it only tries its undo again.
+function redrive.run_again(messages)
+  for _, message in ipairs(messages) do
+    local text = message.journal
+    text = journal.is_cancelled(text) and text or journal.after_redrive(text)
+    message.journal = text .. late_lines_of(message)
+    reopen(message, recorded(message, 'job'))
+  end
+  send_back(messages)
 end
 
 -- The same for a child whose parent submits it again, with these fields and job options.
 function redrive.as_child(message, fields, options)
   message.fields, message.packed = fields, nil
   message.journal = journal.after_redrive(message.journal) .. late_lines_of(message)
-  send_back(message, options)
+  reopen(message, options)
+  send_back({ message })
 end
 
--- Cancels the message of an unsettled letter. See `Passes` in src/wire.
-function redrive.undo(message, passes)
-  local text, ending = message.journal .. late_lines_of(message), give_up.cancellation(passes)
-  ending.attempts = tonumber(recorded(message, 'attempts'))
-  child_sets.cancel(message.id, undo_state.of(text).open_sets)
-  message.journal = text .. journal.decision_line(ending)
-  send_back(message, recorded(message, 'job'))
-end
-
--- Its steps stay as they are, and its children go on.
-function redrive.discard(message)
-  local job = recorded(message, 'job') ~= '' and jobs.find(message.id)
-  if job and job.letter == message.letter and job.unsettled == '1' then
-    job.letter = ''
-    jobs.close({ job })
+-- Cancels the messages of unsettled letters. See `Passes` in src/wire.
+function redrive.undo(messages, passes)
+  for _, message in ipairs(messages) do
+    local text, ending = message.journal .. late_lines_of(message), give_up.cancellation(passes)
+    ending.attempts = tonumber(recorded(message, 'attempts'))
+    child_sets.cancel(message.id, undo_state.of(text).open_sets)
+    message.journal = text .. journal.decision_line(ending)
+    reopen(message, recorded(message, 'job'))
   end
-  transition({ message }, dropped)
+  send_back(messages)
+end
+
+-- Their steps stay as they are, and their children go on.
+function redrive.discard(messages)
+  local closing = {}
+  for _, message in ipairs(messages) do
+    local job = recorded(message, 'job') ~= '' and jobs.find(message.id)
+    if job and job.letter == message.letter and job.unsettled == '1' then
+      job.letter, closing[#closing + 1] = '', job
+    end
+  end
+  jobs.close(closing)
+  transition(messages, dropped)
 end
 
 -- Lets an ordered key go on, if a dead letter of this message blocks it. The letter stays.
@@ -77,7 +97,7 @@ function redrive.unblock_key(id)
   local message =
     { id = id, letter = moved.letter_at(moved.place_of(id)), state = dropped, job = false }
   if not message.letter then return end
-  dead.unblock(message)
+  dead.unblock({ message })
   transition({ message }, dropped)
 end
 

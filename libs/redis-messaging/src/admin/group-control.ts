@@ -2,15 +2,13 @@ import { sleep } from '../async/timers.js';
 import { TAKE_PERIOD_MS } from '../consumer/fetch/prefetcher.js';
 import { RedisMessagingError } from '../errors.js';
 import { relayNotices } from '../jobs/notices.js';
+import { RELEASE_KEPT_LETTERS, REMOVE_GROUP, SET_PAUSED } from '../redis/scripts.generated.js';
 import type { Runtime } from '../runtime.js';
 import { GroupStore } from '../store/group-store.js';
-import { describeStream } from '../store/stream-counts.js';
+import { describeStream, lastIdsOf } from '../store/stream-counts.js';
 import type { StreamKeys } from '../wire/keys.js';
 import { type Confirm, Question } from './confirmation.js';
 import { notFound } from './not-found.js';
-import { FORGET_KEEPS } from './scripts/forget-keeps.js';
-import { REMOVE_GROUP } from './scripts/remove-group.js';
-import { SET_PAUSED } from './scripts/set-paused.js';
 import { type GroupFigures, measureGroup } from './stream-stats.js';
 
 /** Pauses and removes one group, for every process that shares it. */
@@ -44,7 +42,7 @@ export class GroupControl {
     if (!(await this.store.exists(runtime.redis))) await this.tidyUp();
 
     for (;;) {
-      const lastIds = await this.lastIds();
+      const lastIds = await lastIdsOf(runtime.redis, keys, group);
       const unfinished = await this.unfinishedOfIdle();
       await checkSettled();
       const bounds = [...lastIds, unfinished];
@@ -63,7 +61,7 @@ export class GroupControl {
     }
   }
 
-  /** Throws where there is no such group, so that a mistyped name never passes for done. */
+  /** Throws if there is no such group, so that a mistyped name never passes for done. */
   async measure(): Promise<GroupFigures> {
     const state = await measureGroup(this.runtime, this.store);
     if (state) return state;
@@ -76,17 +74,8 @@ export class GroupControl {
     while (await this.store.repair(this.runtime.redis.writer));
     await relayNotices(this.runtime, this.store);
     let cursor = '0';
-    do cursor = await this.store.run<string>(FORGET_KEEPS, [cursor], this.runtime.redis);
+    do cursor = await this.store.run<string>(RELEASE_KEPT_LETTERS, [cursor], this.runtime.redis);
     while (cursor !== '0');
-  }
-
-  /** Of the two streams that the group reads. */
-  private lastIds(): Promise<string[]> {
-    return Promise.all(
-      [this.keys.stream, this.keys.redriven(this.group)].map(
-        async (stream) => (await describeStream(this.runtime.redis, { stream })).lastId,
-      ),
-    );
   }
 
   private async unfinishedOfIdle(): Promise<number> {

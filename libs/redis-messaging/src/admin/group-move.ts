@@ -1,6 +1,12 @@
 import { invalidOption } from '../options/checks.js';
 import type { Argument } from '../redis/resp.js';
 import type { RetryingClient } from '../redis/retrying-client.js';
+import {
+  FORGET_PASSED_IDS,
+  MOVE_GROUP,
+  MOVED_RANGE,
+  PENDING_RANGE,
+} from '../redis/scripts.generated.js';
 import type { GroupScript } from '../store/group-script.js';
 import type { ScriptRunner } from '../store/group-store.js';
 import { countEntries, describeStream } from '../store/stream-counts.js';
@@ -8,16 +14,6 @@ import { compareIds, idBefore } from '../wire/ids.js';
 import type { StreamKeys } from '../wire/keys.js';
 import { type Confirm, Question } from './confirmation.js';
 import type { GroupControl } from './group-control.js';
-import { FORGET_SPARED, MOVE_GROUP } from './scripts/move-group.js';
-import { MOVED_IN_RANGE, REDRIVEN_IN_RANGE } from './scripts/moved-range.js';
-import {
-  COUNT_PENDING,
-  COUNT_UNSTARTED,
-  MARK_ORIGINALS,
-  SKIP_UNSTARTED,
-  SPARE_PENDING,
-  UNREAD_UNSTARTED,
-} from './scripts/pending-range.js';
 
 /** What moving a group did. */
 export interface SeekResult {
@@ -34,9 +30,18 @@ interface Plan extends SeekResult {
   readonly position: string;
   /** The part of `skipped` that the group has not read. */
   readonly unread: number;
-  /** False where the position is right as it is. */
+  /** False if the position is right as it is. */
   readonly setsPosition: boolean;
 }
+
+/** What `PENDING_RANGE` does with the pending entries in a range. */
+type PendingAction =
+  | 'count'
+  | 'count-unstarted'
+  | 'skip-unstarted'
+  | 'unread-unstarted'
+  | 'pass-over'
+  | 'mark-originals';
 
 /** Moves one group, at no greater cost than its caller has agreed to. */
 export class GroupMove {
@@ -76,7 +81,7 @@ export class GroupMove {
     // A position past the last entry would skip messages that have yet to be added.
     const target =
       agreed?.target ?? (to === 'new' || compareIds(to, lastId) > 0 ? lastId : idBefore(to));
-    const unstarted = await this.inPages(COUNT_UNSTARTED, '-', [target]);
+    const unstarted = await this.pendingIn('-', target, 'count-unstarted');
 
     // A move that was agreed as one forward never turns into a replay.
     const isBack = [position, agreed?.position ?? position].every(
@@ -88,7 +93,7 @@ export class GroupMove {
       return { target, position, unread, setsPosition, replayed: 0, skipped: unread + unstarted };
     }
     const replayed = await this.finishedIn(target, position);
-    // Where all that lies between is pending it runs anyway, and a move could only run it twice.
+    // If all that lies between is pending, it runs anyway, and a move could only run it twice.
     const setsPosition = replayed > 0 || (await this.entriesIn(target, position)) === 0;
     return { target, position, unread: 0, setsPosition, replayed, skipped: unstarted };
   }
@@ -96,26 +101,26 @@ export class GroupMove {
   private async isCovered(plan: Plan, agreed: Agreement | undefined): Promise<boolean> {
     if (plan.replayed + plan.skipped === 0) return true;
     if (!agreed || plan.replayed > agreed.replayed || plan.skipped > agreed.skipped) return false;
-    // Equal counts may be of other entries, where the group has moved since.
+    // Equal counts may be of other entries, if the group has moved since.
     if (plan.unread > 0) return compareIds(plan.position, agreed.position) >= 0;
     return plan.replayed === 0 || (await this.finishedIn(agreed.position, plan.position)) === 0;
   }
 
-  /** Resolves to `undefined`, with nothing changed, where the plan is out of date. */
+  /** Resolves to `undefined`, with nothing changed, if the plan is out of date. */
   private async carryOut(plan: Plan, mayCostMore: boolean): Promise<SeekResult | undefined> {
     const { target, position } = plan;
     const from = plan.setsPosition ? await this.setPosition(plan, mayCostMore) : position;
     if (!from) return undefined;
     const readSince = await this.entriesIn(position, from);
-    const unstarted = await this.inPages(SKIP_UNSTARTED, '-', [target], this.redis.writer);
-    await this.inPages(UNREAD_UNSTARTED, `(${target}`, ['+'], this.redis.writer);
+    const unstarted = await this.pendingIn('-', target, 'skip-unstarted', this.redis.writer);
+    await this.pendingIn(`(${target}`, '+', 'unread-unstarted', this.redis.writer);
     return {
       replayed: plan.replayed > 0 ? plan.replayed + readSince : 0,
       skipped: Math.max(plan.unread - readSince, 0) + unstarted,
     };
   }
 
-  /** Resolves to the position that the group had, or to `null` where it was not moved. */
+  /** Resolves to the position that the group had, or to `null` if it was not moved. */
   private async setPosition(
     { target, position }: Plan,
     mayCostMore: boolean,
@@ -123,17 +128,18 @@ export class GroupMove {
     const { store } = this.control;
     const { lastId, added } = await describeStream(this.redis, this.keys);
     const entriesRead = added - (await this.entriesIn(target, lastId));
-    await store.run(FORGET_SPARED, [], this.redis);
+    await store.run(FORGET_PASSED_IDS, [], this.redis);
     // Before the move, so that none can end unnoted between the two.
     if (compareIds(target, position) < 0) {
-      await this.inPages(SPARE_PENDING, `(${target}`, ['+']);
-      await this.inPages(MARK_ORIGINALS, '-', ['+']);
-      await this.movedIn(target, position, 'spare');
+      await this.pendingIn(`(${target}`, '+', 'pass-over');
+      await this.pendingIn('-', '+', 'mark-originals');
+      await this.movedIn(target, position, 'pass-over');
     }
     const args = [target, entriesRead, position, Number(mayCostMore)];
     const from = await store.run<string | null>(MOVE_GROUP, args, this.redis.writer);
     // After a move back, the replay itself forgets each one as it passes it.
-    if (!from || compareIds(target, position) > 0) await store.run(FORGET_SPARED, [], this.redis);
+    if (!from || compareIds(target, position) > 0)
+      await store.run(FORGET_PASSED_IDS, [], this.redis);
     return from;
   }
 
@@ -155,14 +161,21 @@ export class GroupMove {
   private async finishedIn(after: string, upTo: string): Promise<number> {
     const entries = await this.entriesIn(after, upTo);
     if (entries === 0) return 0;
-    const pending = await this.inPages(COUNT_PENDING, `(${after}`, [upTo]);
+    const pending = await this.pendingIn(`(${after}`, upTo, 'count');
     return Math.max(entries - pending - (await this.movedIn(after, upTo, 'count')), 0);
   }
 
-  private async movedIn(after: string, upTo: string, action: 'count' | 'spare'): Promise<number> {
-    const args = [after, upTo, Number(action === 'spare')];
-    const redriven = await this.inPages(REDRIVEN_IN_RANGE, '-', args);
-    return redriven + (await this.inPages(MOVED_IN_RANGE, '0', args));
+  private pendingIn(
+    from: string,
+    to: string,
+    action: PendingAction,
+    runner?: ScriptRunner,
+  ): Promise<number> {
+    return this.inPages(PENDING_RANGE, from, [to, action], runner);
+  }
+
+  private movedIn(after: string, upTo: string, action: 'count' | 'pass-over'): Promise<number> {
+    return this.inPages(MOVED_RANGE, '', [after, upTo, action]);
   }
 
   /** Runs a script that takes a cursor before its arguments, and adds up its counts. */
@@ -173,7 +186,7 @@ export class GroupMove {
     runner: ScriptRunner = this.redis,
   ): Promise<number> {
     let total = 0;
-    for (let from: string | null = first; from;) {
+    for (let from: string | null = first; from !== null;) {
       const [cursor, count]: [string | null, number] = await this.control.store.run(
         script,
         [from, ...args],

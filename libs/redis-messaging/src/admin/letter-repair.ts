@@ -1,5 +1,6 @@
 import { relayNotices } from '../jobs/notices.js';
 import { invalidOption } from '../options/checks.js';
+import { REMOVE_LETTERS } from '../redis/scripts.generated.js';
 import type { Runtime } from '../runtime.js';
 import { SCRIPT_BATCH } from '../store/delivery.js';
 import { GroupStore } from '../store/group-store.js';
@@ -10,7 +11,11 @@ import type { DeadLetterStore, LetterSelection } from './dead-letter-store.js';
 import { LetterTally } from './letter-tally.js';
 import { notFound } from './not-found.js';
 import type { ListedLetter } from './scripts/list-letters.js';
-import { type Removal, REMOVE_LETTERS } from './scripts/remove-letters.js';
+
+/** An undo discards the letters that have nothing to undo. */
+type Removal = 'redrive' | 'discard' | 'undo' | 'undo past any step';
+
+type RemovalReply = [seen: number, removed: number, hasEvents: 0 | 1];
 
 /** A redrive or a discard. Letters only arrive at the end, so the last id bounds what was counted. */
 export class LetterRepair {
@@ -58,7 +63,7 @@ export class LetterRepair {
       for (const [group, ids] of idsByGroup(page)) {
         const store = new GroupStore(this.runtime, this.keys, group);
         for (let start = 0; start < ids.length && !signal?.aborted;) {
-          const [seen, done, hasNotices] = await store.run<[number, number, 0 | 1]>(
+          const [seen, done, hasEvents] = await store.run<RemovalReply>(
             REMOVE_LETTERS,
             [removal, ...ids.slice(start, start + SCRIPT_BATCH)],
             this.runtime.redis.writer,
@@ -66,7 +71,7 @@ export class LetterRepair {
           start += seen;
           removed += done;
           onProgress?.(removed);
-          if (hasNotices) await relayNotices(this.runtime, store);
+          if (hasEvents) await relayNotices(this.runtime, store);
         }
       }
       if (signal?.aborted) break;
@@ -92,35 +97,35 @@ export class LetterRepair {
       ? [await letters.find(selection.ids, selection)]
       : letters.scan(selection, upTo, tally || this.undo ? 'summary' : 'error');
     for await (const page of pages) {
-      const holds = this.action === 'redrive' ? await this.holdsOn(page) : undefined;
+      const locks = this.action === 'redrive' ? await this.locksOn(page) : undefined;
       yield page.filter((letter, index) =>
-        holds
-          ? this.canRedrive(letter, selection, groups, holds[index]!)
+        locks
+          ? this.canRedrive(letter, selection, groups, locks[index]!)
           : !this.undo || this.canUndo(letter, selection, groups, tally),
       );
     }
   }
 
-  private async holdsOn(page: readonly ListedLetter[]): Promise<(string | null)[]> {
+  private async locksOn(page: readonly ListedLetter[]): Promise<(string | null)[]> {
     const key = this.keys.lockedLetters;
     return page.length > 0
       ? this.runtime.redis.call(key, 'hmget', [key, ...page.map(([id]) => id)])
       : [];
   }
 
-  /** A letter that is held, or has no body or no group, is passed over, unless it was asked for. Then it throws. */
+  /** A letter that is locked, or has no body or no group, is passed over, unless it was asked for. Then it throws. */
   private canRedrive(
     [id, group, reason]: ListedLetter,
     selection: LetterSelection,
     groups: readonly string[],
-    hold: string | null,
+    lock: string | null,
   ): boolean {
     if (!this.hasGroup(String(group), selection, groups)) return false;
-    if (reason !== 'trimmed' && hold === null) return true;
+    if (reason !== 'trimmed' && lock === null) return true;
     if (!selection.ids) return false;
     const cause =
-      hold !== null
-        ? whyHeld(hold)
+      lock !== null
+        ? whyLocked(lock)
         : 'has no body, because its entry was trimmed. It can only be discarded';
     throw invalidOption(`The dead letter ${id} ${cause}. Nothing was redriven.`);
   }
@@ -149,8 +154,8 @@ export class LetterRepair {
   }
 }
 
-function whyHeld(hold: string): string {
-  return hold === DEAD.PARENT_UNDONE
+function whyLocked(lock: string): string {
+  return lock === DEAD.PARENT_UNDONE
     ? "is a child whose parent has been undone, so it can't run on its own. Redrive the parent's letter instead"
     : "is a child whose parent has gone on from its failure, so running it could do the work twice. Discard it, or redrive the parent's letter if there is one. If the work is still needed, submit a new job";
 }

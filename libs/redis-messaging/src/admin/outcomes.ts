@@ -2,16 +2,14 @@ import { Runtime } from '../runtime.js';
 import { inBatches } from '../store/delivery.js';
 import { GroupStore } from '../store/group-store.js';
 import { describeStream } from '../store/stream-counts.js';
-import { StoredLetter, readLetter } from '../wire/dead-letter.js';
+import { readLetter, StoredLetter } from '../wire/dead-letter.js';
 import { RawEntry } from '../wire/fields.js';
 import { compareIds } from '../wire/ids.js';
 import { JobFailureReason, JobStatus, readSnapshot } from '../wire/job.js';
 import { StreamKeys } from '../wire/keys.js';
-import { PendingState, PendingStatus, pendingStatusOf } from './pending-entries.js';
-import { LETTERS_OF, LOCATE, LettersReply, Place } from './scripts/locate.js';
-
-/** Where a message is in one group. `'finished'` covers all that was acknowledged: handled, expired, skipped or discarded. */
-export type MessageState = 'unread' | PendingState | 'suspended' | 'dead-letter' | 'finished';
+import type { MessageState } from './message-state.js';
+import { PendingStatus, pendingStatusOf } from './pending-entries.js';
+import { LETTERS_OF, LettersReply, LOCATE, Place } from './scripts/locate.js';
 
 /** What one group has made of a message so far. */
 export interface GroupOutcome extends Partial<Omit<PendingStatus, 'state' | 'idle'>> {

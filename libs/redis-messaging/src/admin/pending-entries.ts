@@ -5,12 +5,10 @@ import { QUEUED, RELEASED, RETRYING, WAITING } from '../store/lua/consumer-names
 import { describeStream } from '../store/stream-counts.js';
 import { readFailure, readLetter } from '../wire/dead-letter.js';
 import { inspectEntry, keyIn } from '../wire/entry.js';
-import { isPostponement, type Failure } from '../wire/failure.js';
+import { type Failure, isPostponement } from '../wire/failure.js';
+import type { PendingState } from './message-state.js';
 import { notFound } from './not-found.js';
 import { LIST_PENDING, type PendingReply, type PendingRow } from './scripts/list-pending.js';
-
-/** `'held'` by a consumer, `'retrying'` later, `'released'` for any to take, or `'waiting'` for its key or its turn. */
-export type PendingState = 'held' | 'retrying' | 'released' | 'waiting';
 
 /** A message that a group has read and not finished. */
 export interface PendingEntry<Payload = unknown> {

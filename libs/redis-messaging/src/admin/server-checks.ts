@@ -1,7 +1,7 @@
 import { CallError, isOutage } from '../redis/call-error.js';
 import { refusalOf } from '../redis/command-check.js';
 import type { Connection } from '../redis/connection.js';
-import { ALLOW_OOM, Script } from '../redis/script.js';
+import { PROBE_WRITES } from '../redis/scripts.generated.js';
 import {
   evictionPolicyOf,
   type Memory,
@@ -36,9 +36,6 @@ export interface ServerReport {
 
 /** Well under Redis's default limits of 8 and 32 MB, and far over what a healthy subscriber owes. */
 const WORRYING_BUFFER = 2 ** 20;
-
-/** Redis takes it for a write, and refuses it as it would one, but it changes nothing. */
-const EMPTY_WRITE = new Script(`${ALLOW_OOM}\nreturn 1`);
 
 export async function checkServers(runtime: Runtime): Promise<ServerReport> {
   const { server, redis: client } = runtime;
@@ -85,7 +82,7 @@ export async function checkServers(runtime: Runtime): Promise<ServerReport> {
         `${redis} has no append-only file, so its replicas hold the only other copy of recent messages. It must fail over before it restarts, or they copy what it has lost.`,
       );
     }
-    const refusal = await refusalOf(client.try(() => master.run(EMPTY_WRITE, [], [])));
+    const refusal = await refusalOf(client.try(() => master.run(PROBE_WRITES, [], [])));
     problems.push(...checkWrites(refusal ?? '', info, redis));
     const clients = await ask(master, 'client', 'LIST', 'TYPE', 'pubsub');
     if (clients === undefined)

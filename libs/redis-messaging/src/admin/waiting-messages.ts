@@ -1,25 +1,14 @@
 import { sleep } from '../async/timers.js';
 import { relayNotices } from '../jobs/notices.js';
 import { invalidOption } from '../options/checks.js';
-import { Argument } from '../redis/resp.js';
+import { COUNT_WAITING, READ_CLOCK, REPAIR_WAITING } from '../redis/scripts.generated.js';
 import { Runtime } from '../runtime.js';
-import type { GroupScript } from '../store/group-script.js';
-import { READ_CLOCK } from '../store/scripts/read-clock.js';
 import { describeStream } from '../store/stream-counts.js';
 import { pairsOf } from '../wire/fields.js';
 import { Confirm, Question } from './confirmation.js';
 import { GroupControl } from './group-control.js';
+import { type MessageState, PUBLIC_STATES, type StateName } from './message-state.js';
 import type { RetryNowQuery, SkipQuery } from './queries.js';
-import {
-  COUNT_BY_KEY,
-  COUNT_BY_KIND,
-  DROP,
-  RETRY_NOW,
-  SKIP,
-  WAITING_PLACES,
-  WaitingPlace,
-  WaitingSelection,
-} from './scripts/waiting.js';
 
 /** The keys with the most messages that have yet to start. */
 export interface KeyBacklogs {
@@ -38,6 +27,36 @@ export interface Target {
   readonly signal?: AbortSignal;
 }
 
+/** Which of a group's waiting messages a script is for. */
+interface WaitingSelection {
+  readonly id?: string | undefined;
+  readonly key?: string | undefined;
+  /** No message that was added after this id. */
+  readonly last: string;
+  /** Nor any that began to wait after this time, such as one that was running then and has failed since. */
+  readonly until: number;
+  /** Default: every state. */
+  readonly state?: Extract<StateName, 'delayed' | 'suspended'> | undefined;
+  /**
+   * Set for a skip. `true` leaves the messages that are being undone or are past their point of no return.
+   * `false` takes them, and also those that dead consumers hold in a group with no live one.
+   */
+  readonly undo?: boolean | undefined;
+  /** For other programs' consumers. */
+  readonly lease: number;
+}
+
+type Count = 'by-state' | 'by-key' | 'unsettled';
+type Action = 'retry' | 'skip' | 'drop';
+
+type WaitingReply = [
+  cursor: string | null,
+  /** The names of states, or keys, and their counts in turn. */
+  counts: unknown[],
+  unsettled: number,
+  pastReturn: number,
+];
+
 /** What a script has found in one page, or in all of them. */
 interface Tally {
   readonly counts: Map<string, number>;
@@ -48,10 +67,9 @@ interface Tally {
 }
 
 /** One of the repairs, with all that sets it apart from the others. */
-interface Repair extends Pick<WaitingSelection, 'kind' | 'undo'> {
+interface Repair extends Pick<WaitingSelection, 'state' | 'undo'> {
   readonly method: 'retryNow' | 'skip';
-  readonly script: GroupScript;
-  readonly places: readonly WaitingPlace[];
+  readonly action: Action;
   readonly consequenceOf: (tally: Tally) => string;
 }
 
@@ -62,12 +80,12 @@ const MAX_KEYS_COUNTED = 200_000;
 /** Redis's idle times can be a millisecond off its clock. */
 const CLOCK_SLACK_MS = 2;
 
-const KINDS = {
-  unstarted: 'not started',
+const NOT_STARTED = 'not started';
+const WORDS: Partial<Record<MessageState, string>> = {
   retrying: 'waiting for a retry',
   suspended: 'suspended',
-  abandoned: 'held by a process that has gone',
-} as const;
+  held: 'held by a process that has gone',
+};
 
 /** Counts, hastens and skips the messages that wait in one group. */
 export class WaitingMessages {
@@ -80,14 +98,8 @@ export class WaitingMessages {
     const totals = new Map<string, number>();
     let pages = 0;
     let isComplete = true;
-    const places = WAITING_PLACES.filter((place) => place !== 'suspended').toReversed();
-    for await (const { counts } of this.visit(
-      COUNT_BY_KEY,
-      places,
-      await this.selectionOf({}),
-      Infinity,
-      signal,
-    )) {
+    const selection = await this.selectionOf({});
+    for await (const { counts } of this.visit('by-key', selection, Infinity, signal)) {
       for (const [key, count] of counts) totals.set(key, (totals.get(key) ?? 0) + count);
       isComplete = ++pages < MAX_PAGES_COUNTED && totals.size < MAX_KEYS_COUNTED;
       if (!isComplete) break;
@@ -98,9 +110,8 @@ export class WaitingMessages {
 
   /** The messages with steps to undo or children that run. In a group with a live consumer, it misses those that are held. */
   async countUnsettled(): Promise<number> {
-    const places = WAITING_PLACES.filter((place) => place !== 'unread');
     const selection = await this.selectionOf({ undo: false });
-    return (await sumOf(this.visit(COUNT_BY_KIND, places, selection, Infinity))).unsettled;
+    return (await sumOf(this.visit('unsettled', selection, Infinity))).unsettled;
   }
 
   retryNow({
@@ -110,9 +121,8 @@ export class WaitingMessages {
     const { title } = this.control;
     return this.repair(target, {
       method: 'retryNow',
-      script: RETRY_NOW,
-      kind: state,
-      places: state === 'suspended' ? ['suspended'] : ['pending', 'redriven'],
+      action: 'retry',
+      state: state === 'suspended' ? 'suspended' : 'delayed',
       consequenceOf: ({ total }) =>
         state === 'suspended'
           ? `Retrying now would run the handler of ${total} suspended message(s) of ${title} again. Finished steps are not repeated, and a message whose wait is still in the code goes back to waiting.`
@@ -123,9 +133,8 @@ export class WaitingMessages {
   skip({ undo = true, ...target }: Target & Pick<SkipQuery, 'undo'>): Promise<number> {
     return this.repair(target, {
       method: 'skip',
-      script: undo ? SKIP : DROP,
+      action: undo ? 'skip' : 'drop',
       undo,
-      places: WAITING_PLACES,
       consequenceOf: (tally) => this.skipping(tally, undo),
     });
   }
@@ -136,11 +145,8 @@ export class WaitingMessages {
       'past their point of no return, and go on. They can only be skipped with no undo.';
     if (total === 0)
       return `Skipping would drop nothing: ${spared} message(s) of ${title} are ${pastReturn}`;
-    const parts = Object.entries(KINDS).flatMap(([kind, words]) =>
-      counts.has(kind) ? `${counts.get(kind)} ${words}` : [],
-    );
     const sentences = [
-      `Skipping would drop ${total} message(s) of ${title} for good: ${parts.join(', ')}.`,
+      `Skipping would drop ${total} message(s) of ${title} for good: ${inWords(counts)}.`,
       undo
         ? 'Their steps are undone and their children cancelled, and a parent that waits for one sees it fail.'
         : `${unsettled} of them have steps that would then never be undone, or children that would go on. A parent that waits for one sees it fail.`,
@@ -154,21 +160,22 @@ export class WaitingMessages {
   /** A confirmation holds the last id, the time and the count, so that it touches only what was waiting then. */
   private async repair(
     { id, key, all, confirm = false, signal }: Target,
-    { method, script, places, kind, undo, consequenceOf }: Repair,
+    { method, action, state, undo, consequenceOf }: Repair,
   ): Promise<number> {
     if ([id, key, all || undefined].filter((given) => given !== undefined).length !== 1)
       throw invalidOption(`RedisMessagingAdmin.${method}: give one of "id", "key" and "all".`);
     const { keys, group } = this.control;
+    const kind = state && PUBLIC_STATES[state];
     const question = new Question([method, keys.stream, group, id, key, kind, undo]);
     const [last, until, most = Infinity] =
       typeof confirm === 'string' ? question.boundsOf(confirm) : [];
     const selection = {
-      ...(await this.selectionOf({ id, key, kind, undo })),
+      ...(await this.selectionOf({ id, key, state, undo })),
       ...(last && { last, until: Number(until) }),
     };
 
     const tally = await sumOf(
-      this.visit(confirm ? script : COUNT_BY_KIND, places, selection, Number(most), signal),
+      this.visit(confirm ? action : 'by-state', selection, Number(most), signal),
     );
     const { total, unsettled, spared } = tally;
     if (!confirm && total + spared > 0) {
@@ -180,7 +187,7 @@ export class WaitingMessages {
   }
 
   private async selectionOf(
-    wanted: Pick<WaitingSelection, 'id' | 'key' | 'kind' | 'undo'>,
+    wanted: Pick<WaitingSelection, 'id' | 'key' | 'state' | 'undo'>,
   ): Promise<WaitingSelection> {
     await this.control.measure();
     const { redis, settings } = this.runtime;
@@ -192,40 +199,47 @@ export class WaitingMessages {
   }
 
   private async *visit(
-    script: GroupScript,
-    places: readonly WaitingPlace[],
+    task: Count | Action,
     selection: WaitingSelection,
     most: number,
     signal?: AbortSignal,
   ): AsyncGenerator<Tally> {
     const { redis } = this.runtime;
-    const isRepair = script !== COUNT_BY_KIND && script !== COUNT_BY_KEY;
-    const runner = isRepair ? redis.writer : redis;
+    const isRepair = task === 'retry' || task === 'skip' || task === 'drop';
     let room = Math.min(most, Number.MAX_SAFE_INTEGER);
-    for (const place of places) {
-      for (let cursor: string | null = ''; cursor !== null && room > 0;) {
-        // A repair that is stopped says how far it got. A count would be wrong.
-        if (isRepair && signal?.aborted) return;
-        signal?.throwIfAborted();
-        const args: Argument[] = [place, cursor, JSON.stringify(selection), room];
-        const [next, flat, unsettled, spared] = await this.control.store.run<
-          [string | null, unknown[], number, number]
-        >(script, args, runner);
-        const counts = new Map(pairsOf(flat).map(([name, count]) => [String(name), Number(count)]));
-        const total = [...counts.values()].reduce((sum, count) => sum + count, 0);
-        room -= total;
-        cursor = next;
-        yield { counts, total, unsettled, spared };
-      }
+    for (let cursor: string | null = ''; cursor !== null && room > 0;) {
+      // A repair that is stopped says how far it got. A count would be wrong.
+      if (isRepair && signal?.aborted) return;
+      signal?.throwIfAborted();
+      const [next, flat, unsettled, spared]: WaitingReply = await this.control.store.run(
+        isRepair ? REPAIR_WAITING : COUNT_WAITING,
+        [task, cursor, JSON.stringify(selection), room],
+        isRepair ? redis.writer : redis,
+      );
+      const counts = new Map(pairsOf(flat).map(([name, count]) => [String(name), Number(count)]));
+      const total = [...counts.values()].reduce((sum, count) => sum + count, 0);
+      room -= total;
+      cursor = next;
+      yield { counts, total, unsettled, spared };
     }
   }
+}
+
+/** Such as "3 not started, 1 suspended", for counts by state. */
+function inWords(counts: ReadonlyMap<string, number>): string {
+  const totals = new Map([NOT_STARTED, ...Object.values(WORDS)].map((words) => [words, 0]));
+  for (const [state, count] of counts) {
+    const words = WORDS[PUBLIC_STATES[state as StateName]] ?? NOT_STARTED;
+    totals.set(words, totals.get(words)! + count);
+  }
+  return [...totals].flatMap(([words, total]) => (total > 0 ? `${total} ${words}` : [])).join(', ');
 }
 
 async function sumOf(pages: AsyncIterable<Tally>): Promise<Tally> {
   const sum: Tally = { counts: new Map(), total: 0, unsettled: 0, spared: 0 };
   for await (const page of pages) {
-    for (const [kind, count] of page.counts)
-      sum.counts.set(kind, (sum.counts.get(kind) ?? 0) + count);
+    for (const [state, count] of page.counts)
+      sum.counts.set(state, (sum.counts.get(state) ?? 0) + count);
     sum.total += page.total;
     sum.unsettled += page.unsettled;
     sum.spared += page.spared;

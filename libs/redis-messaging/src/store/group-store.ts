@@ -18,6 +18,7 @@ import {
   LEAVE_TO_NEWER,
   MARK_START,
   PASS_ON,
+  PROBE_MEMORY,
   RELEASE,
   RENEW,
   REPAIR,
@@ -48,7 +49,6 @@ import type {
   SuspendRecord,
 } from './records.js';
 import { type Grant, PERMIT, type Permits } from './scripts/permit.js';
-import { PROBE_MEMORY } from './scripts/probe-memory.js';
 import { countEntries, describeStream } from './stream-counts.js';
 import type { Sweep, SweepReply, SweepRequest } from './sweeps.js';
 

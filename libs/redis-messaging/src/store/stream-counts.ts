@@ -1,8 +1,7 @@
 import type { RetryingClient } from '../redis/retrying-client.js';
+import { COUNT_ENTRIES, DESCRIBE_STREAM } from '../redis/scripts.generated.js';
 import { compareIds } from '../wire/ids.js';
 import type { StreamKeys } from '../wire/keys.js';
-import { COUNT_ENTRIES } from './scripts/count-entries.js';
-import { DESCRIBE_STREAM, type StreamReply } from './scripts/describe-stream.js';
 
 /** What Redis knows of a stream, which need not exist. */
 export interface StreamInfo {
@@ -14,6 +13,8 @@ export interface StreamInfo {
   readonly exists: boolean;
 }
 
+type StreamReply = [length: number, added: number, lastId: string, groups: string[], exists?: 1];
+
 export async function describeStream(
   redis: RetryingClient,
   { stream }: Pick<StreamKeys, 'stream'>,
@@ -24,6 +25,19 @@ export async function describeStream(
     [],
   );
   return { length, added, lastId, groups: groups.map(String), exists: exists === 1 };
+}
+
+/** The last id of each stream that a group reads. One of them grows whenever a message reaches the group. */
+export function lastIdsOf(
+  redis: RetryingClient,
+  keys: StreamKeys,
+  group: string,
+): Promise<string[]> {
+  return Promise.all(
+    [keys.stream, keys.redriven(group)].map(
+      async (stream) => (await describeStream(redis, { stream })).lastId,
+    ),
+  );
 }
 
 /** Counts the entries after one id and up to another, a page at a time. */

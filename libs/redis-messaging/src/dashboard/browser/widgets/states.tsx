@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
 import type { GroupState } from '../../../admin/group-state.js';
-import type { MessageState } from '../../../admin/outcomes.js';
+import type { MessageState } from '../../../admin/message-state.js';
 import type { GroupDetails } from '../../../admin/stream-stats.js';
 import type { Outcome } from '../../protocol.js';
 import { Badge, type Tone } from './layout.js';

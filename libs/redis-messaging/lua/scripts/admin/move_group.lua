@@ -1,0 +1,38 @@
+#!lua flags=allow-oom
+-- Moves a group's position, unless that has changed in a way that makes the move cost more than
+-- was counted. A group that has read past the target of a forward move stays where it is.
+--
+-- Arguments: the id to go on after, the number of entries ever added up to it, the position that
+-- was counted from, and 1 if a move back may start from a later position.
+-- Result: the position that the group had, or nil if the move must be counted again.
+local bulk_reads = require('store.bulk_reads')
+local call = require('store.call')
+local flat = require('lib.flat')
+local generations = require('store.generations')
+local ids = require('lib.ids')
+local lost = require('store.lost')
+local position = require('store.position')
+local keys = declare_keys('stream')
+
+local target, entries_read, counted_from, may_be_later = unpack(call.args)
+if not position.find_group() then return call.reply() end
+
+-- The move would erase the trace of a loss that no consumer has seen yet.
+local from = lost.check()['last-delivered-id']
+if ids.is_before(from, counted_from) then return call.reply() end
+if ids.is_before(target, counted_from) then
+  if from ~= counted_from and may_be_later ~= '1' then return call.reply() end
+elseif not ids.is_before(from, target) then
+  return call.reply(from)
+end
+
+if ids.is_before(target, from) and ids.is_before(generations.replayed_up_to() or target, from) then
+  generations.set_replayed_up_to(from)
+end
+-- Retention may have trimmed entries since they were counted.
+local info = flat.by_name(redis.call('XINFO', 'STREAM', keys.stream))
+local count = math.max(tonumber(entries_read), info['entries-added'] - info.length)
+count = string.format('%d', count)
+redis.call('XGROUP', 'SETID', keys.stream, call.group, target, 'ENTRIESREAD', count)
+bulk_reads.forbid()
+return call.reply(from)

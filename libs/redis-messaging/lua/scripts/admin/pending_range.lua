@@ -1,0 +1,122 @@
+#!lua flags=allow-oom
+-- Does one step of a group's move, for a page of the source stream's pending messages.
+--
+-- Arguments: from, to, and a `PendingAction`.
+-- Result: where to go on from (nil at the end), and how many messages the action has counted.
+local attempts = require('store.attempts')
+local blocked = require('states.blocked')
+local budget = require('lib.budget')
+local call = require('store.call')
+local dropped = require('states.dropped')
+local generations = require('store.generations')
+local ids = require('lib.ids')
+local journals = require('store.journals')
+local lists = require('lib.lists')
+local ordered_keys = require('store.ordered_keys')
+local position = require('store.position')
+local queued = require('states.queued')
+local refs = require('store.refs')
+local released = require('states.released')
+local scan = require('store.scan')
+local skipped = require('store.skipped')
+local transition = require('store.transition')
+local unread = require('states.unread')
+local keys = declare_keys('chains', 'paused')
+
+local PAGE = 500
+
+local from, to, action = unpack(call.args)
+local group = position.find_group()
+if not group then return call.reply({ false, 0 }) end
+
+local function has_entry(message)
+  local entry = refs.entry(message.ref)
+  budget.spend(entry and entry[2])
+  return entry ~= nil
+end
+
+local function waits_to_start(message)
+  return message.state == blocked or message.state == queued or message.state == released
+end
+
+-- Gives `is_unstarted` to the messages that were read and have never run.
+local function mark_unstarted(messages)
+  local waiting, without_attempts = lists.partition(messages, waits_to_start), {}
+  for i, record in ipairs(attempts.read(waiting)) do
+    if not record then without_attempts[#without_attempts + 1] = waiting[i] end
+  end
+  for i, text in ipairs(journals.read(without_attempts)) do
+    without_attempts[i].is_unstarted = text == ''
+  end
+end
+
+local function is_unstarted(message)
+  return message.is_unstarted
+end
+
+-- Whether the message can become unread, and so run once, in its turn. A key's chain is taken apart
+-- from its head, and only while the group is paused, since between two calls a consumer would start
+-- the rest. A trimmed entry stays, to become a dead letter.
+local function can_be_unread(message)
+  if not message.is_unstarted then return false end
+  if not ids.is_before(group['last-delivered-id'], message.id) then return false end
+  if ordered_keys.held_by(message.id) then
+    local has_followers = redis.call('HEXISTS', keys.chains, 'next:' .. message.id) == 1
+    if has_followers and redis.call('EXISTS', keys.paused) == 0 then return false end
+  elseif message.state == blocked then
+    return false
+  end
+  return has_entry(message)
+end
+
+-- A replay then passes over the entry, even if the message ends before the replay gets there.
+local function pass_over(message)
+  skipped.pass_over(message.id)
+end
+
+-- Moves back are numbered. A pending message is no replay of this one, so its steps can be undone.
+local move
+local function mark_original(message)
+  if not generations.is_replay(message, move - 1) then
+    generations.remember(message.id, 'original', move, 'noted')
+  end
+end
+
+-- `visit` returns whether a message counts. Those that count go to the state `to`, if there is one.
+local ACTIONS = {
+  ['count'] = { visit = has_entry },
+  ['count-unstarted'] = { visit = is_unstarted, needs_marks = true },
+  ['skip-unstarted'] = { visit = is_unstarted, needs_marks = true, to = dropped },
+  ['unread-unstarted'] = { visit = can_be_unread, needs_marks = true, to = unread },
+  ['pass-over'] = { visit = pass_over },
+  ['mark-originals'] = { visit = mark_original },
+}
+
+if action == 'mark-originals' then
+  move = (generations.recall('moves back') or 0) + (from == '-' and 1 or 0)
+  generations.remember('moves', 'back', move, 'noted')
+end
+
+local step, messages = ACTIONS[action], scan.pending_between(from, to, PAGE)
+if step.needs_marks then mark_unstarted(messages) end
+
+local is_ordered = step.to and ordered_keys.are_in_use()
+local cursor, count, batch = false, 0, {}
+for i, message in ipairs(messages) do
+  if step.visit(message) then
+    -- A repair ends the job of a skipped message, with the reason that it was skipped.
+    count, message.job = count + 1, false
+    -- Each head passes its key on before its follower is looked at.
+    if is_ordered and ordered_keys.held_by(message.id) then
+      transition({ message }, step.to)
+    else
+      batch[#batch + 1] = message
+    end
+  end
+  if i == PAGE or not budget.is_left() then
+    cursor = '(' .. message.id
+    break
+  end
+end
+if step.to then transition(batch, step.to) end
+return call.reply({ cursor, count })

@@ -1,0 +1,43 @@
+-- The keys that go when a group is removed.
+local call = require('store.call')
+local generations = require('store.generations')
+local keys = declare_keys(
+  'redriven',
+  'retries',
+  'attempts',
+  'heads',
+  'chains',
+  'paused',
+  'bulk_reads',
+  'moved',
+  'suspended',
+  'timers',
+  'waiters',
+  'notifications',
+  'handled_types',
+  'unknown_types',
+  'activity',
+  'queues',
+  'queue_state',
+  'slots',
+  'round_robin_prefix',
+  'lost_counts'
+)
+
+local group_keys = {}
+
+function group_keys.remove()
+  redis.call('UNLINK', keys.redriven, keys.moved, keys.retries, keys.attempts)
+  redis.call('UNLINK', keys.heads, keys.chains, keys.paused, keys.bulk_reads)
+  redis.call('UNLINK', keys.suspended, keys.timers, keys.waiters, keys.notifications)
+  redis.call('UNLINK', keys.handled_types, keys.unknown_types, keys.activity)
+  redis.call('UNLINK', keys.queues, keys.queue_state, keys.slots)
+  for priority = 1, 3 do
+    redis.call('UNLINK', keys.round_robin_prefix .. priority)
+  end
+  redis.call('HDEL', keys.lost_counts, call.group)
+  -- The other generations keep a group that is made again from using the key of an undone step.
+  generations.forget_replay()
+end
+
+return group_keys
