@@ -377,12 +377,10 @@ scenario('a warning names the key that holds up retention', async (t) => {
   const app = await t.boot([t.handler({ perKey: { rateLimit: { max: 1, per: '1h' } } })], {
     retention: { [t.stream]: { maxAge: 1000 } },
   });
-  for (const _ of range(2)) await app.streams.add(t.stream, 1, { key: 'acme' });
+  await Promise.all(range(510).map((n) => app.streams.add(t.stream, n, { key: 'acme' })));
 
-  await until(
-    () =>
-      t.logged('warn', /can't trim .* of the key "acme" wait in the group "billing"/).length === 1,
-  );
+  const warning = /can't trim .* over 500 messages wait in the group "billing", .* the key "acme"/;
+  await until(() => t.logged('warn', warning).length === 1);
 });
 
 scenario('a suspended parent leaves the only slot to its child', async (t) => {

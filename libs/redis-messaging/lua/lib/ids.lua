@@ -15,6 +15,12 @@ function ids.is_before(a, b)
   return a_time < b_time
 end
 
+-- The next id. If Lua can't add exactly, it is the id itself.
+function ids.after(id)
+  local time, sequence = string.match(id, '(%d+)-(%d+)')
+  return #sequence > 13 and id or time .. '-' .. (sequence + 1)
+end
+
 -- In epoch ms.
 function ids.time_of(id)
   return tonumber(string.match(id, '%d+'))

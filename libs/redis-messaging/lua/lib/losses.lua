@@ -1,6 +1,7 @@
 -- Finds entries that were removed before a group had read them. A read passes over them in
 -- silence, so this has to look first. A `group` is a result of `groups.find`.
 local flat = require('lib.flat')
+local groups = require('lib.groups')
 local ids = require('lib.ids')
 
 local losses = {}
@@ -47,6 +48,14 @@ end
 -- A cheap first check, since XINFO STREAM copies two entries.
 function losses.are_possible(stream, group)
   return not group.lag or group.lag >= redis.call('XLEN', stream)
+end
+
+-- Call it after a trim of finished entries, so that no group later takes those for lost.
+function losses.note_trim(stream)
+  for _, group in ipairs(groups.of(stream)) do
+    losses.persist_count(stream, group)
+    if losses.are_possible(stream, group) then losses.recount(stream, group) end
+  end
 end
 
 return losses

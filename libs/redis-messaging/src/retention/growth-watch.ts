@@ -4,7 +4,7 @@ import { type Memory, memoryOf, readInfo } from '../redis/server-info.js';
 import type { Runtime } from '../runtime.js';
 import type { StreamKeys } from '../wire/keys.js';
 import { isHalfFull, isLarge, isNearlyFull, megabytes, usageText } from './fullness.js';
-import { MEASURE, type MeasureReply } from './measure.js';
+import { measure } from './measure.js';
 import { keepsAll } from './policy.js';
 
 const LOOK_PERIOD = 1000;
@@ -68,7 +68,7 @@ export class GrowthWatch {
     for (const keys of suspects.splice(MAX_MEASURES_PER_LOOK)) this.active.set(keys.stream, keys);
     for (const keys of suspects) {
       if (this.upkeep.isStopped) return;
-      const [bytes] = await master.run<MeasureReply>(MEASURE, [keys.stream], []);
+      const { bytes } = await measure(master, keys.stream);
       if (isLarge(bytes, memory)) this.warnOfStream(keys, bytes, memory);
     }
   }

@@ -2,11 +2,12 @@ import { performance } from 'node:perf_hooks';
 import { Periodic } from '../async/periodic.js';
 import type { RetentionPolicy } from '../options/retention-options.js';
 import type { Runtime } from '../runtime.js';
+import { TRIMMING } from '../wire/constants.generated.js';
 import type { StreamKeys } from '../wire/keys.js';
 import { excerpt } from '../wire/redact.js';
 import { GrowthWatch } from './growth-watch.js';
 import { policyOf } from './policy.js';
-import { TRIM, trimReceiptOf, type TrimReply } from './trim.js';
+import { type Holdup, trim } from './trim.js';
 
 interface Tracked {
   readonly keys: StreamKeys;
@@ -16,7 +17,7 @@ interface Tracked {
   wasAddedTo: boolean;
   /** Since its last visit, it has had more than one batch added or has had messages finished. */
   isBusy: boolean;
-  /** By a message that waits in line. */
+  /** By more waiting messages than a trim steps over. */
   isHeldUp?: boolean;
   visitedAt: number;
 }
@@ -126,42 +127,28 @@ export class Retention {
 
   /** Resolves to whether there is more to remove now. */
   private async visit(stream: Tracked): Promise<boolean> {
-    const { keys, policy: { maxAge = '', maxLength = '', deadLetterMaxAge = '' } = {} } = stream;
-    const { wasAddedTo } = stream;
+    const { keys, policy = {}, wasAddedTo } = stream;
     stream.wasAddedTo = stream.isBusy = false;
-    const [length, deadLetters, hasMore, heldUpBy] = await this.runtime.server.run<TrimReply>(
-      TRIM,
-      [
-        keys.stream,
-        keys.deadLetters,
-        keys.deadLetterCounts,
-        keys.lockedLetters,
-        keys.keptLetters,
-        keys.deadLetterVersions,
-        trimReceiptOf(keys),
-        keys.lateLines(''),
-      ],
-      [maxAge, maxLength, deadLetterMaxAge],
-    );
-    stream.isBusy ||= hasMore === 1;
-    if (heldUpBy && !stream.isHeldUp) this.warnOfKey(keys, ...heldUpBy);
-    stream.isHeldUp = Boolean(heldUpBy);
-    if (maxAge === '' && maxLength === '' && length > WORRYING_LENGTH) this.warnOfGrowth(keys);
+    const { length, deadLetters, hasMore, holdup } = await trim(this.runtime.server, keys, policy);
+    stream.isBusy ||= hasMore;
+    if (holdup && !stream.isHeldUp) this.warnOfHoldup(keys, holdup);
+    stream.isHeldUp = holdup !== undefined;
+    const { maxAge, maxLength } = policy;
+    if ((maxAge ?? maxLength) === undefined && length > WORRYING_LENGTH) this.warnOfGrowth(keys);
 
     const hasWorkLeft =
-      (maxAge !== '' && length > 0) ||
-      (maxLength !== '' && length > maxLength) ||
-      (deadLetterMaxAge !== '' && deadLetters > 0);
+      (maxAge !== undefined && length > 0) || length > (maxLength ?? Infinity) || deadLetters > 0;
     const isInUse = stream.pins > 0 || wasAddedTo || stream.wasAddedTo;
     if (!hasWorkLeft && !isInUse) this.streams.delete(keys.stream);
-    return hasMore === 1;
+    return hasMore;
   }
 
-  private warnOfKey({ name }: StreamKeys, group: string, key: string): void {
-    const which = key === '' ? '' : ` of the key ${JSON.stringify(excerpt(String(key), 200))}`;
+  private warnOfHoldup({ name }: StreamKeys, { group, key }: Holdup): void {
+    const oldest =
+      key === '' ? '' : `, the oldest with the key ${JSON.stringify(excerpt(key, 200))}`;
     this.runtime.report({
       type: 'warning',
-      message: `Retention can't trim "${name}", since messages${which} wait in the group "${group}". The stream grows until they have run, or a move has skipped them.`,
+      message: `Retention can't trim "${name}", since over ${TRIMMING.MAX_STEPPED_OVER} messages wait in the group "${group}"${oldest}. The stream grows until they have run, or a move has skipped them.`,
     });
   }
 

@@ -1,6 +1,6 @@
 import type { Attributes, BatchObservableResult, Meter, ObservableGauge } from '@opentelemetry/api';
 import { type Memory, memoryOf, readInfo } from '../redis/server-info.js';
-import { MEASURE, type MeasureReply } from '../retention/measure.js';
+import { measure } from '../retention/measure.js';
 import { keepsAll } from '../retention/policy.js';
 import type { Runtime } from '../runtime.js';
 import type { StreamKeys } from '../wire/keys.js';
@@ -50,9 +50,9 @@ export class MemoryGauges {
   /** `undefined` if the server doesn't show its memory. */
   async read(keys: StreamKeys): Promise<MemoryReading | undefined> {
     const { redis, server } = this.runtime;
-    const [info, [bytes]] = await Promise.all([
+    const [info, { bytes }] = await Promise.all([
       redis.try(() => readInfo(server.connectionFor(keys.stream), 'memory')),
-      redis.run<MeasureReply>(MEASURE, [keys.stream], []),
+      measure(redis, keys.stream),
     ]);
     const memory = memoryOf(info);
     return memory && { ...memory, bytes, keepsAll: keepsAll(this.runtime, keys) };
