@@ -1,6 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from '@jest/globals';
-import { StreamBatchHandler } from 'nestjs-redis-messaging';
+import { Injectable, UseInterceptors } from '@nestjs/common';
+import { StreamBatchHandler, StreamHandler } from 'nestjs-redis-messaging';
+import { retry } from 'rxjs';
 import { z } from 'zod';
 import {
   BY_GROUP,
@@ -274,6 +276,49 @@ scenario('W1: a step that fails its run is called again, though another went on'
 
   expect(log.toSorted()).toEqual(['charge', 'mail', 'mail', 'pick', 'ship']);
 });
+
+scenario('W1: no fallback begins once another branch has failed the job', async (t) => {
+  const { log, undoable, final } = effects();
+  const app = await t.boot([
+    t.handler(QUICK, async (_, ctx) => {
+      const once = () => ctx.attempt > 1 || decline();
+      await undoable(ctx, 'reserve');
+      const [card, mail] = [final(ctx, 'card', once), final(ctx, 'mail', once)];
+      const payment = card.catch(async () => {
+        await mail.catch(() => new Promise(process.nextTick));
+        return final(ctx, 'wallet');
+      });
+      await Promise.all([mail, payment]);
+    }),
+  ]);
+  await (await app.streams.submit(t.stream, 1, BY_GROUP)).result();
+
+  expect(log).toEqual(['reserve', 'card', 'mail', 'card', 'mail']);
+});
+
+scenario(
+  'W1: a handler that an interceptor runs again stores the error that it catches',
+  async (t) => {
+    const { log, undoable, final } = effects();
+    let calls = 0;
+    @Injectable()
+    class Retried {
+      @UseInterceptors({ intercept: (_context, next) => next.handle().pipe(retry(1)) })
+      @StreamHandler(t.stream, BY_GROUP)
+      async handle(_, ctx) {
+        if (++calls === 1) decline();
+        await undoable(ctx, 'reserve');
+        await final(ctx, 'card', decline).catch(() => final(ctx, 'wallet'));
+        await ctx.sleep('rest', 20);
+        await final(ctx, 'ship');
+      }
+    }
+    await (await t.boot([Retried])).streams.add(t.stream, 1);
+    await until(() => log.includes('ship'));
+
+    expect(log).toEqual(['reserve', 'card', 'wallet', 'ship']);
+  },
+);
 
 scenario('progress never goes back while a run catches up', async (t) => {
   const [Packed, shown] = [signalOf(t), []];

@@ -69,6 +69,7 @@ export class JobRuns {
       return await completionOf(call);
     } catch (error) {
       failed = run.members();
+      run.handlerFault ??= { error };
       throw error;
     } finally {
       failed ??= run.failedMembers?.keys();

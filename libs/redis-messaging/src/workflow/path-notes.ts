@@ -23,6 +23,10 @@ export class PathNotes {
     return this.errors?.has(error) === true;
   }
 
+  hasErrorBesides(error: unknown): boolean {
+    return this.errors?.hasUncaughtBesides(error) === true;
+  }
+
   /** @param after The latest outcome that the handler had been given. */
   noteError(name: string, error: unknown, after: string | undefined): void {
     (this.errors ??= new StepErrors()).add(name, error, after);

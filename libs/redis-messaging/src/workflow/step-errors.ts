@@ -23,6 +23,12 @@ export class StepErrors {
     return this.all.some((each) => each.error === error);
   }
 
+  /** Whether there is another error that the handler has not gone on from. Two steps can throw one object. */
+  hasUncaughtBesides(error: unknown): boolean {
+    const uncaught = this.all.slice(this.caughtCount);
+    return uncaught.length > 1 || uncaught.some((each) => each.error !== error);
+  }
+
   add(name: string, error: unknown, after: string | undefined): void {
     const call = this.countOf(name);
     this.counts.set(name, call + 1);

@@ -209,8 +209,11 @@ export class Workflow {
   }
 
   noteStart({ name, isWait, undo }: Checkpoint<unknown>): void {
-    // If the handler has thrown, it has not gone on, though another of its branches may.
-    if (!this.run.isHandlerDone) this.path.noteGoingOn(name);
+    // Once the handler has failed, no error is stored, so that the retry calls the failed steps again.
+    // If another step has failed too, this may be its fallback, which therefore must not begin.
+    const { handlerFault } = this.run;
+    if (!handlerFault) this.path.noteGoingOn(name);
+    else if (this.path.hasErrorBesides(handlerFault.error)) throw handlerFault.error;
     // A wait or a step with an undo is refused inside a step.
     this.path.noteStart(name, !isWait && !undo && this.running.size > 0 && this.mayBeNested);
   }

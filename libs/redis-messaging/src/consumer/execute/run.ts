@@ -24,6 +24,8 @@ export class Run {
   skipped: Map<Delivery, Outcome> | undefined = undefined;
   /** Set once the handler itself has settled. Interceptors may go on, but the run waits for nothing more. */
   isHandlerDone = false;
+  /** What the handler itself threw. Its other branches may still run until the interceptors are done. */
+  handlerFault: Fault = undefined;
   /** Set where the handler will never settle, since its wrapper has ended the run. */
   isHalted = false;
   /** The outcome that it was halted with. */
@@ -118,9 +120,15 @@ export class Run {
   }
 
   supervise(call: Promise<void>): Promise<void | 'halted'> {
+    // An interceptor may run the handler again.
+    [this.isHandlerDone, this.handlerFault] = [false, undefined];
     return new Promise((resolve, reject) => {
       this.onHalt = () => resolve('halted');
-      void call.then(resolve, reject).then(() => {
+      const fail = (error: unknown): void => {
+        this.handlerFault = { error };
+        reject(error);
+      };
+      void call.then(resolve, fail).then(() => {
         this.isHandlerDone = true;
         void this.goOnAfterHalt();
       });
