@@ -8,12 +8,16 @@ const SOURCE = 'libs/redis-messaging/src';
 const HEADER = `// Written by tools/bundle-lua.js from ${LUA}. Don't edit it.`;
 const SHEBANG = /^#!.*\n/;
 const KEY_DECLARATION = /^local keys =\s*declare_keys\(([^)]*)\)/m;
-/** As in plain Lua, a module runs when it is first required. */
-const REQUIRE = `local modules, loaded = {}, {}
+/**
+ * As in plain Lua, a module runs when it is first required. The modules are the branches of one
+ * function, since Redis would make a closure for each function of its own, at every call.
+ */
+const BEFORE_MODULES = `local loaded, load_module = {}
 local function require(name)
-loaded[name] = loaded[name] or modules[name]()
+loaded[name] = loaded[name] or load_module(name)
 return loaded[name]
 end
+function load_module(name)
 `;
 
 const captures = (text, pattern) => [...text.matchAll(pattern)].map(([, capture]) => capture);
@@ -69,7 +73,7 @@ function modulesOf({ requires }, found = new Set()) {
 const variableOf = ({ name }) => name.replaceAll('.', '_');
 
 function moduleText(module) {
-  const lua = `modules['${module.name}'] = function()\n${module.code}end\n`;
+  const lua = `if name == '${module.name}' then\n${module.code}end\n`;
   return `const ${variableOf(module)} = ${JSON.stringify(lua)};`;
 }
 
@@ -81,8 +85,9 @@ function scriptText(script) {
   keys.sort((a, b) => Number(a === 'list') - Number(b === 'list'));
   const keyTable = `local keys = { ${keys.map((key, at) => `${key} = KEYS[${at + 1}]`).join(', ')} }\n`;
   const start =
-    script.shebang + (keys.length > 0 ? keyTable : '') + (used.length > 0 ? REQUIRE : '');
-  const parts = [JSON.stringify(start), ...used.map(variableOf), JSON.stringify(script.code)];
+    script.shebang + (keys.length > 0 ? keyTable : '') + (used.length > 0 ? BEFORE_MODULES : '');
+  const end = (used.length > 0 ? 'end\n' : '') + script.code;
+  const parts = [JSON.stringify(start), ...used.map(variableOf), JSON.stringify(end)];
   const type = `Script<${keys.map((key) => `'${key}'`).join(' | ') || 'never'}>`;
   return `/** See lua/${script.path}. */
 export const ${basename(script.path, '.lua').toUpperCase()}: ${type} = /* @__PURE__ */ new ${script.isReadMostly ? 'ReadMostlyScript' : 'Script'}(${parts.join(' + ')}, ${JSON.stringify(keys)});`;
