@@ -115,7 +115,7 @@ scenario('O2: a send lapses before the receipt of its batch can expire', async (
   const { keys } = runtime.sourceOf({ kind: 'stream', name: t.stream });
   const [batch, entries] = [
     { sender: 'a', number: 1 },
-    [{ fields: ['_payload', '1'], options: {} }],
+    [{ kind: 'add' as const, fields: ['_payload', '1'], options: {} }],
   ];
   const deadline = await relayWriter.deadline();
   await relayWriter.send(keys, batch, deadline, entries);

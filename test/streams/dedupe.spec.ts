@@ -1,7 +1,7 @@
 import { expect } from '@jest/globals';
 import { defineSignal } from 'nestjs-redis-messaging';
-import { addArguments } from '../../libs/redis-messaging/src/producer/add-arguments.js';
-import { ADD_RELAYED } from '../../libs/redis-messaging/src/store/scripts/add.js';
+import { SendArguments } from '../../libs/redis-messaging/src/producer/send-arguments.js';
+import { SEND_RELAYED } from '../../libs/redis-messaging/src/redis/scripts.generated.js';
 import { StreamKeys } from '../../libs/redis-messaging/src/wire/keys.js';
 import { breakableRedis } from '../support/breakable-redis.js';
 import { range } from '../support/handlers.js';
@@ -136,17 +136,17 @@ scenario.ownServer(
     const redis = t.client(url);
     const keys = new StreamKeys(t.stream, '');
     const entries = [
-      { fields: ['_payload', '1'], options: {} },
-      { fields: ['1'], options: {}, signal: { name: 'paid', keepFor: 1000 } },
-    ];
-    const [names, args] = addArguments(
+      { kind: 'add', fields: ['_payload', '1'], options: {} },
+      { kind: 'signal', name: 'paid', payload: '1', keepFor: 1000 },
+    ] as const;
+    const { keys: names, args } = new SendArguments(
       keys,
       keys.receipt('r'),
       [1, Date.now() + 60_000],
       entries,
       0,
     );
-    const send = () => redis.eval(ADD_RELAYED.source, names.length, ...names, ...args);
+    const send = () => redis.eval(SEND_RELAYED.source, names.length, ...names, ...args);
 
     await redis.set(keys.signal('paid'), 'in the way');
     await expect(send()).rejects.toThrow('WRONGTYPE');
@@ -158,3 +158,30 @@ scenario.ownServer(
     expect(await redis.dbsize()).toBe(0);
   },
 );
+
+scenario('each operation of a mixed batch gets its own result', async (t) => {
+  const { streams } = await t.boot();
+  const Paid = defineSignal(t.stream, 'paid');
+  const results = await Promise.all([
+    streams.signal(Paid.for(1), 'first'),
+    streams.signal(Paid.for(1), 'again'),
+    streams.signal(Paid.for(2), 'brief', { keepFor: '1h' }),
+    streams.add(t.stream, 'a', { dedupeKey: 'a' }),
+    streams
+      .submit(t.stream, 'b', { group: 'none', dedupeKey: 'b' })
+      .catch((error) => error.message),
+    streams.add(t.stream, 'plain'),
+    streams.add(t.stream, 'c', { dedupeKey: 'c' }),
+    streams.add(t.stream, 'a again', { dedupeKey: 'a' }),
+    streams.signal(Paid.for(2), 'again'),
+    streams.signal(Paid.for(3), 'first'),
+  ]);
+
+  const [a, plain, c] = (await t.redis.xrange(t.stream, '-', '+')).map(([id]) => id);
+  const noGroup = expect.stringContaining('"none"');
+  expect(results).toEqual([true, false, true, a, noGroup, plain, c, a, false, true]);
+  const keys = new StreamKeys(t.stream, '');
+  expect(await t.redis.get(keys.dedupe('add', 'c'))).toBe(c);
+  expect(await t.redis.hget(keys.signal('["paid","1"]'), 'payload')).toBe('"first"');
+  expect(await t.redis.pttl(keys.signal('["paid","2"]'))).toBeCloseTo(3_600_000, -5);
+});

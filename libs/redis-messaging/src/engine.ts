@@ -1,8 +1,8 @@
 import { performance } from 'node:perf_hooks';
 import { RedisMessagingAdmin } from './admin/redis-messaging-admin.js';
 import { sleep, within } from './async/timers.js';
-import { FINAL_FLUSH_TIMEOUT_MS } from './consumer/consumer.js';
 import { Consumers } from './consumer/consumers.js';
+import { FINAL_FLUSH_TIMEOUT_MS } from './consumer/consumer.js';
 import type { DeclaredHandler } from './consumer/handler-definition.js';
 import { ChildJobs } from './jobs/child-jobs.js';
 import { Jobs } from './jobs/jobs.js';
@@ -16,6 +16,7 @@ import { Subscriptions } from './pubsub/subscriptions.js';
 import { RedisQueues } from './queues/redis-queues.js';
 import { isOutage } from './redis/call-error.js';
 import { EvictionGuard } from './redis/eviction-guard.js';
+import { SEND, SEND_RELAYED } from './redis/scripts.generated.js';
 import type { Script } from './redis/script.js';
 import {
   adviceOf,
@@ -30,7 +31,6 @@ import { Promoter } from './schedules/promoter.js';
 import { Scheduler } from './schedules/scheduler.js';
 import { INDEX_SCHEDULE } from './schedules/scripts/index-schedule.js';
 import { Ticker } from './schedules/ticker.js';
-import { ADD, ADD_RELAYED } from './store/scripts/add.js';
 import { RedisStreams } from './streams/redis-streams.js';
 import { RelayWriter } from './streams/relay-writer.js';
 import { TelemetryFinder } from './telemetry/telemetry-finder.js';
@@ -44,7 +44,7 @@ export interface Handlers {
 }
 
 /** Every new message, job, schedule and signal enters Redis by one of these. */
-const NEW_WORK: ReadonlySet<Script> = new Set([ADD, ADD_RELAYED, INDEX_SCHEDULE]);
+const NEW_WORK: ReadonlySet<Script> = new Set([SEND, SEND_RELAYED, INDEX_SCHEDULE]);
 
 /** All of the messaging, without Nest. Its life is `register`, `connect`, `start`, `drain`, then `close`. */
 export class Engine {

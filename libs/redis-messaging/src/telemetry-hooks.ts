@@ -49,12 +49,12 @@ export interface DeclaredChannel {
  */
 export interface Telemetry {
   /** `write` gets the headers to store: the caller's, with the trace where the entry can hold it. */
-  write(
+  write<T>(
     operation: WriteOperation,
     source: Source,
     headers: Headers | undefined,
-    write: (headers: Headers | undefined) => Promise<string>,
-  ): Promise<string>;
+    write: (headers: Headers | undefined) => Promise<T>,
+  ): Promise<T>;
   publish(channel: string, publish: () => Promise<number>): Promise<number>;
   /** `describe` is called once it is known which messages have expired. */
   traceRun(describe: () => TracedRun): RunTrace;

@@ -3,8 +3,8 @@ import type { AppProcess } from '../app-process.js';
 import { Kind } from '../ledger.js';
 import { causes, cutsReply, type Fault, processFault } from './fault.js';
 
-/** The keys of a relay's add. The later call that lets its receipt expire has only the first. */
-const RELAYED_ADD = /:receipt:outbox\S+\r\n\$\d+\r\n\S+:scheduled\r\n/;
+/** A relay's add, whose receipt is its second key. The later call that lets it expire has no other. */
+const RELAYED_ADD = /(?<!\r\n1)\r\n\$\d+\r\n\S+:receipt:outbox/;
 /** Past the 5 s after which another relay takes a batch over. */
 const FREEZE_MS = 5500;
 

@@ -14,10 +14,22 @@ local STATUS = {
   'standing',
 }
 
--- `index` is the group's sorted set of the jobs that have not ended, by the time of their id.
-function job_record.create(key, index, id, group, options)
+function job_record.store(key, group, options)
   redis.call('HSET', key, 'group', group, 'terms', options, 'state', 'queued')
-  redis.call('ZADD', index, string.match(id, '^%d+'), id)
+end
+
+-- `index` is the group's sorted set of the jobs that have not ended, by the time of their id.
+function job_record.index(index, ids)
+  local rows = {}
+  for i, id in ipairs(ids) do
+    rows[2 * i - 1], rows[2 * i] = string.match(id, '^%d+'), id
+  end
+  if #ids > 0 then redis.call('ZADD', index, unpack(rows)) end
+end
+
+function job_record.create(key, index, id, group, options)
+  job_record.store(key, group, options)
+  job_record.index(index, { id })
 end
 
 -- Keeps the record until this time at least, even if the job ends sooner.

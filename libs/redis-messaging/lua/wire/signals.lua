@@ -15,6 +15,40 @@ function signals.keep(key)
   redis.call('PEXPIRE', key, AWAITED_LIFE_MS, 'GT')
 end
 
+-- What a sender needs to know of a signal's hash at `time`.
+function signals.load(key, time)
+  local kept_until, awaited_until = unpack(redis.call('HMGET', key, 'until', 'awaited'))
+  return {
+    exists = kept_until or awaited_until,
+    was_sent = kept_until,
+    counts = tonumber(kept_until or 0) >= time,
+    is_awaited = tonumber(awaited_until or 0) >= time,
+  }
+end
+
+-- How long the sends of one moment last. It is text, so that a batch formats it once.
+function signals.lifetime_of(time, keep_for)
+  return {
+    kept_until = string.format('%d', time + keep_for),
+    life = string.format('%d', keep_for),
+    awaited_life = string.format('%d', math.max(keep_for, tonumber(AWAITED_LIFE_MS))),
+  }
+end
+
+-- Stores a send. `old` is from `signals.load`, and may be nil if the hash doesn't exist.
+function signals.store(key, at, payload, lifetime, old, has_suspended_waiter)
+  at = string.format('%d', at)
+  redis.call('HSET', key, 'at', at, 'until', lifetime.kept_until, 'payload', payload)
+  local is_awaited = has_suspended_waiter or old and old.is_awaited
+  local life = is_awaited and lifetime.awaited_life or lifetime.life
+  if old and old.exists then return redis.call('PEXPIRE', key, life, 'GT') end
+  redis.call('PEXPIRE', key, life)
+end
+
+function signals.replace_payload(key, payload)
+  redis.call('HSET', key, 'payload', payload)
+end
+
 -- Notes a waiter that is not suspended. Times are in epoch ms.
 function signals.note_waiter(key, deadline, time)
   if tonumber(redis.call('HGET', key, 'awaited') or 0) >= deadline then return end

@@ -1,7 +1,7 @@
 import { isPending } from '../async/eventually.js';
 import { nextTurn } from '../async/timers.js';
 import type { Source } from '../contracts/source.js';
-import type { EntryOptions } from '../producer/add-arguments.js';
+import type { EntryOptions } from '../producer/operations.js';
 import type { Draft, Producer } from '../producer/producer.js';
 import type { Argument } from '../redis/resp.js';
 import {
@@ -50,13 +50,12 @@ export class ChildJobs {
   async draft(source: Source, payloads: readonly unknown[], given: EntryOptions): Promise<Draft[]> {
     const options = this.producer.withSharedHeaders(source, given);
     const drafts: Draft[] = [];
-    const draftAll = async (headers: Headers | undefined): Promise<string> => {
+    const draftAll = async (headers: Headers | undefined): Promise<void> => {
       for (const payload of payloads) {
         const draft = this.producer.draft(source, payload, options, headers);
         // Thousands of them would keep this process's other handlers waiting.
         if (drafts.push(isPending(draft) ? await draft : draft) % 100 === 0) await nextTurn();
       }
-      return '';
     };
     const { telemetry } = this.runtime;
     await (telemetry

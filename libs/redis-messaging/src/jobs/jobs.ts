@@ -1,14 +1,13 @@
 import { performance } from 'node:perf_hooks';
 import type { Source } from '../contracts/source.js';
 import type { CheckedRequestOptions, CheckedSubmitOptions } from '../options/job-options.js';
-import type { EntryOptions } from '../producer/add-arguments.js';
+import type { EntryOptions } from '../producer/operations.js';
 import type { Producer } from '../producer/producer.js';
 import type { Runtime } from '../runtime.js';
-import { NO_GROUP } from '../store/scripts/add.js';
 import { DEFAULT_KEEP_MS } from '../wire/job.js';
 import { unknownGroup } from './job-errors.js';
-import type { JobObserver } from './job-watcher.js';
 import { JobWatchers } from './job-watchers.js';
+import type { JobObserver } from './job-watcher.js';
 import { Job } from './job.js';
 import { awaitResult, RESULT_TIMEOUT_MS } from './results.js';
 
@@ -75,15 +74,15 @@ export class Jobs {
   }
 
   private async add(
-    operation: 'submit' | 'request',
+    kind: 'submit' | 'request',
     source: Source,
     payload: unknown,
     options: EntryOptions,
   ): Promise<string> {
-    const id = await this.producer.prepare(operation, source, payload, options, (draft) =>
-      this.producer.write(source.keys, draft),
+    const id = await this.producer.prepare(kind, source, payload, options, (draft) =>
+      this.producer.send(source.keys, { ...draft, kind }),
     );
-    if (id === NO_GROUP) throw unknownGroup(source.keys.name, options.job!.group);
+    if (id === undefined) throw unknownGroup(source.keys.name, options.job!.group);
     return id;
   }
 }

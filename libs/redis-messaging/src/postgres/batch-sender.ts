@@ -1,12 +1,12 @@
 import type { Engine } from '../engine.js';
 import { isOwnError } from '../errors.js';
 import { CallError } from '../redis/call-error.js';
-import type { BatchName, RelayedEntry } from '../streams/relay-writer.js';
+import type { BatchName, RelayedOperation } from '../streams/relay-writer.js';
 import { describeFailure } from '../wire/failure.js';
 import type { StreamKeys } from '../wire/keys.js';
 import { decodeMessage } from '../wire/message.js';
 import type { Batch, OutboxRow, Refusal, RelayStore, Survey, Target } from './relay-store.js';
-import { decodeBody, entryOf, tryDecodeBody } from './row-body.js';
+import { decodeBody, operationOf, tryDecodeBody } from './row-body.js';
 
 /** Refusals that waiting won't cure. Any other error, a full Redis included, sets nothing aside. */
 const FINAL_REFUSAL =
@@ -184,15 +184,19 @@ export class BatchSender {
 
 /** `unreadable` also has the rows that follow such a row with its key. */
 function readRows(rows: readonly OutboxRow[]): {
-  entries: RelayedEntry[];
+  entries: RelayedOperation[];
   readable: OutboxRow[];
   unreadable: OutboxRow[];
 } {
-  const [entries, readable, unreadable]: [RelayedEntry[], OutboxRow[], OutboxRow[]] = [[], [], []];
+  const [entries, readable, unreadable]: [RelayedOperation[], OutboxRow[], OutboxRow[]] = [
+    [],
+    [],
+    [],
+  ];
   const heldKeys = new Set<string | null>();
   for (const row of rows) {
     const body = heldKeys.has(row.orderingKey) ? undefined : tryDecodeBody(row.body);
-    if (body) entries.push(entryOf(body, row.age));
+    if (body) entries.push(operationOf(body, row.age));
     else if (row.orderingKey !== null) heldKeys.add(row.orderingKey);
     (body ? readable : unreadable).push(row);
   }

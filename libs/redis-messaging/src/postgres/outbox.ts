@@ -89,10 +89,12 @@ export class Outbox {
         one,
         payload,
         keepFor,
-        async (_source, draft) => {
-          const body = { fields: draft.fields, signal: draft.signal };
-          await this.insert(transaction, { kind: 'signal', target, body });
-          return '';
+        (_source, draft) => {
+          const body = {
+            fields: [draft.payload],
+            signal: { name: draft.name, keepFor: draft.keepFor },
+          };
+          return this.insert(transaction, { kind: 'signal', target, body });
         },
       ),
     );

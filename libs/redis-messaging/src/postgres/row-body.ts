@@ -1,6 +1,5 @@
 import type { When, WriteOptions } from '../options/write-options.js';
-import type { EncodedEntry } from '../producer/add-arguments.js';
-import type { RelayedEntry } from '../streams/relay-writer.js';
+import type { RelayedOperation } from '../streams/relay-writer.js';
 import type { Written } from '../wire/fields.js';
 
 /** What a row says beside its target. A publication or a signal has one field, its payload. */
@@ -8,7 +7,7 @@ export interface RowBody extends Pick<WriteOptions, 'ttl' | 'dedupeKey' | 'dedup
   readonly fields: readonly Written[];
   readonly scheduleId?: string | undefined;
   readonly when?: When | undefined;
-  readonly signal?: EncodedEntry['signal'];
+  readonly signal?: { readonly name: string; readonly keepFor: number } | undefined;
 }
 
 type StoredField = string | { readonly base64: string };
@@ -42,14 +41,16 @@ export function tryDecodeBody(text: string): RowBody | undefined {
 }
 
 /** `delay` and `ttl` count from the call, which was `age` ms ago. A schedule's `ttl` counts from its due time. */
-export function entryOf(body: RowBody, age: number): RelayedEntry {
+export function operationOf(body: RowBody, age: number): RelayedOperation {
   const { fields, scheduleId, when, ttl, signal } = body;
-  if (signal) return { fields, options: {}, signal };
-  if (!when) return { fields, options: ttl === undefined ? body : { ...body, ttl: ttl - age } };
+  if (signal) return { kind: 'signal', ...signal, payload: fields[0]! };
+  if (!when)
+    return { kind: 'add', fields, options: ttl === undefined ? body : { ...body, ttl: ttl - age } };
   return {
+    kind: 'schedule',
     fields,
     options: body,
-    scheduleId,
+    scheduleId: scheduleId!,
     age,
     when: 'at' in when ? when : { delay: when.delay - age },
   };

@@ -4,13 +4,12 @@ import { validate } from '../contracts/schema.js';
 import { type Signal, storedNameOf } from '../contracts/signal-contract.js';
 import type { Source } from '../contracts/source.js';
 import { invalidPayload } from '../errors.js';
-import type { WriteOptions } from '../options/write-options.js';
-import { headers as checkHeaders, keyText } from '../options/write-options.js';
+import { headers as checkHeaders, keyText, type WriteOptions } from '../options/write-options.js';
+import { SEND } from '../redis/scripts.generated.js';
 import { WriteBatcher } from '../redis/write-batcher.js';
 import { WriteOrder } from '../redis/write-order.js';
 import type { Retention } from '../retention/retention.js';
 import type { Runtime } from '../runtime.js';
-import { ADD } from '../store/scripts/add.js';
 import type { WriteOperation } from '../telemetry-hooks.js';
 import {
   asRead,
@@ -25,12 +24,24 @@ import { sizeOf } from '../wire/fields.js';
 import type { StreamKeys } from '../wire/keys.js';
 import { parseJson } from '../wire/parse-json.js';
 import { stringifyJson, tooLarge } from '../wire/stringify-json.js';
-import { addArguments, type EncodedEntry, type EntryOptions } from './add-arguments.js';
+import {
+  type AddOperation,
+  type EntryOptions,
+  type Operation,
+  readResults,
+  type Result,
+  type Results,
+  type SignalOperation,
+} from './operations.js';
+import { SendArguments } from './send-arguments.js';
 
-/** An entry that is encoded and has passed its schema. */
-export interface Draft extends EncodedEntry {
-  readonly bytes: number;
-}
+type Sized<T> = T & { readonly bytes: number };
+
+/** An entry that is encoded and has passed its schema. As it stands, it is a plain `add`. */
+export type Draft = Sized<AddOperation>;
+export type SignalDraft = Sized<SignalOperation> & { readonly signal?: { replace?: boolean } };
+
+type Batcher = WriteBatcher<Sized<Operation>, Result>;
 
 /** How long TCP may go on trying to deliver what an abandoned socket was given. */
 const MAX_TCP_RETRANSMIT_MS = 16 * 60_000;
@@ -41,10 +52,10 @@ const EXPIRY_BYTES = 21;
 /** The same for a request's caller, or a child's place. */
 const JOB_BYTES = 64;
 
-/** Adds entries. Each stream has its own batcher while it is being written to. */
+/** Sends operations to streams and queues. Each has its own batcher while it is being written to. */
 export class Producer {
   private readonly id: string = randomBytes(9).toString('base64url');
-  private readonly batchers = new Map<string, WriteBatcher<Draft, string>>();
+  private readonly batchers = new Map<string, Batcher>();
   private readonly order: WriteOrder;
 
   constructor(
@@ -55,54 +66,55 @@ export class Producer {
   }
 
   add(source: Source, payload: unknown, options: WriteOptions): Promise<string> {
-    return this.prepare('add', source, payload, options, (draft) => this.write(source.keys, draft));
+    return this.prepare('add', source, payload, options, (draft) => this.send(source.keys, draft));
   }
 
-  /** Resolves to the list's length, as text. */
-  push(source: Source, payload: unknown): Promise<string> {
+  /** Resolves to the list's length. */
+  push(source: Source, payload: unknown): Promise<number> {
     return this.prepare('push', source, payload, {}, async (draft) => {
-      const length = await this.write(source.keys, draft);
+      const length = await this.send(source.keys, { ...draft, kind: 'push' });
       this.runtime.recorder?.pushed(source, draft.fields);
       return length;
     });
   }
 
   /** Encodes and checks a message, and hands it to `next` after those of all earlier calls. */
-  prepare(
+  prepare<T>(
     operation: WriteOperation,
     source: Source,
     payload: unknown,
     given: EntryOptions,
-    next: (draft: Draft) => Promise<string>,
-  ): Promise<string> {
+    next: (draft: Draft) => Promise<T>,
+  ): Promise<T> {
     const { telemetry } = this.runtime;
     const options = this.withSharedHeaders(source, given);
-    const write = (headers: Headers | undefined): Promise<string> =>
+    const write = (headers: Headers | undefined): Promise<T> =>
       this.order.run(source.keys.stream, this.draft(source, payload, options, headers), next);
     return telemetry
       ? telemetry.write(operation, source, options.headers, write)
       : write(options.headers);
   }
 
-  /** `prepare`, for a signal. One with no payload has `null`, which a timeout doesn't give. */
-  prepareSignal(
+  /** `prepare`, for a signal. No payload is sent as `null`, since `undefined` means that a wait timed out. */
+  prepareSignal<T>(
     operation: WriteOperation,
     signal: Signal,
     payload: unknown,
     keepFor: number | undefined,
-    next: (source: Source, draft: Draft) => Promise<string>,
-  ): Promise<string> {
+    next: (source: Source, draft: SignalDraft) => Promise<T>,
+  ): Promise<T> {
     const { telemetry, settings } = this.runtime;
     const source = this.runtime.sourceOf(signal.source);
-    const write = (): Promise<string> => {
+    const write = (): Promise<T> => {
       const json = stringifyJson(payload ?? null, settings.maxMessageBytes);
       const bytes = Buffer.byteLength(json);
       if (bytes > settings.maxMessageBytes) throw tooLarge('signal', settings.maxMessageBytes);
-      const draft = {
-        fields: [json],
+      const draft: SignalDraft = {
+        kind: 'signal',
+        name: storedNameOf(signal),
+        payload: json,
+        keepFor: keepFor ?? signal.keepFor,
         bytes,
-        options: {},
-        signal: { name: storedNameOf(signal), keepFor: keepFor ?? signal.keepFor },
       };
       const checked = signal.schema && validate(signal.schema, parseJson(json), invalidPayload);
       return this.order.run(source.keys.stream, checked, () => next(source, draft));
@@ -120,8 +132,14 @@ export class Producer {
     return { ...options, headers: { ...shared, ...Object.fromEntries(own) } };
   }
 
-  write(keys: StreamKeys, draft: Draft): Promise<string> {
-    return (this.batchers.get(keys.stream) ?? this.openBatcher(keys)).push(draft, draft.bytes);
+  send<T extends Sized<Operation>>(keys: StreamKeys, operation: T): Promise<Results[T['kind']]> {
+    const batcher = this.batchers.get(keys.stream) ?? this.openBatcher(keys);
+    return batcher.push(operation, operation.bytes) as Promise<Results[T['kind']]>;
+  }
+
+  /** The admin's signal. Resolves to `'1'`, or to `'0'` for a repeat. */
+  async write(keys: StreamKeys, draft: SignalDraft): Promise<string> {
+    return (await this.send(keys, { ...draft, ...draft.signal })) ? '1' : '0';
   }
 
   /** The schema checks what the handler will read, and not what the sender gave. */
@@ -137,7 +155,8 @@ export class Producer {
     if (contract.key && key === undefined)
       return this.draftWithKey(source, payload, options, headers);
     const fields = encodeEntry({ payload, key, headers, job, priority }, contract, maxMessageBytes);
-    const draft = {
+    const draft: Draft = {
+      kind: 'add',
       fields,
       bytes: sizeOf(fields) + (ttl === undefined ? 0 : EXPIRY_BYTES) + (job ? JOB_BYTES : 0),
       options: withOwnDedupeKey(contract, options),
@@ -175,14 +194,14 @@ export class Producer {
     return this.draft(source, payload, { ...options, key, job }, headers);
   }
 
-  private openBatcher(keys: StreamKeys): WriteBatcher<Draft, string> {
+  private openBatcher(keys: StreamKeys): Batcher {
     const { server, settings, writes } = this.runtime;
-    const batcher: WriteBatcher<Draft, string> = new WriteBatcher(
+    const batcher: Batcher = new WriteBatcher(
       {
         action: `${keys.list ? 'push' : 'add'} to "${keys.name}"`,
         server,
         connection: () => server.writerFor(keys.stream),
-        send: (drafts, batch) => this.send(keys, drafts, batch),
+        send: (operations, batch) => this.sendBatch(keys, operations, batch),
         writes,
         headStart: HEAD_START,
         unused: () => void this.batchers.delete(keys.stream),
@@ -193,20 +212,31 @@ export class Producer {
     return batcher;
   }
 
-  private async send(keys: StreamKeys, drafts: Draft[], batch: number): Promise<string[]> {
-    const { server, settings } = this.runtime;
+  private async sendBatch(
+    source: StreamKeys,
+    operations: Sized<Operation>[],
+    batch: number,
+  ): Promise<Result[]> {
+    const { server, settings, skew } = this.runtime;
     const head = [batch, settings.sendTimeout + MAX_TCP_RETRANSMIT_MS] as const;
-    const receipt = await server.write<string>(
-      ADD,
-      ...addArguments(keys, keys.receipt(this.id), head, drafts, this.runtime.skew),
+    const { keys, args } = new SendArguments(
+      source,
+      source.receipt(this.id),
+      head,
+      operations,
+      skew,
     );
-    const bytes = drafts.reduce((sum, draft) => sum + draft.bytes, 0);
-    this.retention.noteAdd(keys, bytes);
-    return receipt.split(' ').slice(1);
+    const receipt = await server.write<string>(SEND, keys, args);
+    const bytes = operations.reduce((sum, operation) => sum + operation.bytes, 0);
+    this.retention.noteAdd(source, bytes);
+    return readResults(receipt, operations);
   }
 }
 
-/** An order's id is the natural `dedupeKey` of each of its events. The default type keeps those from before there were types. */
+/**
+ * Each event type has its own dedupe keys, since an order's id is the natural key of all its events.
+ * The default type uses the plain key, so that keys from before the stream had types still count.
+ */
 function withOwnDedupeKey({ type, defaultType }: EntryFormat, options: EntryOptions): EntryOptions {
   if (options.dedupeKey === undefined || type === undefined || type === defaultType) return options;
   return { ...options, dedupeKey: JSON.stringify([type, options.dedupeKey]) };

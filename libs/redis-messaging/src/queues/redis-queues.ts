@@ -15,6 +15,6 @@ export class RedisQueues {
     payload: NoInfer<Input>,
   ): Promise<number> {
     const source = this.runtime.sourceOf(queueContract(queue, 'RedisQueues.push: the queue'));
-    return Number(await this.producer.push(source, payload));
+    return await this.producer.push(source, payload);
   }
 }

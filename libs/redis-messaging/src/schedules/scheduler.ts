@@ -3,10 +3,15 @@ import type { Source } from '../contracts/source.js';
 import { RedisMessagingError, SendError } from '../errors.js';
 import type { Recurrence } from '../options/recurrence.js';
 import type { Debounce, When } from '../options/write-options.js';
+import type {
+  DebounceOperation,
+  RepeatOperation,
+  ScheduleOperation,
+} from '../producer/operations.js';
 import type { Draft, Producer } from '../producer/producer.js';
 import { WriteBatcher } from '../redis/write-batcher.js';
 import type { Runtime } from '../runtime.js';
-import { CANCELLED } from '../store/scripts/add.js';
+import { SCHEDULES } from '../wire/constants.generated.js';
 import { debounceField, repeatField, scheduleIndexKey, type StreamKeys } from '../wire/keys.js';
 import {
   aliasKey,
@@ -21,6 +26,11 @@ import { CANCEL, type CancelReply } from './scripts/cancel.js';
 import { INDEX_SCHEDULE, type Indexed, type IndexRow } from './scripts/index-schedule.js';
 import { KEEP_ARRIVAL } from './scripts/keep-arrival.js';
 import { timedName } from './timed-name.js';
+
+type WithoutId<T> = Omit<T, 'scheduleId'> & Pick<Draft, 'bytes'>;
+/** An operation that has yet to get its schedule id. */
+type Unnamed =
+  WithoutId<ScheduleOperation> | WithoutId<DebounceOperation> | WithoutId<RepeatOperation>;
 
 /**
  * Stores messages for later. The entry waits beside its stream, and its time is a row in the one
@@ -49,24 +59,27 @@ export class Scheduler {
     when: When,
     debounce?: Debounce,
   ): Promise<string> {
-    const timed = debounce && {
-      ...draft,
-      timing: {
-        ...timedName(debounceField(debounce.key), contract),
-        delay: debounce.delay,
-        maxDelay: debounce.maxDelay,
-      },
-    };
-    return this.runtime.writes.during(this.store(keys, timed ?? draft, when));
+    const operation: Unnamed = debounce
+      ? {
+          ...draft,
+          kind: 'debounce',
+          timedName: timedName(debounceField(debounce.key), contract),
+          delay: debounce.delay,
+          maxDelay: debounce.maxDelay,
+        }
+      : { ...draft, kind: 'schedule' };
+    return this.runtime.writes.during(this.store(keys, operation, when));
   }
 
   /** A new repeat's row is due at once, and the promoter moves it to the first tick. */
   async repeat(source: Source, draft: Draft, name: string, recurrence: Recurrence): Promise<void> {
-    const timing = {
-      ...timedName(repeatField(name), source.contract),
+    const operation: Unnamed = {
+      ...draft,
+      kind: 'repeat',
+      timedName: timedName(repeatField(name), source.contract),
       recurrence: JSON.stringify(recurrence),
     };
-    await this.schedule(source, { ...draft, timing }, { delay: 0 });
+    await this.runtime.writes.during(this.store(source.keys, operation, { delay: 0 }));
   }
 
   /** Resolves to whether there was such a repeat. */
@@ -130,7 +143,7 @@ export class Scheduler {
     storedId: string,
     when: When,
   ): Promise<void> {
-    if (storedId === CANCELLED) return;
+    if (storedId === SCHEDULES.CANCELLED) return;
     if (storedId !== scheduleId) return this.keepArrival(keys, scheduleId, storedId);
     const [, dueIn] = await this.index(indexRowOf(rowOf(keys, scheduleId), when, 0), 'unknown');
     this.promoter.lookIn(dueIn + 1);
@@ -145,23 +158,22 @@ export class Scheduler {
     if (key && due) await redis.write(KEEP_ARRIVAL, [key], [Number(due) - skew, ARRIVAL_KEPT_MS]);
   }
 
-  private async store(keys: StreamKeys, draft: Draft, when: When): Promise<string> {
+  private async store(keys: StreamKeys, operation: Unnamed, when: When): Promise<string> {
     // Rows of one time sort by name, so the counter keeps one process's messages in order.
     const scheduleId = `${this.sender}${(++this.count).toString(16).padStart(12, '0')}`;
     const row = rowOf(keys, scheduleId);
     const margin = this.runtime.settings.sendTimeout + 1000;
     const [due] = await this.index(indexRowOf(row, when, margin), 'not-sent');
 
-    const stored = await this.producer
-      .write(keys, { ...draft, scheduleId })
+    const { id, replacedId } = await this.producer
+      .send(keys, { ...operation, scheduleId })
       .catch(async (error: SendError) => {
         if (error.outcome === 'not-sent') await this.unindex(row);
         throw error;
       });
-    const [id, replacedId] = stored.split(',') as [string, string?];
     const unused = id === scheduleId ? replacedId : scheduleId;
     // A debounced message may now be due sooner than its row says.
-    const hasNewTime = id === scheduleId || (draft.timing && 'delay' in draft.timing);
+    const hasNewTime = id === scheduleId || operation.kind === 'debounce';
     await Promise.all([
       unused && this.unindex(rowOf(keys, unused)),
       hasNewTime ? this.indexAt(rowOf(keys, id), due) : this.adopt(keys, id, due),

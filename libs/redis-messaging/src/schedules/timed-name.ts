@@ -1,4 +1,4 @@
-import type { TimedName } from '../store/lua/timing.js';
+import type { TimedName } from '../producer/operations.js';
 import type { EntryFormat } from '../wire/entry.js';
 
 /** Names a debounced message or a repeat within its event type. `name` is its plain field. */

@@ -1,5 +1,4 @@
 import type { Consumers, RunningHandler } from '../consumer/consumers.js';
-import type { MessageContext } from '../workflow/message-context.js';
 import type { ResultCheck } from '../contracts/handler-result.js';
 import { oneSignal, type Signal } from '../contracts/signal-contract.js';
 import type { Source } from '../contracts/source.js';
@@ -8,8 +7,8 @@ import {
   streamContract,
   type StreamContract,
 } from '../contracts/stream-contract.js';
-import type { Job } from '../jobs/job.js';
 import type { Jobs } from '../jobs/jobs.js';
+import type { Job } from '../jobs/job.js';
 import { callable, literal, text } from '../options/checks.js';
 import { checkFollowOptions, type FollowOptions } from '../options/follow-options.js';
 import { checkHandlerOptions, type StreamHandlerOptions } from '../options/handler-options.js';
@@ -36,6 +35,7 @@ import { WriteOrder } from '../redis/write-order.js';
 import type { Runtime } from '../runtime.js';
 import type { Scheduler } from '../schedules/scheduler.js';
 import type { StreamEntry } from '../wire/entry.js';
+import type { MessageContext } from '../workflow/message-context.js';
 import { type Feed, feedOf } from './follow/feed.js';
 import { type EndReply, FIND_END } from './follow/scripts.js';
 import { Tails } from './follow/tails.js';
@@ -156,10 +156,8 @@ export class RedisStreams {
     const { producer } = this;
     const { keepFor } = checkSignalOptions(options, 'RedisStreams.signal');
     const one = oneSignal(signal, 'RedisStreams.signal: the signal');
-    return (
-      (await producer.prepareSignal('signal', one, payload, keepFor, ({ keys }, draft) =>
-        producer.write(keys, draft),
-      )) === '1'
+    return await producer.prepareSignal('signal', one, payload, keepFor, ({ keys }, draft) =>
+      producer.send(keys, draft),
     );
   }
 

@@ -1,13 +1,13 @@
 import { performance } from 'node:perf_hooks';
 import type { When } from '../options/write-options.js';
-import { addArguments, type EncodedEntry } from '../producer/add-arguments.js';
+import type { AddOperation, ScheduleOperation, SignalOperation } from '../producer/operations.js';
+import { SendArguments } from '../producer/send-arguments.js';
 import { isOutage, isRefusal } from '../redis/call-error.js';
 import type { Connection } from '../redis/connection.js';
+import { EXPIRE_RECEIPT, SEND_RELAYED } from '../redis/scripts.generated.js';
 import type { Retention } from '../retention/retention.js';
 import type { Runtime } from '../runtime.js';
 import type { Scheduler } from '../schedules/scheduler.js';
-import { ADD_RELAYED } from '../store/scripts/add.js';
-import { EXPIRE_RECEIPT } from '../store/scripts/expire-receipt.js';
 import { scheduleIndexKey, type StreamKeys } from '../wire/keys.js';
 import { MasterCheck } from './master-check.js';
 import { SizeProbe, TOO_LARGE } from './size-probe.js';
@@ -18,10 +18,8 @@ export interface BatchName {
   readonly number: number;
 }
 
-export interface RelayedEntry extends EncodedEntry {
-  /** Set beside `scheduleId`. */
-  readonly when?: When | undefined;
-}
+export type RelayedOperation =
+  AddOperation | SignalOperation | (ScheduleOperation & { readonly when: When });
 
 const CLOCK_MAX_AGE_MS = 30_000;
 /** A send lapses this long after the reading of the clock that it goes by. */
@@ -70,19 +68,19 @@ export class RelayWriter {
     return this.clock.time + SEND_VALID_MS;
   }
 
-  /** Takes all of the batch's entries for one stream. Resolves once they are as safe as after `add`. */
+  /** Takes all of the batch's operations for one stream. Resolves once they are as safe as after `add`. */
   async send(
     keys: StreamKeys,
     batch: BatchName,
     deadline: number,
-    entries: readonly RelayedEntry[],
+    operations: readonly RelayedOperation[],
   ): Promise<void> {
     const { server, settings } = this.runtime;
-    const [scriptKeys, args] = addArguments(
+    const { keys: scriptKeys, args } = new SendArguments(
       keys,
       receiptOf(keys, batch),
       [batch.number, deadline],
-      entries,
+      operations,
       this.runtime.skew,
     );
     await this.masters.require(keys.stream);
@@ -95,7 +93,7 @@ export class RelayWriter {
       },
     );
     const receipt = await this.runtime.redis
-      .write<string>(ADD_RELAYED, scriptKeys, isSendable ? args : [batch.number, 0])
+      .write<string>(SEND_RELAYED, scriptKeys, isSendable ? args : [batch.number, 0])
       .catch(async (error: unknown) => {
         if (isRefusal(error, 'LAPSED')) await this.readClock([server.connectionFor(keys.stream)]);
         if (isOutage(error)) this.sizes.reset();
@@ -105,11 +103,13 @@ export class RelayWriter {
     const [number, ...ids] = receipt.split(' ');
     // A later batch's receipt shows that another relay has finished this one.
     if (Number(number) !== batch.number) return;
-    if (entries.some(({ when }) => when))
+    if (operations.some(({ kind }) => kind === 'schedule'))
       await this.masters.require(scheduleIndexKey(settings.prefix));
     await Promise.all(
-      entries.flatMap(({ scheduleId, when }, index) =>
-        when ? this.scheduler.indexStored(keys, scheduleId!, ids[index]!, when) : [],
+      operations.flatMap((each, index) =>
+        each.kind === 'schedule'
+          ? this.scheduler.indexStored(keys, each.scheduleId, ids[index]!, each.when)
+          : [],
       ),
     );
   }

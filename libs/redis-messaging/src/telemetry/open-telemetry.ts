@@ -33,12 +33,12 @@ export class OpenTelemetry implements Telemetry {
     signals.safely(() => signals.deadLettered.add(1, attributes));
   }
 
-  write(
+  write<T>(
     name: WriteOperation,
     { keys, contract }: Source,
     headers: Headers | undefined,
-    write: (headers: Headers | undefined) => Promise<string>,
-  ): Promise<string> {
+    write: (headers: Headers | undefined) => Promise<T>,
+  ): Promise<T> {
     const { signals } = this;
     // A trace that the sender put in the headers is the message's, as when an outbox relays it.
     const given = headers && this.spanIn(this.originOf(headers));
@@ -48,10 +48,10 @@ export class OpenTelemetry implements Telemetry {
         ? headers
         : signals.safely(() => withTrace(signals.api, operation.context, headers));
     return operation.around(async () => {
-      const id = await write(traced ?? headers);
-      if (name === 'add' || name === 'submit')
-        signals.safely(() => operation.span?.setAttribute(MESSAGE_ID, id));
-      return id;
+      const result = await write(traced ?? headers);
+      if ((name === 'add' || name === 'submit') && typeof result === 'string')
+        signals.safely(() => operation.span?.setAttribute(MESSAGE_ID, result));
+      return result;
     });
   }
 

@@ -4,7 +4,7 @@ import type { SourceContract } from '../contracts/source-contract.js';
 import type { Source } from '../contracts/source.js';
 import type { ChildJobs } from '../jobs/child-jobs.js';
 import type { HandlerSettings } from '../options/handler-options.js';
-import type { EntryOptions } from '../producer/add-arguments.js';
+import type { EntryOptions } from '../producer/operations.js';
 import type { Draft } from '../producer/producer.js';
 import {
   CHECK_WAITS,

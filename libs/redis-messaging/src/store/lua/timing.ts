@@ -94,23 +94,3 @@ local function remove_scheduled(scheduled, id)
   return true
 end
 `;
-
-/** The name of a debounced message or a repeat, and the sender's event type. See `FIND_TIMED`. */
-export interface TimedName {
-  /** The plain field. */
-  readonly name: string;
-  /** The field to use if another type has the plain field. */
-  readonly typedName: string;
-  /** Set for any type but the default. */
-  readonly isTyped?: true | undefined;
-  readonly type?: string | undefined;
-  readonly typeField?: string | undefined;
-  readonly defaultType?: string | undefined;
-}
-
-/** What makes a scheduled entry a debounced message, or a repeat. `recurrence` is JSON. */
-export type TimingTerms = TimedName &
-  (
-    | { readonly delay: number; readonly maxDelay?: number | undefined }
-    | { readonly recurrence: string }
-  );

@@ -1,0 +1,74 @@
+-- Stores an entry for later, under its `id`. It may have a `ttl` and a `dedupeFor`. If it comes
+-- from the outbox, it has an `arrival`: its `due` time, the `life` in ms of its arrival key after
+-- that, and the `age` in ms of its row.
+--
+-- Keys: any dedupe key and its alias key, and any arrival key.
+-- Result: the id, the first id that its dedupe key got, or `CANCELLED`.
+local clock = require('lib.clock')
+local runs = require('send.runs')
+local schedules = require('wire.schedules')
+
+local schedule = {}
+
+local stream, hash = KEYS[1], KEYS[3]
+
+-- The stream's key shows that the name is in use. Only a group can make a stream with no entry.
+function schedule.reserve_name()
+  if redis.call('EXISTS', stream) == 1 then return end
+  redis.call('XGROUP', 'CREATE', stream, '_new', '0', 'MKSTREAM')
+  redis.call('XGROUP', 'DESTROY', stream, '_new')
+end
+
+function schedule.rehearse()
+  redis.call('HLEN', hash)
+end
+
+local function store(run, fields, dedupe_key, alias_key)
+  local first_id = dedupe_key and redis.call('GET', dedupe_key)
+  if first_id then return first_id end
+  schedule.reserve_name()
+  if dedupe_key then
+    local written_at = clock.now() - (run.arrival and run.arrival.age or 0)
+    local life = string.format('%d', run.dedupeFor)
+    schedules.store_deduplicated(hash, run.id, fields, run.ttl, dedupe_key, written_at)
+    redis.call('SET', alias_key, run.id, 'PX', life)
+    redis.call('SET', dedupe_key, run.id, 'PX', life)
+  else
+    schedules.store(hash, run.id, fields, run.ttl)
+  end
+  return run.id
+end
+
+-- A cancelled row may repeat a row that was in the outbox with it, so that row's entry goes too. An
+-- entry that was written after the cancel is a replacement, and stays.
+local function remove_original(dedupe_key, cancelled_at)
+  local first_id = redis.call('GET', dedupe_key)
+  if not first_id then return end
+  local _, _, _, written_at = schedules.load(hash, first_id)
+  if (written_at or 0) < cancelled_at then schedules.remove(hash, first_id) end
+end
+
+-- The arrival key holds a cancel that came first. Otherwise it gets the id, for a later cancel.
+local function store_relayed(run, fields, dedupe_key, alias_key)
+  local arrival_key = runs.next_key()
+  local arrived = redis.call('GET', arrival_key) or ''
+  local cancelled_at = string.match(arrived, '^' .. schedules.CANCELLED .. ' (%d+)')
+  if cancelled_at then
+    if dedupe_key then remove_original(dedupe_key, tonumber(cancelled_at)) end
+    return schedules.CANCELLED
+  end
+  local id = store(run, fields, dedupe_key, alias_key)
+  local life = math.max(run.arrival.due - clock.now(), 0) + run.arrival.life
+  redis.call('SET', arrival_key, id, 'PX', string.format('%d', life))
+  return id
+end
+
+function schedule.apply(run)
+  return runs.map_entries(run, function(fields)
+    local dedupe_key = run.dedupeFor and runs.next_key()
+    local alias_key = run.dedupeFor and runs.next_key()
+    return (run.arrival and store_relayed or store)(run, fields, dedupe_key, alias_key)
+  end)
+end
+
+return schedule

@@ -1,0 +1,166 @@
+import { performance } from 'node:perf_hooks';
+import type { Argument } from '../redis/resp.js';
+import { JOB_REQUEST } from '../wire/entry.js';
+import type { Written } from '../wire/fields.js';
+import type { StreamKeys } from '../wire/keys.js';
+import {
+  aliasKey,
+  ARRIVAL_KEPT_MS,
+  dedupeAlias,
+  readOutboxScheduleId,
+} from '../wire/outbox-schedule-id.js';
+import type {
+  EncodedEntry,
+  JobOperation,
+  Operation,
+  ScheduleOperation,
+  SignalOperation,
+} from './operations.js';
+
+/** What the operations of a run share. The modules of lua/send say what each kind has. */
+type RunOptions = { readonly kind: Operation['kind'] } & Record<string, unknown>;
+
+const DEFAULT_DEDUPE_MS = 3_600_000;
+
+/** The keys and arguments of a script that sends a batch. lua/send/batch.lua gives their layout. */
+export class SendArguments {
+  readonly keys: string[];
+  readonly args: Argument[];
+  private hasRuns = false;
+  /** The run that the next operation may join, and where its options go among the arguments. */
+  private run: { readonly options: RunOptions; readonly at: number } | undefined;
+
+  constructor(
+    private readonly source: StreamKeys,
+    receipt: string,
+    head: readonly [batch: number, limit: number],
+    operations: readonly Operation[],
+    private readonly skew: number,
+  ) {
+    this.keys = [source.list ?? source.stream, receipt, source.scheduled];
+    this.args = [...head];
+    for (const operation of operations) this.append(operation);
+    this.endRun();
+    if (!this.hasRuns) this.keys.pop();
+  }
+
+  private append(operation: Operation): void {
+    switch (operation.kind) {
+      case 'add':
+        return this.add(operation);
+      case 'push':
+        this.joinRun({ kind: 'push' });
+        return void this.args.push(operation.fields[1]!);
+      case 'submit':
+        return this.submit(operation);
+      case 'request':
+        return this.request(operation);
+      case 'schedule':
+        return this.schedule(operation);
+      case 'debounce': {
+        const { kind, scheduleId: id, options, timedName, delay, maxDelay } = operation;
+        this.joinRun({ kind, id, ttl: options.ttl, timedName, delay, maxDelay });
+        return this.entry(operation.fields);
+      }
+      case 'repeat': {
+        const { kind, scheduleId: id, options, timedName, recurrence } = operation;
+        this.joinRun({ kind, id, ttl: options.ttl, timedName, recurrence });
+        return this.entry(operation.fields);
+      }
+      case 'signal':
+        return this.signal(operation);
+    }
+  }
+
+  private add({ fields, options }: EncodedEntry): void {
+    if (options.ttl === undefined && options.dedupeKey === undefined) this.endRun();
+    else this.joinRun({ kind: 'add', ttl: options.ttl, dedupeFor: this.dedupe('add', options) });
+    this.entry(fields);
+  }
+
+  private submit({ fields, options }: JobOperation): void {
+    const { group, terms } = options.job!;
+    const dedupeFor = this.dedupe('submit', options);
+    this.joinRun({ kind: 'submit', group, ttl: options.ttl, dedupeFor });
+    this.args.push(fields.length + 1, ...fields, JSON.stringify(terms));
+  }
+
+  private request({ fields, options }: JobOperation): void {
+    const { watcher, token, startBy } = options.job!.request!;
+    // Worked out at each send, so that the time which an outage took counts too.
+    const timeLeft = Math.floor(startBy - performance.now());
+    this.joinRun({ kind: 'request', group: options.job!.group });
+    this.entry([...fields, JOB_REQUEST, `${watcher} ${token} ${timeLeft}`]);
+  }
+
+  private schedule({ fields, options, scheduleId: id, age = 0 }: ScheduleOperation): void {
+    const { ttl, dedupeKey } = options;
+    const dedupeFor = this.dedupe('schedule', options);
+    if (dedupeKey !== undefined) this.keys.push(aliasKey(this.source, dedupeAlias(dedupeKey)));
+    const relayed = readOutboxScheduleId(this.source, id);
+    if (relayed) this.keys.push(relayed.arrivalKey);
+    const arrival = relayed && { due: relayed.due - this.skew, life: ARRIVAL_KEPT_MS, age };
+    this.joinRun({ kind: 'schedule', id, ttl, dedupeFor, arrival });
+    this.entry(fields);
+  }
+
+  private signal({ name, payload, keepFor, replace }: SignalOperation): void {
+    this.joinRun({ kind: 'signal', keepFor, replace });
+    this.args.push(name, payload);
+  }
+
+  private entry(fields: readonly Written[]): void {
+    this.args.push(fields.length, ...fields);
+  }
+
+  /** Declares the entry's dedupe key, if it has one, and returns the key's life. */
+  private dedupe(
+    kind: 'add' | 'schedule' | 'submit',
+    { dedupeKey, dedupeFor = DEFAULT_DEDUPE_MS }: EncodedEntry['options'],
+  ): number | undefined {
+    if (dedupeKey === undefined) return undefined;
+    this.keys.push(this.source.dedupe(kind, dedupeKey));
+    return dedupeFor;
+  }
+
+  /** Starts a run, unless the current one has the same options. */
+  private joinRun(options: RunOptions): void {
+    if (this.run && areSame(this.run.options, options)) return;
+    this.endRun();
+    this.hasRuns = true;
+    this.run = { options, at: this.args.push('') - 1 };
+  }
+
+  private endRun(): void {
+    if (!this.run) return;
+    const { options, at } = this.run;
+    this.run = undefined;
+    this.args[at] = JSON.stringify({
+      ...options,
+      ...keyNamesFor(options, this.source),
+      size: this.args.length - at - 1,
+      skew: this.skew,
+      isQueue: this.source.list ? true : undefined,
+    });
+  }
+}
+
+/** All options of one kind have the same members. */
+function areSame(one: RunOptions, other: RunOptions): boolean {
+  for (const name in one) if (one[name] !== other[name]) return false;
+  return true;
+}
+
+/** Jobs and signals use keys that the script doesn't declare, since it finds their names as it runs. */
+function keyNamesFor({ kind, group }: RunOptions, keys: StreamKeys): object | undefined {
+  if (kind === 'submit')
+    return { recordPrefix: keys.job(''), index: keys.openJobs(group as string) };
+  if (kind !== 'signal') return undefined;
+  return {
+    stream: keys.stream,
+    signalPrefix: keys.signal(''),
+    waitersPrefix: keys.waiters(''),
+    notificationsPrefix: keys.notifications(''),
+    interruptsPrefix: keys.interrupts(''),
+  };
+}
