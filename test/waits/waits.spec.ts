@@ -655,24 +655,25 @@ scenario('W4: a signal counts for a waiter that failed when it was woken early',
   expect(await job.result()).toBe('in time');
 });
 
-scenario(
-  "W7: a dead-letter handler's unrun undo leaves a letter, though its own has gone",
-  async (t) => {
-    const app = await t.boot([
-      t.handler({ retries: 0 }, decline),
-      recorder(DeadLetterHandler(t.stream, BY_GROUP), async (letter, ctx) => {
-        await effects().undoable(ctx, 'credit');
-        await app.admin.discard(t.stream, { ids: [letter.id] });
-        return ctx.cancel('No.');
-      }),
-    ]);
-    await app.streams.add(t.stream, 1);
+for (const ending of ['cancels', 'waits'])
+  scenario(
+    `W7: a dead-letter handler's unrun undo leaves a letter, though its own has gone, if it then ${ending}`,
+    async (t) => {
+      const app = await t.boot([
+        t.handler({ retries: 0 }, decline),
+        recorder(DeadLetterHandler(t.stream, BY_GROUP), async (letter, ctx) => {
+          await effects().undoable(ctx, 'credit');
+          await app.admin.discard(t.stream, { ids: [letter.id] });
+          return ending === 'cancels' ? ctx.cancel('No.') : ctx.sleep('rest', '1h');
+        }),
+      ]);
+      await app.streams.add(t.stream, 1);
 
-    expect(await app.untilDeadLetters(`{${t.stream}}:dlq`, 1)).toMatchObject([
-      { notUndone: ['credit'] },
-    ]);
-  },
-);
+      expect(await app.untilDeadLetters(`{${t.stream}}:dlq`, 1)).toMatchObject([
+        { notUndone: ['credit'] },
+      ]);
+    },
+  );
 
 scenario('a wait inside a step is caught on a path that the step seldom takes', async (t) => {
   const app = await t.boot([

@@ -163,6 +163,7 @@ end
 function suspended.notify_waiters(limit)
   local members, ids, finished = {}, {}, 0
   for _, signal in ipairs(redis.call('LRANGE', keys.notifications, 0, limit - 1)) do
+    budget.spend()
     local room = limit - #members
     local found = redis.call(
       'ZRANGE',

@@ -75,7 +75,9 @@ return function(messages, to)
   for _, message in ipairs(trimmed) do
     -- A claim also misses an entry that is no longer pending.
     require('store.contents').load({ message })
-    if message.is_trimmed then require('store.give_up').cancel(message) end
+    if message.is_trimmed then
+      require('store.give_up').as(message, { has_run = not to.is_pending })
+    end
   end
   return messages
 end
