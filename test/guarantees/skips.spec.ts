@@ -1,6 +1,6 @@
 import { expect } from '@jest/globals';
 import { defineSignal } from 'nestjs-redis-messaging';
-import { range, sorted } from '../support/handlers.js';
+import { decline, range, sorted } from '../support/handlers.js';
 import { GROUP } from '../support/scenario.js';
 import { scenarios } from '../support/suite.js';
 import { until } from '../support/until.js';
@@ -117,3 +117,24 @@ scenario.ownServer(
     expect(sorted(handler.payloads)).toEqual(range(100).filter((n) => n % 2 === 1));
   },
 );
+
+scenario('S18: a message that is skipped after a move back never runs', async (t) => {
+  const first = t.handler({ backoff: '1h' }, (payload) => payload === 'retrying' && decline());
+  const app = await t.boot([first]);
+  const [skipped] = await app.addAll(t.stream, ['skipped', 'retrying', 'replayed']);
+  await until(() => first.calls.length === 3);
+  await app.close();
+
+  const { admin } = await t.boot();
+  await admin.seek(t.stream, { group: GROUP, to: 'beginning', confirm: true });
+  expect(await admin.skip(t.stream, { group: GROUP, id: skipped, confirm: true })).toBe(1);
+  // The pause lets a sweep come before the replay.
+  await admin.pause(t.stream, { group: GROUP });
+  const handler = t.handler();
+  await t.boot([handler]);
+  await until(async () => (await admin.stats(t.stream)).groups[0].consumers === 1);
+  await admin.resume(t.stream, { group: GROUP });
+
+  await until(() => handler.payloads.includes('replayed'));
+  expect(handler.payloads).toEqual(['replayed']);
+});

@@ -14,8 +14,11 @@ end
 function position.first_unfinished()
   local group = position.find_group()
   if not group then return false end
-  if group.pending == 0 then return '(' .. group['last-delivered-id'] end
-  return redis.call('XPENDING', keys.stream, call.group, '-', '+', 1)[1][1]
+  local last_read = group['last-delivered-id']
+  -- After a move back, entries that are pending can lie ahead of others that are unread.
+  local row = group.pending > 0
+    and redis.call('XPENDING', keys.stream, call.group, '-', last_read, 1)[1]
+  return row and row[1] or '(' .. last_read
 end
 
 return position
