@@ -1,0 +1,78 @@
+import { afterAll, beforeAll, expect, test } from '@jest/globals';
+import fc from 'fast-check';
+import { Redis } from 'ioredis';
+import { type RedisServer, startRedis } from '../../tools/redis/index.js';
+import { range } from '../support/handlers.js';
+import { agree } from './agreement.js';
+import { commandsFor, deploy, optionsFor, settings, stop, windUp } from './commands.js';
+import { Model } from './model.js';
+import { System } from './system.js';
+
+// Each seed is one case. For a longer search, set SEED and CASES.
+const firstSeed = Number(process.env.SEED ?? 1);
+const seeds = range(Number(process.env.CASES ?? 16)).map((index) => firstSeed + index);
+
+/** What a group remembers for as long as the entries stay, since a replay needs it. */
+const KEPT_FOR_REPLAYS = '{orders}:generations:billing';
+
+const cases = settings.chain((setting) =>
+  fc.record({
+    setting: fc.constant(setting),
+    options: optionsFor(setting),
+    commands: fc.array(commandsFor(setting), { minLength: 30, maxLength: 90, size: 'max' }),
+  }),
+);
+
+let server: RedisServer;
+let redis: Redis;
+
+beforeAll(async () => {
+  server = await startRedis();
+  redis = new Redis(server.url);
+});
+
+afterAll(async () => {
+  await redis.quit();
+  await server.stop();
+});
+
+async function check({ setting, options, commands }, prefix, log) {
+  const model = new Model(setting);
+  const system = await System.start(setting, server, redis, prefix);
+  const world = { model, system, log };
+  try {
+    await deploy(world, options);
+    const keysOfEmptyGroup = await system.lastingKeys();
+    for (const command of commands)
+      if ((await command(world)) !== false) await agree(model, system);
+
+    if (!model.options) await deploy(world, options);
+    do await agree(model, system);
+    while ((await windUp(world)) !== false);
+    expect(model.in('finished')).toHaveLength(model.messages.length);
+    await stop(world);
+    const expected = [...keysOfEmptyGroup, KEPT_FOR_REPLAYS];
+    expect((await system.lastingKeys()).filter((key) => !expected.includes(key))).toEqual([]);
+  } finally {
+    await system.close();
+  }
+}
+
+test.concurrent.each(seeds)(
+  'the model and Redis agree after every command: seed %i',
+  async (seed) => {
+    let lines: string[] = [];
+    const show = (word) =>
+      typeof word === 'string' ? word : JSON.stringify(word).replaceAll('"', '');
+    const log = (...words) => void lines.push(words.filter(Boolean).map(show).join(' '));
+    const { failed, errorInstance } = await fc.check(
+      fc.asyncProperty(cases, (drawn) => {
+        lines = [show(drawn.setting)];
+        return check(drawn, `seed-${seed}:`, log);
+      }),
+      { seed, numRuns: 1, unbiased: true, endOnFailure: true },
+    );
+    if (failed) throw new Error(`After:\n${lines.join('\n')}\n`, { cause: errorInstance });
+  },
+  300_000,
+);
