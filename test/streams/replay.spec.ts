@@ -63,6 +63,55 @@ scenario('follow goes on into live entries with no gap, until its signal aborts'
   expect(await reading).toEqual(range(1_300));
 });
 
+scenario('a replay that follows passes over entries that were removed', async (t) => {
+  const app = await t.boot();
+  const ids = await app.addAll(t.stream, range(5));
+  await t.redis.xtrim(t.stream, 'MAXLEN', 4);
+  await t.redis.xdel(t.stream, ids[2]);
+  const entries = app.streams.replay(t.stream, { follow: true, to: ids[4] });
+
+  expect(await readInto([], entries)).toEqual([1, 3, 4]);
+});
+
+scenario('a replay that follows waits for a start that is still to come', async (t) => {
+  const { streams } = await t.boot();
+  const live = [];
+  streams.follow(t.stream, { after: '0-0' }).subscribe(({ payload }) => live.push(payload));
+  const entries = streams.replay(t.stream, { follow: true, from: '3000-0', to: '4000-0' });
+  const reading = readInto([], entries);
+  for (const n of [1, 2, 3, 4]) {
+    await t.redis.xadd(t.stream, `${n}000-0`, '_payload', n);
+    await until(() => live.includes(n));
+  }
+
+  expect(await reading).toEqual([3, 4]);
+});
+
+scenario('a replay that follows ends once its last time has passed in silence', async (t) => {
+  const { streams } = await t.boot();
+  await t.redis.xadd(t.stream, '1000-0', '_payload', 1);
+  const entries = streams.replay(t.stream, { follow: true, to: new Date() });
+
+  expect(await readInto([], entries)).toEqual([1]);
+});
+
+scenario.ownServer('replays that follow share one reader with the followers', async (t) => {
+  const { url } = await t.server();
+  const redis = t.client(url);
+  const { streams } = await t.boot([], { connection: url });
+  const replays = range(3).map(() => streams.replay(t.stream, { follow: true }));
+  const feed = streams.follow(t.stream, { after: '0-0' })[Symbol.asyncIterator]();
+  await streams.add(t.stream, 'order');
+  await Promise.all([feed, ...replays].map((entries) => entries.next()));
+  const live = [feed, ...replays].map((entries) => entries.next());
+
+  await until(async () => (await redis.client('LIST')).match(/cmd=xread /g)?.length === 1);
+  await streams.add(t.stream, 'live');
+  expect(await Promise.all(live)).toMatchObject(
+    range(4).map(() => ({ value: { payload: 'live' } })),
+  );
+});
+
 scenario('follow ends at shutdown', async (t) => {
   const app = await t.boot();
   const seen = [];

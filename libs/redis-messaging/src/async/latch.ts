@@ -2,6 +2,10 @@
 export class Latch {
   private listeners: Set<() => void> | undefined = new Set();
 
+  get isOpen(): boolean {
+    return this.listeners === undefined;
+  }
+
   /** Calls `listener` when the latch opens, or at once if it has. Returns how to stop listening. */
   onOpen(listener: () => void): () => void {
     if (this.listeners) this.listeners.add(listener);

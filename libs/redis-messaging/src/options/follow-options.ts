@@ -21,15 +21,15 @@ function after(value: unknown, where: string): string | undefined {
 
 const CHECKS = { after, key: keyText, signal } as const;
 
-export type FollowTerms = Checked<typeof CHECKS>;
+export type CheckedFollowOptions = Checked<typeof CHECKS>;
 
-export function checkFollowOptions(value: unknown): FollowTerms {
-  const terms = checkObject(CHECKS, value, 'RedisStreams.follow');
+export function checkFollowOptions(value: unknown): CheckedFollowOptions {
+  const options = checkObject(CHECKS, value, 'RedisStreams.follow');
   // A missing user id must not show everybody's entries.
-  if (terms.key === undefined && Object.hasOwn(value as object, 'key')) {
+  if (options.key === undefined && Object.hasOwn(value as object, 'key')) {
     throw invalidOption(
       'RedisStreams.follow: "key" is undefined. To follow every key, leave the option out.',
     );
   }
-  return terms;
+  return options;
 }

@@ -5,8 +5,8 @@ import {
   decodeEntry,
   inspectEntry,
   presentEntry,
-  typeIn,
   type StreamEntry,
+  typeIn,
 } from '../wire/entry.js';
 import type { RawEntry } from '../wire/fields.js';
 import { idAfter } from '../wire/ids.js';
@@ -25,6 +25,11 @@ export class UnreadableEntryError extends RedisMessagingError {
   get entry(): StreamEntry {
     return this.#entry;
   }
+}
+
+/** Followers share a live entry, and a binary payload is handed on as it is, so each needs a copy. */
+export function ownCopyOf([id, fields]: RawEntry): RawEntry {
+  return [id, fields.map((field) => (typeof field === 'string' ? field : Buffer.from(field)))];
 }
 
 /** An entry as `replay` and `follow` give it, unless the contract is for another type. Rejects with an `UnreadableEntryError`. */

@@ -37,7 +37,7 @@ import type { Scheduler } from '../schedules/scheduler.js';
 import type { StreamEntry } from '../wire/entry.js';
 import type { MessageContext } from '../workflow/message-context.js';
 import { type Feed, feedOf } from './follow/feed.js';
-import { type EndReply, FIND_END } from './follow/scripts.js';
+import { findEnd } from './follow/pages.js';
 import { Tails } from './follow/tails.js';
 import { replay } from './replay.js';
 
@@ -185,7 +185,8 @@ export class RedisStreams {
     stream: string | StreamContract<never, Payload>,
     options: ReplayOptions = {},
   ): AsyncIterableIterator<StreamEntry<Payload>> {
-    const entries = replay(this.runtime, this.sourceOf(stream), checkReplayOptions(options));
+    const source = this.sourceOf(stream);
+    const entries = replay(this.runtime, this.tails, source, checkReplayOptions(options));
     return entries as AsyncIterableIterator<StreamEntry<Payload>>;
   }
 
@@ -203,9 +204,8 @@ export class RedisStreams {
 
   /** The id of the last entry that was added, or `'0-0'`. Give it to `follow` as `after`. */
   async lastId(stream: AnyStream): Promise<string> {
-    const { keys } = this.sourceOf(stream);
-    const [id] = await this.runtime.redis.run<EndReply>(FIND_END, [keys.stream], []);
-    return id;
+    const { end } = await findEnd(this.runtime.redis, this.sourceOf(stream).keys);
+    return end.id;
   }
 
   private sourceOf(stream: unknown): Source {

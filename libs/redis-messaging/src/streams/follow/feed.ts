@@ -2,11 +2,11 @@ import type { Observable, Subscriber } from 'rxjs';
 import { endable } from '../../async/endable.js';
 import type { Latch } from '../../async/latch.js';
 import type { Source } from '../../contracts/source.js';
-import type { FollowTerms } from '../../options/follow-options.js';
+import type { CheckedFollowOptions } from '../../options/follow-options.js';
 import type { Runtime } from '../../runtime.js';
 import type { StreamEntry } from '../../wire/entry.js';
 import type { RawEntry } from '../../wire/fields.js';
-import { entryOf } from '../read-entry.js';
+import { entryOf, ownCopyOf } from '../read-entry.js';
 import { Follower } from './follower.js';
 import type { Tails } from './tails.js';
 
@@ -20,9 +20,14 @@ export type Feed<Payload = unknown> = Observable<StreamEntry<Payload>> &
 /** The live entries that have been reported as unreadable, by the first of their followers. */
 const reported = new WeakSet<RawEntry>();
 
-export function feedOf(runtime: Runtime, tails: Tails, source: Source, terms: FollowTerms): Feed {
+export function feedOf(
+  runtime: Runtime,
+  tails: Tails,
+  source: Source,
+  options: CheckedFollowOptions,
+): Feed {
   const iterate = (): Required<AsyncIterableIterator<StreamEntry>> =>
-    endable((ended) => follow(runtime, tails, source, terms, ended), terms.signal);
+    endable((ended) => follow(runtime, tails, source, options, ended), options.signal);
   const observable = runtime.untilEnd<StreamEntry>((subscriber) => {
     const entries = iterate();
     subscriber.add(() => void entries.return());
@@ -40,16 +45,10 @@ async function* follow(
   runtime: Runtime,
   tails: Tails,
   source: Source,
-  { after, key }: FollowTerms,
+  { after, key }: CheckedFollowOptions,
   ended: Latch,
 ): AsyncGenerator<StreamEntry, void> {
-  const follower = new Follower(runtime.server, tails, source.keys, key);
-  const ignoreShutdown = runtime.ended.onOpen(() => follower.close());
-  ended.onOpen(() => {
-    ignoreShutdown();
-    follower.close();
-  });
-
+  const follower = new Follower(runtime, tails, source.keys, { key }, ended);
   const skip = (raw: RawEntry, error: unknown): undefined => {
     if (!reported.has(raw)) runtime.reportError('following, which skips an entry', error);
     reported.add(raw);
@@ -66,9 +65,4 @@ async function* follow(
       if (entry && (key === undefined || entry.key === key)) yield entry;
     }
   }
-}
-
-/** Each follower decodes for itself, and bytes are all that decoding can pass on as they are. */
-function ownCopyOf([id, fields]: RawEntry): RawEntry {
-  return [id, fields.map((field) => (typeof field === 'string' ? field : Buffer.from(field)))];
 }

@@ -1,15 +1,15 @@
 import { performance } from 'node:perf_hooks';
 import { Fifo } from '../../async/fifo.js';
+import type { Latch } from '../../async/latch.js';
 import { within } from '../../async/timers.js';
 import { RedisMessagingError } from '../../errors.js';
 import type { Connection } from '../../redis/connection.js';
 import { throughOutages } from '../../redis/outages.js';
-import type { Server } from '../../redis/server.js';
+import type { Runtime } from '../../runtime.js';
 import { lengthOf, type RawEntry } from '../../wire/fields.js';
 import { compareIds, idBefore, parseId } from '../../wire/ids.js';
 import type { StreamKeys } from '../../wire/keys.js';
-import { type Cursor, findEndSince, readPage } from './pages.js';
-import { type EndReply, FIND_END } from './scripts.js';
+import { type Cursor, findEnd, findEndSince, type PageOptions, readPage } from './pages.js';
 import type { Tails } from './tails.js';
 import { LIVE_PAGE_BYTES, type Tail, type TailListener } from './tail.js';
 
@@ -20,8 +20,13 @@ const PAGE_ENTRIES = 500;
 const MAX_LIVE_ENTRIES = 1000;
 const MAX_LIVE_LENGTH = 2 * LIVE_PAGE_BYTES;
 
+export interface FollowerOptions extends PageOptions {
+  /** The follower ends once this time has passed and the stream is quiet. */
+  readonly endsAt?: Date | undefined;
+}
+
 /**
- * One reader's place in a stream. It holds a few of the tail's entries, and where those don't reach
+ * One reader's position in a stream. It holds a few of the tail's entries, and if those don't reach
  * back to its cursor, it reads the past from Redis. It listens to the tail all the while, so a read
  * that gets to the stream's end always meets the live entries.
  */
@@ -35,33 +40,47 @@ export class Follower implements TailListener {
   private isBehind = false;
   /** Whether the live entries may begin with some that it has had. */
   private mayOverlap = false;
+  private hasPassedEnd = false;
   private failure: { readonly error: unknown } | undefined;
   private wake: (() => void) | undefined;
   private readonly closing = new AbortController();
 
+  /** It closes when `ended` opens, or at shutdown. */
   constructor(
-    private readonly server: Server,
+    private readonly runtime: Runtime,
     private readonly tails: Tails,
     private readonly keys: StreamKeys,
-    readonly key: string | undefined,
-  ) {}
+    private readonly options: FollowerOptions,
+    ended: Latch,
+  ) {
+    const ignoreShutdown = runtime.ended.onOpen(() => this.close());
+    ended.onOpen(() => {
+      ignoreShutdown();
+      this.close();
+    });
+  }
+
+  get key(): string | undefined {
+    return this.options.key;
+  }
 
   get isClosed(): boolean {
     return this.closing.signal.aborted;
   }
 
-  /** The entries after an id, or from now, a page at a time until `close`. */
+  /** The entries after an id, or from now, a page at a time until it closes. */
   async *pages(after: string | undefined): AsyncGenerator<readonly RawEntry[], void> {
     const tail = await this.join(after === undefined ? after : this.idOf(after));
     while (tail && !this.isClosed) {
       if (this.failure) throw this.failure.error;
       if (this.isBehind) yield await this.readPast(tail);
       else if (this.live.length > 0) yield await this.takeLive(tail);
+      else if (this.hasPassedEnd) return;
       else await new Promise<void>((wake) => (this.wake = wake));
     }
   }
 
-  close(): void {
+  private close(): void {
     this.closing.abort();
     if (this.tail) this.tails.leave(this.keys, this, this.tail);
     this.wake?.();
@@ -87,6 +106,12 @@ export class Follower implements TailListener {
     this.wake?.();
   }
 
+  idle(): void {
+    const { endsAt } = this.options;
+    this.hasPassedEnd = endsAt !== undefined && endsAt < new Date();
+    if (this.hasPassedEnd) this.wake?.();
+  }
+
   fail(error: unknown): void {
     this.failure = { error };
     this.wake?.();
@@ -99,34 +124,33 @@ export class Follower implements TailListener {
   }
 
   private async join(after: string | undefined): Promise<Tail | undefined> {
-    const { server, keys } = this;
+    const { runtime, keys } = this;
     const startedAt = performance.now();
     // On the writes' connection, "now" comes before any later `add`. A late call looks back for it.
     const reply = await this.whenConnected(
-      () => server.writerFor(keys.stream),
+      () => runtime.server.writerFor(keys.stream),
       (connection, isLate) =>
         isLate && after === undefined
           ? findEndSince(connection, keys, startedAt)
-          : connection.run<EndReply>(FIND_END, [keys.stream], []),
+          : findEnd(connection, keys),
     );
     if (!reply || this.isClosed) return undefined;
 
-    const [lastId, count, idAtStart] = reply;
-    const end = { id: lastId, count };
+    const { end, earlierId } = reply;
     const tail = (this.tail = this.tails.join(keys, this, end));
-    const id = after ?? idAtStart;
-    this.cursor = id === lastId ? end : { id };
+    const id = after ?? earlierId;
+    this.cursor = id === end.id ? end : { id };
     this.isBehind = id !== tail.cursor.id;
     return tail;
   }
 
   private async readPast(tail: Tail): Promise<readonly RawEntry[]> {
-    const { server, keys, cursor, gaps, key } = this;
+    const { runtime, keys, cursor, gaps, options } = this;
     const page = await this.whenConnected(
-      () => server.connectionFor(keys.stream),
+      () => runtime.server.connectionFor(keys.stream),
       (connection) =>
         tail.catchUps.run(async () =>
-          this.isClosed ? undefined : readPage(connection, keys, cursor, PAGE_BYTES, key),
+          this.isClosed ? undefined : readPage(connection, keys, cursor, PAGE_BYTES, options),
         ),
     );
     if (!page || this.isClosed) return [];
@@ -137,7 +161,8 @@ export class Follower implements TailListener {
           : `entries after ${cursor.id} may have been trimmed or deleted`,
       );
     }
-    this.cursor = page.cursor;
+    // A replay may start after the end of the stream, and then waits for the stream to get there.
+    if (compareIds(page.cursor.id, cursor.id) >= 0) this.cursor = page.cursor;
     this.isBehind = page.hasMore || gaps !== this.gaps;
     this.mayOverlap = true;
     return page.entries;

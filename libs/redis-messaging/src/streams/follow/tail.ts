@@ -21,6 +21,8 @@ export interface TailListener {
   offer(entry: RawEntry): void;
   /** The tail has passed over entries that may be gone. */
   missed(): void;
+  /** A wait for new entries has ended with none. */
+  idle(): void;
   fail(error: unknown): void;
 }
 
@@ -83,6 +85,7 @@ export class Tail {
   private handOut({ entries, cursor }: Page): void {
     this.cursor = cursor;
     if (!entries) for (const listener of this.everyone()) listener.missed();
+    if (entries?.length === 0) for (const listener of this.everyone()) listener.idle();
     for (const entry of entries ?? []) {
       const key = keyIn(entry[1]);
       this.offer(entry, undefined);
