@@ -1,6 +1,6 @@
 import { performance } from 'node:perf_hooks';
 import { RedisMessagingAdmin } from './admin/redis-messaging-admin.js';
-import { sleep, within } from './async/timers.js';
+import { within } from './async/timers.js';
 import { Consumers } from './consumer/consumers.js';
 import { FINAL_FLUSH_TIMEOUT_MS } from './consumer/consumer.js';
 import type { DeclaredHandler } from './consumer/handler-definition.js';
@@ -16,6 +16,7 @@ import { Subscriptions } from './pubsub/subscriptions.js';
 import { RedisQueues } from './queues/redis-queues.js';
 import { isOutage } from './redis/call-error.js';
 import { EvictionGuard } from './redis/eviction-guard.js';
+import { throughOutages } from './redis/outages.js';
 import { SEND, SEND_RELAYED } from './redis/scripts.generated.js';
 import type { Script } from './redis/script.js';
 import {
@@ -197,33 +198,28 @@ export class Engine {
 
   private async prepareWithin(timeout: number): Promise<void> {
     const deadline = performance.now() + timeout;
-    for (;;) {
+    const prepare = async (): Promise<void> => {
       for (const server of this.runtime.servers) await awaitServer(server, deadline);
-      try {
-        return await this.prepare();
-      } catch (error) {
-        if (!isOutage(error)) throw error;
-        if (performance.now() >= deadline) {
-          throw bootFailure(
-            `Redis at ${this.runtime.server.address} was not ready in time (${(error as Error).message}). Start the app again, or raise "bootTimeout".`,
-          );
-        }
-        await sleep(50);
-      }
-    }
+      await this.prepare();
+    };
+    await throughOutages(prepare, { deadline }).catch((error: Error) => {
+      if (!isOutage(error)) throw error;
+      throw bootFailure(
+        `Redis at ${this.runtime.server.address} was not ready in time (${error.message}). Start the app again, or raise "bootTimeout".`,
+      );
+    });
   }
 
-  private async prepareInBackground(): Promise<void> {
-    const { signal } = this.stopping;
-    while (!signal.aborted) {
+  private prepareInBackground(): Promise<void> {
+    const prepare = async (): Promise<void> => {
       await this.runtime.server.connectionFor('').ready();
-      try {
-        return await this.prepare();
-      } catch (error) {
-        this.runtime.reportError('starting', error);
-        await sleep(1000, signal);
-      }
-    }
+      await this.prepare();
+    };
+    const shouldRetry = (error: unknown): boolean => {
+      this.runtime.reportError('starting', error);
+      return true;
+    };
+    return throughOutages(prepare, { shouldRetry, longestPause: 1000 }, this.stopping.signal);
   }
 
   private async awaitBroadcasts(confirmed: Promise<unknown>): Promise<void> {
