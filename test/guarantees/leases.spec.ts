@@ -47,6 +47,22 @@ scenario('S6: 500 entries that redis-cli read and left run under steady traffic'
   expect(sorted(handler.payloads)).toEqual(range(added));
 });
 
+scenario('S6: entries that XNACK has left with no owner run, where Redis has it', async (t) => {
+  const [command] = await t.redis.command('INFO', 'xnack');
+  if (!command) return;
+  const ids = await (await t.boot()).addAll(t.stream, range(3));
+  await t.redis.xgroup('CREATE', t.stream, GROUP, '0');
+  await t.redis.xreadgroup('GROUP', GROUP, 'ghost', 'STREAMS', t.stream, '>');
+  const nack = `redis.call('XNACK', KEYS[1], ARGV[1], ARGV[2], 'IDS', 1, ARGV[3])`;
+  for (const [n, mode] of ['SILENT', 'FAIL', 'FATAL'].entries())
+    await t.redis.eval(nack, 1, t.stream, GROUP, mode, ids[n]);
+
+  const handler = t.handler({ backoff: 10 }, (_, { attempt }) => attempt === 1 && decline());
+  await t.boot([handler], { lease: '1h' });
+  await t.drained();
+  expect(sorted(handler.payloads)).toEqual([0, 0, 1, 1, 2, 2]);
+});
+
 scenario('S6: a redriven message outlives its process too', async (t) => {
   const never = t.gate();
   const worker = await t.worker({ module: { lease: '1s' }, handler: { retries: 0 } }, () =>

@@ -46,6 +46,57 @@ scenario('S13: a trim in the step that adds is counted by a consumer that waits'
   expect(lostIn(app)).toBe(40);
 });
 
+for (const [where, deleted] of [
+  ['next', [1]],
+  ['in mid-stream', [5, 6, 400]],
+  ['last', [599]],
+]) {
+  scenario(`S13: unread entries that are deleted are counted once: ${where}`, async (t) => {
+    const gate = t.gate();
+    const handler = t.handler({}, () => gate.opened);
+    const app = await t.boot([handler]);
+    const ids = await app.addAll(t.stream, range(600));
+    await until(() => handler.calls.length === 1);
+    await t.redis.xdel(t.stream, ...deleted.map((n) => ids[n]));
+    gate.open();
+    await until(() => lostIn(app) > 0);
+
+    await app.streams.add(t.stream, 'later');
+    await until(() => handler.calls.length === 601 - deleted.length);
+    expect(lostIn(app)).toBe(deleted.length);
+    expect(await groupOf(app, t.stream)).toMatchObject({ lost: deleted.length });
+    expect(await t.redis.exists(`{${t.stream}}:read-count:${GROUP}`)).toBe(0);
+  });
+}
+
+for (const [what, options] of [
+  ['a retry', { backoff: '1h' }],
+  ['the head of a key', { backoff: '1h', ordered: true }],
+]) {
+  scenario(`S13: ${what} that is deleted with its pending row is a dead letter`, async (t) => {
+    const handler = t.handler(options, (n) => n === 0 && decline());
+    const app = await t.boot([handler], { lease: '2s' });
+    const [id] = await Promise.all(range(2).map((n) => app.streams.add(t.stream, n, { key: 'k' })));
+    await until(() => app.eventsOf('retry').length === 1);
+    await t.redis.multi().xdel(t.stream, id).xack(t.stream, GROUP, id).exec();
+
+    expect(await app.untilDeadLetters(t.stream, 1)).toMatchObject([
+      { messageId: id, reason: 'trimmed', attempts: 1 },
+    ]);
+    await until(() => handler.calls.length === 2);
+  });
+}
+
+scenario('S13: a deleted retry that falls due before a sweep is a dead letter', async (t) => {
+  const app = await t.boot([t.handler({ backoff: '1h' }, decline)], { lease: '1h' });
+  const id = await app.streams.add(t.stream, 'order');
+  await until(() => app.eventsOf('retry').length === 1);
+  await t.redis.multi().xdel(t.stream, id).xack(t.stream, GROUP, id).exec();
+  await t.redis.zadd(`{${t.stream}}:retries:${GROUP}`, 0, id);
+
+  expect(await app.untilDeadLetters(t.stream, 1)).toMatchObject([{ reason: 'trimmed' }]);
+});
+
 scenario.ownServer('S13: a trim of finished entries is no loss, after a restart too', async (t) => {
   const own = await breakableRedis(t, { aof: true });
   const options = { connection: own.server.url };

@@ -8,9 +8,8 @@
 --   id.
 local call = require('store.call')
 local child_sets = require('store.child_sets')
-local groups = require('lib.groups')
 local jobs = require('store.jobs')
-local letter_versions = require('wire.letter_versions')
+local letter_stream = require('wire.letter_stream')
 local letters = require('wire.letters')
 local lists = require('lib.lists')
 local moved = require('store.moved')
@@ -85,20 +84,16 @@ function dead.unblock(messages)
 end
 
 function dead.leave(messages)
-  local letter_ids = lists.pluck(messages, 'letter')
-  for _, letter_id in ipairs(letter_ids) do
-    letter_versions.subtract(keys.letter_versions, keys.letters, letter_id)
-  end
-  lists.call('XDEL', keys.letters, letter_ids)
-  lists.call('HDEL', keys.locked_letters, letter_ids)
-  lists.call('HDEL', keys.late_lines, lists.pluck(messages, 'id'))
+  local at = {
+    letters = keys.letters,
+    letter_counts = keys.letter_counts,
+    letter_versions = keys.letter_versions,
+    locked_letters = keys.locked_letters,
+    kept_letters = keys.kept_letters,
+  }
+  letter_stream.delete(at, call.group, keys.late_lines, messages)
   dead.unblock(messages)
-  if redis.call('HINCRBY', keys.letter_counts, call.group, -#messages) <= 0 then
-    redis.call('HDEL', keys.letter_counts, call.group)
-  end
-  if redis.call('XLEN', keys.letters) == 0 and #groups.of(keys.letters) == 0 then
-    redis.call('DEL', keys.letters, keys.letter_counts, keys.locked_letters, keys.letter_versions)
-  end
+  letter_stream.drop_if_empty(at)
 end
 
 dead.update_jobs = jobs.finish

@@ -21,6 +21,7 @@ local keys = declare_keys(
   'queue_state',
   'slots',
   'round_robin_prefix',
+  'read_count',
   'lost_counts'
 )
 
@@ -30,7 +31,7 @@ function group_keys.remove()
   redis.call('UNLINK', keys.redriven, keys.moved, keys.retries, keys.attempts)
   redis.call('UNLINK', keys.heads, keys.chains, keys.paused, keys.bulk_reads)
   redis.call('UNLINK', keys.suspended, keys.timers, keys.waiters, keys.notifications)
-  redis.call('UNLINK', keys.handled_types, keys.unknown_types, keys.activity)
+  redis.call('UNLINK', keys.handled_types, keys.unknown_types, keys.activity, keys.read_count)
   redis.call('UNLINK', keys.queues, keys.queue_state, keys.slots)
   for priority = 1, 3 do
     redis.call('UNLINK', keys.round_robin_prefix .. priority)

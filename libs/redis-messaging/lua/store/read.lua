@@ -17,7 +17,8 @@ function read.stream(room, consumer, admit)
   if is_paused() then return { {}, 'paused' } end
   local group, admitted = lost.check(), {}
   local position, may_skip = group['last-delivered-id'], true
-  while #admitted < room and budget.is_left() do
+  local read_count, is_caught_up = 0, false
+  while #admitted < room and budget.is_left() and not is_caught_up do
     local count = math.min(room - #admitted, claims.PAGE)
     local ahead = may_skip and skipped.ahead(position, count, group.pending > 0) or {}
     may_skip = next(ahead) ~= nil
@@ -32,9 +33,11 @@ function read.stream(room, consumer, admit)
         admitted[#admitted + 1] = entry
       end
     end
-    if #page < count then return { admitted, 'caught-up', position } end
+    read_count, is_caught_up = read_count + #page, #page < count
   end
-  return { admitted, may_skip and 'skipping' or 'behind', position }
+  if group.must_count and read_count > 0 then lost.count_read(group, position, read_count) end
+  if is_caught_up then return { admitted, 'caught-up', position } end
+  return { admitted, (may_skip or group.must_count) and 'skipping' or 'behind', position }
 end
 
 -- Moves jobs from a list into its private stream, and reads them there. From then on each is an

@@ -22,14 +22,27 @@ function rebuild.due_times(stream, cursor, total)
   return rows[size][1], restored > 0 or total > redis.call('ZCARD', keys.retries)
 end
 
+-- If there are more due times than the `total` of waiting retries, this looks at some of them for
+-- retries that were deleted with their pending rows. Returns whether it found any.
+function rebuild.deleted_retries(total)
+  if redis.call('ZCARD', keys.retries) <= total then return false end
+  local recovery, has_found = require('store.recovery'), false
+  for _, ref in ipairs(redis.call('ZRANDMEMBER', keys.retries, 50)) do
+    if not pending.row(ref) and recovery.was_deleted(ref) then
+      recovery.end_unlisted(ref)
+      has_found = true
+    end
+  end
+  return has_found
+end
+
 -- A head that another program acknowledged, or that lost its due time, would block its key for
 -- ever.
 function rebuild.heads()
   for _, id in ipairs(ordered_keys.sample_heads(20)) do
     local row = pending.row(id)
     if not row then
-      local dropped = require('states.dropped')
-      require('store.transition')({ { ref = id, id = id, state = dropped, job = false } }, dropped)
+      require('store.recovery').end_unlisted(id)
     elseif row.consumer == consumers.BLOCKED then
       require('states.delayed').restore(id, clock.now())
     end

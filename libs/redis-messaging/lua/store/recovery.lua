@@ -1,9 +1,12 @@
--- Releases the messages of a consumer whose leases have run out.
+-- Recovers messages that no live consumer holds and no state accounts for.
 local attempts = require('store.attempts')
 local budget = require('lib.budget')
+local call = require('store.call')
 local consumers = require('wire.consumers')
 local failures = require('wire.failures')
 local journals = require('store.journals')
+local moved = require('store.moved')
+local refs = require('store.refs')
 local released = require('states.released')
 local transition = require('store.transition')
 
@@ -12,6 +15,8 @@ local recovery = {}
 -- Most deaths are no message's fault. From this many on, a message is marked before it runs, and
 -- only a death during a marked run counts against it.
 recovery.CRASHES_BEFORE_MARKING = 2
+
+local DECADES_MS = '1000000000000'
 
 local CRASHED = 'Twice in a row, the process died or was blocked for longer than its lease while '
   .. 'this message ran with nothing else running. If the handler blocks the event loop, move that '
@@ -59,6 +64,48 @@ function recovery.recover(messages, has_died, may_give_up)
   end
   transition(releasing, released)
   return #releasing + given_up
+end
+
+-- Whether another program has deleted the entry of a message that has failed or crashed. Call it
+-- for a ref that has no pending row. Whatever ends a message here deletes its attempts too.
+function recovery.was_deleted(ref)
+  return attempts.read({ { ref = ref } })[1] and not refs.entry(ref)
+end
+
+-- Ends a message that is due or holds a key, but has no pending row. Another program has
+-- acknowledged or deleted it, or it was skipped before its key came free.
+function recovery.end_unlisted(ref)
+  budget.spend()
+  local message = moved.identify({ { ref = ref, state = require('states.delayed') } })[1]
+  if recovery.was_deleted(ref) then return require('store.give_up').cancel(message) end
+  message.job = false
+  transition({ message }, require('states.dropped'))
+end
+
+-- Releases a page of the entries that another program has left with no owner, as XNACK does.
+function recovery.release_ownerless(stream, page)
+  -- XPENDING can't ask for them by consumer, but it counts them as delivered in 1970.
+  local rows = redis.call('XPENDING', stream.key, call.group, 'IDLE', DECADES_MS, '-', '+', page)
+  for _, row in ipairs(rows) do
+    local id, _, _, count = unpack(row)
+    -- XNACK FATAL sets the count to 2^63 - 1, which can't grow, and so could fence no delivery.
+    if count > 2 ^ 53 then
+      row[4] = 1
+      redis.call(
+        'XCLAIM',
+        stream.key,
+        call.group,
+        consumers.RELEASED,
+        0,
+        id,
+        'RETRYCOUNT',
+        1,
+        'JUSTID'
+      )
+    end
+  end
+  transition(require('store.find').in_rows(rows, stream.mark), released)
+  return #rows
 end
 
 return recovery

@@ -97,8 +97,7 @@ local function take_due(count)
         budget.spend()
         delayed.leave({ message })
       else
-        -- Another program has acknowledged it, or it was skipped before its key came free.
-        drop(moved.identify({ message })[1])
+        require('store.recovery').end_unlisted(ref)
       end
     end
     keep(moved.identify(messages))

@@ -19,6 +19,7 @@ export const GROUP_KEYS = {
   bulk_reads: (keys, group) => keys.bulkReads(group),
   removed_groups: (keys) => keys.removedGroups,
   lost_counts: (keys) => keys.lost,
+  read_count: (keys, group) => keys.readCount(group),
   locked_letters: (keys) => keys.lockedLetters,
   moved: (keys, group) => keys.moved(group),
   suspended: (keys, group) => keys.suspended(group),

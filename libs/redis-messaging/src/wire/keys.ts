@@ -113,6 +113,11 @@ export class StreamKeys {
     return `${this.base}bulk-reads:${group}`;
   }
 
+  /** An expiring count of the entries that a group has read, while a deleted entry keeps Redis from counting. */
+  readCount(group: string): string {
+    return `${this.base}read-count:${group}`;
+  }
+
   /** A hash of the last id that each removed group had read. */
   get removedGroups(): string {
     return `${this.base}removed-groups`;

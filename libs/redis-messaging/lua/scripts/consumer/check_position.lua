@@ -1,6 +1,7 @@
 #!lua flags=allow-oom
 -- Goes just before a bulk read. It notes entries that were trimmed unread, which that read would
--- hide. It allows the read unless the group is paused, or has an entry ahead to pass over.
+-- hide. It allows the read unless the group is paused, has an entry ahead to pass over, or must
+-- count its reads.
 --
 -- Result: the last id that the group has read.
 local bulk_reads = require('store.bulk_reads')
@@ -12,7 +13,9 @@ local keys = declare_keys('paused')
 local group = lost.check()
 local position = group['last-delivered-id']
 if
-  redis.call('EXISTS', keys.paused) == 1 or next(skipped.ahead(position, 1, group.pending > 0))
+  group.must_count
+  or redis.call('EXISTS', keys.paused) == 1
+  or next(skipped.ahead(position, 1, group.pending > 0))
 then
   bulk_reads.forbid()
 else

@@ -5,6 +5,7 @@
 -- Arguments: an id that the group had read up to, and the number of entries ever added up to it.
 local call = require('store.call')
 local ids = require('lib.ids')
+local lost = require('store.lost')
 local position = require('store.position')
 local walk = require('lib.walk')
 local keys = declare_keys('stream')
@@ -18,15 +19,5 @@ local has_more = last_read ~= counted_to
   and walk.stream(keys.stream, '(' .. counted_to, last_read, function()
     count = count + 1
   end)
-if not has_more then
-  redis.call(
-    'XGROUP',
-    'SETID',
-    keys.stream,
-    call.group,
-    last_read,
-    'ENTRIESREAD',
-    string.format('%d', count)
-  )
-end
+if not has_more then lost.settle(group, count) end
 return call.reply()

@@ -82,7 +82,7 @@ if are_queues_unused then
 end
 
 local silence, recovered, shortest_lease, pending_count = {}, {}, lease, 0
-local retry_cursor, has_more = '', false
+local retry_count, retry_cursor, has_more = 0, '', false
 
 -- The messages that a consumer has held for `min_idle` ms.
 local function messages_of(stream, name, min_idle)
@@ -101,7 +101,6 @@ local function sweep(stream, consumer)
   local name, its_lease = consumer.name, consumers.lease_of(consumer.name, lease)
   local is_source = stream.key == keys.stream
   if is_source then silence[name] = consumer.idle end
-  pending_count = pending_count + consumer.pending
   shortest_lease = math.min(shortest_lease, its_lease)
 
   if consumer.pending == 0 then
@@ -110,6 +109,7 @@ local function sweep(stream, consumer)
       if is_source then redis.call('HDEL', keys.activity, name) end
     end
   elseif name == consumers.DELAYED then
+    retry_count = retry_count + consumer.pending
     local cursor, is_behind =
       rebuild.due_times(stream, is_source and request.retryCursor, consumer.pending)
     if is_source then
@@ -128,24 +128,40 @@ local function sweep(stream, consumer)
   end
 end
 
-for _, stream in ipairs(refs.streams()) do
+-- `total` is the number of the stream's pending entries.
+local function sweep_stream(stream, total)
+  local ownerless = total
   -- The redriven stream goes with its last entry.
   local function exists()
     return redis.call('EXISTS', stream.key) == 1
   end
-  for _, consumer in ipairs(exists() and groups.consumers_of(stream.key, call.group) or {}) do
+  for _, consumer in ipairs(groups.consumers_of(stream.key, call.group)) do
+    ownerless = ownerless - consumer.pending
     if exists() then sweep(stream, consumer) end
   end
+  if ownerless > 0 and exists() then
+    local count = require('store.recovery').release_ownerless(stream, PAGE)
+    has_more = has_more or count == PAGE
+    call.note_ready()
+  end
+  pending_count = pending_count + total
 end
 
--- Only pending and moved messages have records, so any others are from a deleted stream or group.
-if pending_count == 0 and moved.is_empty() then
+local group = lost.check()
+for _, stream in ipairs(refs.streams()) do
+  local own = stream.key == keys.stream and group or groups.find(stream.key, call.group)
+  if own then sweep_stream(stream, own.pending) end
+end
+
+if rebuild.deleted_retries(retry_count) then
+  has_more = true
+elseif pending_count == 0 and moved.is_empty() then
+  -- Only pending and moved messages have records, so any others are from a deleted stream or group.
   redis.call('UNLINK', keys.attempts, keys.retries)
   ordered_keys.drop_all()
 end
 rebuild.heads()
 
-local group = lost.check()
 local last_read = group['last-delivered-id']
 if group.lag ~= 0 and not keys.list then losses.recount(keys.stream, position.find_group()) end
 if last_read ~= request.position and not keys.list then
