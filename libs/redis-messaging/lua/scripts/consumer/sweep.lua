@@ -97,6 +97,12 @@ local function is_stranded(name)
     or name == consumers.QUEUED and are_queues_unused
 end
 
+-- This sweep may have moved messages to a consumer since it listed them. They would go with its
+-- name.
+local function is_still_empty(stream, name)
+  return #redis.call('XPENDING', stream.key, call.group, '-', '+', 1, name) == 0
+end
+
 local function sweep(stream, consumer)
   local name, its_lease = consumer.name, consumers.lease_of(consumer.name, lease)
   local is_source = stream.key == keys.stream
@@ -104,7 +110,8 @@ local function sweep(stream, consumer)
   shortest_lease = math.min(shortest_lease, its_lease)
 
   if consumer.pending == 0 then
-    if consumers.is_reserved(name) or consumer.idle > its_lease + grace then
+    local is_unused = consumers.is_reserved(name) or consumer.idle > its_lease + grace
+    if is_unused and is_still_empty(stream, name) then
       redis.call('XGROUP', 'DELCONSUMER', stream.key, call.group, name)
       if is_source then redis.call('HDEL', keys.activity, name) end
     end
