@@ -291,6 +291,7 @@ export class Model {
 
   /** Whether both could start, and the docs promise that `first` does so first. */
   private goesBefore(first: Message, second: Message): boolean {
+    if (first.runsUnseen || second.runsUnseen) return false;
     if (!first.isQueued || first.place !== undefined || this.obstacleTo(first)) return false;
     const [own, other] = [first, second].map(({ draft }) =>
       this.options!.priorities ? PRIORITIES.indexOf(draft.priority) : 0,
