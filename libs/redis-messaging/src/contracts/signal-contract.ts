@@ -52,17 +52,22 @@ export function defineSignal(
 ): SignalContract {
   const where = `defineSignal(${JSON.stringify(name(signal, 'defineSignal: the name'))})`;
   const source = sourceContract(stream, `${where}: the stream`);
-  const checked = checkObject({ schema, keepFor: durationFrom(1) }, options, where);
+  const { keepFor = SIGNAL_KEEP_MS, ...rest } = checkObject(
+    { schema, keepFor: durationFrom(1) },
+    options,
+    where,
+  );
+  const idLabel = `${where}.for: the id`;
   return Object.freeze({
     name: signal,
     for: (id: unknown): Signal =>
       Object.freeze({
         kind: 'signal',
         name: signal,
-        id: keyText(id, `${where}.for: the id`),
+        id: keyText(id, idLabel),
         source,
-        keepFor: SIGNAL_KEEP_MS,
-        ...checked,
+        keepFor,
+        ...rest,
       }),
   });
 }

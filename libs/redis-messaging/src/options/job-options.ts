@@ -42,7 +42,7 @@ export const checkRequestOptions: Check<CheckedRequestOptions> = withGroup(REQUE
 export const checkChildOptions: Check<CheckedChildOptions> = withGroup(CHILD_CHECKS);
 
 export function checkSignalOptions(value: unknown, where: string): { keepFor?: number } {
-  return checkObject({ keepFor }, value ?? {}, where);
+  return value === undefined || value === null ? {} : checkObject({ keepFor }, value, where);
 }
 
 function withGroup<Shape extends Record<string, Check<unknown>>>(

@@ -56,6 +56,7 @@ const JOB_BYTES = 64;
 export class Producer {
   private readonly id: string = randomBytes(9).toString('base64url');
   private readonly batchers = new Map<string, Batcher>();
+  private readonly signalSources = new WeakMap<Signal['source'], Source>();
   private readonly order: WriteOrder;
 
   constructor(
@@ -104,7 +105,7 @@ export class Producer {
     next: (source: Source, draft: SignalDraft) => Promise<T>,
   ): Promise<T> {
     const { telemetry, settings } = this.runtime;
-    const source = this.runtime.sourceOf(signal.source);
+    const source = this.sourceOf(signal);
     const write = (): Promise<T> => {
       const json = stringifyJson(payload ?? null, settings.maxMessageBytes);
       const bytes = Buffer.byteLength(json);
@@ -192,6 +193,13 @@ export class Producer {
       ? { ...options.job, terms: { ...options.job.terms, key } }
       : options.job;
     return this.draft(source, payload, { ...options, key, job }, headers);
+  }
+
+  /** Works out the keys once for all the signals of a contract. */
+  private sourceOf({ source: contract }: Signal): Source {
+    let source = this.signalSources.get(contract);
+    if (!source) this.signalSources.set(contract, (source = this.runtime.sourceOf(contract)));
+    return source;
   }
 
   private openBatcher(keys: StreamKeys): Batcher {
