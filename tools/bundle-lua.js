@@ -84,10 +84,15 @@ function scriptText(script) {
   const keys = [...new Set(declared.length > 0 ? ['stream', ...declared] : [])];
   keys.sort((a, b) => Number(a === 'list') - Number(b === 'list'));
   const keyTable = `local keys = { ${keys.map((key, at) => `${key} = KEYS[${at + 1}]`).join(', ')} }\n`;
-  const start =
-    script.shebang + (keys.length > 0 ? keyTable : '') + (used.length > 0 ? BEFORE_MODULES : '');
+  const start = (keys.length > 0 ? keyTable : '') + (used.length > 0 ? BEFORE_MODULES : '');
   const end = (used.length > 0 ? 'end\n' : '') + script.code;
-  const parts = [JSON.stringify(start), ...used.map(variableOf), JSON.stringify(end)];
+  const parts = [
+    JSON.stringify(script.shebang),
+    'PRELUDE',
+    JSON.stringify(start),
+    ...used.map(variableOf),
+    JSON.stringify(end),
+  ];
   const type = `Script<${keys.map((key) => `'${key}'`).join(' | ') || 'never'}>`;
   return `/** See lua/${script.path}. */
 export const ${basename(script.path, '.lua').toUpperCase()}: ${type} = /* @__PURE__ */ new ${script.isReadMostly ? 'ReadMostlyScript' : 'Script'}(${parts.join(' + ')}, ${JSON.stringify(keys)});`;
@@ -108,7 +113,11 @@ if (problems.length > 0) {
 
 const write = (path, lines) =>
   writeFileSync(`${SOURCE}/${path}`, `${[HEADER, ...lines].join('\n')}\n`);
+write('redis/prelude.generated.ts', [
+  `export const PRELUDE: string = ${JSON.stringify(files.get('prelude').code)};`,
+]);
 write('redis/scripts.generated.ts', [
+  `import { PRELUDE } from './prelude.generated.js';`,
   `import { ReadMostlyScript, Script } from './script.js';`,
   ...[...new Set(scripts.flatMap((script) => modulesOf(script)))].map(moduleText),
   ...scripts.map(scriptText),

@@ -1,5 +1,7 @@
 import { expect, test } from '@jest/globals';
 import { ALLOW_OOM, Script } from '../../libs/redis-messaging/src/redis/script.js';
+import * as bundled from '../../libs/redis-messaging/src/redis/scripts.generated.js';
+import { PRELUDE } from '../../libs/redis-messaging/src/redis/prelude.generated.js';
 import { redis, setUpRedis } from '../support/spec-redis.js';
 
 setUpRedis();
@@ -12,6 +14,13 @@ return redis.call('HINCRBY', KEYS[2], 'lost', -2e8)`);
 
   expect(await redis.eval(source, 2, 'orders', 'counts')).toBe(-2e8);
   expect(await redis.pttl('orders')).toBeCloseTo(864e8, -5);
+});
+
+test('every bundled script starts with the prelude, after its shebang', () => {
+  const lacking = Object.entries(bundled).filter(
+    ([, { source }]) => !source.replace(/^#!.*\n/, '').startsWith(PRELUDE),
+  );
+  expect(lacking).toEqual([]);
 });
 
 test.each([

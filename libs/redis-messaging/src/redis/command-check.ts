@@ -1,12 +1,7 @@
 import { CallError, isOutage } from './call-error.js';
 import type { Connection } from './connection.js';
-import { READ_ONLY, Script } from './script.js';
+import { TRY_TIME } from './scripts.generated.js';
 import type { Server } from './server.js';
-
-/** Result: why Redis refuses `TIME` in a script, or nil. */
-const TRY_TIME = new Script(`${READ_ONLY}
-return redis.pcall('TIME').err or false
-`);
 
 export interface RefusedCommand {
   readonly command: string;

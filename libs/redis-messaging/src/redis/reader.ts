@@ -1,12 +1,12 @@
 import { randomBytes } from 'node:crypto';
 import { Deferred } from '../async/deferred.js';
 import { sleep } from '../async/timers.js';
-import type { Connection } from './connection.js';
-import type { Server } from './server.js';
-import { WAKE } from './wake.js';
 import type { RawEntry } from '../wire/fields.js';
 import { compareIds } from '../wire/ids.js';
 import type { StreamKeys } from '../wire/keys.js';
+import type { Connection } from './connection.js';
+import { INTERRUPT_READER } from './scripts.generated.js';
+import type { Server } from './server.js';
 
 /** Claims on the reader's connection. It never rejects. */
 type Claim = (connection: Connection) => Promise<void>;
@@ -181,7 +181,7 @@ export class Reader {
     const { blockedOn, server, wakeKey } = this;
     this.blockedOn = undefined;
     if (blockedOn === 'streams') {
-      server.run(WAKE, [wakeKey], [`${++this.wakes}-0`]).catch(() => undefined);
+      server.run(INTERRUPT_READER, [wakeKey], [`${++this.wakes}-0`]).catch(() => undefined);
     } else if (blockedOn === 'list') {
       void this.close();
       this.connection = server.connect(wakeKey);
