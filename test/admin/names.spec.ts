@@ -1,5 +1,12 @@
 import { expect } from '@jest/globals';
 import { QueueHandler, RedisQueues } from 'nestjs-redis-messaging';
+import { StreamKeys } from '../../libs/redis-messaging/src/wire/keys.js';
+import {
+  aliasKey,
+  dedupeAlias,
+  outboxScheduleId,
+  readOutboxScheduleId,
+} from '../../libs/redis-messaging/src/wire/outbox-schedule-id.js';
 import { decline, recorder, streamHandler } from '../support/handlers.js';
 import { GROUP } from '../support/scenario.js';
 import { scenarios } from '../support/suite.js';
@@ -55,7 +62,72 @@ scenario('the names of helper keys are refused, and other suffixes are not', asy
   const { streams } = await t.boot([onStream('a')], { prefix });
   for (const role of ['dlq', 'scheduled', 'paused:billing', 'redriven:billing', 'dedupe:add:k'])
     await expect(streams.add(`a:${role}`, 1)).rejects.toMatchObject(notSent);
-  for (const role of ['x', 'history', 'jobs']) await streams.add(`a:${role}`, 1);
+  for (const role of ['x', 'history', 'jobs', 'children:created', 'changes:eu', 'signal:sent'])
+    await streams.add(`a:${role}`, 1);
+});
+
+const HEX = '0123456789ab';
+/** The arguments of the helper keys that are named after more than a group. */
+const ARGUMENTS = {
+  roundRobin: [GROUP, '0'],
+  keyStarts: [GROUP, 'ada'],
+  signal: ['["paid","1"]'],
+  job: ['1-0'],
+  changes: [HEX],
+  childSet: [`step.${HEX}`],
+  outboxToken: [],
+  dedupe: ['add', 'k'],
+  readerInterrupts: [HEX],
+  receipt: [HEX],
+};
+
+/** Every key that `StreamKeys` can name, by its member. */
+function helperKeysOf(keys) {
+  return Object.getOwnPropertyNames(StreamKeys.prototype)
+    .filter((member) => member !== 'constructor')
+    .map((member) => [
+      member,
+      keys[member]?.call?.(keys, ...(ARGUMENTS[member] ?? [GROUP])) ?? keys[member],
+    ])
+    .filter(([, key]) => typeof key === 'string');
+}
+
+scenario('names.lua knows every helper key, so no stream can take one', async (t) => {
+  const prefix = `{${t.id}}:`;
+  const { streams } = await t.boot([], { prefix });
+  await streams.add('a', 1);
+  const keys = new StreamKeys('a', prefix);
+  const { arrivalKey } = readOutboxScheduleId(keys, outboxScheduleId(HEX + HEX, keys, 1, 'k'))!;
+  const others = [arrivalKey, aliasKey(keys, dedupeAlias('k'))];
+
+  const taken = [];
+  for (const key of [...helperKeysOf(keys).map(([, helper]) => helper), ...others]) {
+    const outcome = await streams.add(key.slice(prefix.length), 1).catch((error) => error.message);
+    if (!CLASH.test(outcome)) taken.push(key);
+  }
+  expect(taken).toEqual([]);
+});
+
+scenario('a new name is refused, with both names, if a stream has its helper key', async (t) => {
+  const prefix = `{${t.id}}:`;
+  const { streams } = await t.boot([], { prefix });
+  await streams.add('orders:scheduled', 1);
+
+  const both = `"${prefix}orders" would share keys in Redis with "${prefix}orders:scheduled"`;
+  await expect(streams.add('orders', 1)).rejects.toThrow(both);
+  await streams.add('orders:scheduled', 2);
+});
+
+scenario('a schedule is refused, with both names, if a stream has its key', async (t) => {
+  const prefix = `{${t.id}}:`;
+  for (const name of ['orders', 'orders:scheduled']) await t.redis.xadd(prefix + name, '*', 'n', 1);
+  const { streams } = await t.boot([onStream('orders'), onStream('orders:scheduled')], { prefix });
+
+  await streams.add('orders', 1);
+  await streams.add('orders:scheduled', 1);
+  const both = `"${prefix}orders" would share keys in Redis with "${prefix}orders:scheduled"`;
+  await expect(streams.schedule('orders', 1, { delay: '1h' })).rejects.toThrow(both);
+  await expect(streams.repeat('orders', 1, { name: 'n', every: '1h' })).rejects.toThrow(both);
 });
 
 scenario("a handler doesn't take a stream that came first for its helper key", async (t) => {

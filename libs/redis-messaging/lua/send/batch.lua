@@ -1,7 +1,8 @@
 -- A batch of operations on one stream or queue. src/producer/send-arguments.ts writes it.
 --
--- Keys: the stream or the list, and the receipt. Unless all entries are plain, the scheduled
--- entries follow, and then the operations' own keys in their order.
+-- Keys: the stream or the list, the receipt, the scheduled entries, and then the operations' own
+-- keys in their order. If the batch has no schedules, the third key is left out or repeats the
+-- first.
 -- Arguments: the batch's number, one argument for the script, and then any number of these:
 --
 -- - A plain entry: its number of values, and those values.

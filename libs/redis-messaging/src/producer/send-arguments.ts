@@ -26,7 +26,6 @@ const DEFAULT_DEDUPE_MS = 3_600_000;
 export class SendArguments {
   readonly keys: string[];
   readonly args: Argument[];
-  private hasRuns = false;
   /** The run that the next operation may join, and where its options go among the arguments. */
   private run: { readonly options: RunOptions; readonly at: number } | undefined;
 
@@ -37,11 +36,13 @@ export class SendArguments {
     operations: readonly Operation[],
     private readonly skew: number,
   ) {
-    this.keys = [source.list ?? source.stream, receipt, source.scheduled];
+    const key = source.list ?? source.stream;
+    const hasSchedules = operations.some((operation) => 'scheduleId' in operation);
+    this.keys = [key, receipt, hasSchedules ? source.scheduled : key];
     this.args = [...head];
     for (const operation of operations) this.append(operation);
     this.endRun();
-    if (!this.hasRuns) this.keys.pop();
+    if (!hasSchedules && this.keys.length === 3) this.keys.pop();
   }
 
   private append(operation: Operation): void {
@@ -127,7 +128,6 @@ export class SendArguments {
   private joinRun(options: RunOptions): void {
     if (this.run && areSame(this.run.options, options)) return;
     this.endRun();
-    this.hasRuns = true;
     this.run = { options, at: this.args.push('') - 1 };
   }
 

@@ -2,8 +2,8 @@
 export type StreamAddress = readonly [name: string, key: string, isQueue: boolean];
 
 /**
- * Every Redis key that belongs to a stream. All of them share its Cluster slot. `RIVAL_NAME` knows
- * each helper key's suffix, to refuse a stream that would be named like one.
+ * Every Redis key that belongs to a stream. All of them share its Cluster slot. lua/wire/names.lua
+ * knows each helper key's suffix, to refuse a stream that would be named like one.
  */
 export class StreamKeys {
   /** The stream itself. For a queue, it is the private one that holds the jobs in progress. */

@@ -15,7 +15,7 @@ if receipt and tonumber(string.match(receipt, '^%d+')) >= tonumber(ARGV[1]) then
   return receipt
 end
 
-local refusal = (not receipt or #KEYS > 3) and require('send.check_name')()
+local refusal = (not receipt or #KEYS > 2) and require('send.check_name')(not receipt)
 if refusal then return refusal end
 
 receipt = require('send.batch')()

@@ -32,9 +32,9 @@ if receipt and tonumber(string.match(receipt, '^%d+')) >= tonumber(ARGV[1]) then
 end
 
 if clock.now() > deadline then return redis.error_reply('LAPSED The send came too late.') end
-rehearse(receipt)
-local refusal = (not receipt or #KEYS > 3) and require('send.check_name')()
+local refusal = (not receipt or #KEYS > 2) and require('send.check_name')(not receipt)
 if refusal then return refusal end
+rehearse(receipt)
 
 receipt = require('send.batch')()
 redis.call('SET', receipt_key, receipt)
