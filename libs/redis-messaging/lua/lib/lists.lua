@@ -1,5 +1,8 @@
 local lists = {}
 
+-- Lua can pass fewer than 8,000 values to a command. An even number keeps pairs together.
+local MAX_VALUES = 7000
+
 -- One field of each item, with a prefix if one is given.
 function lists.pluck(items, field, prefix)
   -- A copy is made at its full size at once, which is cheaper than growing a table.
@@ -34,8 +37,22 @@ function lists.partition(items, test)
   return passed, others
 end
 
--- Runs a command on a key and all the values, unless there are none.
+local function call_in_parts(command, key, values)
+  local replies = {}
+  for first = 1, #values, MAX_VALUES do
+    local last = math.min(first + MAX_VALUES - 1, #values)
+    local reply = redis.call(command, key, unpack(values, first, last))
+    for _, member in ipairs(type(reply) == 'table' and reply or {}) do
+      replies[#replies + 1] = member
+    end
+  end
+  return replies
+end
+
+-- Runs a command on a key and all the values, unless there are none. The values are members or
+-- pairs, with no options, since a long list takes several commands.
 function lists.call(command, key, values)
+  if #values > MAX_VALUES then return call_in_parts(command, key, values) end
   return #values > 0 and redis.call(command, key, unpack(values)) or {}
 end
 

@@ -80,6 +80,13 @@ function journals.read(messages)
   return texts
 end
 
+-- How many fields of the hash a journal with this text takes.
+function journals.count_fields(ref, text)
+  if #text < FIRST_BYTES then return text == '' and 0 or 1 end
+  local parts = redis.call('HGET', keys.attempts, 'steps:' .. ref .. ':count')
+  return parts and parts + 2 or 1
+end
+
 function journals.delete(messages)
   local names, counts = lists.pluck(messages, 'ref', 'steps:'), {}
   if redis.call('HDEL', keys.attempts, unpack(names)) == 0 then return end

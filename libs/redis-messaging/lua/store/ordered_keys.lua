@@ -24,6 +24,14 @@ function ordered_keys.held_by(id)
   return redis.call('HGET', keys.heads, id)
 end
 
+function ordered_keys.is_busy(key)
+  return redis.call('HEXISTS', keys.chains, 'tail:' .. key) == 1
+end
+
+function ordered_keys.has_followers(id)
+  return redis.call('HEXISTS', keys.chains, 'next:' .. id) == 1
+end
+
 function ordered_keys.sample_heads(count)
   return redis.call('HRANDFIELD', keys.heads, count)
 end

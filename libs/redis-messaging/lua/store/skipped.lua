@@ -45,6 +45,11 @@ function skipped.is_passed_over(id)
   return redis.call('ZSCORE', keys.skipped, member_of(id)) ~= false
 end
 
+-- How many ids after this one a read will pass over.
+function skipped.count_after(id)
+  return redis.call('ZLEXCOUNT', keys.skipped, '(' .. member_of(id), '+')
+end
+
 function skipped.is_empty()
   return redis.call('EXISTS', keys.skipped) == 0
 end

@@ -2,6 +2,7 @@
 local entries = {}
 
 entries.JOB_GROUP = '_job.group'
+entries.JOB_HELD_KEYS = '_job.heldKeys'
 entries.JOB_REQUEST = '_job.request'
 entries.QUEUE_JOB = '_queue.job'
 

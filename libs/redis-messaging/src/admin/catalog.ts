@@ -1,8 +1,9 @@
 import { performance } from 'node:perf_hooks';
+import { FIND_NAME_CONFLICT } from '../redis/scripts.generated.js';
 import type { Runtime } from '../runtime.js';
+import { helperStreamAt } from '../store/helper-streams.js';
 import { describeStream } from '../store/stream-counts.js';
 import { escapeGlob, StreamKeys } from '../wire/keys.js';
-import { FIND_RIVAL } from './scripts/find-rival.js';
 
 /** A search is reused for this many times as long as it took, so a large Redis is rarely scanned. */
 const REST_FACTOR = 20;
@@ -67,11 +68,8 @@ export class Catalog {
   /** A helper stream stands for its owner, which may have been deleted from under its dead letters. */
   private async nameOf(key: string): Promise<string | undefined> {
     const { prefix } = this.runtime.settings;
-    const [, base, role] =
-      /^([^{]*\{[^}]+\}.*?):(jobs$|dlq$|redriven:|woken:|bulk-reads:|(?:wake|changes):[\da-f]{12}$)/s.exec(
-        key,
-      ) ?? [];
-    if (role?.includes(':')) return undefined;
+    const { base, role } = helperStreamAt(key) ?? {};
+    if (role === 'private') return undefined;
     const owner = base === undefined ? key : await this.ownerOf(base);
     // A dead-letter handler has dead letters of its own, under a name that has no prefix.
     if (role === 'dlq' && owner.startsWith(`{${prefix}`) && owner.endsWith('}:dlq')) {
@@ -86,7 +84,7 @@ export class Catalog {
   private async ownerOf(base: string): Promise<string> {
     const bare = base.replace(/^\{([^}]+)\}$/s, '$1');
     if (bare === base || !base.startsWith(this.runtime.settings.prefix)) return bare;
-    return (await this.runtime.redis.run(FIND_RIVAL, [bare], [])) ? base : bare;
+    return (await this.runtime.redis.run(FIND_NAME_CONFLICT, [bare], [])) ? base : bare;
   }
 
   /** A user's own stream may end in ":jobs" too. Only a queue's has a group of the queue's name. */

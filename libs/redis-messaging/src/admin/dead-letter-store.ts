@@ -1,21 +1,15 @@
 import type { Source } from '../contracts/source.js';
 import { invalidOption } from '../options/checks.js';
 import type { RetryingClient } from '../redis/retrying-client.js';
+import { COUNT_LETTERS, FIND_NAME_CONFLICT, LIST_LETTERS } from '../redis/scripts.generated.js';
 import { SCRIPT_BATCH } from '../store/delivery.js';
 import { describeStream } from '../store/stream-counts.js';
 import { pairsOf } from '../wire/fields.js';
 import { timeOf } from '../wire/ids.js';
 import { type DeadLetter, presentLetter } from '../wire/presented-letter.js';
 import { type Cause, CauseLabel, causeOf } from './cause.js';
+import type { LetterDetail, ListedLetter } from './listed-letter.js';
 import { notFound } from './not-found.js';
-import { COUNT_LETTERS } from './scripts/count-letters.js';
-import { FIND_RIVAL } from './scripts/find-rival.js';
-import {
-  type LetterDetail,
-  LIST_LETTERS,
-  type ListedLetter,
-  type ListReply,
-} from './scripts/list-letters.js';
 
 /** Which dead letters are meant. With nothing set, all of them. */
 export interface LetterFilter {
@@ -49,6 +43,8 @@ export interface DeadLetterCause {
   /** The oldest of them. */
   readonly example: DeadLetter;
 }
+
+type ListReply = [cursor: string | null, letters: ListedLetter[]];
 
 interface CauseCount {
   readonly id: string;
@@ -106,7 +102,8 @@ export class DeadLetterStore {
     const tallies = new Map<string, CauseCount>();
     for await (const page of this.scan(filter)) {
       for (const letter of page) {
-        const [id, group, cause] = [String(letter[0]), String(letter[1]), this.causeOf(letter)];
+        const [id, storedGroup] = letter;
+        const [group, cause] = [String(storedGroup), this.causeOf(letter)];
         const key = `${cause.id} ${group}`;
         const tally = tallies.get(key);
         if (tally) {
@@ -152,8 +149,12 @@ export class DeadLetterStore {
   /** A mistyped name must not pass for one with no dead letters. Resolves to the stream's groups. */
   async checkNames({ group }: LetterFilter): Promise<string[]> {
     const { keys } = this.source;
-    const clash = await this.redis.run<string | null>(FIND_RIVAL, [keys.list ?? keys.stream], []);
-    if (clash) throw invalidOption(String(clash));
+    const conflict = await this.redis.run<string | null>(
+      FIND_NAME_CONFLICT,
+      [keys.list ?? keys.stream],
+      [],
+    );
+    if (conflict) throw invalidOption(String(conflict));
     const { added, groups } = await describeStream(this.redis, keys);
     if (group === undefined ? added + groups.length > 0 : groups.includes(group)) return groups;
     const counts = await this.countByGroup();

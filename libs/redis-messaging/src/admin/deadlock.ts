@@ -1,14 +1,8 @@
 import type { ParentAddress } from '../jobs/child-jobs.js';
+import { BLOCKED_CHILDREN, BLOCKED_PARENT } from '../redis/scripts.generated.js';
 import type { Runtime } from '../runtime.js';
 import { GroupStore } from '../store/group-store.js';
 import { StreamKeys } from '../wire/keys.js';
-import {
-  BLOCKED_CHILDREN,
-  BLOCKED_PARENT,
-  type BlockedChild,
-  type BlockedParent,
-  type ParentLink,
-} from './scripts/blocked-children.js';
 
 /** An ordered key of one group. */
 export interface OrderedKey {
@@ -17,7 +11,12 @@ export interface OrderedKey {
   readonly key: string;
 }
 
-/** The message that holds the first key waits for a child that is in line for the second. Each is an `OrderedKey` as JSON. */
+/** A child's parent, as the JSON of a `ParentAddress`, and the token of the set that it waits for. */
+export type ParentLink = [parent: string, token: string];
+type BlockedChild = [awaitedKey: string, link: ParentLink];
+type BlockedParent = [heldKey: string | null, link: ParentLink | null];
+
+/** The message that holds the first key waits for a child that is blocked on the second. Each is an `OrderedKey` as JSON. */
 type Edge = readonly [holder: string, awaited: string];
 
 /** These bound the cost of a search. */
@@ -67,7 +66,7 @@ class Ancestry {
     const [stream, group, id] = JSON.parse(parent) as ParentAddress;
     const store = new GroupStore(runtime, StreamKeys.at(stream), group);
     const [key, link] =
-      (await store.run<BlockedParent>(BLOCKED_PARENT, [id, token], runtime.redis)) ?? [];
+      (await store.run<BlockedParent | null>(BLOCKED_PARENT, [id, token], runtime.redis)) ?? [];
     const above = link ? await this.keysAbove(link) : [];
     return key ? [[store, key], ...above] : above;
   }

@@ -9,8 +9,8 @@ import type { StreamKeys } from '../wire/keys.js';
 import { type Confirm, HOW_TO_CONFIRM, Question } from './confirmation.js';
 import type { DeadLetterStore, LetterSelection } from './dead-letter-store.js';
 import { LetterTally } from './letter-tally.js';
+import type { ListedLetter } from './listed-letter.js';
 import { notFound } from './not-found.js';
-import type { ListedLetter } from './scripts/list-letters.js';
 
 /** An undo discards the letters that have nothing to undo. */
 type Removal = 'redrive' | 'discard' | 'undo' | 'undo past any step';

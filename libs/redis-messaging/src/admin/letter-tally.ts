@@ -1,5 +1,5 @@
 import { RedisMessagingError } from '../errors.js';
-import type { ListedLetter } from './scripts/list-letters.js';
+import type { ListedLetter } from './listed-letter.js';
 import { quoted } from './wording.js';
 
 /** What a redrive does with a letter, by how its message stopped. */

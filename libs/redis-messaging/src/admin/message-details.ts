@@ -1,8 +1,6 @@
 import { Source } from '../contracts/source.js';
 import { ParentAddress } from '../jobs/child-jobs.js';
 import { Runtime } from '../runtime.js';
-import { VERSION_MARK } from '../store/lua/versions.js';
-import { readLetter } from '../wire/dead-letter.js';
 import { Envelope, inspectEntry, presentEntry, Priority, StreamEntry } from '../wire/entry.js';
 import type { Failure } from '../wire/failure.js';
 import { RawEntry } from '../wire/fields.js';
@@ -81,10 +79,7 @@ export async function describeMessage(
   if (!entry && located.every(({ outcome }) => outcome.state === 'finished' && !outcome.job))
     return undefined;
 
-  const copies = located.map(
-    ({ place: [, , , , copy], letter }) => (copy ? readLetter(copy[2]) : letter)?.fields,
-  );
-  const fields = entry?.[1] ?? copies.find((copy) => copy?.length);
+  const fields = entry?.[1] ?? located.find(({ copy }) => copy?.fields.length)?.copy?.fields;
   const envelope: Envelope = fields
     ? inspectEntry(fields, contract, runtime.settings.maxMessageBytes)
     : { payload: undefined };
@@ -100,19 +95,18 @@ export async function describeMessage(
 
 async function progressOf(
   runtime: Runtime,
-  { outcome, place, letter }: Located,
+  { outcome, copy, signals, parent }: Located,
 ): Promise<GroupProgress> {
-  const [, , , , copy, parent] = place;
-  const [address, group, id] = parent ? (JSON.parse(parent) as ParentAddress) : [];
-  const journal = journalToShow(copy?.[0] ?? letter?.steps ?? '');
+  const [stored] = parent ?? [];
+  const [address, group, id] = stored ? (JSON.parse(stored) as ParentAddress) : [];
+  const journal = journalToShow(copy?.steps ?? '');
   const steps = [...journal.steps.values()].filter(({ name }) => !isBackoff(name));
-  const signals = (copy?.[1] ?? []).filter((stored) => !stored.startsWith(VERSION_MARK));
   return {
     ...outcome,
     version: storedVersionOf(journal),
     steps: await Promise.all(steps.map((step) => timelineStepOf(runtime, step, journal))),
-    waitsFor: signals.map((stored) => {
-      const [name, signalId] = JSON.parse(stored) as [string, string];
+    waitsFor: signals.map((signal) => {
+      const [name, signalId] = JSON.parse(signal) as [string, string];
       return { name, id: signalId };
     }),
     parent: address && { stream: address[0], group: group!, id: id! },

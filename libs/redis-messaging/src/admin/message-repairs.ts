@@ -7,6 +7,7 @@ import { Jobs } from '../jobs/jobs.js';
 import { relayNotices } from '../jobs/notices.js';
 import { invalidOption } from '../options/checks.js';
 import { Producer } from '../producer/producer.js';
+import { CANCEL_OUTLOOK, RUN_REPEAT } from '../redis/scripts.generated.js';
 import { Runtime } from '../runtime.js';
 import { Scheduler } from '../schedules/scheduler.js';
 import { GroupStore } from '../store/group-store.js';
@@ -17,9 +18,7 @@ import { REPEAT_STREAM_PREFIX, StreamKeys } from '../wire/keys.js';
 import { spanText } from '../wire/span.js';
 import { Confirm, Question } from './confirmation.js';
 import { notFound } from './not-found.js';
-import { CANCEL_OUTLOOK } from './scripts/cancel-outlook.js';
-import { RUN_REPEAT, StoredTiming } from './scripts/list-scheduled.js';
-import { readScheduled, readUpcoming } from './upcoming.js';
+import { readScheduled, readUpcoming, type StoredTiming } from './upcoming.js';
 import { quoted } from './wording.js';
 
 /** What the repairs of single messages work through. */

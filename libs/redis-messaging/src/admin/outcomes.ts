@@ -1,15 +1,16 @@
+import { FIND_LETTERS, LOCATE } from '../redis/scripts.generated.js';
 import { Runtime } from '../runtime.js';
 import { inBatches } from '../store/delivery.js';
 import { GroupStore } from '../store/group-store.js';
 import { describeStream } from '../store/stream-counts.js';
 import { readLetter, StoredLetter } from '../wire/dead-letter.js';
-import { RawEntry } from '../wire/fields.js';
+import { type Fields, RawEntry } from '../wire/fields.js';
 import { compareIds } from '../wire/ids.js';
 import { JobFailureReason, JobStatus, readSnapshot } from '../wire/job.js';
 import { StreamKeys } from '../wire/keys.js';
-import type { MessageState } from './message-state.js';
-import { PendingStatus, pendingStatusOf } from './pending-entries.js';
-import { LETTERS_OF, LettersReply, LOCATE, Place } from './scripts/locate.js';
+import type { ParentLink } from './deadlock.js';
+import { type MessageState, PUBLIC_STATES, type StateName } from './message-state.js';
+import { type PendingReply, PendingStatus, pendingStatusOf } from './pending-entries.js';
 
 /** What one group has made of a message so far. */
 export interface GroupOutcome extends Partial<Omit<PendingStatus, 'state' | 'idle'>> {
@@ -20,16 +21,35 @@ export interface GroupOutcome extends Partial<Omit<PendingStatus, 'state' | 'idl
   /** For a dead letter: its own id, for `redrive` and `discard`, and why it was given up. */
   readonly letterId?: string;
   readonly reason?: JobFailureReason | undefined;
-  /** Where the message is a job of this group, until its `keepFor` has passed. */
+  /** If the message is a job of this group, until its `keepFor` has passed. */
   readonly job?: JobStatus | undefined;
 }
 
 /** A `GroupOutcome`, with what it was made from. */
 export interface Located {
   readonly outcome: GroupOutcome;
-  readonly place: Place;
-  readonly letter: StoredLetter | undefined;
+  /** The message's contents, from its dead letter, or from the group if `withCopies` is set. */
+  readonly copy: StoredLetter | undefined;
+  /** The stored names of the signals that would wake it, if `withCopies` is set. */
+  readonly signals: readonly string[];
+  readonly parent: ParentLink | null;
 }
+
+type LocationReply = [
+  /** None if the message has ended or is a dead letter. */
+  state: StateName | null,
+  pending: PendingReply | null,
+  wakesAt: string | null,
+  job: Fields | null,
+  /** Its fields have the form of a dead letter's. */
+  contents: [fields: Fields, signals: string[]] | null,
+  parent: ParentLink | null,
+];
+
+type LettersReply = [
+  cursor: string | null,
+  found: [id: string, messageId: string, group: string][],
+];
 
 const IDS_PER_CALL = 50;
 
@@ -49,11 +69,15 @@ export async function locate(
     ...[...letters.values()].flatMap((byGroup) => [...byGroup.keys()]),
   ])) {
     const store = new GroupStore(runtime, keys, group);
-    const places: Place[] = [];
+    const replies: LocationReply[] = [];
     for (const batch of inBatches(ids, IDS_PER_CALL))
-      places.push(...(await store.run<Place[]>(LOCATE, [Number(withCopies), ...batch], redis)));
-    for (const [index, place] of places.entries()) {
-      const letterId = place[0] === 'finished' ? letters.get(ids[index]!)?.get(group) : undefined;
+      replies.push(
+        ...(await store.run<LocationReply[]>(LOCATE, [Number(withCopies), ...batch], redis)),
+      );
+    for (const [index, reply] of replies.entries()) {
+      const [state, , , , contents, parent] = reply;
+      const [fields, signals = []] = contents ?? [];
+      const letterId = state ? undefined : letters.get(ids[index]!)?.get(group);
       const [entry] = letterId
         ? await redis.call<RawEntry[]>(keys.deadLetters, 'xrange', [
             keys.deadLetters,
@@ -64,29 +88,34 @@ export async function locate(
       if (!entry && !groups.includes(group)) continue;
       const letter = entry && readLetter(entry[1]);
       const failure = letter && {
-        state: 'dead-letter' as const,
+        state: PUBLIC_STATES.dead,
         letterId,
         reason: letter.reason,
         error: letter.error,
         attempts: letter.attempts,
       };
-      located[index]!.push({ outcome: { ...outcomeAt(group, place), ...failure }, place, letter });
+      located[index]!.push({
+        outcome: { ...outcomeAt(group, reply), ...failure },
+        copy: fields ? readLetter(fields) : letter,
+        signals,
+        parent,
+      });
     }
   }
   return located;
 }
 
-function outcomeAt(group: string, [place, row, wakesAt, record]: Place): GroupOutcome {
+function outcomeAt(group: string, [state, pending, wakesAt, record]: LocationReply): GroupOutcome {
   const job = record ? readSnapshot(record) : undefined;
   const ofJob = job && { job: job.status, reason: job.reason };
-  if (place === 'pending') {
-    const { idle: _idle, ...status } = pendingStatusOf(row!);
+  if (pending) {
+    const { idle: _idle, ...status } = pendingStatusOf(pending);
     return { group, ...ofJob, ...status };
   }
-  const hasDeadline = place === 'suspended' && Number.isFinite(Number(wakesAt ?? NaN));
+  const hasDeadline = Number.isFinite(Number(wakesAt ?? NaN));
   return {
     group,
-    state: place,
+    state: PUBLIC_STATES[state ?? 'done'],
     ...ofJob,
     ...(hasDeadline && { wakesAt: new Date(Number(wakesAt)) }),
   };
@@ -104,7 +133,7 @@ async function lettersOf(
   while (from) {
     signal?.throwIfAborted();
     const [rest, found]: LettersReply = await redis.run(
-      LETTERS_OF,
+      FIND_LETTERS,
       [keys.deadLetters],
       [from, ...ids],
     );

@@ -1,14 +1,15 @@
 import type { Source } from '../contracts/source.js';
+import { LIST_PENDING } from '../redis/scripts.generated.js';
 import type { Runtime } from '../runtime.js';
-import type { Attempts } from '../store/delivery.js';
-import { QUEUED, RELEASED, RETRYING, WAITING } from '../store/lua/consumer-names.js';
+import { type Attempts, SCRIPT_BATCH } from '../store/delivery.js';
+import { GroupStore } from '../store/group-store.js';
 import { describeStream } from '../store/stream-counts.js';
 import { readFailure, readLetter } from '../wire/dead-letter.js';
 import { inspectEntry, keyIn } from '../wire/entry.js';
 import { type Failure, isPostponement } from '../wire/failure.js';
-import type { PendingState } from './message-state.js';
+import type { Fields } from '../wire/fields.js';
+import { type PendingState, PUBLIC_STATES } from './message-state.js';
 import { notFound } from './not-found.js';
-import { LIST_PENDING, type PendingReply, type PendingRow } from './scripts/list-pending.js';
 
 /** A message that a group has read and not finished. */
 export interface PendingEntry<Payload = unknown> {
@@ -33,7 +34,7 @@ export interface PendingEntry<Payload = unknown> {
   /** Why its last failed run did. */
   readonly error: Failure | undefined;
   readonly retryAt: Date | undefined;
-  /** `undefined` where the entry has been trimmed. */
+  /** `undefined` if the entry has been trimmed. */
   readonly payload: Payload;
 }
 
@@ -44,48 +45,42 @@ export interface PendingSelection {
   readonly retrying?: boolean | undefined;
 }
 
-const STATES: ReadonlyMap<string, PendingState> = new Map([
-  [RETRYING, 'retrying'],
-  [RELEASED, 'released'],
-  [WAITING, 'waiting'],
-  [QUEUED, 'waiting'],
-]);
+/** See lua/admin/pending_status.lua. */
+export type PendingReply = [
+  state: 'blocked' | 'queued' | 'released' | 'running' | 'delayed',
+  idle: number,
+  /** `Attempts`, as JSON. */
+  attempts: string | null,
+  due: string | null,
+  run: [consumer: string, runningFor: number] | null,
+];
 
-/** The stream's own entries come first, oldest first, and then the redriven ones. */
+/** Its fields have the form of a dead letter's. It has none if its entry was trimmed. */
+type PendingRow = [ref: string, id: string, status: PendingReply, fields: Fields | null];
+
+/** The stream's own entries come first, oldest first, and then the messages that were redriven or woken. */
 export async function listPending(
   runtime: Runtime,
   source: Source,
   selection: PendingSelection,
 ): Promise<PendingEntry[]> {
   const { keys } = source;
-  const { group, limit, after = '', retrying } = selection;
+  const { group, limit, after = '', retrying = false } = selection;
   const { groups } = await describeStream(runtime.redis, keys);
   if (!groups.includes(group)) throw notFound(keys.name, group, groups);
 
+  const store = new GroupStore(runtime, keys, group);
   const entries: PendingEntry[] = [];
-  for (const mark of after.startsWith('r') ? ['r'] : ['', 'r']) {
-    const scriptKeys = [
-      mark ? keys.redriven(group) : keys.stream,
-      keys.retries(group),
-      keys.attempts(group),
-      keys.activity(group),
-    ];
-    let from = after !== '' && after.startsWith(mark) ? `(${after.slice(mark.length)}` : '-';
-    for (let hasMore = 1; hasMore && entries.length < limit;) {
-      const args = [
-        group,
-        mark,
-        from,
-        Math.min(limit - entries.length, 500),
-        retrying ? RETRYING : '',
-      ];
-      const reply = await runtime.redis.run<PendingReply>(LIST_PENDING, scriptKeys, args);
-      hasMore = reply[0];
-      for (const row of reply[1]) {
-        entries.push(present(runtime, source, mark, row));
-        from = `(${String(row[0])}`;
-      }
-    }
+  while (entries.length < limit) {
+    const room = Math.min(limit - entries.length, SCRIPT_BATCH);
+    const args = [entries.at(-1)?.id ?? after, room, Number(retrying)];
+    const [hasMore, rows] = await store.run<[0 | 1, PendingRow[]]>(
+      LIST_PENDING,
+      args,
+      runtime.redis,
+    );
+    entries.push(...rows.map((row) => present(runtime, source, row)));
+    if (!hasMore) break;
   }
   return entries;
 }
@@ -93,45 +88,34 @@ export async function listPending(
 /** What Redis knows of a pending message, apart from its entry. */
 export type PendingStatus = Omit<PendingEntry, 'id' | 'messageId' | 'key' | 'payload'>;
 
-export function pendingStatusOf([
-  ,
-  holder,
-  idle,
-  history,
-  due,
-  ,
-  runningFor,
-]: PendingRow): PendingStatus {
-  const state = STATES.get(String(holder)) ?? 'held';
-  const record = JSON.parse(history?.toString() ?? '{}') as Attempts;
+export function pendingStatusOf([state, idle, attempts, due, run]: PendingReply): PendingStatus {
+  const [consumer, runningFor] = run ?? [];
+  const record = JSON.parse(attempts?.toString() ?? '{}') as Attempts;
   const error = record.error === undefined ? undefined : readFailure(record.error);
   return {
-    state,
-    consumer: state === 'held' ? String(holder) : undefined,
+    state: PUBLIC_STATES[state],
+    consumer: consumer?.toString(),
     idle,
-    runningFor: state === 'held' ? runningFor : undefined,
-    // Version 1 stored a postponement as an error.
+    runningFor,
+    // Format 1 stored a postponement as an error.
     isPostponed: record.isPostponed ?? isPostponement(error),
     attempts: record.failures ?? 0,
     crashes: record.crashes ?? 0,
     error: isPostponement(error) ? undefined : error,
-    retryAt: state === 'retrying' && due ? new Date(Number(String(due))) : undefined,
+    retryAt: due ? new Date(Number(due)) : undefined,
   };
 }
 
 function present(
   { settings }: Runtime,
   { contract }: Source,
-  mark: string,
-  row: PendingRow,
+  [ref, messageId, status, stored]: PendingRow,
 ): PendingEntry {
-  const [id, , , , , stored] = row;
-  const letter = mark && stored ? readLetter(stored) : undefined;
-  const fields = letter?.fields ?? stored;
+  const fields = stored && readLetter(stored).fields;
   return {
-    id: mark + String(id),
-    messageId: letter?.messageId ?? String(id),
-    ...pendingStatusOf(row),
+    id: ref,
+    messageId,
+    ...pendingStatusOf(status),
     key: fields ? keyIn(fields) : undefined,
     payload: fields ? inspectEntry(fields, contract, settings.maxMessageBytes).payload : undefined,
   };

@@ -17,6 +17,7 @@ import { HANDLER_CHECKS } from '../options/handler-options.js';
 import { entryId, firstIdOf, lastIdOf, type Position } from '../options/position.js';
 import { signal } from '../options/replay-options.js';
 import { keyText } from '../options/write-options.js';
+import { ref } from '../store/ref.js';
 import { type Confirm, confirm } from './confirmation.js';
 import type { LetterFilter, LetterSelection } from './dead-letter-store.js';
 
@@ -169,12 +170,6 @@ function waitingState(value: unknown, where: string): 'retrying' | 'suspended' {
   throw mustBe("'retrying' or 'suspended'", value, where);
 }
 
-function pendingId(value: unknown, where: string): string {
-  return typeof value === 'string' && value.startsWith('r')
-    ? `r${entryId(value.slice(1), where)}`
-    : entryId(value, where);
-}
-
 const limit = wholeNumber(1, 10_000);
 const filter = { group: name, cause, key: keyText } as const;
 const selection = { ...filter, ids: listOf(entryId), signal, onProgress: callable } as const;
@@ -209,7 +204,7 @@ const QUERIES = {
   overview: { limit, after: literal },
   entries: { limit, after: entryId },
   waitingJobs: { limit },
-  pending: { limit, after: pendingId, group: name, retrying: flag },
+  pending: { limit, after: ref, group: name, retrying: flag },
   channels: { limit, after: literal, pattern: literal },
   deadLetters: { limit, after: entryId, ...filter },
   countDeadLetters: filter,

@@ -1,28 +1,19 @@
 import { performance } from 'node:perf_hooks';
 import { Source } from '../contracts/source.js';
 import { invalidOption, mustBe } from '../options/checks.js';
-import { Script } from '../redis/script.js';
+import { SEARCH } from '../redis/scripts.generated.js';
 import { Runtime } from '../runtime.js';
+import { type CopyStore, copyStoresOf } from '../store/copies.js';
 import { describeStream } from '../store/stream-counts.js';
 import { readLetter } from '../wire/dead-letter.js';
-import { StreamEntry, inspectEntry, presentEntry } from '../wire/entry.js';
+import { inspectEntry, presentEntry, StreamEntry } from '../wire/entry.js';
 import { Fields, RawEntry, Written } from '../wire/fields.js';
 import { compareIds, parseId, timeOf } from '../wire/ids.js';
 import { StreamKeys } from '../wire/keys.js';
 import { notFound } from './not-found.js';
 import { GroupOutcome, locate } from './outcomes.js';
 import { CheckedFindQuery } from './queries.js';
-import {
-  Candidate,
-  Criteria,
-  SEARCH_ENTRIES,
-  SEARCH_LETTERS,
-  SEARCH_LIST,
-  SEARCH_SCHEDULED,
-  SEARCH_SUSPENDED,
-  SearchReply,
-} from './scripts/search.js';
-import { UpcomingMessage, readUpcoming } from './upcoming.js';
+import { readUpcoming, UpcomingMessage } from './upcoming.js';
 
 /** A message that a search has found. */
 export interface FoundMessage<Payload = unknown> extends StreamEntry<Payload> {
@@ -49,11 +40,38 @@ export interface SearchResult<Payload = unknown> extends SearchProgress {
   readonly next: string | undefined;
 }
 
+/** What a search looks for. An entry matches if it has the `id` and the `key`, and also has any of the `texts` or has `orKey`. */
+interface Criteria {
+  readonly id?: string | undefined;
+  readonly key?: string | undefined;
+  readonly orKey?: string | undefined;
+  /** In lower case, as far as they are ASCII. */
+  readonly texts?: readonly string[] | undefined;
+  /** The range of ids. */
+  readonly first: string;
+  readonly last: string;
+}
+
+type SearchReply = [cursor: string | null, seen: number, matches: Candidate[]];
+
+/** With `unsearched` values, given by their index among the fields, it matches only if one of those has a text. */
+type Candidate = [id: string, fields: Fields, unsearched: number[]];
+
+/** How a key stores its messages. */
+type SearchForm = 'entries' | 'scheduled' | 'list' | CopyStore['form'];
+
 interface Area {
   readonly key: string;
-  readonly script: Script;
-  readonly size: 'xlen' | 'hlen' | 'llen';
+  readonly form: SearchForm;
 }
+
+const SIZE_COMMANDS: Record<SearchForm, string> = {
+  entries: 'xlen',
+  letters: 'xlen',
+  scheduled: 'hlen',
+  suspended: 'hlen',
+  list: 'llen',
+};
 
 /** Which key is next, where in it, and how many messages came before. */
 type Cursor = [area: number, position: string, searched: number];
@@ -71,7 +89,7 @@ export async function search(
   const criteria = criteriaOf(query);
   const areas = await areasOf(runtime, keys);
   const sizes = await Promise.all(
-    areas.map(({ key, size }) => redis.call<number>(key, size, [key])),
+    areas.map(({ key, form }) => redis.call<number>(key, SIZE_COMMANDS[form], [key])),
   );
   const total = sizes.reduce((sum, size) => sum + size, 0);
   const deadline = performance.now() + within;
@@ -81,20 +99,20 @@ export async function search(
   const others: FoundMessage[] = [];
   const room = (): number => limit - entries.size - others.length;
   do {
-    const { key, script } = areas[area] ?? {};
-    if (!key || !script || signal?.aborted) break;
+    const { key, form } = areas[area] ?? {};
+    if (!key || !form || signal?.aborted) break;
     const [next, seen, candidates] = await redis.run<SearchReply>(
-      script,
+      SEARCH,
       [key, keys.stream],
-      [position, room(), JSON.stringify(criteria)],
+      [form, position, room(), JSON.stringify(criteria)],
     );
     const matches = matchesAmong(candidates, criteria);
-    if (script === SEARCH_SCHEDULED)
+    if (form === 'scheduled')
       others.push(...(await schedulesAmong(runtime, source, matches, query)));
-    else if (script === SEARCH_LIST) others.push(...listedAmong(runtime, source, matches, query));
+    else if (form === 'list') others.push(...listedAmong(runtime, source, matches, query));
     else
       for (const [id, fields] of matches)
-        entries.set(id, script === SEARCH_LETTERS ? readLetter(fields).fields : fields);
+        entries.set(id, form === 'letters' ? readLetter(fields).fields : fields);
     [area, position, searched] = [next ? area : area + 1, next ?? '', searched + seen];
     onProgress?.({ searched, total: Math.max(total, searched) } satisfies SearchProgress);
   } while (room() > 0 && performance.now() < deadline);
@@ -116,15 +134,10 @@ async function areasOf({ redis }: Runtime, keys: StreamKeys): Promise<Area[]> {
   if (!exists && !(await redis.call<number>(keys.stream, 'exists', others)))
     throw notFound(keys.name, undefined, []);
   return [
-    keys.list
-      ? { key: keys.list, script: SEARCH_LIST, size: 'llen' }
-      : { key: keys.scheduled, script: SEARCH_SCHEDULED, size: 'hlen' },
-    { key: keys.stream, script: SEARCH_ENTRIES, size: 'xlen' },
-    ...groups.flatMap((group): Area[] => [
-      { key: keys.suspended(group), script: SEARCH_SUSPENDED, size: 'hlen' },
-      { key: keys.redriven(group), script: SEARCH_LETTERS, size: 'xlen' },
-    ]),
-    { key: keys.deadLetters, script: SEARCH_LETTERS, size: 'xlen' },
+    keys.list ? { key: keys.list, form: 'list' } : { key: keys.scheduled, form: 'scheduled' },
+    { key: keys.stream, form: 'entries' },
+    ...groups.flatMap((group) => copyStoresOf(keys, group)),
+    { key: keys.deadLetters, form: 'letters' },
   ];
 }
 

@@ -1,7 +1,10 @@
 import type { Source } from '../contracts/source.js';
+import { LIST_ENTRIES } from '../redis/scripts.generated.js';
 import type { Runtime } from '../runtime.js';
 import { inspectEntry, presentEntry, type StreamEntry } from '../wire/entry.js';
-import { type EntriesReply, LIST_ENTRIES } from './scripts/list-entries.js';
+import type { RawEntry } from '../wire/fields.js';
+
+type EntriesReply = [cursor: string | null, entries: RawEntry[]];
 
 /** Newest first, for a person to look at: an entry that can't be read is shown unparsed. */
 export async function listEntries(

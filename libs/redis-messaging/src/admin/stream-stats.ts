@@ -1,3 +1,4 @@
+import { GROUP_STATS } from '../redis/scripts.generated.js';
 import type { Runtime } from '../runtime.js';
 import { GroupStore } from '../store/group-store.js';
 import { describeStream } from '../store/stream-counts.js';
@@ -6,8 +7,7 @@ import { readFailure } from '../wire/dead-letter.js';
 import { isPostponement } from '../wire/failure.js';
 import type { StreamKeys } from '../wire/keys.js';
 import { findDeadlock } from './deadlock.js';
-import { Diagnosis, diagnose, type Symptoms } from './group-state.js';
-import { GROUP_STATS, type GroupStatsReply } from './scripts/group-stats.js';
+import { diagnose, Diagnosis, type Symptoms } from './group-state.js';
 import { countVersions, tallyLetters, type Versions } from './versions.js';
 
 /** How far one group has come. */
@@ -84,6 +84,33 @@ export interface GroupFigures extends Omit<
   readonly symptoms: Omit<Symptoms, keyof GroupDetails | 'stranded' | 'deadlock'>;
 }
 
+type GroupStatsReply = [
+  /** Entries after the position, unless there are many and Redis has no count of them. */
+  unread: number | null,
+  /** Other messages that have yet to start: resumed, released, queued or blocked. */
+  ready: number,
+  /** The jobs that are still in a queue's list. */
+  listed: number,
+  pending: number,
+  retrying: number,
+  suspended: number,
+  oldestPendingAge: number,
+  isPaused: 0 | 1,
+  position: string,
+  added: number,
+  consumers: [
+    name: string,
+    pending: number,
+    idle: number,
+    isLive: 0 | 1,
+    activity: string | null,
+    version: number,
+  ][],
+  lost: number,
+  /** See `Symptoms`. */
+  symptoms: [lagAge: number, longestIdle: number, heldKeys: number, errors: string[]],
+];
+
 export async function measureStream(
   runtime: Runtime,
   keys: StreamKeys,
@@ -127,7 +154,7 @@ export async function measureGroup(
   if (!reply) return undefined;
   const [
     counted,
-    queued,
+    ready,
     listed,
     pending,
     retrying,
@@ -140,7 +167,7 @@ export async function measureGroup(
     lost,
     [lagAge, longestIdle, heldKeys, errors],
   ] = reply;
-  const unread = Math.max(queued + (counted ?? (await store.countUnread(position))), 0);
+  const unread = Math.max(ready + (counted ?? (await store.countUnread(position))), 0);
   const consumerList = members.map(([consumer, held, idle, isLive, , version]) => ({
     name: String(consumer),
     pending: held,

@@ -12,7 +12,10 @@ export async function checkSettled(
   // Letters come first, so that one which is redriven meanwhile is found among the messages.
   let unsettledLetters = 0;
   for await (const page of letters.scan({ group }, undefined, 'summary'))
-    for (const [, , , , , summary] of page) unsettledLetters += summary![1];
+    for (const [, , , , , summary] of page) {
+      const [, isUnsettled] = summary!;
+      unsettledLetters += isUnsettled;
+    }
   const messages = await waiting.countUnsettled();
   if (messages + unsettledLetters === 0) return;
 

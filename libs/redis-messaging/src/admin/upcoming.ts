@@ -1,15 +1,11 @@
 import { Source } from '../contracts/source.js';
 import { Recurrence, tickAfter } from '../options/recurrence.js';
+import { LIST_SCHEDULED, READ_SCHEDULED } from '../redis/scripts.generated.js';
 import { Runtime } from '../runtime.js';
 import { rowOf } from '../schedules/promoter.js';
-import { StreamEntry, inspectEntry, presentEntry } from '../wire/entry.js';
-import { StreamKeys, scheduleIndexKey } from '../wire/keys.js';
-import {
-  LIST_SCHEDULED,
-  READ_SCHEDULED,
-  ScheduledRow,
-  StoredTiming,
-} from './scripts/list-scheduled.js';
+import { inspectEntry, presentEntry, StreamEntry } from '../wire/entry.js';
+import type { Fields } from '../wire/fields.js';
+import { repeatField, scheduleIndexKey, StreamKeys } from '../wire/keys.js';
 
 /** A message that has yet to enter its stream. Its `id` is the one for `cancelSchedule` and `runRepeat`. */
 export interface UpcomingMessage<Payload = unknown> extends StreamEntry<Payload> {
@@ -29,6 +25,19 @@ export interface Upcoming<Payload = unknown> {
   readonly messages: UpcomingMessage<Payload>[];
 }
 
+/** `timing` is a `StoredTiming`, as JSON. */
+type ScheduledRow = [id: string, timing: string, fields: Fields];
+
+/** The timing of a debounced message or a repeat. See lua/wire/schedules.lua. */
+export interface StoredTiming {
+  readonly name?: string;
+  readonly due?: number;
+  readonly recurrence?: string;
+  readonly after?: number;
+  /** How often it has been run out of turn. */
+  readonly extraRuns?: number;
+}
+
 /** It reads every schedule's time, and only the page's payloads. */
 export async function listUpcoming(
   runtime: Runtime,
@@ -36,10 +45,11 @@ export async function listUpcoming(
   { offset = 0, limit, signal }: { offset?: number; limit: number; signal?: AbortSignal },
 ): Promise<Upcoming> {
   let soonest: { id: string; due: number }[] = [];
-  let [cursor, total] = ['0', 0];
+  let cursor: string | null = '';
+  let total = 0;
   do {
     signal?.throwIfAborted();
-    const [next, rows]: [string, ScheduledRow[]] = await runtime.redis.run(
+    const [next, rows]: [string | null, ScheduledRow[]] = await runtime.redis.run(
       LIST_SCHEDULED,
       [source.keys.scheduled],
       [cursor],
@@ -52,7 +62,7 @@ export async function listUpcoming(
       .sort((a, b) => a.due - b.due || Number(a.id > b.id) - Number(a.id < b.id))
       .slice(0, offset + limit);
     [cursor, total] = [next, total + rows.length];
-  } while (cursor !== '0');
+  } while (cursor !== null);
   const ids = new Set(soonest.slice(offset).map(({ id }) => id));
   return { total, messages: await readUpcoming(runtime, source, [...ids]) };
 }
@@ -89,7 +99,7 @@ export function readScheduled(
   keys: StreamKeys,
   idOrName: string,
 ): Promise<ScheduledRow | null> {
-  return redis.run(READ_SCHEDULED, [keys.scheduled], [idOrName]);
+  return redis.run(READ_SCHEDULED, [keys.scheduled], [idOrName, repeatField(idOrName)]);
 }
 
 async function dueTimesOf(

@@ -1,8 +1,8 @@
+import { COUNT_VERSIONS, TALLY_LETTERS } from '../redis/scripts.generated.js';
 import type { Runtime } from '../runtime.js';
 import type { GroupStore } from '../store/group-store.js';
 import { pairsOf } from '../wire/fields.js';
 import type { StreamKeys } from '../wire/keys.js';
-import { COUNT_VERSIONS, TALLY_LETTERS, type VersionsReply } from './scripts/count-versions.js';
 
 /** How many messages began under each version. A version with none is left out. */
 export type Versions = Readonly<Record<number, number>>;
@@ -12,6 +12,15 @@ export interface Stranded {
   readonly messages: number;
   readonly version: number;
 }
+
+type VersionsReply = [
+  /** Versions and counts in turn. */
+  counts: number[],
+  /** Messages that could run, but for a version above that of every live consumer. */
+  stranded: number,
+  /** The highest version among those. */
+  needed: number,
+];
 
 /** About 20,000 letters. The next call goes on from there. */
 const MOST_PAGES_TALLIED = 50;

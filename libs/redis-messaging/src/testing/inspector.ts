@@ -22,12 +22,6 @@ export class Inspector {
     );
   }
 
-  evaluate<Reply>(lua: string, keys: readonly string[]): Promise<Reply> {
-    return this.use(
-      (redis) => redis.callBuffer('eval', lua, keys.length, ...keys) as Promise<Reply>,
-    );
-  }
-
   /** How many members of a sorted set of times are due, or are not, on Redis's clock plus `skew`. */
   count(key: string, skew: number, which: 'due' | 'later'): Promise<number> {
     return this.use(async (redis) => {

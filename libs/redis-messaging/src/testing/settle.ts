@@ -3,9 +3,9 @@ import { measureStream } from '../admin/stream-stats.js';
 import { sleep, within } from '../async/timers.js';
 import type { Registration } from '../consumer/consumers.js';
 import { RedisMessagingError } from '../errors.js';
-import { RETRYING, WAITING } from '../store/lua/consumer-names.js';
+import { COUNT_BLOCKED } from '../redis/scripts.generated.js';
 import { describeFailure } from '../wire/failure.js';
-import { scheduleIndexKey, type StreamKeys } from '../wire/keys.js';
+import { scheduleIndexKey } from '../wire/keys.js';
 import { mayGoOn } from './going-on.js';
 import type { Inspector } from './inspector.js';
 import { countRetries } from './retries.js';
@@ -124,7 +124,7 @@ async function surveyHandler(
   const letters = ordered && ordered.holds ? 1 : 0;
   // What waits for the key of a suspended message, a later retry or a dead letter can't start either.
   const isKeyHeld = lag > 0 && ordered && suspended + ignored + letters > 0;
-  const blocked = isKeyHeld ? await countWaitingForKey(engine, source.keys, group) : 0;
+  const blocked = isKeyHeld ? await registration.group.run<number>(COUNT_BLOCKED, []) : 0;
   if (lag - blocked + pending - ignored <= 0) return { unfinished: [], marks: [length, suspended] };
   const notes = [
     consumer.problem,
@@ -134,25 +134,6 @@ async function surveyHandler(
   return waitingFor(
     `${place}: ${lag} yet to start, ${pending - retrying} in progress, ${retrying} waiting to run again${notes.map((note) => `; ${note}`).join('')}`,
   );
-}
-
-/** Those whose key has come free are in the set of retries, and are not counted. */
-async function countWaitingForKey(
-  { runtime }: TestEngine,
-  keys: StreamKeys,
-  group: string,
-): Promise<number> {
-  const connection = runtime.server.connectionFor(keys.stream);
-  const [[, , , holders], freed] = await Promise.all([
-    connection.call<[number, unknown, unknown, string[][] | null]>('xpending', [
-      keys.stream,
-      group,
-    ]),
-    connection.call<number>('zcard', [keys.retries(group)]),
-  ]);
-  const heldBy = (consumer: string): number =>
-    Number(holders?.find(([name]) => name === consumer)?.[1] ?? 0);
-  return heldBy(WAITING) - Math.max(freed - heldBy(RETRYING), 0);
 }
 
 function waitingFor(what: string): Survey {

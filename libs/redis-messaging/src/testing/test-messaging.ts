@@ -1,5 +1,5 @@
-import type { FactoryProvider } from '@nestjs/common';
 import { randomBytes } from 'node:crypto';
+import type { FactoryProvider } from '@nestjs/common';
 import { type AnyChannel, channelContract, templateOf } from '../contracts/channel-contract.js';
 import { queueContract, type QueueContract } from '../contracts/queue-contract.js';
 import { sourceContract, type SourceContract } from '../contracts/source-contract.js';
@@ -144,7 +144,6 @@ export class TestMessaging {
     options: InstanceOption = {},
   ): Promise<WaitingMessage<Input>[]> {
     return (await listWaiting(
-      this.inspector,
       this.requireApp(options).runtime,
       this.sourceOf(stream, options),
     )) as WaitingMessage<Input>[];

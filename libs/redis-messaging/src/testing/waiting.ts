@@ -1,12 +1,14 @@
 import type { Source } from '../contracts/source.js';
 import { type Recurrence, tickAfter } from '../options/recurrence.js';
+import { LIST_ALL_SCHEDULED, LIST_ALL_SUSPENDED } from '../redis/scripts.generated.js';
 import type { Runtime } from '../runtime.js';
+import { GroupStore } from '../store/group-store.js';
 import { describeStream } from '../store/stream-counts.js';
-import { asRead, inspectEntry, type StreamEntry } from '../wire/entry.js';
+import { inspectEntry, type StreamEntry } from '../wire/entry.js';
+import type { Fields } from '../wire/fields.js';
 import { Journal } from '../wire/journal.js';
 import { scheduleIndexKey } from '../wire/keys.js';
 import { backoffOf, isBackoff } from '../wire/step-record.js';
-import type { Inspector } from './inspector.js';
 
 /** A message that waits for its time, or in a handler. */
 export interface WaitingMessage<Payload = unknown> extends StreamEntry<Payload> {
@@ -19,48 +21,26 @@ export interface WaitingMessage<Payload = unknown> extends StreamEntry<Payload> 
   readonly waits?: string[];
 }
 
-/** Keys: scheduled entries, the schedule index, stream. Result: a `ScheduledRow` for each. */
-const LIST_SCHEDULED = `
-local rows = {}
-for _, id in ipairs(redis.call('HKEYS', KEYS[1])) do
-  if not string.find(id, ':', 1, true) then
-    local fields, _, timing = cmsgpack.unpack(redis.call('HGET', KEYS[1], id))
-    local time = timing and (timing.after or timing.due) or redis.call('ZSCORE', KEYS[2], id .. ' ' .. KEYS[3])
-    rows[#rows + 1] = { id, time or 'inf', fields, timing and timing.recurrence, timing and timing.name }
-  end
-end
-return rows`;
-
-/** Keys: a group's suspended messages, their times. Result: a `Row` for each. */
-const LIST_SUSPENDED = `
-local rows = {}
-for _, id in ipairs(redis.call('HKEYS', KEYS[1])) do
-  local message = cmsgpack.unpack(redis.call('HGET', KEYS[1], id))
-  rows[#rows + 1] = { id, redis.call('ZSCORE', KEYS[2], id) or 'inf', message.fields, message.steps }
-end
-return rows`;
-
-type Row = [id: Buffer, due: Buffer | number, fields: Buffer[], steps?: Buffer];
+type Row = [id: string, due: string | number, fields: Fields, journal?: string];
 /** A repeat's time is that of its last tick. */
 type ScheduledRow = [
-  id: Buffer,
-  time: Buffer | number,
-  fields: Buffer[],
-  recurrence?: Buffer,
-  name?: Buffer,
+  id: string,
+  time: string | number,
+  fields: Fields,
+  recurrence?: string,
+  name?: string,
 ];
 
 /** Earliest first. */
 export async function listWaiting(
-  inspector: Inspector,
   runtime: Runtime,
   { keys, contract }: Source,
 ): Promise<WaitingMessage[]> {
   const present = ([id, due, fields]: Row): Omit<WaitingMessage, 'kind'> => {
-    const { payload, key, headers = {} } = inspectEntry(asRead(fields), contract, Infinity);
-    const time = Number(String(due));
+    const { payload, key, headers = {} } = inspectEntry(fields, contract, Infinity);
+    const time = Number(due);
     return {
-      id: String(id),
+      id,
       payload,
       key,
       headers,
@@ -68,11 +48,11 @@ export async function listWaiting(
     };
   };
   const index = scheduleIndexKey(runtime.settings.prefix);
-  const scheduled = await inspector.evaluate<ScheduledRow[]>(LIST_SCHEDULED, [
-    keys.scheduled,
-    index,
-    keys.stream,
-  ]);
+  const scheduled = await runtime.redis.run<ScheduledRow[]>(
+    LIST_ALL_SCHEDULED,
+    [keys.scheduled, index, keys.stream],
+    [],
+  );
   const waiting = scheduled.map(([id, time, fields, recurrence, name]): WaitingMessage => {
     if (!recurrence) return { ...present([id, time, fields]), kind: 'scheduled' };
     const due = tickAfter(JSON.parse(String(recurrence)) as Recurrence, Number(time));
@@ -86,10 +66,8 @@ export async function listWaiting(
   });
 
   for (const group of (await describeStream(runtime.redis, keys)).groups) {
-    for (const row of await inspector.evaluate<Row[]>(LIST_SUSPENDED, [
-      keys.suspended(group),
-      keys.timers(group),
-    ])) {
+    const store = new GroupStore(runtime, keys, group);
+    for (const row of await store.run<Row[]>(LIST_ALL_SUSPENDED, [], runtime.redis)) {
       const [id, due, fields, lines] = row;
       const { steps, doubts } = new Journal(String(lines));
       const open = [...steps.values()].filter(

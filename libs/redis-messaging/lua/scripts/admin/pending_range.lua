@@ -21,7 +21,7 @@ local scan = require('store.scan')
 local skipped = require('store.skipped')
 local transition = require('store.transition')
 local unread = require('states.unread')
-local keys = declare_keys('chains', 'paused')
+local keys = declare_keys('paused')
 
 local PAGE = 500
 
@@ -61,8 +61,8 @@ local function can_be_unread(message)
   if not message.is_unstarted then return false end
   if not ids.is_before(group['last-delivered-id'], message.id) then return false end
   if ordered_keys.held_by(message.id) then
-    local has_followers = redis.call('HEXISTS', keys.chains, 'next:' .. message.id) == 1
-    if has_followers and redis.call('EXISTS', keys.paused) == 0 then return false end
+    local is_paused = redis.call('EXISTS', keys.paused) == 1
+    if not is_paused and ordered_keys.has_followers(message.id) then return false end
   elseif message.state == blocked then
     return false
   end

@@ -1,0 +1,135 @@
+#!lua flags=no-writes
+-- Measures one group.
+--
+-- Arguments: the lease for other programs' consumers.
+-- Result: a `GroupStatsReply`, or nil if there is no such group.
+local attempts = require('store.attempts')
+local blocked = require('states.blocked')
+local call = require('store.call')
+local census = require('store.census')
+local clock = require('lib.clock')
+local consumers = require('wire.consumers')
+local delayed = require('states.delayed')
+local flat = require('lib.flat')
+local ids = require('lib.ids')
+local letters = require('wire.letters')
+local losses = require('lib.losses')
+local position = require('store.position')
+local queued = require('states.queued')
+local running = require('states.running')
+local skipped = require('store.skipped')
+local walk = require('lib.walk')
+local keys = declare_keys('stream', 'list', 'retries', 'activity', 'lost_counts', 'paused')
+
+local SAMPLED_RETRIES = 10
+
+local group = position.find_group()
+if not group then return call.reply() end
+local last_read, fallback_lease = group['last-delivered-id'], tonumber(call.args[1])
+
+local function age_of(time)
+  return math.max(clock.now() - time, 0)
+end
+
+-- Redis's own lag can be missing, or wrong after a trim, so a short backlog is counted. A long one
+-- is taken from Redis. It is false if Redis has no figure.
+local function count_unread()
+  local length, count = redis.call('XLEN', keys.stream), 0
+  if keys.list then return length - group.pending end
+  if #redis.call('XRANGE', keys.stream, '-', last_read, 'COUNT', 1) == 0 then return length end
+  local is_long = walk.stream(keys.stream, '(' .. last_read, '+', function()
+    count = count + 1
+  end)
+  if not is_long then return count end
+  return group.lag and math.min(group.lag, length)
+end
+
+local function count_lost()
+  local count = tonumber(redis.call('HGET', keys.lost_counts, call.group) or 0)
+  -- Queues and dead letters delete their own entries.
+  if keys.list or letters.is_letter_stream(keys.stream) then return count end
+  if not losses.are_possible(keys.stream, group) then return count end
+  return count + select(2, losses.removed_before(keys.stream, group))
+end
+
+-- The ages in ms of the oldest pending message, and of the oldest that could start, and the longest
+-- that another program's consumer has held a message.
+local function measure_ages(holders)
+  local following = redis.call('XRANGE', keys.stream, '(' .. last_read, '+', 'COUNT', 1)[1]
+  local pending_age, lag_age, longest_idle = 0, following and age_of(ids.time_of(following[1])), 0
+  for _, holder in ipairs(holders) do
+    local state, oldest = holder.state, holder.state ~= blocked and census.oldest_of(holder)
+    -- A queued message is lag, and may be behind a limit.
+    if oldest and state == queued then
+      local waited = oldest.count == 1 and age_of(oldest.added_at) or 0
+      lag_age = math.max(lag_age or 0, oldest.idle, waited)
+    elseif oldest then
+      pending_age = math.max(pending_age, age_of(oldest.added_at))
+    end
+    if oldest and state == running and not consumers.lease_of(holder.name) then
+      longest_idle = math.max(longest_idle, oldest.idle)
+    end
+  end
+  return pending_age, lag_age or 0, longest_idle
+end
+
+local function list_consumers(holders)
+  local held, listed = {}, {}
+  for _, holder in ipairs(holders) do
+    held[holder.name] = (held[holder.name] or 0) + holder.pending
+  end
+  for _, holder in ipairs(holders) do
+    local name = holder.name
+    if holder.state == running and holder.is_in_source then
+      local is_live = holder.idle <= consumers.lease_of(name, fallback_lease)
+      local report = is_live and redis.call('HGET', keys.activity, name)
+      listed[#listed + 1] =
+        { name, held[name], holder.idle, is_live and 1 or 0, report, consumers.version_of(name) }
+    end
+  end
+  return listed
+end
+
+local function sample_errors()
+  local errors = {}
+  for _, ref in ipairs(redis.call('ZRANGE', keys.retries, -SAMPLED_RETRIES, -1)) do
+    local record = attempts.of(ref)
+    if not record.isPostponed then errors[#errors + 1] = record.error end
+  end
+  return errors
+end
+
+local holders, asleep, due = census.holders(), census.suspended()
+-- A read passes over the skipped ids. They have ended, or are counted in another state.
+local ready = census.resumed() + due - skipped.count_after(last_read)
+local pending, retrying = 0, 0
+for _, holder in ipairs(holders) do
+  if holder.state == running or holder.state == delayed then
+    pending = pending + holder.pending
+  else
+    ready = ready + holder.pending
+  end
+  if holder.state == delayed then retrying = retrying + holder.pending end
+end
+local pending_age, lag_age, longest_idle = measure_ages(holders)
+
+return call.reply({
+  count_unread(),
+  ready,
+  keys.list and redis.call('LLEN', keys.list) or 0,
+  pending,
+  retrying,
+  asleep - due,
+  pending_age,
+  redis.call('EXISTS', keys.paused),
+  last_read,
+  flat.by_name(redis.call('XINFO', 'STREAM', keys.stream))['entries-added'],
+  list_consumers(holders),
+  count_lost(),
+  {
+    lag_age,
+    longest_idle,
+    census.keys_blocked_by_letters(),
+    retrying > 0 and sample_errors() or {},
+  },
+})

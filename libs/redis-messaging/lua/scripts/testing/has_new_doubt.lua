@@ -1,0 +1,18 @@
+#!lua flags=no-writes
+-- Tells whether the group has just suspended a message whose handler may still go on.
+--
+-- Arguments: how many ms count as just now. Result: 1 if it has.
+local call = require('store.call')
+local clock = require('lib.clock')
+local suspended = require('states.suspended')
+local keys = declare_keys('timers')
+
+-- The first recheck of a message that was suspended in doubt comes well within this.
+local SOON_MS = 10000
+
+for _, id in ipairs(redis.call('ZRANGE', keys.timers, '-inf', call.time() + SOON_MS, 'BYSCORE')) do
+  local message = suspended.load({ id })[1]
+  local is_new = message and clock.now() - message.since < tonumber(call.args[1])
+  if is_new and string.find(message.journal, '{"doubts":1}\n$') then return call.reply(1) end
+end
+return call.reply(0)

@@ -1,0 +1,20 @@
+import type { Fields } from '../wire/fields.js';
+
+/** How much is read of each letter, beside its error. */
+export type LetterDetail = 'error' | 'summary' | 'fields';
+
+/** A dead letter, as `LIST_LETTERS` gives it. */
+export type ListedLetter = [
+  id: string,
+  group: string,
+  reason: string,
+  error: string,
+  fields: Fields,
+  summary?: [
+    stop: 'fresh' | 'kept' | 'undone' | 'cancelled',
+    isUnsettled: 0 | 1,
+    isPastReturn: 0 | 1,
+    /** The names of the steps that an undo would leave, as a JSON array. */
+    standing: string,
+  ],
+];
