@@ -273,9 +273,9 @@ const move = fc.nat(MOST_MESSAGES).map((pick): Command => async (world) => {
     state !== 'dead' &&
     !(model.setting.isBatch && draft.isJob && jobEnd === 'cancelled') &&
     !calls.some(({ hasFailedUndo }) => hasFailedUndo);
+  await stop(world);
   if (!model.messages.slice(to).every(isCovered)) return false;
 
-  await stop(world);
   const { admin, streams } = system.client;
   const { position } = (await admin.describe(STREAM)).groups[0]!;
   const read = system.ids.filter((id) => compareIds(id, position) <= 0).length;
