@@ -1,31 +1,34 @@
 import fc from 'fast-check';
 import { expect } from '@jest/globals';
 import { Engine } from '../../libs/redis-messaging/src/engine.js';
+import {
+  READ_INTO_QUEUES,
+  TAKE_QUEUED,
+} from '../../libs/redis-messaging/src/redis/scripts.generated.js';
+import { Delivery } from '../../libs/redis-messaging/src/store/delivery.js';
 import { GroupStore } from '../../libs/redis-messaging/src/store/group-store.js';
-import { READ } from '../../libs/redis-messaging/src/store/scripts/read.js';
-import { TAKE_FROM_LINES } from '../../libs/redis-messaging/src/store/scripts/take-from-lines.js';
 import { scenarios } from '../support/suite.js';
 
 const scenario = scenarios();
-const LEVELS = ['high', 'normal', 'low'];
+const PRIORITIES = ['high', 'normal', 'low'];
 const RULES = JSON.stringify({ hasPriorities: true, by: '_key' });
 
-/** The order of starts, one message at a time: for each level, a ring of keys with a line each. */
+/** The order of starts, one message at a time: for each priority, a ring of keys with a queue each. */
 class Model {
-  rings = LEVELS.map(() => new Map());
+  rings = PRIORITIES.map(() => new Map());
   passed = [0, 0, 0];
 
   add(id, key, priority) {
-    const ring = this.rings[LEVELS.indexOf(priority)];
+    const ring = this.rings[PRIORITIES.indexOf(priority)];
     ring.set(key, [...(ring.get(key) ?? []), id]);
   }
 
   next() {
-    const waiting = [0, 1, 2].filter((level) => this.rings[level].size > 0);
+    const waiting = [0, 1, 2].filter((rank) => this.rings[rank].size > 0);
     if (waiting.length === 0) return [];
-    const chosen = waiting.find((level) => this.passed[level] >= 19) ?? waiting[0];
-    this.passed = this.passed.map((count, level) =>
-      level === chosen ? 0 : count + Number(waiting.indexOf(level) > 0),
+    const chosen = waiting.find((rank) => this.passed[rank] >= 19) ?? waiting[0];
+    this.passed = this.passed.map((count, rank) =>
+      rank === chosen ? 0 : count + Number(waiting.indexOf(rank) > 0),
     );
     const ring = this.rings[chosen];
     const [[key, [id, ...rest]]] = ring;
@@ -38,7 +41,7 @@ class Model {
 const burst = fc.record({
   count: fc.integer({ min: 1, max: 30 }),
   key: fc.constantFrom('a', 'ab', 'a1', '1:a', 'ž', 'z'),
-  priority: fc.constantFrom(...LEVELS),
+  priority: fc.constantFrom(...PRIORITIES),
 });
 const round = fc.record({
   bursts: fc.array(burst, { maxLength: 4 }),
@@ -68,10 +71,10 @@ scenario(
           );
           for (const id of ids) model.add(id, key, priority);
         }
-        await store.run(READ.intoLines, [500, '', RULES]);
+        await store.run(READ_INTO_QUEUES, [500, '', RULES]);
         for (const room of takes) {
-          const [taken] = await store.run(TAKE_FROM_LINES, [room, room, 0, RULES]);
-          expect(taken.map(([id]) => id)).toEqual(
+          const [taken] = await store.run(TAKE_QUEUED, [room, 0, '', RULES, 0, 0]);
+          expect(Delivery.allTaken(taken).map(({ id }) => id)).toEqual(
             Array.from({ length: room }, () => model.next()).flat(),
           );
         }

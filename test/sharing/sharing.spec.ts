@@ -45,7 +45,7 @@ function meter(work) {
   return { most, behave };
 }
 
-scenario('L1: high goes first, and each lower level gets one start in 20', async (t) => {
+scenario('L1: high goes first, and each lower priority gets one start in 20', async (t) => {
   await backlog(
     t,
     [...times(3, 'low'), ...times(30, ' Normal '), ...times(45, 'high')],
@@ -341,7 +341,7 @@ for (const [how, free] of Object.entries(FREEING)) {
 }
 
 scenario.ownServer(
-  'L5: switching lines off and on again, or losing them, runs each message once',
+  'L5: switching queues off and on again, or losing them, runs each message once',
   async (t) => {
     const server = await t.server();
     const [redis, module] = [t.client(server.url), { connection: server.url, lease: 1000 }];
@@ -399,7 +399,6 @@ scenario('a suspended parent leaves the only slot to its child', async (t) => {
 scenario('options that contradict each other stop the boot, with the cause', async (t) => {
   const batch = (options) => recorder(StreamBatchHandler(t.stream, { ...BY_GROUP, ...options }));
   for (const [handler, cause] of [
-    [t.handler({ ordered: true, priorities: true }), 'which "ordered" forbids'],
     [t.handler({ ordered: true, perKey: { concurrency: 2 } }), '"concurrency" above 1'],
     [t.handler({ fair: false, perKey: { concurrency: 2 } }), `"fair" can't be false`],
     [t.handler({ perKey: {} }), 'needs "concurrency" or "rateLimit"'],
@@ -440,7 +439,7 @@ for (const options of [{ globalConcurrency: 1 }, { priorities: true }]) {
 }
 
 scenario(
-  "L1: a key's low message gets its start, though its line mostly waits for a slot",
+  "L1: a key's low message gets its start, though its queue mostly waits for a slot",
   async (t) => {
     await backlog(t, ['a low', ...times(100, 'a high'), ...times(100, 'b high')], (what) => ({
       key: what[0],
@@ -460,7 +459,7 @@ scenario(
 );
 
 scenario(
-  'L5: a backlog that was lined up by priority alone comes under new limits for each key',
+  'L5: a backlog that was queued by priority alone comes under new limits for each key',
   async (t) => {
     const gate = t.gate();
     const first = await t.boot([t.handler({ priorities: true }, () => gate.opened)], {
@@ -508,7 +507,7 @@ scenario(
   },
 );
 
-scenario.ownServer('S15: a full Redis is not swollen by lines, and still drains', async (t) => {
+scenario.ownServer('S15: a full Redis is not swollen by queues, and still drains', async (t) => {
   const server = await t.server();
   const [redis, module] = [t.client(server.url), { connection: server.url }];
   await (await t.boot([t.handler()], { ...module, consume: false })).addAll(t.stream, range(3000));

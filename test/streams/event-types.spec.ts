@@ -418,3 +418,32 @@ scenario('a dedupeKey counts within its type', async (t) => {
   );
   expect([ids[0] === ids[1], ids[1] === ids[2]]).toEqual([false, true]);
 });
+
+for (const options of [{}, { fair: true }]) {
+  scenario.ownServer(
+    `T2: a backlog of a new type doesn't circle beside an older process, with ${JSON.stringify(options)}`,
+    async (t) => {
+      const server = await t.server();
+      const [redis, module] = [t.client(server.url), { connection: server.url }];
+      const [Events, gate] = [eventsOf(t), t.gate()];
+      const newer = on(Events.types.paid, options, () => gate.opened);
+      await t.boot([newer], module);
+      const old = await t.boot([on(Events.types.placed, options)], module);
+      const ids = await Promise.all(
+        range(300).map((n) => old.streams.add(Events.types.paid, paid(n))),
+      );
+      const deliveries = async () => redis.xpending(t.stream, GROUP, '-', '+', 300, '_retrying');
+      await until(async () => (await deliveries()).length >= 299);
+      const dueTimes = await redis.zrange(
+        `{${t.stream}}:retries:${GROUP}`,
+        '-1',
+        '-1',
+        'WITHSCORES',
+      );
+      expect(Number(dueTimes[1])).toBeGreaterThan(parseInt(ids[0]) + 10_000);
+      gate.open();
+
+      await until(() => newer.calls.length === 300, 10_000);
+    },
+  );
+}

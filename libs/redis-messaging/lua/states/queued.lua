@@ -1,4 +1,264 @@
 -- Ready, in one of the queues of a group that has priorities, fair keys or shared limits.
+-- `store.dispatch` decides which message leaves next.
+--
+-- The pending list says which messages are queued. The rest is an index, which can be rebuilt:
+--
+-- - `queues`, a sorted set with a member for each message. See `wire.queue_members`.
+-- - The order of the queues. See `store.round_robin`.
+-- - `queue_state`, a hash. `rules` and `options` say what the index was built for, and `rebuild`
+--   how far a rebuild has got. Each priority's field counts how often it has been passed over. The
+--   ref of each message that runs again has the time when it joined its queue.
+-- - `queues_in_use`, a string that exists while any consumer takes from the queues.
+local budget = require('lib.budget')
+local call = require('store.call')
+local claims = require('store.claims')
+local clock = require('lib.clock')
+local consumers = require('wire.consumers')
+local lists = require('lib.lists')
+local queue_members = require('wire.queue_members')
+local refs = require('store.refs')
+local round_robin = require('store.round_robin')
+local slots = require('store.slots')
+local keys = declare_keys('queues', 'queue_state', 'queues_in_use', 'attempts')
+
 local queued = { name = 'queued', is_pending = true }
+
+-- A consumer with queues takes at least once a second.
+local IN_USE_MS = '5000'
+local REBUILD_PAGE = 500
+-- A process that stores no rules can keep adding members in its own layout. The index is then
+-- rebuilt no more often than this.
+local REBUILD_PAUSE_MS = 5000
+local MAX_PAGE = 64
+
+-- The rules that name the queues. Before `enter`, a script sets them with `queued.prepare`.
+local layout
+
+local function layout_text(rules)
+  return tostring(rules.hasPriorities) .. ' ' .. (rules.by or '')
+end
+
+-- All the rules that the index depends on. A key's limits decide when its queues are served.
+local function options_text(rules)
+  local rate = rules.keyRateLimit or { max = 0, per = 0 }
+  return table.concat({ rules.keyConcurrency or 0, rate.max, rate.per, layout_text(rules) }, ' ')
+end
+
+local function stored_layout()
+  local text = redis.call('HGET', keys.queue_state, 'rules') or ''
+  local has_priorities, by = string.match(text, '^(%a+) (.*)')
+  return by and { hasPriorities = has_priorities == 'true', by = by ~= '' and by or nil }
+end
+
+local function store_rules(rules)
+  redis.call('HSET', keys.queue_state, 'rules', layout_text(rules), 'options', options_text(rules))
+end
+
+-- What `add` has gathered for `store`: the arguments of ZADD, and the queues as a list and a set.
+local members, joined, has_joined = {}, {}, {}
+
+local function add(ref, count, fields, runs_again)
+  local queue = queue_members.queue_of(fields, layout, runs_again)
+  local prefix = queue
+  if runs_again then
+    -- A rebuild keeps the first time, and so the order.
+    redis.call('HSETNX', keys.queue_state, ref, string.format('%d', clock.tick()))
+    prefix = queue .. '@' .. redis.call('HGET', keys.queue_state, ref)
+  end
+  local size = #members
+  members[size + 1], members[size + 2] = '0', queue_members.format(prefix, ref, count)
+  if not has_joined[queue] then
+    has_joined[queue], joined[#joined + 1] = true, queue
+  end
+end
+
+local function add_pending(ref, count, fields)
+  local runs_again = refs.is_redriven(ref)
+    or count > 1 and redis.call('HEXISTS', keys.attempts, ref) == 1
+  add(ref, count == 1 and '1' or string.format('%d', count), fields, runs_again)
+end
+
+local function store()
+  lists.call('ZADD', keys.queues, members)
+  round_robin.add(joined)
+  members, joined, has_joined = {}, {}, {}
+end
+
+local function is_undelivered(message)
+  return not message.entry
+end
+
+function queued.enter(messages)
+  claims.deliver((lists.partition(messages, is_undelivered)), consumers.QUEUED)
+  for _, message in ipairs(messages) do
+    if message.entry then add_pending(message.ref, message.count, message.entry) end
+  end
+  store()
+end
+
+-- `enter` for entries that a read has just delivered to the reserved consumer. `rules` are the
+-- caller's, which count only if the group has no queues yet.
+function queued.enter_read(entries, rules)
+  if #entries == 0 then return end
+  if redis.call('EXISTS', keys.queues, keys.queue_state) == 0 then store_rules(rules) end
+  layout = stored_layout() or rules
+  for i = 1, #entries do
+    add(entries[i][1], '1', entries[i][2], false)
+  end
+  store()
+end
+
+-- A trimmed entry no longer tells its queue, so its member stays until a dispatch meets it.
+local function remove_by_ref(ref)
+  layout = layout or stored_layout()
+  local entry, joined_at = refs.entry(ref), redis.call('HGET', keys.queue_state, ref)
+  if joined_at then redis.call('HDEL', keys.queue_state, ref) end
+  if not (entry and layout) then return end
+  local queue = queue_members.queue_of(entry[2], layout, joined_at)
+  local start = queue_members.format(joined_at and queue .. '@' .. joined_at or queue, ref, '')
+  redis.call('ZREMRANGEBYLEX', keys.queues, queue_members.range_of(start))
+  if redis.call('ZLEXCOUNT', keys.queues, queue_members.range_of(queue)) == 0 then
+    round_robin.remove(queue)
+  end
+end
+
+-- A message from `queued.shift` knows its `member`, and its dispatch sees to the queue's order.
+function queued.leave(messages)
+  local removed, rerun = {}, {}
+  for i = 1, #messages do
+    local message = messages[i]
+    if message.member then
+      removed[#removed + 1] = message.member
+      if message.runs_again then rerun[#rerun + 1] = message.ref end
+    else
+      remove_by_ref(message.ref)
+    end
+  end
+  lists.call('ZREM', keys.queues, removed)
+  lists.call('HDEL', keys.queue_state, rerun)
+end
+
+-- For each queue that `shift` has left members in: a page of them, and the index of the next one.
+local pages, positions = {}, {}
+
+-- Returns a queue's next message, or nil, and whether another follows. The message stays in the
+-- queue until it leaves the state. It may be stale, unless `queued.prepare` has ruled that out.
+function queued.shift(queue)
+  local page, at = pages[queue], positions[queue]
+  -- A page's last member is read again with the next page, so that it is known whether one follows.
+  if not page or at == #page then
+    local from, to = queue_members.range_of(queue)
+    local size = page and math.min(#page * 2, MAX_PAGE)
+    from = page and '[' .. page[at] or from
+    page, at = redis.call('ZRANGE', keys.queues, from, to, 'BYLEX', 'LIMIT', '0', size or '2'), 1
+  end
+  local member, has_next = page[at], at < #page
+  if not member then return nil, false end
+  if has_next then
+    pages[queue], positions[queue] = page, at + 1
+  end
+  local ref, count = queue_members.parse(member, queue)
+  local runs_again = queue_members.runs_again(queue)
+  return {
+    ref = ref,
+    id = ref,
+    state = queued,
+    count = count,
+    member = member,
+    runs_again = runs_again,
+  },
+    has_next
+end
+
+-- Adds a page of the pending list to the index, from the ref `cursor`. Returns the next cursor.
+local function rebuild_page(cursor)
+  for _, stream in ipairs(refs.streams()) do
+    local key, after = refs.split(cursor)
+    if stream.key == key or stream.mark ~= '' then
+      local from = '(' .. (stream.key == key and after or '0-0')
+      local rows =
+        redis.call('XPENDING', stream.key, call.group, from, '+', REBUILD_PAGE, consumers.QUEUED)
+      for i, row in ipairs(rows) do
+        local ref, count = stream.mark .. row[1], row[4]
+        local entry = refs.entry(ref)
+        budget.spend(entry and entry[2])
+        add_pending(ref, count, entry and entry[2] or {})
+        if i == REBUILD_PAGE or not budget.is_left() then return ref end
+      end
+    end
+  end
+end
+
+-- Makes the index fit the group's rules, and the `count` of messages in its pending list. If the
+-- rules have changed or a part was deleted, the index is rebuilt, a page at each call.
+--
+-- Returns whether the index is complete, and whether it is known to have no stale member.
+function queued.prepare(rules, count)
+  layout = rules
+  local built_for, options, cursor, rebuilt_at =
+    unpack(redis.call('HMGET', keys.queue_state, 'rules', 'options', 'rebuild', 'rebuilt'))
+  local size, is_mixed = redis.call('ZCARD', keys.queues), built_for ~= layout_text(rules)
+  local is_damaged = size < count
+    or size > 0 and round_robin.is_empty() and not slots.are_in_use()
+    or is_mixed and clock.now() > (rebuilt_at or 0) + REBUILD_PAUSE_MS
+  if options ~= options_text(rules) or is_damaged and not cursor then
+    if size > 0 or count > 0 then
+      redis.call('UNLINK', keys.queues)
+      round_robin.drop_all()
+      cursor = '0-0'
+    end
+    store_rules(rules)
+  end
+  if not cursor then return true, size == count and not is_mixed end
+
+  cursor = rebuild_page(cursor)
+  store()
+  if cursor then
+    redis.call('HSET', keys.queue_state, 'rebuild', cursor)
+  else
+    redis.call('HDEL', keys.queue_state, 'rebuild')
+    redis.call('HSET', keys.queue_state, 'rebuilt', clock.now())
+  end
+  return not cursor, false
+end
+
+-- How often each priority has been passed over since its last start.
+function queued.passes()
+  return redis.call('HMGET', keys.queue_state, '1', '2', '3')
+end
+
+function queued.store_passes(high, normal, low)
+  redis.call('HSET', keys.queue_state, '1', high, '2', normal, '3', low)
+end
+
+function queued.is_empty()
+  return redis.call('EXISTS', keys.queues) == 0
+end
+
+-- For a group with neither priorities nor keys: whether any message waits for its first run.
+function queued.has_new()
+  local queue = queue_members.queue_of({}, layout, false)
+  return redis.call('ZLEXCOUNT', keys.queues, queue_members.range_of(queue)) > 0
+end
+
+-- Call it once the queues are empty, so that an idle group keeps no keys.
+function queued.forget_state()
+  redis.call('DEL', keys.queue_state)
+end
+
+-- `scripts.consumer.renew` reads whether runs hold slots.
+function queued.note_in_use(has_slots)
+  redis.call('SET', keys.queues_in_use, has_slots and 'slots' or 'turns', 'PX', IN_USE_MS)
+end
+
+function queued.are_in_use()
+  return redis.call('EXISTS', keys.queues_in_use) == 1
+end
+
+function queued.drop_all()
+  redis.call('UNLINK', keys.queues, keys.queue_state)
+  round_robin.drop_all()
+  slots.drop_all()
+end
 
 return queued

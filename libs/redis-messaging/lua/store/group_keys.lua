@@ -1,6 +1,7 @@
 -- The keys that go when a group is removed.
 local call = require('store.call')
 local generations = require('store.generations')
+local queued = require('states.queued')
 local keys = declare_keys(
   'redriven',
   'retries',
@@ -17,10 +18,8 @@ local keys = declare_keys(
   'handled_types',
   'unknown_types',
   'activity',
-  'queues',
-  'queue_state',
-  'slots',
-  'round_robin_prefix',
+  'rules',
+  'for_type',
   'read_count',
   'lost_counts'
 )
@@ -32,10 +31,8 @@ function group_keys.remove()
   redis.call('UNLINK', keys.heads, keys.chains, keys.paused, keys.bulk_reads)
   redis.call('UNLINK', keys.suspended, keys.timers, keys.waiters, keys.notifications)
   redis.call('UNLINK', keys.handled_types, keys.unknown_types, keys.activity, keys.read_count)
-  redis.call('UNLINK', keys.queues, keys.queue_state, keys.slots)
-  for priority = 1, 3 do
-    redis.call('UNLINK', keys.round_robin_prefix .. priority)
-  end
+  redis.call('UNLINK', keys.rules, keys.for_type)
+  queued.drop_all()
   redis.call('HDEL', keys.lost_counts, call.group)
   -- The other generations keep a group that is made again from using the key of an undone step.
   generations.forget_replay()

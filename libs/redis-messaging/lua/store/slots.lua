@@ -1,8 +1,8 @@
 -- The slots of a group that limits the concurrency of each key. The hash has the key of each ref
 -- that holds a slot, `count:<key>`, and `waits:<key>` for the key's queues that wait for a slot.
+-- Each of those is there as the priority and the kind that start its name.
 local call = require('store.call')
-local clock = require('lib.clock')
-local keys = declare_keys('slots', 'round_robin_prefix')
+local keys = declare_keys('slots')
 
 local slots = {}
 
@@ -11,22 +11,43 @@ local function free(ref)
   if not key then return end
   local waiting = redis.call('HGET', keys.slots, 'waits:' .. key) or ''
   redis.call('HDEL', keys.slots, ref, 'waits:' .. key)
-  if redis.call('HINCRBY', keys.slots, 'count:' .. key, -1) <= 0 then
+  if redis.call('HINCRBY', keys.slots, 'count:' .. key, '-1') <= 0 then
     redis.call('HDEL', keys.slots, 'count:' .. key)
   end
-  for priority, kind in string.gmatch(waiting, '(%d)(%a)') do
-    local turn = string.format('%d', clock.tick())
-    redis.call('ZADD', keys.round_robin_prefix .. priority, 'NX', turn, priority .. kind .. key)
+  for start in string.gmatch(waiting, '%d%a') do
+    require('store.round_robin').add({ start .. key })
     call.note_ready()
   end
 end
 
+function slots.are_in_use()
+  return redis.call('EXISTS', keys.slots) == 1
+end
+
 -- Frees the slots that these messages hold, if any.
 function slots.free(messages)
-  if redis.call('EXISTS', keys.slots) == 0 then return end
+  if not slots.are_in_use() then return end
   for _, message in ipairs(messages) do
     if message.ref then free(message.ref) end
   end
+end
+
+function slots.count_of(key)
+  return tonumber(redis.call('HGET', keys.slots, 'count:' .. key) or 0)
+end
+
+function slots.take(ref, key)
+  free(ref)
+  redis.call('HSET', keys.slots, ref, key)
+  redis.call('HINCRBY', keys.slots, 'count:' .. key, '1')
+end
+
+-- Puts one of a key's queues back in the round-robin order once the key has a free slot.
+function slots.wait(key, queue)
+  local waiting = redis.call('HGET', keys.slots, 'waits:' .. key) or ''
+  local start = string.sub(queue, 1, -#key - 1)
+  if string.find(waiting, start, 1, true) then return end
+  redis.call('HSET', keys.slots, 'waits:' .. key, waiting .. start)
 end
 
 -- Some of the refs that hold a slot.
@@ -36,6 +57,10 @@ function slots.sample_holders(count)
     if string.find(field, '^r?%d') then holders[#holders + 1] = field end
   end
   return holders
+end
+
+function slots.drop_all()
+  redis.call('UNLINK', keys.slots)
 end
 
 return slots

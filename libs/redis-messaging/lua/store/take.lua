@@ -134,6 +134,25 @@ local function take_woken(count)
   return has_notifications or #due > 0
 end
 
+-- A fourth such function, for up to `room` of the messages that were left for one of these types.
+local function take_for_types(types, room)
+  return function(count)
+    local left, messages =
+      require('store.for_type').pop(types, math.min(count, room, claims.PAGE)), {}
+    for _, member in ipairs(left) do
+      local message = pending.row(member.ref)
+      if message and message.consumer == consumers.DELAYED and message.count == member.count then
+        message.state, messages[#messages + 1] = delayed, message
+      else
+        budget.spend()
+      end
+    end
+    keep(moved.identify(messages))
+    room = room - #messages
+    return #left > 0 and room > 0
+  end
+end
+
 -- Makes the messages due that older processes have left to this consumer's version.
 local function call_in_newer()
   local version = consumers.version_of(call.consumer)
@@ -146,7 +165,8 @@ local function call_in_newer()
 end
 
 -- Moves messages to the state `options.to`, whose entries `options.consumer` holds: up to `room` in
--- all, and up to `free` released ones. `turn` says which kind goes first.
+-- all, and up to `free` released ones. `turn` says which kind goes first. If other processes have
+-- left messages for the caller's `types`, it takes up to `type_room` of those.
 --
 -- Returns the messages, each with its `entry`, and then what is left, which is 'released', 'due' or
 -- nil, and the ms until more is due, if that is known.
@@ -157,6 +177,7 @@ function take.ready(options)
   end
   call_in_newer()
   local turns = { take_due, take_resumed, take_woken }
+  if options.types then turns[#turns + 1] = take_for_types(options.types, options.type_room) end
   for _ = 1, options.turn % #turns do
     table.insert(turns, (table.remove(turns, 1)))
   end
@@ -169,16 +190,20 @@ function take.ready(options)
   return taken, nil, next_due_in
 end
 
--- A `TakenEntry` for each message that has been delivered to the caller.
+-- The `TakenEntries` for messages that have been delivered to the caller.
 function take.entries_of(messages)
-  local has_records = #messages > 0 and redis.call('EXISTS', keys.attempts) == 1
-  local records = has_records and attempts.read(messages) or {}
-  local texts = has_records and journals.read(messages) or {}
-  local entries = {}
-  for i, message in ipairs(messages) do
-    entries[i] = { message.ref, message.count, records[i] or false, texts[i] or '', message.entry }
+  local values, size = {}, 0
+  for i = 1, #messages do
+    local message = messages[i]
+    local fields = message.entry
+    values[size + 1], values[size + 2], values[size + 3] = message.ref, message.count, #fields
+    for at = 1, #fields do
+      values[size + 3 + at] = fields[at]
+    end
+    size = size + 3 + #fields
   end
-  return entries
+  if size == 0 or redis.call('EXISTS', keys.attempts) == 0 then return { values } end
+  return { values, attempts.read(messages), journals.read(messages) }
 end
 
 return take

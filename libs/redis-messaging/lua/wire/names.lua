@@ -12,7 +12,7 @@ local GROUP_LISTS = 'signalled starts key-starts'
 local GROUP_HELPERS = [[
   retries history heads chains paused spared suspended wakes waiters moved generations unended
   notices lines turns line-state lines-in-use slots types unknown-types activity late-lines
-  for-newer salts read-count
+  rules for-type for-newer salts read-count
 ]]
 
 local function is_among(word, words)

@@ -6,23 +6,24 @@ import type { Retention } from '../retention/retention.js';
 import type { Runtime } from '../runtime.js';
 import type { Delivery } from '../store/delivery.js';
 import type { GroupStore } from '../store/group-store.js';
+import { type QueueRules, queueRulesOf } from '../store/queue-rules.js';
 import { ActivityLog } from './activity-log.js';
 import { Dispatcher } from './dispatch/dispatcher.js';
 import type { Isolation } from './dispatch/isolation.js';
 import { RateLimiter } from './dispatch/rate-limiter.js';
 import { Suspects } from './dispatch/suspects.js';
-import { announcedTypesOf } from './event-types.js';
+import { announcedTypesOf, handledTypesOf } from './event-types.js';
 import { Executor } from './execute/executor.js';
 import type { ExecutorParts, Invoker } from './execute/invoker.js';
 import type { Outcome } from './execute/outcome.js';
 import type { Run } from './execute/run.js';
 import { FailureTracker } from './failure-tracker.js';
 import { type Demand, NO_DEMAND } from './fetch/fetch-state.js';
-import { LineIntake, lineRulesOf } from './fetch/line-intake.js';
 import { MemoryThrottle } from './fetch/memory-throttle.js';
 import { PrefetchBuffer } from './fetch/prefetch-buffer.js';
-import { horizonOf, PrefetchEstimator } from './fetch/prefetch-estimator.js';
+import { awaitsOutcomes, horizonOf, PrefetchEstimator } from './fetch/prefetch-estimator.js';
 import { Prefetcher } from './fetch/prefetcher.js';
+import { QueueIntake } from './fetch/queue-intake.js';
 import { readStrategyOf } from './fetch/read-strategy.js';
 import type { StreamHandlerDefinition } from './handler-definition.js';
 import { Leases } from './leases.js';
@@ -58,6 +59,7 @@ export const FINAL_FLUSH_TIMEOUT_MS = 1000;
 export class Consumer {
   private readonly buffer = new PrefetchBuffer();
   private readonly estimator: PrefetchEstimator;
+  private readonly queueRules: QueueRules | undefined;
   private readonly throttle: MemoryThrottle;
   private readonly prefetcher: Prefetcher;
   private readonly rateLimiter: RateLimiter | undefined;
@@ -86,9 +88,8 @@ export class Consumer {
     this.activity = new ActivityLog(handler.settings, performance.now());
     this.estimator = new PrefetchEstimator(concurrency, horizonOf(handler));
     this.throttle = new MemoryThrottle(() => store.isFull(), this.wake);
-    // Where there are lines, the script that hands their messages out applies the limit.
-    this.rateLimiter =
-      rateLimit && !lineRulesOf(handler) ? this.newRateLimiter(rateLimit) : undefined;
+    this.queueRules = queueRulesOf(handler.settings);
+    this.rateLimiter = rateLimit && this.newRateLimiter(rateLimit);
     this.prefetcher = this.newPrefetcher();
     this.dispatcher = this.newDispatcher();
     this.writer = this.newWriter();
@@ -163,7 +164,8 @@ export class Consumer {
     const { length } = this.buffer;
     const { readAhead } = this.estimator;
     if (length > readAhead) return NO_DEMAND;
-    const free = Math.max(this.dispatcher.room - length, 0);
+    const unheld = awaitsOutcomes(this.handler.settings) ? concurrency * size - count : Infinity;
+    const free = Math.max(Math.min(this.dispatcher.room - length, unheld), 0);
     return { free, room: free + readAhead, newRoom: this.throttle.limit(free + readAhead) };
   }
 
@@ -199,9 +201,8 @@ export class Consumer {
 
   private newPrefetcher(): Prefetcher {
     const { runtime, handler, store, shared, buffer, estimator, failures } = this;
-    const rules = lineRulesOf(handler);
-    const lines = rules && new LineIntake(rules);
-    const strategy = readStrategyOf(handler, store, runtime.report, lines);
+    const queues = this.queueRules && new QueueIntake(store, this.queueRules, this.rateLimiter);
+    const strategy = readStrategyOf(handler, store, runtime.report, queues);
     return new Prefetcher(
       runtime.server,
       shared.readers,
@@ -216,17 +217,19 @@ export class Consumer {
         unstarted: () => this.dispatcher.drain(),
         wake: this.wake,
       },
-      lines,
+      queues,
+      JSON.stringify(handledTypesOf(handler)) ?? '',
     );
   }
 
   private newRateLimiter(limit: RateLimit): RateLimiter {
-    return new RateLimiter(
-      (wanted, unused) => this.store.permit(limit, wanted, unused),
-      (error) => this.store.reportError('applying the rate limit', error),
-      () => Math.min(this.buffer.length, this.dispatcher.room),
-      this.wake,
-    );
+    return new RateLimiter({
+      request: (wanted, unused) => this.store.permit(limit, wanted, unused.flat()),
+      onError: (error) => this.store.reportError('applying the rate limit', error),
+      startable: () => Math.min(this.buffer.length, this.dispatcher.room),
+      hasUnstarted: () => this.dispatcher.hasUnstarted,
+      wake: this.wake,
+    });
   }
 
   private newDispatcher(): Dispatcher {
@@ -275,7 +278,9 @@ export class Consumer {
       recorded: (deliveries) => {
         this.leases.drop(deliveries);
         this.shared.retention.noteProgress(this.store.keys);
-        if (this.handler.settings.globalConcurrency) this.takeNow();
+        // A slot of the group has come free, or a permit that a queued message can use.
+        const rules = this.queueRules;
+        if (rules && (rules.globalConcurrency || this.rateLimiter?.hasSpare)) this.takeNow();
         else this.wake();
       },
       parked: (delay) => this.prefetcher.takeIn(delay),
@@ -285,7 +290,7 @@ export class Consumer {
 
   private newLeases(): Leases {
     const terms = {
-      hasLines: lineRulesOf(this.handler) !== undefined,
+      hasQueues: this.queueRules !== undefined,
       types: announcedTypesOf(this.handler),
     };
     return new Leases(this.runtime, this.store, terms, {

@@ -41,6 +41,20 @@ export function announcedTypesOf({ source }: StreamHandlerDefinition): Announced
   return { handled: [...schemas.keys()], ignored };
 }
 
+/** What a take needs to know of a handler's types. */
+export interface HandledTypes {
+  readonly field: string;
+  readonly default: string | undefined;
+  readonly handled: Readonly<Record<string, true>>;
+}
+
+export function handledTypesOf({ source }: StreamHandlerDefinition): HandledTypes | undefined {
+  const { schemas, typeField, defaultType } = source.contract;
+  if (!schemas) return undefined;
+  const handled = Object.fromEntries(Array.from(schemas.keys(), (type) => [type, true] as const));
+  return { field: typeField!, default: defaultType, handled };
+}
+
 /** What becomes of a message that the handler has no method for, or `undefined` where it has one. */
 export function outcomeOfOtherType(
   { kind, source, group }: StreamHandlerDefinition,

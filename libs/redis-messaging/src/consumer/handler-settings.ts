@@ -36,7 +36,7 @@ export function settingsOf(
   const settings = { ...HANDLER_DEFAULTS, ...defaults, ...KIND_DEFAULTS[kind], ...options };
   Object.assign(settings, ...matching, forced, kind === 'batch' ? {} : { size: 1 });
 
-  // Its messages count against the limit as they leave their lines, so they must start then.
+  // Its messages get their permits as they leave their queues, and a permit soon lapses.
   if (settings.rateLimit && (settings.priorities || settings.fair)) settings.wait = 0;
 
   const contradiction = contradictionIn(settings, kind);
@@ -70,9 +70,6 @@ function contradictionIn(
   }
   if (kind === 'queue' && (priorities || fair || perKey)) {
     return `the jobs of a list have neither priorities nor keys, so "priorities", "fair" and "perKey" can't apply. Leave them out, or use @StreamHandler.`;
-  }
-  if (ordered && priorities) {
-    return `"priorities" would let a message pass an earlier one of its key, which "ordered" forbids. Leave one out, or use two streams.`;
   }
   if (ordered && (perKey?.concurrency ?? 1) > 1) {
     return `"ordered" runs one message of a key at a time, so "perKey" can't have a "concurrency" above 1. Leave one out.`;

@@ -44,7 +44,7 @@ export class Leases {
     private readonly runtime: Runtime,
     private readonly store: GroupStore,
     private readonly terms: {
-      readonly hasLines: boolean;
+      readonly hasQueues: boolean;
       readonly types: AnnouncedTypes | undefined;
     },
     private readonly listener: LeaseListener,
@@ -139,7 +139,7 @@ export class Leases {
         expectedAt: this.nextSweepAt,
         grace: this.grace,
         isNew,
-        hasQueues: this.terms.hasLines,
+        hasQueues: this.terms.hasQueues,
         activity: JSON.stringify(this.listener.activity()),
       })
       .catch(async (error: unknown) => {

@@ -4,7 +4,7 @@ import { readLetter } from '../wire/dead-letter.js';
 import type { Envelope } from '../wire/entry.js';
 import { type Fields, lengthOf } from '../wire/fields.js';
 import type { JobMark } from '../wire/job.js';
-import type { TakenEntry } from './fetch-replies.js';
+import type { TakenEntries } from './fetch-replies.js';
 
 /** What the group's scripts record of an unfinished message. */
 export interface Attempts {
@@ -78,8 +78,28 @@ export class Delivery {
     return new Delivery(id, 1, id, fields);
   }
 
-  /** An entry that was released, redriven, woken or waiting for a retry. */
-  static taken([ref, count, attempts, journal, fields]: TakenEntry): Delivery {
+  /** The entries that a take has brought: those that were queued, released, resumed or delayed. */
+  static allTaken([values = [], attempts, journals]: TakenEntries): Delivery[] {
+    const deliveries: Delivery[] = [];
+    for (let at = 0, index = 0; at < values.length; index++) {
+      const [ref, count, length] = [
+        values[at++] as string,
+        values[at++] as number,
+        values[at++] as number,
+      ];
+      const fields = values.slice(at, (at += length)) as Fields;
+      deliveries.push(Delivery.taken(ref, count, fields, attempts?.[index], journals?.[index]));
+    }
+    return deliveries;
+  }
+
+  private static taken(
+    ref: string,
+    count: number,
+    fields: Fields,
+    attempts?: string | null,
+    journal: string = '',
+  ): Delivery {
     const letter = ref.startsWith('r') ? readLetter(fields) : undefined;
     const delivery = new Delivery(ref, count, letter?.messageId ?? ref, letter?.fields ?? fields);
     const record: Attempts = attempts ? JSON.parse(attempts) : {};

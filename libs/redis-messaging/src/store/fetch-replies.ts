@@ -1,4 +1,4 @@
-import type { Fields, RawEntry } from '../wire/fields.js';
+import type { RawEntry } from '../wire/fields.js';
 
 /** `'behind'` means that there may be more to read at once, and `'skipping'` that some of it may be passed over. */
 export type ReadState = 'behind' | 'skipping' | 'caught-up' | 'paused';
@@ -8,20 +8,21 @@ export type ReadReply = [
   state: ReadState,
   position?: string | null,
   keyless?: number,
-  /** How many entries it has put in their lines. */
-  lined?: number,
+  /** How many entries it has put in their queues. */
+  queued?: number,
 ];
 
-export type TakenEntry = [
-  ref: string,
-  count: number,
-  attempts: string | null,
-  journal: string,
-  fields: Fields,
+/** Redis is slow to reply with a script's nested lists, so the entries are in one flat list. */
+export type TakenEntries = [
+  /** For each entry: its ref, its delivery count, the length of its `Fields`, and then those. */
+  values?: unknown[],
+  /** These two have a member for each entry, unless the group has no attempts or journals. */
+  attempts?: (string | null)[],
+  journals?: string[],
 ];
 
 export type TakeReply = [
-  taken: TakenEntry[],
+  taken: TakenEntries,
   hasSuspended: 0 | 1,
   /** Why no new entries may be read: the group is paused, or released ones, which are older, remain. */
   holdBack: 'paused' | 'released' | null,
@@ -29,6 +30,21 @@ export type TakeReply = [
   nextDueIn: number | null,
   /** The last id that the group has read, where nothing is left to take. */
   position?: string,
-  /** From `TAKE_FROM_LINES`: 1 where no new message is left in the lines. */
-  needsMore?: 0 | 1,
+  queues?: QueuesReply,
 ];
+
+/** What a take from a group's queues adds to its reply. */
+type QueuesReply = [
+  /** 1 if no new message is left in the queues. */
+  needsNew: 0 | 1,
+  /** 1 if ready messages have yet to be put in their queues. */
+  hasUnqueued: 0 | 1,
+  /** Under a rate limit, a permit for each message. */
+  permits?: Permits,
+];
+
+/** Starts that were granted at one time, in epoch ms on Redis's clock. */
+export type Permits = readonly [count: number, time: number];
+
+/** The permits granted, and if those are fewer than were wanted, the ms until another can be. */
+export type Grant = readonly [permits: Permits, wait: number];

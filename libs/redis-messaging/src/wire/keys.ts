@@ -143,24 +143,34 @@ export class StreamKeys {
     return `${this.base}types:${group}`;
   }
 
-  /** A sorted set of the entries that wait in a group's lines. See `LINE_UP`. */
+  /** A sorted set of the entries that wait in a group's queues. See lua/states/queued.lua. */
   queues(group: string): string {
     return `${this.base}lines:${group}`;
   }
 
-  /** A sorted set of the turns of one level's lines. See `TURNS`. */
-  roundRobin(group: string, level: string): string {
-    return `${this.base}turns:${group}:${level}`;
+  /** A sorted set of the order in which one priority's queues are served. */
+  roundRobin(group: string, priority: string): string {
+    return `${this.base}turns:${group}:${priority}`;
   }
 
-  /** A hash of how often each level has been passed over, and how far the lines have been mended. */
+  /** A hash of what the queues were built for, and how often each priority has been passed over. */
   queueState(group: string): string {
     return `${this.base}line-state:${group}`;
   }
 
-  /** An expiring string that says that some consumer takes from the group's lines. */
+  /** An expiring string that says that some consumer takes from the group's queues. */
   queuesInUse(group: string): string {
     return `${this.base}lines-in-use:${group}`;
+  }
+
+  /** An expiring sorted set of each consumer's rules for the queues, by when it booted. */
+  rules(group: string): string {
+    return `${this.base}rules:${group}`;
+  }
+
+  /** An expiring sorted set of the messages that wait for a process that has their type. */
+  forType(group: string): string {
+    return `${this.base}for-type:${group}`;
   }
 
   /** A hash of the messages that run under a limit for their key. */

@@ -18,6 +18,7 @@ local lost = require('store.lost')
 local moved = require('store.moved')
 local ordered_keys = require('store.ordered_keys')
 local position = require('store.position')
+local queued = require('states.queued')
 local rebuild = require('store.rebuild')
 local refs = require('store.refs')
 local skipped = require('store.skipped')
@@ -27,11 +28,7 @@ local keys = declare_keys(
   'activity',
   'attempts',
   'retries',
-  'queues',
-  'queue_state',
-  'queues_in_use',
   'slots',
-  'round_robin_prefix',
   'open_jobs',
   'cross_slot_events',
   'moved',
@@ -67,19 +64,8 @@ else
   redis.call('HDEL', keys.activity, call.consumer)
 end
 
-local are_queues_unused = not request.hasQueues and redis.call('EXISTS', keys.queues_in_use) == 0
-if are_queues_unused then
-  local prefix = keys.round_robin_prefix
-  redis.call(
-    'UNLINK',
-    keys.queues,
-    keys.queue_state,
-    keys.slots,
-    prefix .. 1,
-    prefix .. 2,
-    prefix .. 3
-  )
-end
+local are_queues_unused = not request.hasQueues and not queued.are_in_use()
+if are_queues_unused then queued.drop_all() end
 
 local silence, recovered, shortest_lease, pending_count = {}, {}, lease, 0
 local retry_count, retry_cursor, has_more = 0, '', false

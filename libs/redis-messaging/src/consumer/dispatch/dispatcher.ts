@@ -54,6 +54,11 @@ export class Dispatcher {
     return this.freeSlots > 0 || this.parts.suspects.count > 0;
   }
 
+  get hasUnstarted(): boolean {
+    const { buffer, suspects } = this.parts;
+    return buffer.length + suspects.count + (this.batcher?.count ?? 0) > 0;
+  }
+
   private get freeSlots(): number {
     return this.settings.concurrency - this.running - this.parts.suspects.count;
   }

@@ -1,6 +1,6 @@
 import { performance } from 'node:perf_hooks';
 import { Alarm } from '../../async/alarm.js';
-import type { Grant, Permits } from '../../store/scripts/permit.js';
+import type { Grant, Permits } from '../../store/fetch-replies.js';
 import type { Limit } from './limit.js';
 
 /** A permit that is not used within this many ms lapses, or starts could bunch up. */
@@ -8,75 +8,101 @@ const PERMIT_TTL_MS = 100;
 const MAX_PERMIT_BATCH = 512;
 const PAUSE_AFTER_ERROR_MS = 250;
 
-/** Lets messages start no faster than the group's rate limit, which Redis keeps. */
+/** What a rate limiter needs from its consumer. */
+export interface RateLimiterClient {
+  /** Hands back unused permits, and asks for more. */
+  request(wanted: number, unused: readonly Permits[]): Promise<Grant>;
+  onError(error: unknown): void;
+  /** How many messages could start now, if it weren't for this limit. */
+  startable(): number;
+  /** Whether the consumer holds a message that has not started. */
+  hasUnstarted(): boolean;
+  wake(): void;
+}
+
+/** What is left of one grant. Redis knows it by its `time`. */
+interface Held {
+  count: number;
+  readonly time: number;
+  readonly lapsesAt: number;
+}
+
+/**
+ * Lets messages start no faster than the group's rate limit, which Redis keeps. It asks for
+ * permits when a message lacks one. A take from the group's queues brings them unasked.
+ */
 export class RateLimiter implements Limit {
-  private permits = 0;
+  private held: Held[] = [];
   private permitBatchSize = 1;
-  private grantedAt = 0;
-  /** The same moment on Redis's clock, by which it knows these permits. */
-  private grantTime = 0;
   private isAsking = false;
   private isStopped = false;
   private readonly pause: Alarm;
 
-  /**
-   * @param request Hands back the permits that have lapsed, and asks for more.
-   * @param startable How many messages could start now, if it weren't for this limit.
-   */
-  constructor(
-    private readonly request: (wanted: number, unused: Permits) => Promise<Grant>,
-    private readonly onError: (error: unknown) => void,
-    private readonly startable: () => number,
-    private readonly wake: () => void,
-  ) {
-    this.pause = new Alarm(wake);
+  constructor(private readonly client: RateLimiterClient) {
+    this.pause = new Alarm(() => client.wake());
   }
 
   /** While the limit is reached, nothing more should be fetched. */
   get isReached(): boolean {
-    return this.pause.isSet && this.permits === 0;
+    return this.pause.isSet && this.held.length === 0;
   }
 
-  private get hasPermits(): boolean {
-    return this.permits > 0 && performance.now() - this.grantedAt < PERMIT_TTL_MS;
+  /** Whether it has permits that no message needs, as when one has turned out to be expired. */
+  get hasSpare(): boolean {
+    return this.held.length > 0 && !this.client.hasUnstarted();
   }
 
   acquire(wanted: number): number {
-    if (!this.hasPermits) {
-      if (!this.isAsking && !this.isReached) void this.ask(wanted);
-      return 0;
+    const now = performance.now();
+    let granted = 0;
+    for (const grant of this.held) {
+      const count = now < grant.lapsesAt ? Math.min(wanted - granted, grant.count) : 0;
+      grant.count -= count;
+      granted += count;
     }
-    const granted = Math.min(wanted, this.permits);
-    this.permits -= granted;
+    this.held = this.held.filter(({ count }) => count > 0);
+    if (granted === 0 && !this.isAsking && !this.isReached) void this.ask(wanted);
     return granted;
   }
 
   /** A start counts for its whole period, however soon the run ends. */
   release(): void {}
 
+  accept([count, time]: Permits): void {
+    if (count > 0) this.held.push({ count, time, lapsesAt: performance.now() + PERMIT_TTL_MS });
+  }
+
+  /** Removes and returns the spare permits, for the caller to hand back. */
+  handBackSpare(): Permits[] {
+    return this.hasSpare ? this.handBack() : [];
+  }
+
   stop(): void {
     this.isStopped = true;
     this.pause.cancel();
   }
 
+  private handBack(): Permits[] {
+    return this.held.splice(0).map(({ count, time }) => [count, time]);
+  }
+
   private async ask(least: number): Promise<void> {
+    const { client } = this;
     this.isAsking = true;
+    const lapsed = this.handBack();
     // Other processes wait for lapsed permits, so a handler that lets them lapse gets fewer at a time.
     this.permitBatchSize =
-      this.permits > 0 ? 1 : Math.min(this.permitBatchSize * 2, MAX_PERMIT_BATCH);
-    const wanted = Math.max(Math.min(this.startable(), this.permitBatchSize), least);
-    const unused = [this.permits, this.grantTime] as const;
+      lapsed.length > 0 ? 1 : Math.min(this.permitBatchSize * 2, MAX_PERMIT_BATCH);
+    const wanted = Math.max(Math.min(client.startable(), this.permitBatchSize), least);
     this.pause.cancel();
-    const [granted, time, wait] = await this.request(wanted, unused).catch((error: unknown) => {
-      this.onError(error);
-      return [0, 0, PAUSE_AFTER_ERROR_MS] as const;
+    const [permits, wait] = await client.request(wanted, lapsed).catch((error: unknown): Grant => {
+      client.onError(error);
+      return [[0, 0], PAUSE_AFTER_ERROR_MS];
     });
     this.isAsking = false;
     if (this.isStopped) return;
-    this.permits = granted;
-    this.grantTime = time;
-    this.grantedAt = performance.now();
+    this.accept(permits);
     if (wait > 0) this.pause.ringIn(wait);
-    this.wake();
+    client.wake();
   }
 }

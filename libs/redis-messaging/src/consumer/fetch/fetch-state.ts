@@ -32,6 +32,8 @@ export interface Demand {
   readonly room: number;
   /** How many of `room` may be new entries. */
   readonly newRoom: number;
+  /** A take has work to do in the group's queues, even if there is no room. */
+  readonly takesAhead?: boolean;
 }
 
 export const NO_DEMAND: Demand = { free: 0, room: 0, newRoom: 0 };
@@ -71,12 +73,13 @@ export function mayFetch({ isTaking, isReading, take }: FetchState): boolean {
   return !isTaking && (!isReading || take !== 'later');
 }
 
-export function nextFetch(state: FetchState, { free, room, newRoom }: Demand): Fetch | undefined {
+export function nextFetch(state: FetchState, demand: Demand): Fetch | undefined {
+  const { free, room, newRoom, takesAhead } = demand;
   if (state.isTaking) return undefined;
   if (state.take === 'overdue') return 'take';
   // Released messages are taken only for a free slot.
-  const canTake =
-    state.take === 'due' && state.releasing === 0 && (state.isHeldBack ? free : room) > 0;
+  const hasUse = (state.isHeldBack ? free : room) > 0 || takesAhead;
+  const canTake = state.take === 'due' && state.releasing === 0 && hasUse;
   const canRead = !state.isReading && admitsNew(state) && newRoom > 0;
   if (canTake && !(canRead && state.tookLast)) return 'take';
   if (canRead) return state.isCaughtUp ? 'wait' : 'read';

@@ -1,21 +1,30 @@
+import type { HandlerSettings } from '../../options/handler-options.js';
 import type { Delivery } from '../../store/delivery.js';
+import { queueRulesOf } from '../../store/queue-rules.js';
 import type { StreamHandlerDefinition } from '../handler-definition.js';
-import { lineRulesOf } from './line-intake.js';
 
 /** A read fetches about this many milliseconds of work. At most two reads wait in memory. */
 const HORIZON_MS = 200;
 /** What has been fetched can't be passed by a higher priority or another key. */
-const LINES_HORIZON_MS = 5;
+const QUEUES_HORIZON_MS = 5;
 /** Redis can't limit a read in bytes, so this bounds its output buffer where entries are unexpectedly large. */
 const MAX_ENTRIES = 1000;
 const MAX_BYTES = 4 * 2 ** 20;
 
 /** A list keeps its jobs for other programs, and under a limit read-ahead would only wait. */
-export function horizonOf(handler: StreamHandlerDefinition): number {
-  const { source, settings } = handler;
-  if (source.keys.list || settings.rateLimit || settings.perKey || settings.globalConcurrency)
+export function horizonOf({ source, settings }: StreamHandlerDefinition): number {
+  const { rateLimit, perKey, globalConcurrency } = settings;
+  if (source.keys.list || rateLimit || perKey || globalConcurrency || awaitsOutcomes(settings))
     return 0;
-  return lineRulesOf(handler) ? LINES_HORIZON_MS : HORIZON_MS;
+  return queueRulesOf(settings) ? QUEUES_HORIZON_MS : HORIZON_MS;
+}
+
+/**
+ * Whether a message's outcome can free a key that goes next. Its slot is then filled only once
+ * Redis has that outcome, or the take would pass over the key.
+ */
+export function awaitsOutcomes({ perKey, ordered, priorities }: HandlerSettings): boolean {
+  return Boolean(perKey?.concurrency || (ordered && priorities));
 }
 
 /** Measures a handler and its messages, to decide how far to read ahead. */

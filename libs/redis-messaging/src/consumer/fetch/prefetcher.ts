@@ -11,7 +11,6 @@ import type { Server } from '../../redis/server.js';
 import { Delivery } from '../../store/delivery.js';
 import type { ReadState, TakeReply } from '../../store/fetch-replies.js';
 import type { GroupStore } from '../../store/group-store.js';
-import { TAKE_FROM_LINES } from '../../store/scripts/take-from-lines.js';
 import type { RawEntry } from '../../wire/fields.js';
 import { compareIds } from '../../wire/ids.js';
 import type { FailureTracker } from '../failure-tracker.js';
@@ -26,9 +25,9 @@ import {
   mayFetch,
   nextFetch,
 } from './fetch-state.js';
-import type { LineIntake } from './line-intake.js';
 import type { PrefetchBuffer } from './prefetch-buffer.js';
 import type { PrefetchEstimator } from './prefetch-estimator.js';
+import type { QueueIntake } from './queue-intake.js';
 import { isWhole, type ReadStrategy } from './read-strategy.js';
 
 /** What a prefetcher needs from its consumer. */
@@ -43,7 +42,7 @@ export interface PrefetchClient {
   wake(): void;
 }
 
-/** How often to look for work that other processes released, parked or redrove, and for a pause. */
+/** How often to look for work that other processes released, delayed or redrove, and for a pause. */
 export const TAKE_PERIOD_MS = 1000;
 /** Read-ahead that has not started by then goes back to the group. */
 const PREFETCH_TTL_MS = 1000;
@@ -73,7 +72,9 @@ export class Prefetcher {
     private readonly estimator: PrefetchEstimator,
     private readonly failures: FailureTracker,
     private readonly client: PrefetchClient,
-    private readonly lines: LineIntake | undefined,
+    private readonly queues: QueueIntake | undefined,
+    /** The handler's `HandledTypes` as JSON, or ''. */
+    private readonly types: string,
   ) {
     this.reader = readers.join(store);
   }
@@ -84,7 +85,7 @@ export class Prefetcher {
 
   /** Starts the fetch that is next, if any. It overlaps with the work on the last. */
   fetch(wanted: Demand): void {
-    const demand = this.lines?.adjust(wanted, this.state.isCaughtUp) ?? wanted;
+    const demand = this.queues?.adjust(wanted, this.state.isCaughtUp) ?? wanted;
     const fetch = nextFetch(this.state, demand);
     if (!fetch) return;
     this.apply({ type: 'started', fetch });
@@ -181,11 +182,11 @@ export class Prefetcher {
     let result: TakeReply = [[], 0, 'released', 0];
     try {
       const connection = await this.server.openWriterFor(this.store.keys.stream);
-      const args = [free, room, this.takes++];
-      const reply = await (this.lines
-        ? this.store.run<TakeReply>(TAKE_FROM_LINES, [...args, this.lines.rules], connection)
-        : this.store.run<TakeReply>(TAKE, args, connection));
-      const deliveries = reply[0].map((entry) => Delivery.taken(entry));
+      const args = [room, this.takes++, this.types] as const;
+      const reply = await (this.queues?.take(args, connection) ??
+        this.store.run<TakeReply>(TAKE, [...args, free], connection));
+      const [taken] = reply;
+      const deliveries = Delivery.allTaken(taken);
       await this.confirm(deliveries, connection, this.tookAt);
       if (admitsTaken(this.state)) this.enqueue(deliveries);
       else this.release(deliveries);
@@ -194,8 +195,7 @@ export class Prefetcher {
       await this.recoverFrom('taking waiting messages', error);
     }
 
-    const [, hasSuspended, holdBack, nextDueIn, position, needsMore] = result;
-    if (this.lines) this.lines.needsMore = needsMore === 1;
+    const [, hasSuspended, holdBack, nextDueIn, position] = result;
     if (hasSuspended) this.listenForAlerts();
     this.apply({ type: 'took', isHeldBack: holdBack !== null, hasMore: nextDueIn === 0 });
     this.takeIn(Math.min(nextDueIn || TAKE_PERIOD_MS, TAKE_PERIOD_MS));

@@ -1,15 +1,13 @@
 import type { Report } from '../../events.js';
 import { isRefusal } from '../../redis/call-error.js';
 import type { Connection } from '../../redis/connection.js';
+import { CHECK_POSITION, READ, READ_LIST, READ_ORDERED } from '../../redis/scripts.generated.js';
 import type { ReadReply } from '../../store/fetch-replies.js';
 import type { GroupScript } from '../../store/group-script.js';
 import type { GroupStore } from '../../store/group-store.js';
-import { POP_JOBS } from '../../store/scripts/pop-jobs.js';
-import { READ, READ_ORDERED } from '../../store/scripts/read.js';
 import type { RawEntry, ReadReply as StreamsReply } from '../../wire/fields.js';
 import type { StreamHandlerDefinition } from '../handler-definition.js';
-import type { LineIntake } from './line-intake.js';
-import * as lua from '../../redis/scripts.generated.js';
+import type { QueueIntake } from './queue-intake.js';
 
 /** A way to claim up to `count` entries that the group has never read. It never blocks. */
 export type ReadStrategy = (
@@ -27,19 +25,17 @@ export function readStrategyOf(
   { label, settings }: StreamHandlerDefinition,
   store: GroupStore,
   report: Report,
-  lines: LineIntake | undefined,
+  queues: QueueIntake | undefined,
 ): ReadStrategy {
   const { ordered } = settings;
-  const scripts = store.keys.list ? POP_JOBS : ordered ? READ_ORDERED : READ;
-  const direct = store.keys.list ? lua.READ_LIST : lua.READ_ORDERED;
-  if (!lines && scripts === READ) return plainStrategyOf(store);
+  const { list } = store.keys;
+  if (!queues && !list && !ordered) return plainStrategyOf(store);
 
-  const args = [ordered ? ordered.by : '', lines?.rules ?? ''];
   let hasWarned = false;
   return async (connection, count) => {
-    const run = (script: GroupScript): Promise<ReadReply> =>
-      store.run(script, [count, ...args], connection, MAX_READ_BYTES);
-    const result = await (lines ? lines.read(scripts, run) : run(direct));
+    const run = (script: GroupScript, rules: string = ''): Promise<ReadReply> =>
+      store.run(script, [count, ordered ? ordered.by : '', rules], connection, MAX_READ_BYTES);
+    const result = await (queues ? queues.read(run) : run(list ? READ_LIST : READ_ORDERED));
     const [, , , keyless] = result;
     if (keyless && !hasWarned) {
       hasWarned = true;
@@ -58,14 +54,14 @@ function plainStrategyOf(store: GroupStore): ReadStrategy {
     const isBulk = count >= BULK_READ_COUNT && (isBehind || lastCount >= BULK_READ_COUNT);
     const result =
       (isBulk && !isSkipping && (await readInBulk(store, connection, count))) ||
-      (await store.run<ReadReply>(lua.READ, [count], connection, MAX_READ_BYTES));
+      (await store.run<ReadReply>(READ, [count], connection, MAX_READ_BYTES));
     lastCount = result[0].length;
     isSkipping = result[1] === 'skipping';
     return result;
   };
 }
 
-/** Resolves to `undefined` if Redis refuses the read. See `BULK_READS`. */
+/** Resolves to `undefined` if Redis refuses the read. See lua/store/bulk_reads.lua. */
 async function readInBulk(
   store: GroupStore,
   connection: Connection,
@@ -76,8 +72,8 @@ async function readInBulk(
   const args = ['GROUP', name, consumer, 'COUNT', count, 'STREAMS', ...streams];
   try {
     const [checked, reply] = await Promise.all([
-      // Where only the check fails, the entries are ours all the same.
-      store.run<string>(lua.CHECK_POSITION, [], connection).catch(() => undefined),
+      // If only the check fails, the entries are ours all the same.
+      store.run<string>(CHECK_POSITION, [], connection).catch(() => undefined),
       connection.call<StreamsReply>('xreadgroup', args, MAX_READ_BYTES),
     ]);
     const entries = reply?.[0][1] ?? [];

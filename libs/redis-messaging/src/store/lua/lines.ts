@@ -1,21 +1,3 @@
-import type { RateLimit } from '../../options/handler-options.js';
-import type { Fragment } from '../legacy-script.js';
-
-/** How a group that has lines hands out their messages. Scripts get it as JSON. */
-export interface LineRules {
-  readonly hasPriorities: boolean;
-  /** The field that holds the key, where each key has a line of its own. */
-  readonly by?: string | undefined;
-  readonly globalConcurrency?: number | undefined;
-  readonly rateLimit?: RateLimit | undefined;
-  readonly keyConcurrency?: number | undefined;
-  readonly keyRateLimit?: RateLimit | undefined;
-  /** Where entries have types: those that the handler runs, as the keys of `handled`. */
-  readonly types?:
-    | { readonly field: string; readonly default?: string | undefined; readonly handled: object }
-    | undefined;
-}
-
 /** Lua that finds an entry's key, in the field `by` or else in `_key`, and its priority. */
 export const KEY_OF = `
 local function key_of(fields, by)
@@ -61,62 +43,6 @@ local function free_slot(ref)
   end
 end
 `;
-
-/**
- * Lua that puts pending entries in their lines. They all share one sorted set, whose members sort by
- * line and then by id, and end with an 'r' for a redriven entry, and with its delivery count. Those
- * that run again sort by when they joined, or an old one that keeps failing would always be first.
- */
-export const LINE_UP: Fragment = {
-  uses: [KEY_OF, TURNS],
-  lua: `
-local LEVELS, LENGTHS = { high = '1', low = '3' }, {}
-for length = 1, 20 do LENGTHS[length] = string.char(64 + length) end
-local joining, joined_lines, joined_order, key_lengths = {}, {}, {}, {}
-local function line_of(rules, ref, count, fields)
-  local key, priority = key_of(fields, rules.by)
-  key = rules.by and key or ''
-  key_lengths[#key] = key_lengths[#key] or #key .. ':'
-  local is_again = string.byte(ref) == 114 or count ~= '1' and redis.call('HEXISTS', history, ref) == 1
-  return (rules.hasPriorities and LEVELS[priority] or '2') .. (is_again and 'a' or 'n') .. key_lengths[#key] .. key
-end
-local function line_up(rules, ref, count, fields)
-  local line = line_of(rules, ref, count, fields)
-  local mark, time, sequence = string.match(ref, '^(r?)(%d+)-(%d+)')
-  local at = #joining
-  local joined_at = ''
-  if string.byte(line, 2) == 97 then
-    -- It is kept, so that lines which are made again get the same member.
-    redis.call('HSETNX', line_state, ref, next_turn())
-    joined_at = '@' .. redis.call('HGET', line_state, ref)
-  end
-  joining[at + 1] = '0'
-  joining[at + 2] = line .. joined_at .. LENGTHS[#time] .. time .. LENGTHS[#sequence] .. sequence .. mark .. ' ' .. count
-  if not joined_lines[line] then joined_lines[line], joined_order[#joined_order + 1] = true, line end
-end
--- Whether the lines were all made by these rules. Otherwise a deploy has changed them, until the lines are empty.
-local function has_same_rules(rules)
-  local own = tostring(rules.hasPriorities) .. ' ' .. (rules.by or '')
-  if redis.call('HSETNX', line_state, 'rules', own) == 1 or redis.call('HGET', line_state, 'rules') == own then return true end
-  redis.call('HSET', line_state, 'rules', 'mixed')
-  return false
-end
--- Writes what line_up has gathered.
-local function store_lines(rules)
-  if #joining == 0 then return end
-  has_same_rules(rules)
-  redis.call('ZADD', lines, unpack(joining))
-  local by_level = {}
-  for _, line in ipairs(joined_order) do
-    local level = string.sub(line, 1, 1)
-    local turns = by_level[level] or {}
-    by_level[level], turns[#turns + 1], turns[#turns + 2] = turns, next_turn(), line
-  end
-  for level, turns in pairs(by_level) do redis.call('ZADD', turns_prefix .. level, 'NX', unpack(turns)) end
-  joining, joined_lines, joined_order = {}, {}, {}
-end
-`,
-};
 
 export const DROP_LINES = `
 local function drop_lines()

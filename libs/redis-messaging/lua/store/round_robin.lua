@@ -1,0 +1,108 @@
+-- The order in which a group's queues are served. This is part of the state `queued`.
+--
+-- Each priority has a sorted set of its queues, by when they may next be served, in epoch µs. A
+-- queue whose key is at its rate limit has a time in the future. One whose key has no free slot is
+-- left out, until `store.slots` puts it back.
+local clock = require('lib.clock')
+local flat = require('lib.flat')
+local lists = require('lib.lists')
+local queue_members = require('wire.queue_members')
+local keys = declare_keys('round_robin_prefix')
+
+local round_robin = {}
+
+local MAX_PAGE = 501
+-- Times run ahead of the clock, by one µs for each queue that a call serves.
+local LEAD_MS = 2
+
+local function all_keys()
+  local prefix = keys.round_robin_prefix
+  return prefix .. '1', prefix .. '2', prefix .. '3'
+end
+
+local function next_time()
+  return string.format('%d', clock.tick())
+end
+
+-- Puts queues last in their order, unless they are in it.
+function round_robin.add(queues)
+  local by_priority = {}
+  for i = 1, #queues do
+    local priority = queue_members.priority_of(queues[i])
+    by_priority[priority] = by_priority[priority] or {}
+    flat.append(by_priority[priority], next_time(), queues[i])
+  end
+  for priority, values in pairs(by_priority) do
+    redis.call('ZADD', keys.round_robin_prefix .. priority, 'NX', unpack(values))
+  end
+end
+
+function round_robin.remove(queue)
+  redis.call('ZREM', keys.round_robin_prefix .. queue_members.priority_of(queue), queue)
+end
+
+function round_robin.is_empty()
+  return redis.call('EXISTS', all_keys()) == 0
+end
+
+function round_robin.drop_all()
+  redis.call('UNLINK', all_keys())
+end
+
+-- The ms until a queue may be served, or nil if there is none.
+function round_robin.wait()
+  local first = math.huge
+  for _, key in ipairs({ all_keys() }) do
+    first = math.min(first, redis.call('ZRANGE', key, '0', '0', 'WITHSCORES')[2] or first)
+  end
+  if first < math.huge then return math.max(math.ceil(first / 1000) - clock.now() - LEAD_MS, 0) end
+end
+
+-- A ring is one call's view of a priority's order. Its `queues` are those that were `loaded`, and
+-- then those that have been served and have more. `at` is the index of the next one.
+local function load(ring, count)
+  local ready_by = string.format('%d', math.max((clock.now() + LEAD_MS) * 1000, clock.tick()))
+  ring.queues = redis.call('ZRANGE', ring.key, '-inf', ready_by, 'BYSCORE', 'LIMIT', '0', count)
+  ring.at, ring.loaded, ring.is_whole = 1, #ring.queues, #ring.queues < count
+  ring.removed, ring.times = {}, {}
+  return ring
+end
+
+-- `count` is how many queues the caller expects to serve.
+function round_robin.open(priority, count)
+  return load({ key = keys.round_robin_prefix .. priority }, math.min(count + 1, MAX_PAGE))
+end
+
+function round_robin.save(ring)
+  for i = math.max(ring.at, ring.loaded + 1), #ring.queues do
+    flat.append(ring.times, next_time(), ring.queues[i])
+  end
+  lists.call('ZADD', ring.key, ring.times)
+  lists.call('ZREM', ring.key, ring.removed)
+end
+
+-- The ring's next queue, if any is ready. The caller ends its turn with one of the functions below.
+function round_robin.peek(ring)
+  if ring.at > ring.loaded and not ring.is_whole then
+    round_robin.save(ring)
+    load(ring, math.min(ring.loaded * 2, MAX_PAGE))
+  end
+  return ring.queues[ring.at]
+end
+
+function round_robin.rotate(ring)
+  local queues = ring.queues
+  queues[#queues + 1], ring.at = queues[ring.at], ring.at + 1
+end
+
+function round_robin.drop(ring)
+  ring.removed[#ring.removed + 1], ring.at = ring.queues[ring.at], ring.at + 1
+end
+
+function round_robin.postpone(ring, ms)
+  local time = string.format('%d', (clock.now() + ms + LEAD_MS) * 1000)
+  flat.append(ring.times, time, ring.queues[ring.at])
+  ring.at = ring.at + 1
+end
+
+return round_robin
