@@ -129,3 +129,28 @@ scenario(
     expect([...winners.values()].filter((each) => new Set(each).size > 1)).toEqual([]);
   },
 );
+
+scenario.ownServer('a batch of signals notifies each group once', async (t) => {
+  const { url } = await t.server();
+  const redis = t.client(url);
+  const Packed = signalOf(t);
+  const wait = (id, ctx) => ctx.waitFor('packed', Packed.for(id), LONG);
+  const handlers = [t.handler({}, wait), t.handler({ group: 'audit' }, wait)];
+  const worker = await t.boot(handlers, { connection: url });
+  await worker.addAll(t.stream, range(20));
+  for (const group of [GROUP, 'audit'])
+    await until(async () => (await redis.hlen(`{${t.stream}}:suspended:${group}`)) === 20);
+  await worker.close();
+
+  const { streams } = await t.boot([], { connection: url });
+  await redis.config('RESETSTAT');
+  await Promise.all(range(30).map((id) => streams.signal(Packed.for(id), id, { keepFor: '1h' })));
+
+  const stats = await redis.info('commandstats');
+  expect(stats).toContain('cmdstat_rpush:calls=2,');
+  expect(stats).toContain('cmdstat_xadd:calls=2,');
+  expect(await redis.llen(`{${t.stream}}:signalled:audit`)).toBe(20);
+  // Only a signal that has a waiter outlasts its keepFor.
+  expect(await redis.pttl(`{${t.stream}}:signal:["packed","19"]`)).toBeGreaterThan(3_600_000);
+  expect(await redis.pttl(`{${t.stream}}:signal:["packed","20"]`)).toBeLessThanOrEqual(3_600_000);
+});
