@@ -2,6 +2,7 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { expect, test } from '@jest/globals';
 import { defineSignal, UnrecoverableError } from 'nestjs-redis-messaging';
 import { PUBLIC_STATES } from '../../libs/redis-messaging/src/admin/message-state.js';
+import { compareIds } from '../../libs/redis-messaging/src/wire/ids.js';
 import { decline, range } from '../support/handlers.js';
 import { GROUP } from '../support/scenario.js';
 import { scenarios } from '../support/suite.js';
@@ -79,7 +80,7 @@ scenario('pages of pending messages go on from the stream to the redriven ones',
   const third = await pageAfter(second);
   const listed = [...first, ...second, ...third].map(({ messageId }) => messageId);
   expect(listed.slice(0, 3)).toEqual(added);
-  expect(listed.slice(3).sort()).toEqual(redriven.sort());
+  expect(listed.slice(3).sort(compareIds)).toEqual(redriven);
   expect(await pageAfter(third)).toEqual([]);
 });
 

@@ -202,7 +202,7 @@ test.concurrent('what is to come is listed, run and cancelled, and so is a job',
   await streams.repeat('digests', 'again', { name: 'digest:42', every: '90m' });
 
   expect((await cli('upcoming', 'digests')).stdout).toMatch(
-    /scheduled .*"once"\n.*every 90min +digest:42/,
+    /scheduled .*"once"\n.*every 90 min +digest:42/,
   );
   const run = await json('run', 'digests', 'digest:42', '-y');
   expect(await admin.entries('digests')).toMatchObject([{ id: run.id, payload: 'again' }]);

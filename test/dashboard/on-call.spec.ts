@@ -182,7 +182,7 @@ import { sharedBrowser } from './visit.js';
         'insufficient funds',
         '{"shelf":"B7"}',
         '"labelled": 2',
-        '(in 3 d)',
+        '(in 3 days)',
       ])
         await see(text);
       expect(await page.locator('.timeline b').allTextContents()).toEqual([

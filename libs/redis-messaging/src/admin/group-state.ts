@@ -1,6 +1,6 @@
 import { Activity } from '../wire/activity.js';
 import { briefly, Failure } from '../wire/failure.js';
-import { spanText } from '../wire/span.js';
+import { duration } from '../wire/format.js';
 import { CauseLabel, causeOf } from './cause.js';
 import type { OrderedKey } from './deadlock.js';
 import type { Stranded } from './versions.js';
@@ -77,7 +77,7 @@ function stateOf(symptoms: Symptoms): [GroupState, string] {
   const stuck =
     reports.find((report) => report.stuck)?.stuck ??
     (longestIdle > FOREIGN_HANG_MS &&
-      `another program has held a message for ${spanText(longestIdle)}`);
+      `another program has held a message for ${duration(longestIdle)}`);
   if (stuck) return ['stuck', `${stuck[0]!.toUpperCase()}${stuck.slice(1).replace(/\.+$/, '')}.`];
   const { deadlock, stranded } = symptoms;
   if (stranded)
@@ -117,7 +117,7 @@ function stateOf(symptoms: Symptoms): [GroupState, string] {
   const since = isList ? 'every slot has been busy for' : 'the oldest was added';
   return [
     'falling-behind',
-    `${lag} message(s) wait, and ${since} ${spanText(waited)}${isList ? '' : ' ago'}.`,
+    `${lag} message(s) wait, and ${since} ${duration(waited)}${isList ? '' : ' ago'}.`,
   ];
 }
 

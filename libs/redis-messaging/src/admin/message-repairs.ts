@@ -13,9 +13,9 @@ import { Scheduler } from '../schedules/scheduler.js';
 import { GroupStore } from '../store/group-store.js';
 import { describeStream } from '../store/stream-counts.js';
 import { encodeEntry } from '../wire/entry.js';
+import { duration } from '../wire/format.js';
 import type { JobState } from '../wire/job.js';
 import { REPEAT_STREAM_PREFIX, StreamKeys } from '../wire/keys.js';
-import { spanText } from '../wire/span.js';
 import { Confirm, Question } from './confirmation.js';
 import { notFound } from './not-found.js';
 import { readScheduled, readUpcoming, type StoredTiming } from './upcoming.js';
@@ -131,7 +131,7 @@ export class MessageRepairs {
         `[${stored}`,
         `(${stored}:`,
       ]);
-    const consequence = `The signal "${name}" for "${id}" would wake ${waiters} message(s) of "${keys.name}", and any that waits for it in the next ${spanText(signal.keepFor)}. ${replace ? 'It replaces the payload of one that was sent before. ' : ''}It can't be taken back.`;
+    const consequence = `The signal "${name}" for "${id}" would wake ${waiters} message(s) of "${keys.name}", and any that waits for it in the next ${duration(signal.keepFor)}. ${replace ? 'It replaces the payload of one that was sent before. ' : ''}It can't be taken back.`;
     this.ask(['signal', stored, payload, replace], confirm, waiters, consequence);
     const { producer } = this.services;
     return (

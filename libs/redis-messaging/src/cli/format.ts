@@ -1,48 +1,20 @@
-import { explain, type Failure } from '../wire/failure.js';
+import type { Failure } from '../wire/failure.js';
+import { errorLine, fromNow } from '../wire/format.js';
 import { preview } from '../wire/preview.js';
-import { spanText } from '../wire/span.js';
 
 /** Well within what `JSON.stringify` can recurse through. */
 const DEEPEST = 500;
-const AGES = [
-  ['d', 86_400_000],
-  ['h', 3_600_000],
-  ['min', 60_000],
-  ['s', 1000],
-] as const;
-
-/** "1 job", "2,000 jobs". */
-export function counted(count: number, noun: string): string {
-  return `${count.toLocaleString('en-US')} ${noun}${count === 1 ? '' : 's'}`;
-}
-
-/** A span of time in its largest unit. */
-export function age(ms: number): string {
-  const [unit, size] = AGES.find(([, length]) => ms >= length) ?? ['s', 1000];
-  return `${Math.max(Math.floor(ms / size), 0)}${unit}`;
-}
-
-/** A span of time in the largest unit that needs no rounding. */
-export function exactSpan(ms: number): string {
-  const [unit, size] = AGES.find(([, length]) => ms % length === 0) ?? ['ms', 1];
-  return `${ms / size}${unit}`;
-}
-
-export function ago(time: Date): string {
-  return `${age(Date.now() - time.getTime())} ago`;
-}
 
 /** A time as `--from` and `--to` take it, and how far off it is. */
 export function moment(time: Date): string {
   // Another program can choose an id that is beyond any date.
   if (Number.isNaN(time.getTime())) return '-';
-  const ahead = time.getTime() - Date.now();
-  return `${time.toJSON()} (${ahead > 0 ? `in ${spanText(ahead)}` : `${spanText(-ahead)} ago`})`;
+  return `${time.toJSON()} (${fromNow(time.getTime())})`;
 }
 
-/** An error and its causes, short enough for a table. */
-export function errorLine(error: Failure): string {
-  return clipped(`${error.name}: ${explain(error)}`, 120);
+/** An error and its cause, short enough for a table. */
+export function shortError(error: Failure): string {
+  return clipped(errorLine(error), 120);
 }
 
 /** A payload or a result, short enough for a table. */

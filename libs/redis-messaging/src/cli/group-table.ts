@@ -1,7 +1,8 @@
 import { GROUP_STATES, type GroupState } from '../admin/group-state.js';
 import type { GroupDetails, StreamDetails } from '../admin/stream-stats.js';
 import type { Totals } from '../admin/triage.js';
-import { age, counted, shortLabel } from './format.js';
+import { count, duration, plural } from '../wire/format.js';
+import { shortLabel } from './format.js';
 import type { Cell, Style, Terminal } from './terminal.js';
 
 const HEADINGS = [
@@ -48,15 +49,15 @@ export function showGroups(terminal: Terminal, streams: readonly StreamDetails[]
 
 export function showTotals(terminal: Terminal, totals: Totals): void {
   const states = GROUP_STATES.filter((state) => totals.groups[state] > 0).map(
-    (state) => `${totals.groups[state].toLocaleString('en-US')} ${wordsFor(state)}`,
+    (state) => `${count(totals.groups[state])} ${wordsFor(state)}`,
   );
   const figures = (['lag', 'pending', 'retrying', 'suspended'] as const).map(
-    (name) => `${totals[name].toLocaleString('en-US')} ${name}`,
+    (name) => `${count(totals[name])} ${name}`,
   );
   terminal.line();
   terminal.line(
-    ['bold', `In all, ${counted(totals.streams, 'stream')}: `],
-    `${figures.join(', ')}, ${counted(totals.deadLetters, 'dead letter')}.`,
+    ['bold', `In all, ${plural(totals.streams, 'stream')}: `],
+    `${figures.join(', ')}, ${plural(totals.deadLetters, 'dead letter')}.`,
   );
   if (states.length > 0) terminal.line(['bold', 'Groups: '], `${states.join(', ')}.`);
 }
@@ -97,7 +98,7 @@ function rowsOf({ name, kind, length, groups, deadLetters }: StreamDetails): Cel
     group.retrying,
     group.suspended,
     dead(group.deadLetters),
-    group.pending > 0 ? age(group.oldestPendingAge) : '-',
+    group.pending > 0 ? duration(group.oldestPendingAge) : '-',
     group.consumers,
     [STYLES[group.state], wordsFor(group.state)],
   ]);

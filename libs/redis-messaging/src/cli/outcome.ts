@@ -1,12 +1,13 @@
 import type { GroupOutcome } from '../admin/outcomes.js';
 import type { Failure } from '../wire/failure.js';
-import { age, counted, moment } from './format.js';
+import { duration, plural } from '../wire/format.js';
+import { moment } from './format.js';
 import type { Style } from './terminal.js';
 
-type Outcome = Omit<GroupOutcome, 'group'>;
+type MessageOutcome = Omit<GroupOutcome, 'group'>;
 
 /** What a group has made of a message, in a few words. */
-export function outcomeOf(outcome: Outcome): readonly [Style, string] {
+export function outcomeOf(outcome: MessageOutcome): readonly [Style, string] {
   const { state, consumer, runningFor, retryAt, isPostponed, wakesAt, attempts = 0 } = outcome;
   switch (state) {
     case 'unread':
@@ -18,7 +19,7 @@ export function outcomeOf(outcome: Outcome): readonly [Style, string] {
     case 'held':
       return [
         'cyan',
-        `${runningFor === undefined ? 'held by' : `running for ${age(runningFor)} in`} ${consumer}`,
+        `${runningFor === undefined ? 'held by' : `running for ${duration(runningFor)} in`} ${consumer}`,
       ];
     case 'retrying': {
       const time = retryAt ? moment(retryAt) : 'its next run';
@@ -29,7 +30,7 @@ export function outcomeOf(outcome: Outcome): readonly [Style, string] {
     case 'dead-letter':
       return [
         'red',
-        `dead letter ${outcome.letterId}: ${outcome.reason}, after ${counted(attempts, 'run')}`,
+        `dead letter ${outcome.letterId}: ${outcome.reason}, after ${plural(attempts, 'run')}`,
       ];
     case 'finished':
       return endOf(outcome);
@@ -37,12 +38,12 @@ export function outcomeOf(outcome: Outcome): readonly [Style, string] {
 }
 
 /** Why its last run failed. A cancel is stored as an error, and is none. */
-export function failureOf({ error, job }: Outcome): Failure | undefined {
+export function failureOf({ error, job }: MessageOutcome): Failure | undefined {
   return error ?? (job?.state === 'cancelled' ? undefined : job?.error);
 }
 
 /** Only a job records how it ended. Any other message may have been skipped, so it is not green. */
-function endOf({ job, reason }: Outcome): readonly [Style, string] {
+function endOf({ job, reason }: MessageOutcome): readonly [Style, string] {
   if (!job) return ['bold', 'finished'];
   if (job.state === 'done') return ['green', 'job done'];
   return ['yellow', `job ${job.state}${reason && reason !== job.state ? `: ${reason}` : ''}`];

@@ -1,7 +1,7 @@
 import { isUtf8 } from 'node:buffer';
 import { invalidPayload } from '../errors.js';
+import { plural } from '../wire/format.js';
 import type { Invocation } from './command.js';
-import { counted } from './format.js';
 
 const STARTS_AS_JSON = /^\s*'?[{["]/;
 /** JSON below a title, or behind a comment or a Markdown fence. */
@@ -56,7 +56,7 @@ async function readInput(maxBytes: number): Promise<string> {
   for await (const chunk of process.stdin as AsyncIterable<Buffer>) {
     chunks.push(chunk);
     size += chunk.length;
-    if (size > maxBytes) throw invalidPayload(`The payload is over ${counted(maxBytes, 'byte')}.`);
+    if (size > maxBytes) throw invalidPayload(`The payload is over ${plural(maxBytes, 'byte')}.`);
   }
   const bytes = Buffer.concat(chunks);
   // UTF-16 with no byte order mark passes for UTF-8, with a zero byte beside each letter.

@@ -1,5 +1,6 @@
 import type { GroupDetails, StreamDetails } from '../admin/stream-stats.js';
-import { counted, shortLabel } from './format.js';
+import { plural } from '../wire/format.js';
+import { shortLabel } from './format.js';
 
 /** Something about a stream that would stall messages, or fill Redis. */
 export interface StreamProblem {
@@ -68,7 +69,7 @@ function checkRetention(
   return [
     {
       check: 'retention',
-      problem: `"${name}" holds ${counted(length, 'message')} and has never been trimmed, so it may grow until Redis is full.`,
+      problem: `"${name}" holds ${plural(length, 'message')} and has never been trimmed, so it may grow until Redis is full.`,
       fix: 'Give it a "maxAge" or "maxLength" in the module\'s "retention" option. If it has one that is yet to be reached, raise --max-length.',
     },
   ];

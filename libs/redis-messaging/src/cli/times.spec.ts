@@ -1,12 +1,12 @@
 import { expect, test } from '@jest/globals';
 import fc from 'fast-check';
 import { firstIdOf } from '../options/position.js';
-import { END, parseDuration, parsePlace } from './times.js';
+import { END, parseDuration, parsePosition } from './times.js';
 
 const NOW = Date.parse('2026-03-04T12:00:00Z');
 const HOUR = 3_600_000;
 const RUNS = { seed: 7, numRuns: 500 };
-const place = (text) => parsePlace(text, 'The time', NOW);
+const place = (text) => parsePosition(text, 'The time', NOW);
 
 test.each([
   ['2h ago', NOW - 2 * HOUR],

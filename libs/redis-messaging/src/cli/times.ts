@@ -3,10 +3,10 @@ import { duration } from '../options/duration.js';
 import { epochOf } from '../options/position.js';
 import { parseId } from '../wire/ids.js';
 
-/** A place in a stream: an entry id, epoch milliseconds as text, or its end. */
-export type Place = string;
+/** A position in a stream: an entry id, epoch milliseconds as text, or its end. */
+export type StreamPosition = string;
 
-export const END: Place = 'new';
+export const END: StreamPosition = 'new';
 
 type Ambiguity = readonly [form: RegExp, reason: string];
 
@@ -51,23 +51,27 @@ export function parseDuration(typed: string, where: string): number {
   }
 }
 
-/** A place in a stream as people type it. A duration counts back from `now`, with or without "ago". */
-export function parsePlace(typed: string, where: string, now: number = Date.now()): Place {
-  const place = placeOf(typed, where, now);
-  if (Number(place) > now)
+/** A position in a stream as people type it. A duration counts back from `now`, with or without "ago". */
+export function parsePosition(
+  typed: string,
+  where: string,
+  now: number = Date.now(),
+): StreamPosition {
+  const position = positionOf(typed, where, now);
+  if (Number(position) > now)
     throw invalidOption(`${where}: "${typed.trim()}" is in the future. For the end, write "now".`);
-  return place;
+  return position;
 }
 
-/** As `parsePlace`, for a search. That covers schedules, so it may lie ahead: "in 2h". */
-export function parseBound(typed: string, where: string, now: number = Date.now()): Place {
+/** As `parsePosition`, for a search. That covers schedules, so it may lie ahead: "in 2h". */
+export function parseBound(typed: string, where: string, now: number = Date.now()): StreamPosition {
   const [, ahead] = /^in (.+)/i.exec(tidy(typed, where)) ?? [];
   if (ahead) return String(now + parseDuration(ahead, where));
-  const place = placeOf(typed, where, now);
-  return place === END ? String(now) : place;
+  const position = positionOf(typed, where, now);
+  return position === END ? String(now) : position;
 }
 
-function placeOf(typed: string, where: string, now: number): Place {
+function positionOf(typed: string, where: string, now: number): StreamPosition {
   const text = tidy(typed, where).replace(/ ?(UTC|GMT)$/i, 'Z');
   if (/^(beginning|start|0)$/i.test(text)) return '0';
   if (/^(now|new|end|\$)$/i.test(text)) return END;

@@ -1,7 +1,7 @@
 import { HandlerSettings } from '../options/handler-options.js';
 import { Activity } from '../wire/activity.js';
 import { briefly, describeFailure, isPostponement } from '../wire/failure.js';
-import { spanText } from '../wire/span.js';
+import { duration } from '../wire/format.js';
 import { Failed, Outcome } from './execute/outcome.js';
 import { Run } from './execute/run.js';
 
@@ -106,7 +106,7 @@ export class ActivityLog {
     const expected = timeout === Infinity ? HANG_WITH_NO_TIMEOUT_MS : timeout / 5;
     const limit = Math.min(timeout, Math.max(SHORTEST_HANG_MS, expected, 3 * this.longestRun));
     if (!run || now - run.startedAt < limit) return undefined;
-    return `message ${run.deliveries[0]!.id} has been running for ${spanText(now - run.startedAt)}`;
+    return `message ${run.deliveries[0]!.id} has been running for ${duration(now - run.startedAt)}`;
   }
 }
 

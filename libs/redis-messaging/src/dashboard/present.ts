@@ -79,7 +79,7 @@ export function setAside({ key, payload, addedAt, ...rest }: SetAsideRow): Sent.
   return { ...rest, key: showName(key), payload: show(payload), addedAt: addedAt.getTime() };
 }
 
-function outcome({ retryAt, wakesAt, job, error, ...rest }: GroupOutcome): Sent.Outcome {
+function outcome({ retryAt, wakesAt, job, error, ...rest }: GroupOutcome): Sent.ShownOutcome {
   return {
     ...rest,
     error: error ?? job?.error,

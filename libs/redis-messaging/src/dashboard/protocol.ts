@@ -63,7 +63,7 @@ export interface Pending extends Omit<PendingEntry<Shown>, 'retryAt'> {
   readonly retryAt: number | undefined;
 }
 
-export interface Outcome extends Omit<GroupOutcome, 'retryAt' | 'wakesAt' | 'job'> {
+export interface ShownOutcome extends Omit<GroupOutcome, 'retryAt' | 'wakesAt' | 'job'> {
   readonly retryAt?: number | undefined;
   readonly wakesAt?: number | undefined;
   readonly job?: Pick<JobStatus, 'state' | 'standing'> & {
@@ -74,7 +74,7 @@ export interface Outcome extends Omit<GroupOutcome, 'retryAt' | 'wakesAt' | 'job
 
 export interface Match extends Entry, Pick<FoundMessage, 'kind'> {
   readonly time: number | undefined;
-  readonly groups: Outcome[];
+  readonly groups: ShownOutcome[];
 }
 
 export interface Step extends Omit<TimelineStep, 'value' | 'since' | 'until'> {
@@ -83,7 +83,8 @@ export interface Step extends Omit<TimelineStep, 'value' | 'since' | 'until'> {
   readonly until: number | undefined;
 }
 
-export interface Progress extends Outcome, Pick<GroupProgress, 'version' | 'waitsFor' | 'parent'> {
+export interface Progress
+  extends ShownOutcome, Pick<GroupProgress, 'version' | 'waitsFor' | 'parent'> {
   readonly steps: Step[];
 }
 

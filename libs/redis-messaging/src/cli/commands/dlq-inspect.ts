@@ -1,8 +1,9 @@
 import { wholeNumber } from '../../options/checks.js';
+import { ago } from '../../wire/format.js';
 import type { DeadLetter } from '../../wire/presented-letter.js';
 import type { Command, Invocation } from '../command.js';
 import { entryFields, errorFields, valueBlock } from '../fields.js';
-import { ago, errorLine, moment, shortLabel } from '../format.js';
+import { moment, shortError, shortLabel } from '../format.js';
 import { filterOf, namedLetters } from '../letters.js';
 import type { Cell, Terminal } from '../terminal.js';
 
@@ -39,10 +40,10 @@ export const dlqList: Command = {
           each.messageId,
           each.key ?? '-',
           each.group,
-          ago(each.failedAt),
+          ago(each.failedAt.getTime()),
           each.reason,
           each.attempts,
-          errorLine(each.error),
+          shortError(each.error),
         ]),
       ),
     );
@@ -78,7 +79,7 @@ export const dlqCauses: Command = {
           ['cyan', each.id],
           each.group,
           each.count,
-          ago(each.lastFailedAt),
+          ago(each.lastFailedAt.getTime()),
           shortLabel(each.label),
         ]),
       ),

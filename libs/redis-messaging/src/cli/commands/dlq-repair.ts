@@ -1,10 +1,10 @@
 import type { ConfirmationRequiredError } from '../../admin/confirmation.js';
 import type { LetterFilter, LetterSelection } from '../../admin/dead-letter-store.js';
+import { count, plural } from '../../wire/format.js';
 import type { Command, Invocation } from '../command.js';
 import { asRefusal, consent } from '../consent.js';
 import { EXIT } from '../exit.js';
 import { undoOf } from '../flags.js';
-import { counted } from '../format.js';
 import { filterOf, namedLetters } from '../letters.js';
 
 const SHARED = { usage: '<stream> [ids]', arity: [1, Infinity] } as const;
@@ -55,7 +55,7 @@ export const dlqDiscard: Command = {
     const { messages: total, unsettled, spared, confirmation: confirm } = question;
     const isPlain = unsettled + spared === 0;
     const consequence = isPlain
-      ? `This would delete ${counted(total, 'dead letter')} of "${stream}" for good.`
+      ? `This would delete ${plural(total, 'dead letter')} of "${stream}" for good.`
       : question.consequence;
     // What stands or stays is worth knowing, also for someone who is not asked.
     if (!isPlain && (invocation.flags.yes || total === 0)) invocation.terminal.note(consequence);
@@ -81,7 +81,7 @@ async function noteRest(invocation: Invocation, filter: LetterFilter): Promise<v
   const total = await invocation.engine.admin.countDeadLetters(invocation.words[0], filter);
   if (total === 0) return;
   invocation.terminal.note(
-    `That leaves ${counted(total, 'dead letter')}: new since the count, or with no body or no group left, which can only be discarded.`,
+    `That leaves ${plural(total, 'dead letter')}: new since the count, or with no body or no group left, which can only be discarded.`,
   );
 }
 
@@ -93,23 +93,23 @@ async function work(
 ): Promise<number> {
   const signal = terminal.interruption();
   const tally = (done: number): string =>
-    `${verb} ${done.toLocaleString('en-US')} of ${counted(total, 'dead letter')}`;
-  let count = 0;
-  const onProgress = (done: number): void => {
-    count = done;
+    `${verb} ${count(done)} of ${plural(total, 'dead letter')}`;
+  let done = 0;
+  const onProgress = (soFar: number): void => {
+    done = soFar;
     terminal.progress(`${tally(done)}. Ctrl-C stops.`);
   };
-  count = await act({ signal, onProgress }).catch((error: unknown) => {
-    if (count > 0) terminal.note(`${tally(count)} before this error.`);
+  done = await act({ signal, onProgress }).catch((error: unknown) => {
+    if (done > 0) terminal.note(`${tally(done)} before this error.`);
     throw error;
   });
 
-  const interrupted = signal.aborted && count < total;
-  terminal.result({ count, interrupted }, () =>
-    terminal.line(count < total ? `${tally(count)}.` : `${verb} ${counted(count, 'dead letter')}.`),
+  const interrupted = signal.aborted && done < total;
+  terminal.result({ count: done, interrupted }, () =>
+    terminal.line(done < total ? `${tally(done)}.` : `${verb} ${plural(done, 'dead letter')}.`),
   );
   if (interrupted)
     terminal.note('Interrupted. The rest are untouched: run the command again to go on.');
-  else if (count < total) terminal.note('The rest were taken meanwhile.');
+  else if (done < total) terminal.note('The rest were taken meanwhile.');
   return interrupted ? EXIT.interrupted : EXIT.done;
 }

@@ -1,9 +1,9 @@
 import { wholeNumber } from '../../options/checks.js';
+import { plural } from '../../wire/format.js';
 import type { Command } from '../command.js';
-import { examineStream, notesOn } from '../stream-checks.js';
 import { EXIT } from '../exit.js';
-import { counted } from '../format.js';
 import { triageAll } from '../lookup.js';
+import { examineStream, notesOn } from '../stream-checks.js';
 
 export const doctor: Command = {
   name: 'doctor',
@@ -35,10 +35,10 @@ export const doctor: Command = {
       }
       for (const note of notes) terminal.line(['yellow', 'Note: '], note);
       for (const gap of unchecked) terminal.line(['yellow', '? '], gap);
-      const verdict = problems.length > 0 ? counted(problems.length, 'problem') : 'No problems';
+      const verdict = problems.length > 0 ? plural(problems.length, 'problem') : 'No problems';
       terminal.line(
         [problems.length > 0 ? 'red' : 'green', `${verdict} found`],
-        ` in ${counted(servers, 'server')} and ${counted(streams.length, 'stream')}.`,
+        ` in ${plural(servers, 'server')} and ${plural(streams.length, 'stream')}.`,
       );
     });
     return problems.length > 0 ? EXIT.unhealthy : EXIT.done;

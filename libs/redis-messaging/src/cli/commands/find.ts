@@ -1,9 +1,10 @@
 import type { FindQuery } from '../../admin/queries.js';
 import type { FoundMessage, SearchProgress } from '../../admin/search.js';
 import { invalidOption } from '../../options/checks.js';
+import { count, plural } from '../../wire/format.js';
 import type { Command, Invocation } from '../command.js';
 import { EXIT } from '../exit.js';
-import { counted, errorLine, moment, valueLine } from '../format.js';
+import { moment, shortError, valueLine } from '../format.js';
 import { existingStream } from '../lookup.js';
 import { failureOf, outcomeOf } from '../outcome.js';
 import type { Terminal } from '../terminal.js';
@@ -55,7 +56,7 @@ export const find: Command = {
     const interrupted = signal.aborted && next !== undefined;
     terminal.result({ ...result, interrupted }, () => {
       for (const match of matches) showMatch(terminal, match);
-      const found = matches.length > 0 ? counted(matches.length, 'message') : 'nothing';
+      const found = matches.length > 0 ? plural(matches.length, 'message') : 'nothing';
       terminal.line(
         `Found ${found} ${next ? `after searching ${shareOf(result)}` : `in "${stream}"`}.`,
       );
@@ -82,7 +83,7 @@ function queryOf({ flags, words: [, ...typed] }: Invocation): FindQuery {
 }
 
 function shareOf({ searched, total }: SearchProgress): string {
-  return `${searched.toLocaleString('en-US')} of about ${counted(total, 'message')}`;
+  return `${count(searched)} of about ${plural(total, 'message')}`;
 }
 
 function showMatch(terminal: Terminal, match: FoundMessage): void {
@@ -100,7 +101,7 @@ function showMatch(terminal: Terminal, match: FoundMessage): void {
     terminal.line(
       `  ${outcome.group.padEnd(width)}  `,
       outcomeOf(outcome),
-      error ? `  ${errorLine(error)}` : '',
+      error ? `  ${shortError(error)}` : '',
     );
   }
   terminal.line();

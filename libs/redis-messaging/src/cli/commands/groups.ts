@@ -1,8 +1,8 @@
+import { plural } from '../../wire/format.js';
 import type { Command, Invocation } from '../command.js';
 import { withConsent } from '../consent.js';
-import { counted } from '../format.js';
 import { chosenGroup, existingStream, GROUP_HELP } from '../lookup.js';
-import { END, parsePlace } from '../times.js';
+import { END, parsePosition } from '../times.js';
 
 export const pause: Command = {
   name: 'pause',
@@ -42,7 +42,7 @@ export const seek: Command = {
       terminal,
       words: [stream, ...time],
     } = invocation;
-    const place = parsePlace(time.join(' '), 'The time');
+    const place = parsePosition(time.join(' '), 'The time');
     const to = place === END ? 'new' : place;
     const group = await chosenGroup(invocation);
     // With --yes there is no count to hold to, and a busy group would be asked about for ever.
@@ -50,8 +50,8 @@ export const seek: Command = {
       admin.seek(stream, { group, to, confirm: flags.yes ?? confirm }),
     );
     const effect = [
-      skipped > 0 && `It skipped ${counted(skipped, 'message')}`,
-      (replayed > 0 || skipped === 0) && `It will run ${counted(replayed, 'message')} again`,
+      skipped > 0 && `It skipped ${plural(skipped, 'message')}`,
+      (replayed > 0 || skipped === 0) && `It will run ${plural(replayed, 'message')} again`,
     ]
       .filter(Boolean)
       .join('. ');
@@ -84,7 +84,7 @@ export const removeGroup: Command = {
     );
     terminal.result({ stream, group, dropped }, () =>
       terminal.line(
-        `Removed the group "${group}" of "${stream}", with ${counted(dropped, 'unfinished message')}.`,
+        `Removed the group "${group}" of "${stream}", with ${plural(dropped, 'unfinished message')}.`,
       ),
     );
   },

@@ -3,10 +3,10 @@ import { defineStream, type StreamContract } from '../../contracts/stream-contra
 import { invalidOption, literal, name as checkName } from '../../options/checks.js';
 import type { AddOptions } from '../../options/write-options.js';
 import { textCodec } from '../../wire/codec.js';
+import { plural } from '../../wire/format.js';
 import { encodeText } from '../../wire/message.js';
 import type { Command, Invocation } from '../command.js';
 import type { Flags } from '../flags.js';
-import { counted } from '../format.js';
 import { suggestionFor } from '../lookup.js';
 import { payloadOf } from '../payload.js';
 import { parseDuration } from '../times.js';
@@ -50,7 +50,7 @@ export const add: Command = {
         await payloadOf(invocation, typed, encodeText),
       );
       terminal.result({ length }, () =>
-        terminal.line(`Pushed. The queue held ${counted(length, 'job')}.`),
+        terminal.line(`Pushed. The queue held ${plural(length, 'job')}.`),
       );
       return warnIfUnread();
     }
@@ -89,7 +89,7 @@ export const publish: Command = {
       await payloadOf(invocation, typed, encodeText),
     );
     terminal.result({ subscriptions }, () =>
-      terminal.line(`Reached ${counted(subscriptions, 'subscription')}.`),
+      terminal.line(`Reached ${plural(subscriptions, 'subscription')}.`),
     );
   },
 };

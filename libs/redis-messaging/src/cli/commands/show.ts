@@ -1,9 +1,10 @@
 import type { GroupProgress, MessageDetails, TimelineStep } from '../../admin/message-details.js';
 import { entryId } from '../../options/position.js';
+import { plural } from '../../wire/format.js';
 import type { Command } from '../command.js';
 import { notFound } from '../exit.js';
 import { entryFields, errorFields, valueBlock } from '../fields.js';
-import { counted, errorLine, moment, valueLine } from '../format.js';
+import { moment, shortError, valueLine } from '../format.js';
 import { existingStream } from '../lookup.js';
 import { failureOf, outcomeOf } from '../outcome.js';
 import type { Terminal } from '../terminal.js';
@@ -87,9 +88,9 @@ function detailsOf(step: TimelineStep): string {
       : value !== undefined && valueLine(value),
     since && `since ${since.toJSON()}`,
     isOpen && until && `until ${moment(until)}`,
-    failures && `failed ${counted(failures, 'time')}`,
+    failures && `failed ${plural(failures, 'time')}`,
     state === 'retrying' && until && `next attempt at ${moment(until)}`,
-    error && `${error.wasCaught ? 'caught ' : ''}${errorLine(error)}`,
+    error && `${error.wasCaught ? 'caught ' : ''}${shortError(error)}`,
     hasUndo && !state.startsWith('undo') && 'has an undo',
   ];
   return details.filter(Boolean).join(', ') || '-';

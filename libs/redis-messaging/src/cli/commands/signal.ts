@@ -1,7 +1,7 @@
 import type { ConfirmationRequiredError } from '../../admin/confirmation.js';
+import { plural } from '../../wire/format.js';
 import type { Command } from '../command.js';
 import { asRefusal, consent } from '../consent.js';
-import { counted } from '../format.js';
 import { existingStream } from '../lookup.js';
 import { valueOf } from '../payload.js';
 
@@ -38,7 +38,7 @@ export const signal: Command = {
     terminal.result({ stream, name, id, isSent, waiting }, () =>
       terminal.line(
         isSent
-          ? `Sent the ${title}. ${counted(waiting, 'message')} waited for it.`
+          ? `Sent the ${title}. ${plural(waiting, 'message')} waited for it.`
           : [
               'yellow',
               `The ${title} had been sent before, and keeps its first payload. --replace changes it.`,

@@ -1,9 +1,10 @@
 import type { ChannelStats } from '../../admin/channels.js';
-import { isOwnError } from '../../errors.js';
 import type { PendingEntry } from '../../admin/pending-entries.js';
+import { isOwnError } from '../../errors.js';
 import { invalidOption, wholeNumber } from '../../options/checks.js';
+import { duration, plural } from '../../wire/format.js';
 import type { Command, Invocation } from '../command.js';
-import { age, counted, errorLine } from '../format.js';
+import { shortError } from '../format.js';
 import { showGroups, showTotals } from '../group-table.js';
 import { existingStream, triageAll } from '../lookup.js';
 import { outcomeOf } from '../outcome.js';
@@ -67,7 +68,7 @@ async function showAll(invocation: Invocation, limit: number): Promise<void> {
     else terminal.line('There are no streams or queues here. Check the URL and --prefix.');
     if (streams.length > shown)
       terminal.line(
-        `… and ${counted(streams.length - shown, 'more stream')}. Raise --limit, or use --filter.`,
+        `… and ${plural(streams.length - shown, 'more stream')}. Raise --limit, or use --filter.`,
       );
     terminal.subtable(
       ['CHANNEL', 'SUBSCRIBERS'],
@@ -99,7 +100,7 @@ async function showOne(
           each.name,
           group.name,
           each.pending,
-          age(each.idle),
+          duration(each.idle),
           each.isLive ? ['green', 'live'] : ['red', 'gone'],
         ]),
       ),
@@ -112,7 +113,7 @@ async function showOne(
         entry.key ?? '-',
         outcomeOf(entry),
         entry.attempts,
-        entry.error ? errorLine(entry.error) : '-',
+        entry.error ? shortError(entry.error) : '-',
       ]),
     );
   });

@@ -9,7 +9,7 @@ import { isGlob } from '../../wire/keys.js';
 import { preview } from '../../wire/preview.js';
 import type { Command, Invocation, Services } from '../command.js';
 import { existingStream, suggestionFor } from '../lookup.js';
-import { END, parsePlace } from '../times.js';
+import { END, parsePosition } from '../times.js';
 
 const RECENT = 10;
 const MAX_JOBS = 10_000;
@@ -50,8 +50,8 @@ async function tailStream(
   { name, lastId, exists }: StreamDetails,
   limit: number,
 ): Promise<void> {
-  const end = flags.to === undefined ? undefined : parsePlace(flags.to, '--to');
-  let from = parsePlace(flags.from ?? 'beginning', '--from');
+  const end = flags.to === undefined ? undefined : parsePosition(flags.to, '--to');
+  let from = parsePosition(flags.from ?? 'beginning', '--from');
   if (from === END) from = idAfter(lastId);
   else if (flags.from === undefined && (end ?? END) === END) {
     from =

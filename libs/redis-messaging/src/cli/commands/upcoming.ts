@@ -1,6 +1,7 @@
 import type { UpcomingMessage } from '../../admin/upcoming.js';
+import { exactDuration, plural } from '../../wire/format.js';
 import type { Command } from '../command.js';
-import { counted, exactSpan, moment, valueLine } from '../format.js';
+import { moment, valueLine } from '../format.js';
 import { existingStream } from '../lookup.js';
 
 export const upcoming: Command = {
@@ -32,13 +33,13 @@ export const upcoming: Command = {
       );
     });
     if (total > messages.length)
-      terminal.note(`There are ${counted(total, 'message')} in all. Raise --limit, or use "find".`);
+      terminal.note(`There are ${plural(total, 'message')} in all. Raise --limit, or use "find".`);
   },
 };
 
 function kindOf({ kind, recurrence }: UpcomingMessage): string {
   if (!recurrence) return kind;
   return 'every' in recurrence
-    ? `every ${exactSpan(recurrence.every)}`
+    ? `every ${exactDuration(recurrence.every)}`
     : `cron ${recurrence.cron} ${recurrence.timeZone}`;
 }

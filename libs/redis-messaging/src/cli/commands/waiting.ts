@@ -2,11 +2,11 @@ import { ConfirmationRequiredError } from '../../admin/confirmation.js';
 import type { WaitingQuery } from '../../admin/queries.js';
 import { invalidOption } from '../../options/checks.js';
 import { entryId } from '../../options/position.js';
+import { plural } from '../../wire/format.js';
 import type { Command, Invocation } from '../command.js';
 import { failIfNone, withConsent } from '../consent.js';
 import { EXIT, notFound } from '../exit.js';
 import { undoOf } from '../flags.js';
-import { counted } from '../format.js';
 import { chosenGroup, GROUP_HELP } from '../lookup.js';
 import { outcomeOf } from '../outcome.js';
 
@@ -104,11 +104,11 @@ async function repair(invocation: Invocation, method: 'retryNow' | 'skip'): Prom
   const under = target.key === undefined ? '' : ` under the key "${target.key}"`;
   const place = `${under} in the group "${group}" of "${stream}"`;
   terminal.result({ stream, group, count, interrupted: false }, () =>
-    terminal.line(`${count > 0 ? `${done} ${counted(count, 'message')}` : none}${place}.`),
+    terminal.line(`${count > 0 ? `${done} ${plural(count, 'message')}` : none}${place}.`),
   );
   if (spared > 0)
     terminal.note(
-      `That leaves ${counted(spared, 'message')} past the point of no return, which only --no-undo drops.`,
+      `That leaves ${plural(spared, 'message')} past the point of no return, which only --no-undo drops.`,
     );
   return EXIT.done;
 }

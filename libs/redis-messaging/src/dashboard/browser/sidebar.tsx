@@ -1,8 +1,8 @@
 import type { VNode } from 'preact';
 import type { StreamDetails } from '../../admin/stream-stats.js';
 import type { OutboxStats } from '../../outbox-hooks.js';
+import { count } from '../../wire/format.js';
 import { hasOutbox, isReadOnly } from './api.js';
-import { count } from './format.js';
 import { route } from './route.js';
 import { switchTheme } from './theme.js';
 import type { Reading } from './use-read.js';

@@ -1,4 +1,4 @@
-import { duration } from './format.js';
+import { fromNow } from '../../wire/format.js';
 
 const ZONED =
   /^(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d(?::\d\d(?:\.\d+)?)?) ?(?:Z|UTC|([+-]\d\d):?(\d\d))$/i;
@@ -27,11 +27,14 @@ export function parseTime(text: string): string | undefined {
 }
 
 /** Such as "in 3 h". A time that has come is "due". */
-export function fromNow(epoch: number): string {
-  const left = epoch - Date.now();
-  return left >= 1000 ? `in ${duration(left)}` : 'due';
+export function dueIn(epoch: number): string {
+  return isAhead(epoch) ? fromNow(epoch) : 'due';
 }
 
 export function timeAndDistance(epoch: number): string {
-  return epoch - Date.now() >= 1000 ? `${time(epoch)} (${fromNow(epoch)})` : time(epoch);
+  return isAhead(epoch) ? `${time(epoch)} (${fromNow(epoch)})` : time(epoch);
+}
+
+function isAhead(epoch: number): boolean {
+  return epoch - Date.now() >= 1000;
 }

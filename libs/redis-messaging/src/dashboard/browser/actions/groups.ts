@@ -1,5 +1,5 @@
 import type { SeekResult } from '../../../admin/group-move.js';
-import { plural } from '../format.js';
+import { plural } from '../../../wire/format.js';
 import { parseTime, time } from '../time.js';
 import { perform } from './perform.js';
 

@@ -1,4 +1,4 @@
-import { plural } from '../format.js';
+import { plural } from '../../../wire/format.js';
 import { perform } from './perform.js';
 
 /** The letters with these `ids`, or else all that match. */

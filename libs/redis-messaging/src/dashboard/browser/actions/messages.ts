@@ -1,4 +1,4 @@
-import { plural } from '../format.js';
+import { plural } from '../../../wire/format.js';
 import type { Field } from './dialog.js';
 import type { Group } from './groups.js';
 import { perform } from './perform.js';

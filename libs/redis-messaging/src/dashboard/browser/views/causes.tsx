@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
+import { count } from '../../../wire/format.js';
 import type { Cause } from '../../protocol.js';
-import { count } from '../format.js';
 import { route } from '../route.js';
 import { time } from '../time.js';
 import { Button, Link } from '../widgets/controls.js';

@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
-import { count } from '../format.js';
+import { count } from '../../../wire/format.js';
 import { route } from '../route.js';
 import { useRead, whileEmpty } from '../use-read.js';
 import { Button, Pager, Refresh } from '../widgets/controls.js';

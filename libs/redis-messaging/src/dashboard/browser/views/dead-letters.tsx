@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
 import type { StreamDetails } from '../../../admin/stream-stats.js';
-import { count } from '../format.js';
+import { count } from '../../../wire/format.js';
 import { route } from '../route.js';
 import { useRead, whileEmpty } from '../use-read.js';
 import { GroupChoice, Refresh } from '../widgets/controls.js';

@@ -1,8 +1,8 @@
 import type { VNode } from 'preact';
 import { useMemo } from 'preact/hooks';
 import type { GroupDetails, StreamDetails } from '../../../admin/stream-stats.js';
+import { count, duration } from '../../../wire/format.js';
 import { move, pause, remove, resume } from '../actions/groups.js';
-import { count, duration } from '../format.js';
 import { samplesOf } from '../history.js';
 import { route } from '../route.js';
 import { Chart } from '../widgets/chart.js';

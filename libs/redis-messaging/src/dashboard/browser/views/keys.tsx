@@ -1,9 +1,9 @@
 import type { VNode } from 'preact';
 import type { StreamDetails } from '../../../admin/stream-stats.js';
+import { count } from '../../../wire/format.js';
 import type { Group } from '../actions/groups.js';
 import { retryNow, skip, skipSomeKey } from '../actions/messages.js';
 import { isReadOnly } from '../api.js';
-import { count } from '../format.js';
 import { once, useRead } from '../use-read.js';
 import { Link, Refresh, Repair } from '../widgets/controls.js';
 import { Card, Empty, Loaded, Table } from '../widgets/layout.js';

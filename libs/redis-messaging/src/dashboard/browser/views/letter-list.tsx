@@ -1,11 +1,11 @@
 import type { ComponentChildren, VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import type { StreamDetails } from '../../../admin/stream-stats.js';
+import { count, errorLine } from '../../../wire/format.js';
 import type { Letter } from '../../protocol.js';
 import { discard, redrive } from '../actions/letters.js';
 import { sayProblem } from '../actions/toast.js';
 import { isReadOnly } from '../api.js';
-import { count, errorLine } from '../format.js';
 import { route } from '../route.js';
 import { time } from '../time.js';
 import { once, useRead } from '../use-read.js';

@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
+import { count } from '../../../wire/format.js';
 import type { Match } from '../../protocol.js';
 import type { Query } from '../api.js';
-import { count } from '../format.js';
 import { time } from '../time.js';
 import { type Search, useSearch } from '../use-search.js';
 import { Button } from '../widgets/controls.js';

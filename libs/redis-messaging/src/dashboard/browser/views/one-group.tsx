@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
 import { useMemo } from 'preact/hooks';
 import type { GroupDetails, StreamDetails } from '../../../admin/stream-stats.js';
-import { count } from '../format.js';
+import { count } from '../../../wire/format.js';
 import { route } from '../route.js';
 import { GroupChoice } from '../widgets/controls.js';
 import { Empty } from '../widgets/layout.js';

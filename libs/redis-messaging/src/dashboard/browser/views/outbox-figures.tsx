@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
 import type { OutboxStats } from '../../../outbox-hooks.js';
-import { count, duration } from '../format.js';
+import { count, duration } from '../../../wire/format.js';
 import type { Reading } from '../use-read.js';
 import { Fact } from '../widgets/layout.js';
 

@@ -1,12 +1,12 @@
 import type { VNode } from 'preact';
-import type { Outcome } from '../../protocol.js';
+import { count, duration } from '../../../wire/format.js';
+import type { ShownOutcome } from '../../protocol.js';
 import { retryNow, skip, type Waiting } from '../actions/messages.js';
-import { count, duration } from '../format.js';
 import { timeAndDistance } from '../time.js';
 import { Repair } from '../widgets/controls.js';
 import { Fact } from '../widgets/layout.js';
 
-const SKIPPABLE: ReadonlySet<Outcome['state']> = new Set([
+const SKIPPABLE: ReadonlySet<ShownOutcome['state']> = new Set([
   'unread',
   'waiting',
   'released',
@@ -15,7 +15,7 @@ const SKIPPABLE: ReadonlySet<Outcome['state']> = new Set([
 ]);
 
 /** The terms of a `<dl>` that say how a message's runs have gone, and what comes next. */
-export function RunFacts({ outcome }: { readonly outcome: Omit<Outcome, 'group'> }): VNode {
+export function RunFacts({ outcome }: { readonly outcome: Omit<ShownOutcome, 'group'> }): VNode {
   const { consumer, runningFor, retryAt, wakesAt, attempts, crashes, reason } = outcome;
   return (
     <>
@@ -32,7 +32,7 @@ export function RunFacts({ outcome }: { readonly outcome: Omit<Outcome, 'group'>
 
 interface RepairsProps {
   readonly target: Waiting;
-  readonly state: Outcome['state'];
+  readonly state: ShownOutcome['state'];
 }
 
 export function WaitingRepairs({ target, state }: RepairsProps): VNode {

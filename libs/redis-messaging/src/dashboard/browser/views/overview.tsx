@@ -1,9 +1,9 @@
 import type { VNode } from 'preact';
 import { useLayoutEffect, useRef, useState } from 'preact/hooks';
 import type { OutboxStats } from '../../../outbox-hooks.js';
+import { count } from '../../../wire/format.js';
 import type { Reads } from '../../protocol.js';
 import { hasOutbox } from '../api.js';
-import { count } from '../format.js';
 import { useSampling } from '../history.js';
 import { replaceWith, route } from '../route.js';
 import type { Reading } from '../use-read.js';

@@ -1,11 +1,11 @@
 import type { VNode } from 'preact';
 import type { StreamDetails } from '../../../admin/stream-stats.js';
+import { duration, errorLine } from '../../../wire/format.js';
 import type { Pending as PendingEntry } from '../../protocol.js';
 import type { Group } from '../actions/groups.js';
 import { retryNow, skip } from '../actions/messages.js';
-import { duration, errorLine } from '../format.js';
 import { route } from '../route.js';
-import { fromNow, timeOfId } from '../time.js';
+import { dueIn, timeOfId } from '../time.js';
 import { useRead, whileEmpty } from '../use-read.js';
 import { Pager, Refresh, Repair } from '../widgets/controls.js';
 import { Card, Empty, Fact, Loaded } from '../widgets/layout.js';
@@ -60,7 +60,7 @@ function Row({ target, entry }: { readonly target: Group; readonly entry: Pendin
       <span class="clip muted">{error && !isPostponed ? errorLine(error) : entry.consumer}</span>
       <span class="due">
         {runningFor !== undefined && `for ${duration(runningFor)}`}
-        {retryAt !== undefined && fromNow(retryAt)}
+        {retryAt !== undefined && dueIn(retryAt)}
       </span>
       <OutcomeBadge outcome={entry} />
     </>

@@ -1,6 +1,6 @@
 import type { ComponentChildren, VNode } from 'preact';
 import type { GroupDetails, StreamDetails } from '../../../admin/stream-stats.js';
-import { count, duration, plural } from '../format.js';
+import { count, duration, plural } from '../../../wire/format.js';
 import { samplesOf } from '../history.js';
 import { Sparkline } from '../widgets/chart.js';
 import { Link } from '../widgets/controls.js';

@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
 import type { StreamDetails } from '../../../admin/stream-stats.js';
+import { count, plural } from '../../../wire/format.js';
 import { sendSignal } from '../actions/messages.js';
-import { count, plural } from '../format.js';
 import { useSampling } from '../history.js';
 import { route } from '../route.js';
 import type { Reading } from '../use-read.js';

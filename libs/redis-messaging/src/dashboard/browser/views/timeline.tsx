@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
+import { count, errorLine, plural } from '../../../wire/format.js';
 import type { Step } from '../../protocol.js';
-import { count, errorLine, plural } from '../format.js';
 import { time, timeAndDistance } from '../time.js';
 import { Link } from '../widgets/controls.js';
 import { Badge, type Tone } from '../widgets/layout.js';

@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
 import type { GroupState } from '../../../admin/group-state.js';
 import type { Totals as Figures } from '../../../admin/triage.js';
-import { count } from '../format.js';
+import { count } from '../../../wire/format.js';
 import { useTotalSamples } from '../history.js';
 import { route } from '../route.js';
 import { latest } from '../widgets/chart.js';

@@ -1,10 +1,10 @@
 import type { VNode } from 'preact';
 import type { StreamDetails } from '../../../admin/stream-stats.js';
+import { exactDuration, plural } from '../../../wire/format.js';
 import type { Upcoming as Schedule } from '../../protocol.js';
 import { cancelSchedule, runRepeat } from '../actions/messages.js';
-import { exactDuration, plural } from '../format.js';
 import { route } from '../route.js';
-import { fromNow, time } from '../time.js';
+import { dueIn, time } from '../time.js';
 import { useRead, whileEmpty } from '../use-read.js';
 import { Pager, Refresh, Repair } from '../widgets/controls.js';
 import { Badge, Card, Empty, Fact, Loaded } from '../widgets/layout.js';
@@ -49,7 +49,7 @@ function Row({
   const summary = (
     <>
       <span class="when">{dueAt === undefined ? 'Being stored' : time(dueAt)}</span>
-      <span class="due">{dueAt !== undefined && fromNow(dueAt)}</span>
+      <span class="due">{dueAt !== undefined && dueIn(dueAt)}</span>
       <code class="clip">{payload.line}</code>
       {name && <span class="clip name">{name}</span>}
       <Badge>{recurrence ? describe(recurrence) : kind}</Badge>

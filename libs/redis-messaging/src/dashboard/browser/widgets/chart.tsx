@@ -1,5 +1,5 @@
 import type { VNode } from 'preact';
-import { count, duration } from '../format.js';
+import { count, duration } from '../../../wire/format.js';
 import type { Sample } from '../history.js';
 
 type Series = 'rate' | 'lag';

@@ -1,9 +1,9 @@
 import type { ComponentChildren, VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import type { Failure } from '../../../wire/failure.js';
+import { errorLine } from '../../../wire/format.js';
 import type { Entry, Shown } from '../../protocol.js';
 import type { Query } from '../api.js';
-import { errorLine } from '../format.js';
 import { Link } from './controls.js';
 import { Badge, Fact } from './layout.js';
 

@@ -2,7 +2,7 @@ import type { VNode } from 'preact';
 import type { GroupState } from '../../../admin/group-state.js';
 import type { MessageState } from '../../../admin/message-state.js';
 import type { GroupDetails } from '../../../admin/stream-stats.js';
-import type { Outcome } from '../../protocol.js';
+import type { ShownOutcome } from '../../protocol.js';
 import { Badge, type Tone } from './layout.js';
 
 type Look = readonly [label: string, tone?: Tone];
@@ -54,12 +54,16 @@ export function reasonOf({ why, commonestError }: GroupDetails): VNode | undefin
   );
 }
 
-export function OutcomeBadge({ outcome }: { readonly outcome: Omit<Outcome, 'group'> }): VNode {
+export function OutcomeBadge({
+  outcome,
+}: {
+  readonly outcome: Omit<ShownOutcome, 'group'>;
+}): VNode {
   const [label, tone] = lookOf(outcome);
   return <Badge tone={tone}>{label}</Badge>;
 }
 
-function lookOf({ state, isPostponed, job }: Omit<Outcome, 'group'>): Look {
+function lookOf({ state, isPostponed, job }: Omit<ShownOutcome, 'group'>): Look {
   if (state === 'retrying' && isPostponed) return ['Postponed'];
   // Only a job records how it ended.
   if (state === 'finished' && job?.state === 'cancelled') return ['Cancelled', 'warn'];
