@@ -111,6 +111,5 @@ async function countDifferences(model: Model, { client }: System): Promise<strin
 function noteQueued(model: Model, view: GroupOutcome[]): void {
   if (!model.options || model.readsAhead || model.setting.isBatch) return;
   for (const message of model.in('ready'))
-    message.isQueued =
-      message.isUntouched && message.isOfThisBoot && view[message.index]!.state === 'waiting';
+    message.isQueued = message.isUntouched && view[message.index]!.state === 'waiting';
 }

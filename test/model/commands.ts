@@ -42,7 +42,7 @@ export function optionsFor({ isBatch }: Setting): fc.Arbitrary<Options> {
   return fc
     .record({
       ordered: fc.constantFrom(false, false, true, { onDeadLetter: 'hold' } as const),
-      priorities: seldom,
+      priorities: fc.constantFrom(false, false, true),
       fair: fc.constantFrom(undefined, undefined, true),
       perKey: fc.constantFrom(
         undefined,
@@ -68,9 +68,7 @@ export function optionsFor({ isBatch }: Setting): fc.Arbitrary<Options> {
           }
         : options,
     )
-    .filter(
-      ({ ordered, priorities, perKey }) => !ordered || (!priorities && perKey?.concurrency !== 2),
-    );
+    .filter(({ ordered, perKey }) => !ordered || perKey?.concurrency !== 2);
 }
 
 function draftsFor({ isBatch }: Setting): fc.Arbitrary<Draft> {

@@ -77,8 +77,6 @@ export class Message {
   isUntouched = true;
   /** Whether it is known to wait in a queue, so that it must start in its turn. */
   isQueued = false;
-  /** Whether it is first read under the options that the worker has now. */
-  isOfThisBoot = true;
   isReplay = false;
   hasLapsed = false;
   /** Each call of a step or an undo so far, as `<do or undo> <index of the call>.<generation>`. */
@@ -168,10 +166,8 @@ export class Model {
   /** A message is ordered or not by the options under which it is first read. */
   boot(options: Options, unread: readonly number[]): void {
     this.options = options;
-    for (const message of this.in('ready')) {
-      message.isOfThisBoot = message.isUntouched && unread.includes(message.index);
-      if (message.isOfThisBoot) this.lineUp(message);
-    }
+    for (const message of this.in('ready'))
+      if (message.isUntouched && unread.includes(message.index)) this.lineUp(message);
   }
 
   stop(): void {
@@ -292,7 +288,7 @@ export class Model {
   /** Whether both could start, and the docs promise that `first` does so first. */
   private goesBefore(first: Message, second: Message): boolean {
     if (first.runsUnseen || second.runsUnseen) return false;
-    if (!first.isQueued || first.place !== undefined || this.obstacleTo(first)) return false;
+    if (!first.isQueued || this.obstacleTo(first)) return false;
     const [own, other] = [first, second].map(({ draft }) =>
       this.options!.priorities ? PRIORITIES.indexOf(draft.priority) : 0,
     );
