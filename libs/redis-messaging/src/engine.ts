@@ -17,7 +17,7 @@ import { RedisQueues } from './queues/redis-queues.js';
 import { isOutage } from './redis/call-error.js';
 import { EvictionGuard } from './redis/eviction-guard.js';
 import { throughOutages } from './redis/outages.js';
-import { SEND, SEND_RELAYED } from './redis/scripts.generated.js';
+import { INDEX_SCHEDULE, SEND, SEND_RELAYED } from './redis/scripts.generated.js';
 import type { Script } from './redis/script.js';
 import {
   adviceOf,
@@ -30,8 +30,6 @@ import { Retention } from './retention/retention.js';
 import { Runtime } from './runtime.js';
 import { Promoter } from './schedules/promoter.js';
 import { Scheduler } from './schedules/scheduler.js';
-import { INDEX_SCHEDULE } from './schedules/scripts/index-schedule.js';
-import { Ticker } from './schedules/ticker.js';
 import { RedisStreams } from './streams/redis-streams.js';
 import { RelayWriter } from './streams/relay-writer.js';
 import { TelemetryFinder } from './telemetry/telemetry-finder.js';
@@ -64,8 +62,6 @@ export class Engine {
   private readonly broadcasts: Broadcasts;
   private readonly retention: Retention;
   protected readonly promoter: Promoter;
-  /** By the name of each `@Repeat` that runs here. */
-  protected readonly tickers: Map<string, Ticker> = new Map();
   private readonly jobs: Jobs;
   private readonly telemetry: TelemetryFinder;
   private readonly stopping = new AbortController();
@@ -112,7 +108,7 @@ export class Engine {
     try {
       await this.awaitBroadcasts(this.broadcasts.add(broadcasts));
       if (!this.stopping.signal.aborted) await this.consumers.addAll(streams);
-      this.startTickers();
+      this.declareRepeats();
     } catch (error) {
       await this.broadcasts.remove(broadcasts, performance.now());
       throw error;
@@ -141,7 +137,7 @@ export class Engine {
       this.consumers.start();
       this.retention.start();
       this.promoter.start();
-      this.startTickers();
+      this.declareRepeats();
     });
   }
 
@@ -172,14 +168,11 @@ export class Engine {
     await this.disconnect();
   }
 
-  private startTickers(): void {
+  private declareRepeats(): void {
     if (!this.isRunning) return;
     for (const { handler, consumer } of this.consumers.all) {
       const { source, group, recurrence } = handler;
-      if (!recurrence || !consumer || this.tickers.has(group)) continue;
-      const ticker = new Ticker(this.runtime, source.keys, group, recurrence);
-      this.tickers.set(group, ticker);
-      ticker.start();
+      if (recurrence && consumer) this.promoter.declare(source.keys, group, recurrence);
     }
   }
 
@@ -250,7 +243,6 @@ export class Engine {
     this.isRunning = false;
     this.retention.stop();
     this.promoter.stop();
-    for (const ticker of this.tickers.values()) ticker.stop();
     return this.inShutdownTime((deadline) => this.consumers.stop(deadline));
   }
 

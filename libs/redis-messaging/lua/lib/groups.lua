@@ -18,6 +18,14 @@ function groups.find(stream, name)
   end
 end
 
+-- Whether a group is missing, or has a message that it has not finished. The last two are its keys.
+function groups.has_unfinished(stream, name, suspended, redriven)
+  local group = groups.find(stream, name)
+  if not group or group.pending > 0 then return true end
+  if redis.call('HLEN', suspended) + redis.call('XLEN', redriven) > 0 then return true end
+  return redis.call('XRANGE', stream, '(' .. group['last-delivered-id'], '+', 'COUNT', 1)[1] ~= nil
+end
+
 function groups.consumers_of(stream, name)
   local found = redis.call('XINFO', 'CONSUMERS', stream, name)
   for i = 1, #found do

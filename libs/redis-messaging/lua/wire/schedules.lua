@@ -83,6 +83,11 @@ local function unlist_typed_field(hash, field)
   end
 end
 
+-- Deletes an entry and its name. Its dedupe key stays in force.
+function schedules.delete(hash, id, timing)
+  redis.call('HDEL', hash, id, timing and timing.name or 'dedupe:' .. id)
+end
+
 -- Removes an entry, and frees its name or its dedupe key. Returns whether it was there.
 function schedules.remove(hash, id)
   local fields, _, timing = schedules.load(hash, id)
@@ -90,7 +95,7 @@ function schedules.remove(hash, id)
   local dedupe_key = redis.call('HGET', hash, 'dedupe:' .. id)
   if dedupe_key and redis.call('GET', dedupe_key) == id then redis.call('DEL', dedupe_key) end
   if timing then unlist_typed_field(hash, timing.name) end
-  redis.call('HDEL', hash, id, timing and timing.name or 'dedupe:' .. id)
+  schedules.delete(hash, id, timing)
   return true
 end
 

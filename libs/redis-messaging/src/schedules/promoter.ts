@@ -1,19 +1,34 @@
 import { performance } from 'node:perf_hooks';
 import { Periodic } from '../async/periodic.js';
 import { after, within } from '../async/timers.js';
-import { type Recurrence, type Ticks, ticksOf } from '../options/recurrence.js';
+import type { Recurrence } from '../options/recurrence.js';
 import { isOutage } from '../redis/call-error.js';
-import type { Argument } from '../redis/resp.js';
 import { RetryingClient } from '../redis/retrying-client.js';
+import { DECLARE_REPEAT, FIND_DUE, PROMOTE, UNINDEX_SCHEDULE } from '../redis/scripts.generated.js';
 import type { Runtime } from '../runtime.js';
 import { pairsOf } from '../wire/fields.js';
-import { scheduleIndexKey, StreamKeys } from '../wire/keys.js';
-import { type Bookmark, type DueReply, FIND_DUE } from './scripts/find-due.js';
-import { PROMOTE, type Promotion } from './scripts/promote.js';
-import { type RepeatState, TICK } from './scripts/tick.js';
-import { UNINDEX_SCHEDULE } from './scripts/unindex-schedule.js';
+import { repeatField, scheduleIndexKey, StreamKeys } from '../wire/keys.js';
+import { makeTicks, type RepeatState } from './ticks.js';
 
 type Row = [name: string, time: string];
+/** How many rows at the head of the index are those of stalled streams, and the last of them. */
+type Bookmark = readonly [passed: number, last: string];
+type DueReply = [rowsAndTimes: string[], nextDueIn: number | null, now: number, bookmark: Bookmark];
+
+/** A `@Repeat` that runs here. It has no row in the index, or other processes would make its ticks. */
+interface Declared {
+  readonly keys: StreamKeys;
+  readonly group: string;
+  readonly recurrence: Recurrence;
+  readonly upkeep: Periodic;
+  isBoot: boolean;
+}
+
+/** The ms until a `@Repeat`'s next tick, and until the next look at it. */
+export interface NextLook {
+  readonly nextIn: number;
+  readonly lookIn: number;
+}
 
 /** How often to look for what other processes have scheduled. The sender itself is on time. */
 const POLL_PERIOD = 3000;
@@ -27,6 +42,11 @@ const PATIENCE_MS = 50;
 const LONGEST_STALL_MS = 10_000;
 /** Redis may take connections before it takes writes, as while it loads its data. */
 const OUTAGE_PAUSE_MS = 250;
+/** How often a process renews the lease on a `@Repeat`'s recurrence, at least. */
+const RENEWALS_PER_LEASE = 5;
+/** A tick that is held back is tried again within these, less often as it grows late. */
+const SHORTEST_HOLD_MS = 20;
+const LONGEST_HOLD_MS = 1000;
 const START: Bookmark = [0, ''];
 
 export function rowOf(keys: StreamKeys, scheduleId: string): string {
@@ -39,6 +59,7 @@ export class Promoter {
   leapTo = 0;
   /** Streams whose earlier rows are still on their way. Their other rows wait, so that they stay in order. */
   private readonly stalled = new Set<string>();
+  private readonly declared = new Map<string, Declared>();
   private bookmark: Bookmark = START;
   private recoveries = 0;
   private readonly upkeep: Periodic = new Periodic(
@@ -54,11 +75,51 @@ export class Promoter {
   }
 
   stop(): void {
+    for (const { upkeep } of this.declared.values()) upkeep.stop();
     this.upkeep.stop();
   }
 
   lookIn(ms: number): void {
     this.upkeep.turnIn(ms);
+  }
+
+  /** Starts to make the ticks of a `@Repeat`, unless it has already. */
+  declare(keys: StreamKeys, group: string, recurrence: Recurrence): void {
+    if (this.declared.has(group)) return;
+    const upkeep = new Periodic(
+      Math.min(POLL_PERIOD, this.runtime.settings.lease / RENEWALS_PER_LEASE),
+      async (): Promise<number> => (await this.lookAt(repeat)).lookIn,
+      (error) => this.runtime.reportError(`making the ticks of "${group}"`, error),
+    );
+    const repeat: Declared = { keys, group, recurrence, upkeep, isBoot: true };
+    this.declared.set(group, repeat);
+    upkeep.start();
+  }
+
+  /** Makes the tick that is due of each `@Repeat`, without waiting for its turn. */
+  lookAtDeclared(): Promise<NextLook[]> {
+    return Promise.all(Array.from(this.declared.values(), (repeat) => this.lookAt(repeat)));
+  }
+
+  /** Renews the lease on a `@Repeat`'s recurrence, and makes its tick if that is due. */
+  private async lookAt(repeat: Declared): Promise<NextLook> {
+    const { server, settings, skew } = this.runtime;
+    const { keys, group, recurrence, isBoot } = repeat;
+    const [state, heldFor] = await server[isBoot ? 'write' : 'run']<[RepeatState, number | null]>(
+      DECLARE_REPEAT,
+      [keys.scheduled],
+      [skew, repeatField(group), JSON.stringify(recurrence), settings.lease, isBoot ? 1 : 0],
+    );
+    repeat.isBoot = false;
+    const target = { redis: server, keys, group, leap: this.leapTo - skew };
+    const { ticks, isHeldBack } = await makeTicks(this.runtime, target, [state]);
+    const [id, , , now] = state;
+    const { due, next = Infinity } = ticks.get(id) ?? {};
+    const nextIn = next - now;
+    if (due === undefined) return { nextIn, lookIn: Math.min(nextIn, heldFor ?? Infinity) };
+    const hold = Math.min(Math.max((now - due) / 4, SHORTEST_HOLD_MS), LONGEST_HOLD_MS);
+    // The tick has taken time, so the next look reads the clock again.
+    return { nextIn, lookIn: isHeldBack ? hold : 0 };
   }
 
   /** Starts to move a page of due rows, with each stream on its own. */
@@ -130,45 +191,27 @@ export class Promoter {
    */
   private async promote(keys: StreamKeys, rows: Row[]): Promise<(number | undefined)[]> {
     const redis = new RetryingClient(this.runtime.server, CALL_TIMEOUT_MS);
-    const scriptKeys = [keys.stream, keys.scheduled];
     const times: (number | undefined)[] = [];
     try {
       while (times.length < rows.length) {
         const { skew } = this.runtime;
         const left = rows.slice(times.length).map(([name, time]): Row => [idOf(name), time]);
-        const promotions = await redis.write<Promotion[]>(PROMOTE, scriptKeys, [
-          skew,
-          ...left.flat(),
-        ]);
-        const ticks: Argument[] = [];
-        const page = promotions.map((promotion, index) => {
-          if (typeof promotion === 'number') return promotion;
-          const { due, next } = this.ticksOf(keys, promotion, this.leapTo - skew) ?? {};
-          if (due !== undefined) ticks.push(left[index]![0], promotion[0], due);
-          return next;
-        });
-        if (ticks.length > 0) await redis.write(TICK, scriptKeys, ticks);
-        times.push(...page);
+        const results = await redis.write<(number | RepeatState)[]>(
+          PROMOTE,
+          [keys.stream, keys.scheduled],
+          [skew, ...left.flat()],
+        );
+        const repeats = results.filter((result) => typeof result !== 'number');
+        const target = { redis: redis.writer, keys, leap: this.leapTo - skew };
+        const { ticks } = await makeTicks(this.runtime, target, repeats);
+        const nextOf = ([id]: RepeatState): number | undefined => ticks.get(id)?.next;
+        times.push(...results.map((each) => (typeof each === 'number' ? each : nextOf(each))));
       }
     } catch (error) {
       if (isOutage(error)) throw error;
       this.runtime.reportError(`adding scheduled messages to "${keys.stream}"`, error);
     }
     return times;
-  }
-
-  /** This process may not know a zone that another one stored, which must hold up no other repeat. */
-  private ticksOf(
-    keys: StreamKeys,
-    [recurrence, last, now]: RepeatState,
-    leap: number,
-  ): Ticks | undefined {
-    try {
-      return ticksOf(JSON.parse(recurrence) as Recurrence, last, now, leap);
-    } catch (error) {
-      this.runtime.reportError(`working out a repeat of "${keys.stream}"`, error);
-      return undefined;
-    }
   }
 }
 

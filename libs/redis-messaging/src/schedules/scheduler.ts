@@ -9,6 +9,12 @@ import type {
   ScheduleOperation,
 } from '../producer/operations.js';
 import type { Draft, Producer } from '../producer/producer.js';
+import {
+  CANCEL_REPEAT,
+  CANCEL_SCHEDULE,
+  INDEX_SCHEDULE,
+  KEEP_ARRIVAL,
+} from '../redis/scripts.generated.js';
 import { WriteBatcher } from '../redis/write-batcher.js';
 import type { Runtime } from '../runtime.js';
 import { SCHEDULES } from '../wire/constants.generated.js';
@@ -21,16 +27,21 @@ import {
 } from '../wire/outbox-schedule-id.js';
 import { schedulesInOutbox } from './outbox-lookup.js';
 import { type Promoter, rowOf } from './promoter.js';
-import { CANCEL_REPEAT } from './scripts/cancel-repeat.js';
-import { CANCEL, type CancelReply } from './scripts/cancel.js';
-import { INDEX_SCHEDULE, type Indexed, type IndexRow } from './scripts/index-schedule.js';
-import { KEEP_ARRIVAL } from './scripts/keep-arrival.js';
 import { timedName } from './timed-name.js';
 
 type WithoutId<T> = Omit<T, 'scheduleId'> & Pick<Draft, 'bytes'>;
 /** An operation that has yet to get its schedule id. */
 type Unnamed =
   WithoutId<ScheduleOperation> | WithoutId<DebounceOperation> | WithoutId<RepeatOperation>;
+
+type IndexRow = [row: string, at: number | '', delay: number, margin: number];
+type Indexed = [due: number, dueIn: number];
+
+/** The id of the entry that was removed. If the cancel was stored, the ms since the message was due. */
+interface Cancellation {
+  readonly removed: string | null;
+  readonly overdue: number | null;
+}
 
 /**
  * Stores messages for later. The entry waits beside its stream, and its time is a row in the one
@@ -103,26 +114,29 @@ export class Scheduler {
     const alias = dedupeKey
       ? dedupeAlias(String(dedupeKey).slice(keys.dedupe('schedule', '').length))
       : relayed?.alias;
-    const run = async (due: number | '' = ''): Promise<CancelReply> => {
-      const repeats = alias ? await schedulesInOutbox(this.runtime, keys, alias) : [];
+    const run = async (due: number | '' = ''): Promise<Cancellation> => {
+      const duplicates = alias ? await schedulesInOutbox(this.runtime, keys, alias) : [];
       const scriptKeys = [
         keys.scheduled,
         String(dedupeKey ?? keys.stream),
         relayed?.arrivalKey ?? keys.stream,
         alias ? aliasKey(keys, alias) : keys.stream,
-        ...repeats.flatMap((id) => readOutboxScheduleId(keys, id)?.arrivalKey ?? []),
+        ...duplicates.flatMap((id) => readOutboxScheduleId(keys, id)?.arrivalKey ?? []),
       ];
-      const args = [scheduleId, due, relayed ? 1 : '', alias ?? ''];
-      const reply = await redis.write<CancelReply>(CANCEL, scriptKeys, args);
-      if (reply[0]) await this.unindex(rowOf(keys, reply[0]));
-      return reply;
+      const [removed, overdue] = await redis.write<[string | null, number | null]>(
+        CANCEL_SCHEDULE,
+        scriptKeys,
+        [scheduleId, due, relayed ? 1 : '', alias ?? '', ARRIVAL_KEPT_MS],
+      );
+      if (removed) await this.unindex(rowOf(keys, removed));
+      return { removed, overdue };
     };
-    if ((await run())[0]) return true;
+    if ((await run()).removed) return true;
     if (!relayed) return false;
 
     // An empty outbox shows that a row with no arrival key was never committed, or was sent long ago.
     const isOutboxEmpty = await outbox?.awaitRelayed(settings.sendTimeout);
-    const [removed, overdue] = await run(relayed.due - skew);
+    const { removed, overdue } = await run(relayed.due - skew);
     if (removed || overdue === null) return Boolean(removed);
     // The row had not arrived, unless it was due so long ago that its arrival key has expired.
     if (overdue < (isOutboxEmpty ? 0 : ARRIVAL_KEPT_MS)) return true;
@@ -149,7 +163,7 @@ export class Scheduler {
     this.promoter.lookIn(dueIn + 1);
   }
 
-  /** The id of a repeat must find the first message for as long as that waits, which may be past its own time. */
+  /** The id of a duplicate must find the first message for as long as that waits, which may be past its own time. */
   private async keepArrival(keys: StreamKeys, scheduleId: string, firstId: string): Promise<void> {
     const { redis, skew } = this.runtime;
     const key = readOutboxScheduleId(keys, scheduleId)?.arrivalKey;
