@@ -65,12 +65,16 @@ scenario('follow goes on into live entries with no gap, until its signal aborts'
 
 scenario('a replay that follows passes over entries that were removed', async (t) => {
   const app = await t.boot();
-  const ids = await app.addAll(t.stream, range(5));
-  await t.redis.xtrim(t.stream, 'MAXLEN', 4);
+  await app.streams.add(t.stream, 'first');
+  const entries = app.streams.replay(t.stream, { follow: true });
+  await entries.next();
+  const ids = await app.addAll(t.stream, range(4));
+  await t.redis.xtrim(t.stream, 'MAXLEN', 3);
   await t.redis.xdel(t.stream, ids[2]);
-  const entries = app.streams.replay(t.stream, { follow: true, to: ids[4] });
 
-  expect(await readInto([], entries)).toEqual([1, 3, 4]);
+  expect([await entries.next(), await entries.next()].map(({ value }) => value.payload)).toEqual([
+    1, 3,
+  ]);
 });
 
 scenario('a replay that follows waits for a start that is still to come', async (t) => {

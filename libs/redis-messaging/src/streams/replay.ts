@@ -2,6 +2,7 @@ import { endable } from '../async/endable.js';
 import type { Latch } from '../async/latch.js';
 import type { Source } from '../contracts/source.js';
 import type { ReplayRange } from '../options/replay-options.js';
+import type { Connection } from '../redis/connection.js';
 import type { Runtime } from '../runtime.js';
 import type { StreamEntry } from '../wire/entry.js';
 import { type RawEntry, type ReadReply, sizeOf } from '../wire/fields.js';
@@ -46,9 +47,8 @@ async function* readRange(
     ? new Follower(runtime, tails, keys, { skipsGaps: true, endsAt }, ended)
     : undefined;
   const isOver = (): boolean => follower?.isClosed ?? ended.isOpen;
-  const after = idBefore(from);
 
-  for await (const page of follower?.pages(after) ?? storedPages(runtime, keys, after)) {
+  for await (const page of pagesAfter(runtime, keys, idBefore(from), follower)) {
     for (const raw of page) {
       const [id] = raw;
       if (isOver() || (to !== undefined && compareIds(id, to) > 0)) return;
@@ -59,19 +59,28 @@ async function* readRange(
   }
 }
 
-/** The entries after an id, up to the end of the stream. Pages start small, and grow to fit. */
-async function* storedPages(
-  { redis }: Runtime,
+/**
+ * The stored entries after an id, in pages that start small and grow to fit, and then the follower's.
+ * A plain read costs Redis a tenth of what the follower's check for gaps would.
+ */
+async function* pagesAfter(
+  { redis, server }: Runtime,
   { stream }: StreamKeys,
   after: string,
-): AsyncGenerator<RawEntry[], void> {
-  for (let cursor = after, count = 8; ;) {
-    const args = ['COUNT', count, 'STREAMS', stream, cursor];
-    const page = (await redis.call<ReadReply>(stream, 'xread', args))?.[0][1] ?? [];
+  follower: Follower | undefined,
+): AsyncGenerator<readonly RawEntry[], void> {
+  const find = (): Connection => server.connectionFor(stream);
+  let cursor = after;
+  for (let count = 8; ;) {
+    const read = (connection: Connection): Promise<ReadReply> =>
+      connection.call('xread', ['COUNT', count, 'STREAMS', stream, cursor]);
+    const reply = await (follower?.whenConnected(find, read) ?? redis.try(() => read(find())));
+    const page = reply?.[0][1] ?? [];
     const bytes = page.reduce((sum, [, fields]) => sum + sizeOf(fields), 1);
     yield page;
-    if (page.length < count) return;
-    cursor = page.at(-1)![0];
+    cursor = page.at(-1)?.[0] ?? cursor;
+    if (page.length < count) break;
     count = Math.min(count * 2, Math.ceil((PAGE_BYTES * count) / bytes), PAGE_ENTRIES);
   }
+  if (follower) yield* follower.pages(cursor);
 }

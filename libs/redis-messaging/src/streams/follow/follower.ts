@@ -184,7 +184,7 @@ export class Follower implements TailListener {
   }
 
   /** Reads through any outage. Resolves to `undefined` if the follower is closed first. */
-  private whenConnected<T>(
+  whenConnected<T>(
     find: () => Connection,
     read: (connection: Connection, isLate: boolean) => Promise<T>,
   ): Promise<T | undefined> {
