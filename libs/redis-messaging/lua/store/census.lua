@@ -71,10 +71,7 @@ end
 
 -- Also true if the group is missing.
 function census.has_unfinished()
-  local group = groups.find(keys.stream, call.group)
-  if not group or group.pending + redis.call('XLEN', keys.redriven) > 0 then return true end
-  local after = '(' .. group['last-delivered-id']
-  return census.suspended() > 0 or #redis.call('XRANGE', keys.stream, after, '+', 'COUNT', 1) > 0
+  return groups.has_unfinished(keys.stream, call.group, keys.suspended, keys.redriven)
 end
 
 return census

@@ -31,14 +31,6 @@ export const ALLOW_OOM = '#!lua flags=allow-oom';
 /** The first line of a script that only reads, which Redis runs at `maxmemory` too. */
 export const READ_ONLY = '#!lua flags=no-writes';
 
-/** Lua that writes to a hash and leaves it as it was, so that a `WAIT` covers what the script read. */
-export const TOUCH = `
-local function touch(hash)
-  redis.call('HSET', hash, '', '')
-  redis.call('HDEL', hash, '')
-end
-`;
-
 /** Lua functions that many scripts share. */
 export const BASICS = `
 -- Redis's clock in milliseconds. Lua prints a number with 14 digits, which is enough.

@@ -68,7 +68,7 @@ export class TestEngine extends Engine {
   /** Makes each `@Repeat`'s due tick. Resolves to 0 if it made one, or else to the ms until the next. */
   async tick(): Promise<number> {
     if (!this.isRunning) return Infinity;
-    const ticks = await Promise.all([...this.tickers.values()].map((ticker) => ticker.tick()));
+    const ticks = await this.promoter.lookAtDeclared();
     if (!ticks.some(({ lookIn }) => lookIn === 0))
       return Math.min(...ticks.map(({ nextIn }) => nextIn));
     this.activity++;
@@ -77,7 +77,7 @@ export class TestEngine extends Engine {
 
   /** Makes each repeat skip to its last tick before the clock reaches this skew. */
   leapTo(skew: number): void {
-    for (const maker of [this.promoter, ...this.tickers.values()]) maker.leapTo = skew;
+    this.promoter.leapTo = skew;
   }
 
   /** Moves the clock of schedules, retries and waits, and looks for what has fallen due. */
