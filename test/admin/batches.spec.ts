@@ -90,6 +90,19 @@ scenario("another program's letter with very many fields can be discarded", asyn
   expect(await app.admin.discard(t.stream, { ids: [id] })).toBe(1);
 });
 
+scenario('a group whose redriven stream has lost the group can still be inspected', async (t) => {
+  const worker = await t.boot([t.handler({}, giveUp)]);
+  await worker.streams.add(t.stream, 1);
+  await worker.untilDeadLetters(t.stream, 1);
+  await worker.close();
+  const app = await t.boot();
+  await app.admin.redrive(t.stream);
+  await t.redis.xgroup('DESTROY', `{${t.stream}}:redriven:${GROUP}`, GROUP);
+
+  expect(await app.groupStats(t.stream, GROUP)).toMatchObject({ pending: 0 });
+  expect(await app.admin.pending(t.stream, { group: GROUP })).toEqual([]);
+});
+
 scenario.ownServer('a redrive and a skip share their commands among many messages', async (t) => {
   const { url } = await t.server();
   const redis = t.client(url);

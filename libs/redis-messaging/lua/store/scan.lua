@@ -5,6 +5,8 @@ local budget = require('lib.budget')
 local call = require('store.call')
 local clock = require('lib.clock')
 local find = require('store.find')
+local flat = require('lib.flat')
+local groups = require('lib.groups')
 local ids = require('lib.ids')
 local letters = require('wire.letters')
 local moved = require('store.moved')
@@ -42,7 +44,8 @@ end
 function scan.pending_after(ref, count, state)
   local messages, last_key, last_id = {}, refs.split(ref)
   for _, stream in ipairs(refs.streams()) do
-    if #messages < count and (stream.key == last_key or last_key == keys.stream) then
+    local is_ahead = stream.key == last_key or last_key == keys.stream
+    if #messages < count and is_ahead and groups.find(stream.key, call.group) then
       local from = stream.key == last_key and last_id ~= '' and '(' .. last_id or '-'
       local query = { from, '+', count - #messages, (find.consumer_of(state)) }
       local rows = redis.call('XPENDING', stream.key, call.group, unpack(query))
@@ -52,6 +55,15 @@ function scan.pending_after(ref, count, state)
     end
   end
   return messages
+end
+
+-- A pending message's fields in the form of a dead letter's, or false if its entry was trimmed.
+function scan.fields_of(message)
+  local entry = refs.entry(message.ref)
+  if not entry then return false end
+  budget.spend(entry[2])
+  if not refs.is_redriven(message.ref) then flat.append(entry[2], '_dlq.id', message.id) end
+  return entry[2]
 end
 
 -- When a message entered its state, in epoch ms. It is 0 if it has waited ever since it was added.

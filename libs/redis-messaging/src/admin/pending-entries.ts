@@ -109,9 +109,9 @@ export function pendingStatusOf([state, idle, attempts, due, run]: PendingReply)
 function present(
   { settings }: Runtime,
   { contract }: Source,
-  [ref, messageId, status, stored]: PendingRow,
+  [ref, id, status, stored]: PendingRow,
 ): PendingEntry {
-  const fields = stored && readLetter(stored).fields;
+  const { fields, messageId = id } = stored ? readLetter(stored) : {};
   return {
     id: ref,
     messageId,

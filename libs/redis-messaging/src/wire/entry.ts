@@ -55,7 +55,7 @@ const EXPIRES = '_expires';
 const PRIORITY = '_priority';
 export const TYPE = '_type';
 export const JOB_GROUP: string = ENTRIES.JOB_GROUP;
-export const JOB_HELD_KEYS = '_job.heldKeys';
+export const JOB_HELD_KEYS: string = ENTRIES.JOB_HELD_KEYS;
 export const JOB_PARENT = '_job.parent';
 export const JOB_REQUEST: string = ENTRIES.JOB_REQUEST;
 /** The one field of a queue's entry, which holds the job as it was in the list. */
