@@ -19,9 +19,11 @@ local SAMPLE = 200
 function census.holders()
   local holders = {}
   for _, stream in ipairs(refs.streams()) do
-    for _, holder in ipairs(groups.consumers_of(stream.key, call.group)) do
+    local is_source = stream.key == keys.stream
+    local has_group = is_source or groups.find(stream.key, call.group)
+    for _, holder in ipairs(has_group and groups.consumers_of(stream.key, call.group) or {}) do
       holder.state, holder.stream = find.state_under(holder.name), stream
-      holder.is_in_source = stream.key == keys.stream
+      holder.is_in_source = is_source
       holders[#holders + 1] = holder
     end
   end

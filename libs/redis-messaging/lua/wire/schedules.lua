@@ -15,10 +15,14 @@ local schedules = {}
 -- Starts the value of an arrival key whose row was cancelled in the outbox. The time follows.
 schedules.CANCELLED = 'cancelled'
 
+-- Whether a field of the hash is an entry's id. Every other field has a colon.
+function schedules.is_entry(field)
+  return not string.find(field, ':', 1, true)
+end
+
 -- Returns an entry's fields, ttl, timing and time of writing, or nothing if there is no such entry.
 function schedules.load(hash, id)
-  local is_entry = not string.find(id, ':', 1, true)
-  local packed = is_entry and redis.call('HGET', hash, id)
+  local packed = schedules.is_entry(id) and redis.call('HGET', hash, id)
   if packed then return cmsgpack.unpack(packed) end
 end
 

@@ -9,6 +9,7 @@ local budget = require('lib.budget')
 local entries = require('wire.entries')
 local ids = require('lib.ids')
 local letters = require('wire.letters')
+local schedules = require('wire.schedules')
 local walk = require('lib.walk')
 
 -- Searching a larger value would hold Redis up, so that is left to the caller.
@@ -106,7 +107,7 @@ end
 -- A repeat's name and a `debounceKey` count as keys.
 function SEARCHES.scheduled(cursor)
   return walk.hash(searched, cursor, function(id, packed)
-    if string.find(id, ':', 1, true) then return end
+    if not schedules.is_entry(id) then return end
     local fields, _, timing = cmsgpack.unpack(packed)
     look_at(id, fields, timing and string.match(timing.name, ':(.*)'))
   end, is_full)
