@@ -46,11 +46,11 @@ scenario('S13: a trim in the step that adds is counted by a consumer that waits'
   expect(lostIn(app)).toBe(40);
 });
 
-for (const [where, deleted] of [
-  ['next', [1]],
-  ['in mid-stream', [5, 6, 400]],
-  ['last', [599]],
-]) {
+for (const [where, deleted] of Object.entries({
+  next: [1],
+  'in mid-stream': [5, 6, 400],
+  last: [599],
+})) {
   scenario(`S13: unread entries that are deleted are counted once: ${where}`, async (t) => {
     const gate = t.gate();
     const handler = t.handler({}, () => gate.opened);
@@ -69,10 +69,10 @@ for (const [where, deleted] of [
   });
 }
 
-for (const [what, options] of [
-  ['a retry', { backoff: '1h' }],
-  ['the head of a key', { backoff: '1h', ordered: true }],
-]) {
+for (const [what, options] of Object.entries({
+  'a retry': { backoff: '1h' },
+  'the head of a key': { backoff: '1h', ordered: true },
+})) {
   scenario(`S13: ${what} that is deleted with its pending row is a dead letter`, async (t) => {
     const handler = t.handler(options, (n) => n === 0 && decline());
     const app = await t.boot([handler], { lease: '2s' });

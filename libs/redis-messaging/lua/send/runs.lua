@@ -3,6 +3,8 @@ local runs = {}
 
 -- The result of a job whose group doesn't exist.
 runs.NO_GROUP = '-'
+-- The result of an operation that a full Redis has no room for.
+runs.FULL = 'full'
 
 local last_key, group_names = 3, nil
 

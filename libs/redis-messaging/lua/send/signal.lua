@@ -4,7 +4,8 @@
 -- The run names its `stream`. The keys of a signal and of a group are its `signalPrefix`,
 -- `waitersPrefix`, `notificationsPrefix` and `interruptsPrefix`, followed by their name.
 --
--- Values: each signal's name and payload. Result: 1, or 0 for a repeat that changed nothing.
+-- Values: each signal's name and payload. Result: 1, or 0 for a repeat that changed nothing. With
+-- `only_awaited`, it is `FULL` for a new signal that no message waits for.
 local clock = require('lib.clock')
 local interrupts = require('lib.interrupts')
 local runs = require('send.runs')
@@ -75,6 +76,8 @@ function signal.apply(run)
     if old and old.counts then
       if run.replace then signals.replace_payload(key, payload) end
       results[i] = run.replace and '1' or '0'
+    elseif run.only_awaited and not is_awaited[names[i]] and not (old and old.is_awaited) then
+      results[i] = runs.FULL
     else
       if old and old.was_sent then signals.keep_earlier_send(key, run.replace and payload) end
       signals.store(

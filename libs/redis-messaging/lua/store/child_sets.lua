@@ -8,7 +8,8 @@ local keys = declare_keys('set_prefix', 'cross_slot_events')
 
 local child_sets = {}
 
--- How long a set outlasts the news of its end, so that a late run of its parent submits nothing.
+-- How long a set's mark outlasts the news of its end, so that a late run of its parent submits
+-- nothing.
 child_sets.LIFE_MS = 86400000
 
 function child_sets.key_of(token)
@@ -25,7 +26,21 @@ function child_sets.open(token, size, parent)
 end
 
 function child_sets.parent_of(token)
-  return redis.call('HGET', child_sets.key_of(token), 'parent')
+  local parent, former =
+    unpack(redis.call('HMGET', child_sets.key_of(token), 'parent', 'deliveredTo'))
+  return parent or former
+end
+
+-- The parent has the outcomes, so they go. Only a mark stays. Without a `total` and a `parent`, it
+-- counts as a set that is gone, except that its children can't be submitted again.
+function child_sets.close(token)
+  local key = child_sets.key_of(token)
+  local parent, submitted = unpack(redis.call('HMGET', key, 'parent', 'submitted'))
+  if not parent then return end
+  redis.call('UNLINK', key)
+  if not submitted then return end
+  redis.call('HSET', key, 'submitted', submitted, 'deliveredTo', parent)
+  redis.call('PEXPIRE', key, child_sets.LIFE_MS)
 end
 
 -- Also true once the set is gone.

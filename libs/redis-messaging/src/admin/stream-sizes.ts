@@ -1,6 +1,6 @@
 import { CallError, isOutage } from '../redis/call-error.js';
 import type { Connection } from '../redis/connection.js';
-import { MEASURE, type MeasureReply } from '../retention/measure.js';
+import { measure } from '../retention/measure.js';
 import type { Runtime } from '../runtime.js';
 import type { Catalog } from './catalog.js';
 
@@ -22,8 +22,7 @@ export async function streamSizesOn(
     for (const name of await catalog.list()) {
       const { stream } = runtime.sourceOf({ kind: 'stream', name }).keys;
       if (runtime.server.connectionFor(stream) !== master) continue;
-      const [bytes, removed] = await runtime.redis.run<MeasureReply>(MEASURE, [stream], []);
-      sizes.push({ name, bytes, wasTrimmed: removed > 0 });
+      sizes.push({ name, ...(await measure(runtime.redis, stream)) });
     }
   } catch (error) {
     if (error instanceof CallError && !isOutage(error)) return undefined;

@@ -6,6 +6,7 @@ import type { Retention } from '../retention/retention.js';
 import type { Runtime } from '../runtime.js';
 import type { Delivery } from '../store/delivery.js';
 import type { GroupStore } from '../store/group-store.js';
+import { memoryAt } from '../store/memory.js';
 import { type QueueRules, queueRulesOf } from '../store/queue-rules.js';
 import { ActivityLog } from './activity-log.js';
 import { Dispatcher } from './dispatch/dispatcher.js';
@@ -87,7 +88,10 @@ export class Consumer {
     this.retrier = new Retrier(this.failures);
     this.activity = new ActivityLog(handler.settings, performance.now());
     this.estimator = new PrefetchEstimator(concurrency, horizonOf(handler));
-    this.throttle = new MemoryThrottle(() => store.isFull(), this.wake);
+    this.throttle = new MemoryThrottle(
+      () => memoryAt(runtime.server, store.keys.stream),
+      this.wake,
+    );
     this.queueRules = queueRulesOf(handler.settings);
     this.rateLimiter = rateLimit && this.newRateLimiter(rateLimit);
     this.prefetcher = this.newPrefetcher();
@@ -132,8 +136,10 @@ export class Consumer {
     if (this.stopped || this.isYielding) return;
     for (let time = now; ;) {
       if (time - this.sliceStartedAt > TIME_SLICE_MS) return this.yield();
-      const deliveries = this.leases.check(time) && this.dispatcher.next();
+      const deliveries =
+        !this.throttle.holdsRuns && this.leases.check(time) && this.dispatcher.next();
       if (!deliveries) break;
+      this.throttle.noteStart(deliveries);
       this.executor.start(deliveries, time);
       if (!this.dispatcher.hasWork) break;
       time = performance.now();
@@ -145,8 +151,7 @@ export class Consumer {
   private record(delivery: Delivery, outcome: Outcome): void {
     this.writer.record(delivery, outcome);
     this.activity.noteOutcome(outcome);
-    if (outcome.next === 'acknowledge') this.throttle.noteSuccess();
-    else if ('error' in outcome) void this.throttle.noteFailure();
+    this.throttle.noteOutcome(delivery, outcome);
   }
 
   private onRunEnd({ deliveries, startedAt, abortedBy }: Run): void {
@@ -166,7 +171,7 @@ export class Consumer {
     if (length > readAhead) return NO_DEMAND;
     const unheld = awaitsOutcomes(this.handler.settings) ? concurrency * size - count : Infinity;
     const free = Math.max(Math.min(this.dispatcher.room - length, unheld), 0);
-    return { free, room: free + readAhead, newRoom: this.throttle.limit(free + readAhead) };
+    return this.throttle.demand(free, readAhead);
   }
 
   private yield(): void {

@@ -15,14 +15,13 @@ import type { Runtime } from '../runtime.js';
 import { inBatches } from '../store/delivery.js';
 import { GroupStore } from '../store/group-store.js';
 import { type Headers, JOB_PARENT } from '../wire/entry.js';
-import { canRunAgain, type ChildOutcome } from '../wire/job.js';
+import { canRunAgain, type ChildOutcome, type ParentAddress } from '../wire/job.js';
 import type { ChildSet } from '../wire/journal-lines.js';
 import { Journal } from '../wire/journal.js';
-import { type StreamAddress, StreamKeys } from '../wire/keys.js';
+import { StreamKeys } from '../wire/keys.js';
 import type { ChildrenRecord } from '../wire/step-record.js';
 
-/** A parent's stream, group and id. */
-export type ParentAddress = readonly [stream: StreamAddress, group: string, id: string];
+export type { ParentAddress };
 
 /**
  * Whether the parent's step has an undo for its children's work. With `all`, a person has decided to

@@ -1,3 +1,4 @@
+import { CallError } from '../redis/call-error.js';
 import type { WriteOptions } from '../options/write-options.js';
 import { RUNS } from '../wire/constants.generated.js';
 import type { Written } from '../wire/fields.js';
@@ -109,6 +110,8 @@ export interface Results {
 
 export type Result = Results[keyof Results];
 
+const OUT_OF_MEMORY = "OOM command not allowed when used memory > 'maxmemory'.";
+
 const readJobId = (text: string): string | undefined => (text === RUNS.NO_GROUP ? undefined : text);
 
 function readSchedule(text: string): StoredSchedule {
@@ -128,8 +131,14 @@ const READERS: { [Kind in keyof Results]: (text: string) => Results[Kind] } = {
 };
 
 /** A batch that is sent again may have lost its first operations, so these match the last results. */
-export function readResults(receipt: string, operations: readonly Operation[]): Result[] {
+export function readResults(
+  receipt: string,
+  operations: readonly Operation[],
+): (Result | CallError)[] {
   const texts = receipt.split(' ');
   const first = texts.length - operations.length;
-  return operations.map(({ kind }, index) => READERS[kind](texts[first + index]!));
+  return operations.map(({ kind }, index) => {
+    const text = texts[first + index]!;
+    return text === RUNS.FULL ? new CallError('refused', OUT_OF_MEMORY) : READERS[kind](text);
+  });
 }

@@ -5,7 +5,9 @@ import { type Signal, storedNameOf } from '../contracts/signal-contract.js';
 import type { Source } from '../contracts/source.js';
 import { invalidPayload } from '../errors.js';
 import { headers as checkHeaders, keyText, type WriteOptions } from '../options/write-options.js';
-import { SEND } from '../redis/scripts.generated.js';
+import { type CallError, isRefusal } from '../redis/call-error.js';
+import type { Script } from '../redis/script.js';
+import { SEND, SEND_WHEN_FULL } from '../redis/scripts.generated.js';
 import { WriteBatcher } from '../redis/write-batcher.js';
 import { WriteOrder } from '../redis/write-order.js';
 import type { Retention } from '../retention/retention.js';
@@ -51,6 +53,8 @@ const HEAD_START = 64;
 const EXPIRY_BYTES = 21;
 /** The same for a request's caller, or a child's place. */
 const JOB_BYTES = 64;
+/** Keeps the place of an operation that a full Redis refuses. */
+const NO_ENTRY: AddOperation = { kind: 'add', fields: [], options: {} };
 
 /** Sends operations to streams and queues. Each has its own batcher while it is being written to. */
 export class Producer {
@@ -224,17 +228,22 @@ export class Producer {
     source: StreamKeys,
     operations: Sized<Operation>[],
     batch: number,
-  ): Promise<Result[]> {
+  ): Promise<(Result | CallError)[]> {
     const { server, settings, skew } = this.runtime;
     const head = [batch, settings.sendTimeout + MAX_TCP_RETRANSMIT_MS] as const;
-    const { keys, args } = new SendArguments(
-      source,
-      source.receipt(this.id),
-      head,
-      operations,
-      skew,
-    );
-    const receipt = await server.write<string>(SEND, keys, args);
+    const run = (script: Script, sent: readonly Operation[]): Promise<string> => {
+      const { keys, args } = new SendArguments(source, source.receipt(this.id), head, sent, skew);
+      return server.write(script, keys, args);
+    };
+    let receipt: string;
+    try {
+      receipt = await run(SEND, operations);
+    } catch (error) {
+      if (!isRefusal(error, 'OOM') || !operations.some(({ kind }) => kind === 'signal'))
+        throw error;
+      const signals = operations.map((each) => (each.kind === 'signal' ? each : NO_ENTRY));
+      receipt = await run(SEND_WHEN_FULL, signals);
+    }
     const bytes = operations.reduce((sum, operation) => sum + operation.bytes, 0);
     this.retention.noteAdd(source, bytes);
     return readResults(receipt, operations);

@@ -13,6 +13,3 @@ export async function measure(runner: ScriptRunner, stream: string): Promise<Mea
   const [bytes, removed] = await runner.run<[number, number]>(MEASURE_STREAM, [stream], []);
   return { bytes, wasTrimmed: removed > 0 };
 }
-
-export { MEASURE_STREAM as MEASURE };
-export type MeasureReply = [bytes: number, removed: number];

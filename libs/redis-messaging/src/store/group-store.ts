@@ -18,7 +18,6 @@ import {
   LEAVE_TO_NEWER,
   MARK_START,
   PASS_ON,
-  PROBE_MEMORY,
   RELEASE,
   RENEW,
   REPAIR,
@@ -38,6 +37,7 @@ import { idBefore, timeOf } from '../wire/ids.js';
 import type { StreamKeys } from '../wire/keys.js';
 import { excerpt } from '../wire/redact.js';
 import type { Delivery } from './delivery.js';
+import { type EndedChild, forgetEndedChildren } from './ended-children.js';
 import { type GroupReply, type GroupScript, keysFor } from './group-script.js';
 import type {
   AnnouncedTypes,
@@ -93,6 +93,9 @@ type Passing = 'waits' | 'waits-first' | 'unwanted';
 
 /** A trimmed message has been given up. */
 export type Renewal = 'kept' | 'lost' | 'trimmed';
+
+/** A repair looks at a sample. If it forgets more children than this, it is worth another at once. */
+const MANY_FORGOTTEN = 5;
 
 const HISTORIES: Record<HistoryKind, (group: string) => string> = {
   old: (group) => `entries over a day old that the group "${group}" has finished`,
@@ -316,9 +319,18 @@ export class GroupStore {
 
   /** Resolves to whether there is more to do now. */
   async repair(runner?: ScriptRunner): Promise<boolean> {
-    const [cursor, hasMore] = await this.run<[number, 0 | 1]>(REPAIR, [this.repairCursor], runner);
+    const [cursor, hasMore, children] = await this.run<[number, 0 | 1, EndedChild[]]>(
+      REPAIR,
+      [this.repairCursor],
+      runner,
+    );
     this.repairCursor = cursor;
-    return hasMore === 1;
+    const forgotten = await forgetEndedChildren(
+      this,
+      children,
+      (keys, group) => new GroupStore(this.runtime, keys, group),
+    );
+    return hasMore === 1 || forgotten > MANY_FORGOTTEN;
   }
 
   async exists(runner?: ScriptRunner): Promise<boolean> {
@@ -328,14 +340,6 @@ export class GroupStore {
   async hasEntry(id: string): Promise<boolean> {
     const connection = this.runtime.server.connectionFor(this.keys.stream);
     return (await connection.call<unknown[]>('xrange', [this.keys.stream, id, id])).length > 0;
-  }
-
-  /** Whether Redis is over its `maxmemory`. */
-  isFull(): Promise<boolean> {
-    return this.runtime.server.run(PROBE_MEMORY, [this.keys.stream], []).then(
-      () => false,
-      (error) => isRefusal(error, 'OOM'),
-    );
   }
 
   /** What events say to name a message. */

@@ -2,6 +2,7 @@ import { FAILURES } from './constants.generated.js';
 import { type DeadLetterReason, readFailure } from './dead-letter.js';
 import type { Failure } from './failure.js';
 import type { Fields } from './fields.js';
+import type { StreamAddress } from './keys.js';
 import { parseJson } from './parse-json.js';
 
 /** What an entry says of the job that it is. */
@@ -25,6 +26,14 @@ export interface JobTerms {
   /** For a child that has been a dead letter, its parent's address as JSON. */
   readonly parent?: string;
 }
+
+/** A parent's stream, group and id, and `true` if it is known to be no child itself. */
+export type ParentAddress = readonly [
+  stream: StreamAddress,
+  group: string,
+  id: string,
+  isRoot?: boolean,
+];
 
 export type JobState =
   'queued' | 'running' | 'retrying' | 'suspended' | 'done' | 'failed' | 'cancelled';

@@ -117,11 +117,11 @@ export class RedisHost implements WorkflowHost {
   }
 
   submitChildren(
-    { id }: Delivery,
+    { id, job }: Delivery,
     signal: AbortSignal,
     ...children: [ChildrenRecord, readonly Draft[], isReplay: boolean]
   ): Promise<boolean> {
-    const parent = [this.store.keys.address, this.store.name, id] as const;
+    const parent = [this.store.keys.address, this.store.name, id, !job?.parent] as const;
     return this.persist('submitting children', signal, () =>
       this.children.submit(parent, ...children),
     );

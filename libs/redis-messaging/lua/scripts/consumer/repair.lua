@@ -3,10 +3,12 @@
 -- ends jobs whose message has gone, rebuilds what another program has deleted, and forgets what
 -- nothing can ask for any more.
 --
--- Arguments: the last call's cursor. Result: the next cursor, and 1 if there is more to do now.
+-- Arguments: the last call's cursor. Result: the next cursor, 1 if there is more to do now, and
+-- some `EndedChild`s.
 local budget = require('lib.budget')
 local call = require('store.call')
 local cancel = require('store.cancel')
+local child_generations = require('store.child_generations')
 local clock = require('lib.clock')
 local consumers = require('wire.consumers')
 local dead = require('states.dead')
@@ -26,8 +28,7 @@ local keys =
   declare_keys('stream', 'letters', 'open_jobs', 'moved', 'generations', 'cross_slot_events')
 
 local DAY_MS = 86400000
--- A child's steps are run again by its parent's redrive or replay, which no script here can rule
--- out.
+-- For the generations that `store.child_generations` can't tell the end of.
 local CHILD_GENERATION_LIFE_MS = 365 * DAY_MS
 
 local function first_id_of(stream)
@@ -86,28 +87,42 @@ local function free_idle_slots()
   end
 end
 
--- Returns how many it has forgotten.
+-- Returns how many it has forgotten, and the children whose generations only their parent may need.
 local function forget_generations()
-  local first_letter, forgotten = first_id_of(keys.letters), 0
+  local first_letter, forgotten, ended_children = first_id_of(keys.letters), 0, {}
   -- A letter is written within a day of its message's last undo.
   local oldest_needed = first_letter and ids.time_of(first_letter) - DAY_MS or clock.now()
-  local function is_needed(field, value)
-    local id = field == 'replayed' and value or string.match(field, '^%d+-%d+')
-    local written_at = field == 'replayed' and 0 or tonumber(string.match(value, '%d+$'))
-    if not id then return written_at > clock.now() - CHILD_GENERATION_LIFE_MS end
+  local function can_run_again(id, written_at)
     return written_at > oldest_needed
-      or first_id and not ids.is_before(id, first_id)
+      or refs.entry(id)
       or moved.place_of(id)
       or find.in_progress(id)
   end
-  for field, value in
-    pairs(flat.by_name(redis.call('HRANDFIELD', keys.generations, 50, 'WITHVALUES')))
-  do
+  local function is_needed(field, value)
+    if field == 'replayed' then
+      return first_id and not ids.is_before(value, first_id) or can_run_again(value, 0)
+    end
+    local id, written_at = string.match(field, '^%d+-%d+'), tonumber(string.match(value, '%d+$'))
+    if id then return can_run_again(id, written_at) end
+    return written_at > clock.now() - CHILD_GENERATION_LIFE_MS
+  end
+  local function has_ended(note, written_at)
+    for id in pairs(note.ids) do
+      if can_run_again(id, written_at) then return false end
+    end
+    return true
+  end
+
+  local sample = flat.by_name(redis.call('HRANDFIELD', keys.generations, 50, 'WITHVALUES'))
+  for field, value in pairs(sample) do
+    local subject, note = child_generations.note_in(field, value)
     if not is_needed(field, value) then
       forgotten = forgotten + redis.call('HDEL', keys.generations, field)
+    elseif note and has_ended(note, tonumber(string.match(value, '%d+$'))) then
+      ended_children[#ended_children + 1] = { subject, value, note.parent }
     end
   end
-  return forgotten
+  return forgotten, ended_children
 end
 
 local cursor, has_more = end_gone_jobs(tonumber(call.args[1]))
@@ -117,6 +132,7 @@ if suspended.rebuild_timers() then
 end
 forget_gone_places()
 free_idle_slots()
-has_more = forget_generations() > 10 or has_more
+local forgotten, ended_children = forget_generations()
+has_more = has_more or forgotten > 10
 if redis.call('EXISTS', keys.cross_slot_events) == 1 then call.note_events() end
-return call.reply({ cursor, has_more and 1 or 0 })
+return call.reply({ cursor, has_more and 1 or 0, ended_children })

@@ -17,7 +17,11 @@ local function last_id_at(time)
   if ids.is_before(found.last_id, first_later_id) then return found.last_id end
   local entry = walk.newest_up_to(stream, time .. '-18446744073709551615', '-')
   local id = entry and entry[1] or extent.last_trimmed_id(found, receipt)
-  return id and ids.is_before(id, first_later_id) and id or '0-0'
+  id = id and ids.is_before(id, first_later_id) and id or '0-0'
+  -- Retention deletes the entries after one that waits, so the newest that is left may be too
+  -- early.
+  local deleted = found.last_deleted_id
+  return ids.is_before(id, deleted) and ids.is_before(deleted, first_later_id) and deleted or id
 end
 
 return { found.last_id, found.added, ago and last_id_at(clock.now() - ago) or found.last_id }

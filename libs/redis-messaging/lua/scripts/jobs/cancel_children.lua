@@ -11,7 +11,8 @@ local child_sets = require('store.child_sets')
 local token, size, parent, first_index = unpack(call.args)
 local set = child_sets.open(token, size, parent)
 redis.call('HSET', set, 'submitted', size)
-for index = tonumber(first_index), size - 1 do
+local last_index = child_sets.is_complete(token) and -1 or size - 1
+for index = tonumber(first_index), last_index do
   if not budget.is_left() then return call.reply(index) end
   budget.spend()
   local id, outcome = unpack(redis.call('HMGET', set, 'id:' .. index, 'outcome:' .. index))

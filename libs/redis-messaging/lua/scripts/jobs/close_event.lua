@@ -10,6 +10,6 @@ local name, value = unpack(call.args)
 if redis.call('HGET', keys.cross_slot_events, name) == value then
   redis.call('HDEL', keys.cross_slot_events, name)
   local token = string.match(name, '^ended:(.*)')
-  if token then redis.call('PEXPIRE', child_sets.key_of(token), child_sets.LIFE_MS) end
+  if token then child_sets.close(token) end
 end
 return call.reply()

@@ -1,13 +1,17 @@
-#!lua
+#!lua flags=allow-oom
 -- Submits a page of a set's children, each once. A child that failed before its parent's redrive
 -- keeps its id and the steps of its letter. It gets the new payload, which may name a step that was
 -- done again.
 --
+-- It runs at `maxmemory` too, since a parent frees its memory only once its children have run. The
+-- parent's consumer bounds the growth.
+--
 -- Arguments: the set's token and size, the `ParentAddress` as JSON, the first index, and the
 -- children's `JobOptions` as JSON with no index or key. Then, for each child, its number of values,
--- an `EarlierChild` as JSON ('' for none), and its entry's values.
+-- an `EarlierChild` as JSON ('' for none), and its entry's values, which end with its place.
 -- Result: 1, or nil if there is no such group.
 local call = require('store.call')
+local child_generations = require('store.child_generations')
 local child_sets = require('store.child_sets')
 local flat = require('lib.flat')
 local job_record = require('wire.job_record')
@@ -65,7 +69,9 @@ local submitted = tonumber(redis.call('HGET', set, 'submitted') or 0)
 while at <= #args do
   local last = at + 1 + args[at]
   if index >= submitted then
-    flat.append(ids, string.format('id:%d', index), submit(index, args[at + 1], at + 2, last))
+    local id, place = submit(index, args[at + 1], at + 2, last), args[last]
+    flat.append(ids, string.format('id:%d', index), id)
+    child_generations.note_child(place, id)
   end
   at, index = last + 1, index + 1
 end

@@ -20,6 +20,13 @@ local function generation_of(write)
   return generation or 0, state
 end
 
+local function remember(message, write, name, generation, state)
+  generations.remember(write.subject, name, generation, state)
+  if message.job then
+    require('store.child_generations').note_write(message, write.subject, name)
+  end
+end
+
 local function is_shared(write)
   return generations.recall(write.subject .. ' shared') ~= nil
 end
@@ -47,29 +54,29 @@ function LINES.begin(message, write)
   generation = math.max(generation, write.generation)
   local line = '{"begin":' .. write.name .. ',"generation":' .. generation .. '}\n'
   if state == 'undone' then
-    generations.remember(write.subject, write.name, generation, 'begun')
+    remember(message, write, write.name, generation, 'begun')
   elseif state == 'begun' or may_have_finished(message, write) then
     local is_repeat = journal.find(journals.read({ message })[1], line)
-    if not is_repeat then generations.remember(write.subject, 'shared', 0, 'noted') end
+    if not is_repeat then remember(message, write, 'shared', 0, 'noted') end
   end
   return line
 end
 
-local function undo_line(write, new_state)
+local function undo_line(message, write, new_state)
   local generation, state = generation_of(write)
   -- A repeat of this write must not be taken for the end of the next generation.
   if generation <= write.generation or state == 'undoing' then
-    generations.remember(write.subject, write.name, write.generation + 1, new_state)
+    remember(message, write, write.name, write.generation + 1, new_state)
   end
   return '{"' .. write.kind .. '":' .. write.name .. '}\n'
 end
 
-function LINES.undo(_, write)
-  return is_shared(write) and denials.SHARED or undo_line(write, 'undoing')
+function LINES.undo(message, write)
+  return is_shared(write) and denials.SHARED or undo_line(message, write, 'undoing')
 end
 
-function LINES.undone(_, write)
-  return undo_line(write, 'undone')
+function LINES.undone(message, write)
+  return undo_line(message, write, 'undone')
 end
 
 function LINES.children(message, write)

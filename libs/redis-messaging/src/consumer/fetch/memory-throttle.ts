@@ -1,57 +1,142 @@
+import { performance } from 'node:perf_hooks';
 import { Alarm } from '../../async/alarm.js';
 import { pauseAfter } from '../../async/timers.js';
+import type { Memory } from '../../redis/server-info.js';
+import type { Delivery } from '../../store/delivery.js';
+import type { Outcome } from '../execute/outcome.js';
+import type { Demand } from './fetch-state.js';
+import { growthOf } from './growth.js';
 
+/** The share of `maxmemory` from which growth is slowed. */
+const CEILING = 1.4;
+/** A child's result lets its parent finish, so children may use the room that parents have left. */
+const CHILD_CEILING = 1.7;
 const MAX_PAUSE_MS = 10_000;
+/** For how many starts the runs that free memory can pay ahead. */
+const MAX_CREDIT = 64;
+/** Over the ceiling, Redis is measured this often even if nothing grows. */
+const LOOK_PERIOD_MS = 100;
+/** Redis is measured again once this share of the room under the ceiling may have been used. */
+const SHARE_BETWEEN_LOOKS = 1 / 8;
+/** Steps and children take memory that no outcome shows, at up to about this rate. */
+const UNSEEN_BYTES_PER_MS = 500_000;
+/** While Redis is being measured, runs go on until they have stored this much at least. */
+const MIN_BYTES_IN_FLIGHT = 2 ** 19;
 
 /**
- * Slows the reading of new entries while Redis is full and their runs fail. A waiting retry takes
- * several times the memory of its entry, and must be stored even past `maxmemory`. Runs that
- * succeed are not slowed, since retention can then free their memory.
+ * Keeps a consumer from filling Redis far past `maxmemory`. Retries, dead letters, waits and results
+ * must be stored even then, and may take much more memory than their entries.
+ *
+ * Over the ceiling, growth is a debt, and each run in progress counts as the latest growth. Runs that
+ * free memory pay it off, and until then one message starts after each pause. Messages that are woken or due go on, unless it is results that grow.
  */
 export class MemoryThrottle {
-  /** Times in a row that failures were stored in a full Redis, with no success between. */
-  private failuresWhileFull = 0;
-  private isAsking = false;
+  private memory: Memory | undefined;
+  private lookedAt = -Infinity;
+  private isLooking = false;
+  private bytesSinceLook = 0;
+  /** What the latest outcome that took memory was. */
+  private cause: 'result' | 'child result' | 'other' = 'other';
+  private latestGrowth = 0;
+  private isGrowing = false;
+  private isOverCeiling = false;
+  private debt = 0;
+  private pauses = 0;
   private isStopped = false;
   private readonly pause: Alarm;
 
   constructor(
-    private readonly isFull: () => Promise<boolean>,
+    private readonly measure: () => Promise<Memory | undefined>,
     private readonly wake: () => void,
   ) {
-    this.pause = new Alarm(wake);
+    this.pause = new Alarm(() => {
+      this.debt = 0;
+      this.lookIfDue();
+      wake();
+    });
   }
 
-  /** How many of `room` may be new entries. */
-  limit(room: number): number {
-    if (this.failuresWhileFull === 0) return room;
-    return this.pause.isSet ? 0 : Math.min(room, 1);
+  /** Whether even the messages that have been fetched must wait. */
+  get holdsRuns(): boolean {
+    if (this.pause.isSet && this.cause !== 'other') return true;
+    return this.isLooking && this.bytesSinceLook >= Math.max(this.window, MIN_BYTES_IN_FLIGHT);
   }
 
-  noteSuccess(): void {
-    if (this.failuresWhileFull > 0) this.reset();
+  /** The growth after which Redis is measured again. */
+  private get window(): number {
+    const { memory } = this;
+    return memory ? (memory.limit * CEILING - memory.used) * SHARE_BETWEEN_LOOKS : 0;
   }
 
-  async noteFailure(): Promise<void> {
-    if (this.isAsking) return;
-    this.isAsking = true;
-    if ((await this.isFull()) && !this.isStopped) {
-      this.pause.cancel();
-      this.pause.ringIn(pauseAfter(++this.failuresWhileFull, MAX_PAUSE_MS));
-    } else if (this.failuresWhileFull > 0) {
-      this.reset();
-      this.wake();
+  demand(free: number, readAhead: number): Demand {
+    const mayBeFull = this.isGrowing && (!this.memory || this.memory.used > this.memory.limit);
+    const room = mayBeFull ? free : free + readAhead;
+    if (!this.isOverCeiling) return { free, room, newRoom: room };
+    const paidFor = Math.max(Math.floor(-this.debt / this.latestGrowth), 1);
+    const few = this.pause.isSet ? 0 : Math.min(free, paidFor);
+    return this.cause === 'other'
+      ? { free, room, newRoom: few }
+      : { free: few, room: few, newRoom: few };
+  }
+
+  noteStart(deliveries: readonly Delivery[]): void {
+    if (!this.isOverCeiling) return;
+    for (const delivery of deliveries) this.setDebt(this.debt + this.depositOf(delivery));
+  }
+
+  noteOutcome(delivery: Delivery, outcome: Outcome): void {
+    const growth = growthOf(delivery, outcome);
+    if (this.isOverCeiling) this.setDebt(this.debt - this.depositOf(delivery) + growth);
+    if (growth !== 0) this.isGrowing = growth > 0;
+    if (growth > 0) {
+      const result = delivery.job?.parent ? 'child result' : 'result';
+      this.cause = outcome.next === 'acknowledge' ? result : 'other';
+      this.latestGrowth = growth;
+      this.bytesSinceLook += growth;
     }
-    this.isAsking = false;
+    if (growth > 0 || this.isOverCeiling) this.lookIfDue();
   }
 
   stop(): void {
     this.isStopped = true;
-    this.reset();
+    this.pause.cancel();
   }
 
-  private reset(): void {
-    this.failuresWhileFull = 0;
-    this.pause.cancel();
+  /** What a run counts as until its outcome is known. A message that has waited has its record already. */
+  private depositOf({ hasRun, isRedriven }: Delivery): number {
+    return this.cause === 'other' && (hasRun || isRedriven) ? 0 : this.latestGrowth;
+  }
+
+  private setDebt(debt: number): void {
+    const least = -MAX_CREDIT * this.latestGrowth;
+    this.debt = Math.max(debt, least);
+    if (debt <= least || !this.isOverCeiling) this.pauses = 0;
+    if (debt <= 0) this.pause.cancel();
+    else if (!this.pause.isSet && !this.isStopped)
+      this.pause.ringIn(pauseAfter(++this.pauses, MAX_PAUSE_MS));
+  }
+
+  private lookIfDue(): void {
+    if (this.isLooking || this.isStopped) return;
+    const elapsed = performance.now() - this.lookedAt;
+    const isDue = this.isOverCeiling
+      ? elapsed >= LOOK_PERIOD_MS
+      : this.bytesSinceLook + elapsed * UNSEEN_BYTES_PER_MS >= this.window;
+    if (isDue) void this.look();
+  }
+
+  /** If Redis doesn't answer, the last measure stands. */
+  private async look(): Promise<void> {
+    this.isLooking = true;
+    this.lookedAt = performance.now();
+    this.bytesSinceLook = 0;
+    const memory = (this.memory = (await this.measure()) ?? this.memory);
+    const ceiling = this.cause === 'child result' ? CHILD_CEILING : CEILING;
+    const wasOver = this.isOverCeiling;
+    this.isOverCeiling = memory !== undefined && memory.used > memory.limit * ceiling;
+    if (this.isOverCeiling !== wasOver) this.setDebt(Number(this.isOverCeiling));
+    this.isLooking = false;
+    if (this.bytesSinceLook > 0 && memory) this.lookIfDue();
+    this.wake();
   }
 }
