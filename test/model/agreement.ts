@@ -100,7 +100,8 @@ async function countDifferences(model: Model, { client }: System): Promise<strin
     model.messages.filter(({ state }) => states.includes(state)).length;
   const counts = {
     unfinished: [lag + pending + suspended, count('ready', 'running', 'delayed', 'suspended')],
-    suspended: [suspended, count('suspended')],
+    // Until a consumer has room to pass a signal on, the stats guess that it wakes one message.
+    ...(model.hasFreeSlot && { suspended: [suspended, count('suspended')] }),
     dead: [deadLetters, count('dead')],
   };
   return Object.entries(counts).flatMap(([name, [actual, expected]]) =>

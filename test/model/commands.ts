@@ -260,19 +260,23 @@ export async function deploy(world: World, options: Options): Promise<void> {
   await system.boot(options);
 }
 
-/**
- * The model doesn't cover the replay of a dead letter's entry, or of an undo that was left halfway.
- * Nor does it cover that of a cancelled job in a batch, which ends only when that batch does.
- */
+/** Whether the model covers a move back over the message. */
+function canReplay(message: Message, { setting, messages }: Model): boolean {
+  const { state, calls, draft, jobEnd, wasDroppedInLine } = message;
+  // Its letter would stay beside the replay, or its undo was left halfway.
+  if (state === 'dead' || calls.some(({ hasFailedUndo }) => hasFailedUndo)) return false;
+  // It would end only when its batch does.
+  if (setting.isBatch && draft.isJob && jobEnd === 'cancelled') return false;
+  // It would get its old place back, ahead of earlier messages that are replayed.
+  const isKeyBusy = messages.some((other) => other.draft.key === draft.key && other.place);
+  return !(wasDroppedInLine && isKeyBusy);
+}
+
 const move = fc.nat(MOST_MESSAGES).map((pick): Command => async (world) => {
   const { model, system, log } = world;
   const to = pick % (model.messages.length + 1);
-  const isCovered = ({ state, calls, draft, jobEnd }: Message): boolean =>
-    state !== 'dead' &&
-    !(model.setting.isBatch && draft.isJob && jobEnd === 'cancelled') &&
-    !calls.some(({ hasFailedUndo }) => hasFailedUndo);
   await stop(world);
-  if (!model.messages.slice(to).every(isCovered)) return false;
+  if (!model.messages.slice(to).every((message) => canReplay(message, model))) return false;
 
   const { admin, streams } = system.client;
   const { position } = (await admin.describe(STREAM)).groups[0]!;

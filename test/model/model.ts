@@ -78,6 +78,8 @@ export class Message {
   /** Whether it is known to wait in a queue, so that it must start in its turn. */
   isQueued = false;
   isReplay = false;
+  /** Whether it was skipped or cancelled while an earlier message had its key. */
+  wasDroppedInLine = false;
   hasLapsed = false;
   /** Each call of a step or an undo so far, as `<do or undo> <index of the call>.<generation>`. */
   readonly effects: string[] = [];
@@ -149,6 +151,11 @@ export class Model {
     return this.messages.filter((message) => message.state === state);
   }
 
+  get hasFreeSlot(): boolean {
+    const { concurrency = 0, globalConcurrency = Infinity } = this.options ?? {};
+    return this.in('running').length < Math.min(concurrency, globalConcurrency);
+  }
+
   /** Whether the worker may hold ready messages that it has no slot for. */
   get readsAhead(): boolean {
     const { options } = this;
@@ -194,15 +201,11 @@ export class Model {
     const { options } = this;
     if (message.state !== 'ready') return `it is ${message.state}`;
     if (!options) return 'no worker is up';
-    const { key } = message.draft;
-    const ofKey = this.messages.filter(({ draft }) => draft.key === key);
-    if (ofKey.some(({ place }) => place !== undefined && place < (message.place ?? 0)))
-      return 'an earlier message has its key';
+    if (this.isBlocked(message)) return 'an earlier message has its key';
+    if (!this.hasFreeSlot) return 'no slot is free';
     const running = this.in('running');
-    if (running.length >= Math.min(options.concurrency, options.globalConcurrency ?? Infinity))
-      return 'no slot is free';
     const keySlots = options.perKey?.concurrency ?? Infinity;
-    if (running.filter((other) => ofKey.includes(other)).length >= keySlots)
+    if (running.filter(({ draft }) => draft.key === message.draft.key).length >= keySlots)
       return 'its key has no free slot';
     return undefined;
   }
@@ -283,6 +286,12 @@ export class Model {
       if (index < to && state === 'ready' && message.isUntouched) this.finish(message, 'failed');
       else if (index >= to && index < read && state === 'finished') this.replay(message);
     }
+  }
+
+  private isBlocked({ draft, place = 0 }: Message): boolean {
+    return this.messages.some(
+      (other) => other.draft.key === draft.key && (other.place ?? place) < place,
+    );
   }
 
   /** Whether both could start, and the docs promise that `first` does so first. */
@@ -367,6 +376,7 @@ export class Model {
 
   private finish(message: Message, jobEnd: Message['jobEnd']): void {
     message.state = 'finished';
+    message.wasDroppedInLine = this.isBlocked(message);
     message.place = undefined;
     message.jobEnd ??= jobEnd;
   }
