@@ -27,6 +27,15 @@ function lists.having(items, field)
   return found
 end
 
+-- The items that have no value in this field.
+function lists.lacking(items, field)
+  local found = {}
+  for i = 1, #items do
+    if not items[i][field] then found[#found + 1] = items[i] end
+  end
+  return found
+end
+
 -- The items that pass the test, and the others.
 function lists.partition(items, test)
   local passed, others = {}, {}

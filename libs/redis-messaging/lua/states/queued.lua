@@ -54,22 +54,22 @@ local function store_rules(rules)
   redis.call('HSET', keys.queue_state, 'rules', layout_text(rules), 'options', options_text(rules))
 end
 
--- What `add` has gathered for `store`: the arguments of ZADD, and the queues as a list and a set.
-local members, joined, has_joined = {}, {}, {}
+-- What `add` has gathered for `store`: the arguments of ZADD and their number, the queues of each priority, and the set of all those.
+local members, size, joined, has_joined = {}, 0, {}, {}
 
 local function add(ref, count, fields, runs_again)
-  local queue = queue_members.queue_of(fields, layout, runs_again)
+  local queue, priority = queue_members.queue_of(fields, layout, runs_again)
   local prefix = queue
   if runs_again then
     -- A rebuild keeps the first time, and so the order.
     redis.call('HSETNX', keys.queue_state, ref, string.format('%d', clock.tick()))
     prefix = queue .. '@' .. redis.call('HGET', keys.queue_state, ref)
   end
-  local size = #members
   members[size + 1], members[size + 2] = '0', queue_members.format(prefix, ref, count)
-  if not has_joined[queue] then
-    has_joined[queue], joined[#joined + 1] = true, queue
-  end
+  size = size + 2
+  if has_joined[queue] then return end
+  local queues = joined[priority] or {}
+  has_joined[queue], joined[priority], queues[#queues + 1] = true, queues, queue
 end
 
 local function add_pending(ref, count, fields)
@@ -80,16 +80,14 @@ end
 
 local function store()
   lists.call('ZADD', keys.queues, members)
-  round_robin.add(joined)
-  members, joined, has_joined = {}, {}, {}
-end
-
-local function is_undelivered(message)
-  return not message.entry
+  for _, queues in pairs(joined) do
+    round_robin.add(queues)
+  end
+  members, size, joined, has_joined = {}, 0, {}, {}
 end
 
 function queued.enter(messages)
-  claims.deliver((lists.partition(messages, is_undelivered)), consumers.QUEUED)
+  claims.deliver(lists.lacking(messages, 'entry'), consumers.QUEUED)
   for _, message in ipairs(messages) do
     if message.entry then add_pending(message.ref, message.count, message.entry) end
   end
@@ -124,50 +122,46 @@ end
 
 -- A message from `queued.shift` knows its `member`, and its dispatch sees to the queue's order.
 function queued.leave(messages)
-  local removed, rerun = {}, {}
-  for i = 1, #messages do
-    local message = messages[i]
-    if message.member then
-      removed[#removed + 1] = message.member
-      if message.runs_again then rerun[#rerun + 1] = message.ref end
-    else
-      remove_by_ref(message.ref)
-    end
+  local shifted = lists.having(messages, 'member')
+  lists.call('ZREM', keys.queues, lists.pluck(shifted, 'member'))
+  lists.call('HDEL', keys.queue_state, lists.pluck(lists.having(shifted, 'may_have_run'), 'ref'))
+  for _, message in ipairs(shifted == messages and {} or lists.lacking(messages, 'member')) do
+    remove_by_ref(message.ref)
   end
-  lists.call('ZREM', keys.queues, removed)
-  lists.call('HDEL', keys.queue_state, rerun)
 end
 
--- For each queue that `shift` has left members in: a page of them, and the index of the next one.
+-- For each queue that `shift` has left members in: a page of them, and the index of the next one if
+-- that is not 2.
 local pages, positions = {}, {}
 
 -- Returns a queue's next message, or nil, and whether another follows. The message stays in the
 -- queue until it leaves the state. It may be stale, unless `queued.prepare` has ruled that out.
 function queued.shift(queue)
-  local page, at = pages[queue], positions[queue]
-  -- A page's last member is read again with the next page, so that it is known whether one follows.
-  if not page or at == #page then
+  local page, at = pages[queue], positions[queue] or 2
+  if page and at < #page then
+    positions[queue] = at + 1
+  else
+    -- A page's last member is read again with the next page, to learn whether another follows.
     local from, to = queue_members.range_of(queue)
-    local size = page and math.min(#page * 2, MAX_PAGE)
-    from = page and '[' .. page[at] or from
-    page, at = redis.call('ZRANGE', keys.queues, from, to, 'BYLEX', 'LIMIT', '0', size or '2'), 1
+    local count = page and math.min(#page * 2, MAX_PAGE) or '2'
+    if page then
+      from, positions[queue] = '[' .. page[at], 2
+    end
+    page, at = redis.call('ZRANGE', keys.queues, from, to, 'BYLEX', 'LIMIT', '0', count), 1
+    pages[queue] = page[2] and page
   end
-  local member, has_next = page[at], at < #page
+  local member = page[at]
   if not member then return nil, false end
-  if has_next then
-    pages[queue], positions[queue] = page, at + 1
-  end
-  local ref, count = queue_members.parse(member, queue)
-  local runs_again = queue_members.runs_again(queue)
-  return {
+  local ref, count, is_redriven = queue_members.parse(member, queue)
+  local message = {
     ref = ref,
     id = ref,
     state = queued,
     count = count,
     member = member,
-    runs_again = runs_again,
-  },
-    has_next
+    may_have_run = is_redriven or count > 1,
+  }
+  return message, page[at + 1] ~= nil
 end
 
 -- Adds a page of the pending list to the index, from the ref `cursor`. Returns the next cursor.
@@ -197,19 +191,19 @@ function queued.prepare(rules, count)
   layout = rules
   local built_for, options, cursor, rebuilt_at =
     unpack(redis.call('HMGET', keys.queue_state, 'rules', 'options', 'rebuild', 'rebuilt'))
-  local size, is_mixed = redis.call('ZCARD', keys.queues), built_for ~= layout_text(rules)
-  local is_damaged = size < count
-    or size > 0 and round_robin.is_empty() and not slots.are_in_use()
+  local indexed, is_mixed = redis.call('ZCARD', keys.queues), built_for ~= layout_text(rules)
+  local is_damaged = indexed < count
+    or indexed > 0 and round_robin.is_empty() and not slots.are_in_use()
     or is_mixed and clock.now() > (rebuilt_at or 0) + REBUILD_PAUSE_MS
   if options ~= options_text(rules) or is_damaged and not cursor then
-    if size > 0 or count > 0 then
+    if indexed > 0 or count > 0 then
       redis.call('UNLINK', keys.queues)
       round_robin.drop_all()
       cursor = '0-0'
     end
     store_rules(rules)
   end
-  if not cursor then return true, size == count and not is_mixed end
+  if not cursor then return true, indexed == count and not is_mixed end
 
   cursor = rebuild_page(cursor)
   store()

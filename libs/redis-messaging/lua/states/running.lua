@@ -7,12 +7,8 @@ local moved = require('store.moved')
 
 local running = { name = 'running', is_pending = true, holds_slot = true }
 
-local function is_undelivered(message)
-  return not message.entry
-end
-
 function running.enter(messages)
-  claims.deliver((lists.partition(messages, is_undelivered)), call.consumer)
+  claims.deliver(lists.lacking(messages, 'entry'), call.consumer)
 end
 
 -- The messages that a consumer names in its arguments. Each has `width` of them, and starts with a

@@ -22,13 +22,13 @@ local MAX_PASSES = 19
 local MAX_UNRUN = 1000
 
 local options, rules
--- The messages that have been chosen, those of them that are not yet delivered, and the members
--- that turned out to be stale.
-local chosen, undelivered, stale = {}, {}, {}
+-- The messages that have been chosen, of which the first have been delivered.
+local chosen, chosen_count, delivered_count = {}, 0, 0
+local stale = {}
 
 local function deliver()
-  claims.deliver(undelivered, call.consumer)
-  undelivered = {}
+  claims.deliver({ unpack(chosen, delivered_count + 1, chosen_count) }, call.consumer)
+  delivered_count = chosen_count
 end
 
 local function needs_run(message)
@@ -77,8 +77,9 @@ local function serve(ring, queue)
     stale[#stale + 1] = message
     return nil
   end
-  chosen[#chosen + 1], undelivered[#undelivered + 1] = message, message
-  if #undelivered == claims.PAGE then deliver() end
+  chosen_count = chosen_count + 1
+  chosen[chosen_count] = message
+  if chosen_count - delivered_count == claims.PAGE then deliver() end
   if key then count_against_limits(message, key) end
   return message
 end
@@ -111,7 +112,7 @@ local function count_start(rings, served)
 end
 
 local function serve_all(rings)
-  while #chosen < options.count and budget.is_left() do
+  while chosen_count < options.count and budget.is_left() do
     local ring, queue, goes_ahead = choose(rings)
     if not ring then return end
     local message = serve(ring, queue)
@@ -147,7 +148,7 @@ return function(given)
   for _, ring in ipairs(ready) do
     round_robin.save(ring)
   end
-  if #chosen > 0 and rules.hasPriorities then
+  if chosen_count > 0 and rules.hasPriorities then
     queued.store_passes(rings[1].passes, rings[2].passes, rings[3].passes)
   end
   queued.leave(stale)

@@ -23,7 +23,8 @@ function read.stream(room, consumer, admit)
     local ahead = may_skip and skipped.ahead(position, count, group.pending > 0) or {}
     may_skip = next(ahead) ~= nil
     local page = claims.read_new(keys.stream, count, consumer)
-    for _, entry in ipairs(page) do
+    for i = 1, #page do
+      local entry = page[i]
       position = entry[1]
       budget.spend(entry[2])
       -- The ids that are ahead may be those of trimmed entries, and so end before this one.

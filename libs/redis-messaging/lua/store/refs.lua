@@ -1,5 +1,6 @@
 -- A group reads two streams: its source, and its own stream of the messages that were redriven or
 -- woken. A ref names an entry in either. It is the entry's id, after an 'r' for the second stream.
+local lists = require('lib.lists')
 local keys = declare_keys('stream', 'redriven')
 
 local refs = {}
@@ -36,6 +37,10 @@ end
 -- Divides messages among the streams that have any. Each part has the stream's `key` and `mark`,
 -- its `messages`, and the `ids` of their entries.
 function refs.by_stream(messages)
+  local all = lists.pluck(messages, 'ref')
+  if #all > 0 and not string.find(table.concat(all), REDRIVEN.mark, 1, true) then
+    return { { key = SOURCE.key, mark = SOURCE.mark, messages = messages, ids = all } }
+  end
   local source = { key = SOURCE.key, mark = SOURCE.mark, messages = {}, ids = {} }
   local redriven = { key = REDRIVEN.key, mark = REDRIVEN.mark, messages = {}, ids = {} }
   for i = 1, #messages do

@@ -20,21 +20,19 @@ local function all_keys()
   return prefix .. '1', prefix .. '2', prefix .. '3'
 end
 
-local function next_time()
-  return string.format('%d', clock.tick())
+-- Adds the arguments of ZADD that put queues last, from the index `first` on.
+local function append_last(values, queues, first)
+  local size, format = #values, string.format
+  for i = first, #queues do
+    values[size + 1], values[size + 2], size = format('%d', clock.tick()), queues[i], size + 2
+  end
+  return values
 end
 
--- Puts queues last in their order, unless they are in it.
+-- Puts queues of one priority last in their order, unless they are in it.
 function round_robin.add(queues)
-  local by_priority = {}
-  for i = 1, #queues do
-    local priority = queue_members.priority_of(queues[i])
-    by_priority[priority] = by_priority[priority] or {}
-    flat.append(by_priority[priority], next_time(), queues[i])
-  end
-  for priority, values in pairs(by_priority) do
-    redis.call('ZADD', keys.round_robin_prefix .. priority, 'NX', unpack(values))
-  end
+  local key = keys.round_robin_prefix .. queue_members.priority_of(queues[1])
+  redis.call('ZADD', key, 'NX', unpack(append_last({}, queues, 1)))
 end
 
 function round_robin.remove(queue)
@@ -64,7 +62,7 @@ local function load(ring, count)
   local ready_by = string.format('%d', math.max((clock.now() + LEAD_MS) * 1000, clock.tick()))
   ring.queues = redis.call('ZRANGE', ring.key, '-inf', ready_by, 'BYSCORE', 'LIMIT', '0', count)
   ring.at, ring.loaded, ring.is_whole = 1, #ring.queues, #ring.queues < count
-  ring.removed, ring.times = {}, {}
+  ring.size, ring.removed, ring.times = ring.loaded, {}, {}
   return ring
 end
 
@@ -74,9 +72,7 @@ function round_robin.open(priority, count)
 end
 
 function round_robin.save(ring)
-  for i = math.max(ring.at, ring.loaded + 1), #ring.queues do
-    flat.append(ring.times, next_time(), ring.queues[i])
-  end
+  append_last(ring.times, ring.queues, math.max(ring.at, ring.loaded + 1))
   lists.call('ZADD', ring.key, ring.times)
   lists.call('ZREM', ring.key, ring.removed)
 end
@@ -91,8 +87,8 @@ function round_robin.peek(ring)
 end
 
 function round_robin.rotate(ring)
-  local queues = ring.queues
-  queues[#queues + 1], ring.at = queues[ring.at], ring.at + 1
+  local queues, size = ring.queues, ring.size + 1
+  queues[size], ring.size, ring.at = queues[ring.at], size, ring.at + 1
 end
 
 function round_robin.drop(ring)

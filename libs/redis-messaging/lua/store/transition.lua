@@ -16,16 +16,18 @@ local function is_trimmed(message)
 end
 
 local function leave(messages)
-  local by_state = {}
-  for i = 1, #messages do
-    local state = messages[i].state
-    if state.leave then
-      local members = by_state[state] or {}
-      by_state[state], members[#members + 1] = members, messages[i]
+  while messages[1] do
+    local state, same, others = messages[1].state, messages, NONE
+    for i = 2, #messages do
+      if messages[i].state ~= state then
+        same, others = lists.partition(messages, function(message)
+          return message.state == state
+        end)
+        break
+      end
     end
-  end
-  for state, members in pairs(by_state) do
-    state.leave(members)
+    if state.leave then state.leave(same) end
+    messages = others
   end
 end
 
@@ -54,8 +56,8 @@ return function(messages, to)
   end
 
   -- Redis rolls nothing back, so a message is in its new state before it leaves the old one.
-  if to.enter then
-    to.enter(messages)
+  if to.enter then to.enter(messages) end
+  if to.enter and #lists.having(messages, 'is_trimmed') > 0 then
     trimmed, messages = lists.partition(messages, is_trimmed)
   end
   leave(messages)

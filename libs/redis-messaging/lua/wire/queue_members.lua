@@ -22,7 +22,7 @@ end
 
 local length_texts = {}
 
--- The queue for an entry's fields. `layout` has `hasPriorities`, and `by` if each key has its own.
+-- The queue for an entry's fields, and its priority. `layout` has `hasPriorities`, and `by` if each key has its own.
 function queue_members.queue_of(fields, layout, runs_again)
   local key, priority = entries.key_of(fields, layout.by)
   key = layout.by and key or ''
@@ -32,15 +32,11 @@ function queue_members.queue_of(fields, layout, runs_again)
     length_texts[#key] = length
   end
   priority = layout.hasPriorities and PRIORITIES[priority] or NORMAL
-  return priority .. (runs_again and AGAIN or NEW) .. length .. key
+  return priority .. (runs_again and AGAIN or NEW) .. length .. key, priority
 end
 
 function queue_members.priority_of(queue)
   return string.sub(queue, 1, 1)
-end
-
-function queue_members.runs_again(queue)
-  return string.sub(queue, 2, 2) == AGAIN
 end
 
 -- The key with its length in front, which is how slots and rate limits name it.
@@ -54,10 +50,10 @@ function queue_members.format(prefix, ref, count)
   return prefix .. LENGTHS[#time] .. time .. LENGTHS[#sequence] .. sequence .. mark .. ' ' .. count
 end
 
--- The ref and the delivery count in a member that starts with `prefix`.
+-- The ref and the delivery count in a member that starts with `prefix`, and whether it is redriven.
 function queue_members.parse(member, prefix)
   local time, sequence, mark, count = string.match(member, '%u(%d+)%u(%d+)(r?) (%d+)', #prefix + 1)
-  return mark .. time .. '-' .. sequence, count == '1' and 1 or tonumber(count)
+  return mark .. time .. '-' .. sequence, count == '1' and 1 or tonumber(count), mark ~= ''
 end
 
 -- The bounds, for BYLEX, of the members that start with `prefix`.
