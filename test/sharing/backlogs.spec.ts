@@ -180,3 +180,15 @@ scenario('a message that is cancelled leaves its queue', async (t) => {
   await jobs[0].cancel();
   expect(await left()).toEqual([0, 0]);
 });
+
+scenario('a message that an older process has put in a second queue runs once', async (t) => {
+  await backlog(t, ['first', 'second'], () => ({ key: 'a' }));
+  await queueUp(t, { fair: true });
+  const [member] = await t.redis.zrange(queuesOf(t), '-1', '-1');
+  await t.redis.zadd(queuesOf(t), 0, member.replace('2n1:a', '2n0:'));
+  await t.redis.zadd(`{${t.stream}}:turns:${GROUP}:2`, 0, '2n0:');
+  const handler = t.handler({ fair: true, concurrency: 5 });
+  await untilFinished(await t.boot([handler]), t.stream);
+
+  expect(handler.payloads.toSorted()).toEqual(['first', 'second']);
+});

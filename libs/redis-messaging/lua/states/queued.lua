@@ -54,7 +54,8 @@ local function store_rules(rules)
   redis.call('HSET', keys.queue_state, 'rules', layout_text(rules), 'options', options_text(rules))
 end
 
--- What `add` has gathered for `store`: the arguments of ZADD and their number, the queues of each priority, and the set of all those.
+-- What `add` has gathered for `store`: the arguments of ZADD and their number, the queues of each
+-- priority, and the set of all those.
 local members, size, joined, has_joined = {}, 0, {}, {}
 
 local function add(ref, count, fields, runs_again)

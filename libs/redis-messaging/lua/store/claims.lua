@@ -18,7 +18,8 @@ local function claim(messages, consumer, with_fields)
   has_checked_letters = has_checked_letters or redis.call('XLEN', keys.letters)
   for _, part in ipairs(refs.by_stream(messages)) do
     if not with_fields then part.ids[#part.ids + 1] = 'JUSTID' end
-    local claimed, at = redis.call('XCLAIM', part.key, call.group, consumer, '0', unpack(part.ids)), 1
+    local claimed, at =
+      redis.call('XCLAIM', part.key, call.group, consumer, '0', unpack(part.ids)), 1
     for i = 1, #part.messages do
       local message, found = part.messages[i], claimed[at]
       if found and (with_fields and found[1] or found) == part.ids[i] then

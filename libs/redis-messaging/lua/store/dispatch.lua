@@ -79,7 +79,8 @@ local function serve(ring, queue)
   end
   chosen_count = chosen_count + 1
   chosen[chosen_count] = message
-  if chosen_count - delivered_count == claims.PAGE then deliver() end
+  -- A second member of the same message shows as stale only once the message has been delivered.
+  if chosen_count - delivered_count == claims.PAGE or not options.is_exact then deliver() end
   if key then count_against_limits(message, key) end
   return message
 end

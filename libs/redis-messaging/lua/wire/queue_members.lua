@@ -22,7 +22,8 @@ end
 
 local length_texts = {}
 
--- The queue for an entry's fields, and its priority. `layout` has `hasPriorities`, and `by` if each key has its own.
+-- The queue for an entry's fields, and its priority. `layout` has `hasPriorities`, and `by` if each
+-- key has its own.
 function queue_members.queue_of(fields, layout, runs_again)
   local key, priority = entries.key_of(fields, layout.by)
   key = layout.by and key or ''
