@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { ALLOW_OOM, Script } from '../../libs/redis-messaging/src/redis/script.js';
+import { Script } from '../../libs/redis-messaging/src/redis/script.js';
 import * as bundled from '../../libs/redis-messaging/src/redis/scripts.generated.js';
 import { PRELUDE } from '../../libs/redis-messaging/src/redis/prelude.generated.js';
 import { redis, setUpRedis } from '../support/spec-redis.js';
@@ -7,7 +7,7 @@ import { redis, setUpRedis } from '../support/spec-redis.js';
 setUpRedis();
 
 test('a script can give a command a round number', async () => {
-  const { source } = new Script(`${ALLOW_OOM}
+  const { source } = new Script(`#!lua flags=allow-oom
 redis.call('XGROUP', 'CREATE', KEYS[1], 'billing', '$', 'MKSTREAM', 'ENTRIESREAD', 1e8)
 redis.pcall('PEXPIRE', KEYS[1], 864e8)
 return redis.call('HINCRBY', KEYS[2], 'lost', -2e8)`);

@@ -229,7 +229,7 @@ export class Consumer {
 
   private newRateLimiter(limit: RateLimit): RateLimiter {
     return new RateLimiter({
-      request: (wanted, unused) => this.store.permit(limit, wanted, unused.flat()),
+      request: (wanted, unused) => this.store.permit(limit, wanted, unused),
       onError: (error) => this.store.reportError('applying the rate limit', error),
       startable: () => Math.min(this.buffer.length, this.dispatcher.room),
       hasUnstarted: () => this.dispatcher.hasUnstarted,

@@ -18,6 +18,7 @@ import {
   LEAVE_TO_NEWER,
   MARK_START,
   PASS_ON,
+  PERMIT,
   RELEASE,
   RENEW,
   REPAIR,
@@ -38,6 +39,7 @@ import type { StreamKeys } from '../wire/keys.js';
 import { excerpt } from '../wire/redact.js';
 import type { Delivery } from './delivery.js';
 import { type EndedChild, forgetEndedChildren } from './ended-children.js';
+import type { Grant, Permits } from './fetch-replies.js';
 import { type GroupReply, type GroupScript, keysFor } from './group-script.js';
 import type {
   AnnouncedTypes,
@@ -48,7 +50,6 @@ import type {
   RetryRecord,
   SuspendRecord,
 } from './records.js';
-import { type Grant, PERMIT, type Permits } from './scripts/permit.js';
 import { countEntries, describeStream } from './stream-counts.js';
 import type { Sweep, SweepReply, SweepRequest } from './sweeps.js';
 
@@ -279,8 +280,8 @@ export class GroupStore {
     return (await this.run<number>(MARK_START, [...fencingArgs([delivery]), mark])) === 1;
   }
 
-  permit({ max, per }: RateLimit, wanted: number, unused: Permits): Promise<Grant> {
-    return this.run(PERMIT, [max, per, wanted, ...unused]);
+  permit({ max, per }: RateLimit, wanted: number, unused: readonly Permits[]): Promise<Grant> {
+    return this.run(PERMIT, [max, per, wanted, ...unused.flat()]);
   }
 
   async sweep(request: SweepRequest): Promise<Sweep> {
