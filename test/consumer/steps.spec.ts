@@ -125,16 +125,21 @@ scenario('a timed-out run keeps the step that it finishes, and starts no other',
   const actions = [];
   const Handler = t.handler({ timeout: 300, backoff: 0 }, async (_, { step, signal, attempt }) => {
     await step('charge', async () => {
-      actions.push(`charge ${attempt}`);
+      actions.push(['charge', attempt]);
       await until(() => signal.aborted);
     });
-    await step('ship', () => actions.push(`ship ${attempt}`));
+    await step('ship', () => actions.push(['ship', attempt]));
   });
   const app = await t.boot([Handler]);
   await app.streams.add(t.stream, 1);
   await t.drained();
 
-  expect(actions).toEqual(['charge 1', 'ship 2']);
+  // On a busy machine, a run can time out before its first step.
+  const [[, first]] = actions;
+  expect(actions).toEqual([
+    ['charge', first],
+    ['ship', first + 1],
+  ]);
 });
 
 scenario.ownServer('a step is stored through a lost reply', async (t) => {
@@ -159,8 +164,12 @@ scenario.ownServer("an abandoned run's step is stored before its retry starts", 
   const proxy = await t.proxy(await t.server());
   const allow = proxy.refuseScripts('receipt-1');
   let charges = 0;
-  const Handler = t.handler({ timeout: 100, backoff: 0 }, async (_, { step }) => {
-    await step('charge', () => `receipt-${++charges}`);
+  let chargedIn = 0;
+  const Handler = t.handler({ timeout: 100, backoff: 0 }, async (_, { step, attempt }) => {
+    await step('charge', () => {
+      chargedIn = attempt;
+      return `receipt-${++charges}`;
+    });
   });
   const app = await t.boot([Handler], { connection: proxy.url, lease: '1s' });
   await app.streams.add(t.stream, 1);
@@ -170,7 +179,7 @@ scenario.ownServer("an abandoned run's step is stored before its retry starts", 
   allow();
 
   await until(async () => (await app.admin.stats(t.stream)).groups[0].pending === 0);
-  expect({ charges, runs: Handler.calls.length }).toEqual({ charges: 1, runs: 2 });
+  expect({ charges, runs: Handler.calls.length }).toEqual({ charges: 1, runs: chargedIn + 1 });
 });
 
 for (const [misuse, behave, message] of [

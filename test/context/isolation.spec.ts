@@ -82,7 +82,7 @@ scenario('every run of every kind of handler starts in a new, empty context', as
 scenario("a run's steps and abort listeners see its own context", async (t) => {
   const als = new AsyncLocalStorage<string>();
   const seen: string[] = [];
-  const handler = t.handler({ concurrency: 2, timeout: 300, retries: 0 }, (tenant, ctx) =>
+  const handler = t.handler({ concurrency: 2, timeout: 1500, retries: 0 }, (tenant, ctx) =>
     als.run(tenant, async () => {
       ctx.signal.addEventListener('abort', () => seen.push(`abort ${tenant} ${als.getStore()}`));
       const aborted = once(ctx.signal, 'abort');

@@ -96,8 +96,11 @@ scenario.ownServer(
     const results = [];
     let draws = 0;
     const handler = t.handler({}, async (_, ctx) => {
-      pair.link.blackHole();
-      results.push(await ctx.step('draw', () => ++draws));
+      const draw = () => {
+        pair.link.blackHole();
+        return ++draws;
+      };
+      results.push(await ctx.step('draw', draw));
       await t.gate().opened;
     });
     const options = { connection: pair.front.url, shutdownTimeout: 0 };
@@ -113,6 +116,22 @@ scenario.ownServer(
     expect(history).toEqual(['["draw",1]\n']);
   },
 );
+
+scenario.ownServer('S17: a step gets its key only once a replica has the salt', async (t) => {
+  const [pair, keys] = [await replicaPair(t), []];
+  const handler = t.handler({}, (_, ctx) => {
+    pair.link.blackHole();
+    return ctx.step('charge', (key) => keys.push(key));
+  });
+  const app = await t.boot([handler], { connection: pair.front.url, shutdownTimeout: 0 });
+  await app.streams.add(t.stream, 'order').catch(() => {});
+  const primary = t.client(pair.primary.url).on('error', () => {});
+  await until(() => primary.hexists(`{${t.stream}}:salts:${GROUP}`, 'is_used'));
+  expect(keys).toEqual([]);
+
+  await pair.failOver();
+  await until(() => keys.length === 1);
+});
 
 scenario.ownServer('S17: a planned Sentinel failover loses nothing by default', async (t) => {
   const group = await t.sentinel({ downAfter: 30_000 });

@@ -200,3 +200,33 @@ scenario('a wait inside inbox.once is refused, and its transaction ends', async 
   expect((await app.untilDeadLetters(t.stream, 1))[0].error.message).toContain('inbox.once');
   expect((await db.pool.query(`SELECT 1 FROM ${db.schema}.entries`)).rowCount).toBe(0);
 });
+
+scenario('O6: an entry id that another program uses again has an effect of its own', async (t) => {
+  const { db } = await ledger(t, (book) => [t.handler({}, (_, ctx) => book(ctx))]);
+  for (const sale of [1, 2]) {
+    await t.redis.xadd(t.stream, '1-0', 'sale', sale);
+    await until(async () => (await db.count('entries')) === sale);
+    await t.drained();
+    await t.redis.del(t.stream);
+  }
+});
+
+scenario('O6: a row that a restored database sends again has one key and one effect', async (t) => {
+  const [keys, headers] = [[], []];
+  const { db, app } = await ledger(t, (book) => [
+    t.handler({}, async (_, ctx) => {
+      await book(ctx);
+      headers.push(ctx.headers);
+      await ctx.step('charge', (key) => keys.push(key));
+    }),
+  ]);
+  await db.transaction(async (tx) => {
+    for (const payload of [1, 1]) await app.outbox.add(tx, t.stream, payload);
+    await tx.query(`CREATE TABLE ${db.schema}.backup AS TABLE ${db.schema}.outbox`);
+  });
+  await db.relayed();
+  await db.pool.query(`INSERT INTO ${db.schema}.outbox TABLE ${db.schema}.backup`);
+  await until(() => keys.length === 4);
+
+  expect([new Set(keys).size, await db.count('entries'), headers[0]]).toEqual([2, 2, {}]);
+});

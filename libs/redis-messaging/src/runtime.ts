@@ -52,6 +52,8 @@ export class Runtime {
   recorder: Recorder | undefined;
   /** The ms that schedules, retries and waits are ahead of Redis's clock. Only the testing module moves it. */
   skew = 0;
+  /** When any group of this app last had a worker of format 2, which may join the groups that it makes next. */
+  olderWorkerSeenAt = 0;
   /** Hears that a script has left notices in a group. */
   onNotices: ((keys: StreamKeys, group: string) => void) | undefined;
 

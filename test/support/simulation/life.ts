@@ -18,6 +18,7 @@ import { Delivery } from '../../../libs/redis-messaging/src/store/delivery.js';
 import { Denial } from '../../../libs/redis-messaging/src/store/denial.js';
 import { asRead, encodeEntry } from '../../../libs/redis-messaging/src/wire/entry.js';
 import { CANCELLATION } from '../../../libs/redis-messaging/src/wire/job.js';
+import { Salts } from '../../../libs/redis-messaging/src/wire/salts.js';
 import type { WorkflowHost } from '../../../libs/redis-messaging/src/workflow/host.js';
 import type { MessageContext } from '../../../libs/redis-messaging/src/workflow/message-context.js';
 import { WorkflowInvoker } from '../../../libs/redis-messaging/src/workflow/workflow-invoker.js';
@@ -326,6 +327,7 @@ class Process implements Services {
       maxMessageBytes: MAX_BYTES,
       sourceOf: (contract) => runtime.sourceOf(contract),
       whenLeasesRenewed: () => undefined,
+      saltsFor: () => Salts.NONE,
       saveLines: (delivery, lines) => {
         if (!this.isDead) return this.call(() => message.add(lines));
         // A process that shuts down sends its last lines with its outcomes.

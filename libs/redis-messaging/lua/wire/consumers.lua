@@ -25,6 +25,13 @@ function consumers.version_of(name)
   return tonumber(string.match(name, ':version=(%d+):lease=%d+$')) or 1
 end
 
+-- The stored format that the consumer's release writes, or nil if the name is not one of ours.
+-- Formats 1 and 2 left it out, and count as 2.
+function consumers.format_of(name)
+  if not string.find(name, ':%x+:.*lease=%d+$') then return nil end
+  return tonumber(string.match(name, ':format=(%d+):')) or 2
+end
+
 -- Whether a group has a consumer that was heard of within its lease.
 function consumers.any_live(stream, group, fallback_lease)
   for _, consumer in ipairs(groups.consumers_of(stream, group)) do

@@ -1,11 +1,11 @@
 import { hash } from 'node:crypto';
-import type { MessageContext } from '../workflow/message-context.js';
-import { hooksOf } from '../workflow/context-hooks.js';
 import { unrecoverable } from '../errors.js';
 import { callable, invalidOption, literal } from '../options/checks.js';
 import { parseJson } from '../wire/parse-json.js';
 import type { Stored } from '../wire/stored.js';
 import { stringifyJson } from '../wire/stringify-json.js';
+import { hooksOf } from '../workflow/context-hooks.js';
+import type { MessageContext } from '../workflow/message-context.js';
 import type { Binding } from './binding.js';
 import type { Database } from './database.js';
 import { type Sql, sql } from './sql.js';
@@ -41,20 +41,17 @@ export class Inbox {
   ): Promise<Stored<T>> {
     const hooks = hooksOf(ctx);
     if (!hooks) throw invalidOption("Inbox.once: the second argument must be the handler's ctx.");
-    const key = hash(
-      'sha256',
-      JSON.stringify([...hooks.scope(), literal(name, 'Inbox.once: the name')]),
-      'base64url',
-    );
+    literal(name, 'Inbox.once: the name');
     callable(action, 'Inbox.once: the last argument');
     const admitting = this.binding.admit();
     if (admitting) await admitting;
     const result = await hooks.uninterrupted(() =>
-      Transaction.use(tx, 'Inbox.once', async (transaction) =>
-        (await this.claim(transaction, key))
+      Transaction.use(tx, 'Inbox.once', async (transaction) => {
+        const key = hash('sha256', JSON.stringify([...(await hooks.scope()), name]), 'base64url');
+        return (await this.claim(transaction, key))
           ? this.perform(transaction, key, name, action)
-          : this.storedResult(transaction, key, name),
-      ),
+          : this.storedResult(transaction, key, name);
+      }),
     );
     return (result === undefined ? result : parseJson(result)) as Stored<T>;
   }

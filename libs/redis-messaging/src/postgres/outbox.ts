@@ -14,6 +14,8 @@ import {
 } from '../options/write-options.js';
 import { encodePublication } from '../pubsub/publisher.js';
 import { WriteOrder } from '../redis/write-order.js';
+import { outboxRowField } from '../wire/entry.js';
+import { sizeOf } from '../wire/fields.js';
 import type { StreamKeys } from '../wire/keys.js';
 import { outboxScheduleId } from '../wire/outbox-schedule-id.js';
 import type { RowBody } from './row-body.js';
@@ -142,7 +144,10 @@ export class Outbox {
           key && hash('sha256', JSON.stringify([source.keys.stream, key]), 'base64url');
         const schedule = scheduleOf?.(source.keys, dedupeKey);
         if (schedule && dedupeKey !== undefined) this.listener.onDedupedSchedule(source.keys);
-        const body = { fields: draft.fields, ttl, dedupeKey, dedupeFor, ...schedule };
+        const row = outboxRowField(source.contract);
+        const hasRoom = draft.bytes + sizeOf(row) <= runtime.settings.maxMessageBytes;
+        const fields = hasRoom ? [...draft.fields, ...row] : draft.fields;
+        const body = { fields, ttl, dedupeKey, dedupeFor, ...schedule };
         await this.insert(transaction, { kind, target, orderingKey, body });
         return schedule?.scheduleId ?? '';
       }),

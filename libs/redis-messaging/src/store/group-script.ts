@@ -28,6 +28,7 @@ export const GROUP_KEYS = {
   notifications: (keys, group) => keys.notifications(group),
   interrupts: (keys, group) => keys.interrupts(group),
   generations: (keys, group) => keys.generations(group),
+  salts: (keys, group) => keys.salts(group),
   open_jobs: (keys, group) => keys.openJobs(group),
   cross_slot_events: (keys, group) => keys.crossSlotEvents(group),
   for_newer: (keys, group) => keys.forNewer(group),

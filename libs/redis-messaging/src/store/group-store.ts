@@ -84,7 +84,7 @@ type Creation = 'found' | 'made' | 'resumed';
 type HistoryKind = 'old' | 'idle' | 'removed';
 
 type CreateReply =
-  | [outcome: Creation, firstUnfinished: string, time: string]
+  | [outcome: Creation, firstUnfinished: string, time: string, olderSeenAt: string]
   | [outcome: 'wrong-type', key: string, type: string]
   | [outcome: 'name-clash', problem: string]
   | [outcome: 'has-history', otherGroup: string, kind: HistoryKind];
@@ -109,7 +109,7 @@ const HISTORIES: Record<HistoryKind, (group: string) => string> = {
 export class GroupStore {
   /** What events say to name this group. */
   readonly names: { readonly stream: string; readonly group: string };
-  /** Unique to this start of this process. It carries the lease, and the handler's version if that is over 1. */
+  /** Unique to this start of this process. It carries the stored format, the lease, and the handler's version if that is over 1. */
   readonly consumer: string;
   /** Called when a script has left something to take. */
   onFreed: (() => void) | undefined;
@@ -129,7 +129,7 @@ export class GroupStore {
     version: number = 1,
   ) {
     const unique = randomBytes(4).toString('hex');
-    this.consumer = `${hostname()}:${process.pid}:${unique}${version > 1 ? `:version=${version}` : ''}:lease=${runtime.settings.lease}`;
+    this.consumer = `${hostname()}:${process.pid}:${unique}:format=3${version > 1 ? `:version=${version}` : ''}:lease=${runtime.settings.lease}`;
     this.names = { stream: keys.name, group: name };
   }
 
@@ -403,7 +403,9 @@ export class GroupStore {
   }
 
   private async make(args: readonly string[], where: string): Promise<Creation> {
-    const reply = (await this.run<unknown[]>(CREATE_GROUP, args)).map(String) as CreateReply;
+    const { runtime } = this;
+    const values = await this.run<unknown[]>(CREATE_GROUP, [runtime.olderWorkerSeenAt, ...args]);
+    const reply = values.map(String) as CreateReply;
     switch (reply[0]) {
       case 'wrong-type':
         throw bootFailure(
@@ -415,10 +417,13 @@ export class GroupStore {
         throw new UndecidedStartError(
           `${where}: the group "${this.name}" is new, and "${this.keys.name}" holds ${HISTORIES[reply[2]](reply[1])}. Set "startFrom" to 'beginning' to run them all in this group too, or to 'new' to skip them.`,
         );
-      default:
-        this.noteProgress(reply[1]);
-        this.clockOffset = Number(reply[2]) - performance.now();
-        return reply[0];
+      default: {
+        const [outcome, firstUnfinished, time, olderSeenAt] = reply;
+        this.noteProgress(firstUnfinished);
+        this.clockOffset = Number(time) - performance.now();
+        runtime.olderWorkerSeenAt = Math.max(runtime.olderWorkerSeenAt, Number(olderSeenAt));
+        return outcome;
+      }
     }
   }
 

@@ -9,6 +9,7 @@ import type { Engine } from '../engine.js';
 import { Delivery } from '../store/delivery.js';
 import { describeFailure } from '../wire/failure.js';
 import type { Fields } from '../wire/fields.js';
+import { Salts } from '../wire/salts.js';
 import type { BatchMember } from '../workflow/batch-member.js';
 import type { WorkflowHost } from '../workflow/host.js';
 import type { MessageContext } from '../workflow/message-context.js';
@@ -105,6 +106,7 @@ export class OfflineMessage {
       maxMessageBytes: runtime.settings.maxMessageBytes,
       sourceOf: (contract) => runtime.sourceOf(contract),
       whenLeasesRenewed: () => undefined,
+      saltsFor: () => Salts.NONE,
       saveLines: async (_delivery, lines) => (journal.lines += lines),
       writeJournal: async (_delivery, write) => journal.write(write),
       checkWaits: async (_delivery, waits, notes) => journal.checkWaits(waits, notes),

@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { invalidMessage, invalidPayload } from '../errors.js';
 import { type Codec, decodeWith, encodeWith } from './codec.js';
 import { ENTRIES } from './constants.generated.js';
@@ -53,6 +54,7 @@ const HEADERS = '_headers';
 const KEY = '_key';
 const EXPIRES = '_expires';
 const PRIORITY = '_priority';
+const OUTBOX_ROW = '_outbox.row';
 export const TYPE = '_type';
 export const JOB_GROUP: string = ENTRIES.JOB_GROUP;
 export const JOB_HELD_KEYS: string = ENTRIES.JOB_HELD_KEYS;
@@ -65,6 +67,7 @@ export const ENVELOPE_FIELDS: readonly string[] = [
   KEY,
   EXPIRES,
   PRIORITY,
+  OUTBOX_ROW,
   JOB_GROUP,
   JOB_HELD_KEYS,
   JOB_PARENT,
@@ -123,6 +126,16 @@ export function typeIn(
 
 export function keyIn(fields: Fields): string | undefined {
   return valueIn(fields, KEY);
+}
+
+/** The random id of the outbox row that an entry was sent from. */
+export function outboxRowIn(fields: Fields): string | undefined {
+  return valueIn(fields, OUTBOX_ROW);
+}
+
+/** The field that gives a new outbox row its id. An entry in another program's format has none. */
+export function outboxRowField(how: EntryFormat): Written[] {
+  return canCarryHeaders(how) ? [OUTBOX_ROW, randomUUID()] : [];
 }
 
 export function isJobOf(group: string, fields: Fields): boolean {
@@ -240,6 +253,7 @@ function take(named: Map<string, Written>, name: string): Written | undefined {
 
 function takeEnvelope(named: Map<string, Written>): Omit<Envelope, 'payload'> {
   const [key, headers, expires] = [take(named, KEY), take(named, HEADERS), take(named, EXPIRES)];
+  named.delete(OUTBOX_ROW);
   return {
     key: key === undefined ? key : readText(KEY, key),
     headers: headers === undefined ? headers : readHeaders(headers),

@@ -78,6 +78,8 @@ export type JournalLine =
   | FailedAttempt
   | { readonly version: number }
   | { readonly tried: number }
+  /** The salt of its keys, if its id was also used in an earlier life of its stream. */
+  | { readonly salt: string }
   /** The step ran inside another, or on a path that the handler left before it had a version line. */
   | { readonly optional: string }
   /** Later runs must reach the step. One that begins after the version line is optional without this. */

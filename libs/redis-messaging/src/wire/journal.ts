@@ -21,6 +21,7 @@ export class Journal {
   version: number | undefined;
   /** The version of a run that ended before any step was stored. */
   triedVersion: number | undefined;
+  salt: string | undefined;
   /** Some of its steps or waits ran side by side. */
   isParallel = false;
   /** By the number of checkpoints called: the ms that the handler took to go on from there, though a wait was open. */
@@ -118,6 +119,7 @@ export class Journal {
     else if ('nested' in line) this.nest(line.nested, line.inside);
     else if ('parallel' in line) this.isParallel = true;
     else if ('tried' in line) this.triedVersion ??= line.tried;
+    else if ('salt' in line) this.salt = line.salt;
     else if ('replay' in line) this.isReplay = true;
     else if ('goesOn' in line) (this.goesOn ??= new Map()).set(line.goesOn, line.ms);
     else if ('doubts' in line) this.doubts = line.doubts;

@@ -218,6 +218,11 @@ export class StreamKeys {
     return `${this.base}generations:${group}`;
   }
 
+  /** A hash of what makes a group's step keys unique. See lua/store/salts.lua. */
+  salts(group: string): string {
+    return `${this.base}salts:${group}`;
+  }
+
   /** An expiring hash with a signal's time and payload. */
   signal(signal: string): string {
     return `${this.base}signal:${signal}`;

@@ -149,9 +149,9 @@ export class Children {
     const drafts = await this.draft(call).catch((error: unknown) =>
       Promise.reject(asMisuse(error)),
     );
-    if (options.undo) await workflow.writer.begin(name, true);
+    await (options.undo ? workflow.writer.begin(name, true) : workflow.writer.keys.load());
     // The random part keeps a replay of this message from finding the set of its first run.
-    const token = `${workflow.writer.keyOf(name)}.${randomBytes(6).toString('hex')}`;
+    const token = `${workflow.writer.keys.keyOf(name)}.${randomBytes(6).toString('hex')}`;
     const set: ChildSet = {
       children: token,
       name,

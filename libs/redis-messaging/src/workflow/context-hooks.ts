@@ -1,7 +1,7 @@
 /** What this package's other parts need of a context, which may come from its other build, ESM or CommonJS. */
 export interface ContextHooks {
-  /** What tells this work from all other: the stream's key, the group, the id, and any step that was undone before. */
-  scope(): readonly string[];
+  /** What tells this work from all other: the stream's key, the group, the message, and any step that was undone before. */
+  scope(): Promise<readonly string[]>;
   /** Runs an action that must not wait, and that no suspension may cut short. */
   uninterrupted<T>(action: () => T): Promise<Awaited<T>>;
   /** Settles as the handler's call does, or resolves to `'halted'` if that never will. */

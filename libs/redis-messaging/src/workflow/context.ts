@@ -139,9 +139,11 @@ export class RunContext extends MessageContext {
 
   get [HOOKS](): ContextHooks {
     return {
-      scope: () => {
-        const { writer, scope } = this.#workflow;
-        return scope?.repeatedKey ? [...writer.scope, scope.repeatedKey] : writer.scope;
+      scope: async () => {
+        const { writer, scope: step } = this.#workflow;
+        await writer.keys.load();
+        const { scope } = writer.keys.identity;
+        return step?.repeatedKey ? [...scope, step.repeatedKey] : scope;
       },
       uninterrupted: (action) => this.#workflow.uninterrupted(action),
       supervise: (call) => this.#run.supervise(call),

@@ -1,3 +1,5 @@
+import type { Eventually } from '../async/eventually.js';
+import { WaitGroup } from '../async/wait-group.js';
 import type { SourceContract } from '../contracts/source-contract.js';
 import type { Source } from '../contracts/source.js';
 import { RedisMessagingError, unrecoverable } from '../errors.js';
@@ -8,6 +10,7 @@ import type { Delivery } from '../store/delivery.js';
 import { Denial, leaseLost } from '../store/denial.js';
 import type { FencedWrite, JobUpdate, Wait, Writer } from '../store/run-writes.js';
 import { CANCELLATION } from '../wire/job.js';
+import type { Salts } from '../wire/salts.js';
 import type { ChildrenRecord } from '../wire/step-record.js';
 
 /** A step's failed attempt, which another is to follow after `delay` ms. */
@@ -24,6 +27,7 @@ export interface WorkflowHost {
   sourceOf(contract: SourceContract<never>): Source;
   /** `undefined` unless a lease may have lapsed. A run that has lost its lease is aborted before this resolves. */
   whenLeasesRenewed(): Promise<void> | undefined;
+  saltsFor(delivery: Delivery): Eventually<Salts>;
   saveLines(delivery: Delivery, lines: string): Promise<unknown>;
   /** These two resolve to the lines that Redis has made. */
   writeJournal(delivery: Delivery, write: FencedWrite & Writer): Promise<string | Denial>;
@@ -50,6 +54,11 @@ export interface WorkflowHost {
     ...children: Parameters<ChildJobs['lockFailed']>
   ): Promise<boolean>;
   retireChildren(signal: AbortSignal, children: ChildrenRecord): Promise<unknown>;
+}
+
+/** Stores lines whoever holds the message, since they tell of something that has happened. The run's outcome waits for them. */
+export function saveLines(host: WorkflowHost, delivery: Delivery, lines: string): Promise<unknown> {
+  return (delivery.saves ??= new WaitGroup()).during(host.saveLines(delivery, lines));
 }
 
 /** Why a run stops, where a script has refused its write. */

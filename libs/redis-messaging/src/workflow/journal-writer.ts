@@ -1,4 +1,3 @@
-import { hash } from 'node:crypto';
 import { Deferred } from '../async/deferred.js';
 import { WaitGroup } from '../async/wait-group.js';
 import type { Run } from '../consumer/execute/run.js';
@@ -10,18 +9,15 @@ import type { FencedWrite, Wait } from '../store/run-writes.js';
 import type { JournalLine } from '../wire/journal-lines.js';
 import type { Journal } from '../wire/journal.js';
 import { errorOf, type WorkflowHost } from './host.js';
-
-/** Stores lines whoever holds the message, since they tell of something that has happened. The run's outcome waits for them. */
-export function saveLines(host: WorkflowHost, delivery: Delivery, lines: string): Promise<unknown> {
-  return (delivery.saves ??= new WaitGroup()).during(host.saveLines(delivery, lines));
-}
+import { StepKeys } from './step-keys.js';
 
 /** Adds one run's lines to its message's journal, in Redis and here alike. */
 export class JournalWriter {
+  /** They are loaded by the time that `begin`, `write` or `checkWaits` is done. */
+  readonly keys: StepKeys;
   /** The bytes of the lines that are on their way to the journal. */
   private savingBytes = 0;
   private isFenced: boolean;
-  private keyPrefix: string | undefined;
   /** The steps whose begin line is this run's own. */
   private ownBegins: Set<string> | undefined;
   /** Lines that go with the next write, and whether a step has to wait for that. */
@@ -41,28 +37,7 @@ export class JournalWriter {
     private readonly running: ReadonlySet<string>,
   ) {
     this.isFenced = journal.hasUndo;
-  }
-
-  /** What makes a step's key unique. A child that a replay of its parent submits again has a new id, so it goes by its place. */
-  get scope(): [stream: string, group: string, subject: string] {
-    const { handler, delivery } = this;
-    return [
-      // Two servers give the same ids within a millisecond.
-      handler.instance
-        ? JSON.stringify([handler.instance, handler.source.keys.stream])
-        : handler.source.keys.stream,
-      handler.group,
-      delivery.job?.parent?.split(' ')[0] ?? delivery.id,
-    ];
-  }
-
-  /** A step's idempotency key. It changes each time that the step has been undone. */
-  keyOf(name: string): string {
-    const generation = this.journal.generationOf(name);
-    // The JSON of one array: the scope, the name and any generation.
-    this.keyPrefix ??= JSON.stringify(this.scope).slice(0, -1);
-    const json = `${this.keyPrefix},${JSON.stringify(name)}${generation === 0 ? '' : `,${generation}`}]`;
-    return hash('sha256', json).slice(0, 32);
+    this.keys = new StepKeys(host, handler, delivery, journal);
   }
 
   /** Adds a line at no cost in round trips. */
@@ -83,7 +58,7 @@ export class JournalWriter {
    * message has a step with an undo, there is nothing for that to protect, and it costs nothing.
    */
   begin(name: string, hasUndo: boolean): Promise<unknown> | undefined {
-    if (!hasUndo && !this.isFenced) return this.sendDueNotes();
+    if (!hasUndo && !this.isFenced) return this.sendDueNotes() ?? this.keys.load();
     const unrecorded = this.isFenced ? [] : [...this.running].filter((each) => each !== name);
     this.isFenced = true;
     return Promise.all([
@@ -116,6 +91,9 @@ export class JournalWriter {
     this.checking = checked.promise;
     try {
       await this.saves.idle();
+      // A salt that belongs in the journal must be there before the message leaves its stream.
+      const loading = this.keys.load();
+      if (loading) await loading;
       // A step that begins meanwhile must not pass these notes.
       if (this.areNotesDue) this.sendingNotes = checked.promise;
       const lines = await this.host.checkWaits(this.delivery, waits(), this.takeNotes());
@@ -131,12 +109,10 @@ export class JournalWriter {
   /** Throws, and stops the run, where the message is no longer its own or has been cancelled. */
   async write(write: FencedWrite): Promise<void> {
     const isReplay = this.delivery.job?.parent?.endsWith(' replay') === true;
-    const writer = {
-      subject: this.scope[2],
-      isFirst: !this.journal.hasUndo,
-      isReplay,
-      notes: this.takeNotes(),
-    };
+    const [isFirst, notes] = [!this.journal.hasUndo, this.takeNotes()];
+    const loading = this.keys.load();
+    if (loading) await loading;
+    const writer = { subject: this.keys.identity.subject, isFirst, isReplay, notes };
     const lines = await this.host.writeJournal(this.delivery, { ...write, ...writer });
     if (typeof lines === 'string') return this.journal.read(lines);
     const error = errorOf(lines);

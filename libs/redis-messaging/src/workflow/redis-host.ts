@@ -1,3 +1,4 @@
+import type { Eventually } from '../async/eventually.js';
 import type { ConsumerParts } from '../consumer/consumer.js';
 import { backoffAfter } from '../consumer/execute/outcome.js';
 import type { SourceContract } from '../contracts/source-contract.js';
@@ -10,6 +11,7 @@ import {
   CHECK_WAITS,
   SAVE_STEPS,
   UPDATE_JOBS,
+  USE_SALTS,
   WAKE_EARLY,
   WRITE_JOURNAL,
 } from '../redis/scripts.generated.js';
@@ -25,14 +27,17 @@ import {
   WAIT_WEIGHT,
   type Writer,
 } from '../store/run-writes.js';
+import type { Salts } from '../wire/salts.js';
 import type { ChildrenRecord } from '../wire/step-record.js';
 import type { StepRetry, WorkflowHost } from './host.js';
 import { RunCalls } from './run-calls.js';
+import { SaltCache } from './salt-cache.js';
 
 /** What the runs of one consumer write before they end. */
 export class RedisHost implements WorkflowHost {
   readonly maxMessageBytes: number;
   private readonly store: GroupStore;
+  private readonly salts: SaltCache;
   private readonly steps: RunCalls<never>;
   private readonly journal: RunCalls<string | Denial>;
   private readonly waits: RunCalls<string | Denial>;
@@ -47,6 +52,8 @@ export class RedisHost implements WorkflowHost {
     this.store = store;
     const callsOf = <Result>(script: GroupScript, action: string): RunCalls<Result> =>
       new RunCalls(runtime.server, store, retrier, script, action);
+    const salts = callsOf<string | null>(USE_SALTS, 'reading the salt of step keys');
+    this.salts = new SaltCache(() => salts.call([''], 0));
     this.maxMessageBytes = runtime.settings.maxMessageBytes;
     this.steps = callsOf(SAVE_STEPS, 'storing a step');
     this.journal = callsOf(WRITE_JOURNAL, 'recording a step');
@@ -60,6 +67,10 @@ export class RedisHost implements WorkflowHost {
 
   whenLeasesRenewed(): Promise<void> | undefined {
     return this.consumer.leases.whenRenewed();
+  }
+
+  saltsFor(delivery: Delivery): Eventually<Salts> {
+    return this.salts.get(delivery);
   }
 
   saveLines({ ref, id }: Delivery, lines: string): Promise<unknown> {

@@ -144,7 +144,7 @@ export class Workflow {
     this.run.throwIfAborted();
     const renewing = this.host.whenLeasesRenewed();
     if (renewing) return renewing.then(() => this.call(name, action));
-    const key = this.writer.keyOf(name);
+    const key = this.writer.keys.keyOf(name);
     const repeatedKey = this.journal.generationOf(name) > 0 ? key : undefined;
     this.hasStarted = true;
     const step = this.journal.steps.get(name);

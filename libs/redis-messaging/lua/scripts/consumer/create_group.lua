@@ -9,7 +9,8 @@
 -- A group that was removed never starts before the last id that it had read. A name that would
 -- share keys with another stream or queue is refused.
 --
--- Arguments: the way, an id, then the names of the stream's groups in the caller's app.
+-- Arguments: when the caller's app last had an older worker (see `store.salts`), the way, an id,
+-- then the names of the stream's groups in the caller's app.
 -- Result: a `CreateReply`.
 -- @read-mostly
 local bulk_reads = require('store.bulk_reads')
@@ -24,6 +25,7 @@ local lost = require('store.lost')
 local names = require('wire.names')
 local ordered_keys = require('store.ordered_keys')
 local position = require('store.position')
+local salts = require('store.salts')
 local skipped = require('store.skipped')
 local keys = declare_keys(
   'stream',
@@ -41,8 +43,8 @@ local keys = declare_keys(
 
 local DAY_MS = 86400000
 
-local way, id, siblings = call.args[1], call.args[2], {}
-for i = 3, #call.args do
+local older_seen_at, way, id, siblings = tonumber(call.args[1]), call.args[2], call.args[3], {}
+for i = 4, #call.args do
   siblings[call.args[i]] = call.args[i] ~= call.group
 end
 local exists
@@ -107,7 +109,12 @@ exists = position.find_group()
 local own = keys.list or keys.stream
 local conflict = find_conflict(own)
 if conflict then return call.reply({ 'name-clash', names.describe_conflict(own, conflict) }) end
-if exists then return call.reply({ 'found', position.first_unfinished(), clock.now() }) end
+if exists then
+  -- A process also boots while Redis refuses writes.
+  local is_noted, seen_at = pcall(salts.note_found, exists)
+  older_seen_at = is_noted and seen_at or 0
+  return call.reply({ 'found', position.first_unfinished(), clock.now(), older_seen_at })
+end
 
 local info = { ['last-generated-id'] = '0-0', ['entries-added'] = 0 }
 if redis.call('EXISTS', keys.stream) == 1 then
@@ -151,4 +158,6 @@ else
   redis.call('XGROUP', 'CREATE', keys.stream, call.group, id, 'MKSTREAM')
 end
 lost.check()
-return call.reply({ resumes and 'resumed' or 'made', position.first_unfinished(), clock.now() })
+older_seen_at = salts.note_made(older_seen_at, way == 'restore')
+local outcome = resumes and 'resumed' or 'made'
+return call.reply({ outcome, position.first_unfinished(), clock.now(), older_seen_at })

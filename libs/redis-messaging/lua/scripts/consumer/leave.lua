@@ -8,9 +8,11 @@ local find = require('store.find')
 local groups = require('lib.groups')
 local refs = require('store.refs')
 local released = require('states.released')
+local salts = require('store.salts')
 local transition = require('store.transition')
 local keys = declare_keys('activity')
 
+salts.note_leaving()
 for _, stream in ipairs(refs.streams()) do
   if groups.find(stream.key, call.group) then
     local rows = redis.call('XPENDING', stream.key, call.group, '-', '+', 500, call.consumer)

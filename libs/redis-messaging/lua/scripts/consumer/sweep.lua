@@ -93,6 +93,7 @@ local function sweep(stream, consumer)
   local name, its_lease = consumer.name, consumers.lease_of(consumer.name, lease)
   local is_source = stream.key == keys.stream
   if is_source then silence[name] = consumer.idle end
+  if consumers.format_of(name) == 2 then require('store.salts').note_older_worker() end
   shortest_lease = math.min(shortest_lease, its_lease)
 
   if consumer.pending == 0 then
