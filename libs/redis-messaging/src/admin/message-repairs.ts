@@ -134,10 +134,8 @@ export class MessageRepairs {
     const consequence = `The signal "${name}" for "${id}" would wake ${waiters} message(s) of "${keys.name}", and any that waits for it in the next ${duration(signal.keepFor)}. ${replace ? 'It replaces the payload of one that was sent before. ' : ''}It can't be taken back.`;
     this.ask(['signal', stored, payload, replace], confirm, waiters, consequence);
     const { producer } = this.services;
-    return (
-      (await producer.prepareSignal('signal', signal, payload, undefined, (_, draft) =>
-        producer.write(keys, { ...draft, signal: { ...draft.signal!, replace } }),
-      )) === '1'
+    return await producer.prepareSignal('signal', signal, payload, undefined, (_, draft) =>
+      producer.send(keys, { ...draft, replace }),
     );
   }
 

@@ -6,8 +6,8 @@ import type { Source } from '../contracts/source.js';
 import { invalidPayload } from '../errors.js';
 import { headers as checkHeaders, keyText, type WriteOptions } from '../options/write-options.js';
 import { type CallError, isRefusal } from '../redis/call-error.js';
-import type { Script } from '../redis/script.js';
 import { SEND, SEND_WHEN_FULL } from '../redis/scripts.generated.js';
+import type { Script } from '../redis/script.js';
 import { WriteBatcher } from '../redis/write-batcher.js';
 import { WriteOrder } from '../redis/write-order.js';
 import type { Retention } from '../retention/retention.js';
@@ -41,7 +41,7 @@ type Sized<T> = T & { readonly bytes: number };
 
 /** An entry that is encoded and has passed its schema. As it stands, it is a plain `add`. */
 export type Draft = Sized<AddOperation>;
-export type SignalDraft = Sized<SignalOperation> & { readonly signal?: { replace?: boolean } };
+export type SignalDraft = Sized<SignalOperation>;
 
 type Batcher = WriteBatcher<Sized<Operation>, Result>;
 
@@ -140,11 +140,6 @@ export class Producer {
   send<T extends Sized<Operation>>(keys: StreamKeys, operation: T): Promise<Results[T['kind']]> {
     const batcher = this.batchers.get(keys.stream) ?? this.openBatcher(keys);
     return batcher.push(operation, operation.bytes) as Promise<Results[T['kind']]>;
-  }
-
-  /** The admin's signal. Resolves to `'1'`, or to `'0'` for a repeat. */
-  async write(keys: StreamKeys, draft: SignalDraft): Promise<string> {
-    return (await this.send(keys, { ...draft, ...draft.signal })) ? '1' : '0';
   }
 
   /** The schema checks what the handler will read, and not what the sender gave. */
