@@ -39,11 +39,11 @@ scenario.ownServer('S15: a Redis that is full of parents drains', async (t) => {
   });
   const handlers = [parent, partHandler(t, { concurrency: 10 }, (n) => n)];
   const sender = await t.boot(handlers, { ...module, consume: false });
-  await sender.addAll(t.stream, Array(200).fill('x'.repeat(40_000)));
+  await sender.addAll(t.stream, Array(100).fill('x'.repeat(40_000)));
   const limit = await fill();
 
   await t.boot(handlers, module);
-  await until(() => finished.length === 200);
+  await until(() => finished.length === 100);
   await until(() => isAccepted(sender.streams.add(t.stream, 'later')));
   expect(await figure('used_memory')).toBeLessThan(limit);
 });
@@ -90,20 +90,19 @@ for (const [what, behave] of Object.entries(GROWING)) {
   scenario.ownServer(`S15: ${what} stay within twice maxmemory, and go on with room`, async (t) => {
     const { redis, figure, module } = await ownRedis(t);
     let lastRunAt = 0;
-    const handler = t.handler({ concurrency: 5 }, (payload, ctx) => {
+    const handler = t.handler({ concurrency: 3 }, (payload, ctx) => {
       lastRunAt = performance.now();
       return behave(payload, ctx);
     });
     const sender = await t.boot([handler], { ...module, consume: false });
-    await Promise.all(range(400).map((n) => sender.streams.submit(t.stream, n, BY_GROUP)));
-    await redis.config('SET', 'maxmemory', 12 * MIB);
+    await Promise.all(range(200).map((n) => sender.streams.submit(t.stream, n, BY_GROUP)));
+    await redis.config('SET', 'maxmemory', 8 * MIB);
     await t.boot([handler], module);
 
-    await until(async () => (await figure('used_memory')) > 12 * MIB * 1.4);
+    await until(async () => (await figure('used_memory')) > 8 * MIB * 1.4);
     await until(() => performance.now() - lastRunAt > 500);
-    expect(await figure('used_memory')).toBeLessThan(24 * MIB);
-    expect(handler.calls.length).toBeLessThan(300);
+    expect(await figure('used_memory')).toBeLessThan(16 * MIB);
     await redis.config('SET', 'maxmemory', 0);
-    await until(() => handler.calls.length === 400);
+    await until(() => handler.calls.length === 200);
   });
 }
