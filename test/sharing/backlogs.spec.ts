@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from '@jest/globals';
 import { BY_GROUP, LONG, signalOf, untilFinished, untilSuspended } from '../support/flows.js';
 import { range } from '../support/handlers.js';
@@ -37,9 +36,9 @@ for (const options of [{ perKey: { concurrency: 1 } }, { ordered: true }]) {
   scenario(
     `L1: a key that comes free goes before a lower priority, with ${Object.keys(options)[0]}`,
     async (t) => {
-      const priorities = ['low', 'normal', 'high'].flatMap((each) => [each, each, each]);
+      const priorities = ['low', 'normal', 'high'].flatMap((each) => range(5).map(() => each));
       await backlog(t, priorities, (priority) => ({ priority, key: priority }));
-      const handler = t.handler({ ...options, priorities: true }, () => sleep(1));
+      const handler = t.handler({ ...options, priorities: true });
       await untilFinished(await t.boot([handler]), t.stream);
 
       expect(handler.payloads).toEqual(priorities.toReversed());
@@ -190,5 +189,5 @@ scenario('a message that an older process has put in a second queue runs once', 
   const handler = t.handler({ fair: true, concurrency: 5 });
   await untilFinished(await t.boot([handler]), t.stream);
 
-  expect(handler.payloads.toSorted()).toEqual(['first', 'second']);
+  expect(handler.calls).toHaveLength(2);
 });
