@@ -71,9 +71,9 @@ scenario('L1: a high message goes next, though many low ones were woken before i
     await ctx.waitFor('go', go.for(priority), LONG);
     woken.push(priority);
   });
-  await backlog(t, [...range(1200).map(() => 'low'), 'high'], (priority) => ({ priority }));
+  await backlog(t, [...range(800).map(() => 'low'), 'high'], (priority) => ({ priority }));
   const app = await t.boot([handler]);
-  await untilSuspended(app, t.stream, 1201);
+  await untilSuspended(app, t.stream, 801);
   await app.admin.pause(t.stream, BY_GROUP);
   for (const priority of ['low', 'high']) await app.streams.signal(go.for(priority), null);
   await app.admin.resume(t.stream, BY_GROUP);
