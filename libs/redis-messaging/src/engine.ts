@@ -5,8 +5,8 @@ import { Consumers } from './consumer/consumers.js';
 import { FINAL_FLUSH_TIMEOUT_MS } from './consumer/consumer.js';
 import type { DeclaredHandler } from './consumer/handler-definition.js';
 import { ChildJobs } from './jobs/child-jobs.js';
+import { EventRelay } from './jobs/cross-slot-events.js';
 import { Jobs } from './jobs/jobs.js';
-import { NoticeRelay } from './jobs/notices.js';
 import type { Settings } from './options/module-options.js';
 import { Producer } from './producer/producer.js';
 import type { BroadcastDefinition } from './pubsub/broadcast-listener.js';
@@ -85,7 +85,7 @@ export class Engine {
     });
     this.promoter = new Promoter(this.runtime);
     this.jobs = new Jobs(this.runtime, producer);
-    this.runtime.onNotices = new NoticeRelay(this.runtime).relaySoon;
+    this.runtime.onNotices = new EventRelay(this.runtime).relaySoon;
     const scheduler = new Scheduler(this.runtime, producer, this.promoter);
     this.relayWriter = new RelayWriter(this.runtime, this.retention, scheduler);
     this.streams = new RedisStreams(this.runtime, producer, scheduler, this.consumers, this.jobs);

@@ -227,7 +227,11 @@ class Process implements Services {
     const job = scenario.isJob ? { group: 'shop' } : undefined;
     const fields = asRead(encodeEntry({ payload: 1, job }, Orders, MAX_BYTES));
     const { failures, hasRun, lines: steps } = message;
-    const delivery = Object.assign(Delivery.read('1-0', fields), { failures, hasRun, steps });
+    const delivery = Object.assign(Delivery.read('1-0', fields), {
+      failures,
+      hasRun,
+      journal: steps,
+    });
     this.executor.start([delivery], clock.now);
     const outcome = await this.ended.promise;
     // The outcome takes as long to reach Redis as any call that was made before it.

@@ -1,7 +1,7 @@
 import { sleep } from '../async/timers.js';
 import { TAKE_PERIOD_MS } from '../consumer/fetch/prefetcher.js';
 import { RedisMessagingError } from '../errors.js';
-import { relayNotices } from '../jobs/notices.js';
+import { relayEvents } from '../jobs/cross-slot-events.js';
 import { RELEASE_KEPT_LETTERS, REMOVE_GROUP, SET_PAUSED } from '../redis/scripts.generated.js';
 import type { Runtime } from '../runtime.js';
 import { GroupStore } from '../store/group-store.js';
@@ -72,7 +72,7 @@ export class GroupControl {
   /** Ends the group's jobs and tells their parents, since no consumer is left to. */
   private async tidyUp(): Promise<void> {
     while (await this.store.repair(this.runtime.redis.writer));
-    await relayNotices(this.runtime, this.store);
+    await relayEvents(this.runtime, this.store);
     let cursor = '0';
     do cursor = await this.store.run<string>(RELEASE_KEPT_LETTERS, [cursor], this.runtime.redis);
     while (cursor !== '0');

@@ -1,4 +1,4 @@
-import { relayNotices } from '../jobs/notices.js';
+import { relayEvents } from '../jobs/cross-slot-events.js';
 import { invalidOption } from '../options/checks.js';
 import { REMOVE_LETTERS } from '../redis/scripts.generated.js';
 import type { Runtime } from '../runtime.js';
@@ -71,7 +71,7 @@ export class LetterRepair {
           start += seen;
           removed += done;
           onProgress?.(removed);
-          if (hasEvents) await relayNotices(this.runtime, store);
+          if (hasEvents) await relayEvents(this.runtime, store);
         }
       }
       if (signal?.aborted) break;

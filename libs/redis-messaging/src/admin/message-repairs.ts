@@ -2,9 +2,9 @@ import { defineSignal, storedNameOf } from '../contracts/signal-contract.js';
 import { SourceContract } from '../contracts/source-contract.js';
 import { Source } from '../contracts/source.js';
 import { RedisMessagingError } from '../errors.js';
+import { relayEvents } from '../jobs/cross-slot-events.js';
 import { groupOfJob } from '../jobs/job-watcher.js';
 import { Jobs } from '../jobs/jobs.js';
-import { relayNotices } from '../jobs/notices.js';
 import { invalidOption } from '../options/checks.js';
 import { Producer } from '../producer/producer.js';
 import { CANCEL_OUTLOOK, RUN_REPEAT } from '../redis/scripts.generated.js';
@@ -53,7 +53,7 @@ export class MessageRepairs {
     const consequence = cancelling(`the job ${id} of "${keys.name}"`, status.state, barriers);
     this.ask(['cancelJob', id], confirm, barriers.length > 0 ? 0 : 1, consequence);
     const isCancelled = await job.cancel();
-    await relayNotices(runtime, store);
+    await relayEvents(runtime, store);
     return isCancelled;
   }
 

@@ -1,5 +1,5 @@
 import { sleep } from '../async/timers.js';
-import { relayNotices } from '../jobs/notices.js';
+import { relayEvents } from '../jobs/cross-slot-events.js';
 import { invalidOption } from '../options/checks.js';
 import { COUNT_WAITING, READ_CLOCK, REPAIR_WAITING } from '../redis/scripts.generated.js';
 import { Runtime } from '../runtime.js';
@@ -182,7 +182,7 @@ export class WaitingMessages {
       const bounds = [selection.last, selection.until, total];
       throw question.ask(consequenceOf(tally), total, bounds, { unsettled, spared });
     }
-    if (confirm) await relayNotices(this.runtime, this.control.store);
+    if (confirm) await relayEvents(this.runtime, this.control.store);
     return total;
   }
 

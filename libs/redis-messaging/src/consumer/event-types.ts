@@ -75,7 +75,7 @@ export function outcomeOfOtherType(
   const isOwed =
     isUnknown ||
     delivery.isRedriven ||
-    delivery.steps !== '' ||
+    delivery.journal !== '' ||
     delivery.failures + delivery.crashes > 0 ||
     isJobOf(group, delivery.fields);
   if (letter || !isOwed) return { next: 'pass-on', type, isUnknown, otherwise: ACKNOWLEDGED };

@@ -72,14 +72,14 @@ export class ChildJobs {
   ): Promise<boolean> {
     const stepKey = set.children.split('.')[0]!;
     const store = storeOfSet(this.runtime, set);
-    const terms = JSON.stringify({
+    const options = JSON.stringify({
       ...drafts[0]?.options.job!.terms,
       key: undefined,
       set: set.children,
     });
     let index = 0;
     do {
-      const args: Argument[] = [set.children, set.total, JSON.stringify(parent), index, terms];
+      const args: Argument[] = [set.children, set.total, JSON.stringify(parent), index, options];
       const end = Math.min(index + CHILDREN_PER_CALL, drafts.length);
       for (
         let bytes = 0;
@@ -152,7 +152,7 @@ export class ChildJobs {
         this.runtime.redis.writer,
       );
       if (!journals) return false;
-      for (const children of journals.flatMap((lines) => blamedChildren(String(lines))))
+      for (const children of journals.flatMap((lines) => childrenThatCausedStop(String(lines))))
         if (!(await this.lockFailed(children, action, holder))) return false;
     }
     return true;
@@ -171,7 +171,7 @@ export function storeOfSet(runtime: Runtime, { stream, group }: ChildSet): Group
 }
 
 /** The sets of children that a dead letter stopped for, and did not go on from. Its redrive would run them again. */
-function blamedChildren(lines: string): ChildrenRecord[] {
+function childrenThatCausedStop(lines: string): ChildrenRecord[] {
   const journal = new Journal(lines);
   const last = [...journal.steps.values()].filter(
     (step) => step.children && !journal.hasBegunAfter(step),

@@ -5,7 +5,7 @@ import type { BatchName, RelayedOperation } from '../streams/relay-writer.js';
 import { describeFailure } from '../wire/failure.js';
 import type { StreamKeys } from '../wire/keys.js';
 import { decodeMessage } from '../wire/message.js';
-import type { Batch, OutboxRow, Refusal, RelayStore, Survey, Target } from './relay-store.js';
+import type { OutboxRow, Refusal, RelayBatch, RelayStore, Survey, Target } from './relay-store.js';
 import { decodeBody, operationOf, tryDecodeBody } from './row-body.js';
 
 /** Refusals that waiting won't cure. Any other error, a full Redis included, sets nothing aside. */
@@ -36,7 +36,7 @@ export class BatchSender {
     name: BatchName,
     rows: readonly OutboxRow[],
     view: Pick<Survey, 'revision' | 'token'>,
-  ): Promise<Batch | undefined> {
+  ): Promise<RelayBatch | undefined> {
     const range = [rows[0]!.id, rows.at(-1)!.id] as const;
     const batch = { ...name, range, streams: this.byStream(rows).map(({ target }) => target) };
     // First the deadline, and then the statement that shows the batch to be unfinished.
@@ -46,7 +46,7 @@ export class BatchSender {
   }
 
   /** Finishes the current batch, which was left halfway, and releases it. */
-  async resume(batch: Batch): Promise<void> {
+  async resume(batch: RelayBatch): Promise<void> {
     const deadline = await this.engine.relayWriter.deadline();
     const rows = await this.store.rowsOf(batch);
     if (await this.send(batch, rows, deadline)) await this.store.release(batch);
@@ -62,7 +62,7 @@ export class BatchSender {
     }
   }
 
-  private async reachesAny({ streams }: Batch): Promise<boolean> {
+  private async reachesAny({ streams }: RelayBatch): Promise<boolean> {
     const { relayWriter } = this.engine;
     const answers = streams.map(async (target) => relayWriter.reaches(this.keysOf(target)));
     // A name that a Cluster can't take is refused with no master.
@@ -70,7 +70,11 @@ export class BatchSender {
   }
 
   /** Resolves to `false` if the batch was parked, by this relay or another. */
-  private async send(batch: Batch, rows: readonly OutboxRow[], deadline: number): Promise<boolean> {
+  private async send(
+    batch: RelayBatch,
+    rows: readonly OutboxRow[],
+    deadline: number,
+  ): Promise<boolean> {
     const refused: Refused[] = [];
     const failed = await this.failuresAmong(this.byStream(rows), async (each) => {
       refused.push(...(await this.add(batch, deadline, each)));
@@ -125,7 +129,7 @@ export class BatchSender {
   }
 
   private async add(
-    batch: Batch,
+    batch: RelayBatch,
     deadline: number,
     { target, rows }: StreamRows,
   ): Promise<Refused[]> {
@@ -141,7 +145,7 @@ export class BatchSender {
     return refused.filter((each) => each.rows.length > 0);
   }
 
-  private async forget(batch: Batch, target: Target): Promise<void> {
+  private async forget(batch: RelayBatch, target: Target): Promise<void> {
     try {
       await this.engine.relayWriter.forget(this.keysOf(target), batch);
     } catch (error) {

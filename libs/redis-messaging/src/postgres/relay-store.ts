@@ -12,7 +12,7 @@ export type Target = readonly [name: string, isPrefixed: boolean];
  * Rows on their way to Redis. A prefix has at most one current batch, and only that one is sent.
  * If a Cluster takes only part of it, the rest is parked, and the later rows of its streams wait.
  */
-export interface Batch extends BatchName {
+export interface RelayBatch extends BatchName {
   /** No id of its rows lies outside these. */
   readonly range: readonly [first: number, last: number];
   /** The streams that have yet to get its rows, or that may have its receipt with no expiry. */
@@ -26,7 +26,7 @@ export interface Survey {
   /** Stands for the Redis that these rows are for. */
   readonly token: string | null;
   /** `age` is the ms since it was claimed. */
-  readonly current: (Batch & { readonly age: number }) | null;
+  readonly current: (RelayBatch & { readonly age: number }) | null;
   readonly hasParked: boolean;
   /** The first rows that can be sent, where there is no current batch. */
   readonly waiting: readonly Waiting[];
@@ -56,7 +56,7 @@ export interface Refusal {
  */
 const SURVEY_ROWS = 20_000;
 
-/** The members of a `Batch`, from a row of `outbox_relay`. */
+/** The members of a `RelayBatch`, from a row of `outbox_relay`. */
 const BATCH_FIELDS = sql`
   'sender', sender,
   'number', batch,
@@ -115,7 +115,7 @@ export class RelayStore {
    * stream and key has an earlier one set aside joins that one instead. Resolves to the batch's rows.
    */
   async claim(
-    batch: Batch,
+    batch: RelayBatch,
     rows: readonly OutboxRow[],
     { revision, token }: Pick<Survey, 'revision' | 'token'>,
   ): Promise<OutboxRow[] | undefined> {
@@ -157,7 +157,7 @@ export class RelayStore {
   }
 
   /** A batch's rows, in order, even if it has just been parked. There are none once it is finished. */
-  rowsOf(batch: Batch): Promise<OutboxRow[]> {
+  rowsOf(batch: RelayBatch): Promise<OutboxRow[]> {
     const { outbox_relay } = this.database.tables;
     return this.select(
       batch.range,
@@ -170,7 +170,7 @@ export class RelayStore {
    * `unsent`. Resolves to `false` if another relay has finished these rows, or parked the batch.
    */
   async finish(
-    batch: Batch,
+    batch: RelayBatch,
     ids: readonly number[],
     refusals: readonly Refusal[],
     unsent: readonly number[],
@@ -197,7 +197,7 @@ export class RelayStore {
   }
 
   /** Whether the batch, be it current or parked, still has any of these rows. */
-  async has(batch: Batch, ids: readonly number[]): Promise<boolean> {
+  async has(batch: RelayBatch, ids: readonly number[]): Promise<boolean> {
     const rows = await this.database.query(sql`
       SELECT FROM ${this.database.tables.outbox_relay}
       WHERE ${isNamed(batch)} AND ids && ${idList(ids)}`);
@@ -205,7 +205,7 @@ export class RelayStore {
   }
 
   /** Moves the current batch to a row of its own, where it waits for `streams`. */
-  async park(batch: Batch, streams: readonly Target[]): Promise<void> {
+  async park(batch: RelayBatch, streams: readonly Target[]): Promise<void> {
     const { outbox_relay } = this.database.tables;
     await this.database.query(sql`
       WITH own AS (
@@ -220,15 +220,15 @@ export class RelayStore {
   }
 
   /** The parked batches, the one that has waited longest first. */
-  async parked(): Promise<Batch[]> {
+  async parked(): Promise<RelayBatch[]> {
     const rows = await this.database.query(sql`
       SELECT json_build_object(${BATCH_FIELDS})::text AS parked FROM ${this.database.tables.outbox_relay}
       WHERE prefix = ${this.parkedKey} ORDER BY claimed_at`);
-    return rows.map((row) => JSON.parse(row.parked!) as Batch);
+    return rows.map((row) => JSON.parse(row.parked!) as RelayBatch);
   }
 
   /** Makes a parked batch the current one. Resolves to `false` if there is one, or this one has gone. */
-  async unpark(batch: Batch, token: string | null): Promise<boolean> {
+  async unpark(batch: RelayBatch, token: string | null): Promise<boolean> {
     const { tables, prefix } = this.database;
     const rows = await this.database.query(sql`
       WITH free AS (
@@ -246,13 +246,13 @@ export class RelayStore {
   }
 
   /** Lets any relay claim the next batch. */
-  async release(batch: Batch): Promise<void> {
+  async release(batch: RelayBatch): Promise<void> {
     await this.database.query(sql`
       UPDATE ${this.database.tables.outbox_relay} SET sender = NULL, batch = NULL, targets = NULL
       WHERE ${this.isCurrent(batch)} AND ids = '{}'`);
   }
 
-  private async select(range: Batch['range'], ids: Sql): Promise<OutboxRow[]> {
+  private async select(range: RelayBatch['range'], ids: Sql): Promise<OutboxRow[]> {
     const rows = await this.database.query(sql`
       SELECT id::text AS row_id, kind, target, is_prefixed::text, ordering_key, body,
         floor(date_part('epoch', statement_timestamp() - created_at) * 1000)::int8::text AS age
@@ -269,7 +269,7 @@ export class RelayStore {
   }
 
   /** With the range, no plan can scan all of a long backlog. */
-  private within([first, last]: Batch['range']): Sql {
+  private within([first, last]: RelayBatch['range']): Sql {
     return sql`prefix = ${this.database.prefix} AND id BETWEEN ${first}::bigint AND ${last}::bigint`;
   }
 

@@ -11,7 +11,7 @@ import { batchesOf } from './batches.js';
 import type { Binding } from './binding.js';
 import type { Database } from './database.js';
 import { OpenTransactions } from './open-transactions.js';
-import { type Batch, type OutboxRow, RelayStore, type Survey } from './relay-store.js';
+import { type OutboxRow, type RelayBatch, RelayStore, type Survey } from './relay-store.js';
 
 const POLL_PERIOD_MS = 1000;
 /** Another relay's batch is taken over at this age. Taking over too early does no harm. */
@@ -114,16 +114,17 @@ export class Relay {
   /** The rows are one snapshot's first, so none of them has to follow a row that it didn't show. */
   private async relay({ waiting, revision, token }: Survey): Promise<void> {
     const batches = [...batchesOf(waiting)];
-    let last: Batch | undefined;
+    let last: RelayBatch | undefined;
     let rows = batches[0] && (await this.store.read(batches[0]));
     for (let index = 0; rows?.length; index++) {
       const name = { sender: this.sender, number: ++this.batches };
       const nextIds = this.loop.isStopped ? undefined : batches[index + 1];
       // The next rows are read meanwhile. Their claim fails if anything has changed them since.
-      const [batch, nextRows]: [Batch | undefined, OutboxRow[] | undefined] = await Promise.all([
-        this.batchSender.begin(name, rows, { revision: revision + index, token }),
-        nextIds && this.store.read(nextIds).catch(() => undefined),
-      ]);
+      const [batch, nextRows]: [RelayBatch | undefined, OutboxRow[] | undefined] =
+        await Promise.all([
+          this.batchSender.begin(name, rows, { revision: revision + index, token }),
+          nextIds && this.store.read(nextIds).catch(() => undefined),
+        ]);
       if (!batch) break;
       [last, rows] = [batch, nextRows];
     }

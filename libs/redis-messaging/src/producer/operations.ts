@@ -1,12 +1,12 @@
-import { CallError } from '../redis/call-error.js';
 import type { WriteOptions } from '../options/write-options.js';
+import { CallError } from '../redis/call-error.js';
 import { RUNS } from '../wire/constants.generated.js';
 import type { Written } from '../wire/fields.js';
-import type { JobMark, JobTerms } from '../wire/job.js';
+import type { JobMark, StoredJobOptions } from '../wire/job.js';
 
 /** What makes an entry a job. */
 export interface JobOptions extends Pick<JobMark, 'group' | 'heldKeys'> {
-  readonly terms?: JobTerms;
+  readonly terms?: StoredJobOptions;
   /** A request has this in place of terms. Its caller gives up at `startBy`, on `performance.now()`. */
   readonly request?: { readonly watcher: string; readonly token: string; readonly startBy: number };
 }

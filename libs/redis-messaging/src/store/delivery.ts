@@ -34,7 +34,7 @@ export class Delivery {
   /** The largest batch that it may join, once batches that held it have failed. */
   batchLimit: number | undefined = undefined;
   /** The lines that its journal had when it was taken. */
-  steps = '';
+  journal = '';
   /** Results of its steps that are on their way to Redis. */
   saves: WaitGroup | undefined = undefined;
   /** Set once its fields have shown it to be a job of this group. */
@@ -70,7 +70,7 @@ export class Delivery {
   }
 
   get hasSteps(): boolean {
-    return !NO_STEPS.test(this.steps);
+    return !NO_STEPS.test(this.journal);
   }
 
   /** An entry that the group reads for the first time. */
@@ -108,7 +108,7 @@ export class Delivery {
     delivery.hasRun =
       record.failures !== undefined || delivery.crashes > 0 || Boolean(letter?.reason);
     delivery.batchLimit = record.unbatched ? 1 : record.batchLimit;
-    delivery.steps = (letter?.steps ?? '') + journal;
+    delivery.journal = (letter?.steps ?? '') + journal;
     return delivery;
   }
 }

@@ -61,7 +61,7 @@ export class OfflineMessage {
   private run(failures: number, woken: Deferred): Promise<Outcome> {
     const { id, fields, hasRun } = this.entry;
     const steps = this.journal.lines;
-    const delivery = Object.assign(Delivery.read(id, fields), { failures, hasRun, steps });
+    const delivery = Object.assign(Delivery.read(id, fields), { failures, hasRun, journal: steps });
     const ended = new Deferred<Outcome>();
     const handler = { ...this.handler, call: this.call.bind(this) };
     // In an app, a broken backoff function is only logged. A test should fail of it.

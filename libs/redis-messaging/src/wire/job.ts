@@ -17,7 +17,7 @@ export interface JobMark {
 }
 
 /** What a job's record keeps from its submission, and its dead letter after it. */
-export interface JobTerms {
+export interface StoredJobOptions {
   readonly keepFor: number;
   readonly key?: string | undefined;
   /** For a child, its set's token and its place there. */
@@ -99,7 +99,7 @@ export function readSnapshot(fields: Fields): JobSnapshot {
   const record: Partial<Record<string, string>> = {};
   for (let at = 0; at < fields.length; at += 2)
     record[fields[at] as string] = fields[at + 1] as string;
-  const { key } = JSON.parse(record.terms!) as JobTerms;
+  const { key } = JSON.parse(record.terms!) as StoredJobOptions;
   return {
     id: record.id!,
     version: Number(record.version ?? 0),

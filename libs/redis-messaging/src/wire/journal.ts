@@ -25,7 +25,7 @@ export class Journal {
   /** Some of its steps or waits ran side by side. */
   isParallel = false;
   /** By the number of checkpoints called: the ms that the handler took to go on from there, though a wait was open. */
-  goesOn: Map<number, number> | undefined;
+  resumedAfter: Map<number, number> | undefined;
   /** How often it has been suspended in doubt, since its last outcome. */
   doubts = 0;
   /** Set from the decision until a redrive has finished any undo that had begun. */
@@ -43,7 +43,7 @@ export class Journal {
   /** The waits whose signal could not be read, as they were before a redrive. Each looks for a replacement. */
   rereads: Map<string, StepRecord> | undefined;
   private generations: Map<string, number> | undefined;
-  private blamed: readonly string[] | undefined;
+  private causes: readonly string[] | undefined;
   /** The steps whose `required` line has come ahead of their first own line. */
   private announced: Set<string> | undefined;
   private position = 0;
@@ -121,9 +121,9 @@ export class Journal {
     else if ('tried' in line) this.triedVersion ??= line.tried;
     else if ('salt' in line) this.salt = line.salt;
     else if ('replay' in line) this.isReplay = true;
-    else if ('goesOn' in line) (this.goesOn ??= new Map()).set(line.goesOn, line.ms);
+    else if ('goesOn' in line) (this.resumedAfter ??= new Map()).set(line.goesOn, line.ms);
     else if ('doubts' in line) this.doubts = line.doubts;
-    else if ('blamed' in line) this.blamed = line.blamed;
+    else if ('blamed' in line) this.causes = line.blamed;
     else if ('undoing' in line) [this.decision, this.isFinishingUndo] = [line, false];
     else if ('undo' in line) this.open(line.undo).undo ??= 'begun';
     else if ('undone' in line) this.finishUndo(line.undone);
@@ -300,7 +300,7 @@ export class Journal {
     const steps = [...this.steps.values()];
     this.isFinishingUndo = steps.some(({ undo }) => undo === 'begun');
     if (this.isFinishingUndo) return;
-    const redrive = redriveOf(steps, this.decision, this.blamed ?? [], this.version !== undefined);
+    const redrive = redriveOf(steps, this.decision, this.causes ?? [], this.version !== undefined);
     let restartsAt = Infinity;
     for (const step of steps) {
       const { caught, threwAt = Infinity, endedAt = Infinity } = step;
@@ -318,7 +318,7 @@ export class Journal {
     for (const { children } of steps) if (children) children.isSubmitted = false;
     this.redrivenAt = this.position;
     this.decision = undefined;
-    this.blamed = undefined;
+    this.causes = undefined;
   }
 
   private reopen(step: StepRecord, keepsCancelled: boolean): void {

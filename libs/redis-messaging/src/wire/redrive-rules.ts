@@ -14,13 +14,13 @@ export interface Redrive {
 }
 
 /**
- * @param blamed The timeouts, unreadable signals and failed children that the message stopped for.
+ * @param causes The timeouts, unreadable signals and failed children that the message stopped for.
  * @param hasVersion Without a version line, the journal is from format 1 or 2, whose redrives forget more.
  */
 export function redriveOf(
   steps: readonly StepRecord[],
   decision: Decision | undefined,
-  blamed: readonly string[],
+  causes: readonly string[],
   hasVersion: boolean,
 ): Redrive {
   const isKept = hasVersion && !decision;
@@ -31,7 +31,7 @@ export function redriveOf(
   // If work stands on a timeout, as after a cooling-off period, a late signal must not change the path.
   const isStaleWait = ({ name, wait, value, endedAt = Infinity }: StepRecord): boolean =>
     wait?.canTimeOut === true &&
-    (blamed.includes(name) || (!isKept && value === undefined && endedAt >= lastFinishedAt));
+    (causes.includes(name) || (!isKept && value === undefined && endedAt >= lastFinishedAt));
 
   // The undo went past this step's throw, and no work that relies on the throw is left.
   const isPassedThrow = ({
@@ -52,6 +52,6 @@ export function redriveOf(
     rereads: (step) => hasVersion && isStaleWait(step) && step.value !== undefined,
     reopens: ({ name, children, endedAt }) =>
       children?.outcomes?.some(({ reason }) => reason !== undefined) === true &&
-      (blamed.includes(name) || !(isKept || endedAt)),
+      (causes.includes(name) || !(isKept || endedAt)),
   };
 }

@@ -13,7 +13,7 @@ export interface Checkpoint<T> {
   present(step: StepRecord): Eventually<T>;
 }
 
-/** No retry can mend a call with bad arguments. */
+/** No retry can fix a call with bad arguments. */
 export function asMisuse(error: unknown): unknown {
   const isBadCall =
     isOwnError(error) && (error.code === 'INVALID_OPTION' || error.code === 'INVALID_PAYLOAD');

@@ -14,7 +14,7 @@ import { canRunAgain, DEFAULT_KEEP_MS } from '../wire/job.js';
 import type { ChildSet } from '../wire/journal-lines.js';
 import type { ChildrenRecord, StepRecord } from '../wire/step-record.js';
 import { asMisuse, type Checkpoint } from './checkpoint.js';
-import { ChildHolds } from './child-holds.js';
+import { LetterLocks } from './letter-locks.js';
 import type { Waits } from './waits.js';
 import type { Workflow } from './workflow.js';
 
@@ -37,7 +37,7 @@ export class Children {
     string,
     { readonly errors: Set<unknown>; readonly calls: number }
   >();
-  private holds: ChildHolds | undefined;
+  private locks: LetterLocks | undefined;
 
   constructor(
     private readonly workflow: Workflow,
@@ -62,8 +62,8 @@ export class Children {
         const { workflow } = this;
         if (workflow.collector || !step.children?.outcomes?.some(canRunAgain))
           return checkpoint.present(step);
-        const holding = (this.holds ??= new ChildHolds(workflow)).hold(step);
-        return workflow.sequencer.pauseFor(holding).then(() => checkpoint.present(step));
+        const locking = (this.locks ??= new LetterLocks(workflow)).lock(step);
+        return workflow.sequencer.pauseFor(locking).then(() => checkpoint.present(step));
       },
     };
   }
@@ -233,12 +233,12 @@ export class Children {
     return settled;
   }
 
-  /** Failed children are to blame where the error comes from theirs, or the handler began nothing after it had theirs. */
-  blame(causes: readonly unknown[]): string[] {
+  /** Failed children are the cause if the error comes from theirs, or if the handler began nothing after it got their error. */
+  causesOf(chain: readonly unknown[]): string[] {
     return [...this.failures]
       .filter(
         ([, { errors, calls }]) =>
-          calls === this.workflow.calls || causes.some((cause) => errors.has(cause)),
+          calls === this.workflow.calls || chain.some((cause) => errors.has(cause)),
       )
       .map(([name]) => name);
   }

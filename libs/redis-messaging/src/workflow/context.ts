@@ -213,21 +213,21 @@ function newWaiting(workflow: Workflow): Waiting {
   const waits = new Waits(workflow);
   const signals = new SignalWaits(workflow, waits, handler.source.keys);
   const children = new Children(workflow, waits, handler);
-  workflow.blame = (error, isDecision) => {
-    const causes = causesOf(error, MAX_CAUSES);
-    const names = [...signals.blame(causes, isDecision), ...children.blame(causes)];
+  workflow.causesOf = (error, isDecision) => {
+    const chain = chainOf(error, MAX_CAUSES);
+    const names = [...signals.causesOf(chain, isDecision), ...children.causesOf(chain)];
     return names.filter((name) => !workflow.hasGoneFurther(name));
   };
   return { waits, signals, children };
 }
 
 /** An error, and those behind it. */
-function causesOf(error: unknown, depth: number): unknown[] {
+function chainOf(error: unknown, depth: number): unknown[] {
   if (!types.isNativeError(error) || depth === 0) return [error];
   const { cause, errors } = error as Partial<AggregateError>;
   return [
     error,
     ...(Array.isArray(errors) ? errors : []),
-    ...(cause ? causesOf(cause, depth - 1) : []),
+    ...(cause ? chainOf(cause, depth - 1) : []),
   ];
 }

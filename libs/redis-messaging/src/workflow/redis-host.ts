@@ -38,7 +38,7 @@ export class RedisHost implements WorkflowHost {
   readonly maxMessageBytes: number;
   private readonly store: GroupStore;
   private readonly salts: SaltCache;
-  private readonly steps: RunCalls<never>;
+  private readonly saves: RunCalls<never>;
   private readonly journal: RunCalls<string | Denial>;
   private readonly waits: RunCalls<string | Denial>;
   private readonly jobs: RunCalls<0 | Denial>;
@@ -55,7 +55,7 @@ export class RedisHost implements WorkflowHost {
     const salts = callsOf<string | null>(USE_SALTS, 'reading the salt of step keys');
     this.salts = new SaltCache(() => salts.call([''], 0));
     this.maxMessageBytes = runtime.settings.maxMessageBytes;
-    this.steps = callsOf(SAVE_STEPS, 'storing a step');
+    this.saves = callsOf(SAVE_STEPS, 'storing a step');
     this.journal = callsOf(WRITE_JOURNAL, 'recording a step');
     this.waits = callsOf(CHECK_WAITS, 'checking a wait');
     this.jobs = callsOf(UPDATE_JOBS, 'updating a job');
@@ -74,7 +74,7 @@ export class RedisHost implements WorkflowHost {
   }
 
   saveLines({ ref, id }: Delivery, lines: string): Promise<unknown> {
-    return this.steps.call([ref, ref === id ? '' : id, lines], lines.length);
+    return this.saves.call([ref, ref === id ? '' : id, lines], lines.length);
   }
 
   writeJournal({ ref, count }: Delivery, write: FencedWrite & Writer): Promise<string | Denial> {
@@ -83,14 +83,14 @@ export class RedisHost implements WorkflowHost {
   }
 
   checkWaits(
-    { ref, count, bytes, steps }: Delivery,
+    { ref, count, bytes, journal }: Delivery,
     waits: readonly Wait[],
     notes: string,
   ): Promise<string | Denial> {
     const json = JSON.stringify(waits);
     return this.waits.call(
       [ref, count, json, notes],
-      json.length * WAIT_WEIGHT + bytes + steps.length,
+      json.length * WAIT_WEIGHT + bytes + journal.length,
     );
   }
 

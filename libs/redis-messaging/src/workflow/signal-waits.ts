@@ -71,16 +71,16 @@ export class SignalWaits {
   }
 
   /**
-   * A wait is to blame for a payload that can't be read. Timeouts are to blame if the handler threw the
+   * A wait is the cause if it has a payload that can't be read. Timeouts are the cause if the handler threw the
    * error itself, and did not get it from a step or a child. Once a step has begun after a timeout,
-   * only the handler's decision blames that timeout.
+   * that timeout is the cause only of the handler's decision.
    */
-  blame(causes: readonly unknown[], isDecision: boolean): string[] {
+  causesOf(chain: readonly unknown[], isDecision: boolean): string[] {
     const { workflow } = this;
-    const unreadable = causes.flatMap((cause) => this.unreadable.get(cause) ?? []);
+    const unreadable = chain.flatMap((cause) => this.unreadable.get(cause) ?? []);
     if (unreadable.length > 0) return unreadable;
     if (
-      causes.some(
+      chain.some(
         (cause) =>
           workflow.path.isStepError(cause) || (isOwnError(cause) && cause.code !== 'UNRECOVERABLE'),
       )

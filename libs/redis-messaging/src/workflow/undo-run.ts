@@ -171,10 +171,10 @@ export class UndoRun implements UndoCollector {
         'STEPS_CHANGED',
         `The step "${step.name}" no longer has an undo.`,
       );
-    const terms = { name: JSON.stringify(step.name), generation: step.generation! };
-    await workflow.writer.write(step.undo ? { kind: 'check' } : { kind: 'undo', ...terms });
+    const target = { name: JSON.stringify(step.name), generation: step.generation! };
+    await workflow.writer.write(step.undo ? { kind: 'check' } : { kind: 'undo', ...target });
     await undo(step);
-    await workflow.writer.write({ kind: 'undone', ...terms });
+    await workflow.writer.write({ kind: 'undone', ...target });
     // The next undo has all the retries.
     workflow.delivery.failures = 0;
   }

@@ -18,7 +18,7 @@ const RECHECK_FACTOR = 8;
 
 /** The ms that a handler gets to go on by itself after this many checkpoints, if it has done so before. */
 export function timeToGoOn(journal: Journal, calls: number): number {
-  const ms = journal.goesOn?.get(calls);
+  const ms = journal.resumedAfter?.get(calls);
   return ms === undefined ? 0 : 2 * ms + GOING_ON_GRACE_MS;
 }
 
@@ -54,9 +54,9 @@ export class Waits {
 
     const ended = new Deferred();
     const from = this.workflow.journal.rereads?.get(name)?.wait?.since;
-    const terms = from === undefined ? wait : { ...wait, from, delay: 0, deadline: undefined };
+    const options = from === undefined ? wait : { ...wait, from, delay: 0, deadline: undefined };
     this.open.set(name, {
-      wait: { ...terms, name: JSON.stringify(name) },
+      wait: { ...options, name: JSON.stringify(name) },
       ended,
       handedOver: this.workflow.handedOver,
     });

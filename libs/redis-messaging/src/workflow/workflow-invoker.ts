@@ -40,7 +40,7 @@ export class WorkflowInvoker implements Invoker, ContextParts {
     const delivery = run.deliveries[0]!;
     const other = this.inputs.otherType(delivery);
     if (other) return run.skip(delivery, other);
-    if (Journal.isPlain(delivery.steps)) return this.invokeWithOne(run, delivery, undefined);
+    if (Journal.isPlain(delivery.journal)) return this.invokeWithOne(run, delivery, undefined);
     const workflow = this.newWorkflow(run, delivery);
     const newer = this.newerVersion(workflow.journal);
     if (newer) return run.skip(delivery, newer);
@@ -52,8 +52,10 @@ export class WorkflowInvoker implements Invoker, ContextParts {
   screen(delivery: Delivery): Outcome | undefined {
     const other = this.inputs.otherType(delivery);
     if (other) return other;
-    const isPlain = Journal.isPlain(delivery.steps) || !delivery.hasSteps;
-    return isPlain ? this.inputs.screen(delivery) : this.newerVersion(new Journal(delivery.steps));
+    const isPlain = Journal.isPlain(delivery.journal) || !delivery.hasSteps;
+    return isPlain
+      ? this.inputs.screen(delivery)
+      : this.newerVersion(new Journal(delivery.journal));
   }
 
   failureOf(delivery: Delivery, outcome: Failed, run?: Run): Failed {
@@ -70,13 +72,13 @@ export class WorkflowInvoker implements Invoker, ContextParts {
         ? ({ next: 'dead-letter', reason: 'failed', error } as const)
         : outcome;
     const passes = passesOf(ending, this.handler.settings.onExhausted);
-    const blamed = workflow?.blame?.(error, passes === 'thrown');
-    return { ...ending, isQuiet, passes, blamed };
+    const causes = workflow?.causesOf?.(error, passes === 'thrown');
+    return { ...ending, isQuiet, passes, blamed: causes };
   }
 
   /** A run that leaves no journal still stores its version, wherever the next run would assume another. */
   noteOutcome(delivery: Delivery, outcome: Outcome, run?: Run): void {
-    if (delivery.steps !== '' || delivery.hasRun) return;
+    if (delivery.journal !== '' || delivery.hasRun) return;
     const workflow = workflowOf(delivery, run);
     if (workflow?.journal.version !== undefined || workflow?.journal.steps.size) return;
     const { next } = outcome.next === 'pass-on' ? outcome.otherwise : outcome;
@@ -176,7 +178,7 @@ export class WorkflowInvoker implements Invoker, ContextParts {
 
   /** `undefined` for a member that is skipped. */
   private openMember(run: Run, delivery: Delivery): Envelope | undefined {
-    const journal = Journal.isPlain(delivery.steps) ? undefined : new Journal(delivery.steps);
+    const journal = Journal.isPlain(delivery.journal) ? undefined : new Journal(delivery.journal);
     const outcome = this.inputs.otherType(delivery) ?? (journal && this.newerVersion(journal));
     if (!outcome && journal && hasWaitsOrUndos(journal)) {
       throw unrecoverable(

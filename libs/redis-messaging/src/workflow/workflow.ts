@@ -59,8 +59,8 @@ export class Workflow {
   hasStarted = false;
   /** The latest failure of a step that has retries of its own. */
   stepFailure: Fault = undefined;
-  /** Set once it has waited: names the timeouts, signals and children that an error is to be blamed on. */
-  blame: ((error: unknown, isDecision: boolean) => string[]) | undefined = undefined;
+  /** Set once it has waited: names the timeouts, signals and children that have caused an error. */
+  causesOf: ((error: unknown, isDecision: boolean) => string[]) | undefined = undefined;
   /** Set in a run that undoes. */
   collector: UndoCollector | undefined = undefined;
   /** Unset if the journal was empty. */
@@ -81,7 +81,7 @@ export class Workflow {
   ) {
     const { host, handler } = parts;
     const { version } = handler.settings;
-    const journal = (this.journal = new Journal(delivery.steps));
+    const journal = (this.journal = new Journal(delivery.journal));
     this.host = host;
     this.writer = new JournalWriter(host, run, delivery, handler, journal, this.running);
     this.path = new PathNotes(journal, this.writer, handler.kind === 'batch');

@@ -14,7 +14,7 @@ export function growthOf(delivery: Delivery, outcome: Outcome): number {
     case 'expire': {
       const result = ('result' in outcome && outcome.result?.length) || 0;
       const hadRecord = !delivery.job || delivery.hasRun || delivery.isRedriven;
-      return result - delivery.bytes - delivery.steps.length - (hadRecord ? RECORD_BYTES : 0);
+      return result - delivery.bytes - delivery.journal.length - (hadRecord ? RECORD_BYTES : 0);
     }
     case 'retry':
       return delivery.hasRun ? 0 : RECORD_BYTES;

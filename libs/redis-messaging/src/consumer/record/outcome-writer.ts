@@ -86,7 +86,7 @@ export class OutcomeWriter {
       case 'suspend': {
         const { lines = '', recheckIn } = outcome;
         const waits = JSON.stringify(outcome.waits);
-        const bytes = delivery.bytes + delivery.steps.length + waits.length * WAIT_WEIGHT;
+        const bytes = delivery.bytes + delivery.journal.length + waits.length * WAIT_WEIGHT;
         return batchers.suspend.add({ delivery, waits, lines, recheckIn }, bytes);
       }
       case 'retry': {
@@ -97,7 +97,7 @@ export class OutcomeWriter {
       case 'dead-letter':
         return batchers.giveUp.add(
           { ...outcome, delivery },
-          delivery.bytes + delivery.steps.length,
+          delivery.bytes + delivery.journal.length,
         );
       case 'pass-on':
         return batchers.passOn.add({ ...outcome, delivery });

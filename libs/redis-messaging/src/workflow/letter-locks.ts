@@ -4,26 +4,26 @@ import type { Workflow } from './workflow.js';
 
 /**
  * Keeps a failed child of `ctx.child` from running beside its parent's fallback. The child's dead letter
- * is held before the handler gets the error, and released if the handler throws without going on.
+ * is locked before the handler gets the error, and released if the handler throws without going on.
  */
-export class ChildHolds {
-  /** A run releases only its own holds, so a run that has lost its lease can't release a later run's. */
-  private readonly holder = randomBytes(6).toString('hex');
-  /** The held steps, and how many checkpoints the handler had called when it got each error. */
-  private readonly held = new Map<StepRecord, number>();
+export class LetterLocks {
+  /** A run releases only its own locks, so a run that has lost its lease can't release a later run's. */
+  private readonly owner = randomBytes(6).toString('hex');
+  /** The locked steps, and how many checkpoints the handler had called when it got each error. */
+  private readonly locked = new Map<StepRecord, number>();
 
   constructor(private readonly workflow: Workflow) {
     workflow.run.onThrow = () => void workflow.activity.during(this.release());
   }
 
   /** If the child has been redriven since it failed, the run starts over and waits for it again. */
-  async hold(step: StepRecord): Promise<void> {
+  async lock(step: StepRecord): Promise<void> {
     const { workflow } = this;
     const { host, run, journal, writer } = workflow;
     const children = step.children!;
-    const isHeld = await host.lockFailedChildren(run.signal, children, 'lock', this.holder);
+    const isLocked = await host.lockFailedChildren(run.signal, children, 'lock', this.owner);
     const hasFallenBack = !journal.isParallel && journal.hasBegunAfter(step);
-    if (isHeld || hasFallenBack) return void this.held.set(step, workflow.calls);
+    if (isLocked || hasFallenBack) return void this.locked.set(step, workflow.calls);
     await writer.save(JSON.stringify({ reopened: children.set.children }));
     workflow.startOver();
   }
@@ -31,13 +31,13 @@ export class ChildHolds {
   private async release(): Promise<void> {
     const { host, run, journal, writer, calls } = this.workflow;
     try {
-      for (const [step, callsThen] of this.held) {
+      for (const [step, callsThen] of this.locked) {
         if (run.isHalted || callsThen !== calls || journal.hasBegunAfter(step)) continue;
         await writer.write({ kind: 'check' });
-        await host.lockFailedChildren(run.signal, step.children!, 'unlock', this.holder);
+        await host.lockFailedChildren(run.signal, step.children!, 'unlock', this.owner);
       }
     } catch {
-      // The run has been stopped. The letters stay held, which is safe.
+      // The run has been stopped. The letters stay locked, which is safe.
     }
   }
 }

@@ -24,19 +24,19 @@ const DETAILED_ERRORS = 200;
 /**
  * Carries out what a group's scripts have left for another stream, which on a Cluster they can't
  * write to: that a parent's children have all ended, or that a parent has cancelled its children.
- * Any process can do so, any number of times. A notice goes only once replicas have its effect.
+ * Any process can do so, any number of times. An event is deleted only once replicas have its effect.
  */
-export async function relayNotices(runtime: Runtime, store: GroupStore): Promise<void> {
+export async function relayEvents(runtime: Runtime, store: GroupStore): Promise<void> {
   const { writer } = runtime.redis;
   for (
-    let notices;
-    (notices = pairsOf(await store.run<string[]>(READ_EVENTS, [], writer))).length > 0;
+    let events;
+    (events = pairsOf(await store.run<string[]>(READ_EVENTS, [], writer))).length > 0;
   ) {
-    const relayed = notices.map(async ([notice, value]) => {
-      if (notice.startsWith('ended:'))
-        await deliverOutcomes(runtime, store, notice.slice('ended:'.length));
+    const relayed = events.map(async ([event, value]) => {
+      if (event.startsWith('ended:'))
+        await deliverOutcomes(runtime, store, event.slice('ended:'.length));
       else await cancelChildren(runtime, store, value);
-      await store.run(CLOSE_EVENT, [notice, value], runtime.redis);
+      await store.run(CLOSE_EVENT, [event, value], runtime.redis);
     });
     await Promise.allSettled(relayed);
     await Promise.all(relayed);
@@ -82,11 +82,11 @@ function brief({ name, message, cause }: Failure, count: number): Failure {
   };
 }
 
-/** The notice holds the parent's id and the set's line. */
-async function cancelChildren(runtime: Runtime, store: GroupStore, notice: string): Promise<void> {
-  const at = notice.indexOf(' ');
-  const set = JSON.parse(notice.slice(at)) as ChildSet;
-  const parent: ParentAddress = [store.keys.address, store.name, notice.slice(0, at)];
+/** The event has the parent's id and the set's line. */
+async function cancelChildren(runtime: Runtime, store: GroupStore, event: string): Promise<void> {
+  const at = event.indexOf(' ');
+  const set = JSON.parse(event.slice(at)) as ChildSet;
+  const parent: ParentAddress = [store.keys.address, store.name, event.slice(0, at)];
   const children = storeOfSet(runtime, set);
   const head = [set.children, set.total, JSON.stringify(parent)];
   for (let from: number | null = 0; from !== null;) {
@@ -101,14 +101,14 @@ async function cancelChildren(runtime: Runtime, store: GroupStore, notice: strin
 }
 
 async function deliverIfEnded(runtime: Runtime, store: GroupStore, token: string): Promise<void> {
-  const notices = store.keys.crossSlotEvents(store.name);
-  if (await runtime.redis.call(notices, 'hexists', [notices, `ended:${token}`]))
+  const key = store.keys.crossSlotEvents(store.name);
+  if (await runtime.redis.call(key, 'hexists', [key, `ended:${token}`]))
     await deliverOutcomes(runtime, store, token);
 }
 
-/** Relays the notices that this process's own scripts leave or find, one group's at a time. */
-export class NoticeRelay {
-  /** For each group that is being relayed, whether more notices have come since it last looked. */
+/** Relays the events that this process's own scripts leave or find, one group's at a time. */
+export class EventRelay {
+  /** For each group that is being relayed, whether more events have come since it last looked. */
   private readonly isStale = new Map<string, boolean>();
 
   constructor(private readonly runtime: Runtime) {}
@@ -125,7 +125,7 @@ export class NoticeRelay {
     const key = keys.crossSlotEvents(group);
     while (this.isStale.get(key)) {
       this.isStale.set(key, false);
-      await relayNotices(this.runtime, store).catch((error) =>
+      await relayEvents(this.runtime, store).catch((error) =>
         store.reportError('telling parents and children', error),
       );
     }
