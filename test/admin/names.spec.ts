@@ -118,6 +118,21 @@ scenario('a new name is refused, with both names, if a stream has its helper key
   await streams.add('orders:scheduled', 2);
 });
 
+scenario('a new handler is refused if a stream has one of its helper keys', async (t) => {
+  const prefix = `{${t.id}}:`;
+  const { streams } = await t.boot([], { prefix });
+  for (const [member] of helperKeysOf(new StreamKeys('a', prefix))) {
+    if (member in ARGUMENTS) continue;
+    const [, key] = helperKeysOf(new StreamKeys(member, prefix)).find(([each]) => each === member)!;
+    await streams.add(key.slice(prefix.length), 1);
+
+    const refusal = await streams
+      .consume(member, { group: GROUP }, () => undefined)
+      .catch((error) => error.message);
+    expect([member, refusal]).toEqual([member, expect.stringContaining(`"${key}"`)]);
+  }
+});
+
 scenario('a schedule is refused, with both names, if a stream has its key', async (t) => {
   const prefix = `{${t.id}}:`;
   for (const name of ['orders', 'orders:scheduled']) await t.redis.xadd(prefix + name, '*', 'n', 1);

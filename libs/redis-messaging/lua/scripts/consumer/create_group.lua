@@ -79,7 +79,9 @@ local function find_conflict(own)
     if groups.find(alias, call.group) or not exists and #groups.of(alias) > 0 then return alias end
   end
   local conflict = names.find_conflict(own, keys.list, false)
-  if conflict or exists or not keys.list then return conflict end
+  if conflict or exists then return conflict end
+  conflict = names.find_taken_helper(own) or names.find_taken_group_helper(own, call.group)
+  if conflict or not keys.list then return conflict end
   if #groups.of(keys.stream) > 0 or names.is_foreign(keys.stream, entries.QUEUE_JOB) then
     return keys.stream
   end
