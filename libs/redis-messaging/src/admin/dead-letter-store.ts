@@ -149,11 +149,7 @@ export class DeadLetterStore {
   /** A mistyped name must not pass for one with no dead letters. Resolves to the stream's groups. */
   async checkNames({ group }: LetterFilter): Promise<string[]> {
     const { keys } = this.source;
-    const conflict = await this.redis.run<string | null>(
-      FIND_NAME_CONFLICT,
-      [keys.list ?? keys.stream],
-      [],
-    );
+    const conflict = await this.redis.run<string | null>(FIND_NAME_CONFLICT, [keys.own], []);
     if (conflict) throw invalidOption(String(conflict));
     const { added, groups } = await describeStream(this.redis, keys);
     if (group === undefined ? added + groups.length > 0 : groups.includes(group)) return groups;

@@ -136,7 +136,7 @@ export async function measureStream(
   const listed = keys.list ? await redis.call<number>(keys.list, 'llen', [keys.list]) : 0;
   return {
     name: keys.name,
-    kind: keys.list ? 'queue' : 'stream',
+    kind: keys.kind,
     exists: exists || listed > 0 || letters.size > 0,
     length: length + listed,
     added: added + listed,

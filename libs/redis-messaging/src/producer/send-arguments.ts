@@ -36,9 +36,8 @@ export class SendArguments {
     operations: readonly Operation[],
     private readonly skew: number,
   ) {
-    const key = source.list ?? source.stream;
     const hasSchedules = operations.some((operation) => 'scheduleId' in operation);
-    this.keys = [key, receipt, hasSchedules ? source.scheduled : key];
+    this.keys = [source.own, receipt, hasSchedules ? source.scheduled : source.own];
     this.args = [...head];
     for (const operation of operations) this.append(operation);
     this.endRun();
@@ -140,7 +139,7 @@ export class SendArguments {
       ...keyNamesFor(options, this.source),
       size: this.args.length - at - 1,
       skew: this.skew,
-      isQueue: this.source.list ? true : undefined,
+      isQueue: this.source.kind === 'queue' || undefined,
     });
   }
 }

@@ -409,7 +409,7 @@ export class GroupStore {
     switch (reply[0]) {
       case 'wrong-type':
         throw bootFailure(
-          `${where}: the key "${reply[1]}" holds a ${reply[2]}, and the ${this.keys.list ? 'queue' : 'stream'} "${this.keys.name}" needs it. Use another name, set a "prefix", or delete that key.`,
+          `${where}: the key "${reply[1]}" holds a ${reply[2]}, and the ${this.keys.kind} "${this.keys.name}" needs it. Use another name, set a "prefix", or delete that key.`,
         );
       case 'name-clash':
         throw bootFailure(`${where}: ${reply[1]}`);

@@ -6,6 +6,9 @@ export type StreamAddress = readonly [name: string, key: string, isQueue: boolea
  * knows each helper key's suffix, to refuse a stream that would be named like one.
  */
 export class StreamKeys {
+  readonly kind: 'stream' | 'queue';
+  /** The key that the name stands for, and that senders write to: the stream, or a queue's list. */
+  readonly own: string;
   /** The stream itself. For a queue, it is the private one that holds the jobs in progress. */
   readonly stream: string;
   /** For a queue, the list itself. */
@@ -26,6 +29,8 @@ export class StreamKeys {
     const hasTag = hasHashTag(key);
     this.shareOneSlot = hasTag || !key.includes('}');
     this.base = hasTag ? `${key}:` : `{${key}}:`;
+    this.kind = isQueue ? 'queue' : 'stream';
+    this.own = key;
     this.list = isQueue ? key : undefined;
     this.stream = isQueue ? `${this.base}jobs` : key;
   }
@@ -35,7 +40,7 @@ export class StreamKeys {
   }
 
   get address(): StreamAddress {
-    return [this.name, this.list ?? this.stream, this.list !== undefined];
+    return [this.name, this.own, this.kind === 'queue'];
   }
 
   /** A stream of every group's dead letters. */
@@ -286,7 +291,7 @@ export class StreamKeys {
   /** An expiring string with the ids of a producer's last batch. */
   receipt(producer: string): string {
     // "orders" and "{orders}" have one base, and neither may take the other's receipt for its own.
-    const mark = (this.list ?? this.stream).endsWith('}') ? '.tagged' : '';
+    const mark = this.own.endsWith('}') ? '.tagged' : '';
     return `${this.base}receipt:${producer}${this.list ? '.list' : ''}${mark}`;
   }
 }
