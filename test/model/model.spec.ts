@@ -12,8 +12,8 @@ import { System } from './system.js';
 const firstSeed = Number(process.env.SEED ?? 1);
 const seeds = range(Number(process.env.CASES ?? 16)).map((index) => firstSeed + index);
 
-/** What a group remembers for as long as the entries stay, since a replay needs it. */
-const KEPT_FOR_REPLAYS = '{orders}:generations:billing';
+/** The stream stays, and so does what a replay needs to give each step the right key. */
+const KEPT = ['orders', '{orders}:generations:billing', '{orders}:salts:billing'];
 
 const cases = settings.chain((setting) =>
   fc.record({
@@ -42,7 +42,6 @@ async function check({ setting, options, commands }, prefix, log) {
   const world = { model, system, log };
   try {
     await deploy(world, options);
-    const keysOfEmptyGroup = await system.lastingKeys();
     for (const command of commands)
       if ((await command(world)) !== false) await agree(model, system);
 
@@ -51,8 +50,7 @@ async function check({ setting, options, commands }, prefix, log) {
     while ((await windUp(world)) !== false);
     expect(model.in('finished')).toHaveLength(model.messages.length);
     await stop(world);
-    const expected = [...keysOfEmptyGroup, KEPT_FOR_REPLAYS];
-    expect((await system.lastingKeys()).filter((key) => !expected.includes(key))).toEqual([]);
+    expect((await system.lastingKeys()).filter((key) => !KEPT.includes(key))).toEqual([]);
   } finally {
     await system.close();
   }
