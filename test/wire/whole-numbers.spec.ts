@@ -1,5 +1,4 @@
 import { expect, test } from '@jest/globals';
-import { Script } from '../../libs/redis-messaging/src/redis/script.js';
 import * as bundled from '../../libs/redis-messaging/src/redis/scripts.generated.js';
 import { PRELUDE } from '../../libs/redis-messaging/src/redis/prelude.generated.js';
 import { redis, setUpRedis } from '../support/spec-redis.js';
@@ -7,10 +6,11 @@ import { redis, setUpRedis } from '../support/spec-redis.js';
 setUpRedis();
 
 test('a script can give a command a round number', async () => {
-  const { source } = new Script(`#!lua flags=allow-oom
+  const source = `#!lua flags=allow-oom
+${PRELUDE}
 redis.call('XGROUP', 'CREATE', KEYS[1], 'billing', '$', 'MKSTREAM', 'ENTRIESREAD', 1e8)
 redis.pcall('PEXPIRE', KEYS[1], 864e8)
-return redis.call('HINCRBY', KEYS[2], 'lost', -2e8)`);
+return redis.call('HINCRBY', KEYS[2], 'lost', -2e8)`;
 
   expect(await redis.eval(source, 2, 'orders', 'counts')).toBe(-2e8);
   expect(await redis.pttl('orders')).toBeCloseTo(864e8, -5);
@@ -31,7 +31,7 @@ test.each([
   ['a host that hides its version', 'LOG_DEBUG = 0', 864e8],
   ['Valkey', "REDIS_VERSION_NUM = 0x70204, VALKEY_VERSION = '8.0.0'", 864e8],
 ])('a round number is made text only if the server needs that: %s', async (_, version, round) => {
-  const { source } = new Script(`return redis.call('ECHO', 864e8, 7, 'text')`);
+  const source = `${PRELUDE} return redis.call('ECHO', 864e8, 7, 'text')`;
   const echoing = `local redis = { ${version}, call = function(...) return { ... } end }`;
 
   expect(await redis.eval(`${echoing} ${source}`, 0)).toEqual(['ECHO', round, 7, 'text']);

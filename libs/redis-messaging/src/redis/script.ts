@@ -1,18 +1,15 @@
 import { createHash } from 'node:crypto';
-import { withWholeNumbers } from './whole-numbers.js';
 
 /** A Lua script. Redis runs it as one atomic step, but never rolls it back. */
 export class Script<KeyName extends string = string> {
-  readonly source: string;
   readonly sha: string;
 
   /** @param keyNames The keys that its files declare, in the order of `KEYS`. */
   constructor(
-    lua: string,
+    readonly source: string,
     readonly keyNames: readonly KeyName[] = [],
   ) {
-    this.source = withWholeNumbers(lua);
-    this.sha = createHash('sha1').update(this.source).digest('hex');
+    this.sha = createHash('sha1').update(source).digest('hex');
   }
 }
 
