@@ -85,7 +85,7 @@ export class Engine {
     });
     this.promoter = new Promoter(this.runtime);
     this.jobs = new Jobs(this.runtime, producer);
-    this.runtime.onNotices = new EventRelay(this.runtime).relaySoon;
+    this.runtime.onCrossSlotEvents = new EventRelay(this.runtime).relaySoon;
     const scheduler = new Scheduler(this.runtime, producer, this.promoter);
     this.relayWriter = new RelayWriter(this.runtime, this.retention, scheduler);
     this.streams = new RedisStreams(this.runtime, producer, scheduler, this.consumers, this.jobs);

@@ -55,7 +55,7 @@ export class Runtime {
   /** When any group of this app last had a worker of format 2, which may join the groups that it makes next. */
   olderWorkerSeenAt = 0;
   /** Hears that a script has left cross-slot events in a group. */
-  onNotices: ((keys: StreamKeys, group: string) => void) | undefined;
+  onCrossSlotEvents: ((keys: StreamKeys, group: string) => void) | undefined;
 
   constructor(readonly settings: Settings) {
     const { connection, pubsubConnection, replicas, sendTimeout } = settings;

@@ -92,9 +92,9 @@ export class StoredMessage {
     return Math.min(deadline! + 1, ...signals.map((signal) => this.signals.get(signal)!));
   }
 
-  giveUp({ reason, error, passes, isQuiet, blamed = [] }: Ending) {
+  giveUp({ reason, error, passes, isQuiet, causes = [] }: Ending) {
     const { decision } = this.journal;
-    if (blamed.length > 0) this.add({ blamed });
+    if (causes.length > 0) this.add({ blamed: causes });
     this.isCancelled ||= reason === 'cancelled';
     if (!decision && passes && /^\{"(begin|children)":/m.test(this.lines))
       return this.decide(reason, passes, error);

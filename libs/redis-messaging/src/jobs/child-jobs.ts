@@ -73,7 +73,7 @@ export class ChildJobs {
     const stepKey = set.children.split('.')[0]!;
     const store = storeOfSet(this.runtime, set);
     const options = JSON.stringify({
-      ...drafts[0]?.options.job!.terms,
+      ...drafts[0]?.options.job!.options,
       key: undefined,
       set: set.children,
     });

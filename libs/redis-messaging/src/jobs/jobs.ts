@@ -28,7 +28,7 @@ export class Jobs {
     payload: unknown,
     { group, keepFor = DEFAULT_KEEP_MS, ...options }: CheckedSubmitOptions,
   ): Promise<Job> {
-    const job = { group, terms: { keepFor, key: options.key } };
+    const job = { group, options: { keepFor, key: options.key } };
     return this.find(source, await this.add('submit', source, payload, { ...options, job }));
   }
 

@@ -6,8 +6,8 @@ import type { JobMark, StoredJobOptions } from '../wire/job.js';
 
 /** What makes an entry a job. */
 export interface JobOptions extends Pick<JobMark, 'group' | 'heldKeys'> {
-  readonly terms?: StoredJobOptions;
-  /** A request has this in place of terms. Its caller gives up at `startBy`, on `performance.now()`. */
+  readonly options?: StoredJobOptions;
+  /** A request has this in place of options. Its caller gives up at `startBy`, on `performance.now()`. */
   readonly request?: { readonly watcher: string; readonly token: string; readonly startBy: number };
 }
 

@@ -188,8 +188,8 @@ export class Producer {
         );
       });
     }
-    const job = options.job?.terms
-      ? { ...options.job, terms: { ...options.job.terms, key } }
+    const job = options.job?.options
+      ? { ...options.job, options: { ...options.job.options, key } }
       : options.job;
     return this.draft(source, payload, { ...options, key, job }, headers);
   }

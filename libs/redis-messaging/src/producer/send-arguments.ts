@@ -79,10 +79,10 @@ export class SendArguments {
   }
 
   private submit({ fields, options }: JobOperation): void {
-    const { group, terms } = options.job!;
+    const { group, options: stored } = options.job!;
     const dedupeFor = this.dedupe('submit', options);
     this.joinRun({ kind: 'submit', group, ttl: options.ttl, dedupeFor });
-    this.args.push(fields.length + 1, ...fields, JSON.stringify(terms));
+    this.args.push(fields.length + 1, ...fields, JSON.stringify(stored));
   }
 
   private request({ fields, options }: JobOperation): void {

@@ -392,7 +392,7 @@ export class GroupStore {
       );
     }
     if (hasReady) this.onFreed?.();
-    if (hasEvents) this.runtime.onNotices?.(this.keys, this.name);
+    if (hasEvents) this.runtime.onCrossSlotEvents?.(this.keys, this.name);
     return result;
   }
 
@@ -449,7 +449,7 @@ function endingOf({ delivery, attempts = delivery.failures + 1, ...ending }: End
     has_run: true,
     is_quiet: ending.isQuiet,
     passes: ending.passes,
-    causes: JSON.stringify(ending.blamed ?? []),
+    causes: JSON.stringify(ending.causes ?? []),
     has_effects: ending.hasEffects,
     standing: JSON.stringify(ending.standing),
   });

@@ -57,7 +57,7 @@ export interface Ending {
   /** Set if somebody has decided to undo its steps. Otherwise they stay. */
   readonly passes?: Passes | undefined;
   /** The failed children and the timeouts that it is given up for. */
-  readonly blamed?: readonly string[] | undefined;
+  readonly causes?: readonly string[] | undefined;
   /** Once it has been undone, whether some of its work stands. */
   readonly hasEffects?: boolean;
   /** Once it has been undone, its finished steps that stand. */

@@ -47,8 +47,8 @@ export class OfflineMessage {
 
   private async giveUp(outcome: GivenUp): Promise<Outcome> {
     const { journal } = this;
-    const { reason, error, passes, blamed = [] } = outcome;
-    if (blamed.length > 0) journal.add({ blamed });
+    const { reason, error, passes, causes = [] } = outcome;
+    if (causes.length > 0) journal.add({ blamed: causes });
     if (!passes) return outcome;
     journal.add({ undoing: reason, attempts: 0, error: describeFailure(error), passes });
     journal.cancelChildren();

@@ -181,7 +181,7 @@ export class Children {
       orderedKeyOf(workflow.delivery.fields, ordered && ordered.by),
     );
     const held = [...(workflow.delivery.job?.heldKeys?.split(' ') ?? []), ...(own ? [own] : [])];
-    const job = { group, heldKeys: held.join(' '), terms: { keepFor } };
+    const job = { group, heldKeys: held.join(' '), options: { keepFor } };
     const drafts = await workflow.host.draftChildren(source, payloads, {
       key,
       headers,

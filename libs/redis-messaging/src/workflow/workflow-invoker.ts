@@ -73,7 +73,7 @@ export class WorkflowInvoker implements Invoker, ContextParts {
         : outcome;
     const passes = passesOf(ending, this.handler.settings.onExhausted);
     const causes = workflow?.causesOf?.(error, passes === 'thrown');
-    return { ...ending, isQuiet, passes, blamed: causes };
+    return { ...ending, isQuiet, passes, causes };
   }
 
   /** A run that leaves no journal still stores its version, wherever the next run would assume another. */
