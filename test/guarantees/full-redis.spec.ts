@@ -17,10 +17,12 @@ const MIB = 2 ** 20;
 async function ownRedis(t) {
   const { url } = await t.server();
   const redis = t.client(url);
+  // Redis 8 counts several MB of Lua in its memory, which must be a small share of the limit.
+  await redis.setrange('ballast', 16 * MIB - 1024, 'x');
   const figure = async (name) => Number(new RegExp(`${name}:(\\d+)`).exec(await redis.info())[1]);
   /** Sets `maxmemory` just under what is in use. */
   const fill = async () => {
-    const limit = Math.floor((await figure('used_memory')) * 0.9);
+    const limit = (await figure('used_memory')) - MIB / 2;
     await redis.config('SET', 'maxmemory', limit);
     return limit;
   };
@@ -39,7 +41,7 @@ scenario.ownServer('S15: a Redis that is full of parents drains', async (t) => {
   });
   const handlers = [parent, partHandler(t, { concurrency: 10 }, (n) => n)];
   const sender = await t.boot(handlers, { ...module, consume: false });
-  await sender.addAll(t.stream, Array(100).fill('x'.repeat(40_000)));
+  await sender.addAll(t.stream, Array(100).fill('x'.repeat(100_000)));
   const limit = await fill();
 
   await t.boot(handlers, module);
@@ -55,7 +57,7 @@ scenario.ownServer('S15: a full Redis takes the signals that messages wait for',
     got.push(await ctx.waitFor('packing', packed.for(n), LONG));
   });
   const app = await t.boot([handler], module);
-  const orders = range(100).map((n) => ({ n, notes: 'x'.repeat(40_000) }));
+  const orders = range(100).map((n) => ({ n, notes: 'x'.repeat(60_000) }));
   await app.addAll(t.stream, orders);
   await untilSuspended(app, t.stream, 100);
   await until(async () => (await redis.xlen(t.stream)) === 0);
@@ -95,14 +97,14 @@ for (const [what, behave] of Object.entries(GROWING)) {
       return behave(payload, ctx);
     });
     const sender = await t.boot([handler], { ...module, consume: false });
-    await Promise.all(range(200).map((n) => sender.streams.submit(t.stream, n, BY_GROUP)));
-    await redis.config('SET', 'maxmemory', 8 * MIB);
+    await Promise.all(range(250).map((n) => sender.streams.submit(t.stream, n, BY_GROUP)));
+    await redis.config('SET', 'maxmemory', 20 * MIB);
     await t.boot([handler], module);
 
-    await until(async () => (await figure('used_memory')) > 8 * MIB * 1.4);
+    await until(async () => (await figure('used_memory')) > 20 * MIB * 1.4);
     await until(() => performance.now() - lastRunAt > 500);
-    expect(await figure('used_memory')).toBeLessThan(16 * MIB);
+    expect(await figure('used_memory')).toBeLessThan(40 * MIB);
     await redis.config('SET', 'maxmemory', 0);
-    await until(() => handler.calls.length === 200);
+    await until(() => handler.calls.length === 250);
   });
 }
