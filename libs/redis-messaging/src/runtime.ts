@@ -2,7 +2,7 @@ import { Observable, Subject, type Subscriber } from 'rxjs';
 import { inSubscribersContext } from './async/context.js';
 import { Latch } from './async/latch.js';
 import { WaitGroup } from './async/wait-group.js';
-import type { ChannelTerms } from './contracts/channel-contract.js';
+import type { CheckedChannel } from './contracts/channel-contract.js';
 import type { SourceContract } from './contracts/source-contract.js';
 import type { Source } from './contracts/source.js';
 import type { MessagingEvent, Report } from './events.js';
@@ -20,7 +20,7 @@ import { StreamKeys } from './wire/keys.js';
 
 /** Hears of the writes that leave nothing in Redis to read back, once they have succeeded. */
 export interface Recorder {
-  published(contract: ChannelTerms, message: Written): void;
+  published(contract: CheckedChannel, message: Written): void;
   pushed(source: Source, fields: Fields): void;
 }
 

@@ -3,7 +3,7 @@ import type { Fields } from '../wire/fields.js';
 /** How much is read of each letter, beside its error. */
 export type LetterDetail = 'error' | 'summary' | 'fields';
 
-/** A dead letter, as `LIST_LETTERS` gives it. */
+/** A dead letter, as lua/scripts/admin/list_letters.lua gives it. */
 export type ListedLetter = [
   id: string,
   group: string,

@@ -18,7 +18,7 @@ const TROUBLES = {
   failing: {
     check: 'failing',
     verdict: ' is failing.',
-    fix: 'Run "pause" on it, so that its messages keep their retries. Mend the cause, then "resume" and "retry --all".',
+    fix: 'Run "pause" on it, so that its messages keep their retries. Fix the cause, then "resume" and "retry --all".',
   },
   'no-consumer': {
     check: 'consumers',

@@ -294,11 +294,11 @@ export class Consumer {
   }
 
   private newLeases(): Leases {
-    const terms = {
+    const options = {
       hasQueues: this.queueRules !== undefined,
       types: announcedTypesOf(this.handler),
     };
-    return new Leases(this.runtime, this.store, terms, {
+    return new Leases(this.runtime, this.store, options, {
       lost: (delivery) => {
         if (!this.executor.abortLost(delivery)) return;
         this.runtime.report(

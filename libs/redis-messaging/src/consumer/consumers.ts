@@ -58,15 +58,15 @@ export class Consumers {
 
   register(declared: DeclaredHandler): Registration {
     const { label, source, group } = declared;
-    const rival = this.registered.get(idOf(declared))?.handler.label;
-    if (rival !== undefined && declared.recurrence) {
+    const duplicate = this.registered.get(idOf(declared))?.handler.label;
+    if (duplicate !== undefined && declared.recurrence) {
       throw invalidOption(
-        `${rival} and ${label} are both the repeat "${group}". Give each its own name. If they are one provider, list it in one module only.`,
+        `${duplicate} and ${label} are both the repeat "${group}". Give each its own name. If they are one provider, list it in one module only.`,
       );
     }
-    if (rival !== undefined) {
+    if (duplicate !== undefined) {
       throw invalidOption(
-        `${rival} and ${label} both handle "${source.keys.name}" in the group "${group}", so each would get only some messages. Give each its own "group", or one of the stream's "types". If they are one provider, list it in one module only.`,
+        `${duplicate} and ${label} both handle "${source.keys.name}" in the group "${group}", so each would get only some messages. Give each its own "group", or one of the stream's "types". If they are one provider, list it in one module only.`,
       );
     }
     this.refuseClash(declared);

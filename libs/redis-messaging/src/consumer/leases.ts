@@ -43,7 +43,7 @@ export class Leases {
   constructor(
     private readonly runtime: Runtime,
     private readonly store: GroupStore,
-    private readonly terms: {
+    private readonly options: {
       readonly hasQueues: boolean;
       readonly types: AnnouncedTypes | undefined;
     },
@@ -139,7 +139,7 @@ export class Leases {
         expectedAt: this.nextSweepAt,
         grace: this.grace,
         isNew,
-        hasQueues: this.terms.hasQueues,
+        hasQueues: this.options.hasQueues,
         activity: JSON.stringify(this.listener.activity()),
       })
       .catch(async (error: unknown) => {
@@ -147,7 +147,7 @@ export class Leases {
       });
     if (!reply) return this.period;
     const { time, grace, shortestLease, recovered, hasMore, needsRepair } = reply;
-    await this.store.announceTypes(this.terms.types, 'running');
+    await this.store.announceTypes(this.options.types, 'running');
 
     if (grace > this.grace) this.graceEndsAt = time + this.runtime.settings.lease;
     this.nextSweepAt = time + this.period;

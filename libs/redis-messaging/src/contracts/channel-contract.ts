@@ -68,18 +68,18 @@ function labelOf(text: string): string {
 }
 
 /** The part of a channel's contract that the engine reads. */
-export type ChannelTerms = AnyChannel<unknown, unknown> & { readonly params: readonly string[] };
+export type CheckedChannel = AnyChannel<unknown, unknown> & { readonly params: readonly string[] };
 
 /** A bare name is a contract with no options. */
-export function channelContract(value: unknown, where: string): ChannelTerms {
-  if (isContract(value, 'channel')) return value as ChannelTerms;
+export function channelContract(value: unknown, where: string): CheckedChannel {
+  if (isContract(value, 'channel')) return value as CheckedChannel;
   if (isObject(value))
     throw mustBe("a channel's name, or a contract from defineChannel", value, where);
   return { kind: 'channel', name: literal(value, where), params: [] };
 }
 
 /** The same, where only one channel will do. */
-export function oneChannel(value: unknown, where: string): ChannelTerms {
+export function oneChannel(value: unknown, where: string): CheckedChannel {
   const contract = channelContract(value, where);
   if (contract.params.length === 0) return contract;
   throw invalidOption(

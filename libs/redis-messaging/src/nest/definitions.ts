@@ -36,14 +36,14 @@ function defineHandler(
 ): DeclaredHandler {
   if (kind === 'repeat') {
     const group = repeatName(source, `${label}: the name`);
-    const terms = checkRepeatHandlerOptions(options, label);
+    const checked = checkRepeatHandlerOptions(options, label);
     return {
       kind: 'stream',
       label,
       source: runtime.sourceOf(tickContract(group)),
       call,
       group,
-      ...terms,
+      ...checked,
     };
   }
   if (kind === 'queue') {
@@ -58,13 +58,13 @@ function defineHandler(
     };
   }
   if (kind === 'dead-letter')
-    return { kind, label, call, ...deadLetterTerms(runtime, label, source, options) };
+    return { kind, label, call, ...deadLetterSettings(runtime, label, source, options) };
   const stream = runtime.sourceOf(streamContract(source, `${label}: the stream`));
   return { kind, label, source: stream, call, ...checkHandlerOptions(kind, options, label) };
 }
 
 /** A queue's one group goes by the queue's name, so a bare name with such a group may be a queue's. */
-function deadLetterTerms(
+function deadLetterSettings(
   runtime: Runtime,
   label: string,
   source: unknown,

@@ -1,5 +1,5 @@
-import type { LoggerService } from '@nestjs/common';
 import { performance } from 'node:perf_hooks';
+import type { LoggerService } from '@nestjs/common';
 import type { MessagingEvent } from '../events.js';
 import { describeFailure, explain, isPostponement } from '../wire/failure.js';
 import { printable } from '../wire/printable.js';
@@ -87,7 +87,7 @@ function lineOf(event: MessagingEvent): Line {
     case 'set-aside':
       return {
         level: 'error',
-        text: `${event.count} row(s) of the outbox for "${event.stream}" were set aside (${event.cause}). Mend the cause, and resend them from the dashboard or the admin.`,
+        text: `${event.count} row(s) of the outbox for "${event.stream}" were set aside (${event.cause}). Fix the cause, and resend them from the dashboard or the admin.`,
       };
     case 'broadcast-failed':
       return {

@@ -23,10 +23,10 @@ export class Features {
         throw disagreement(stream, 'retention');
     }
     for (const override of overrides) {
-      const rivals = this.overrides.filter(
+      const duplicates = this.overrides.filter(
         ({ stream, group }) => stream === override.stream && group === override.group,
       );
-      const option = rivals.map((rival) => differenceOf(rival, override)).find(Boolean);
+      const option = duplicates.map((duplicate) => differenceOf(duplicate, override)).find(Boolean);
       if (option) throw disagreement(override.stream, `"${option}"`);
     }
     this.added = new Map([...this.added, ...retention]);

@@ -1,5 +1,5 @@
 import type { Eventually } from '../async/eventually.js';
-import { type ChannelTerms, templateOf } from '../contracts/channel-contract.js';
+import { type CheckedChannel, templateOf } from '../contracts/channel-contract.js';
 import type { ChannelParams, ChannelTemplate } from '../contracts/channel-template.js';
 import { validate } from '../contracts/schema.js';
 import { invalidMessage } from '../errors.js';
@@ -22,7 +22,7 @@ export class ChannelMatcher {
 
   /** `isPattern` says whether a name with no parameters is a glob. */
   constructor(
-    private readonly contract: ChannelTerms,
+    private readonly contract: CheckedChannel,
     isPattern: boolean,
     private readonly prefix: string,
   ) {
@@ -54,7 +54,7 @@ export class ChannelMatcher {
 }
 
 export function readMessage(
-  { codec, schema }: ChannelTerms,
+  { codec, schema }: CheckedChannel,
   bytes: Written,
   fault: (message: string) => Error,
 ): Eventually<unknown> {

@@ -1,7 +1,8 @@
 import type { Eventually } from '../async/eventually.js';
-import type { ChannelTerms } from '../contracts/channel-contract.js';
+import type { CheckedChannel } from '../contracts/channel-contract.js';
 import { invalidPayload } from '../errors.js';
 import { CallError } from '../redis/call-error.js';
+import { PUBLISH } from '../redis/scripts.generated.js';
 import { WriteBatcher } from '../redis/write-batcher.js';
 import { WriteOrder } from '../redis/write-order.js';
 import type { Runtime } from '../runtime.js';
@@ -11,14 +12,13 @@ import { pubsubRoutingKey } from '../wire/keys.js';
 import { encodeMessage } from '../wire/message.js';
 import { tooLarge } from '../wire/stringify-json.js';
 import { readMessage } from './channel-matcher.js';
-import { PUBLISH } from '../redis/scripts.generated.js';
 import type { Subscriptions } from './subscriptions.js';
 
 type Publication = [channel: string, message: Written];
 
 /** `checked` settles once the contract's schema, if any, has read the message. */
 export function encodePublication(
-  contract: ChannelTerms,
+  contract: CheckedChannel,
   payload: unknown,
   maxBytes: number,
 ): { message: Written; bytes: number; checked: Eventually<unknown> } {
@@ -46,13 +46,13 @@ export class Publisher {
     this.order = new WriteOrder(runtime.writes, runtime.settings.sendTimeout);
   }
 
-  publish(contract: ChannelTerms, payload: unknown): Promise<number> {
+  publish(contract: CheckedChannel, payload: unknown): Promise<number> {
     const { telemetry } = this.runtime;
     if (!telemetry) return this.enqueue(contract, payload);
     return telemetry.publish(contract.name, () => this.enqueue(contract, payload));
   }
 
-  private enqueue(contract: ChannelTerms, payload: unknown): Promise<number> {
+  private enqueue(contract: CheckedChannel, payload: unknown): Promise<number> {
     const { maxMessageBytes } = this.runtime.settings;
     const channel = this.runtime.channelPrefixOf(contract) + contract.name;
     const { message, bytes, checked } = encodePublication(contract, payload, maxMessageBytes);

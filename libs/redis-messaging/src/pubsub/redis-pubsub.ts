@@ -7,7 +7,7 @@ import { after } from '../async/timers.js';
 import {
   type AnyChannel,
   channelContract,
-  type ChannelTerms,
+  type CheckedChannel,
   oneChannel,
   type OneChannel,
 } from '../contracts/channel-contract.js';
@@ -132,7 +132,7 @@ export class RedisPubSub {
 
   /** Each observer decodes its own copy, so that one which changes it disturbs no other. */
   private messages<Payload>(
-    contract: ChannelTerms,
+    contract: CheckedChannel,
     isPattern: boolean,
     options: ObserveOptions = {},
   ): Observable<ChannelMessage<Payload>> {

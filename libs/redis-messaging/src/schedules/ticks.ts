@@ -3,6 +3,7 @@ import type { Argument } from '../redis/resp.js';
 import type { RetryingClient } from '../redis/retrying-client.js';
 import { TICK } from '../redis/scripts.generated.js';
 import type { Runtime } from '../runtime.js';
+import { copyStoresOf } from '../store/copies.js';
 import { encodeEntry } from '../wire/entry.js';
 import type { StreamKeys } from '../wire/keys.js';
 
@@ -45,7 +46,7 @@ export async function makeTicks(
     }
   }
   if (args.length === 0) return { ticks, isHeldBack: false };
-  const groupKeys = group ? [keys.suspended(group), keys.redriven(group)] : [];
+  const groupKeys = group ? copyStoresOf(keys, group).map(({ key }) => key) : [];
   const scriptKeys = [keys.stream, keys.scheduled, ...groupKeys];
   return { ticks, isHeldBack: (await redis.run(TICK, scriptKeys, [group ?? '', ...args])) === 0 };
 }

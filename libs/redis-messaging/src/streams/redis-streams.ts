@@ -93,8 +93,8 @@ export class RedisStreams {
     const source = this.sourceOf(stream);
     const { name, recurrence, options: rest } = checkRepeatOptions(options);
     // Not through `prepare`, whose trace header would put every tick for ever in the caller's trace.
-    const terms = this.producer.withSharedHeaders(source, rest);
-    const drafting = this.producer.draft(source, payload, terms, terms.headers);
+    const shared = this.producer.withSharedHeaders(source, rest);
+    const drafting = this.producer.draft(source, payload, shared, shared.headers);
     await this.repeats.run(source.keys.stream, drafting, (draft) =>
       this.scheduler.repeat(source, draft, name, recurrence),
     );

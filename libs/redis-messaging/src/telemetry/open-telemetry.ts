@@ -12,7 +12,7 @@ import type {
 } from '../telemetry-hooks.js';
 import { canCarryHeaders, type Headers } from '../wire/entry.js';
 import { DESTINATION, GROUP, type Labels } from './labels.js';
-import { Operation, type OperationTerms } from './operation.js';
+import { Operation, type OperationOptions } from './operation.js';
 import type { Signals } from './signals.js';
 import { contextIn, headersIn, withTrace } from './trace-headers.js';
 
@@ -115,8 +115,8 @@ export class OpenTelemetry implements Telemetry {
     });
   }
 
-  private begin(terms: OperationTerms): Operation {
-    return new Operation(this.signals, this.labels, terms);
+  private begin(options: OperationOptions): Operation {
+    return new Operation(this.signals, this.labels, options);
   }
 
   private originOf(headers: object): Context {

@@ -6,7 +6,7 @@ import { describeFailure, explain } from '../wire/failure.js';
 import { DESTINATION, type Labels, OTHER, TEMPLATE } from './labels.js';
 import type { Signals } from './signals.js';
 
-export interface OperationTerms {
+export interface OperationOptions {
   readonly type: 'send' | 'process';
   readonly name: string;
   /** Bounded attributes, for the metrics and the span. */
@@ -29,7 +29,7 @@ export class Operation {
   constructor(
     private readonly signals: Signals,
     private readonly labels: Labels,
-    { type, name, labels: own, details, parent, links = [] }: OperationTerms,
+    { type, name, labels: own, details, parent, links = [] }: OperationOptions,
   ) {
     const { api, tracer } = signals;
     this.isSend = type === 'send';

@@ -143,10 +143,10 @@ function findHandler(
 ): StreamHandlerDefinition {
   for (const each of handlers) if (each.kind !== 'dead-letter') consumers.register(each);
   const all = consumers.all.map(({ handler }) => handler);
-  const [handler, rival] = all.filter(
+  const [handler, duplicate] = all.filter(
     (each) => each.source.keys.name === stream && each.group === (group ?? each.group),
   );
-  if (handler && !rival) return handler;
+  if (handler && !duplicate) return handler;
 
   const known = all.map((each) => `"${each.source.keys.name}" (group "${each.group}")`);
   const fault = handler

@@ -58,7 +58,7 @@ export class StreamKeys {
     return `${this.base}dlq-counts`;
   }
 
-  /** An expiring hash of the number of dead letters, by version and group. See `LETTER_VERSIONS`. */
+  /** An expiring hash of the number of dead letters, by version and group. See lua/wire/letter_versions.lua. */
   get deadLetterVersions(): string {
     return `${this.base}dlq-versions`;
   }
@@ -108,12 +108,12 @@ export class StreamKeys {
     return `${this.base}lost`;
   }
 
-  /** A sorted set of the entries that a group's reads must pass over. See `SPARED`. */
+  /** A sorted set of the entries that a group's reads must pass over. See lua/store/skipped.lua. */
   skipped(group: string): string {
     return `${this.base}spared:${group}`;
   }
 
-  /** An empty, expiring stream that exists only while a group may read outside a script. See `BULK_READS`. */
+  /** An empty, expiring stream that exists only while a group may read outside a script. See lua/store/bulk_reads.lua. */
   bulkReads(group: string): string {
     return `${this.base}bulk-reads:${group}`;
   }
@@ -198,7 +198,7 @@ export class StreamKeys {
     return `${this.base}wakes:${group}`;
   }
 
-  /** A sorted set with a signal and an id, for each signal that one of them waits for. See also `VERSIONS`. */
+  /** A sorted set with a signal and an id, for each signal that one of them waits for. See also lua/wire/versions.lua. */
   waiters(group: string): string {
     return `${this.base}waiters:${group}`;
   }
@@ -213,12 +213,12 @@ export class StreamKeys {
     return `${this.base}woken:${group}`;
   }
 
-  /** A hash of where each message is that has left the stream. See `MOVED`. */
+  /** A hash of where each message is that has left the stream. See lua/store/moved.lua. */
   moved(group: string): string {
     return `${this.base}moved:${group}`;
   }
 
-  /** A hash of the steps that a group has undone. See `WRITE_JOURNAL`. */
+  /** A hash of the steps that a group has undone. See lua/store/generations.lua. */
   generations(group: string): string {
     return `${this.base}generations:${group}`;
   }

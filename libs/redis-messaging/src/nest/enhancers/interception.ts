@@ -16,7 +16,7 @@ export function ignore(): void {}
 
 /**
  * Puts an interceptor around a stage. Whatever it does with the Observable, the stage runs to its
- * end, and the result is a failure if its last run was: only a run that succeeds mends one.
+ * end, and the result is a failure if its last run was: only a run that succeeds clears one.
  */
 export function around(inner: Stage, interceptor: NestInterceptor, call: ExecutionContext): Stage {
   return async (emit) => {
