@@ -5,6 +5,9 @@ import { WORKLOADS } from './workloads/index.js';
 /** The workers' traffic goes through this process, so a long pause here would cut them off. */
 const PAGE_SIZE = 1000;
 
+/** A group that has made a step key keeps its salt for as long as it exists. */
+const SALTS = /\}:salts:[^:]+$/;
+
 /** Describes each key that has no expiry, and that no workload expects to stay. */
 export async function leakedKeys(topology: Topology): Promise<string[]> {
   const lasting = new Set(WORKLOADS.flatMap(({ lastingKeys }) => lastingKeys));
@@ -16,7 +19,7 @@ export async function leakedKeys(topology: Topology): Promise<string[]> {
   for (const server of await topology.primaries()) {
     const client = topology.clientOf(server);
     for await (const page of client.scanStream({ count: PAGE_SIZE })) {
-      const keys = (page as string[]).filter((key) => !lasting.has(key));
+      const keys = (page as string[]).filter((key) => !lasting.has(key) && !SALTS.test(key));
       const lives = await Promise.all(keys.map((key) => client.pttl(key)));
       found.push(...keys.filter((_, index) => lives[index] === -1).map((key) => `the key ${key}`));
     }
