@@ -129,6 +129,19 @@ scenario(
   },
 );
 
+scenario("W1: an older release's letter keeps its keys though its stream has gone", async (t) => {
+  const { handler, keyAfter } = charges(t, decline);
+  await t.redis.xgroup('CREATE', t.stream, GROUP, '0', 'MKSTREAM');
+  const first = await t.boot([handler()]);
+  const key = await keyAfter(() => addAt(t, '1-0'));
+  await first.close();
+  // An older release stores no salt. Removing a queue's group deletes its stream too.
+  await t.redis.del(saltsOf(t), t.stream);
+  const second = await t.boot([handler()]);
+
+  expect(await keyAfter(() => second.admin.redrive(t.stream, { confirm: true }))).toBe(key);
+});
+
 scenario(
   'W1: a group that is made beside a group of an older release has unsalted keys',
   async (t) => {
@@ -189,3 +202,15 @@ scenario(
     expect(await t.redis.exists(saltsOf(t))).toBe(0);
   },
 );
+
+// Asked for an id before the first entry, XREVRANGE walks the whole stream.
+scenario.ownServer("a boot doesn't walk back through an unread backlog", async (t) => {
+  const { url } = await t.server();
+  const redis = t.client(url);
+  await redis.xadd(t.stream, '*', '_payload', 1);
+  await redis.xgroup('CREATE', t.stream, GROUP, '0');
+  await redis.set(`{${t.stream}}:paused:${GROUP}`, 1);
+  await (await t.boot([t.handler()], { connection: url })).close();
+
+  expect(await redis.info('commandstats')).not.toContain('xrevrange');
+});

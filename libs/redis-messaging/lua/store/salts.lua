@@ -20,6 +20,7 @@ local flat = require('lib.flat')
 local groups = require('lib.groups')
 local ids = require('lib.ids')
 local position = require('store.position')
+local walk = require('lib.walk')
 local keys =
   declare_keys('stream', 'salts', 'letters', 'letter_counts', 'moved', 'redriven', 'removed_groups')
 
@@ -107,7 +108,7 @@ local function fix_up_to(record, last_read, has_older)
   end
   record.fixed_up_to = later(record.fixed_up_to, last_read)
   if record.witness == last_read then return end
-  local entry = redis.call('XREVRANGE', keys.stream, last_read, '-', 'COUNT', 1)[1]
+  local entry = walk.newest_up_to(keys.stream, last_read, '-')
   if entry then
     record.witness, record.witness_digest = entry[1], digest_of(entry)
   end
@@ -120,6 +121,12 @@ local function has_started_over(record)
   local stream = describe_stream()
   return ids.is_before(stream['last-generated-id'], record.witness)
     or stream['entries-added'] == stream.length
+end
+
+-- Whether the group has messages that would outlast its stream.
+local function has_survivors()
+  return redis.call('HEXISTS', keys.letter_counts, call.group) == 1
+    or redis.call('EXISTS', keys.moved, keys.redriven) > 0
 end
 
 local function new_record(older_seen_at)
@@ -145,14 +152,14 @@ end
 function salts.note_made(older_seen_at, was_flushed)
   local stored = load()
   local record = stored or new_record(older_seen_at)
+  -- With no record, survivors are an older release's, and a deleted stream can't tell their ids.
+  if not stored and has_survivors() then record.fixed_up_to = clock.now() .. '-0' end
   if not stored and not is_in_window(older_seen_at) then
     -- A group of this name may have run the entries that are there already.
     switch(record, was_flushed and '0-0' or describe_stream()['last-generated-id'])
   elseif stored and has_started_over(record) then
     record.reused_up_to, record.life_salt, record.witness = record.fixed_up_to, new_salt(), ''
-    local survivors = redis.call('XLEN', keys.letters)
-      + redis.call('EXISTS', keys.moved, keys.redriven)
-    record.has_survivors = math.min(survivors, 1)
+    record.has_survivors = (has_survivors() or redis.call('XLEN', keys.letters) > 0) and '1' or '0'
   end
   record.fixed_up_to = later(record.fixed_up_to, position.find_group()['last-delivered-id'])
   return save_at_boot(record)
