@@ -1,4 +1,6 @@
-import { expect } from '@jest/globals';
+import { expect, jest } from '@jest/globals';
+import { FORGET_PASSED_IDS } from '../../libs/redis-messaging/src/redis/scripts.generated.js';
+import { GroupStore } from '../../libs/redis-messaging/src/store/group-store.js';
 import { decline, range } from '../support/handlers.js';
 import { GROUP } from '../support/scenario.js';
 import { scenarios } from '../support/suite.js';
@@ -24,6 +26,12 @@ async function addOld(t, payloads) {
   return (await pipeline.exec()).map(([, id]) => id);
 }
 
+const untilOnePending = (app, t) =>
+  until(async () => {
+    const { lag, pending } = await app.groupStats(t.stream, GROUP);
+    return lag === 0 && pending === 1;
+  });
+
 const others = (count) => range(count).map((n) => `${n}`);
 
 for (const policy of [{ maxLength: 0 }, { maxAge: '1m' }]) {
@@ -44,6 +52,7 @@ for (const policy of [{ maxLength: 0 }, { maxAge: '1m' }]) {
 
     await app.admin.skip(t.stream, { group: GROUP, id: ids[0], confirm: true });
     await until(() => ran.length === 1);
+    await until(() => app.eventsOf('retry').length === 1);
     await t.redis.zadd(`{${t.stream}}:retries:${GROUP}`, 0, ids[252]);
     await until(async () => (await stored(t)).length === 0);
     expect(ran).toEqual([
@@ -65,6 +74,7 @@ scenario('S13: a trim past a retry keeps what another group has yet to finish', 
   const handler = t.handler({ backoff: '30d' }, (payload) => payload === 'retries' && decline());
   const app = await t.boot([handler], { retention: { [t.stream]: { maxLength: 0 } } });
   await until(async () => String(await stored(t)) === 'retries,1,3,4,5');
+  await untilOnePending(app, t);
 
   await app.admin.seek(t.stream, { group: GROUP, to: 'beginning', confirm: true });
   await until(() => handler.calls.length === 11);
@@ -72,3 +82,28 @@ scenario('S13: a trim past a retry keeps what another group has yet to finish', 
     (await app.admin.describe(t.stream)).groups.find(({ name }) => name === GROUP),
   ).toMatchObject({ lost: 0 });
 });
+
+scenario(
+  'S13: a trim past a retry, between the count of a seek and its move, is no loss',
+  async (t) => {
+    const ids = await addOld(t, ['retries', ...others(4)]);
+    const handler = t.handler({ backoff: '30d' }, (payload) => payload === 'retries' && decline());
+    const app = await t.boot([handler]);
+    await until(() => handler.calls.length === 5);
+    await untilOnePending(app, t);
+    const run = Reflect.get(GroupStore.prototype, 'run');
+    const spy = jest.spyOn(GroupStore.prototype, 'run').mockImplementation(async function (
+      this: GroupStore,
+      ...args
+    ) {
+      if (this.keys.name === t.stream && args[0] === FORGET_PASSED_IDS)
+        await t.redis.xdel(t.stream, ids[1], ids[2]);
+      return run.apply(this, args);
+    });
+    t.defer(() => spy.mockRestore());
+
+    await app.admin.seek(t.stream, { group: GROUP, to: ids[1], confirm: true });
+    await until(() => handler.calls.length === 7);
+    expect((await app.admin.describe(t.stream)).groups).toMatchObject([{ lost: 0 }]);
+  },
+);

@@ -12,6 +12,7 @@ local generations = require('store.generations')
 local ids = require('lib.ids')
 local lost = require('store.lost')
 local position = require('store.position')
+local walk = require('lib.walk')
 local keys = declare_keys('stream')
 
 local target, entries_read, counted_from, may_be_later = unpack(call.args)
@@ -31,8 +32,14 @@ if ids.is_before(target, from) and ids.is_before(generations.replayed_up_to() or
 end
 -- Retention may have trimmed entries since they were counted.
 local info = flat.by_name(redis.call('XINFO', 'STREAM', keys.stream))
-local count = math.max(tonumber(entries_read), info['entries-added'] - info.length)
-count = string.format('%d', count)
+local least = info['entries-added'] - info.length
+if ids.is_before(target, info['max-deleted-entry-id']) then
+  -- It leaves the entries that wait, and those up to the target count as read too.
+  walk.stream(keys.stream, '-', target, function()
+    least = least + 1
+  end)
+end
+local count = string.format('%d', math.max(tonumber(entries_read), least))
 redis.call('XGROUP', 'SETID', keys.stream, call.group, target, 'ENTRIESREAD', count)
 bulk_reads.forbid()
 return call.reply(from)
