@@ -47,7 +47,7 @@ scenario.ownServer('S15: a Redis that is full of parents drains', async (t) => {
   await t.boot(handlers, module);
   await until(() => finished.length === 100);
   await until(() => isAccepted(sender.streams.add(t.stream, 'later')));
-  expect(await figure('used_memory')).toBeLessThan(limit);
+  await until(async () => (await figure('used_memory')) < limit);
 });
 
 scenario.ownServer('S15: a full Redis takes the signals that messages wait for', async (t) => {

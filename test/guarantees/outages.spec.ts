@@ -178,11 +178,23 @@ scenario.ownServer('S11: after SCRIPT FLUSH, one call in flight resends the sour
   const addToEach = () => Promise.all(streams.map((stream) => app.streams.add(stream, 'order')));
   await addToEach();
   await redis.script('FLUSH');
-  await redis.config('RESETSTAT');
+  const monitor = await redis.monitor();
+  t.defer(() => monitor.disconnect());
+  // Retention's scripts are flushed too, and may run at any time, so only the adds are counted.
+  const sent = [];
+  monitor.on('monitor', (_, [name, ...args], source) => {
+    if (source !== 'lua' && (name === 'echo' || args.includes('"order"'))) sent.push(name);
+  });
 
   await addToEach();
-  expect(await redis.info('errorstats')).toContain('errorstat_NOSCRIPT:count=50');
-  expect(await redis.info('commandstats')).toContain('cmdstat_eval:calls=1,');
+  await redis.echo('end');
+  await until(() => sent.at(-1) === 'echo');
+  // All 50 are refused. Then one goes with the source, and the others by their hash again.
+  expect(sent.toSorted((a, b) => a.localeCompare(b))).toEqual([
+    'echo',
+    'eval',
+    ...Array(50 + 49).fill('evalsha'),
+  ]);
   for (const stream of streams) expect(await redis.xlen(stream)).toBe(2);
 });
 

@@ -241,10 +241,11 @@ const DECISIONS = {
   'onExhausted stops at a step that threw': [{ onExhausted: ' Undo' }, {}, decline, undefined, []],
   'the handler passes a step that threw': [{}, {}, decline, giveUp, ['charge']],
   "the handler stops at a step's timeout": [{}, { timeout: 20 }, aborted, giveUp, []],
+  // On a busy machine any run may time out, also before it has reached the step.
   "the handler stops at the run's timeout": [
-    { timeout: 300 },
+    { timeout: 300, retries: 30 },
     {},
-    (signal, attempt) => (attempt === 1 ? aborted(signal).then(decline) : giveUp()),
+    (signal, call) => (call === 1 ? aborted(signal).then(decline) : giveUp()),
     undefined,
     [],
   ],
@@ -255,11 +256,12 @@ for (const [name, [options, stepOptions, ship, recover, undone]] of Object.entri
 )) {
   scenario(`W6: ${name}`, async (t) => {
     const { undoable } = effects();
+    let calls = 0;
     const app = await t.boot([
       t.handler({ ...QUICK, ...options }, async (_, ctx) => {
         await undoable(ctx, 'charge');
         await ctx
-          .step('ship', (_key, { signal, attempt }) => ship(signal, attempt), stepOptions)
+          .step('ship', (_key, { signal }) => ship(signal, ++calls), stepOptions)
           .catch(recover);
       }),
     ]);

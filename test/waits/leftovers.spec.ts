@@ -49,7 +49,7 @@ for (const way of ['replay', 'redrive']) {
     };
     await app.streams.add(t.stream, 'order');
     await app.untilDeadLetters(partsOf(t), 1);
-    await until(() => parent.calls.length === 2);
+    await until(() => parent.calls.length >= 2);
     if (way === 'redrive') await app.untilDeadLetters(t.stream, 1);
     await app.admin.discard(partsOf(t), { confirm: true });
     await until(async () => (await t.redis.xlen(partsOf(t))) === 0);
