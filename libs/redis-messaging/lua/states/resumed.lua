@@ -49,13 +49,7 @@ function resumed.read(count, consumer)
     messages[i] =
       { ref = ref, id = ref, state = resumed, consumer = consumer, count = 1, entry = entry[2] }
   end
-  for _, message in ipairs(moved.identify(messages)) do
-    if message.id == message.ref then
-      message.id = letters.get(message.entry, 'id')
-      moved.add_missing(message.ref, message.id)
-    end
-  end
-  return messages
+  return moved.identify(messages)
 end
 
 return resumed

@@ -36,8 +36,9 @@ function ordered_keys.sample_heads(count)
   return redis.call('HRANDFIELD', keys.heads, count)
 end
 
--- What `ordered_keys.join` has gathered: each key's last id, and the values for the two hashes.
-local tails, new_heads, new_links = {}, {}, {}
+-- What `ordered_keys.join` has gathered: each key's last id, the set of the ids that have got a
+-- follower, and the values for the two hashes.
+local tails, is_followed, new_heads, new_links = {}, {}, {}, {}
 
 -- Puts a message in its key's chain, at the next `ordered_keys.flush`. Returns whether it is the
 -- head.
@@ -47,7 +48,8 @@ function ordered_keys.join(id, key)
   if tail then
     -- An entry that another program acknowledged can be read again. It keeps its place.
     if redis.call('HEXISTS', keys.heads, id) == 1 then return true end
-    if tail == id or redis.call('HEXISTS', keys.chains, 'next:' .. id) == 1 then return false end
+    if tail == id or is_followed[id] or ordered_keys.has_followers(id) then return false end
+    is_followed[tail] = true
     flat.append(new_links, 'next:' .. tail, id)
   else
     flat.append(new_heads, id, key)
@@ -60,7 +62,7 @@ end
 function ordered_keys.flush()
   lists.call('HSET', keys.chains, new_links)
   lists.call('HSET', keys.heads, new_heads)
-  tails, new_heads, new_links = {}, {}, {}
+  tails, is_followed, new_heads, new_links = {}, {}, {}, {}
 end
 
 -- Passes on the keys of those messages that are heads. Each next message falls due at once, among

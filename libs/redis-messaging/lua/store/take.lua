@@ -11,6 +11,7 @@ local consumers = require('wire.consumers')
 local delayed = require('states.delayed')
 local dropped = require('states.dropped')
 local journals = require('store.journals')
+local letters = require('wire.letters')
 local moved = require('store.moved')
 local ordered_keys = require('store.ordered_keys')
 local pending = require('store.pending')
@@ -29,6 +30,10 @@ local to, taker, taken, next_due_in
 
 local function keep(messages)
   for _, message in ipairs(transition(messages, to)) do
+    if message.id == message.ref and refs.is_redriven(message.ref) then
+      message.id = letters.get(message.entry, 'id')
+      moved.add_missing(message.ref, message.id)
+    end
     taken[#taken + 1] = message
   end
 end

@@ -21,10 +21,12 @@ function letters.get(fields, name)
   return ''
 end
 
--- Removes the record from the end of the fields, and returns it by name.
+-- Removes the record from the end of the fields, and returns it by name. If it has no `_dlq.id` to
+-- mark its start, only the `_dlq.*` fields at the end are removed.
 function letters.remove_record(fields)
-  local record = {}
+  local record, _, id_at = {}, letters.get(fields, 'id')
   while #fields > 0 and not record['_dlq.id'] do
+    if not id_at and not string.find(fields[#fields - 1], '^_dlq%.') then break end
     local value = table.remove(fields)
     record[table.remove(fields)] = value
   end

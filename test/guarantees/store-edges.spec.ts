@@ -1,0 +1,66 @@
+import { expect } from '@jest/globals';
+import { BY_GROUP, partHandler, partsOf, untilFinished } from '../support/flows.js';
+import { GROUP } from '../support/scenario.js';
+import { scenarios } from '../support/suite.js';
+import { until } from '../support/until.js';
+
+const scenario = scenarios();
+const CONFIRMED = { group: GROUP, confirm: true };
+
+scenario('a replay that meets a skipped message in its chain leaves none behind', async (t) => {
+  const gate = t.gate();
+  const handler = t.handler({ ordered: true, concurrency: 10 }, (name) => {
+    if (name === 'head') return gate.opened;
+  });
+  const app = await t.boot([handler]);
+  const add = (name) => app.streams.add(t.stream, name, { key: 'ann' });
+  const untilPending = (count) =>
+    until(async () => (await t.redis.xpending(t.stream, GROUP))[0] === count);
+  const first = await add('first');
+  await t.drained();
+  await add('head');
+  const id = await add('skipped');
+  await untilPending(2);
+  await app.admin.skip(t.stream, { ...CONFIRMED, id });
+
+  await app.admin.seek(t.stream, { ...CONFIRMED, to: first });
+  await untilPending(3);
+  await add('last');
+  await untilPending(4);
+  gate.open();
+  await until(() => handler.payloads.includes('last'));
+  expect(handler.payloads.slice(2, -1).sort()).toEqual(['first', 'skipped']);
+});
+
+scenario("a message that format 1 redrove and released gets its child's outcome", async (t) => {
+  const redriven = `{${t.stream}}:redriven:${GROUP}`;
+  await t.redis.xgroup('CREATE', t.stream, GROUP, '0', 'MKSTREAM');
+  await t.redis.xgroup('CREATE', redriven, GROUP, '0', 'MKSTREAM');
+  await t.redis.xadd(redriven, '*', 'order', '7', '_dlq.id', '1-0');
+  await t.redis.xreadgroup('GROUP', GROUP, '_released', 'STREAMS', redriven, '>');
+
+  const gate = t.gate();
+  let result;
+  const child = partHandler(t, {}, () => 'packed');
+  const parent = t.handler({}, async (_, ctx) => {
+    [result] = await Promise.all([
+      ctx.child('pack', partsOf(t), 1, BY_GROUP),
+      ctx.step('label', () => gate.opened),
+    ]);
+  });
+  const app = await t.boot([parent, child]);
+  await until(() => child.calls.length === 1);
+  await untilFinished(app, partsOf(t));
+  await until(async () => !(await t.redis.exists(`{${partsOf(t)}}:notices:${GROUP}`)));
+  gate.open();
+  expect(await until(() => result)).toBe('packed');
+});
+
+scenario('a redrive keeps the fields of a letter that has no message id', async (t) => {
+  const handler = t.handler();
+  const app = await t.boot([handler]);
+  await t.redis.xadd(`{${t.stream}}:dlq`, '*', 'order', '7', '_dlq.group', GROUP);
+  expect(await app.admin.redrive(t.stream)).toBe(1);
+  await until(() => handler.calls.length === 1);
+  expect(handler.payloads).toEqual([{ order: '7' }]);
+});
