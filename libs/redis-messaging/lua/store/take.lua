@@ -12,6 +12,7 @@ local delayed = require('states.delayed')
 local dropped = require('states.dropped')
 local journals = require('store.journals')
 local letters = require('wire.letters')
+local lists = require('lib.lists')
 local moved = require('store.moved')
 local ordered_keys = require('store.ordered_keys')
 local pending = require('store.pending')
@@ -28,8 +29,23 @@ local MAX_PER_TURN = 250
 
 local to, taker, taken, next_due_in
 
+local has_records
+
+-- Gives the messages the `lines` that their journals have got under their refs. Those may be far
+-- larger than an entry, so they count against the budget.
+local function load_lines(messages)
+  if #messages == 0 then return end
+  if has_records == nil then has_records = redis.call('EXISTS', keys.attempts) == 1 end
+  for i, text in ipairs(has_records and journals.read(messages) or {}) do
+    messages[i].lines = text
+    budget.spend_bytes(#text)
+  end
+end
+
 local function keep(messages)
-  for _, message in ipairs(transition(messages, to)) do
+  messages = transition(messages, to)
+  if taker == call.consumer then load_lines(messages) end
+  for _, message in ipairs(messages) do
     if message.id == message.ref and refs.is_redriven(message.ref) then
       message.id = letters.get(message.entry, 'id')
       moved.add_missing(message.ref, message.id)
@@ -207,8 +223,9 @@ function take.entries_of(messages)
     end
     size = size + 3 + #fields
   end
-  if size == 0 or redis.call('EXISTS', keys.attempts) == 0 then return { values } end
-  return { values, attempts.read(messages), journals.read(messages) }
+  if has_records ~= false then load_lines(lists.lacking(messages, 'lines')) end
+  if size == 0 or not has_records then return { values } end
+  return { values, attempts.read(messages), lists.pluck(messages, 'lines') }
 end
 
 return take
