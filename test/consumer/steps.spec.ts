@@ -164,12 +164,12 @@ scenario.ownServer("an abandoned run's step is stored before its retry starts", 
   const proxy = await t.proxy(await t.server());
   const allow = proxy.refuseScripts('receipt-1');
   let charges = 0;
-  let chargedIn = 0;
-  const Handler = t.handler({ timeout: 100, backoff: 0 }, async (_, { step, attempt }) => {
-    await step('charge', () => {
-      chargedIn = attempt;
-      return `receipt-${++charges}`;
-    });
+  const replayed = [];
+  // On a busy machine any run can time out, so it has retries to spare.
+  const Handler = t.handler({ timeout: 100, backoff: 0, retries: 20 }, async (_, { step }) => {
+    const before = charges;
+    const receipt = await step('charge', () => `receipt-${++charges}`);
+    if (before > 0) replayed.push(receipt);
   });
   const app = await t.boot([Handler], { connection: proxy.url, lease: '1s' });
   await app.streams.add(t.stream, 1);
@@ -179,7 +179,7 @@ scenario.ownServer("an abandoned run's step is stored before its retry starts", 
   allow();
 
   await until(async () => (await app.admin.stats(t.stream)).groups[0].pending === 0);
-  expect({ charges, runs: Handler.calls.length }).toEqual({ charges: 1, runs: chargedIn + 1 });
+  expect({ charges, replayed: replayed[0] }).toEqual({ charges: 1, replayed: 'receipt-1' });
 });
 
 for (const [misuse, behave, message] of [

@@ -1,3 +1,5 @@
+import { withMigrationGuard } from '../../../libs/redis-messaging/src/redis/migration-guard.js';
+import { ACKNOWLEDGE_FENCED } from '../../../libs/redis-messaging/src/redis/scripts.generated.js';
 import type { HeldRequest } from '../../../test/support/proxy.js';
 import type { AppProcess } from '../app-process.js';
 import { Kind, type LedgerRecord } from '../ledger.js';
@@ -6,9 +8,10 @@ import { cameTrue } from '../wait.js';
 import { ORDERED, ORDERED_STREAM } from '../workloads/tasks/plan.js';
 import { type Fault, networkFault } from './fault.js';
 
-/** No other script of the ordered group has these two keys next to each other. */
+const [ON_A_CLUSTER] = withMigrationGuard(ACKNOWLEDGE_FENCED, [ORDERED_STREAM, '{a}:key']);
+/** The script's hash, its number of keys, and the first key. */
 const ACKNOWLEDGEMENT = new RegExp(
-  `:history:\\w+\\r\\n\\$\\d+\\r\\n\\{${ORDERED_STREAM}\\}:heads:`,
+  `(${ACKNOWLEDGE_FENCED.sha}|${ON_A_CLUSTER.sha})\\s+\\$\\d+\\s+\\d+\\s+\\$\\d+\\s+${ORDERED_STREAM}\\s`,
 );
 /** How far back a worker's finished tasks may still be unacknowledged. */
 const RECENT_TASKS = 20;
