@@ -45,7 +45,8 @@ scenario.ownServer('S15: a Redis that is full of parents drains', async (t) => {
   const limit = await fill();
 
   await t.boot(handlers, module);
-  await until(() => finished.length === 100);
+  // A busy machine stays over the ceiling for longer, and the pauses there grow to ten seconds.
+  await until(() => finished.length === 100, 30_000);
   await until(() => isAccepted(sender.streams.add(t.stream, 'later')));
   await until(async () => (await figure('used_memory')) < limit);
 });
