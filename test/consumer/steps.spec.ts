@@ -166,19 +166,22 @@ scenario.ownServer("an abandoned run's step is stored before its retry starts", 
   let charges = 0;
   const replayed = [];
   // On a busy machine any run can time out, so it has retries to spare.
-  const Handler = t.handler({ timeout: 100, backoff: 0, retries: 20 }, async (_, { step }) => {
-    const before = charges;
-    const receipt = await step('charge', () => `receipt-${++charges}`);
-    if (before > 0) replayed.push(receipt);
+  const Handler = t.handler({ timeout: 100, backoff: 0, retries: 20 }, async (n, { step }) => {
+    const isRetry = charges > 0;
+    const receipt = await step('charge', () => n && `receipt-${++charges}`);
+    if (isRetry) replayed.push(receipt);
   });
   const app = await t.boot([Handler], { connection: proxy.url, lease: '1s' });
+  // A script's first call holds its source, and is too long for the proxy to match.
+  await app.streams.add(t.stream, 0);
+  await until(async () => (await app.admin.stats(t.stream)).groups[0].finished === 1);
   await app.streams.add(t.stream, 1);
   await until(() => charges === 1);
   // Past the timeout and one more lease, when the run is abandoned.
   await sleep(2000);
   allow();
 
-  await until(async () => (await app.admin.stats(t.stream)).groups[0].pending === 0);
+  await until(() => replayed.length > 0);
   expect({ charges, replayed: replayed[0] }).toEqual({ charges: 1, replayed: 'receipt-1' });
 });
 
