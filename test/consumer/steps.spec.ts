@@ -174,7 +174,9 @@ scenario.ownServer("an abandoned run's step is stored before its retry starts", 
   const app = await t.boot([Handler], { connection: proxy.url, lease: '1s' });
   // A script's first call holds its source, and is too long for the proxy to match.
   await app.streams.add(t.stream, 0);
-  await until(async () => (await app.admin.stats(t.stream)).groups[0].finished === 1);
+  await until(
+    async () => Handler.calls.length > 0 && !(await app.groupStats(t.stream, GROUP)).pending,
+  );
   await app.streams.add(t.stream, 1);
   await until(() => charges === 1);
   // Past the timeout and one more lease, when the run is abandoned.

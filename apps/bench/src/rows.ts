@@ -60,8 +60,8 @@ export const ROWS: Row[] = [
     title: 'Drain fairly, 1,000 keys',
     ours: 'fair',
     targets: [
-      rate(2, 'drainBullmq', 'BullMQ, plain'),
-      rate(4, 'drainBullmq', 'BullMQ, plain', true),
+      rate(3, 'drainBullmq', 'BullMQ, plain'),
+      rate(5, 'drainBullmq', 'BullMQ, plain', true),
     ],
   },
   {
@@ -87,7 +87,7 @@ export const ROWS: Row[] = [
     name: 'steps',
     title: 'Drain with three steps a message, concurrency 128',
     ours: 'steps',
-    targets: [rate(3, 'stepsBullmq', 'BullMQ'), rate(6, 'stepsBullmq', 'BullMQ', true)],
+    targets: [rate(4, 'stepsBullmq', 'BullMQ'), rate(6, 'stepsBullmq', 'BullMQ', true)],
   },
   {
     name: 'handlers',
@@ -202,8 +202,8 @@ export const ROWS: Row[] = [
     title: 'Children, 1,000 for each parent',
     ours: 'children',
     targets: [
-      rate(3, 'childrenBullmq', "BullMQ's flows"),
-      rate(6, 'childrenBullmq', "BullMQ's flows", true),
+      rate(4.5, 'childrenBullmq', "BullMQ's flows"),
+      rate(8, 'childrenBullmq', "BullMQ's flows", true),
     ],
   },
   {
@@ -220,7 +220,12 @@ export const ROWS: Row[] = [
     name: 'signal',
     title: 'Step, signal, step',
     ours: 'signal',
-    targets: [{ metric: 'rate' }],
+    targets: [
+      rate(0.5, 'drainBullmq', "BullMQ's plain drain"),
+      { metric: 'commandsEach', limit: { bound: 'at most', value: 40 } },
+      rate(1, 'drainBullmq', "BullMQ's plain drain", true),
+      { metric: 'commandsEach', limit: { bound: 'at most', value: 25, goal: true } },
+    ],
   },
   {
     name: 'relay',

@@ -11,6 +11,11 @@ export async function cpuMicroseconds(redis: Redis): Promise<number> {
   return (user + Number(await infoField(redis, 'used_cpu_sys'))) * 1e6;
 }
 
+/** The commands that Redis has run, those inside scripts included. */
+export async function commandCount(redis: Redis): Promise<number> {
+  return Number(await infoField(redis, 'total_commands_processed'));
+}
+
 export async function usedBytes(redis: Redis): Promise<number> {
   return Number(await infoField(redis, 'used_memory'));
 }

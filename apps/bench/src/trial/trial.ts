@@ -67,6 +67,7 @@ export const UNITS = {
   slowestStart: ' ms',
   redisLoad: '%',
   commands: ' commands/s',
+  commandsEach: ' commands each',
   queries: ' queries/s',
   redisCpu: ' µs',
   redisBytes: ' B',

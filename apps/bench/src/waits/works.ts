@@ -7,7 +7,7 @@ import { orderOf } from '../order.js';
 import { percentile } from '../report/statistics.js';
 import { inParallel } from '../trial/in-parallel.js';
 import { Ledger } from '../trial/ledger.js';
-import { cpuMicroseconds, usedBytes } from '../trial/server-info.js';
+import { commandCount, cpuMicroseconds, usedBytes } from '../trial/server-info.js';
 import type { Figures } from '../trial/trial.js';
 import { rateSince, WORKS } from '../trial/works.js';
 import { collectGarbage, liveHeap } from './heap.js';
@@ -39,6 +39,7 @@ async function signal({ redis, setup }: WaitPass): Promise<Figures> {
   });
   const bytesBefore = await usedBytes(redis);
   const cpuBefore = await cpuMicroseconds(redis);
+  const commandsBefore = await commandCount(redis);
   const start = performance.now();
   await inParallel(count, CALLERS, (id) => workflow.add(id));
   await charged.complete;
@@ -49,8 +50,9 @@ async function signal({ redis, setup }: WaitPass): Promise<Figures> {
   await workflow.untilSuspended(0);
   const rate = rateSince(start, count);
   const redisCpu = ((await cpuMicroseconds(redis)) - cpuBefore) / count;
+  const commandsEach = ((await commandCount(redis)) - commandsBefore) / count;
   await workflow.close();
-  return { rate, redisCpu, redisBytes };
+  return { rate, redisCpu, redisBytes, commandsEach };
 }
 
 /** The heap of a worker that has suspended `count` messages, which may be none. */

@@ -58,9 +58,13 @@ function jobs.is_cancel_due(message)
   return message.job and message.job.cancelled and not message.job.undoing
 end
 
-function jobs.create(id, options)
-  job_record.create(keys.job_prefix .. id, keys.open_jobs, id, call.group, options)
-  has_open_jobs = true
+-- Makes the records of new jobs. `options` has each one's, as JSON.
+function jobs.create(ids, options)
+  job_record.index(keys.open_jobs, ids)
+  for i, id in ipairs(ids) do
+    job_record.store(keys.job_prefix .. id, call.group, options[i])
+  end
+  if #ids > 0 then has_open_jobs = true end
 end
 
 -- Sets a field that callers don't see. A value of nil deletes it.
@@ -164,7 +168,7 @@ function jobs.reopen(id, options, letter)
   local old, key = jobs.find(id), jobs.key_of(id)
   if old and old.state == 'done' then return false end
   redis.call('DEL', key)
-  jobs.create(id, options)
+  jobs.create({ id }, { options })
   local job = jobs.find(id)
   jobs.note_moved({ job })
   if old and old.interrupted or letter.was_interrupted then jobs.set(job, 'interrupted', '2') end

@@ -27,11 +27,6 @@ function job_record.index(index, ids)
   if #ids > 0 then redis.call('ZADD', index, unpack(rows)) end
 end
 
-function job_record.create(key, index, id, group, options)
-  job_record.store(key, group, options)
-  job_record.index(index, { id })
-end
-
 -- Keeps the record until this time at least, even if the job ends sooner.
 function job_record.keep_until(key, time)
   redis.call('HSET', key, 'keepUntil', string.format('%d', time))

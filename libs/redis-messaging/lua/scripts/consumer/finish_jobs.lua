@@ -14,29 +14,34 @@ local moved = require('store.moved')
 local owner = require('store.owner')
 local pending = require('store.pending')
 local position = require('store.position')
+local refs = require('store.refs')
 local running = require('states.running')
 local transition = require('store.transition')
 local watchers = require('store.watchers')
 
 local messages, replies = owner.without_redelivered(running.from_args(4)), {}
+
+local function reply(request, result)
+  local watcher, token = watchers.caller_of(request)
+  if not watcher then return end
+  replies[watcher] = replies[watcher] or {}
+  flat.append(replies[watcher], token, result)
+end
+
 local has_moved = not moved.is_empty()
 for _, message in ipairs(messages) do
   local how, result = unpack(call.args, message.at + 2, message.at + 3)
   -- A job that has moved since this run began is being undone, or is another run's.
-  local is_current = not has_moved and not require('store.refs').is_redriven(message.ref)
-    or pending.row(message.ref)
-  local watcher, token = watchers.caller_of(how)
+  local is_current = not has_moved and not refs.is_redriven(message.ref) or pending.row(message.ref)
   if how == 'expired' then
     local failure = failures.of('Expired', 'The job did not start in time, and was not run.')
     message.ending = { reason = 'expired', failure = failure }
   else
     message.ending = { result = result }
   end
-  if not is_current or how ~= 'done' and how ~= 'expired' then message.job = false end
-  if is_current and watcher then
-    replies[watcher] = replies[watcher] or {}
-    flat.append(replies[watcher], token, result)
-  end
+  local is_request = how ~= 'done' and how ~= 'expired'
+  if is_request or not is_current then message.job = false end
+  if is_request and is_current then reply(how, result) end
 end
 for watcher, fields in pairs(replies) do
   watchers.tell(watcher, fields)

@@ -47,6 +47,7 @@ local function adopt(earlier, index, options, fields)
   return id
 end
 
+local new_ids, new_options = {}, {}
 local options_start = string.sub(shared_options, 1, -2) .. ',"index":'
 
 -- Its values are the arguments from `first` to `last`. Returns its id.
@@ -60,7 +61,8 @@ local function submit(index, earlier, first, last)
     return adopt(cjson.decode(earlier), index, options, { unpack(args, first, last) })
   end
   local id = redis.call('XADD', keys.stream, '*', unpack(args, first, last))
-  jobs.create(id, options)
+  local count = #new_ids + 1
+  new_ids[count], new_options[count] = id, options
   return id
 end
 
@@ -75,6 +77,7 @@ while at <= #args do
   end
   at, index = last + 1, index + 1
 end
+jobs.create(new_ids, new_options)
 child_sets.record(outcomes)
 -- This is always a write, so that a WAIT after a repeat covers the children.
 redis.call('HSET', set, 'submitted', math.max(index, submitted), unpack(ids))

@@ -14,8 +14,9 @@ const CHILD_CEILING = 1.7;
 const MAX_PAUSE_MS = 10_000;
 /** For how many starts the runs that free memory can pay ahead. */
 const MAX_CREDIT = 64;
-/** Over the ceiling, Redis is measured this often even if nothing grows. */
+/** Over the ceiling, Redis is measured at most this often while runs end, and this often if none does. */
 const LOOK_PERIOD_MS = 100;
+const PAUSED_LOOK_PERIOD_MS = 500;
 /** Redis is measured again once this share of the room under the ceiling may have been used. */
 const SHARE_BETWEEN_LOOKS = 1 / 8;
 /** Steps and children take memory that no outcome shows, at up to about this rate. */
@@ -44,6 +45,7 @@ export class MemoryThrottle {
   private pauses = 0;
   private isStopped = false;
   private readonly pause: Alarm;
+  private readonly nextLook = new Alarm(() => this.lookIfDue());
 
   constructor(
     private readonly measure: () => Promise<Memory | undefined>,
@@ -100,6 +102,7 @@ export class MemoryThrottle {
   stop(): void {
     this.isStopped = true;
     this.pause.cancel();
+    this.nextLook.cancel();
   }
 
   /** What a run counts as until its outcome is known. A message that has waited has its record already. */
@@ -136,6 +139,8 @@ export class MemoryThrottle {
     this.isOverCeiling = memory !== undefined && memory.used > memory.limit * ceiling;
     if (this.isOverCeiling !== wasOver) this.setDebt(Number(this.isOverCeiling));
     this.isLooking = false;
+    // Another process may free the memory while this one pauses.
+    if (this.isOverCeiling && !this.isStopped) this.nextLook.ringIn(PAUSED_LOOK_PERIOD_MS);
     if (this.bytesSinceLook > 0 && memory) this.lookIfDue();
     this.wake();
   }
