@@ -89,8 +89,10 @@ import { sharedBrowser } from './visit.js';
 
     scenario('a search shows its progress, stops, goes on, and takes times as shown', async (t) => {
       const pipeline = t.redis.pipeline();
+      // A slice can end after any page, so the first batch of hits all lie in the first page.
+      const isHit = (n) => n >= 1970 || n % 200 === 0;
       for (const n of range(2000))
-        pipeline.xadd(t.stream, `${1e12 + n * 1000 + 500}-0`, '_payload', n % 50 ? n : '"hit"');
+        pipeline.xadd(t.stream, `${1e12 + n * 1000 + 500}-0`, '_payload', isHit(n) ? '"hit"' : n);
       await pipeline.exec();
       const { page, button, go, see } = await visit(t, [], { zone: 'America/St_Johns' });
       await go({ stream: t.stream, tab: 'find', term: 'HIT' });

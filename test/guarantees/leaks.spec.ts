@@ -53,17 +53,23 @@ scenario.ownServer(
   },
 );
 
-scenario.ownServer("S14: a deleted stream's waiting retries leave no key behind", async (t) => {
-  const { server, redis } = await breakableRedis(t);
-  const handler = t.handler({ backoff: '1h' }, decline);
-  const app = await t.boot([handler], { connection: server.url, lease: 1_000 });
-  await app.streams.add(t.stream, 'order');
-  await until(() => app.eventsOf('retry').length === 1);
-  expect(await lastingKeys(redis)).toHaveLength(3);
-  await redis.del(t.stream);
+scenario.ownServer(
+  "S14: a deleted stream's waiting retries leave only their dead letters",
+  async (t) => {
+    const { server, redis } = await breakableRedis(t);
+    const handler = t.handler({ backoff: '1h' }, decline);
+    const app = await t.boot([handler], { connection: server.url, lease: 1_000 });
+    await app.streams.add(t.stream, 'order');
+    await until(() => app.eventsOf('retry').length === 1);
+    expect(await lastingKeys(redis)).toHaveLength(3);
+    await redis.del(t.stream);
 
-  await until(async () => (await lastingKeys(redis)).join() === t.stream);
-});
+    expect(await app.untilDeadLetters(t.stream, 1)).toMatchObject([{ reason: 'trimmed' }]);
+    expect(await lastingKeys(redis)).toEqual(
+      [t.stream, `{${t.stream}}:dlq`, `{${t.stream}}:dlq-counts`].toSorted(),
+    );
+  },
+);
 
 for (const [count, bytes, most] of [
   [12_000, 10, 2_100],

@@ -22,14 +22,15 @@ async function smallRedis(t, ...args) {
 const naming = (t, stream = t.stream) => t.logged('warn', RegExp(`"${stream}" holds about`));
 
 scenario.ownServer('a stream with no retention is named before a burst fills Redis', async (t) => {
-  const { connection, redis } = await smallRedis(t);
+  const { connection, redis, fullness } = await smallRedis(t);
   const small = `${t.id}-small`;
   const app = await t.boot([t.handler()], { connection });
   await app.streams.add(small, 'order');
 
   let added = 0;
   for (; naming(t).length === 0; added++) await app.streams.add(t.stream, ORDER);
-  expect(added).toBeGreaterThan(30);
+  // Redis 8 counts its scripts too, so the number of entries doesn't say how full it is.
+  expect(await fullness()).toBeGreaterThan(0.45);
   for (const stream of [small, ...Array(30).fill(t.stream)]) await app.streams.add(stream, ORDER);
 
   expect(naming(t)).toMatchObject([{ text: expect.stringMatching(/of its 6\.0 MB.*"retention"/) }]);

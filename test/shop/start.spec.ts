@@ -31,6 +31,8 @@ test('its own Redis comes back with its orders, and Ctrl-C leaves no process', a
   await until(() => shop.output.includes('Redis ended. Starting it again.'));
   await until(async () => (await ada.post(`/warehouse/${id}/packed`)).ok);
   await until(async () => (await ada.get('/orders'))[0].stage === 'shipped');
+  // Another group counts the sales.
+  await until(async () => (await ada.get('/sales')).orders > 0);
   expect(await ada.get('/sales')).toEqual({ orders: 1, amount: 1450 });
 
   const taken = launch({ PORT: new URL(shop.url).port });

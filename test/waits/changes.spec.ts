@@ -285,7 +285,7 @@ scenario('W1: no fallback begins once another branch has failed the job', async 
       await undoable(ctx, 'reserve');
       const [card, mail] = [final(ctx, 'card', once), final(ctx, 'mail', once)];
       const payment = card.catch(async () => {
-        await mail.catch(() => new Promise(process.nextTick));
+        await mail.catch(() => new Promise((resolve) => process.nextTick(resolve)));
         return final(ctx, 'wallet');
       });
       await Promise.all([mail, payment]);
