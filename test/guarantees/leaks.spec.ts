@@ -65,7 +65,7 @@ scenario.ownServer(
     await redis.del(t.stream);
 
     expect(await app.untilDeadLetters(t.stream, 1)).toMatchObject([{ reason: 'trimmed' }]);
-    expect(await lastingKeys(redis)).toEqual(
+    expect((await lastingKeys(redis)).toSorted()).toEqual(
       [t.stream, `{${t.stream}}:dlq`, `{${t.stream}}:dlq-counts`].toSorted(),
     );
   },
