@@ -2,11 +2,12 @@ import { once } from 'node:events';
 import { type AddressInfo, connect, createServer, type Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { LOOPBACK } from '../../libs/redis-messaging/src/testing/spawn-server.js';
+import { RequestBuffer } from './request-buffer.js';
 
 interface Link {
   client: Socket;
   server: Socket;
-  state: 'open' | 'black-hole' | 'cut-at-reply';
+  state: 'open' | 'black-hole' | 'cut-at-reply' | 'cutting';
   onCut?: () => void;
   /** Resolves once the replies that are held back have gone on. */
   delayed?: Promise<void>;
@@ -114,20 +115,24 @@ export class FaultProxy {
     const server = connect({ port: this.targetPort, host: LOOPBACK, noDelay: true });
     const link: Link = { client, server, state: 'open' };
     this.links.add(link);
-    client.on('data', (bytes: Buffer) => this.forwardRequest(link, bytes));
+    const requests = new RequestBuffer();
+    client.on('data', (chunk: Buffer) => this.forwardRequest(link, requests.push(chunk)));
     server.on('data', (bytes: Buffer) => this.forwardReply(link, bytes));
     for (const [socket, peer] of [
       [client, server],
       [server, client],
     ] as const) {
-      socket.on('end', () => link.state !== 'black-hole' && peer.end());
+      socket.on('end', () => {
+        if (link.state === 'cutting') this.sever(link);
+        else if (link.state !== 'black-hole') peer.end();
+      });
       socket.on('error', () => link.state !== 'black-hole' && this.sever(link));
       socket.on('close', () => peer.destroyed && this.links.delete(link));
     }
   }
 
   private forwardRequest(link: Link, bytes: Buffer): void {
-    if (link.state === 'black-hole') return;
+    if (link.state === 'black-hole' || link.state === 'cutting' || bytes.length === 0) return;
     const request = bytes.toString('latin1');
     if (this.hold?.request.test(request)) {
       link.state = 'black-hole';
@@ -151,7 +156,11 @@ export class FaultProxy {
   }
 
   private forwardReply(link: Link, bytes: Buffer): void {
-    if (link.state === 'cut-at-reply') return this.sever(link);
+    if (link.state === 'cut-at-reply') {
+      // This may answer an earlier request. The server closes once it has read all that was sent.
+      link.state = 'cutting';
+      link.server.end();
+    }
     const forward = (): void => {
       if (link.state !== 'open' || !link.client.writable) return;
       link.client.write(this.rewrite(bytes.toString('latin1')), 'latin1');
