@@ -1,6 +1,7 @@
 import { describe, expect } from '@jest/globals';
 import { canRunBrowserTests } from '../../tools/chromium.js';
-import { BY_GROUP, effects, untilState } from '../support/flows.js';
+import { BY_GROUP, effects, partHandler, partsOf, untilState } from '../support/flows.js';
+import { decline } from '../support/handlers.js';
 import { scenarios } from '../support/suite.js';
 import { sharedBrowser } from './visit.js';
 
@@ -54,5 +55,24 @@ const MARKUP = '<img src=x onerror=alert(1)>';
     await see('Not undone');
     expect(await waiting.status()).toMatchObject({ state: 'cancelled', standing: ['charge'] });
     expect(log).toEqual(['charge', 'charge', 'undo charge']);
+  });
+
+  scenario('a locked letter is redriven only after it is unlocked and confirmed', async (t) => {
+    const child = partHandler(t, { retries: 0 }, () => child.calls.length > 1 || decline());
+    const { app, go, see, button, agree } = await visit(t, [
+      child,
+      t.handler({}, (_, ctx) => ctx.child('mail', partsOf(t), 1, BY_GROUP).catch(() => 0)),
+    ]);
+    await (await app.streams.submit(t.stream, 1, BY_GROUP)).result();
+    const { id } = child.calls[0].ctx;
+
+    await go({ stream: partsOf(t), message: id });
+    await button('Redrive').click();
+    await see(/could do the work twice/);
+    await button('Unlock…').dblclick();
+    await see(/the work would be done twice/);
+    expect(await app.admin.countDeadLetters(partsOf(t))).toBe(1);
+    await agree('Redrive');
+    await untilState(app.streams.job(partsOf(t), id), 'done');
   });
 });

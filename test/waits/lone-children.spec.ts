@@ -32,7 +32,7 @@ const WAYS_TO_GO_ON = {
 };
 
 for (const [index, [name, goOn]] of Object.entries(WAYS_TO_GO_ON).entries()) {
-  scenario(`W5: a failed child's letter is held once its parent ${name}`, async (t) => {
+  scenario(`W5: a failed child's letter is locked once its parent ${name}`, async (t) => {
     const parent = t.handler(ONCE, (_, ctx) =>
       ctx.child('card', partsOf(t), 1, BY_GROUP).catch(() => goOn(ctx)),
     );
@@ -82,7 +82,7 @@ for (const state of ['done', 'running']) {
   });
 }
 
-scenario('W5: a fallback holds the letter of the grandchild that failed', async (t) => {
+scenario('W5: a fallback locks the letter of the grandchild that failed', async (t) => {
   const app = await t.boot([
     partHandler(t, ONCE, (n, ctx) => (n ? ctx.child('card', partsOf(t), 0, BY_GROUP) : decline())),
     t.handler({}, (_, ctx) => ctx.child('pay', partsOf(t), 1, BY_GROUP).catch(() => 'invoice')),
@@ -93,7 +93,7 @@ scenario('W5: a fallback holds the letter of the grandchild that failed', async 
   expect(await app.admin.redrive(partsOf(t))).toBe(0);
 });
 
-scenario("W5: a child's failure wins a race in every run, though it is held first", async (t) => {
+scenario("W5: a child's failure wins a race in every run, though it is locked first", async (t) => {
   const [winners, failing, late] = [new Set(), t.gate(), signalOf(t).for(1)];
   const app = await t.boot([
     partHandler(t, ONCE, () => failing.opened.then(decline)),
@@ -115,7 +115,7 @@ scenario("W5: a child's failure wins a race in every run, though it is held firs
   expect([...winners]).toEqual(['card']);
 });
 
-scenario('W5: a child of ctx.children can be redriven after its parent has finished', async (t) => {
+scenario('W5: a failed child of ctx.children runs again only if it is unlocked', async (t) => {
   const child = partHandler(t, ONCE, () => child.calls.length > 1 || decline());
   const app = await t.boot([
     child,
@@ -126,10 +126,66 @@ scenario('W5: a child of ctx.children can be redriven after its parent has finis
   ]);
   await (await app.streams.submit(t.stream, 1, BY_GROUP)).result();
 
-  expect(await app.admin.redrive(partsOf(t))).toBe(1);
+  expect(await app.admin.redrive(partsOf(t))).toBe(0);
+  await expect(app.admin.redrive(partsOf(t), { confirm: false })).rejects.toMatchObject({
+    messages: 0,
+    spared: 1,
+  });
+  await expect(app.admin.redrive(partsOf(t), { unlock: true, confirm: false })).rejects.toThrow(
+    /1 of them are children whose parent has gone on/,
+  );
+  expect(await app.admin.redrive(partsOf(t), { unlock: true })).toBe(1);
   await untilState(app.streams.job(partsOf(t), child.calls[0].ctx.id), 'done');
   await until(async () => !(await t.redis.exists(`{${partsOf(t)}}:notices:${BY_GROUP.group}`)));
-  expect(await t.redis.exists(lateLinesOf(t))).toBe(0);
+  expect(await t.redis.exists(lateLinesOf(t), `{${partsOf(t)}}:dlq-holds`)).toBe(0);
+});
+
+scenario('W5: a parent waits for the child that was redriven, and reruns no other', async (t) => {
+  const failing = t.gate();
+  const child = partHandler(t, ONCE, (n) =>
+    child.calls.length > 3 ? n : failing.opened.then(decline),
+  );
+  const app = await t.boot([
+    child,
+    t.handler(ONCE, async (_, ctx) => {
+      const outcomes = await ctx.children('cards', partsOf(t), range(3), BY_GROUP);
+      return outcomes.map(({ status }) => status);
+    }),
+  ]);
+  const job = await app.streams.submit(t.stream, 1, BY_GROUP);
+  await untilSuspended(app, t.stream);
+  await app.admin.pause(t.stream, BY_GROUP);
+  failing.open();
+  const letters = await app.untilDeadLetters(partsOf(t), 3);
+  const idsOf = (n) => letters.filter(({ payload }) => payload === n).map(({ id }) => id);
+  await app.admin.redrive(partsOf(t), { ids: idsOf(0) });
+  await app.admin.discard(partsOf(t), { ids: idsOf(1) });
+  await app.admin.resume(t.stream, BY_GROUP);
+
+  expect(await job.result()).toEqual(['fulfilled', 'rejected', 'rejected']);
+  expect([child.calls.length, await app.admin.redrive(partsOf(t))]).toEqual([4, 0]);
+});
+
+scenario('W5: a parent stays on its fallback after its child is unlocked', async (t) => {
+  const { log, final } = effects();
+  const [first, second] = [signalOf(t).for(1), signalOf(t).for(2)];
+  const child = partHandler(t, ONCE, () => child.calls.length > 1 || decline());
+  const app = await t.boot([
+    child,
+    t.handler(ONCE, async (_, ctx) => {
+      const fallBack = () => final(ctx, 'invoice').then(() => ctx.waitFor('paid', second, LONG));
+      const card = ctx.child('card', partsOf(t), 1, BY_GROUP).catch(fallBack);
+      return (await Promise.all([card, ctx.waitFor('packed', first, LONG)]))[0];
+    }),
+  ]);
+  const job = await app.streams.submit(t.stream, 1, BY_GROUP);
+  await until(() => log.length);
+  await untilSuspended(app, t.stream);
+  expect(await app.admin.redrive(partsOf(t), { unlock: true })).toBe(1);
+  await untilState(app.streams.job(partsOf(t), child.calls[0].ctx.id), 'done');
+  for (const signal of [first, second]) await app.streams.signal(signal, 'by invoice');
+
+  expect([await job.result(), log]).toEqual(['by invoice', ['invoice']]);
 });
 
 for (const [failure, fail] of Object.entries({ failed: decline, 'gave up': giveUp })) {

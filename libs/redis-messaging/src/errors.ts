@@ -14,6 +14,7 @@ export type ErrorCode =
   | 'NOT_FOUND'
   | 'GROUP_IN_USE'
   | 'STEPS_TO_UNDO'
+  | 'LETTER_LOCKED'
   | 'CONFIRMATION_REQUIRED'
   | 'HANDLER_TIMEOUT'
   | 'LEASE_LOST'

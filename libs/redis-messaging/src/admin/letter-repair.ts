@@ -1,5 +1,5 @@
+import { RedisMessagingError } from '../errors.js';
 import { relayEvents } from '../jobs/cross-slot-events.js';
-import { invalidOption } from '../options/checks.js';
 import { REMOVE_LETTERS } from '../redis/scripts.generated.js';
 import type { Runtime } from '../runtime.js';
 import { SCRIPT_BATCH } from '../store/delivery.js';
@@ -13,9 +13,24 @@ import type { ListedLetter } from './listed-letter.js';
 import { notFound } from './not-found.js';
 
 /** An undo discards the letters that have nothing to undo. */
-type Removal = 'redrive' | 'discard' | 'undo' | 'undo past any step';
+type Removal = 'redrive' | 'unlock and redrive' | 'discard' | 'undo' | 'undo past any step';
 
 type RemovalReply = [seen: number, removed: number, hasEvents: 0 | 1];
+
+/** Why a letter can't be redriven. */
+const OBSTACLES = {
+  trimmed: 'has no body, because its entry was trimmed. It can only be discarded',
+  parentUndone:
+    "is a child whose parent has been undone, so it can't run on its own. Redrive the parent's letter instead",
+  locked:
+    'is a child whose parent has gone on from its failure, so running it could do the work twice. Discard it if the parent had a fallback. Pass unlock: true if the work is still needed',
+} as const;
+
+export interface Repair {
+  readonly action: 'redrive' | 'discard';
+  readonly unlock?: boolean | undefined;
+  readonly undo?: boolean | undefined;
+}
 
 /** A redrive or a discard. Letters only arrive at the end, so the last id bounds what was counted. */
 export class LetterRepair {
@@ -23,15 +38,23 @@ export class LetterRepair {
     private readonly runtime: Runtime,
     private readonly keys: StreamKeys,
     private readonly letters: DeadLetterStore,
-    private readonly action: 'redrive' | 'discard',
-    private readonly undo: boolean | undefined,
+    private readonly repair: Repair,
   ) {}
 
   /** Resolves to how many letters it redrove or discarded. */
   async run(selection: LetterSelection, confirm: Confirm | undefined): Promise<number> {
-    const { action, undo } = this;
+    const { action, unlock, undo } = this.repair;
     const { group, cause, key, ids, signal } = selection;
-    const question = new Question([action, this.keys.deadLetters, group, cause, key, ids, undo]);
+    const question = new Question([
+      action,
+      this.keys.deadLetters,
+      group,
+      cause,
+      key,
+      ids,
+      unlock,
+      undo,
+    ]);
     const [agreed] = typeof confirm === 'string' ? question.boundsOf(confirm) : [];
     const upTo = agreed ?? (await this.letters.lastId());
     const isUndecided = action === 'discard' && undo === undefined;
@@ -51,7 +74,7 @@ export class LetterRepair {
     throw question.ask(consequence, total, [upTo], {
       fix: ids || undo ? HOW_TO_CONFIRM : `${HOW_TO_CONFIRM} Or name their "ids".`,
       unsettled,
-      spared: spared.pastReturn + spared.withNoGroup,
+      spared: spared.pastReturn + spared.withNoGroup + spared.locked,
     });
   }
 
@@ -80,8 +103,9 @@ export class LetterRepair {
   }
 
   private removalOf({ ids }: LetterSelection): Removal {
-    if (this.action === 'redrive') return 'redrive';
-    if (!this.undo) return 'discard';
+    const { action, unlock, undo } = this.repair;
+    if (action === 'redrive') return unlock ? 'unlock and redrive' : 'redrive';
+    if (!undo) return 'discard';
     return ids ? 'undo past any step' : 'undo';
   }
 
@@ -92,16 +116,17 @@ export class LetterRepair {
     tally?: LetterTally,
   ): AsyncGenerator<ListedLetter[]> {
     const { letters } = this;
+    const { action, undo } = this.repair;
     const groups = await letters.checkNames(selection);
     const pages = selection.ids
       ? [await letters.find(selection.ids, selection)]
-      : letters.scan(selection, upTo, tally || this.undo ? 'summary' : 'error');
+      : letters.scan(selection, upTo, tally || undo ? 'summary' : 'error');
     for await (const page of pages) {
-      const locks = this.action === 'redrive' ? await this.locksOn(page) : undefined;
+      const locks = action === 'redrive' ? await this.locksOn(page) : undefined;
       yield page.filter((letter, index) =>
         locks
-          ? this.canRedrive(letter, selection, groups, locks[index]!)
-          : !this.undo || this.canUndo(letter, selection, groups, tally),
+          ? this.canRedrive(letter, selection, groups, locks[index]!, tally)
+          : !undo || this.canUndo(letter, selection, groups, tally),
       );
     }
   }
@@ -119,15 +144,22 @@ export class LetterRepair {
     selection: LetterSelection,
     groups: readonly string[],
     lock: string | null,
+    tally: LetterTally | undefined,
   ): boolean {
     if (!this.hasGroup(String(group), selection, groups)) return false;
-    if (reason !== 'trimmed' && lock === null) return true;
-    if (!selection.ids) return false;
-    const cause =
-      lock !== null
-        ? whyLocked(lock)
-        : 'has no body, because its entry was trimmed. It can only be discarded';
-    throw invalidOption(`The dead letter ${id} ${cause}. Nothing was redriven.`);
+    const obstacle = obstacleOf(String(reason), lock);
+    if (!obstacle || (obstacle === 'locked' && this.repair.unlock)) {
+      if (obstacle && tally) tally.unlocked++;
+      return true;
+    }
+    if (selection.ids) {
+      throw new RedisMessagingError(
+        obstacle === 'locked' ? 'LETTER_LOCKED' : 'INVALID_OPTION',
+        `The dead letter ${id} ${OBSTACLES[obstacle]}. Nothing was redriven.`,
+      );
+    }
+    if (obstacle === 'locked' && tally) tally.spared.locked++;
+    return false;
   }
 
   /** Only a person who names a letter can undo it past its point of no return. */
@@ -154,10 +186,10 @@ export class LetterRepair {
   }
 }
 
-function whyLocked(lock: string): string {
-  return lock === DEAD.PARENT_UNDONE
-    ? "is a child whose parent has been undone, so it can't run on its own. Redrive the parent's letter instead"
-    : "is a child whose parent has gone on from its failure, so running it could do the work twice. Discard it, or redrive the parent's letter if there is one. If the work is still needed, submit a new job";
+function obstacleOf(reason: string, lock: string | null): keyof typeof OBSTACLES | undefined {
+  if (lock === DEAD.PARENT_UNDONE) return 'parentUndone';
+  if (reason === 'trimmed') return 'trimmed';
+  return lock === null ? undefined : 'locked';
 }
 
 function idsByGroup(letters: readonly ListedLetter[]): Map<string, string[]> {

@@ -16,8 +16,10 @@ export class LetterTally {
   total = 0;
   /** Those among them that have steps to undo, or children that had not ended. */
   unsettled = 0;
-  /** The letters that `undo: true` leaves as they are. */
-  readonly spared = { pastReturn: 0, withNoGroup: 0 };
+  /** Those among them that are children whose parent has gone on. */
+  unlocked = 0;
+  /** The letters that the call leaves as they are. */
+  readonly spared = { pastReturn: 0, withNoGroup: 0, locked: 0 };
   private readonly stops = new Map<string, number>();
   /** Their steps with no undo, whose work an undo would leave. */
   readonly standing = new Set<string>();
@@ -34,6 +36,18 @@ export class LetterTally {
   }
 
   ofRedrive(): string {
+    const { unlocked, spared } = this;
+    const sentences = [
+      this.ofRuns(),
+      unlocked > 0 &&
+        `${unlocked} of them are children whose parent has gone on from their failure. If it had a fallback, the work would be done twice.`,
+      spared.locked > 0 &&
+        `${spared.locked} more stay locked, since they are children whose parent has gone on from their failure.`,
+    ];
+    return sentences.filter(Boolean).join(' ');
+  }
+
+  private ofRuns(): string {
     const letters = `${this.total} dead letter(s) of "${this.stream}"`;
     if (this.total === (this.stops.get('fresh') ?? 0))
       return `This would run ${letters} again, from their first attempt.`;

@@ -36,6 +36,8 @@ export interface DeadLetterQuery extends PageQuery, LetterFilter {}
 export interface RedriveOptions extends LetterSelection {
   /** `false` only counts, and throws a `ConfirmationRequiredError`. Default: `true`. */
   confirm?: Confirm;
+  /** Also runs failed children whose parent has gone on without them. Default: `false`. */
+  unlock?: boolean;
 }
 
 /** The options of `RedisMessagingAdmin.discard`. */
@@ -209,7 +211,7 @@ const QUERIES = {
   deadLetters: { limit, after: entryId, ...filter },
   countDeadLetters: filter,
   deadLetterCauses: { limit, group: name },
-  redrive: { ...selection, confirm },
+  redrive: { ...selection, confirm, unlock: flag },
   discard: { ...selection, confirm, undo: flag },
   pause: { group: name },
   resume: { group: name },

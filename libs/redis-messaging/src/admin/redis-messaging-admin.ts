@@ -13,7 +13,7 @@ import { type DeadLetterCause, DeadLetterStore, type LetterFilter } from './dead
 import { type AnySource, findSource } from './find-source.js';
 import { GroupControl } from './group-control.js';
 import { GroupMove, type SeekResult } from './group-move.js';
-import { LetterRepair } from './letter-repair.js';
+import { LetterRepair, type Repair } from './letter-repair.js';
 import { describeMessage, MessageDetails } from './message-details.js';
 import { MessageRepairs, RepairServices } from './message-repairs.js';
 import { listPending, type PendingEntry } from './pending-entries.js';
@@ -217,14 +217,14 @@ export class RedisMessagingAdmin {
 
   /** Sends dead letters back to the group that failed, from attempt 1. Resolves to how many. */
   async redrive(stream: AnySource, options?: RedriveOptions): Promise<number> {
-    const { confirm = true, ...selection } = checkQuery('redrive', options);
-    return (await this.repair(stream, 'redrive')).run(selection, confirm);
+    const { confirm = true, unlock, ...selection } = checkQuery('redrive', options);
+    return (await this.repair(stream, { action: 'redrive', unlock })).run(selection, confirm);
   }
 
   /** Deletes dead letters for good: those with the given `ids`, or with `confirm` all that match. Letters with steps to undo need `undo`. */
   async discard(stream: AnySource, options: DiscardOptions): Promise<number> {
     const { confirm, undo, ...selection } = checkQuery('discard', options);
-    return (await this.repair(stream, 'discard', undo)).run(selection, confirm);
+    return (await this.repair(stream, { action: 'discard', undo })).run(selection, confirm);
   }
 
   /** Makes waiting retries due now, or suspended messages. Resolves to how many. */
@@ -305,13 +305,9 @@ export class RedisMessagingAdmin {
     return new DeadLetterStore(this.runtime.redis, source, this.runtime.settings.maxMessageBytes);
   }
 
-  private async repair(
-    stream: AnySource,
-    action: 'redrive' | 'discard',
-    undo?: boolean,
-  ): Promise<LetterRepair> {
+  private async repair(stream: AnySource, repair: Repair): Promise<LetterRepair> {
     const source = await findSource(this.runtime, stream);
-    return new LetterRepair(this.runtime, source.keys, this.lettersOf(source), action, undo);
+    return new LetterRepair(this.runtime, source.keys, this.lettersOf(source), repair);
   }
 
   private async repairs(stream: AnySource): Promise<MessageRepairs> {

@@ -1,4 +1,4 @@
-import { isOwnError, type ErrorCode, RedisMessagingError } from '../errors.js';
+import { type ErrorCode, isOwnError, RedisMessagingError } from '../errors.js';
 import { FLAGS } from './flags.js';
 
 /** What the program's exit code tells a script. */
@@ -19,6 +19,7 @@ const EXIT_BY_CODE: Partial<Record<ErrorCode, number>> = {
   REDIS_UNAVAILABLE: EXIT.unreachable,
   CONFIRMATION_REQUIRED: EXIT.unconfirmed,
   STEPS_TO_UNDO: EXIT.unconfirmed,
+  LETTER_LOCKED: EXIT.unconfirmed,
 };
 
 /** An error about an argument starts with the function that got it, and then may name an option. */
@@ -55,6 +56,7 @@ function inOwnTerms(message: string): string {
       const flag = option.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`);
       return flag in FLAGS ? `--${flag}` : `The ${option}`;
     })
+    .replaceAll('unlock: true', '--unlock')
     .replaceAll('undo: true', '--undo')
     .replaceAll('undo: false', '--no-undo')
     .replace('from deadLetterCauses', 'from "dlq causes"')

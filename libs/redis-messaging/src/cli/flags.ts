@@ -38,6 +38,7 @@ export const FLAGS = {
   limit: { type: 'string', short: 'n', value: 'count', help: 'Show no more than this many' },
   after: { type: 'string', value: 'id', help: 'Start after this dead letter' },
   yes: { type: 'boolean', short: 'y', help: 'Go ahead without asking' },
+  unlock: { type: 'boolean', help: 'Also run children whose parent has gone on without them' },
   undo: { type: 'boolean', help: 'Undo their steps, and cancel their children' },
   'no-undo': {
     type: 'boolean',

@@ -19,6 +19,7 @@ const STATUSES: Partial<Record<ErrorCode, number>> = {
   NOT_FOUND: 404,
   GROUP_IN_USE: 409,
   STEPS_TO_UNDO: 409,
+  LETTER_LOCKED: 409,
   CONFIRMATION_REQUIRED: 409,
   REDIS_UNAVAILABLE: 503,
   POSTGRES_FAILED: 503,
@@ -57,6 +58,7 @@ export function sendError(response: ServerResponse, error: unknown): void {
 function inOwnTerms(message: string): string {
   return message
     .replace(/^Redis\w+\.\w+: (.)/, (_, first: string) => first.toUpperCase())
+    .replace('Pass unlock: true', 'Choose "Unlock"')
     .replace(' Pass undo: true', ' Choose undo: true')
     .replaceAll('undo: true', '"Undo"')
     .replaceAll('undo: false', '"No undo"');

@@ -29,8 +29,10 @@ export type { ParentAddress };
  */
 export type UndoScope = 'no undo' | 'undo' | 'all';
 
-/** How a child ended before its parent's redrive. */
-type EarlierChild = Pick<ChildOutcome, 'id' | 'letter' | 'reason'>;
+/** How a child ended in its parent's earlier set. Unless it `staysFailed`, a failed child runs again. */
+type EarlierChild = Pick<ChildOutcome, 'id' | 'letter' | 'reason'> & {
+  staysFailed?: boolean | undefined;
+};
 
 const CHILDREN_PER_CALL = 250;
 /** Lua takes fewer than 8,000 values at once. */
@@ -66,7 +68,7 @@ export class ChildJobs {
   /** Safe to repeat. Resolves to `false` where there is no such group. */
   async submit(
     parent: ParentAddress,
-    { set, earlier, keepsCancelled, lone }: ChildrenRecord,
+    { set, earlier, keepsCancelled, awaitsRedriven, lone }: ChildrenRecord,
     drafts: readonly Draft[],
     isReplay: boolean,
   ): Promise<boolean> {
@@ -91,7 +93,7 @@ export class ChildJobs {
         const outcome = earlier?.[index];
         args.push(
           fields.length + 2,
-          summaryOf(outcome, keepsCancelled || lone?.has(outcome?.id ?? '')),
+          summaryOf(outcome, keepsCancelled || lone?.has(outcome?.id ?? ''), awaitsRedriven),
           ...fields,
           JOB_PARENT,
           place,
@@ -181,11 +183,15 @@ function childrenThatCausedStop(lines: string): ChildrenRecord[] {
 }
 
 /** A cancelled child never goes forward again. It keeps its outcome, or a new child takes its place. */
-function summaryOf(outcome: ChildOutcome | undefined, keepsCancelled: boolean = false): string {
+function summaryOf(
+  outcome: ChildOutcome | undefined,
+  keepsCancelled: boolean | undefined,
+  staysFailed: boolean | undefined,
+): string {
   if (!outcome?.id) return '';
   const { id, letter, reason } = outcome;
   if (reason === 'cancelled' && keepsCancelled)
     return JSON.stringify({ id } satisfies EarlierChild);
   if (reason === 'cancelled' && !letter) return '';
-  return JSON.stringify({ id, letter, reason } satisfies EarlierChild);
+  return JSON.stringify({ id, letter, reason, staysFailed } satisfies EarlierChild);
 }

@@ -98,7 +98,11 @@ export type JournalLine =
   | { readonly submitted: string }
   | ChildrenEnded
   | { readonly joined: string }
-  /** The set's child was redriven before the handler got its failure, so the step waits for it again. */
+  /** The letters of the set's failed children were locked, and the handler got those failures. */
+  | { readonly locked: string }
+  /** The handler threw without going on from them. */
+  | { readonly unlocked: string }
+  /** A child of the set was redriven before the handler got its failure, so the step waits for that child again. */
   | { readonly reopened: string }
   /** Its children are those of a replay. */
   | { readonly replay: true }

@@ -9,7 +9,7 @@ import type {
 } from './journal-lines.js';
 import { parseJson } from './parse-json.js';
 import { redriveOf } from './redrive-rules.js';
-import { backoffOf, isBackoff, type StepRecord } from './step-record.js';
+import { backoffOf, type ChildrenRecord, isBackoff, type StepRecord } from './step-record.js';
 
 /**
  * A message's steps, as the lines of its journal add up. Runs can overlap and a write can be
@@ -109,8 +109,9 @@ export class Journal {
     else if ('caught' in line) this.noteCaught(line);
     else if ('failed' in line) this.noteFailure(line);
     else if ('children' in line) this.openChildren(line);
-    else if ('submitted' in line)
-      Object.assign(this.withToken(line.submitted)?.children ?? {}, { isSubmitted: true });
+    else if ('submitted' in line) this.markChildren(line.submitted, { isSubmitted: true });
+    else if ('locked' in line) this.markChildren(line.locked, { isLocked: true });
+    else if ('unlocked' in line) this.markChildren(line.unlocked, { isLocked: false });
     else if ('ended' in line) this.endChildren(line);
     else if ('joined' in line) this.join(this.open(line.joined));
     else if ('reopened' in line) this.waitAgain(line.reopened);
@@ -253,6 +254,7 @@ export class Journal {
       earlier: last?.outcomes?.map((outcome) => last.lone?.get(outcome.id!) ?? outcome),
       lone: last?.lone,
       keepsCancelled: last?.keepsCancelled,
+      awaitsRedriven: last?.awaitsRedriven,
       isTooLarge: last?.isTooLarge,
       bytes: last?.bytes ?? 0,
     };
@@ -260,6 +262,10 @@ export class Journal {
 
   private withToken(token: string): StepRecord | undefined {
     return [...this.steps.values()].find(({ children }) => children?.set.children === token);
+  }
+
+  private markChildren(token: string, marks: Partial<ChildrenRecord>): void {
+    Object.assign(this.withToken(token)?.children ?? {}, marks);
   }
 
   private endChildren({ ended, outcomes, bytes = 0, isTooLarge }: ChildrenEnded): void {
@@ -280,7 +286,7 @@ export class Journal {
 
   private waitAgain(token: string): void {
     const step = this.withToken(token);
-    if (step) this.reopen(step, true);
+    if (step) this.reopen(step, { keepsCancelled: true, awaitsRedriven: true });
   }
 
   private join(step: StepRecord): void {
@@ -309,7 +315,8 @@ export class Journal {
       this.resetRetries(step);
       if (redrive.rereads(step)) (this.rereads ??= new Map()).set(step.name, step);
       if (redrive.forgets(step)) this.forget(step);
-      else if (redrive.reopens(step)) this.reopen(step, redrive.isKept);
+      else if (redrive.reopens(step))
+        this.reopen(step, { keepsCancelled: redrive.isKept, awaitsRedriven: false });
       else continue;
       restartsAt = Math.min(restartsAt, caught?.[0]?.at ?? Infinity, threwAt, endedAt);
     }
@@ -321,10 +328,13 @@ export class Journal {
     this.causes = undefined;
   }
 
-  private reopen(step: StepRecord, keepsCancelled: boolean): void {
+  private reopen(
+    step: StepRecord,
+    how: Pick<ChildrenRecord, 'keepsCancelled' | 'awaitsRedriven'>,
+  ): void {
     this.bytes -= step.bytes;
     Object.assign(step, { endedAt: undefined, bytes: 0 });
-    Object.assign(step.children!, { areDue: true, keepsCancelled });
+    Object.assign(step.children!, { areDue: true, ...how });
   }
 }
 

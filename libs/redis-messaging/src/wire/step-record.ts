@@ -43,6 +43,10 @@ export interface ChildrenRecord {
   areDue?: boolean;
   /** That redrive goes on from a stop with no decision, so children that were cancelled stay so. */
   keepsCancelled?: boolean | undefined;
+  /** They are due only because some were redriven on their own. The others keep their outcomes. */
+  awaitsRedriven?: boolean | undefined;
+  /** The handler may have gone on from their failures, so the outcomes are final. */
+  isLocked?: boolean;
   /** How the children that were redriven on their own have ended since, by id. */
   lone?: Map<string, ChildOutcome> | undefined;
   /** The outcomes of the set that the step had before a redrive. */

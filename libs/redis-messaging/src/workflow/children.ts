@@ -51,21 +51,11 @@ export class Children {
       if (settled!.status === 'rejected') throw settled!.reason;
       return settled!.value;
     };
-    const checkpoint = this.checkpoint(
+    return this.checkpoint(
       call,
       resultOf,
       ([settled]) => (settled as PromiseFulfilledResult<unknown>).value,
     );
-    return {
-      ...checkpoint,
-      present: (step) => {
-        const { workflow } = this;
-        if (workflow.collector || !step.children?.outcomes?.some(canRunAgain))
-          return checkpoint.present(step);
-        const locking = (this.locks ??= new LetterLocks(workflow)).lock(step);
-        return workflow.sequencer.pauseFor(locking).then(() => checkpoint.present(step));
-      },
-    };
   }
 
   many(name: string, stream: unknown, payloads: unknown, options: unknown): Checkpoint<unknown> {
@@ -103,7 +93,8 @@ export class Children {
       name,
       options: { undo },
     } = call;
-    const { host, run } = this.workflow;
+    const { workflow } = this;
+    const { host, run } = workflow;
     // With no set, a test has given the outcome, or the children were never submitted.
     const present = async (step: StepRecord, shape: (all: Settled) => unknown): Promise<unknown> =>
       step.children?.outcomes ? shape(await this.settle(call, step.children)) : step.value;
@@ -118,8 +109,11 @@ export class Children {
         }),
       perform: () => this.perform(call),
       present: (step) => {
-        if (!step.children?.isTooLarge) this.workflow.writer.checkSize(name);
-        return present(step, forHandler);
+        if (!step.children?.isTooLarge) workflow.writer.checkSize(name);
+        if (workflow.collector || !step.children?.outcomes?.some(canRunAgain))
+          return present(step, forHandler);
+        const locking = (this.locks ??= new LetterLocks(workflow)).lock(step);
+        return workflow.sequencer.pauseFor(locking).then(() => present(step, forHandler));
       },
     };
   }

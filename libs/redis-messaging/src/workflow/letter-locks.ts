@@ -3,8 +3,8 @@ import type { StepRecord } from '../wire/step-record.js';
 import type { Workflow } from './workflow.js';
 
 /**
- * Keeps a failed child of `ctx.child` from running beside its parent's fallback. The child's dead letter
- * is locked before the handler gets the error, and released if the handler throws without going on.
+ * Keeps a failed child from running beside its parent's fallback. The child's dead letter is locked
+ * before the handler gets the failure, and released if the handler throws without going on.
  */
 export class LetterLocks {
   /** A run releases only its own locks, so a run that has lost its lease can't release a later run's. */
@@ -16,16 +16,20 @@ export class LetterLocks {
     workflow.run.onThrow = () => void workflow.activity.during(this.release());
   }
 
-  /** If the child has been redriven since it failed, the run starts over and waits for it again. */
+  /** If a child has been redriven since it failed, the run starts over and waits for it again. */
   async lock(step: StepRecord): Promise<void> {
     const { workflow } = this;
     const { host, run, journal, writer } = workflow;
     const children = step.children!;
     const isLocked = await host.lockFailedChildren(run.signal, children, 'lock', this.owner);
-    const hasFallenBack = !journal.isParallel && journal.hasBegunAfter(step);
-    if (isLocked || hasFallenBack) return void this.locked.set(step, workflow.calls);
-    await writer.save(JSON.stringify({ reopened: children.set.children }));
-    workflow.startOver();
+    // A journal of format 2 has no line for the lock.
+    const hasGoneOn = children.isLocked ?? (!journal.isParallel && journal.hasBegunAfter(step));
+    if (!isLocked && !hasGoneOn) {
+      await writer.save(JSON.stringify({ reopened: children.set.children }));
+      return workflow.startOver();
+    }
+    if (!children.isLocked) writer.note({ locked: children.set.children });
+    this.locked.set(step, workflow.calls);
   }
 
   private async release(): Promise<void> {
@@ -33,6 +37,7 @@ export class LetterLocks {
     try {
       for (const [step, callsThen] of this.locked) {
         if (run.isHalted || callsThen !== calls || journal.hasBegunAfter(step)) continue;
+        writer.note({ unlocked: step.children!.set.children });
         await writer.write({ kind: 'check' });
         await host.lockFailedChildren(run.signal, step.children!, 'unlock', this.owner);
       }

@@ -1,6 +1,7 @@
 #!lua flags=allow-oom
 -- Redrives, undoes or discards dead letters of one group. A redrive passes over a child's letter
--- that is locked for its parent. An undo discards the letters that have nothing to undo.
+-- that is locked for its parent, unless it may unlock it. An undo discards the letters that have
+-- nothing to undo.
 --
 -- Arguments: a `Removal`, then the letters' ids, each once. Result: a `RemovalReply`.
 local budget = require('lib.budget')
@@ -13,16 +14,21 @@ local unsettled = require('wire.unsettled')
 local keys = declare_keys('interrupts', 'cross_slot_events')
 
 local removal, seen, messages = call.args[1], 0, {}
+local is_redrive = removal == 'redrive' or removal == 'unlock and redrive'
+
+local function is_kept_by_lock(message)
+  local lock = is_redrive and dead.lock_of(message.letter)
+  return lock == dead.PARENT_UNDONE or lock and removal == 'redrive'
+end
+
 while seen + 1 < #call.args and budget.is_left() do
   seen = seen + 1
   local message = dead.load(call.args[seen + 1])
   budget.spend(message and message.stored)
-  if message and not (removal == 'redrive' and dead.lock_of(message.letter)) then
-    messages[#messages + 1] = message
-  end
+  if message and not is_kept_by_lock(message) then messages[#messages + 1] = message end
 end
 
-if removal == 'redrive' then
+if is_redrive then
   redrive.run_again(messages)
 else
   local to_undo, to_discard = lists.partition(messages, function(message)

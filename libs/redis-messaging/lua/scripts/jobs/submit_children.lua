@@ -29,13 +29,12 @@ local function adopt(earlier, index, options, fields)
   local id, job = earlier.id, jobs.find(earlier.id)
   local has_ended = job and job_record.has_ended(job)
   local is_cancelled_since = job and job.cancelled and earlier.reason ~= 'cancelled'
-  if not earlier.reason then
+  local is_left_alone = is_cancelled_since or earlier.staysFailed
+  if not earlier.reason or not job and is_left_alone then
     outcomes[#outcomes + 1] = child_sets.never_submitted(token, index)
-  elseif
-    job and (job.state == 'done' or is_cancelled_since and has_ended and job.unsettled ~= '1')
-  then
+  elseif job and (job.state == 'done' or is_left_alone and has_ended and job.unsettled ~= '1') then
     outcomes[#outcomes + 1] = { token = token, index = index, outcome = job_record.outcome_of(job) }
-  elseif job and (is_cancelled_since or not has_ended) then
+  elseif job and (is_left_alone or not has_ended) then
     jobs.set(job, 'terms', options)
     jobs.set(job, 'lone', nil)
   else

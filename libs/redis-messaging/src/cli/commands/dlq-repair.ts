@@ -16,20 +16,23 @@ export const dlqRedrive: Command = {
   summary: 'Send dead letters back to their group',
   details: DETAILS,
   examples: ['orders --group fulfillment', 'orders 1767225600000-0 1767225600000-1'],
-  flags: ['group', 'cause', 'key'],
+  flags: ['group', 'cause', 'key', 'unlock'],
   async run(invocation): Promise<number> {
     const {
       engine,
       words: [stream],
     } = invocation;
     const selection = await selectionOf(invocation);
-    const { messages: total, confirmation: confirm } = await questionOf(
-      engine.admin.redrive(stream, { ...selection, confirm: false }),
-    );
+    const options = { ...selection, unlock: invocation.flags.unlock };
+    const {
+      messages: total,
+      spared,
+      confirmation: confirm,
+    } = await questionOf(engine.admin.redrive(stream, { ...options, confirm: false }));
     const exit = await work(invocation, 'Redrove', total, (watch) =>
-      engine.admin.redrive(stream, { ...selection, ...watch, confirm }),
+      engine.admin.redrive(stream, { ...options, ...watch, confirm }),
     );
-    if (exit === EXIT.done && !selection.ids) await noteRest(invocation, selection);
+    if (exit === EXIT.done && !selection.ids) await noteRest(invocation, selection, spared);
     return exit;
   },
 };
@@ -77,11 +80,20 @@ async function questionOf(call: Promise<number>): Promise<ConfirmationRequiredEr
   return (await call.catch(asRefusal)) as ConfirmationRequiredError;
 }
 
-async function noteRest(invocation: Invocation, filter: LetterFilter): Promise<void> {
+async function noteRest(
+  invocation: Invocation,
+  filter: LetterFilter,
+  locked: number,
+): Promise<void> {
   const total = await invocation.engine.admin.countDeadLetters(invocation.words[0], filter);
-  if (total === 0) return;
+  if (locked > 0) {
+    invocation.terminal.note(
+      `That leaves ${plural(locked, 'locked dead letter')}: children whose parent has gone on from their failure. If their work is still needed, add --unlock.`,
+    );
+  }
+  if (total <= locked) return;
   invocation.terminal.note(
-    `That leaves ${plural(total, 'dead letter')}: new since the count, or with no body or no group left, which can only be discarded.`,
+    `That leaves ${plural(total - locked, 'dead letter')}: new since the count, or with no body or no group left, which can only be discarded.`,
   );
 }
 

@@ -1,4 +1,4 @@
-import type { Actions } from '../../protocol.js';
+import type { Actions, Refusal } from '../../protocol.js';
 import { act, CallFailed, messageOf, type Query } from '../api.js';
 import { refresh } from '../use-read.js';
 import { type Answers, ask, type Question } from './dialog.js';
@@ -24,6 +24,13 @@ export interface Action<Name extends keyof Actions> {
 const STOPPABLE: ReadonlySet<keyof Actions> = new Set(['redrive', 'discard', 'retry', 'skip']);
 const UNDO = 'Undo…';
 const NO_UNDO = 'No undo…';
+const UNLOCK = 'Unlock…';
+/** What each choice adds to the call. */
+const CHOICES: Record<string, Query> = {
+  [UNDO]: { undo: 'true' },
+  [NO_UNDO]: { undo: 'false' },
+  [UNLOCK]: { unlock: 'true' },
+};
 const underWay = new Set<string>();
 
 /**
@@ -94,22 +101,29 @@ async function answer<Name extends keyof Actions>(
   error: CallFailed,
   place: string,
 ): Promise<Query | undefined> {
-  const { code, message, consequence, confirmation, messages } = error.refusal;
-  const { unsettled = 0, spared = 0 } = error.refusal;
-  const mustChoose = name === 'discard' && code === 'STEPS_TO_UNDO';
-  if (!consequence && !mustChoose) throw inDoubt(error);
-  const mayChoose = name === 'skip' && query.undo === undefined && unsettled + spared > 0;
-  if (messages === 0 && !mayChoose && (ifNone ?? needsMessages))
+  const { message, consequence, confirmation, messages, spared = 0 } = error.refusal;
+  const others = alternativesOf(name, query, error.refusal);
+  if (!consequence && others.length === 0) throw inDoubt(error);
+  if (messages === 0 && others.length === 0 && (ifNone ?? needsMessages))
     throw new Error(spared > 0 ? consequence : (ifNone ?? consequence));
 
   clearToast();
-  const choices = mustChoose
-    ? [NO_UNDO, UNDO]
-    : [...(mayChoose ? [NO_UNDO] : []), ...(mayChoose && messages === 0 ? [] : [verb])];
+  const choices = others.length > 0 && !messages ? others : [...others, verb];
   const answers = await ask({ verb, destroys, choices, text: consequence ?? message }, place);
   // A choice is counted anew, so that its own question says what it costs.
-  if (answers?.choice) return { undo: String(answers.choice === UNDO), confirm: 'false' };
+  if (answers?.choice) return { ...CHOICES[answers.choice], confirm: 'false' };
   return answers && { confirm: confirmation };
+}
+
+/** The other ways to do what the server has asked about or refused. */
+function alternativesOf(
+  name: keyof Actions,
+  query: Query,
+  { code, unsettled = 0, spared = 0 }: Refusal,
+): string[] {
+  if (name === 'redrive' && (code === 'LETTER_LOCKED' || spared > 0)) return [UNLOCK];
+  if (name === 'discard' && code === 'STEPS_TO_UNDO') return [NO_UNDO, UNDO];
+  return name === 'skip' && query.undo === undefined && unsettled + spared > 0 ? [NO_UNDO] : [];
 }
 
 /** An answer that never came says nothing of whether the action ran. */
