@@ -1,5 +1,6 @@
 import { expect } from '@jest/globals';
 import { defineSignal } from 'nestjs-redis-messaging';
+import { BY_GROUP, LONG, signalOf } from '../support/flows.js';
 import { decline, range, sorted } from '../support/handlers.js';
 import { GROUP } from '../support/scenario.js';
 import { scenarios } from '../support/suite.js';
@@ -138,3 +139,28 @@ scenario('S18: a message that is skipped after a move back never runs', async (t
   await until(() => handler.payloads.includes('replayed'));
   expect(handler.payloads).toEqual(['replayed']);
 });
+
+for (const isKeyFree of [false, true]) {
+  const when = isKeyFree ? 'have reached its head' : 'still wait in it';
+  scenario(`S16: skipped messages of a key are replayed in order, if they ${when}`, async (t) => {
+    const handler = t.handler({ ordered: true }, async (n, ctx) => {
+      if (n === 1) await ctx.waitFor('packed', signalOf(t).for(1), LONG);
+    });
+    const app = await t.boot([handler]);
+    const ids = await Promise.all(range(6).map((n) => app.streams.add(t.stream, n, { key: 'a' })));
+    await until(async () => (await app.groupStats(t.stream, GROUP)).suspended === 1);
+    await app.admin.pause(t.stream, BY_GROUP);
+    for (const n of isKeyFree ? [5, 4, 3, 2, 1] : [2, 3, 5])
+      await app.admin.skip(t.stream, { ...BY_GROUP, id: ids[n], confirm: true });
+    await app.admin.seek(t.stream, { ...BY_GROUP, to: ids[0], confirm: true });
+    await app.admin.resume(t.stream, BY_GROUP);
+    await until(async () => (await t.redis.xinfo('GROUPS', t.stream))[0].includes(ids[5]));
+    await app.streams.signal(signalOf(t).for(1));
+    const expected = isKeyFree ? range(6) : [1, 4, 0, 2, 3, 5];
+    // Message 1 may run once more, to wait.
+    const replayed = () => handler.payloads.slice(2).filter((n, at, all) => n !== all[at - 1]);
+    await until(() => replayed().length === expected.length);
+
+    expect(replayed()).toEqual(expected);
+  });
+}

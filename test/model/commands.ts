@@ -261,15 +261,12 @@ export async function deploy(world: World, options: Options): Promise<void> {
 }
 
 /** Whether the model covers a move back over the message. */
-function canReplay(message: Message, { setting, messages }: Model): boolean {
-  const { state, calls, draft, jobEnd, wasDroppedInLine } = message;
+function canReplay(message: Message, { setting }: Model): boolean {
+  const { state, calls, draft, jobEnd } = message;
   // Its letter would stay beside the replay, or its undo was left halfway.
   if (state === 'dead' || calls.some(({ hasFailedUndo }) => hasFailedUndo)) return false;
   // It would end only when its batch does.
-  if (setting.isBatch && draft.isJob && jobEnd === 'cancelled') return false;
-  // It would get its old place back, ahead of earlier messages that are replayed.
-  const isKeyBusy = messages.some((other) => other.draft.key === draft.key && other.place);
-  return !(wasDroppedInLine && isKeyBusy);
+  return !(setting.isBatch && draft.isJob && jobEnd === 'cancelled');
 }
 
 const move = fc.nat(MOST_MESSAGES).map((pick): Command => async (world) => {

@@ -78,8 +78,6 @@ export class Message {
   /** Whether it is known to wait in a queue, so that it must start in its turn. */
   isQueued = false;
   isReplay = false;
-  /** Whether it was skipped or cancelled while an earlier message had its key. */
-  wasDroppedInLine = false;
   hasLapsed = false;
   /** Each call of a step or an undo so far, as `<do or undo> <index of the call>.<generation>`. */
   readonly effects: string[] = [];
@@ -376,7 +374,6 @@ export class Model {
 
   private finish(message: Message, jobEnd: Message['jobEnd']): void {
     message.state = 'finished';
-    message.wasDroppedInLine = this.isBlocked(message);
     message.place = undefined;
     message.jobEnd ??= jobEnd;
   }

@@ -1,5 +1,6 @@
 import { expect } from '@jest/globals';
 import { StreamBatchHandler } from 'nestjs-redis-messaging';
+import { effects } from '../support/flows.js';
 import { decline, range, recorder } from '../support/handlers.js';
 import { sharedPostgres } from '../support/postgres.js';
 import { GROUP } from '../support/scenario.js';
@@ -229,4 +230,32 @@ scenario('O6: a row that a restored database sends again has one key and one eff
   await until(() => keys.length === 4);
 
   expect([new Set(keys).size, await db.count('entries'), headers[0]]).toEqual([2, 2, {}]);
+});
+
+scenario("O6: such a row's second message never undoes the work of its first", async (t) => {
+  const { log, undoable } = effects();
+  const db = databaseOf(t);
+  const handler = t.handler({}, async (order, ctx) => {
+    await undoable(ctx, order);
+    if (log.length > 1) await ctx.cancel('Sold out.');
+  });
+  const app = await db.boot([handler]);
+  const [outbox, relay] = [`${db.schema}.outbox`, `${db.schema}.outbox_relay`];
+  await db.transaction(async (tx) => {
+    await app.outbox.add(tx, t.stream, 'old');
+    await tx.query(`CREATE TABLE ${outbox}_backup AS TABLE ${outbox}`);
+  });
+  await until(() => log.length);
+  await Promise.all([db.relayed(), t.drained()]);
+  await until(async () => (await db.pool.query(`TABLE ${relay}`)).rows.every((row) => !row.sender));
+  await db.pool.query(`
+    UPDATE ${relay} SET revision = 0 WHERE prefix NOT LIKE 'redis-messaging:%';
+    INSERT INTO ${outbox} TABLE ${outbox}_backup`);
+  const [letter] = await app.untilDeadLetters(t.stream, 1);
+  await db.transaction((tx) => app.outbox.add(tx, t.stream, 'new'));
+  await until(() => log.includes('undo new'));
+
+  expect(log).toEqual(['old', 'old', 'new', 'undo new']);
+  expect(letter).toMatchObject({ notUndone: ['old'], headers: {} });
+  expect(app.eventsOf('error')).toHaveLength(1);
 });

@@ -1,5 +1,6 @@
 import { expect } from '@jest/globals';
 import { defineStream } from 'nestjs-redis-messaging';
+import { LONG, signalOf, untilSuspended } from '../support/flows.js';
 import { range } from '../support/handlers.js';
 import { lastingKeys } from '../support/lasting-keys.js';
 import { payloadsIn, sharedPostgres } from '../support/postgres.js';
@@ -133,3 +134,31 @@ scenario.ownServer('O4: lost connections set no large row aside', async (t) => {
   await db.relayed();
   expect([await lengths(), await db.count('outbox_set_aside')]).toEqual([[2_000_000], 0]);
 });
+
+scenario.ownServer(
+  'S15: a full Redis gets the signals in the outbox that messages wait for',
+  async (t) => {
+    const db = databaseOf(t);
+    const { url } = await t.server();
+    const [redis, packed, got] = [t.client(url), signalOf(t), []];
+    const handler = t.handler({}, async (n, ctx) =>
+      got.push(await ctx.waitFor('p', packed.for(n), LONG)),
+    );
+    const app = await db.boot([handler], {}, { connection: url });
+    await app.streams.add(t.stream, 1);
+    await untilSuspended(app, t.stream);
+    await redis.config('SET', 'maxmemory', 1);
+    await db.transaction(async (tx) => {
+      await app.outbox.add(tx, t.stream, 2);
+      for (const n of [2, 1])
+        for (const copy of ['first', 'second'])
+          await app.outbox.signal(tx, packed.for(n), copy + n);
+    });
+    await until(() => got.length);
+    expect(await db.count('outbox')).toBe(5);
+
+    await redis.config('SET', 'maxmemory', 0);
+    await until(() => got.length === 2);
+    expect(got).toEqual(['first1', 'first2']);
+  },
+);

@@ -48,7 +48,7 @@ scenario.ownServer(
     await first.close();
     expect([await payloads(), await db.count('outbox')]).toEqual([range(3), 3]);
     // However long every process stays down, the receipt is there.
-    const [receipt] = await redis.keys('*receipt*');
+    const [receipt] = await redis.keys('*receipt:outbox*');
     expect(await redis.pttl(receipt)).toBe(-1);
 
     await db.boot([], {}, { connection });
@@ -118,14 +118,15 @@ scenario('O2: a send lapses before the receipt of its batch can expire', async (
     [{ kind: 'add' as const, fields: ['_payload', '1'], options: {} }],
   ];
   const deadline = await relayWriter.deadline();
-  await relayWriter.send(keys, batch, deadline, entries);
+  const send = (by) => relayWriter.send(keys, batch, { deadline: by, token: null }, entries);
+  await send(deadline);
   await relayWriter.forget(keys, batch);
   const receipt = keys.receipt('outbox.a');
   const life = await t.redis.pttl(receipt);
   expect(Date.now() + life).toBeGreaterThan(deadline + 60_000);
 
   await t.redis.del(receipt);
-  await expect(relayWriter.send(keys, batch, deadline - life, entries)).rejects.toThrow('LAPSED');
+  await expect(send(deadline - life)).rejects.toThrow('LAPSED');
   expect(await t.redis.xlen(t.stream)).toBe(1);
 });
 

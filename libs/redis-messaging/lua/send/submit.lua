@@ -15,7 +15,7 @@ local RESUBMITTED_LIFE_MS = 60000
 
 function submit.apply(run)
   local has_group, new_ids = runs.group_names(KEYS[1])[run.group], {}
-  local ids = runs.map_entries(run, function(fields)
+  local is_whole, result = pcall(runs.map_entries, run, function(fields)
     local options, dedupe_key = table.remove(fields), run.dedupeFor and runs.next_key()
     if not has_group then return runs.NO_GROUP end
     local id, is_new = add.once(run, fields, dedupe_key)
@@ -31,8 +31,9 @@ function submit.apply(run)
     end
     return id
   end)
+  -- Redis rolls nothing back, so the jobs that were added before an error need their rows too.
   job_record.index(run.index, new_ids)
-  return ids
+  return is_whole and result or error(result)
 end
 
 return submit

@@ -5,6 +5,7 @@ local budget = require('lib.budget')
 local call = require('store.call')
 local claims = require('store.claims')
 local consumers = require('wire.consumers')
+local journals = require('store.journals')
 local moved = require('store.moved')
 local pending = require('store.pending')
 local queue_members = require('wire.queue_members')
@@ -27,7 +28,9 @@ local chosen, chosen_count, delivered_count = {}, 0, 0
 local stale = {}
 
 local function deliver()
-  claims.deliver({ unpack(chosen, delivered_count + 1, chosen_count) }, call.consumer)
+  local page = { unpack(chosen, delivered_count + 1, chosen_count) }
+  claims.deliver(page, call.consumer)
+  journals.attach(page)
   delivered_count = chosen_count
 end
 

@@ -41,12 +41,14 @@ function jobs.find(id)
 end
 
 -- Gives each message its `job`, or false if it is no job or its job has ended. A message that
--- already has either keeps it.
+-- already has either keeps it. Two entries of one message share its record.
 function jobs.attach(messages)
+  local found = {}
   for _, message in ipairs(messages) do
     if message.job == nil then
       if has_open_jobs == nil then has_open_jobs = redis.call('EXISTS', keys.open_jobs) == 1 end
-      local job = has_open_jobs and jobs.find(message.id)
+      local job = has_open_jobs and (found[message.id] or jobs.find(message.id))
+      if job then found[message.id] = job end
       message.job = job and not job_record.has_ended(job) and job or false
     end
   end

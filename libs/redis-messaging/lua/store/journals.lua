@@ -2,6 +2,7 @@
 -- message's attempts. A field can only be rewritten whole, so that one holds only the first 4 KB.
 -- Each further write gets a field `steps:<ref>:<n>`, and `steps:<ref>:count` says how many there
 -- are.
+local budget = require('lib.budget')
 local lists = require('lib.lists')
 local keys = declare_keys('attempts')
 
@@ -78,6 +79,24 @@ function journals.read(messages)
     texts[i] = text and #text >= FIRST_BYTES and with_parts(names[i], text) or text or ''
   end
   return texts
+end
+
+local may_exist
+
+-- False if no message of the group has a journal or attempts. It asks once in a call.
+function journals.may_exist()
+  if may_exist == nil then may_exist = redis.call('EXISTS', keys.attempts) == 1 end
+  return may_exist
+end
+
+-- Gives the messages the `lines` that their journals have got under their refs. Those may be far
+-- larger than an entry, so they count against the budget.
+function journals.attach(messages)
+  if #messages == 0 or not journals.may_exist() then return end
+  for i, text in ipairs(journals.read(messages)) do
+    messages[i].lines = text
+    budget.spend_bytes(#text)
+  end
 end
 
 -- How many fields of the hash a journal with this text takes.

@@ -32,6 +32,39 @@ function ordered_keys.has_followers(id)
   return redis.call('HEXISTS', keys.chains, 'next:' .. id) == 1
 end
 
+function ordered_keys.follower_of(id)
+  return redis.call('HGET', keys.chains, 'next:' .. id)
+end
+
+-- The next cursor, and a page of the ids that are in any chain.
+function ordered_keys.scan(cursor)
+  local next_cursor, links = unpack(redis.call('HSCAN', keys.chains, cursor, 'COUNT', 100))
+  local ids = {}
+  for i = 1, #links, 2 do
+    ids[#ids + 1] = string.match(links[i], '^next:(.*)') or links[i + 1]
+  end
+  return next_cursor, ids
+end
+
+-- Takes the message behind `id` out of its chain, and returns whether it did. `fields` are that
+-- message's. Only consumers know which field the group is ordered by, so any may have the key.
+function ordered_keys.unlink_follower(id, fields)
+  local follower = ordered_keys.follower_of(id)
+  local behind = ordered_keys.follower_of(follower)
+  if behind then
+    redis.call('HSET', keys.chains, 'next:' .. id, behind)
+    return redis.call('HDEL', keys.chains, 'next:' .. follower) == 1
+  end
+  for i = 2, #fields, 2 do
+    local tail_field = 'tail:' .. fields[i]
+    if redis.call('HGET', keys.chains, tail_field) == follower then
+      redis.call('HSET', keys.chains, tail_field, id)
+      return redis.call('HDEL', keys.chains, 'next:' .. id) == 1
+    end
+  end
+  return false
+end
+
 function ordered_keys.sample_heads(count)
   return redis.call('HRANDFIELD', keys.heads, count)
 end

@@ -21,7 +21,7 @@ local released = require('states.released')
 local resumed = require('states.resumed')
 local skipped = require('store.skipped')
 local transition = require('store.transition')
-local keys = declare_keys('stream', 'retries', 'timers', 'notifications', 'for_newer', 'attempts')
+local keys = declare_keys('stream', 'retries', 'timers', 'notifications', 'for_newer')
 
 local take = {}
 
@@ -29,22 +29,9 @@ local MAX_PER_TURN = 250
 
 local to, taker, taken, next_due_in
 
-local has_records
-
--- Gives the messages the `lines` that their journals have got under their refs. Those may be far
--- larger than an entry, so they count against the budget.
-local function load_lines(messages)
-  if #messages == 0 then return end
-  if has_records == nil then has_records = redis.call('EXISTS', keys.attempts) == 1 end
-  for i, text in ipairs(has_records and journals.read(messages) or {}) do
-    messages[i].lines = text
-    budget.spend_bytes(#text)
-  end
-end
-
 local function keep(messages)
   messages = transition(messages, to)
-  if taker == call.consumer then load_lines(messages) end
+  if taker == call.consumer then journals.attach(messages) end
   for _, message in ipairs(messages) do
     if message.id == message.ref and refs.is_redriven(message.ref) then
       message.id = letters.get(message.entry, 'id')
@@ -223,8 +210,8 @@ function take.entries_of(messages)
     end
     size = size + 3 + #fields
   end
-  if has_records ~= false then load_lines(lists.lacking(messages, 'lines')) end
-  if size == 0 or not has_records then return { values } end
+  if size == 0 or not journals.may_exist() then return { values } end
+  journals.attach(lists.lacking(messages, 'lines'))
   return { values, attempts.read(messages), lists.pluck(messages, 'lines') }
 end
 

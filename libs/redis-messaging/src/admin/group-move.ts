@@ -6,6 +6,7 @@ import {
   MOVE_GROUP,
   MOVED_RANGE,
   PENDING_RANGE,
+  UNLINK_ENDED,
 } from '../redis/scripts.generated.js';
 import type { GroupScript } from '../store/group-script.js';
 import type { ScriptRunner } from '../store/group-store.js';
@@ -134,6 +135,7 @@ export class GroupMove {
       await this.pendingIn(`(${target}`, '+', 'pass-over');
       await this.pendingIn('-', '+', 'mark-originals');
       await this.movedIn(target, position, 'pass-over');
+      await this.inPages(UNLINK_ENDED, '', []);
     }
     const args = [target, entriesRead, position, Number(mayCostMore)];
     const from = await store.run<string | null>(MOVE_GROUP, args, this.redis.writer);

@@ -1,12 +1,17 @@
 import type { Engine } from '../engine.js';
 import { isOwnError } from '../errors.js';
 import { CallError } from '../redis/call-error.js';
-import type { BatchName, RelayedOperation } from '../streams/relay-writer.js';
+import {
+  type BatchName,
+  type RelayedOperation,
+  revisionIn,
+  type Sending,
+} from '../streams/relay-writer.js';
 import { describeFailure } from '../wire/failure.js';
 import type { StreamKeys } from '../wire/keys.js';
 import { decodeMessage } from '../wire/message.js';
-import type { OutboxRow, Refusal, RelayBatch, RelayStore, Survey, Target } from './relay-store.js';
-import { decodeBody, operationOf, tryDecodeBody } from './row-body.js';
+import type { OutboxRow, Refusal, RelayBatch, RelayStore, Target, View } from './relay-store.js';
+import { asRepeat, decodeBody, operationOf, tryDecodeBody } from './row-body.js';
 
 /** Refusals that waiting won't cure. Any other error, a full Redis included, sets nothing aside. */
 const FINAL_REFUSAL =
@@ -35,30 +40,33 @@ export class BatchSender {
   async begin(
     name: BatchName,
     rows: readonly OutboxRow[],
-    view: Pick<Survey, 'revision' | 'token'>,
+    view: View,
   ): Promise<RelayBatch | undefined> {
     const range = [rows[0]!.id, rows.at(-1)!.id] as const;
     const batch = { ...name, range, streams: this.byStream(rows).map(({ target }) => target) };
     // First the deadline, and then the statement that shows the batch to be unfinished.
     const deadline = await this.engine.relayWriter.deadline();
     const claimed = await this.store.claim(batch, rows, view);
-    return claimed && (await this.send(batch, claimed, deadline)) ? batch : undefined;
+    const sending = { deadline, token: view.token, revision: view.revision + 1 };
+    return claimed && (await this.send(batch, claimed, sending)) ? batch : undefined;
   }
 
   /** Finishes the current batch, which was left halfway, and releases it. */
-  async resume(batch: RelayBatch): Promise<void> {
+  async resume(batch: RelayBatch, { token, revision }: View): Promise<void> {
     const deadline = await this.engine.relayWriter.deadline();
     const rows = await this.store.rowsOf(batch);
-    if (await this.send(batch, rows, deadline)) await this.store.release(batch);
+    if (await this.send(batch, rows, { deadline, token, revision }))
+      await this.store.release(batch);
   }
 
   /** Resumes each parked batch that has a master which answers again. */
-  async resumeParked(token: string | null, isStopped: () => boolean): Promise<void> {
+  async resumeParked({ token }: View, isStopped: () => boolean): Promise<void> {
     const parked = await this.store.parked();
     const reached = await Promise.all(parked.map((batch) => this.reachesAny(batch)));
     for (const batch of parked.filter((_, index) => reached[index])) {
-      if (isStopped() || !(await this.store.unpark(batch, token))) return;
-      await this.resume(batch);
+      const revision = isStopped() ? undefined : await this.store.unpark(batch, token);
+      if (revision === undefined) return;
+      await this.resume(batch, { token, revision });
     }
   }
 
@@ -73,11 +81,11 @@ export class BatchSender {
   private async send(
     batch: RelayBatch,
     rows: readonly OutboxRow[],
-    deadline: number,
+    sending: Sending,
   ): Promise<boolean> {
     const refused: Refused[] = [];
     const failed = await this.failuresAmong(this.byStream(rows), async (each) => {
-      refused.push(...(await this.add(batch, deadline, each)));
+      refused.push(...(await this.add(batch, sending, each)));
     });
     const waiting = failed.flatMap((each) => each.rows);
     // A publication follows the entries before it.
@@ -130,19 +138,29 @@ export class BatchSender {
 
   private async add(
     batch: RelayBatch,
-    deadline: number,
+    sending: Sending,
     { target, rows }: StreamRows,
   ): Promise<Refused[]> {
     const { entries, readable, unreadable } = readRows(rows);
     const refused = [{ target, rows: unreadable, error: "The row's body can't be read." }];
     try {
       if (entries.length > 0)
-        await this.engine.relayWriter.send(this.keysOf(target), batch, deadline, entries);
+        await this.engine.relayWriter.send(this.keysOf(target), batch, sending, entries);
     } catch (error) {
+      const revision = revisionIn(error);
+      if (revision !== undefined) return this.restart(batch, revision);
       if (!isFinal(error)) throw error;
       refused.push({ target, rows: readable, error: describeFailure(error).message });
     }
     return refused.filter((each) => each.rows.length > 0);
+  }
+
+  /** The next turn sends the batch again, with its rows marked as ones that may have been sent before. */
+  private async restart(batch: RelayBatch, revision: number): Promise<never> {
+    await this.store.noteRestore(batch, revision);
+    throw new Error(
+      'The database has gone back to an earlier time, as after a restore or a failover. The rows that it holds now are sent as replays, whose steps are never undone.',
+    );
   }
 
   private async forget(batch: RelayBatch, target: Target): Promise<void> {
@@ -200,7 +218,7 @@ function readRows(rows: readonly OutboxRow[]): {
   const heldKeys = new Set<string | null>();
   for (const row of rows) {
     const body = heldKeys.has(row.orderingKey) ? undefined : tryDecodeBody(row.body);
-    if (body) entries.push(operationOf(body, row.age));
+    if (body) entries.push(operationOf(row.mayBeRepeat ? asRepeat(body) : body, row.age));
     else if (row.orderingKey !== null) heldKeys.add(row.orderingKey);
     (body ? readable : unreadable).push(row);
   }

@@ -14,7 +14,7 @@ import {
 } from '../options/write-options.js';
 import { encodePublication } from '../pubsub/publisher.js';
 import { WriteOrder } from '../redis/write-order.js';
-import { outboxRowField } from '../wire/entry.js';
+import { outboxRowField, ROW_REPEAT } from '../wire/entry.js';
 import { sizeOf } from '../wire/fields.js';
 import type { StreamKeys } from '../wire/keys.js';
 import { outboxScheduleId } from '../wire/outbox-schedule-id.js';
@@ -145,7 +145,8 @@ export class Outbox {
         const schedule = scheduleOf?.(source.keys, dedupeKey);
         if (schedule && dedupeKey !== undefined) this.listener.onDedupedSchedule(source.keys);
         const row = outboxRowField(source.contract);
-        const hasRoom = draft.bytes + sizeOf(row) <= runtime.settings.maxMessageBytes;
+        const hasRoom =
+          draft.bytes + sizeOf([...row, ROW_REPEAT]) <= runtime.settings.maxMessageBytes;
         const fields = hasRoom ? [...draft.fields, ...row] : draft.fields;
         const body = { fields, ttl, dedupeKey, dedupeFor, ...schedule };
         await this.insert(transaction, { kind, target, orderingKey, body });

@@ -34,6 +34,8 @@ export interface Survey {
   readonly ended: readonly string[];
 }
 
+export type View = Pick<Survey, 'revision' | 'token'>;
+
 export interface OutboxRow {
   readonly id: number;
   readonly kind: string;
@@ -42,6 +44,8 @@ export interface OutboxRow {
   readonly body: string;
   /** The ms since it was added. */
   readonly age: number;
+  /** It was there when the database was found to be restored, so it may have been sent before. */
+  readonly mayBeRepeat: boolean;
 }
 
 /** A row to set aside. One with no error only waits behind another. */
@@ -117,7 +121,7 @@ export class RelayStore {
   async claim(
     batch: RelayBatch,
     rows: readonly OutboxRow[],
-    { revision, token }: Pick<Survey, 'revision' | 'token'>,
+    { revision, token }: View,
   ): Promise<OutboxRow[] | undefined> {
     const { tables, prefix } = this.database;
     const [row] = await this.database.query(sql`
@@ -154,6 +158,37 @@ export class RelayStore {
   /** Rows that a survey has found, in order. */
   read(ids: readonly number[]): Promise<OutboxRow[]> {
     return this.select([ids[0]!, ids.at(-1)!], idList(ids));
+  }
+
+  /** Pages of the signals among all the rows that wait, in order. */
+  async *signals(): AsyncGenerator<Waiting[]> {
+    const { tables, prefix } = this.database;
+    for (let after: string | null | undefined = '0'; after;) {
+      const [page] = await this.database.query(sql`
+        SELECT max(id)::text AS last, coalesce(json_agg(json_build_array(id, octet_length(body)) ORDER BY id)
+          FILTER (WHERE kind = 'signal'), '[]')::text AS signals
+        FROM (SELECT id, kind, body FROM ${tables.outbox} WHERE prefix = ${prefix} AND id > ${after}::bigint
+          ORDER BY id LIMIT (SELECT ${SURVEY_ROWS}::int)) page`);
+      yield JSON.parse(page!.signals!) as Waiting[];
+      after = page!.last;
+    }
+  }
+
+  /**
+   * Records that the database has been restored, unless the batch that showed it is no longer the
+   * current one. The revision goes on from the time in microseconds, which no earlier one has reached.
+   */
+  async noteRestore(batch: RelayBatch, seenRevision: number): Promise<void> {
+    const { outbox_relay } = this.database.tables;
+    await this.database.query(sql`
+      WITH raised AS (
+        UPDATE ${outbox_relay}
+        SET revision = greatest(${seenRevision}::bigint + 1, (extract(epoch FROM now()) * 1e6)::bigint)
+        WHERE ${this.isCurrent(batch)} AND revision <= ${seenRevision}::bigint
+        RETURNING 1
+      )
+      INSERT INTO ${outbox_relay} (prefix, claimed_at) SELECT ${this.restoreKey}, now() FROM raised
+      ON CONFLICT (prefix) DO UPDATE SET claimed_at = now()`);
   }
 
   /** A batch's rows, in order, even if it has just been parked. There are none once it is finished. */
@@ -227,10 +262,10 @@ export class RelayStore {
     return rows.map((row) => JSON.parse(row.parked!) as RelayBatch);
   }
 
-  /** Makes a parked batch the current one. Resolves to `false` if there is one, or this one has gone. */
-  async unpark(batch: RelayBatch, token: string | null): Promise<boolean> {
+  /** Makes a parked batch the current one. Resolves to the new revision, unless there is one or this one has gone. */
+  async unpark(batch: RelayBatch, token: string | null): Promise<number | undefined> {
     const { tables, prefix } = this.database;
-    const rows = await this.database.query(sql`
+    const [row] = await this.database.query(sql`
       WITH free AS (
         SELECT FROM ${tables.outbox_relay} WHERE prefix = ${prefix} AND sender IS NULL AND ${this.isBoundTo(token)} FOR UPDATE
       ), taken AS (
@@ -241,8 +276,8 @@ export class RelayStore {
       UPDATE ${tables.outbox_relay} SET revision = outbox_relay.revision + 1, sender = taken.sender,
         batch = taken.batch, ids = taken.ids, targets = taken.targets, claimed_at = now()
       FROM taken WHERE outbox_relay.prefix = ${prefix}
-      RETURNING 1`);
-    return rows.length > 0;
+      RETURNING outbox_relay.revision::text`);
+    return row && Number(row.revision);
   }
 
   /** Lets any relay claim the next batch. */
@@ -255,7 +290,9 @@ export class RelayStore {
   private async select(range: RelayBatch['range'], ids: Sql): Promise<OutboxRow[]> {
     const rows = await this.database.query(sql`
       SELECT id::text AS row_id, kind, target, is_prefixed::text, ordering_key, body,
-        floor(date_part('epoch', statement_timestamp() - created_at) * 1000)::int8::text AS age
+        floor(date_part('epoch', statement_timestamp() - created_at) * 1000)::int8::text AS age,
+        (created_at <= (SELECT claimed_at FROM ${this.database.tables.outbox_relay}
+          WHERE prefix = ${this.restoreKey}))::text AS may_be_repeat
       FROM ${this.database.tables.outbox} WHERE ${this.within(range)} AND id = ANY (${ids})
       ORDER BY id`);
     return rows.map((row) => ({
@@ -265,6 +302,7 @@ export class RelayStore {
       orderingKey: row.ordering_key ?? null,
       body: row.body!,
       age: Math.max(Number(row.age), 0),
+      mayBeRepeat: row.may_be_repeat === 'true',
     }));
   }
 
@@ -285,6 +323,11 @@ export class RelayStore {
   /** What a parked batch's row has in `prefix`, from its other columns. */
   private get parkedKey(): Sql {
     return sql`'redis-messaging:parked ' || sender || ' ' || batch || ' ' || ${this.database.prefix}`;
+  }
+
+  /** The `prefix` of the row whose `claimed_at` says when a restore was last found. */
+  private get restoreKey(): string {
+    return `redis-messaging:restored ${this.database.prefix}`;
   }
 
   /** Two names can stand for one stream, so streams are compared by their keys in Redis. */

@@ -3,13 +3,14 @@ import { performance } from 'node:perf_hooks';
 import { Periodic } from '../async/periodic.js';
 import { WaitGroup } from '../async/wait-group.js';
 import type { Engine } from '../engine.js';
-import { isOutage } from '../redis/call-error.js';
+import { isOutage, isRefusal } from '../redis/call-error.js';
 import { describeFailure } from '../wire/failure.js';
 import { pubsubRoutingKey } from '../wire/keys.js';
 import { BatchSender } from './batch-sender.js';
 import { batchesOf } from './batches.js';
 import type { Binding } from './binding.js';
 import type { Database } from './database.js';
+import { EarlySignals } from './early-signals.js';
 import { OpenTransactions } from './open-transactions.js';
 import { type OutboxRow, type RelayBatch, RelayStore, type Survey } from './relay-store.js';
 
@@ -26,6 +27,7 @@ export class Relay {
   private readonly sender: string = randomBytes(9).toString('base64url');
   private readonly store: RelayStore;
   private readonly batchSender: BatchSender;
+  private readonly earlySignals: EarlySignals;
   private readonly transactions = new OpenTransactions();
   private readonly turns = new WaitGroup();
   private readonly loop = new Periodic(
@@ -52,6 +54,7 @@ export class Relay {
     const { foreignPrefix, prefix } = engine.runtime.settings;
     this.store = new RelayStore(database, [foreignPrefix, prefix]);
     this.batchSender = new BatchSender(engine, this.store, (error) => this.noteFailure(error));
+    this.earlySignals = new EarlySignals(engine, this.store);
   }
 
   get problem(): string | undefined {
@@ -99,7 +102,7 @@ export class Relay {
     const { current, waiting, ended, hasParked } = survey;
     const isOthers = current && current.sender !== this.sender && current.age < TAKEOVER_MS;
     if (current && !isOthers) {
-      await this.batchSender.resume(current);
+      await this.batchSender.resume(current, survey);
     } else if (!current) {
       await this.relay(survey);
       this.transactions.drop(ended);
@@ -131,14 +134,17 @@ export class Relay {
     if (last) await this.store.release(last);
   }
 
-  private async retryParked({ token }: Survey): Promise<void> {
+  private async retryParked(survey: Survey): Promise<void> {
     if (performance.now() - this.parkedTriedAt < POLL_PERIOD_MS / 2) return;
-    await this.batchSender.resumeParked(token, () => this.loop.isStopped);
+    await this.batchSender.resumeParked(survey, () => this.loop.isStopped);
     this.parkedTriedAt = performance.now();
   }
 
   private noteFailure(error: unknown): void {
     this.failure = { since: this.failure?.since ?? performance.now(), error };
+    // If this fails, the next refusal starts it again.
+    if (isRefusal(error, 'OOM'))
+      this.earlySignals.send(() => !!this.failure && !this.loop.isStopped).catch(() => undefined);
     if (this.isLogged || isOutage(error)) return;
     this.isLogged = true;
     this.engine.runtime.reportError('relaying the outbox, whose rows wait meanwhile', error);

@@ -1,5 +1,6 @@
 import type { When, WriteOptions } from '../options/write-options.js';
 import type { RelayedOperation } from '../streams/relay-writer.js';
+import { markRowAsRepeat } from '../wire/entry.js';
 import type { Written } from '../wire/fields.js';
 
 /** What a row says beside its target. A publication or a signal has one field, its payload. */
@@ -38,6 +39,10 @@ export function tryDecodeBody(text: string): RowBody | undefined {
   } catch {
     return undefined;
   }
+}
+
+export function asRepeat(body: RowBody): RowBody {
+  return { ...body, fields: markRowAsRepeat(body.fields) };
 }
 
 /** `delay` and `ttl` count from the call, which was `age` ms ago. A schedule's `ttl` counts from its due time. */

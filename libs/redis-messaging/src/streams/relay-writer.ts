@@ -18,6 +18,21 @@ export interface BatchName {
   readonly number: number;
 }
 
+/** When a batch is sent. */
+export interface Sending {
+  /** From `RelayWriter.deadline`. */
+  readonly deadline: number;
+  /** Names the outbox. The testing module's has none, and is never taken for restored. */
+  readonly token: string | null;
+  /** The outbox's revision, which grows with each batch. */
+  readonly revision: number;
+}
+
+/** The revision that Redis has seen, if it has refused a batch because the outbox's is not higher. */
+export function revisionIn(error: unknown): number | undefined {
+  return isRefusal(error, 'RESTORED') ? Number((error as Error).message.split(' ')[1]) : undefined;
+}
+
 export type RelayedOperation =
   AddOperation | SignalOperation | (ScheduleOperation & { readonly when: When });
 
@@ -72,7 +87,7 @@ export class RelayWriter {
   async send(
     keys: StreamKeys,
     batch: BatchName,
-    deadline: number,
+    { deadline, token, revision }: Sending,
     operations: readonly RelayedOperation[],
   ): Promise<void> {
     const { server, settings } = this.runtime;
@@ -93,7 +108,11 @@ export class RelayWriter {
       },
     );
     const receipt = await this.runtime.redis
-      .write<string>(SEND_RELAYED, scriptKeys, isSendable ? args : [batch.number, 0])
+      .write<string>(
+        SEND_RELAYED,
+        [...scriptKeys, keys.receipt(`revision.${token}`)],
+        [...(isSendable ? args : [batch.number, 0]), token ? revision : 0],
+      )
       .catch(async (error: unknown) => {
         if (isRefusal(error, 'LAPSED')) await this.readClock([server.connectionFor(keys.stream)]);
         if (isOutage(error)) this.sizes.reset();

@@ -55,6 +55,8 @@ const KEY = '_key';
 const EXPIRES = '_expires';
 const PRIORITY = '_priority';
 const OUTBOX_ROW = '_outbox.row';
+/** Follows the id of a row that may have been sent before. */
+export const ROW_REPEAT = ' replay';
 export const TYPE = '_type';
 export const JOB_GROUP: string = ENTRIES.JOB_GROUP;
 export const JOB_HELD_KEYS: string = ENTRIES.JOB_HELD_KEYS;
@@ -130,7 +132,18 @@ export function keyIn(fields: Fields): string | undefined {
 
 /** The random id of the outbox row that an entry was sent from. */
 export function outboxRowIn(fields: Fields): string | undefined {
-  return valueIn(fields, OUTBOX_ROW);
+  return valueIn(fields, OUTBOX_ROW)?.replace(ROW_REPEAT, '');
+}
+
+/** Whether the entry's row may have been sent before, by a database that was then restored. */
+export function isRepeatedRow(fields: Fields): boolean {
+  return valueIn(fields, OUTBOX_ROW)?.endsWith(ROW_REPEAT) === true;
+}
+
+export function markRowAsRepeat(fields: readonly Written[]): Written[] {
+  return fields.map((each, at) =>
+    at % 2 === 1 && fields[at - 1] === OUTBOX_ROW ? String(each) + ROW_REPEAT : each,
+  );
 }
 
 /** The field that gives a new outbox row its id. An entry in another program's format has none. */

@@ -108,11 +108,11 @@ export class JournalWriter {
 
   /** Throws, and stops the run, where the message is no longer its own or has been cancelled. */
   async write(write: FencedWrite): Promise<void> {
-    const isReplay = this.delivery.job?.parent?.endsWith(' replay') === true;
     const [isFirst, notes] = [!this.journal.hasUndo, this.takeNotes()];
     const loading = this.keys.load();
     if (loading) await loading;
-    const writer = { subject: this.keys.identity.subject, isFirst, isReplay, notes };
+    const { subject, isReplay } = this.keys.identity;
+    const writer = { subject, isFirst, isReplay, notes };
     const lines = await this.host.writeJournal(this.delivery, { ...write, ...writer });
     if (typeof lines === 'string') return this.journal.read(lines);
     const error = errorOf(lines);

@@ -2,7 +2,7 @@ import { hash } from 'node:crypto';
 import { isPending } from '../async/eventually.js';
 import type { StreamHandlerDefinition } from '../consumer/handler-definition.js';
 import type { Delivery } from '../store/delivery.js';
-import { outboxRowIn } from '../wire/entry.js';
+import { isRepeatedRow, outboxRowIn } from '../wire/entry.js';
 import type { Journal } from '../wire/journal.js';
 import type { Salts } from '../wire/salts.js';
 import { saveLines, type WorkflowHost } from './host.js';
@@ -12,6 +12,8 @@ interface Identity {
   readonly subject: string;
   /** What tells it from every other message, on any server. */
   readonly scope: readonly string[];
+  /** Another entry has had this identity, and may have finished. */
+  readonly isReplay: boolean;
 }
 
 /** Makes one message's step keys and inbox keys. They must be the same in every run, in any process. */
@@ -50,8 +52,8 @@ export class StepKeys {
   private identify(): Promise<void> | undefined {
     const { delivery, journal } = this;
     // A child goes by its place, which holds its parent's key. A replay of the parent gives it a new id.
-    const place = delivery.job?.parent?.split(' ')[0];
-    if (place !== undefined) this.setIdentity(place);
+    const [place, mark] = delivery.job?.parent?.split(' ') ?? [];
+    if (place !== undefined) this.setIdentity(place, mark === 'replay');
     else if (journal.salt !== undefined) this.useSalt(journal.salt);
     if (this.known) return undefined;
     const salts = this.host.saltsFor(delivery);
@@ -77,13 +79,13 @@ export class StepKeys {
     const { id, fields } = this.delivery;
     // A dead letter has the fields of its message, but is a message of its own.
     const row = salt && this.handler.kind !== 'dead-letter' && outboxRowIn(fields);
-    if (row) this.setIdentity(`row:${row}`);
-    else this.setIdentity(id, salt && `${salt}:`);
+    if (row) this.setIdentity(`row:${row}`, isRepeatedRow(fields));
+    else this.setIdentity(id, false, salt && `${salt}:`);
   }
 
-  private setIdentity(subject: string, salt: string = ''): void {
+  private setIdentity(subject: string, isReplay: boolean, salt: string = ''): void {
     const { instance, source, group } = this.handler;
     const stream = instance ? JSON.stringify([instance, source.keys.stream]) : source.keys.stream;
-    this.known = { subject, scope: [stream, group, salt + subject] };
+    this.known = { subject, scope: [stream, group, salt + subject], isReplay };
   }
 }

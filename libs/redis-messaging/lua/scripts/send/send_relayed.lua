@@ -1,10 +1,18 @@
 -- send.lua, for an outbox's relay. The receipt has no expiry until expire_receipt.lua gives it one.
 --
--- Keys and arguments: see send/batch.lua. The second argument is a deadline in epoch ms.
--- Result: the receipt, `NAMECLASH`, or `LAPSED` if the deadline has passed.
+-- Each new batch has a higher revision than the last, unless the outbox's database has been
+-- restored to an earlier time.
+--
+-- Keys and arguments: see send/batch.lua. The second argument is a deadline in epoch ms. One more
+-- key and one more argument come last: the stream's latest revision, and the batch's (0 for none).
+-- Result: the receipt, `NAMECLASH`, `LAPSED` if the deadline has passed, or `RESTORED <revision>`.
 local clock = require('lib.clock')
+local receipts = require('send.receipts')
+
+local REVISION_LIFE_MS = '31536000000'
 
 local stream, receipt_key, deadline = KEYS[1], KEYS[2], tonumber(ARGV[2])
+local revision_key, revision = table.remove(KEYS), table.remove(ARGV)
 
 -- A relay sends a refused batch again. So a key of another type, or a command that the ACL denies,
 -- must fail here and not after some entries have been added. These calls change nothing.
@@ -24,8 +32,8 @@ local function rehearse(receipt)
   end
 end
 
-local receipt = redis.call('GET', receipt_key)
-if receipt and tonumber(string.match(receipt, '^%d+')) >= tonumber(ARGV[1]) then
+local receipt, is_repeat = receipts.find()
+if is_repeat then
   -- This is a write, so that a WAIT after the repeat covers the batch itself.
   redis.call('SET', receipt_key, receipt, 'KEEPTTL')
   return receipt
@@ -34,8 +42,13 @@ end
 if clock.now() > deadline then return redis.error_reply('LAPSED The send came too late.') end
 local refusal = (not receipt or #KEYS > 2) and require('send.check_name')(not receipt)
 if refusal then return refusal end
+local latest = redis.call('GET', revision_key)
+if latest and tonumber(latest) >= tonumber(revision) then
+  return redis.error_reply('RESTORED ' .. latest)
+end
 rehearse(receipt)
 
 receipt = require('send.batch')()
 redis.call('SET', receipt_key, receipt)
+if revision ~= '0' then redis.call('SET', revision_key, revision, 'PX', REVISION_LIFE_MS) end
 return receipt

@@ -5,25 +5,17 @@
 -- Keys and arguments: as for send.lua, with an entry of no values for each operation that is no
 -- signal.
 -- Result: the receipt, which has `FULL` for all that it refuses.
+local receipts = require('send.receipts')
 local runs = require('send.runs')
 local signal = require('send.signal')
 
-local receipt_key, life = KEYS[2], ARGV[2]
-
-local receipt = redis.call('GET', receipt_key)
-if receipt and tonumber(string.match(receipt, '^%d+')) >= tonumber(ARGV[1]) then
-  -- This is a write, so that a WAIT after the repeat covers the batch itself.
-  redis.call('PEXPIRE', receipt_key, life)
-  return receipt
-end
-
-local results, at = { ARGV[1] }, 3
-while at <= #ARGV do
-  local run = not tonumber(ARGV[at]) and runs.at(at)
-  if run then run.only_awaited = true end
-  results[#results + 1] = run and table.concat(signal.apply(run), ' ') or runs.FULL
-  at = at + 1 + (run and run.size or 0)
-end
-receipt = table.concat(results, ' ')
-redis.call('SET', receipt_key, receipt, 'PX', life)
-return receipt
+return receipts.once(function()
+  local results, at = { ARGV[1] }, 3
+  while at <= #ARGV do
+    local run = not tonumber(ARGV[at]) and runs.at(at)
+    if run then run.only_awaited = true end
+    results[#results + 1] = run and table.concat(signal.apply(run), ' ') or runs.FULL
+    at = at + 1 + (run and run.size or 0)
+  end
+  return table.concat(results, ' ')
+end)
