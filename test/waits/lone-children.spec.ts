@@ -137,7 +137,8 @@ scenario('W5: a failed child of ctx.children runs again only if it is unlocked',
   expect(await app.admin.redrive(partsOf(t), { unlock: true })).toBe(1);
   await untilState(app.streams.job(partsOf(t), child.calls[0].ctx.id), 'done');
   await until(async () => !(await t.redis.exists(`{${partsOf(t)}}:notices:${BY_GROUP.group}`)));
-  expect(await t.redis.exists(lateLinesOf(t), `{${partsOf(t)}}:dlq-holds`)).toBe(0);
+  for (const key of [lateLinesOf(t), `{${partsOf(t)}}:dlq-holds`])
+    expect(await t.redis.exists(key)).toBe(0);
 });
 
 scenario('W5: a parent waits for the child that was redriven, and reruns no other', async (t) => {
