@@ -1,6 +1,7 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { TestEnvironment } from 'jest-environment-node';
+import Runtime from 'jest-runtime';
 
 const HANDLES = ['TCPSocketWrap', 'TCPServerWrap', 'ProcessWrap', 'Timeout'];
 const CLOSE_TIMEOUT_MS = 5_000;
@@ -17,6 +18,9 @@ for (const name of ['run', 'enterWith']) {
     return method.apply(this, args);
   };
 }
+
+// Jest refuses `import()` once a test has ended, though the tests beside it still run.
+Runtime.prototype.leaveTestCode = () => {};
 
 /** Fails a spec that leaves a handle open, and disables each `AsyncLocalStorage` that it used. */
 export default class Environment extends TestEnvironment {
