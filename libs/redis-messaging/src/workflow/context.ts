@@ -1,4 +1,3 @@
-import { types } from 'node:util';
 import { AsyncContext } from '../async/context.js';
 import type { Run } from '../consumer/execute/run.js';
 import { unrecoverable } from '../errors.js';
@@ -9,27 +8,17 @@ import { describeFailure } from '../wire/failure.js';
 import { timeOf } from '../wire/ids.js';
 import { CANCELLATION } from '../wire/job.js';
 import { asMisuse, type Checkpoint } from './checkpoint.js';
-import { Children } from './children.js';
 import { type ContextHooks, HOOKS } from './context-hooks.js';
 import type { JobRuns } from './job-runs.js';
 import { MessageContext } from './message-context.js';
-import { SignalWaits } from './signal-waits.js';
 import { Step } from './step.js';
-import { Waits } from './waits.js';
+import { Waiting } from './waiting.js';
 import type { Workflow, WorkflowParts } from './workflow.js';
 
 /** What the contexts of one handler share. */
 export interface ContextParts extends WorkflowParts {
   readonly jobs: JobRuns;
   newWorkflow(run: Run, delivery: Delivery): Workflow;
-}
-
-const MAX_CAUSES = 10;
-
-interface Waiting {
-  readonly waits: Waits;
-  readonly signals: SignalWaits;
-  readonly children: Children;
 }
 
 /** What a handler sees of its run. Its methods are getters, so that `{ step }` works as a handler's parameter. */
@@ -157,7 +146,7 @@ export class RunContext extends MessageContext {
   }
 
   get #waiting(): Waiting {
-    return (this.#knownWaiting ??= newWaiting(this.#workflow));
+    return (this.#knownWaiting ??= new Waiting(this.#workflow));
   }
 
   /** Nothing starts in a run that has been halted, except inside a step that is in flight. A bad call rejects. */
@@ -206,28 +195,4 @@ export class RunContext extends MessageContext {
       `${what} in a batch handler, whose messages can neither wait nor be undone. Use @StreamHandler.`,
     );
   }
-}
-
-function newWaiting(workflow: Workflow): Waiting {
-  const { handler } = workflow.parts;
-  const waits = new Waits(workflow);
-  const signals = new SignalWaits(workflow, waits, handler.source.keys);
-  const children = new Children(workflow, waits, handler);
-  workflow.causesOf = (error, isDecision) => {
-    const chain = chainOf(error, MAX_CAUSES);
-    const names = [...signals.causesOf(chain, isDecision), ...children.causesOf(chain)];
-    return names.filter((name) => !workflow.hasGoneFurther(name));
-  };
-  return { waits, signals, children };
-}
-
-/** An error, and those behind it. */
-function chainOf(error: unknown, depth: number): unknown[] {
-  if (!types.isNativeError(error) || depth === 0) return [error];
-  const { cause, errors } = error as Partial<AggregateError>;
-  return [
-    error,
-    ...(Array.isArray(errors) ? errors : []),
-    ...(cause ? chainOf(cause, depth - 1) : []),
-  ];
 }

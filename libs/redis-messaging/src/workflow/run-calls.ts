@@ -1,5 +1,6 @@
 import { CallBatcher } from '../async/call-batcher.js';
 import { detached } from '../async/context.js';
+import { Deferred } from '../async/deferred.js';
 import { afterTick } from '../async/timers.js';
 import type { Retrier } from '../consumer/record/retrier.js';
 import { RedisMessagingError } from '../errors.js';
@@ -8,10 +9,10 @@ import type { Server } from '../redis/server.js';
 import type { GroupScript } from '../store/group-script.js';
 import type { GroupStore } from '../store/group-store.js';
 
-interface Write<Result> {
-  readonly args: readonly Argument[];
-  resolve(result: Result): void;
-  reject(error: unknown): void;
+class Write<Result> extends Deferred<Result> {
+  constructor(readonly args: readonly Argument[]) {
+    super();
+  }
 }
 
 /** Small, so that Redis works on some runs' writes while this process works on the others'. */
@@ -38,7 +39,9 @@ export class RunCalls<Result> {
 
   /** Resolves to the script's result for this write, once Redis and its replicas have it. */
   call(args: readonly Argument[], bytes: number): Promise<Result> {
-    return new Promise((resolve, reject) => this.batcher.add({ args, resolve, reject }, bytes));
+    const write = new Write<Result>(args);
+    this.batcher.add(write, bytes);
+    return write.promise;
   }
 
   private async send(writes: readonly Write<Result>[]): Promise<void> {

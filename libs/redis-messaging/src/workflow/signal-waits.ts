@@ -8,14 +8,36 @@ import { duration } from '../options/duration.js';
 import { dueTime } from '../options/write-options.js';
 import type { Wait } from '../store/run-writes.js';
 import type { StreamKeys } from '../wire/keys.js';
+import type { StepRecord } from '../wire/step-record.js';
 import type { Checkpoint } from './checkpoint.js';
+import type { Waits } from './waits.js';
 import type { Workflow } from './workflow.js';
 
-import type { Waits } from './waits.js';
+class WaitCall<T> implements Checkpoint<T> {
+  readonly isWait = true;
+
+  constructor(
+    private readonly workflow: Workflow,
+    private readonly waits: Waits,
+    readonly name: string,
+    private readonly wait: Omit<Wait, 'name'>,
+    private readonly read: (value: unknown) => Eventually<T>,
+  ) {}
+
+  perform(): Promise<void> | undefined {
+    return this.waits.until(this.name, this.wait);
+  }
+
+  present({ value }: StepRecord): Eventually<T> {
+    this.workflow.writer.checkSize(this.name);
+    return this.read(value);
+  }
+}
+
 /** The checkpoints of `ctx.sleep`, `ctx.waitFor` and `ctx.waitForAny`. */
 export class SignalWaits {
   /** The wait that gave each error about a signal's payload. */
-  private readonly unreadable = new Map<unknown, string>();
+  private unreadable: Map<unknown, string> | undefined;
 
   /** The signals that this run has been handed, by their stored names. */
   private readonly received = new Set<string>();
@@ -37,10 +59,11 @@ export class SignalWaits {
   waitFor(name: string, signal: unknown, options: unknown): Checkpoint<unknown> {
     const one = this.own(signal, 'ctx.waitFor: the signal');
     this.refuseRepeat(name, [one]);
-    const wait = { ...deadlineIn(options, 'ctx.waitFor'), signals: [storedNameOf(one)] };
+    const stored = storedNameOf(one);
+    const wait = { signals: [stored], ...deadlineIn(options, 'ctx.waitFor') };
     return this.checkpoint(name, wait, (payload) => {
       if (payload === undefined) return payload;
-      this.received.add(storedNameOf(one));
+      this.received.add(stored);
       return this.read(name, one, payload);
     });
   }
@@ -77,7 +100,7 @@ export class SignalWaits {
    */
   causesOf(chain: readonly unknown[], isDecision: boolean): string[] {
     const { workflow } = this;
-    const unreadable = chain.flatMap((cause) => this.unreadable.get(cause) ?? []);
+    const unreadable = chain.flatMap((cause) => this.unreadable?.get(cause) ?? []);
     if (unreadable.length > 0) return unreadable;
     if (
       chain.some(
@@ -99,21 +122,14 @@ export class SignalWaits {
     wait: Omit<Wait, 'name'>,
     present: (value: unknown) => Eventually<T>,
   ): Checkpoint<T> {
-    return {
-      name,
-      isWait: true,
-      perform: () => this.waits.until(name, wait),
-      present: ({ value }) => {
-        this.workflow.writer.checkSize(name);
-        return present(value);
-      },
-    };
+    return new WaitCall(this.workflow, this.waits, name, wait, present);
   }
 
   /** A signal is set once, so a loop that waits for it in each round would never wait again. */
   private refuseRepeat(wait: string, signals: readonly Signal[]): void {
+    if (this.received.size === 0 || this.workflow.journal.steps.has(wait)) return;
     const repeated = signals.find((signal) => this.received.has(storedNameOf(signal)));
-    if (!repeated || this.workflow.journal.steps.has(wait)) return;
+    if (!repeated) return;
     throw invalidOption(
       `The wait "${wait}" is for the signal "${repeated.name}", which this message has already received, and would end at once. Put the round in the signal's id, as in .for(\`\${id}:\${round}\`).`,
     );
@@ -124,7 +140,7 @@ export class SignalWaits {
       const error = unrecoverable(
         `The signal "${name}" can't be read. ${problem} To correct it, send it again from the admin with "replace", and redrive the message.`,
       );
-      this.unreadable.set(error, wait);
+      (this.unreadable ??= new Map()).set(error, wait);
       return error;
     });
   }

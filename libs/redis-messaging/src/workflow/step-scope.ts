@@ -2,13 +2,16 @@ import { AsyncLocalStorage } from 'node:async_hooks';
 import { nextTurn } from '../async/timers.js';
 
 /** The user's code of a step, an undo or `inbox.once`. */
-export interface StepScope {
-  readonly owner: object;
-  /** The step's key, if the step has been undone before. Work inside it must then run again too. */
-  readonly repeatedKey: string | undefined;
-  /** The step with an undo that this code is part of. */
-  readonly undoable: string | undefined;
-  hasEnded: boolean;
+export class StepScope {
+  hasEnded = false;
+
+  constructor(
+    readonly owner: object,
+    /** The step's key, if the step has been undone before. Work inside it must then run again too. */
+    readonly repeatedKey: string | undefined,
+    /** The step with an undo that this code is part of. */
+    readonly undoable: string | undefined,
+  ) {}
 }
 
 /** What is known of one step's calls. */

@@ -22,11 +22,14 @@ export function timeToGoOn(journal: Journal, calls: number): number {
   return ms === undefined ? 0 : 2 * ms + GOING_ON_GRACE_MS;
 }
 
-interface OpenWait {
-  readonly wait: Wait;
-  readonly ended: Deferred;
-  /** How many outcomes the handler had been given when it began to wait. */
-  readonly handedOver: number;
+class OpenWait {
+  readonly ended: Deferred = new Deferred();
+
+  /** @param handedOver How many outcomes the handler had been given when it began to wait. */
+  constructor(
+    readonly wait: Wait,
+    readonly handedOver: number,
+  ) {}
 }
 
 /**
@@ -52,18 +55,14 @@ export class Waits {
     if (signals > MAX_SIGNALS)
       throw unrecoverable(`A message can wait for ${MAX_SIGNALS} signals at once.`);
 
-    const ended = new Deferred();
     const from = this.workflow.journal.rereads?.get(name)?.wait?.since;
     const options = from === undefined ? wait : { ...wait, from, delay: 0, deadline: undefined };
-    this.open.set(name, {
-      wait: { ...options, name: JSON.stringify(name) },
-      ended,
-      handedOver: this.workflow.handedOver,
-    });
+    const open = new OpenWait({ name: JSON.stringify(name), ...options }, this.workflow.handedOver);
+    this.open.set(name, open);
     this.needsCheck = true;
     // The host fails only once the app has shut down, which has ended the run.
     if (!this.isWatching) detached(() => this.watch()).catch(() => undefined);
-    return ended.promise;
+    return open.ended.promise;
   }
 
   private async watch(): Promise<void> {
@@ -104,8 +103,9 @@ export class Waits {
     return [...this.open].map(([name, { wait }]) => {
       const { wait: stored, children } = this.workflow.journal.steps.get(name) ?? {};
       if (children?.outcomes) return { ...wait, hasOutcomes: true };
-      const known = stored ? { ...wait, deadline: stored.until, since: stored.since } : wait;
-      return this.workflow.path.isParallel ? { ...known, isBeside: true } : known;
+      const times = stored && { deadline: stored.until, since: stored.since };
+      // Adding members after a spread takes V8 several times as long.
+      return Object.assign({}, wait, times, this.workflow.path.isParallel && { isBeside: true });
     });
   }
 

@@ -20,7 +20,7 @@ import { JournalWriter } from './journal-writer.js';
 import { isChecked, nextAction, requiredSteps, versionOf } from './next-action.js';
 import { PathNotes } from './path-notes.js';
 import { Sequencer } from './sequencer.js';
-import { callInScope, scopeOf, type StepScope, type StepScopes } from './step-scope.js';
+import { callInScope, scopeOf, StepScope, type StepScopes } from './step-scope.js';
 
 /** What the workflows of one handler share. */
 export interface WorkflowParts {
@@ -222,7 +222,7 @@ export class Workflow {
     repeatedKey: string | undefined = this.scope?.repeatedKey,
     undoable: string | undefined = this.scope?.undoable,
   ): StepScope {
-    return { owner: this, repeatedKey, undoable, hasEnded: false };
+    return new StepScope(this, repeatedKey, undoable);
   }
 
   private claim(name: string): void {
