@@ -146,7 +146,8 @@ scenario.ownServer(
       entries,
       0,
     );
-    const send = () => redis.eval(SEND_RELAYED.source, names.length, ...names, ...args);
+    names.push(keys.receipt('revision'));
+    const send = () => redis.eval(SEND_RELAYED.source, names.length, ...names, ...args, 1);
 
     await redis.set(keys.signal('paid'), 'in the way');
     await expect(send()).rejects.toThrow('WRONGTYPE');
