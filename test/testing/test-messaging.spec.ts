@@ -24,6 +24,7 @@ import { extractExamples } from '../docs/pages.js';
 import { App } from '../support/app.js';
 import { streamHandler } from '../support/handlers.js';
 import { capturingLogger } from '../support/logs.js';
+import { until } from '../support/until.js';
 
 const Alerts = defineChannel('alerts:{kind}');
 const Legacy = defineStream('legacy', { prefix: false });
@@ -274,6 +275,8 @@ describe('settled', () => {
     let release;
     const held = new Promise((resolve) => (release = resolve));
     class Slow {
+      isListening = false;
+
       @StreamHandler('orders', { group: 'billing' })
       bill(order) {
         if (order === 'later') throw new RetryLaterError('1h');
@@ -282,6 +285,7 @@ describe('settled', () => {
 
       @Broadcast('news')
       listen() {
+        this.isListening = true;
         return held;
       }
     }
@@ -290,6 +294,10 @@ describe('settled', () => {
     cleanUps.push(release);
     await app.addAll('orders', ['later', 'now']);
     await app.pubsub.publish('news', 1);
+    await until(async () => {
+      const { pending, retrying } = await app.groupStats('orders', 'billing');
+      return pending === 2 && retrying === 1 && app.nest.get(Slow).isListening;
+    });
 
     await expect(messaging.settled({ timeout: 500 })).rejects.toThrow(
       [

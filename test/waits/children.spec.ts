@@ -488,7 +488,8 @@ for (const cause of ['cancel', 'timeout']) {
   scenario(`W6: nothing is refunded behind a child that threw because of a ${cause}`, async (t) => {
     const { log, undoable, final } = effects();
     const app = await t.boot([
-      partHandler(t, { ...ONCE, timeout: cause === 'timeout' ? 300 : '1h' }, (_, ctx) =>
+      // The run must reach its step before the timeout, also on a busy machine.
+      partHandler(t, { ...ONCE, timeout: cause === 'timeout' ? 800 : '1h' }, (_, ctx) =>
         final(ctx, 'ship', () => aborted(ctx.signal).then(decline)),
       ),
       t.handler({}, async (_, ctx) => {

@@ -1,5 +1,12 @@
 import { expect } from '@jest/globals';
-import { BY_GROUP, effects, giveUp, partHandler, partsOf } from '../support/flows.js';
+import {
+  BY_GROUP,
+  effects,
+  giveUp,
+  partHandler,
+  partsOf,
+  untilFinished,
+} from '../support/flows.js';
 import { decline } from '../support/handlers.js';
 import { GROUP } from '../support/scenario.js';
 import { scenarios } from '../support/suite.js';
@@ -49,7 +56,7 @@ for (const way of ['replay', 'redrive']) {
     };
     await app.streams.add(t.stream, 'order');
     await app.untilDeadLetters(partsOf(t), 1);
-    await until(() => parent.calls.length >= 2);
+    await untilFinished(app, t.stream);
     if (way === 'redrive') await app.untilDeadLetters(t.stream, 1);
     await app.admin.discard(partsOf(t), { confirm: true });
     await until(async () => (await t.redis.xlen(partsOf(t))) === 0);
