@@ -73,6 +73,12 @@ scenario.ownServer('S15: a full Redis takes the signals that messages wait for',
       app.streams.signal(packed.for(0), 'again'),
     ]),
   ).toMatchObject([{ value: true }, { reason: refusal }, { reason: refusal }, { value: false }]);
+  expect(
+    await Promise.allSettled([
+      app.streams.submit(t.stream, 'refused', BY_GROUP),
+      app.streams.signal(packed.for(0), 'again'),
+    ]),
+  ).toMatchObject([{ reason: refusal }, { value: false }]);
 
   await fill();
   await Promise.all(range(100).map((n) => app.streams.signal(packed.for(n), n)));

@@ -33,7 +33,9 @@ function submit.apply(run)
   end)
   -- Redis rolls nothing back, so the jobs that were added before an error need their rows too.
   job_record.index(run.index, new_ids)
-  return is_whole and result or error(result)
+  if is_whole then return result end
+  -- `pcall` gives a refusal as text. Raised as text, it would lose its code, such as `OOM`.
+  error(type(result) == 'string' and { err = result } or result)
 end
 
 return submit
