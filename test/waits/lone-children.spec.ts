@@ -167,6 +167,75 @@ scenario('W5: a parent waits for the child that was redriven, and reruns no othe
   expect([child.calls.length, await app.admin.redrive(partsOf(t))]).toEqual([4, 0]);
 });
 
+scenario('W5: a parent that waits again for one child locks no other', async (t) => {
+  const [failing, rerun] = [t.gate(), t.gate()];
+  const child = partHandler(t, ONCE, () =>
+    child.calls.length > 2 ? rerun.opened : failing.opened.then(decline),
+  );
+  const parent = t.handler(ONCE, async (_, ctx) => {
+    const outcomes = await ctx.children('cards', partsOf(t), range(2), BY_GROUP);
+    return outcomes.map(({ status }) => status);
+  });
+  const app = await t.boot([child, parent]);
+  const job = await app.streams.submit(t.stream, 1, BY_GROUP);
+  await untilSuspended(app, t.stream);
+  await app.admin.pause(t.stream, BY_GROUP);
+  failing.open();
+  const letters = await app.untilDeadLetters(partsOf(t), 2);
+  await app.admin.redrive(partsOf(t), { ids: [letters.find(({ payload }) => payload === 1).id] });
+  const runs = parent.calls.length;
+  await app.admin.resume(t.stream, BY_GROUP);
+  await until(() => parent.calls.length > runs + 1);
+
+  expect(await app.admin.redrive(partsOf(t))).toBe(1);
+  rerun.open();
+  expect(await job.result()).toEqual(['fulfilled', 'fulfilled']);
+});
+
+scenario('W5: a parent that has gone on locks no letter again in its later runs', async (t) => {
+  const [paid, paying] = [signalOf(t).for(1), t.gate()];
+  const app = await t.boot([
+    partHandler(t, ONCE, decline),
+    t.handler(ONCE, async (_, ctx) => {
+      await ctx.children('cards', partsOf(t), [1], BY_GROUP);
+      await ctx.step('invoice', () => paying.open());
+      await ctx.waitFor('paid', paid, LONG);
+    }),
+  ]);
+  const locks = () => t.redis.hvals(`{${partsOf(t)}}:dlq-holds`);
+  const job = await app.streams.submit(t.stream, 1, BY_GROUP);
+  await paying.opened;
+  await untilSuspended(app, t.stream);
+  const [holder] = await locks();
+  await app.streams.signal(paid);
+  await job.result();
+
+  expect(await locks()).toEqual([holder]);
+});
+
+scenario('W5: a parent whose fallback was cut off stays on it after an unlock', async (t) => {
+  const [invoicing, invoiced] = [t.gate(), t.gate()];
+  const child = partHandler(t, ONCE, () => child.calls.length > 1 || decline());
+  const parent = t.handler({}, (_, ctx) =>
+    ctx.child('card', partsOf(t), 1, BY_GROUP).catch(() =>
+      ctx.step('invoice', () => {
+        invoicing.open();
+        return invoiced.opened.then(() => 'by invoice');
+      }),
+    ),
+  );
+  const [app, first] = [await t.boot([child]), await t.boot([parent], { shutdownTimeout: 1 })];
+  const job = await app.streams.submit(t.stream, 1, BY_GROUP);
+  await invoicing.opened;
+  await first.close();
+  await app.admin.redrive(partsOf(t), { unlock: true });
+  await until(() => child.calls.length > 1);
+  invoiced.open();
+  await t.boot([parent]);
+
+  expect(await job.result()).toBe('by invoice');
+});
+
 scenario('W5: a parent stays on its fallback after its child is unlocked', async (t) => {
   const { log, final } = effects();
   const [first, second] = [signalOf(t).for(1), signalOf(t).for(2)];

@@ -21,28 +21,37 @@ export class LetterLocks {
     const { workflow } = this;
     const { host, run, journal, writer } = workflow;
     const children = step.children!;
+    if (children.isLocked && journal.hasBegunAfter(step)) return;
     const isLocked = await host.lockFailedChildren(run.signal, children, 'lock', this.owner);
     // A journal of format 2 has no line for the lock.
     const hasGoneOn = children.isLocked ?? (!journal.isParallel && journal.hasBegunAfter(step));
     if (!isLocked && !hasGoneOn) {
+      // The letters before that child's have been locked.
+      await this.unlock(step);
       await writer.save(JSON.stringify({ reopened: children.set.children }));
       return workflow.startOver();
     }
-    if (!children.isLocked) writer.note({ locked: children.set.children });
+    if (!children.isLocked) writer.noteFirst({ locked: children.set.children });
     this.locked.set(step, workflow.calls);
   }
 
   private async release(): Promise<void> {
-    const { host, run, journal, writer, calls } = this.workflow;
+    const { run, journal, writer, calls } = this.workflow;
     try {
       for (const [step, callsThen] of this.locked) {
         if (run.isHalted || callsThen !== calls || journal.hasBegunAfter(step)) continue;
         writer.note({ unlocked: step.children!.set.children });
-        await writer.write({ kind: 'check' });
-        await host.lockFailedChildren(run.signal, step.children!, 'unlock', this.owner);
+        await this.unlock(step);
       }
     } catch {
       // The run has been stopped. The letters stay locked, which is safe.
     }
+  }
+
+  /** Throws if the message is no longer this run's, since a later run may rely on the locks. */
+  private async unlock({ children }: StepRecord): Promise<void> {
+    const { host, run, writer } = this.workflow;
+    await writer.write({ kind: 'check' });
+    await host.lockFailedChildren(run.signal, children!, 'unlock', this.owner);
   }
 }
