@@ -3,7 +3,7 @@
 -- - `letter_counts` has the number of letters of each group.
 -- - `kept_letters` has the letters that retention must keep, since they block a key or are
 --   unsettled.
--- - `locked_letters` has the letters of children that only their parent may redrive.
+-- - `locked_letters` has the letters of children that a plain redrive passes over.
 -- - `late_lines` has the journal lines that have come for a letter from its children, by message
 --   id.
 local call = require('store.call')

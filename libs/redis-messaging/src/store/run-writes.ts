@@ -43,7 +43,7 @@ export interface Writer {
   readonly subject: string;
   /** Whether none of its steps so far has had an undo. */
   readonly isFirst: boolean;
-  /** It is the child of a replay. */
+  /** It is the child of a replay, or a row that a restored database sent again. */
   readonly isReplay: boolean;
   /** Lines to add first. */
   readonly notes: string;
