@@ -1,4 +1,4 @@
-import { afterAll, beforeAll, expect } from '@jest/globals';
+import { afterAll, beforeAll, describe, expect } from '@jest/globals';
 import { context, propagation, SpanKind, SpanStatusCode, trace } from '@opentelemetry/api';
 import { PrometheusExporter } from '@opentelemetry/exporter-prometheus';
 import { NodeSDK, tracing } from '@opentelemetry/sdk-node';
@@ -73,7 +73,14 @@ const spans = (name, count = 1) => until(() => named(name).length >= count && na
 const idOf = (span) => span.spanContext().spanId;
 const parentOf = (span) => span.parentSpanContext?.spanId;
 
-async function scrape() {
+let lastScrape = Promise.resolve();
+
+/** Scrapes take turns. One that overlaps another shares its reading, which may be from before it. */
+function scrape() {
+  return (lastScrape = lastScrape.then(readMetrics, readMetrics));
+}
+
+async function readMetrics() {
   const response = await fetch(`http://127.0.0.1:${port}/metrics`, {
     headers: { connection: 'close' },
   });
@@ -334,31 +341,6 @@ scenario('a scrape has the right values, under every name that the docs use', as
   expect(missingFrom(lines).filter((name) => !name.includes('outbox'))).toEqual([]);
 });
 
-scenario("broadcasts are counted by pattern, and never by a user's channel", async (t) => {
-  const gate = t.gate();
-  const pattern = `${t.id}:*:events`;
-  const app = await t.boot([broadcastHandler(pattern, () => gate.opened)]);
-  expect(valuesOf(await scrape(), DROPPED, pattern)).toEqual([0]);
-
-  await app.pubsub.publish(`${t.id}:ada:events`, 0);
-  await t.redis.eval(
-    `for i = 1, 10005 do redis.call('PUBLISH', ARGV[1], i) end`,
-    0,
-    `${t.id}:ada:events`,
-  );
-  await until(async () => valuesOf(await scrape(), DROPPED, pattern)[0] === 5);
-  gate.open();
-
-  const [first] = await spans(`process ${pattern}`, 10_001);
-  expect(first.attributes).toMatchObject({
-    'messaging.destination.name': `${t.id}:ada:events`,
-    'messaging.destination.template': pattern,
-  });
-  const lines = await scrape();
-  expect(valuesOf(lines, 'messaging_client_consumed_messages_total', pattern)).toEqual([10_001]);
-  expect(lines.filter((line) => line.includes(':ada:'))).toEqual([]);
-});
-
 scenario("tenants' streams past the limit share a label, and crowd out no handler", async (t) => {
   const app = await t.boot([t.handler()]);
   await Promise.all(range(120).map((tenant) => app.streams.add(`${t.id}-tenant-${tenant}`, 1)));
@@ -403,20 +385,6 @@ scenario.ownServer('gauges show which stream fills Redis', async (t) => {
   expect(gauge('redis_fullness', trimmed)).toBeGreaterThan(0.1);
 });
 
-scenario.ownServer('a scrape goes on while Redis is silent, and says so', async (t) => {
-  const { proxy, impatient } = await breakableRedis(t);
-  // Nothing else gives up on the call before the test's own deadline.
-  await t.boot([t.handler()], { connection: impatient(300_000), sendTimeout: '5m' });
-  const up = async () => valuesOf(await scrape(), 'redis_messaging_stream_up', t.stream);
-  expect(await up()).toEqual([1]);
-
-  proxy.blackHole();
-  expect(await up()).toEqual([0]);
-
-  proxy.reset();
-  await until(async () => (await up())[0] === 1);
-});
-
 scenario.ownServer(
   "a row of the outbox shows in the gauges, and carries its caller's trace",
   async (t) => {
@@ -440,3 +408,48 @@ scenario.ownServer(
     expect(parentOf(processed)).toBe(idOf(added));
   },
 );
+
+// Each block runs alone. This one holds the event loop, which could make another test's gauges late.
+describe('in a flood', () => {
+  scenario("broadcasts are counted by pattern, and never by a user's channel", async (t) => {
+    const gate = t.gate();
+    const pattern = `${t.id}:*:events`;
+    const app = await t.boot([broadcastHandler(pattern, () => gate.opened)]);
+    expect(valuesOf(await scrape(), DROPPED, pattern)).toEqual([0]);
+
+    await app.pubsub.publish(`${t.id}:ada:events`, 0);
+    await t.redis.eval(
+      `for i = 1, 10005 do redis.call('PUBLISH', ARGV[1], i) end`,
+      0,
+      `${t.id}:ada:events`,
+    );
+    await until(async () => valuesOf(await scrape(), DROPPED, pattern)[0] === 5);
+    gate.open();
+
+    const [first] = await spans(`process ${pattern}`, 10_001);
+    expect(first.attributes).toMatchObject({
+      'messaging.destination.name': `${t.id}:ada:events`,
+      'messaging.destination.template': pattern,
+    });
+    const lines = await scrape();
+    expect(valuesOf(lines, 'messaging_client_consumed_messages_total', pattern)).toEqual([10_001]);
+    expect(lines.filter((line) => line.includes(':ada:'))).toEqual([]);
+  });
+});
+
+// This one makes every scrape wait for its timeout.
+describe('in an outage', () => {
+  scenario.ownServer('a scrape goes on while Redis is silent, and says so', async (t) => {
+    const { proxy, impatient } = await breakableRedis(t);
+    // Nothing else gives up on the call before the test's own deadline.
+    await t.boot([t.handler()], { connection: impatient(300_000), sendTimeout: '5m' });
+    const up = async () => valuesOf(await scrape(), 'redis_messaging_stream_up', t.stream);
+    expect(await up()).toEqual([1]);
+
+    proxy.blackHole();
+    expect(await up()).toEqual([0]);
+
+    proxy.reset();
+    await until(async () => (await up())[0] === 1);
+  });
+});
