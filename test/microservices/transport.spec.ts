@@ -277,6 +277,7 @@ scenario.ownServer('send fails where the ACL refuses the reply', async (t) => {
   const client = clientOf(t, { connection: url, prefix: '', requestTimeout: '1s' });
 
   expect(await failureOf(client.send('echo', 0))).toMatchObject({ code: 'TIMEOUT' });
+  await until(() => errors.length > 0);
   expect(runs).toBe(1);
   expect(errors[0]).toMatch(/ACL|permission|can't run/i);
 });
@@ -354,9 +355,8 @@ scenario.ownServer(
     const proxy = await t.proxy(await t.server());
     const heard = [];
     const handler = controller(EventPattern('paid'), (n) => heard.push(n));
-    const client = clientOf(t, { connection: proxy.url, bootTimeout: 500 });
     proxy.down();
-    client.emit('paid', 1);
+    clientOf(t, { connection: proxy.url, bootTimeout: 100 }).emit('paid', 1);
     await expect(
       serve(t, [handler], { connection: proxy.url, bootTimeout: 100 }),
     ).rejects.toMatchObject({ code: 'BOOT_FAILED' });
@@ -364,6 +364,7 @@ scenario.ownServer(
 
     proxy.up();
     const statuses = t.collect((await serve(t, [handler], { connection: proxy.url })).status);
+    const client = clientOf(t, { connection: proxy.url });
     await client.connect();
     proxy.down();
     await until(() => statuses.includes('reconnecting'));
@@ -374,6 +375,17 @@ scenario.ownServer(
     expect(heard).toEqual([2]);
   },
 );
+
+scenario.ownServer('a client that failed to connect tries again, and keeps no event', async (t) => {
+  const { url, host, port } = await t.server();
+  const redis = t.client(url);
+  const client = clientOf(t, { connection: { host, port, username: 'till', password: 'secret' } });
+  expect(await failureOf(client.emit('paid', 1))).toMatchObject({ code: 'BOOT_FAILED' });
+
+  await redis.acl('SETUSER', 'till', 'on', '>secret', '~*', '+@all');
+  await all(client.emit('paid', 2));
+  expect(await redis.xlen(`${t.id}:events:paid`)).toBe(1);
+});
 
 scenario('a wrong option names itself, and says what to do', async (t) => {
   const server = (options) => () =>
