@@ -378,7 +378,7 @@ const MARKUP = '<img src=x onerror=alert(1)>';
       await app.untilDeadLetters(t.stream, 1);
       const controls = () => page.locator('main :is(button, input)').allTextContents();
       await go({ stream: t.stream });
-      await see(/^Fine$/);
+      await see('Last heard');
       expect(await controls()).toEqual([]);
       await go({ stream: t.stream, tab: 'letters' });
       await page.locator('summary').click();

@@ -78,6 +78,8 @@ import { sharedBrowser } from './visit.js';
         await see('14 of 64');
         await see(/^Dead letters32$/);
         await page.getByRole('searchbox').pressSequentially(' Fraud');
+        // A pause between two keys filters by part of the word, which matches the same stream.
+        await page.waitForURL(/Fraud$/);
         await see('1 of 64');
         expect(await cards()).toEqual(['payments']);
         await see(/^Dead letters32$/);
@@ -122,9 +124,11 @@ import { sharedBrowser } from './visit.js';
     scenario.ownServer(
       'views that are opened in an outage load by themselves after it',
       async (t) => {
-        const proxy = await t.proxy(await t.server());
+        const server = await t.server();
+        const proxy = await t.proxy(server);
         const { handlers, module, begin } = badDay(t);
-        const { app, url } = await serveDashboard(t, handlers, {
+        const app = await t.boot(handlers, { ...module, connection: server.url });
+        const { url } = await serveDashboard(t, [], {
           module: { ...module, connection: proxy.url, sendTimeout: 500 },
         });
         await begin(app);
