@@ -8,6 +8,7 @@ import { startRedis } from '../../tools/redis/index.js';
 import { startSentinel } from '../../tools/redis/sentinel.js';
 import { commandsOf } from '../docs/pages.js';
 import { startCli } from '../support/cli.js';
+import { FaultProxy } from '../support/proxy.js';
 import { until } from '../support/until.js';
 
 // The tests run side by side, and each starts several processes.
@@ -254,14 +255,16 @@ test.concurrent(
 test.concurrent(
   'Ctrl-C stops a long redrive, says how far it came, and loses nothing',
   async () => {
-    const total = 30_000;
+    const total = 10_000;
     const { prefix, start, group, fail } = await setUp();
     await fail([1]);
     const letters = `{${prefix}orders}:dlq`;
     const copy = `local fields = redis.call('XRANGE', KEYS[1], '-', '+')[1][2]
     for _ = 2, ARGV[1] do redis.call('XADD', KEYS[1], '*', unpack(fields)) end`;
     await redis.eval(copy, 1, letters, total);
-    const redrive = start('dlq', 'redrive', 'orders', '--json');
+    // The proxy runs in this process, so the redrive can't finish while the test is held up.
+    const proxy = await owned(FaultProxy.start(server.port));
+    const redrive = start('dlq', 'redrive', 'orders', '--json', '--url', proxy.url);
     await until(async () => (await redis.xlen(letters)) < total);
     redrive.child.kill('SIGINT');
 

@@ -5,6 +5,7 @@ import { Engine } from '../../libs/redis-messaging/src/engine.js';
 import { checkModuleOptions } from '../../libs/redis-messaging/src/options/module-options.js';
 import { startRedis } from '../../tools/redis/index.js';
 import { startCli } from '../support/cli.js';
+import { FaultProxy } from '../support/proxy.js';
 import { until } from '../support/until.js';
 
 // The tests run side by side, and each starts several processes.
@@ -17,16 +18,19 @@ const AS_TERMINAL =
 
 let server;
 let redis;
+let proxy;
 const apps = [];
 
 beforeAll(async () => {
   server = await startRedis();
   redis = new Redis(server.url);
+  proxy = await FaultProxy.start(server.port);
 });
 
 afterAll(async () => {
   await Promise.all(apps.map((app) => app.close()));
   await redis.quit();
+  await proxy.stop();
   await server.stop();
 });
 
@@ -150,7 +154,8 @@ test.concurrent('Ctrl-C stops a search, which shows what it found and how to go 
   const fill = `for _ = 1, 20000 do redis.call('XADD', KEYS[1], '*', '_payload', '0') end`;
   for (let round = 0; round < 15; round++) await redis.eval(fill, 1, `${prefix}orders`);
   await redis.xadd(`${prefix}orders`, '*', '_payload', '"needle"');
-  const { child, output, ended } = startAtTerminal('find', 'orders', 'needle');
+  // The proxy runs in this process, so the search can't finish while the test is held up.
+  const { child, output, ended } = startAtTerminal('find', 'orders', 'needle', '--url', proxy.url);
   await until(() => output.stderr.includes('Searched'));
   child.kill('SIGINT');
 
