@@ -156,9 +156,14 @@ scenario.ownServer(
     });
     await until(() => got.length);
     expect(await db.count('outbox')).toBe(5);
+    const keptUntil = async () =>
+      Number(await redis.hget(`{${t.stream}}:signal:["packed","1"]`, 'until'));
+    const early = await keptUntil();
 
     await redis.config('SET', 'maxmemory', 0);
     await until(() => got.length === 2);
     expect(got).toEqual(['first1', 'first2']);
+    // Its `keepFor` counts from its turn.
+    expect(await keptUntil()).toBeGreaterThan(early);
   },
 );

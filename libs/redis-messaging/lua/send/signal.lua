@@ -1,5 +1,6 @@
 -- Sets signals that count for `keepFor` ms, and notifies each group that has a waiter for one. A
 -- signal that still counts is a repeat, and changes nothing unless the run says to `replace` it.
+-- Only a signal that `isEarly` is renewed by its repeats.
 --
 -- The run names its `stream`. The keys of a signal and of a group are its `signalPrefix`,
 -- `waitersPrefix`, `notificationsPrefix` and `interruptsPrefix`, followed by their name.
@@ -75,6 +76,7 @@ function signal.apply(run)
     local payload, old = ARGV[run.first + 2 * i - 1], stored[key]
     if old and old.counts then
       if run.replace then signals.replace_payload(key, payload) end
+      if old.is_early then signals.renew(key, lifetime) end
       results[i] = run.replace and '1' or '0'
     elseif run.only_awaited and not is_awaited[names[i]] and not (old and old.is_awaited) then
       results[i] = runs.FULL
@@ -88,6 +90,7 @@ function signal.apply(run)
         old,
         is_awaited[names[i]]
       )
+      if run.isEarly then signals.mark_early(key) end
       stored[key], results[i] = just_sent, '1'
     end
   end

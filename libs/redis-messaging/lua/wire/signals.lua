@@ -17,11 +17,13 @@ end
 
 -- What a sender needs to know of a signal's hash at `time`.
 function signals.load(key, time)
-  local kept_until, awaited_until = unpack(redis.call('HMGET', key, 'until', 'awaited'))
+  local kept_until, awaited_until, at, early_at =
+    unpack(redis.call('HMGET', key, 'until', 'awaited', 'at', 'early'))
   return {
     exists = kept_until or awaited_until,
     was_sent = kept_until,
     counts = tonumber(kept_until or 0) >= time,
+    is_early = at and at == early_at,
     is_awaited = tonumber(awaited_until or 0) >= time,
   }
 end
@@ -43,6 +45,17 @@ function signals.store(key, at, payload, lifetime, old, has_suspended_waiter)
   local life = is_awaited and lifetime.awaited_life or lifetime.life
   if old and old.exists then return redis.call('PEXPIRE', key, life, 'GT') end
   redis.call('PEXPIRE', key, life)
+end
+
+-- Marks the latest send as one that went ahead of its turn.
+function signals.mark_early(key)
+  redis.call('HSET', key, 'early', redis.call('HGET', key, 'at'))
+end
+
+-- Makes the latest send last as long as a new one would.
+function signals.renew(key, lifetime)
+  redis.call('HSET', key, 'until', lifetime.kept_until)
+  redis.call('PEXPIRE', key, lifetime.life, 'GT')
 end
 
 function signals.replace_payload(key, payload)

@@ -1,24 +1,29 @@
+import { performance } from 'node:perf_hooks';
 import type { Engine } from '../engine.js';
 import { batchesOf } from './batches.js';
 import type { OutboxRow, RelayStore } from './relay-store.js';
 import { tryDecodeBody } from './row-body.js';
 
+/** A pass over a long backlog is heavy for Postgres, so passes take at most this share of the time. */
+const MAX_BUSY_SHARE = 0.2;
+
 /**
  * Sends signals ahead of their turn while Redis is full. Redis takes those that a message waits for,
- * since that message then frees its memory. Their rows stay, and in their turn change nothing.
+ * since that message then frees its memory. Their rows stay, and are repeats in their turn.
  */
 export class EarlySignals {
-  private isSending = false;
+  private nextPassAt = 0;
 
   constructor(
     private readonly engine: Engine,
     private readonly store: RelayStore,
   ) {}
 
-  /** Goes once through the rows that wait, unless it is doing so already. */
+  /** Goes once through the rows that wait, unless the last pass is too recent. */
   async send(isWanted: () => boolean): Promise<void> {
-    if (this.isSending) return;
-    this.isSending = true;
+    const startedAt = performance.now();
+    if (startedAt < this.nextPassAt) return;
+    this.nextPassAt = Infinity;
     // Of two rows for one signal, the first has the payload that counts.
     const seen = new Set<string>();
     try {
@@ -30,7 +35,7 @@ export class EarlySignals {
         }
       }
     } finally {
-      this.isSending = false;
+      this.nextPassAt = startedAt + (performance.now() - startedAt) / MAX_BUSY_SHARE;
     }
   }
 
@@ -45,6 +50,7 @@ export class EarlySignals {
     await producer.send(keys, {
       kind: 'signal',
       ...signal,
+      isEarly: true,
       payload: fields![0]!,
       bytes: body.length,
     });

@@ -75,6 +75,8 @@ export interface SignalOperation {
   readonly keepFor: number;
   /** Replaces the payload of a signal that has been sent. */
   readonly replace?: boolean | undefined;
+  /** It goes ahead of its turn, so `keepFor` counts again from each repeat. */
+  readonly isEarly?: boolean;
 }
 
 /** One write to a stream or a queue. Each kind has a module in lua/send. */

@@ -104,8 +104,8 @@ export class SendArguments {
     this.entry(fields);
   }
 
-  private signal({ name, payload, keepFor, replace }: SignalOperation): void {
-    this.joinRun({ kind: 'signal', keepFor, replace });
+  private signal({ name, payload, keepFor, replace, isEarly }: SignalOperation): void {
+    this.joinRun({ kind: 'signal', keepFor, replace, isEarly });
     this.args.push(name, payload);
   }
 
