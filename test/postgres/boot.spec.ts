@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { inspect } from 'node:util';
 import { expect } from '@jest/globals';
 import { Test } from '@nestjs/testing';
@@ -109,8 +110,18 @@ scenario.ownServer("TestMessaging's settled waits for the outbox", async (t) => 
   const messaging = await TestMessaging.start({ url: (await t.server()).url });
   t.defer(() => messaging.stop());
   const handler = t.handler();
+  // The relay hears late that it has deleted the rows, and only then publishes.
+  const pool = Object.create(db.pool);
+  pool.connect = async () => {
+    const client = await db.pool.connect();
+    const query = async (config) => {
+      const result = await client.query(config);
+      return config.text.includes('WITH finished') ? sleep(300, result) : result;
+    };
+    return Object.assign(Object.create(client), { query });
+  };
   const builder = Test.createTestingModule({
-    imports: [t.module(), db.module()],
+    imports: [t.module(), db.module({ connection: pool })],
     providers: [handler],
   });
   const app = await t.start(await messaging.attach(builder).setLogger(capturingLogger).compile());

@@ -42,4 +42,6 @@ export interface OutboxHooks {
   schedulesWith(alias: string): Promise<string[]>;
   /** Resolves to whether the rows that were committed before the call left within `timeout` ms. */
   awaitRelayed(timeout: number): Promise<boolean>;
+  /** Resolves once this process's relay is between turns. It publishes only after it has deleted the rows. */
+  relayIdle(): Promise<void>;
 }

@@ -112,6 +112,10 @@ export class PostgresEngine implements OutboxHooks {
     }
   }
 
+  async relayIdle(): Promise<void> {
+    await this.relay?.idle();
+  }
+
   /** Stops the background work. The outbox and the inbox still work afterwards. */
   stop(): Promise<void> {
     return (this.stopped ??= this.stopWork());

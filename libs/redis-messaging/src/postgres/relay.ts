@@ -77,6 +77,11 @@ export class Relay {
     if (!this.hasFailedTurn) this.loop.turnIn(0);
   }
 
+  /** Resolves once no turn is in progress. */
+  idle(): Promise<void> {
+    return this.turns.idle();
+  }
+
   /** Tries to move what this process has just committed. What is left stays safe in the table. */
   stop(): Promise<void> {
     this.loop.stop();

@@ -87,6 +87,8 @@ async function surveyApp(
   const found: Survey = { unfinished: [], marks: [] };
   if (outbox && !(await outbox.awaitRelayed(LOCAL_WORK_TIMEOUT_MS)))
     found.unfinished.push('the outbox has rows that no relay has moved');
+  else if (outbox && !(await within(LOCAL_WORK_TIMEOUT_MS, outbox.relayIdle())))
+    found.unfinished.push("the outbox's relay is finishing a batch");
   if (!(await within(LOCAL_WORK_TIMEOUT_MS, writes.idle())))
     found.unfinished.push('a write has no answer yet');
   if (!(await within(LOCAL_WORK_TIMEOUT_MS, engine.broadcastsHandled()))) {
