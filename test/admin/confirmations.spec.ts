@@ -157,6 +157,8 @@ scenario("a paused key's line runs once and in order after a move back", async (
   const handler = t.handler({ ordered: true });
   await app.admin.resume(t.stream, group);
   await t.boot([handler]);
+  // Each message of a key takes its own round trips, and polling the whole line would slow them.
+  await until(() => handler.calls.length >= 700, 40_000);
   await t.drained();
   expect(handler.payloads).toEqual(range(700));
 });

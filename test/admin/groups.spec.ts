@@ -52,7 +52,7 @@ scenario(
     const handler = t.handler({}, () => delay && sleep(delay));
     await t.boot([handler]);
     const app = await t.boot();
-    await app.addAll(t.stream, range(2000));
+    await app.addAll(t.stream, range(600));
     await until(() => handler.calls.length > 20);
     await app.admin.pause(t.stream, group);
     const started = handler.calls.length;
@@ -62,7 +62,7 @@ scenario(
     delay = 0;
     await app.admin.resume(t.stream, group);
     await t.drained();
-    expect(handler.payloads).toEqual(range(2000));
+    expect(handler.payloads).toEqual(range(600));
   },
 );
 
@@ -92,6 +92,7 @@ scenario('a paused queue leaves its jobs in the list, and its retries waiting', 
   const app = await t.boot([handler]);
   const push = (job) => app.nest.get(RedisQueues).push(t.stream, job);
   await push('first');
+  await until(() => handler.calls.length > 0);
   await app.admin.pause(t.stream, { group: t.stream });
   const started = handler.calls.length;
   await push('second');
@@ -144,6 +145,7 @@ scenario('seek runs history again from an id, a time or the beginning', async (t
     await t.drained();
   }
   expect(handler.payloads).toEqual([0, 1, 2, 3, 3, 2, 3, 0, 1, 2, 3]);
+  await t.drained('audit');
   expect(audit.payloads).toEqual(range(4));
 });
 

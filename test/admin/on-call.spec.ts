@@ -94,7 +94,9 @@ scenario(
     const gate = t.gate();
     for (const n of range(3))
       await t.redis.xadd(t.stream, `${Date.now() - 300_000}-${n}`, '_payload', n);
-    const app = await t.boot([t.handler({}, () => gate.opened)], QUICK);
+    const handler = t.handler({}, () => gate.opened);
+    const app = await t.boot([handler], QUICK);
+    await until(() => handler.calls.length === 1);
 
     expect((await stateOf(t, app, 'falling-behind')).why).toMatch('was added 5 min ago');
     await until(async () => {

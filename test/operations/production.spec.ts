@@ -288,7 +288,7 @@ scenario("the page's ACL user is refused nothing on a Cluster", async (t) => {
 });
 
 scenario("the page's ACL users are refused nothing with Sentinel and replicas", async (t) => {
-  const group = await startSentinel();
+  const group = await startSentinel({ downAfter: 30_000 });
   t.defer(() => group.stop());
   const nodes = group.nodes.map(({ url }) => t.client(url));
   const sentinels = group.sentinels.map(({ url }) => t.client(url));

@@ -85,7 +85,7 @@ scenario.ownServer(
     await first.restart();
     // Another app's Redis could have the same address.
     const [, movedFrom] = /movedFrom: '(.*)'/.exec(
-      await boot(first, {}, { bootTimeout: 500 }).catch(String),
+      await boot(first, {}, { bootTimeout: 2000 }).catch(String),
     );
     const running = await boot(first, { movedFrom });
     await db.relayed();

@@ -139,7 +139,7 @@ for (const caller of ['a process with the module', 'one without'])
       const { schedule, relay, stopRelay, sender, outsider, waiting } = await setUp(t);
       const streams = caller === 'one without' ? outsider : sender.streams;
       const inRedis = await schedule('first', { dedupeKey: 'a' });
-      const direct = await sender.streams.schedule(t.stream, 'first', {
+      const direct = await outsider.schedule(t.stream, 'first', {
         delay: '1h',
         dedupeKey: 'b',
       });
@@ -160,14 +160,14 @@ for (const caller of ['a process with the module', 'one without'])
   );
 
 scenario.ownServer('a cancel that nobody can look up in the outbox changes nothing', async (t) => {
-  const { schedule, relay, stopRelay, sender, url, waiting } = await setUp(t);
+  const { schedule, relay, stopRelay, sender, outsider, url, waiting } = await setUp(t);
   const { streams, admin } = await t.boot([], { connection: url, sendTimeout: 100 });
   const first = await schedule('first', { dedupeKey: 'a' });
   const plain = await schedule('no key');
   await relay().then(stopRelay);
   await schedule('repeat', { dedupeKey: 'a' });
   await sender.close();
-  const elsewhere = await streams.schedule('another', 1, { delay: '1h', dedupeKey: 'a' });
+  const elsewhere = await outsider.schedule('another', 1, { delay: '1h', dedupeKey: 'a' });
 
   await expect(streams.cancel(t.stream, first)).rejects.toThrow('was not cancelled');
   expect(await streams.cancel(t.stream, plain)).toBe(true);

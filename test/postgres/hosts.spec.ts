@@ -141,7 +141,9 @@ for (const owner of ["the module's", "the app's"]) {
     const db = databaseOf(t);
     const proxy = await t.proxy(db.server);
     const url = db.server.url.replace(`:${db.server.port}/`, `:${proxy.port}/`);
-    const pool = owner === "the app's" && new pg.Pool({ connectionString: url });
+    // With no timeout, pool.end() would wait for good for a connection that the silence cut short.
+    const config = { connectionString: url, connectionTimeoutMillis: 10_000 };
+    const pool = owner === "the app's" && new pg.Pool(config);
     const app = await db.boot([], { connection: pool || url }, { shutdownTimeout: 200 });
     await db.transaction((tx) => app.outbox.add(tx, t.stream, 1));
     await db.relayed();

@@ -132,9 +132,13 @@ scenario('O3: a late commit is not skipped, and holds up no other', async (t) =>
   expect(await payloadsIn(t, t.stream)).toEqual([...range(5), 'late 1', 'late 2']);
 });
 
+/** Resolves once the next test has ended, which takes the event loop from the others. */
+let burstEnded = Promise.resolve();
+
 scenario(
   'O3: 20,000 calls at once, with 20,000 keys, keep their order among three relays',
   async (t) => {
+    burstEnded = t.gate().opened;
     const db = databaseOf(t);
     const [{ outbox }] = await Promise.all(range(3).map(() => db.boot()));
     await db.transaction((tx) =>
@@ -246,6 +250,8 @@ scenario('a publication follows its commit, once', async (t) => {
 scenario('a process that commits and closes at once has sent its row', async (t) => {
   const db = databaseOf(t);
   const app = await db.boot();
+  // A close gives the last rows only a second.
+  await burstEnded;
   await db.transaction((tx) => app.outbox.add(tx, t.stream, 1));
   await app.close();
   expect(await payloadsIn(t, t.stream)).toEqual([1]);

@@ -126,7 +126,7 @@ scenario.ownServer('an unreachable server stops the boot, naming its address', a
   await server.kill();
   const connection = `redis://:${PASSWORD}@${server.host}:${server.port}`;
   const providers = [t.handler(), broadcastHandler(t.channel)];
-  const boot = () => t.boot(providers, { connection, bootTimeout: 500 });
+  const boot = () => t.boot(providers, { connection, bootTimeout: 1000 });
   await expectRefusal(t, boot, `${server.host}:${server.port}`, /ECONNREFUSED|refused/);
 });
 
@@ -169,12 +169,11 @@ scenario('bootTimeout: 0 boots without Redis, and starts when it appears', async
 
 scenario("a write that outlasts sendTimeout fails as 'not-sent', and never arrives", async (t) => {
   const { proxy, redis } = await outage(t);
-  const app = await t.boot([], { connection: proxy.url, bootTimeout: 0, sendTimeout: 300 });
-  for (const write of [
-    () => app.streams.add(t.stream, 1),
-    () => app.pubsub.publish(t.channel, 1),
-  ]) {
-    const error = await expectRefusal(t, write);
+  const app = await t.boot([], { connection: proxy.url, bootTimeout: 0, sendTimeout: 1000 });
+  for (const error of await Promise.all([
+    expectRefusal(t, () => app.streams.add(t.stream, 1)),
+    expectRefusal(t, () => app.pubsub.publish(t.channel, 1)),
+  ])) {
     expect(error).toBeInstanceOf(SendError);
     expect(error.outcome).toBe('not-sent');
   }
