@@ -103,13 +103,15 @@ scenario.ownServer(
   async (t) => {
     const { url } = await t.server();
     const redis = t.client(url);
-    const Handler = letterHandler(t.stream, { backoff: '1s' }, (_, { step }) =>
+    const Handler = letterHandler(t.stream, { backoff: '1h' }, (_, { step }) =>
       step('alert', () => 1).then(decline),
     );
     const app = await t.boot([t.handler({ retries: 0 }, decline), Handler], { connection: url });
     await app.streams.add(t.stream, 1);
     await until(() => app.eventsOf('retry').length);
-    await app.admin.discard(t.stream, { ids: [Handler.payloads[0].id] });
+    const [{ id }] = Handler.payloads;
+    await app.admin.discard(t.stream, { ids: [id] });
+    await redis.zadd(`{${t.stream}}:dlq:retries:${GROUP}`, 'XX', 0, id);
     await lettersDrained(t, redis);
     await app.close();
 

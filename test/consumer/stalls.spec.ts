@@ -65,7 +65,7 @@ scenario('due retries take turns with a redrive', async (t) => {
     isBroken && (n === 'retry' ? decline() : Promise.reject(new UnrecoverableError()));
   const first = await t.boot([t.handler({ backoff: '1h' }, behave)]);
   const [id] = await first.addAll(t.stream, ['retry', ...range(1000)]);
-  await first.untilDeadLetters(t.stream, 1000);
+  await until(() => first.eventsOf('dead-letter').length === 1000);
   await first.close();
   isBroken = false;
   await (await t.boot()).admin.redrive(t.stream);
@@ -79,10 +79,14 @@ scenario('due retries take turns with a redrive', async (t) => {
 
 scenario('batches that fail in a short outage are tried again whole', async (t) => {
   await (await t.boot()).addAll(t.stream, range(2000));
-  const handler = batchHandler(t, { size: 100, wait: '1h', backoff: 1500 }, ([{ ctx }]) => {
+  const handler = batchHandler(t, { size: 100, wait: '1h', backoff: '1h' }, ([{ ctx }]) => {
     if (ctx.attempt === 1) decline();
   });
-  await t.boot([handler]);
+  const app = await t.boot([handler]);
+  await until(() => app.eventsOf('retry').length >= 2000);
+  // The outage ends, and all the retries fall due.
+  const retries = `{${t.stream}}:retries:${GROUP}`;
+  await t.redis.zunionstore(retries, 1, retries, 'WEIGHTS', 0);
   await t.drained();
   expect(sizesOf(handler)).toEqual(range(40).map(() => 100));
 });

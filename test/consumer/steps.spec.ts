@@ -123,22 +123,24 @@ scenario('a step still in flight when its run fails is not run again', async (t)
 
 scenario('a timed-out run keeps the step that it finishes, and starts no other', async (t) => {
   const actions = [];
-  const Handler = t.handler({ timeout: 300, backoff: 0 }, async (_, { step, signal, attempt }) => {
-    await step('charge', async () => {
-      actions.push(['charge', attempt]);
-      await until(() => signal.aborted);
-    });
-    await step('ship', () => actions.push(['ship', attempt]));
-  });
+  // On a busy machine any run can time out before its step, so it has retries to spare.
+  const Handler = t.handler(
+    { timeout: 300, backoff: 0, retries: 20 },
+    async (_, { step, signal }) => {
+      await step('charge', async () => {
+        actions.push({ name: 'charge', hasTimedOut: signal.aborted });
+        await until(() => signal.aborted);
+      });
+      await step('ship', () => actions.push({ name: 'ship', hasTimedOut: signal.aborted }));
+    },
+  );
   const app = await t.boot([Handler]);
   await app.streams.add(t.stream, 1);
   await t.drained();
 
-  // On a busy machine, a run can time out before its first step.
-  const [[, first]] = actions;
   expect(actions).toEqual([
-    ['charge', first],
-    ['ship', first + 1],
+    { name: 'charge', hasTimedOut: false },
+    { name: 'ship', hasTimedOut: false },
   ]);
 });
 

@@ -13,6 +13,13 @@ async function bootBehindProxy(t, providers = []) {
   return { app, proxy, redis: t.client(server.url) };
 }
 
+/** Opens the connection for subscriptions. A watcher that waits over a second for it loads twice at the start. */
+function connectSubscriber(t, pubsub) {
+  return new Promise((onSubscribed) =>
+    t.collect(pubsub.observe(`${t.id}-other`, { onSubscribed })),
+  );
+}
+
 scenario('publish resolves to the count of subscriptions, and zero is no error', async (t) => {
   const { pubsub } = await t.boot();
   expect(await pubsub.publish(t.channel, 'news')).toBe(0);
@@ -63,6 +70,7 @@ scenario('one connection subscribes on the first observer and leaves after the l
 
 scenario('watch loads once subscribed, and again after each message', async (t) => {
   const { pubsub } = await t.boot();
+  await connectSubscriber(t, pubsub);
   const subscribers = () => subscribersOf(t.redis, t.channel);
   let unread = 0;
   const values = t.collect(pubsub.watch(t.channel, async () => [unread, await subscribers()]));
@@ -100,6 +108,7 @@ scenario("watch's loads never overlap, and a burst costs one more", async (t) =>
 
 scenario('watch reports a failed load, tries again and stays open', async (t) => {
   const { pubsub } = await t.boot();
+  await connectSubscriber(t, pubsub);
   let loads = 0;
   const values = t.collect(pubsub.watch(t.channel, () => (++loads === 1 ? decline() : loads)));
   await until(() => values.length === 1);

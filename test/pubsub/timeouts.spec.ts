@@ -43,6 +43,8 @@ scenario('each call has its whole timeout, and a late end starts no other call',
 
 scenario('watch loads again after a load that hangs, and ignores its late value', async (t) => {
   const app = await t.boot([], OPTIONS);
+  // A watcher whose subscription takes over a second to confirm loads once more.
+  await new Promise((onSubscribed) => t.collect(app.pubsub.observe(t.channel, { onSubscribed })));
   const late = t.gate();
   let loads = 0;
   const values = t.collect(

@@ -182,7 +182,9 @@ scenario('stats and health limits count the jobs in the list and those in progre
   await t.redis.lpush(t.stream, ...range(5));
   await until(() => handler.calls.length === 2 && app.eventsOf('retry').length);
   const check = (stream, maxLag) =>
-    app.nest.get(RedisMessagingHealth).check('jobs', { limits: [{ stream, maxLag }] });
+    app.nest
+      .get(RedisMessagingHealth)
+      .check('jobs', { limits: [{ stream, maxLag }], timeout: '10s' });
 
   for (const queue of [t.stream, defineQueue(t.stream)]) {
     expect(await app.admin.stats(queue)).toEqual({

@@ -130,9 +130,13 @@ scenario('L2: keys take turns, and messages with no key count as one', async (t)
 scenario('L3: no limit is passed across processes, and all of each is used', async (t) => {
   const keys = ['a', 'b', 'c'];
   await backlog(t, [...times(30, 'a'), ...keys.flatMap((key) => times(10, key))]);
-  const { most, behave } = meter((_, { attempt, id }) =>
-    sleep(30).then(() => attempt === 1 && id.endsWith('3') && decline()),
-  );
+  const full = t.gate();
+  const { most, behave } = meter(async (_, { attempt, id }) => {
+    if (most.all >= 5) full.open();
+    await full.opened;
+    await sleep(30);
+    if (attempt === 1 && id.endsWith('3')) decline();
+  });
   const options = { concurrency: 4, globalConcurrency: 5, perKey: { concurrency: 2 }, backoff: 0 };
   const [app] = await Promise.all(range(3).map(() => t.boot([t.handler(options, behave)])));
   await untilFinished(app, t.stream);

@@ -4,6 +4,7 @@ import { Test } from '@nestjs/testing';
 import { defineStream, RedisMessagingModule, Repeat } from 'nestjs-redis-messaging';
 import { TestMessaging } from 'nestjs-redis-messaging/testing';
 import { z } from 'zod';
+import { Engine } from '../../libs/redis-messaging/src/engine.js';
 import { breakableRedis } from '../support/breakable-redis.js';
 import { decline, range, recorder } from '../support/handlers.js';
 import { scenarios } from '../support/suite.js';
@@ -19,11 +20,21 @@ function repeating(options, behave?) {
 
 const timesOf = (Handler): number[] => Handler.payloads.map(({ dueAt }) => dueAt.getTime());
 const gapsIn = (times: number[]) => times.slice(1).map((time, index) => time - times[index]);
+/** On a busy machine ticks merge, so a gap may be any multiple of its period. */
+const hasChangedPeriod = (times: number[], before: number, after: number) =>
+  gapsIn(times).some((gap) => gap % after === 0 && gap % before !== 0);
 
 /** Stores a timed entry with only what the first release of format 2 gave it. */
 const STORE_AS_RELEASED = `
 local timing = cjson.decode(ARGV[2])
 redis.call('HSET', KEYS[1], ARGV[1], cmsgpack.pack({ unpack(ARGV, 3) }, nil, timing), timing.name, ARGV[1])`;
+
+/** Takes some ms off the lease on a `@Repeat`'s schedule, and gives the time at which it ends. */
+const SHORTEN_LEASE = `
+local fields, ttl, timing = cmsgpack.unpack(redis.call('HGET', KEYS[1], 'tick'))
+timing.heldUntil = timing.heldUntil - ARGV[1]
+redis.call('HSET', KEYS[1], 'tick', cmsgpack.pack(fields, ttl, timing))
+return timing.heldUntil`;
 
 /** Apps of one prefix share a schedule index, so each test takes a prefix of its own. */
 function setUp(t) {
@@ -171,7 +182,7 @@ scenario("the latest boot's schedule holds, also in the older process", async (t
   await boot([repeating({ every: 100 }, note)]);
   await until(() => times.length);
   const newer = await boot([repeating({ every: 330 }, note)]);
-  await until(() => gapsIn(times).includes(330));
+  await until(() => hasChangedPeriod(times, 100, 330));
   await newer.close();
   const from = times.length - 1;
   await until(() => times.length > from + 2);
@@ -181,10 +192,12 @@ scenario("the latest boot's schedule holds, also in the older process", async (t
 });
 
 scenario("a withdrawn canary's schedule gives way to the live one, and not before", async (t) => {
-  const { boot } = setUp(t);
+  const { boot, ticks } = setUp(t);
+  const shortenLease = (ms) => t.redis.eval(SHORTEN_LEASE, 1, `{${ticks}}:scheduled`, ms);
   const times: number[] = [];
   const note = ({ dueAt }) => void times.push(dueAt.getTime());
-  const module = { lease: 1000 };
+  // A short lease could run out in a stall, so the test ages a long one.
+  const module = { lease: HOUR };
   const [live] = await Promise.all(
     range(2).map(() => boot([repeating({ every: 100 }, note)], module)),
   );
@@ -192,13 +205,15 @@ scenario("a withdrawn canary's schedule gives way to the live one, and not befor
     (await live.admin.upcoming('redis-messaging:repeat:report')).messages[0].recurrence;
   await until(() => times.length);
   const canary = await boot([repeating({ every: 330 }, note)], module);
-  await until(() => gapsIn(times).includes(330));
+  await until(() => hasChangedPeriod(times, 100, 330));
   const from = times.length - 1;
-  await until(() => times.at(-1)! > times[from] + 2 * module.lease);
+  const leaseEnd = await shortenLease(0);
+  await until(async () => times.length > from + 3 && (await shortenLease(0)) > leaseEnd);
   for (const gap of gapsIn(times.slice(from))) expect(gap % 330).toBe(0);
 
   await canary.close();
-  await until(() => gapsIn(times.slice(from)).includes(100));
+  await shortenLease(module.lease);
+  await until(() => hasChangedPeriod(times.slice(from), 330, 100));
   expect(await recurrence()).toEqual({ every: 100 });
   expect(Math.min(...gapsIn(times))).toBeGreaterThan(0);
 });
@@ -206,9 +221,11 @@ scenario("a withdrawn canary's schedule gives way to the live one, and not befor
 scenario('a tick is made up if a canary that never ticked has kept it from coming', async (t) => {
   const { boot } = setUp(t);
   const Handler = repeating({ every: 170 });
-  await boot([Handler], { lease: 500 });
+  // If the canary's lease ran out in a stall, its schedule would be gone before the test had seen it.
+  const module = { lease: 1500 };
+  await boot([Handler], module);
   await until(() => Handler.calls.length);
-  const canary = await boot([repeating({ cron: '0 0 29 2 *' })], { lease: 500 });
+  const canary = await boot([repeating({ cron: '0 0 29 2 *' })], module);
   await until(
     async () =>
       (await canary.admin.upcoming('redis-messaging:repeat:report')).messages[0].recurrence.cron,
@@ -252,8 +269,12 @@ scenario('runs never overlap, and the ticks of a long run become one', async (t)
   const { boot } = setUp(t);
   const gate = t.gate();
   const Handler = repeating({ every: 100 }, () => gate.opened);
-  await Promise.all(range(2).map(() => boot([Handler], { defaults: { concurrency: 5 } })));
+  const apps = await Promise.all(
+    range(2).map(() => boot([Handler], { defaults: { concurrency: 5 } })),
+  );
   await until(() => Handler.calls.length && Date.now() > Handler.calls[0].at + 600);
+  // A look that has read an earlier time may still be on its way. It ends before a new one does.
+  await Promise.all(apps.map(({ nest }) => nest.get(Engine).promoter.lookAtDeclared()));
   expect(Handler.calls).toHaveLength(1);
   gate.open();
   await until(() => Handler.calls.length > 1);
