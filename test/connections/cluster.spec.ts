@@ -136,7 +136,7 @@ scenario.ownServer(
       `"cluster" is set, but ${host}:${port} is a single server`,
     );
     const cluster = await Promise.all(range(2).map(async () => ({ host, port: await freePort() })));
-    await expect(t.boot([], { connection: { cluster }, bootTimeout: 500 })).rejects.toThrow(
+    await expect(t.boot([], { connection: { cluster }, bootTimeout: 1_000 })).rejects.toThrow(
       /can't be reached.*ECONNREFUSED/,
     );
   },

@@ -87,7 +87,7 @@ scenario.ownServer(
   'a publish to a demoted primary fails, and is not lost in silence',
   async (t) => {
     const [old, promoted] = [await t.server(), await t.server()];
-    const app = await t.boot([], { connection: old.url, sendTimeout: 500 });
+    const app = await t.boot([], { connection: old.url, sendTimeout: 1_000 });
     await t.client(old.url).replicaof(promoted.host, promoted.port);
     await expect(app.pubsub.publish(t.channel, 1)).rejects.toMatchObject({ outcome: 'not-sent' });
   },

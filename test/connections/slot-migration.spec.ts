@@ -139,6 +139,6 @@ scenario.ownServer("a reset of Redis's statistics hides no replica that has left
   await replica.kill();
   await until(async () => (await redis.info('replication')).includes('connected_slaves:0'));
 
-  const app = await t.boot([], { connection: primary.url, sendTimeout: 300 });
+  const app = await t.boot([], { connection: primary.url, sendTimeout: 800 });
   await expect(app.streams.add(t.stream, 1)).rejects.toMatchObject({ outcome: 'unknown' });
 });

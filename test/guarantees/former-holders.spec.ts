@@ -78,6 +78,8 @@ scenario('S19: a late acknowledgement counts where nobody has begun a repeat', a
   const app = await t.boot([handler], { lease: '10m' });
   const id = await send(t, app, 'add', 1);
   await until(() => handler.calls.length === 1);
+  // Otherwise the slot that the run frees could take the message before its acknowledgement.
+  await app.admin.pause(t.stream, { group: GROUP });
   await lapse(t, id);
   gate.open();
   await t.drained();

@@ -36,7 +36,8 @@ scenario('S6: 500 entries that redis-cli read and left run under steady traffic'
   await t.redis.xgroup('CREATE', t.stream, GROUP, '0');
   await t.redis.xreadgroup('GROUP', GROUP, 'ghost', 'COUNT', 500, 'STREAMS', t.stream, '>');
 
-  const handler = t.handler();
+  // Recovered entries are taken only for free slots, so one slot would need 500 round trips.
+  const handler = t.handler({ concurrency: 20 });
   await t.boot([handler], { lease: '2s' });
   let added = 500;
   await until(async () => {
@@ -185,12 +186,13 @@ scenario(
       (_, { signal }) => new Promise((resolve) => signal.addEventListener('abort', resolve)),
     );
     const app = await t.boot([handler]);
+    const sentAt = Date.now();
     await app.streams.add(t.stream, 'order');
 
     const [letter] = await app.untilDeadLetters(t.stream, 1);
     expect(letter).toMatchObject({ reason: 'failed', attempts: 2 });
     expect(`${letter.error.name} ${letter.error.message}`).toMatch(/time/i);
-    expect(handler.calls[1].at - handler.calls[0].at).toBeGreaterThanOrEqual(195);
+    expect(handler.calls[1].at - sentAt).toBeGreaterThanOrEqual(200);
   },
 );
 
@@ -239,6 +241,8 @@ scenario('S7: a timed-out run keeps its slot and its message for one more lease'
   const never = t.gate();
   const handler = t.handler({ timeout: 200, retries: 0 }, (job) => job === 'hangs' && never.opened);
   const app = await t.boot([handler], { lease: '2s' });
+  // A run's time counts from before its handler is called, so `hung.at` may be late.
+  const sentAt = Date.now();
   await app.addAll(t.stream, ['hangs', 'next']);
   await t.drained();
 
@@ -247,6 +251,6 @@ scenario('S7: a timed-out run keeps its slot and its message for one more lease'
   expect(handler.payloads).toEqual(['hangs', 'next']);
   expect(hung.ctx.signal.aborted).toBe(true);
   expect(letter).toMatchObject({ payload: 'hangs', reason: 'failed' });
-  expect(next.at - hung.at).toBeGreaterThanOrEqual(2_150);
-  expect(letter.failedAt.getTime() - hung.at).toBeGreaterThanOrEqual(2_150);
+  expect(next.at - sentAt).toBeGreaterThanOrEqual(2_195);
+  expect(letter.failedAt.getTime() - sentAt).toBeGreaterThanOrEqual(2_195);
 });

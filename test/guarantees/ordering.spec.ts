@@ -6,6 +6,7 @@ import {
   StreamBatchHandler,
   UnrecoverableError,
 } from 'nestjs-redis-messaging';
+import { aborted } from '../support/flows.js';
 import { decline, range, recorder, sorted } from '../support/handlers.js';
 import { GROUP } from '../support/scenario.js';
 import { scenarios } from '../support/suite.js';
@@ -380,7 +381,9 @@ scenario('S16: a run whose entry is trimmed keeps its key for a while', async (t
 
 scenario('S16: a longer run whose entry is trimmed loses its lease, and is told', async (t) => {
   const { handler, app, head } = await trimmedInMidRun(t, 3_000);
-  await until(() => handler.calls[0]?.ctx.signal.aborted);
+  const { ctx } = await until(() => handler.calls[0]);
+  // The sweep that frees the key can come right behind the abort, and so before any poll.
+  await aborted(ctx.signal);
   expect(handler.payloads).toEqual(['a1']);
   await expectNothingLeft(t);
 

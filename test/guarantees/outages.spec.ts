@@ -117,6 +117,8 @@ scenario.ownServer('S11: all resumes after an outage longer than every timeout',
   await app.pubsub.publish(t.channel, 'news');
   await until(() => listener.calls.length === 1);
   await drained();
+  // The reader may be the last to connect again, since a consumer that is behind reads without it.
+  await until(() => statuses(app).at(-1) === 'restored');
 
   expect(handler.payloads).toEqual(['during', 'after']);
   expect(statuses(app)).toEqual(['lost', 'restored']);
