@@ -5,6 +5,7 @@ import { promisify } from 'node:util';
 import { expect } from '@jest/globals';
 import { StreamBatchHandler } from 'nestjs-redis-messaging';
 import { decline, range, recorder } from '../support/handlers.js';
+import { monitor } from '../support/monitor.js';
 import { GROUP } from '../support/scenario.js';
 import { scenarios } from '../support/suite.js';
 import { until } from '../support/until.js';
@@ -141,11 +142,9 @@ scenario.ownServer('an ordered replay looks once at each message that waits', as
   await Promise.all(range(3000).map((n) => app.streams.add(t.stream, n, { key: 'one' })));
   await until(async () => (await redis.xpending(t.stream, GROUP))[0] === 3000);
 
-  const monitor = await redis.monitor();
-  t.defer(() => monitor.disconnect());
   let rowsAsked = 0;
   await redis.xgroup('SETID', t.stream, GROUP, '0');
-  monitor.on('monitor', (_, [name, , , from, , count]) => {
+  await monitor(t, redis.options, ([name, , , from, , count]) => {
     if (name === 'XPENDING' && from.startsWith('(')) rowsAsked += Number(count);
   });
   await app.streams.add(t.stream, 'last', { key: 'other' });

@@ -3,6 +3,7 @@ import { expect } from '@jest/globals';
 import { UnrecoverableError } from 'nestjs-redis-messaging';
 import { EMPTY, Subject } from 'rxjs';
 import { broadcastHandler, decline, range } from '../support/handlers.js';
+import { monitor } from '../support/monitor.js';
 import { GROUP } from '../support/scenario.js';
 import { scenarios } from '../support/suite.js';
 import { until } from '../support/until.js';
@@ -261,10 +262,8 @@ scenario.ownServer('an idle consumer sends few commands', async (t) => {
   await (await t.boot([handler], { connection: server.url })).streams.add(t.stream, 'order');
   await until(() => handler.calls.length === 1);
 
-  const monitor = await t.client(server.url).monitor();
-  t.defer(() => monitor.disconnect());
   const commands = [];
-  monitor.on('monitor', (_, [name], source) => source !== 'lua' && commands.push(name));
+  await monitor(t, server, ([name], isInScript) => isInScript || commands.push(name));
   await sleep(3_000);
   expect(commands.length).toBeLessThanOrEqual(15);
 });

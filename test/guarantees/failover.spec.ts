@@ -3,6 +3,7 @@ import { QueueHandler, RedisQueues } from 'nestjs-redis-messaging';
 import { scheduleIndexKey } from '../../libs/redis-messaging/src/wire/keys.js';
 import { asker, replicaOf } from '../../tools/redis/nodes.js';
 import { range, recorder, sorted } from '../support/handlers.js';
+import { monitor } from '../support/monitor.js';
 import { replicaPair } from '../support/replica-pair.js';
 import { GROUP } from '../support/scenario.js';
 import { scenarios } from '../support/suite.js';
@@ -314,11 +315,10 @@ scenario.ownServer(
     );
 
     pair.link.delayReplies(300);
-    const monitor = await primary.monitor();
-    t.defer(() => monitor.disconnect());
-    monitor.on(
-      'monitor',
-      (_, args) => args.includes('SETID') && args.includes('0-0') && gate.open(),
+    await monitor(
+      t,
+      pair.primary,
+      (args) => args.includes('SETID') && args.includes('0-0') && gate.open(),
     );
     await app.admin.seek(t.stream, { group: GROUP, to: 'beginning', confirm: true });
     await until(async () => (await app.admin.describe(t.stream)).groups[0].finished === 2);

@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from '@jest/globals';
 import { breakableRedis } from '../support/breakable-redis.js';
 import { broadcastHandler, decline, range, sorted } from '../support/handlers.js';
+import { monitor } from '../support/monitor.js';
 import { GROUP } from '../support/scenario.js';
 import { scenarios } from '../support/suite.js';
 import { until } from '../support/until.js';
@@ -180,12 +181,10 @@ scenario.ownServer('S11: after SCRIPT FLUSH, one call in flight resends the sour
   const addToEach = () => Promise.all(streams.map((stream) => app.streams.add(stream, 'order')));
   await addToEach();
   await redis.script('FLUSH');
-  const monitor = await redis.monitor();
-  t.defer(() => monitor.disconnect());
   // Retention's scripts are flushed too, and may run at any time, so only the adds are counted.
   const sent = [];
-  monitor.on('monitor', (_, [name, ...args], source) => {
-    if (source !== 'lua' && (name === 'echo' || args.includes('"order"'))) sent.push(name);
+  await monitor(t, server, ([name, ...args], isInScript) => {
+    if (!isInScript && (name === 'echo' || args.includes('"order"'))) sent.push(name);
   });
 
   await addToEach();

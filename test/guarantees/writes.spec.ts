@@ -154,3 +154,13 @@ scenario.ownServer(
     expect(app.eventsOf('error')).toEqual([]);
   },
 );
+
+scenario.ownServer("close doesn't wait for a write that has timed out", async (t) => {
+  const { proxy } = await breakableRedis(t);
+  const app = await t.boot([], { connection: proxy.url, sendTimeout: 100, shutdownTimeout: '1h' });
+  proxy.down();
+  await untilLost(app);
+
+  expect(await outcomeOf(app.streams.add(t.stream, 'late'))).toBe('not-sent');
+  await app.close();
+});

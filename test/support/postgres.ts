@@ -25,7 +25,10 @@ export class TestDatabase {
     readonly server: PostgresServer,
   ) {
     this.schema = t.id;
-    this.pool = new pg.Pool({ connectionString: server.url }).on('error', () => undefined);
+    this.pool = new pg.Pool({ connectionString: server.url, idleTimeoutMillis: 0 }).on(
+      'error',
+      () => undefined,
+    );
     t.defer(() => this.pool.end());
   }
 

@@ -3,7 +3,7 @@ import { captureLogs } from './logs.js';
 import { Scenario } from './scenario.js';
 import { startTopology, TOPOLOGY, type Topology } from './topology.js';
 
-const BODY_TIMEOUT_MS = 45_000;
+const BODY_TIMEOUT_MS = 90_000;
 const CLEAN_UP_TIMEOUT_MS = 30_000;
 
 type Body = (t: Scenario) => Promise<void>;

@@ -65,6 +65,8 @@ export class WriteBatcher<Item, Result> {
   /** Whether the current batch was sent without an answer, or is on its way now. */
   private mayHaveArrived = false;
   private state: 'idle' | 'gathering' | 'sending' = 'idle';
+  /** Whether shutdown is waiting for this batcher. It doesn't once all the writes have timed out. */
+  private isBusy = false;
   private answeredAt = 0;
   private lastError: string | undefined;
   private timer: NodeJS.Timeout | undefined;
@@ -87,9 +89,9 @@ export class WriteBatcher<Item, Result> {
       waitingBytes += bytes;
       this.waiting.push({ item, bytes, madeAt: performance.now(), resolve, reject });
       this.timer ??= this.expireIn(this.timeout);
+      this.setBusy(true);
       if (this.state === 'idle') {
         this.state = 'gathering';
-        this.target.writes.begin();
         this.timer.ref();
         // Lets the rest of this turn's calls join the batch, and waits for nothing else.
         afterTick(() => void this.sendAll());
@@ -115,7 +117,14 @@ export class WriteBatcher<Item, Result> {
     // The timer stays for the next write, which is cheaper than a new one for each.
     (this.timer ??= this.expireIn(this.timeout)).unref();
     this.state = 'idle';
-    this.target.writes.end();
+    this.setBusy(false);
+  }
+
+  private setBusy(isBusy: boolean): void {
+    if (isBusy === this.isBusy) return;
+    this.isBusy = isBusy;
+    if (isBusy) this.target.writes.begin();
+    else this.target.writes.end();
   }
 
   private deliverNext(): Promise<Answer<Result>> | undefined {
@@ -200,6 +209,7 @@ export class WriteBatcher<Item, Result> {
       const reason = `Redis was unavailable for all of sendTimeout, ${this.timeout} ms (${cause}).`;
       write.reject(this.failure(wasInBatch && this.mayHaveArrived, reason));
     }
+    this.setBusy(false);
   }
 
   private failure(mayHaveArrived: boolean, reason: string): SendError {
