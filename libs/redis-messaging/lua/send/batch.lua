@@ -16,15 +16,17 @@
 
 -- Applies the batch, and returns its receipt. Plain entries load no other module.
 return function()
-  local stream, arguments = KEYS[1], ARGV
-  local results, at = { arguments[1] }, 3
-  while at <= #arguments do
-    local count = tonumber(arguments[at])
+  -- Every `add` comes through this loop, and locals are quicker than globals.
+  local stream, arguments, call, unpack = KEYS[1], ARGV, redis.call, unpack
+  local results, size, at, last = { arguments[1] }, 1, 3, #arguments
+  while at <= last do
+    local count = arguments[at] == '2' and 2 or tonumber(arguments[at])
+    size = size + 1
     if count then
-      results[#results + 1] = redis.call('XADD', stream, '*', unpack(arguments, at + 1, at + count))
+      results[size] = call('XADD', stream, '*', unpack(arguments, at + 1, at + count))
     else
       local run = require('send.runs').at(at)
-      results[#results + 1] = table.concat(require('send.kinds')(run.kind).apply(run), ' ')
+      results[size] = table.concat(require('send.kinds')(run.kind).apply(run), ' ')
       count = run.size
     end
     at = at + count + 1

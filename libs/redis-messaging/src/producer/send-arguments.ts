@@ -110,7 +110,8 @@ export class SendArguments {
   }
 
   private entry(fields: readonly Written[]): void {
-    this.args.push(fields.length, ...fields);
+    this.args.push(fields.length);
+    for (const field of fields) this.args.push(field);
   }
 
   /** Declares the entry's dedupe key, if it has one, and returns the key's life. */

@@ -2,6 +2,13 @@ import { isUtf8 } from 'node:buffer';
 
 export type Argument = string | number | Buffer;
 
+/** Most numbers in a command are counts, which come with each message. */
+const SMALL_NUMBERS = Array.from({ length: 100 }, (_, number) => bulkOf(String(number)));
+
+function bulkOf(value: string): string {
+  return `$${Buffer.byteLength(value)}\r\n${value}\r\n`;
+}
+
 /** A command in Redis's protocol. It stays text unless an argument is bytes. */
 export function encodeCommand(name: string, args: readonly Argument[]): string | Buffer {
   let chunks: Buffer[] | undefined;
@@ -11,8 +18,7 @@ export function encodeCommand(name: string, args: readonly Argument[]): string |
       (chunks ??= []).push(Buffer.from(`${text}$${arg.length}\r\n`), arg);
       text = '\r\n';
     } else {
-      const value = String(arg);
-      text += `$${Buffer.byteLength(value)}\r\n${value}\r\n`;
+      text += (typeof arg === 'number' && SMALL_NUMBERS[arg]) || bulkOf(String(arg));
     }
   }
   return chunks ? Buffer.concat([...chunks, Buffer.from(text)]) : text;

@@ -2,14 +2,17 @@ import { createHash } from 'node:crypto';
 
 /** A Lua script. Redis runs it as one atomic step, but never rolls it back. */
 export class Script<KeyName extends string = string> {
-  readonly sha: string;
+  private knownSha: string | undefined;
 
   /** @param keyNames The keys that its files declare, in the order of `KEYS`. */
   constructor(
     readonly source: string,
     readonly keyNames: readonly KeyName[] = [],
-  ) {
-    this.sha = createHash('sha1').update(source).digest('hex');
+  ) {}
+
+  /** Worked out on first use. Until then, the script shares the text of its modules with the others. */
+  get sha(): string {
+    return (this.knownSha ??= createHash('sha1').update(this.source).digest('hex'));
   }
 }
 

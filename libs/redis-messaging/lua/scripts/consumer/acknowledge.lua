@@ -8,12 +8,13 @@ local keys = declare_keys('stream', 'redriven', 'attempts', 'retries', 'heads', 
 
 -- If the group has none of these keys, a message is stored in its stream alone.
 local is_plain = not keys.list
-  and redis.call('EXISTS', keys.redriven, keys.attempts, keys.retries, keys.heads, keys.slots) == 0
-  and not string.find(table.concat(call.args), 'r', 1, true)
+  and redis.call('EXISTS', keys.redriven, keys.attempts, keys.retries, keys.heads, keys.slots)
+    == 0
 
-if is_plain then
-  redis.call('XACK', keys.stream, call.group, unpack(call.args))
-else
+-- XACK refuses the whole list if it has a ref of the redriven stream, which is no id.
+if
+  not is_plain or type(redis.pcall('XACK', keys.stream, call.group, unpack(call.args))) == 'table'
+then
   local messages, running = {}, require('states.running')
   for i, ref in ipairs(call.args) do
     messages[i] = { ref = ref, id = ref, state = running, job = false }
