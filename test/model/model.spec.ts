@@ -3,6 +3,7 @@ import fc from 'fast-check';
 import { Redis } from 'ioredis';
 import { type RedisServer, startRedis } from '../../tools/redis/index.js';
 import { range } from '../support/handlers.js';
+import { until } from '../support/until.js';
 import { agree } from './agreement.js';
 import { commandsFor, deploy, optionsFor, settings, stop, windUp } from './commands.js';
 import { Model } from './model.js';
@@ -49,6 +50,8 @@ async function check({ setting, options, commands }, prefix, log) {
     do await agree(model, system);
     while ((await windUp(world)) !== false);
     expect(model.in('finished')).toHaveLength(model.messages.length);
+    // A message that was skipped while blocked leaves its chain only at the worker's next take.
+    await until(async () => !(await system.lastingKeys()).includes('{orders}:heads:billing'));
     await stop(world);
     expect((await system.lastingKeys()).filter((key) => !KEPT.includes(key))).toEqual([]);
   } finally {
@@ -70,7 +73,10 @@ test.concurrent.each(seeds)(
       }),
       { seed, numRuns: 1, unbiased: true, endOnFailure: true },
     );
-    if (failed) throw new Error(`After:\n${lines.join('\n')}\n`, { cause: errorInstance });
+    if (failed)
+      throw new Error(`${String(errorInstance)}\nAfter:\n${lines.join('\n')}\n`, {
+        cause: errorInstance,
+      });
   },
   300_000,
 );
