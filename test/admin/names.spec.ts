@@ -76,6 +76,7 @@ const ARGUMENTS = {
   changes: [HEX],
   childSet: [`step.${HEX}`],
   outboxToken: [],
+  ownIdPrefix: [],
   dedupe: ['add', 'k'],
   readerInterrupts: [HEX],
   receipt: [HEX],
@@ -97,7 +98,10 @@ scenario('names.lua knows every helper key, so no stream can take one', async (t
   const { streams } = await t.boot([], { prefix });
   await streams.add('a', 1);
   const keys = new StreamKeys('a', prefix);
-  const { arrivalKey } = readOutboxScheduleId(keys, outboxScheduleId(HEX + HEX, keys, 1, 'k'))!;
+  const { arrivalKey } = readOutboxScheduleId(
+    keys,
+    outboxScheduleId(HEX + HEX, keys, 1, dedupeAlias('k')),
+  )!;
   const others = [arrivalKey, aliasKey(keys, dedupeAlias('k'))];
 
   const taken = [];

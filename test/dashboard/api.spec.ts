@@ -224,7 +224,7 @@ scenario('bad input is refused in words that name no method', async (t) => {
     await post(`${url}/ops/api/seek?stream=${t.stream}&group=${GROUP}&to=soon`),
     await post(`${url}/ops/api/skip?stream=${t.stream}&group=${GROUP}&key=&confirm=true`),
     await post(`${url}/ops/api/signal?stream=${t.stream}&name=a&id=1&payload={`),
-    await ask(`${url}/ops/api/message?stream=${t.stream}&id=8412x`),
+    await ask(`${url}/ops/api/message?stream=${t.stream}&id=${'x'.repeat(257)}`),
     await ask(`${url}/ops/api/find?stream=${t.stream}`),
     await ask(`${url}/ops/api/overview?after=x`),
   ];

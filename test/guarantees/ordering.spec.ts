@@ -429,13 +429,11 @@ scenario("S16: the module's default orders stream handlers, and spares other kin
 });
 
 scenario('S16: an option that contradicts `ordered` stops the boot', async (t) => {
-  const batch = (options) => recorder(StreamBatchHandler(t.stream, { group: GROUP, ...options }));
   const letters = recorder(DeadLetterHandler(t.stream, { group: GROUP, ordered }));
   const advice = /Recording\.handle.*"ordered".*@StreamHandler/;
   const overrides = [{ stream: t.stream, ordered }];
 
-  await expect(t.boot([batch({ ordered })])).rejects.toThrow(advice);
-  await expect(t.boot([batch()], { overrides })).rejects.toThrow(advice);
+  await expect(t.boot([recorder(QueueHandler(t.stream))], { overrides })).rejects.toThrow(advice);
   await expect(t.boot([letters])).rejects.toThrow(advice);
   for (const bad of ['user_id', {}, { by: '' }, { by: 7 }, { key: 'user_id' }]) {
     await expect(t.boot([t.handler({ ordered: bad })])).rejects.toThrow(/handle.*"ordered"/);

@@ -143,7 +143,7 @@ scenario.ownServer('S11: what Redis sent into a dead socket runs too', async (t)
 scenario.ownServer('S11: a read whose reply is lost strands nothing', async (t) => {
   const { proxy, add, drained } = await breakableRedis(t);
   await add(['order']);
-  const cut = proxy.cutBeforeReply(/function read\.stream/);
+  const cut = proxy.cutBeforeReply(/return call\.reply\(read\.stream/);
   const handler = t.handler();
   const app = await t.boot([handler], { connection: proxy.url, lease: 1_000 });
   await cut;

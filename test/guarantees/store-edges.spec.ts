@@ -79,7 +79,7 @@ scenario('one take loads only a few large journals', async (t) => {
   await t.redis.xreadgroup('GROUP', GROUP, '_released', 'STREAMS', t.stream, '>');
 
   const keys = keysFor(TAKE, stream, GROUP);
-  const args = [GROUP, 'taker', 0, 0, 100, 0, '', 100];
+  const args = [GROUP, 'taker', 0, 0, 100, 100, 0, '', '', 0];
   const [[[, , journals]]] = await t.redis.eval(TAKE.source, keys.length, ...keys, ...args);
   expect(journals.map((text) => text.length)).toEqual(range(16).fill(300_005));
 });

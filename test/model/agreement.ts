@@ -34,7 +34,8 @@ export async function agree(model: Model, system: System): Promise<void> {
     const runs = system.newRuns.splice(0);
     const view = await viewOf(system);
     startUnseenRuns(model, view);
-    for (const { index, ctx } of runs) model.start(model.messages[index]!, ctx.attempt);
+    for (const { index, ctx, batch } of runs)
+      model.start(model.messages[index]!, ctx.attempt, batch);
 
     const differences = model.messages.flatMap((message) =>
       [
@@ -94,19 +95,33 @@ function effectDifference({ index, effects }: Message, system: System): string |
   return own.some(isShared) ? 'shares a key with another step' : undefined;
 }
 
-async function countDifferences(model: Model, { client }: System): Promise<string[]> {
-  const { lag, pending, suspended, deadLetters } = (await client.groupStats(STREAM, GROUP))!;
+async function countDifferences(model: Model, system: System): Promise<string[]> {
+  const breaker = await system.breaker();
+  if (breaker !== model.breaker) return [`The breaker is ${breaker}, and not ${model.breaker}.`];
+  const stats = (await system.client.groupStats(STREAM, GROUP))!;
+  const { lag, ready, running, pending, suspended, deadLetters } = stats;
   const count = (...states: Message['state'][]): number =>
     model.messages.filter(({ state }) => states.includes(state)).length;
   const counts = {
     unfinished: [lag + pending + suspended, count('ready', 'running', 'delayed', 'suspended')],
-    // Until a consumer has room to pass a signal on, the stats guess that it wakes one message.
-    ...(model.hasFreeSlot && { suspended: [suspended, count('suspended')] }),
+    suspended: [suspended, count('suspended')],
+    ...(!model.readsAhead && { running: [running, count('running')] }),
+    ...(!model.readsAhead && { ready: [ready, nearestReady(model, ready)] }),
     dead: [deadLetters, count('dead')],
   };
   return Object.entries(counts).flatMap(([name, [actual, expected]]) =>
     actual === expected ? [] : `The stats count ${actual} ${name}, and not ${expected}.`,
   );
+}
+
+/** The figure that comes closest to `shown`, among those that the docs allow. */
+function nearestReady(model: Model, shown: number): number {
+  const { options, breaker } = model;
+  const startable = model.in('ready').filter((message) => !model.isBlocked(message)).length;
+  if (breaker === 'open' || (breaker === 'closed' && options && model.hasFreeSlot)) return 0;
+  // Redis knows that a message waits behind its key only once a worker has read it.
+  const least = options?.perKey ? 0 : startable;
+  return breaker === 'closed' ? Math.max(shown, least) : Math.min(Math.max(shown, least), 1);
 }
 
 function noteQueued(model: Model, view: GroupOutcome[]): void {

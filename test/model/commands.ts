@@ -3,6 +3,7 @@ import fc from 'fast-check';
 import { compareIds } from '../../libs/redis-messaging/src/wire/ids.js';
 import { agree, viewOf } from './agreement.js';
 import {
+  BREAKER,
   type CallKind,
   type Draft,
   type Ending,
@@ -52,31 +53,23 @@ export function optionsFor({ isBatch }: Setting): fc.Arbitrary<Options> {
         { concurrency: 2 },
       ),
       globalConcurrency: fc.constantFrom(undefined, undefined, undefined, 1, 2),
+      breaker: fc.constantFrom(false as const, false as const, BREAKER),
       concurrency: fc.constantFrom(50, 50, 1, 2),
       retries: fc.nat(2),
       backoff: fc.constantFrom(...([0, '1h'] as const)),
       onExhausted: fc.constantFrom('keep', 'undo'),
     })
-    .map((options) =>
-      isBatch
-        ? {
-            ...options,
-            ordered: false,
-            perKey: undefined,
-            globalConcurrency: undefined,
-            concurrency: 50,
-          }
-        : options,
-    )
-    .filter(({ ordered, perKey }) => !ordered || perKey?.concurrency !== 2);
+    .map((options) => (isBatch ? { ...options, perKey: undefined, concurrency: 50 } : options));
 }
 
 function draftsFor({ isBatch }: Setting): fc.Arbitrary<Draft> {
   const kinds: CallKind[] = isBatch ? ['final'] : ['undoable', 'undoable', 'wait', 'wait', 'final'];
   return fc.record({
     key: fc.constantFrom('a', 'a', 'b', undefined),
+    tenant: fc.constantFrom(undefined, undefined, 'x', 'y'),
     priority: fc.constantFrom(...PRIORITIES),
     isJob: fc.boolean(),
+    hasOwnId: fc.boolean(),
     program: fc.array(fc.constantFrom(...kinds), { maxLength: 4 }),
   });
 }
@@ -96,8 +89,9 @@ function onMessage<Choice>(
 
 const nothing = fc.constant(undefined);
 
+/** A report to the breaker may be lost with its connection, which the model doesn't cover. */
 function canLoseReplies({ options, setting }: Model): boolean {
-  return options !== undefined && setting.hasShortLease;
+  return options?.breaker === false && setting.hasShortLease;
 }
 
 /** The model doesn't cover the undo of a replayed message, which may already have succeeded. */
@@ -117,14 +111,16 @@ async function add(
 /** The instruction that comes closest to the ending, among those that the model covers. */
 function instructionFor(model: Model, message: Message, ending: Ending, more: number): Instruction {
   const { calls: program, reached, decision, failures } = message;
-  const isLastAttempt = failures >= model.options!.retries;
+  const isLastAttempt = failures >= model.options!.retries && !message.isTrial;
   const succeed: Instruction = { calls: program.length, ending: 'return' };
   if (decision) {
     const throws =
       ending.startsWith('throw') && (!isLastAttempt || decision.reason === 'cancelled');
     return throws ? { ...succeed, ending: 'throw' } : succeed;
   }
-  if (message.isCancelled) return { calls: 0, ending: ending === 'return' ? ending : 'throw' };
+  // Whether its throw counts for the breaker depends on whether it has heard of the cancel.
+  const returns = ending === 'return' || model.options!.breaker;
+  if (message.isCancelled) return { calls: 0, ending: returns ? 'return' : 'throw' };
 
   const calls = Math.min(reached + more, program.length);
   const endsIt =
@@ -187,21 +183,45 @@ async function retryNow({ model, system, log }: World, message: Message): Promis
   log('retry now', `#${message.index}`);
   const state = message.state === 'delayed' ? 'retrying' : 'suspended';
   model.hasten(message);
-  const id = system.ids[message.index]!;
+  const id = system.nameOf(message);
   assert.equal(await system.client.admin.retryNow(STREAM, { ...CONFIRMED, id, state }), 1);
 }
 
 async function cancel({ model, system, log }: World, message: Message): Promise<void> {
   log('cancel', `#${message.index}`);
-  const job = system.client.streams.job(STREAM, system.ids[message.index]!);
+  const job = system.client.streams.job(STREAM, system.nameOf(message));
   assert.equal(await job.cancel(), model.cancel(message));
 }
 
 async function skip({ model, system, log }: World, message: Message, undo: boolean): Promise<void> {
   log('skip', `#${message.index}`, { undo });
-  const id = system.ids[message.index]!;
+  const id = system.nameOf(message);
   const count = await system.client.admin.skip(STREAM, { ...CONFIRMED, id, undo });
   assert.equal(count, Number(model.skip(message, undo)));
+}
+
+async function submitAgain({ system, log }: World, message: Message): Promise<void> {
+  log('submit again', `#${message.index}`);
+  await system.client.streams.submit(STREAM, 'repeat', {
+    group: GROUP,
+    id: system.nameOf(message),
+  });
+  assert.equal((await system.client.admin.stats(STREAM)).length, system.ids.length);
+}
+
+async function resume({ model, system, log }: World): Promise<false | void> {
+  if (model.breaker === 'closed' || model.in('running').some(({ isTrial }) => isTrial))
+    return false;
+  log('resume');
+  model.breaker = 'closed';
+  return system.client.admin.resume(STREAM, { group: GROUP });
+}
+
+async function allowTrial({ model, system, log }: World): Promise<false | void> {
+  if (model.breaker !== 'open' || model.in('running').some(({ isTrial }) => isTrial)) return false;
+  log('let a trial fall due');
+  model.breaker = 'trial due';
+  return system.allowTrial();
 }
 
 async function letterOf(system: System, { index }: Message): Promise<string[]> {
@@ -306,7 +326,9 @@ export function commandsFor(setting: Setting): fc.Arbitrary<Command> {
       3,
       onMessage(
         seldom,
-        ({ draft, state }, _, any) => draft.isJob && (any || state !== 'finished'),
+        // Whether a cancelled trial counts depends on when it hears of the cancel.
+        ({ draft, state, isTrial }, _, any) =>
+          draft.isJob && (any || state !== 'finished') && !(isTrial && state === 'running'),
         cancel,
       ),
     ],
@@ -324,6 +346,9 @@ export function commandsFor(setting: Setting): fc.Arbitrary<Command> {
     ],
     [4, onMessage(nothing, isDead, redrive)],
     [2, onMessage(often, isDead, discard)],
+    [1, onMessage(nothing, ({ draft }) => draft.isJob && draft.hasOwnId, submitAgain)],
+    [4, fc.constant(allowTrial)],
+    [2, fc.constant(resume)],
     [2, lapse],
     [1, move],
     [1, fc.constant(stop)],
@@ -342,5 +367,5 @@ export async function windUp(world: World): Promise<false | void> {
   if (delayed) return retryNow(world, delayed);
   if (suspended) return signal(world, suspended);
   if (dead) return discard(world, dead, true);
-  return running ? instruct(world, running, 'return') : false;
+  return running ? instruct(world, running, 'return') : resume(world);
 }

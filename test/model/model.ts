@@ -2,6 +2,8 @@ import assert from 'node:assert/strict';
 
 export const PRIORITIES = ['high', 'normal', 'low'] as const;
 
+export const BREAKER = { minimumRuns: 1, failureRate: 0.001, openFor: '1h' } as const;
+
 /** The handler's options, as one deploy has them. */
 export interface Options {
   readonly ordered: false | true | { readonly onDeadLetter: 'hold' };
@@ -9,6 +11,8 @@ export interface Options {
   readonly fair: boolean | undefined;
   readonly perKey: { readonly concurrency: number } | undefined;
   readonly globalConcurrency: number | undefined;
+  /** It opens at the first failure, and has a trial only when the test says so. */
+  readonly breaker: false | typeof BREAKER;
   readonly concurrency: number;
   readonly retries: number;
   readonly backoff: 0 | '1h';
@@ -27,8 +31,11 @@ export type CallKind = 'undoable' | 'final' | 'wait';
 
 export interface Draft {
   readonly key: string | undefined;
+  readonly tenant: string | undefined;
   readonly priority: (typeof PRIORITIES)[number];
   readonly isJob: boolean;
+  /** It counts only for a job. */
+  readonly hasOwnId: boolean;
   /** What the handler calls for this message, in order. */
   readonly program: readonly CallKind[];
 }
@@ -79,6 +86,10 @@ export class Message {
   isQueued = false;
   isReplay = false;
   hasLapsed = false;
+  /** While it runs: the messages of its run, and what an open breaker needs to know. */
+  batch: readonly number[] = [];
+  isTrial = false;
+  hasFinishedStep = false;
   /** Each call of a step or an undo so far, as `<do or undo> <index of the call>.<generation>`. */
   readonly effects: string[] = [];
 
@@ -93,6 +104,11 @@ export class Message {
       isSignalled: false,
       hasFailedUndo: false,
     }));
+  }
+
+  /** What `perKey` goes by. */
+  get limitKey(): string | undefined {
+    return this.draft.tenant ?? this.draft.key;
   }
 
   get isWaiting(): boolean {
@@ -140,6 +156,7 @@ export class Model {
   readonly messages: Message[] = [];
   /** `undefined` while no worker is up. */
   options: Options | undefined;
+  breaker: 'closed' | 'open' | 'trial due' = 'closed';
   private places = 0;
   private starts = 0;
 
@@ -151,12 +168,15 @@ export class Model {
 
   get hasFreeSlot(): boolean {
     const { concurrency = 0, globalConcurrency = Infinity } = this.options ?? {};
-    return this.in('running').length < Math.min(concurrency, globalConcurrency);
+    const runs = new Set(this.in('running').map(({ batch }) => batch[0]));
+    return runs.size < Math.min(concurrency, globalConcurrency);
   }
 
   /** Whether the worker may hold ready messages that it has no slot for. */
   get readsAhead(): boolean {
     const { options } = this;
+    // A batch leaves out a second message of one key, which then waits in the worker.
+    if (this.setting.isBatch && options?.ordered && options.globalConcurrency) return true;
     if (!options || options.perKey || options.globalConcurrency) return false;
     return options.concurrency <= this.messages.length;
   }
@@ -171,6 +191,7 @@ export class Model {
   /** A message is ordered or not by the options under which it is first read. */
   boot(options: Options, unread: readonly number[]): void {
     this.options = options;
+    if (!options.breaker) this.breaker = 'closed';
     for (const message of this.in('ready'))
       if (message.isUntouched && unread.includes(message.index)) this.lineUp(message);
   }
@@ -183,6 +204,7 @@ export class Model {
   /** Every running message goes back to the group, at no cost. */
   release(): void {
     for (const message of this.in('running')) {
+      this.noteRun(message, 'unused');
       if (message.isCancelled && !message.decision) this.giveUp(message, 'cancelled', true);
       else this.makeReady(message);
     }
@@ -195,27 +217,37 @@ export class Model {
   }
 
   /** Why the message must not start now, if there is a reason. */
-  obstacleTo(message: Message): string | undefined {
+  obstacleTo(message: Message, batch: readonly number[] = []): string | undefined {
     const { options } = this;
     if (message.state !== 'ready') return `it is ${message.state}`;
     if (!options) return 'no worker is up';
     if (this.isBlocked(message)) return 'an earlier message has its key';
-    if (!this.hasFreeSlot) return 'no slot is free';
+    if (this.breaker === 'open' && !message.decision) return 'the breaker is open';
     const running = this.in('running');
+    if (!this.hasFreeSlot && !running.some((other) => other.batch === batch))
+      return 'no slot is free';
     const keySlots = options.perKey?.concurrency ?? Infinity;
-    if (running.filter(({ draft }) => draft.key === message.draft.key).length >= keySlots)
+    if (running.filter(({ limitKey }) => limitKey === message.limitKey).length >= keySlots)
       return 'its key has no free slot';
     return undefined;
   }
 
-  start(message: Message, attempt: number = message.failures + 1): void {
-    const obstacle = this.obstacleTo(message);
+  start(
+    message: Message,
+    attempt = message.failures + 1,
+    batch: readonly number[] = [message.index],
+  ): void {
+    const obstacle = this.obstacleTo(message, batch);
     assert(!obstacle, `#${message.index} has started, but ${obstacle}.`);
     const passed = this.messages.find((other) => this.goesBefore(other, message));
     assert(!passed, `#${message.index} has started before #${passed?.index}.`);
     assert.equal(attempt, message.failures + 1, `#${message.index} is at attempt ${attempt}.`);
     this.starts++;
     message.state = 'running';
+    message.batch = batch;
+    message.hasFinishedStep = false;
+    message.isTrial = this.breaker === 'trial due' && !message.decision && !message.runsUnseen;
+    if (message.isTrial) this.breaker = 'open';
     message.isQueued = false;
     if (message.isCancelledReplay) this.finish(message, 'cancelled');
     else if (message.runsUnseen) this.end(message, message.decision!.reason);
@@ -226,8 +258,11 @@ export class Model {
     if (message.isCancelled) return this.giveUp(message, 'cancelled', true);
     for (const [index, call] of message.calls.slice(0, calls).entries()) {
       this.make(message, call, ending === 'throw in step' && index === calls - 1);
-      if (message.state === 'suspended') return;
+      if (message.state === 'suspended')
+        return this.noteRun(message, message.hasFinishedStep ? 'succeeded' : 'unused');
     }
+    if (ending === 'return') this.noteRun(message, 'succeeded');
+    else if (ending.startsWith('throw')) this.noteRun(message, 'failed');
     if (ending === 'return') this.finish(message, 'done');
     else if (ending === 'postpone') this.delay(message);
     else if (ending === 'give up') this.giveUp(message, 'unrecoverable', true);
@@ -286,22 +321,31 @@ export class Model {
     }
   }
 
-  private isBlocked({ draft, place = 0 }: Message): boolean {
+  isBlocked({ draft, place = 0 }: Message): boolean {
     return this.messages.some(
       (other) => other.draft.key === draft.key && (other.place ?? place) < place,
     );
   }
 
+  /** The other members of a batch succeed, and so the run does. */
+  private noteRun({ isTrial, batch }: Message, result: 'succeeded' | 'failed' | 'unused'): void {
+    if (result === 'failed' && batch.length === 1 && this.options!.breaker) {
+      if (isTrial || this.breaker === 'closed') this.breaker = 'open';
+    } else if (isTrial && this.breaker !== 'closed')
+      this.breaker = result === 'succeeded' ? 'closed' : 'trial due';
+  }
+
   /** Whether both could start, and the docs promise that `first` does so first. */
   private goesBefore(first: Message, second: Message): boolean {
-    if (first.runsUnseen || second.runsUnseen) return false;
+    if (first.runsUnseen || second.runsUnseen || this.breaker !== 'closed') return false;
     if (!first.isQueued || this.obstacleTo(first)) return false;
     const [own, other] = [first, second].map(({ draft }) =>
       this.options!.priorities ? PRIORITIES.indexOf(draft.priority) : 0,
     );
     // A lower priority gets one start in 20.
     if (own !== other) return own! < other! && this.starts < 19;
-    return second.isQueued && first.draft.key === second.draft.key && first.index < second.index;
+    const isSameQueue = first.draft.key === second.draft.key && first.limitKey === second.limitKey;
+    return second.isQueued && isSameQueue && first.index < second.index;
   }
 
   private lineUp(message: Message): void {
@@ -322,6 +366,7 @@ export class Model {
     message.hasHadUndo ||= call.kind === 'undoable';
     if (call.kind !== 'wait') message.note('do', call);
     call.state = (call.kind === 'wait' ? call.isSignalled : !throws) ? 'done' : 'begun';
+    message.hasFinishedStep ||= call.kind !== 'wait' && !throws;
     if (call.kind === 'wait' && !call.isSignalled) {
       message.state = 'suspended';
       message.failures = 0;
@@ -346,7 +391,7 @@ export class Model {
 
   private fail(message: Message): void {
     const { retries, backoff, onExhausted } = this.options!;
-    if (++message.failures <= retries) {
+    if (message.isTrial || ++message.failures <= retries) {
       this.delay(message);
       if (backoff === 0) this.hasten(message);
     } else if (message.decision) this.end(message, message.decision.reason);

@@ -17,7 +17,7 @@ import { App, compile } from '../support/app.js';
 import { recorder } from '../support/handlers.js';
 import { FaultProxy } from '../support/proxy.js';
 import { until } from '../support/until.js';
-import type { Draft, Instruction, Options, Setting } from './model.js';
+import type { Draft, Instruction, Message, Options, Setting } from './model.js';
 
 export const STREAM = 'orders';
 export const GROUP = 'billing';
@@ -134,17 +134,33 @@ export class System {
     for (const [key] of await this.keys()) await this.redis.del(key);
   }
 
-  async add({ key, priority, isJob, program }: Draft, losesReply: boolean): Promise<void> {
+  async add(draft: Draft, losesReply: boolean): Promise<void> {
+    const { key, tenant, priority, isJob, hasOwnId, program } = draft;
     const { streams } = losesReply ? this.worker! : this.client;
     const cut = losesReply && this.proxy.cutBeforeReply(/"program"/);
     const payload: Payload = { index: this.ids.length, program };
     this.effects.push([]);
-    this.ids.push(
-      isJob
-        ? (await streams.submit(STREAM, payload, { key, priority, group: GROUP })).id
-        : await streams.add(STREAM, payload, { key, priority }),
-    );
+    const options = { key, tenant, priority };
+    const own = hasOwnId && { id: ownIdOf(payload.index) };
+    if (isJob) await streams.submit(STREAM, payload, { ...options, ...own, group: GROUP });
+    else await streams.add(STREAM, payload, options);
+    this.ids.push(await this.client.streams.lastId(STREAM));
     await cut;
+  }
+
+  /** The id that users know a message by. */
+  nameOf({ index, draft }: Message): string {
+    return draft.isJob && draft.hasOwnId ? ownIdOf(index) : this.ids[index]!;
+  }
+
+  async allowTrial(): Promise<void> {
+    await this.redis.hset(`{${this.prefix}${STREAM}}:tripped:${GROUP}`, 'trialAt', 0);
+  }
+
+  /** The state of the breaker, as Redis has it. */
+  async breaker(): Promise<'closed' | 'open' | 'trial due'> {
+    const trialAt = await this.redis.hget(`{${this.prefix}${STREAM}}:tripped:${GROUP}`, 'trialAt');
+    return trialAt === null ? 'closed' : Number(trialAt) > Date.now() ? 'open' : 'trial due';
   }
 
   signal(index: number, call: number): Promise<boolean> {
@@ -253,6 +269,10 @@ export class System {
       program[call] === 'undoable' ? { undo } : {},
     );
   }
+}
+
+function ownIdOf(index: number): string {
+  return `{order} ${index}`;
 }
 
 async function boot(

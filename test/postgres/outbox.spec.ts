@@ -200,15 +200,6 @@ scenario('delay and ttl count from the call, and a dedupeKey holds', async (t) =
   expect(app.eventsOf('expired')).toHaveLength(1);
 });
 
-scenario('a debounceKey is refused, with the way around it', async (t) => {
-  const db = databaseOf(t);
-  const { outbox } = await db.boot();
-  const options = { delay: '1s', debounceKey: 'k' };
-  await expect(db.transaction((tx) => outbox.schedule(tx, t.stream, 1, options))).rejects.toThrow(
-    /takes no "debounceKey".*RedisStreams.schedule/,
-  );
-});
-
 scenario('a scheduled message can be cancelled right after its commit', async (t) => {
   const db = databaseOf(t);
   const { outbox, streams } = await db.boot();

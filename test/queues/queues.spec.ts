@@ -193,6 +193,8 @@ scenario('stats and health limits count the jobs in the list and those in progre
         {
           name: t.stream,
           lag: 3,
+          ready: 3,
+          running: 1,
           pending: 2,
           retrying: 1,
           suspended: 0,

@@ -73,7 +73,7 @@ scenario(
         }
         await store.run(READ_INTO_QUEUES, [500, '', RULES]);
         for (const room of takes) {
-          const [taken] = await store.run(TAKE_QUEUED, [room, 0, '', RULES, 0, 0]);
+          const [taken] = await store.run(TAKE_QUEUED, [room, room, 0, '', '', 0, RULES, 0, 0, '']);
           expect(Delivery.allTaken(taken).map(({ id }) => id)).toEqual(
             Array.from({ length: room }, () => model.next()).flat(),
           );

@@ -403,12 +403,11 @@ scenario('a suspended parent leaves the only slot to its child', async (t) => {
 scenario('options that contradict each other stop the boot, with the cause', async (t) => {
   const batch = (options) => recorder(StreamBatchHandler(t.stream, { ...BY_GROUP, ...options }));
   for (const [handler, cause] of [
-    [t.handler({ ordered: true, perKey: { concurrency: 2 } }), '"concurrency" above 1'],
     [t.handler({ fair: false, perKey: { concurrency: 2 } }), `"fair" can't be false`],
     [t.handler({ perKey: {} }), 'needs "concurrency" or "rateLimit"'],
     [t.handler({ ordered: { onDeadLetter: 'stop' } }), "'hold' or 'continue'"],
     [t.handler({ globalConcurrency: 0 }), 'a whole number from 1'],
-    [batch({ globalConcurrency: 2 }), "a batch handler doesn't have"],
+    [batch({ perKey: { concurrency: 2 } }), 'a batch has many keys'],
     [recorder(QueueHandler(t.stream, { fair: true })), 'is for streams'],
   ]) {
     await expect(t.boot([handler])).rejects.toThrow(cause);

@@ -139,3 +139,23 @@ test.each([
   await messaging.advance('61m');
   expect(undone.sort()).toEqual(['letter 3', 'queue 3', 'repeat 3', 'stream 3']);
 });
+
+test('an outage of an hour costs about 120 calls behind a breaker, and no dead letter', async () => {
+  const { messaging, boot } = await start();
+  const label = jest.fn(decline);
+  const { app, streams } = await boot([handle(label, { breaker: true })]);
+  await Promise.all(Array.from({ length: 50 }, () => streams.add('orders', 1)));
+  await messaging.settled();
+  expect(label).toHaveBeenCalledTimes(10);
+
+  await messaging.advance('1h', { timeout: '20s' });
+  expect(label.mock.calls.length - 10).toBeGreaterThanOrEqual(119);
+  expect(label.mock.calls.length - 10).toBeLessThanOrEqual(122);
+  label.mockImplementation(() => undefined);
+  await messaging.advance('15m');
+  expect(await app.groupStats('orders', 'shop')).toMatchObject({
+    lag: 0,
+    pending: 0,
+    deadLetters: 0,
+  });
+}, 90_000);

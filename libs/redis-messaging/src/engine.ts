@@ -52,6 +52,7 @@ export class Engine {
   readonly runtime: Runtime;
   readonly consumers: Consumers;
   readonly producer: Producer;
+  readonly jobs: Jobs;
   readonly childJobs: ChildJobs;
   readonly relayWriter: RelayWriter;
   readonly streams: RedisStreams;
@@ -62,7 +63,6 @@ export class Engine {
   private readonly broadcasts: Broadcasts;
   private readonly retention: Retention;
   protected readonly promoter: Promoter;
-  private readonly jobs: Jobs;
   private readonly telemetry: TelemetryFinder;
   private readonly stopping = new AbortController();
   private prepared: Promise<void> = Promise.resolve();

@@ -13,6 +13,7 @@ export type ErrorCode =
   | 'SEND_FAILED'
   | 'NOT_FOUND'
   | 'GROUP_IN_USE'
+  | 'ID_IN_USE'
   | 'STEPS_TO_UNDO'
   | 'LETTER_LOCKED'
   | 'CONFIRMATION_REQUIRED'

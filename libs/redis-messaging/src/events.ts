@@ -33,6 +33,7 @@ export type MessagingEvent =
   | (MessageEvent & { type: 'lease-lost' })
   | (GroupEvent & { type: 'recovered'; consumer: string; count: number })
   | (GroupEvent & { type: 'lost'; count: number })
+  | (GroupEvent & { type: 'breaker'; status: 'open' | 'closed'; error?: unknown })
   | { type: 'set-aside'; stream: string; count: number; cause: string }
   | { type: 'broadcast-failed'; handler: string; channel: string; error: unknown }
   | { type: 'broadcast-dropped'; handler: string; count: number }

@@ -1,3 +1,5 @@
+import type { StreamKeys } from './wire/keys.js';
+
 /** What waits in the outbox, under this app's prefix. */
 export interface OutboxStats {
   /** Committed rows that have yet to reach Redis. Those below are not among them. */
@@ -33,12 +35,27 @@ export interface OutboxAdmin {
   discard(selection: { ids: readonly string[] }): Promise<number>;
 }
 
+/** A job whose row has been committed, and has yet to reach Redis. */
+export interface OutboxJob {
+  readonly key: string | undefined;
+  readonly dedupeKey: string | undefined;
+  readonly isCancelled: boolean;
+}
+
+/** The jobs in the outbox, by their own ids. Rows that are set aside count too. */
+export interface OutboxJobs {
+  find(keys: StreamKeys, id: string): Promise<OutboxJob | undefined>;
+  /** Marks the job's rows as cancelled, and resolves to the job as it was before. */
+  cancel(keys: StreamKeys, id: string): Promise<OutboxJob | undefined>;
+}
+
 /** What the engine knows of the Postgres module. No type here comes from `pg`, which may not be installed. */
 export interface OutboxHooks {
   readonly admin: OutboxAdmin;
+  readonly jobs: OutboxJobs;
   /** Why this process's rows can't be relayed, if they can't. */
   readonly problem: string | undefined;
-  /** The ids of the committed schedules that wait in the outbox with this `dedupeAlias`. */
+  /** The ids of the committed schedules that wait in the outbox with this alias. */
   schedulesWith(alias: string): Promise<string[]>;
   /** Resolves to whether the rows that were committed before the call left within `timeout` ms. */
   awaitRelayed(timeout: number): Promise<boolean>;

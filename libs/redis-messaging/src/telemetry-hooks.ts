@@ -11,7 +11,7 @@ export type WriteOperation =
   | 'request'
   | 'child'
   | 'signal'
-  | `outbox.${'add' | 'schedule' | 'signal'}`;
+  | `outbox.${'add' | 'submit' | 'schedule' | 'signal'}`;
 
 /** A failure, boxed because `undefined` can be thrown too. */
 export type Fault = { readonly error: unknown } | undefined;

@@ -18,7 +18,8 @@ end
 
 function add.apply(run)
   return runs.map_entries(run, function(fields)
-    return add.once(run, fields, run.dedupeFor and runs.next_key())
+    local dedupe_key = run.dedupeFor and runs.next_key()
+    return runs.is_held(fields) and runs.HELD or add.once(run, fields, dedupe_key)
   end)
 end
 

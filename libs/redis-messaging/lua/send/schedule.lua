@@ -1,9 +1,9 @@
--- Stores an entry for later, under its `id`. It may have a `ttl` and a `dedupeFor`. If it comes
--- from the outbox, it has an `arrival`: its `due` time, the `life` in ms of its arrival key after
--- that, and the `age` in ms of its row.
+-- Stores an entry for later, under its `id`. It may have a `ttl`, and a `dedupeFor` or an `own`
+-- id. That has the `name` of its field, its event `type`, and when it is due, as `at` or `delay`.
+-- If it comes from the outbox, it has an `arrival`. See send/arrivals.lua.
 --
 -- Keys: any dedupe key and its alias key, and any arrival key.
--- Result: the id, the first id that its dedupe key got, or `CANCELLED`.
+-- Result: the id, the first id that its dedupe key or own id got, `OTHER_TYPE` or `CANCELLED`.
 local clock = require('lib.clock')
 local runs = require('send.runs')
 local schedules = require('wire.schedules')
@@ -23,7 +23,21 @@ function schedule.rehearse()
   redis.call('HLEN', hash)
 end
 
+local function store_with_own_id(run, fields)
+  local own = run.own
+  local first_id, first = schedules.find_named(hash, own.name)
+  if first_id then
+    return first.type == own.type and first_id or runs.refuse(run, fields, runs.OTHER_TYPE)
+  end
+  schedule.reserve_name()
+  local timing =
+    { name = own.name, type = own.type, due = own.at or clock.now() + run.skew + own.delay }
+  schedules.store_named(hash, run.id, fields, run.ttl, timing)
+  return run.id
+end
+
 local function store(run, fields, dedupe_key, alias_key)
+  if run.own then return store_with_own_id(run, fields) end
   local first_id = dedupe_key and redis.call('GET', dedupe_key)
   if first_id then return first_id end
   schedule.reserve_name()
@@ -48,26 +62,16 @@ local function remove_original(dedupe_key, cancelled_at)
   if (written_at or 0) < cancelled_at then schedules.remove(hash, first_id) end
 end
 
--- The arrival key holds a cancel that came first. Otherwise it gets the id, for a later cancel.
-local function store_relayed(run, fields, dedupe_key, alias_key)
-  local arrival_key = runs.next_key()
-  local arrived = redis.call('GET', arrival_key) or ''
-  local cancelled_at = string.match(arrived, '^' .. schedules.CANCELLED .. ' (%d+)')
-  if cancelled_at then
-    if dedupe_key then remove_original(dedupe_key, tonumber(cancelled_at)) end
-    return schedules.CANCELLED
-  end
-  local id = store(run, fields, dedupe_key, alias_key)
-  local life = math.max(run.arrival.due - clock.now(), 0) + run.arrival.life
-  redis.call('SET', arrival_key, id, 'PX', string.format('%d', life))
-  return id
-end
-
 function schedule.apply(run)
   return runs.map_entries(run, function(fields)
     local dedupe_key = run.dedupeFor and runs.next_key()
     local alias_key = run.dedupeFor and runs.next_key()
-    return (run.arrival and store_relayed or store)(run, fields, dedupe_key, alias_key)
+    if not run.arrival then return store(run, fields, dedupe_key, alias_key) end
+    return require('send.arrivals').store(run, fields, function()
+      return store(run, fields, dedupe_key, alias_key)
+    end, function(cancelled_at)
+      if dedupe_key then remove_original(dedupe_key, cancelled_at) end
+    end)
   end)
 end
 

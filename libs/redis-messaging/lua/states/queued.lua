@@ -236,6 +236,19 @@ function queued.has_new()
   return redis.call('ZLEXCOUNT', keys.queues, queue_members.range_of(queue)) > 0
 end
 
+-- The limit on each key's slots that the queues were built for, or 0.
+function queued.key_concurrency()
+  return tonumber(string.match(redis.call('HGET', keys.queue_state, 'options') or '0', '%d+'))
+end
+
+function queued.count_of_key(key)
+  local count = 0
+  for _, queue in ipairs(queue_members.queues_of(key, stored_layout())) do
+    count = count + redis.call('ZLEXCOUNT', keys.queues, queue_members.range_of(queue))
+  end
+  return count
+end
+
 -- Call it once the queues are empty, so that an idle group keeps no keys.
 function queued.forget_state()
   redis.call('DEL', keys.queue_state)

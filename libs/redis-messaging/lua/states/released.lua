@@ -1,10 +1,17 @@
--- Ready, after its process gave it back or lost its lease. That costs the message no attempt.
+-- Ready, after its process gave it back or lost its lease, or an open breaker kept it from
+-- starting. That costs the message no attempt.
 local attempts = require('store.attempts')
 local claims = require('store.claims')
 local consumers = require('wire.consumers')
 local jobs = require('store.jobs')
+local lists = require('lib.lists')
+local refs = require('store.refs')
 
 local released = { name = 'released', is_pending = true, yields_to_cancel = true }
+
+local function may_be_undo(message)
+  return message.state.name == 'running' and refs.is_redriven(message.ref)
+end
 
 -- It clears the marks of `scripts.consumer.mark_start`, since that run is over.
 function released.enter(messages)
@@ -16,6 +23,9 @@ function released.enter(messages)
     end
   end
   attempts.save(messages)
+  if #lists.partition(messages, may_be_undo) > 0 then
+    require('store.breaker').check_undos_again()
+  end
 end
 
 function released.update_jobs(messages)

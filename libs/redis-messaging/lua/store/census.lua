@@ -7,8 +7,15 @@ local moved = require('store.moved')
 local ordered_keys = require('store.ordered_keys')
 local pending = require('store.pending')
 local refs = require('store.refs')
-local keys =
-  declare_keys('stream', 'redriven', 'suspended', 'timers', 'notifications', 'kept_letters')
+local keys = declare_keys(
+  'stream',
+  'redriven',
+  'suspended',
+  'timers',
+  'waiters',
+  'notifications',
+  'kept_letters'
+)
 
 local census = {}
 
@@ -49,7 +56,13 @@ end
 function census.suspended()
   local total = redis.call('HLEN', keys.suspended)
   local due = redis.call('ZCOUNT', keys.timers, '-inf', '(' .. call.time())
-  return total, math.min(due + redis.call('LLEN', keys.notifications), total)
+  -- One signal may wake any number of messages. Past the sample, each counts as one.
+  local signals = redis.call('LRANGE', keys.notifications, 0, SAMPLE - 1)
+  due = due + redis.call('LLEN', keys.notifications) - #signals
+  for _, signal in ipairs(signals) do
+    due = due + redis.call('ZLEXCOUNT', keys.waiters, '[' .. signal, '(' .. signal .. ':')
+  end
+  return total, math.min(due, total)
 end
 
 -- How many ordered keys wait for a dead letter. Past the size of the samples, it is a lower bound.

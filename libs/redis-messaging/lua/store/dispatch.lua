@@ -6,6 +6,7 @@ local call = require('store.call')
 local claims = require('store.claims')
 local consumers = require('wire.consumers')
 local journals = require('store.journals')
+local key_limits = require('store.key_limits')
 local moved = require('store.moved')
 local pending = require('store.pending')
 local queue_members = require('wire.queue_members')
@@ -13,9 +14,7 @@ local queued = require('states.queued')
 local round_robin = require('store.round_robin')
 local running = require('states.running')
 local slots = require('store.slots')
-local starts = require('lib.starts')
 local transition = require('store.transition')
-local keys = declare_keys('key_starts_prefix')
 
 -- A lower priority gets a start once it has been passed over this often, which is one in 20.
 local MAX_PASSES = 19
@@ -47,22 +46,14 @@ end
 
 -- If the key is at a limit, this ends its queue's turn and returns true.
 local function hold_back(ring, queue, key)
-  if rules.keyConcurrency and slots.count_of(key) >= rules.keyConcurrency then
+  if key_limits.lacks_slot(rules, key) then
     slots.wait(key, queue)
     round_robin.drop(ring)
     return true
   end
-  local limit = rules.keyRateLimit
-  local wait = limit and starts.wait(keys.key_starts_prefix .. key, limit) or 0
+  local wait = key_limits.wait(rules, key)
   if wait > 0 then round_robin.postpone(ring, wait) end
   return wait > 0
-end
-
-local function count_against_limits(message, key)
-  if rules.keyConcurrency then slots.take(message.ref, key) end
-  if rules.keyRateLimit and needs_run(message) then
-    starts.add(keys.key_starts_prefix .. key, rules.keyRateLimit, 1)
-  end
 end
 
 -- Gives a ring's next queue its turn. Returns the message that this has chosen, if any.
@@ -84,7 +75,7 @@ local function serve(ring, queue)
   chosen[chosen_count] = message
   -- A second member of the same message shows as stale only once the message has been delivered.
   if chosen_count - delivered_count == claims.PAGE or not options.is_exact then deliver() end
-  if key then count_against_limits(message, key) end
+  if key then key_limits.count(rules, key, message, needs_run) end
   return message
 end
 

@@ -25,13 +25,6 @@ function find.state_under(consumer)
   return STATES[consumer] or require('states.running')
 end
 
--- The reserved consumer of a pending state.
-function find.consumer_of(state)
-  for consumer, each in pairs(STATES) do
-    if each == state then return consumer end
-  end
-end
-
 local function with_state(row, id)
   row.id, row.state = id, find.state_under(row.consumer)
   return row

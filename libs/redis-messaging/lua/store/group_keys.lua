@@ -1,4 +1,5 @@
 -- The keys that go when a group is removed.
+local breaker = require('store.breaker')
 local call = require('store.call')
 local generations = require('store.generations')
 local queued = require('states.queued')
@@ -33,6 +34,7 @@ function group_keys.remove()
   redis.call('UNLINK', keys.handled_types, keys.unknown_types, keys.activity, keys.read_count)
   redis.call('UNLINK', keys.rules, keys.for_type)
   queued.drop_all()
+  breaker.close()
   redis.call('HDEL', keys.lost_counts, call.group)
   -- The other generations keep a group that is made again from using the key of an undone step.
   generations.forget_replay()

@@ -6,7 +6,7 @@ local flat = require('lib.flat')
 local job_record = require('wire.job_record')
 local lists = require('lib.lists')
 local watchers = require('store.watchers')
-local keys = declare_keys('job_prefix', 'open_jobs')
+local keys = declare_keys('job_prefix', 'own_id_prefix', 'open_jobs')
 
 local jobs = {}
 
@@ -38,6 +38,18 @@ function jobs.find(id)
     job[fields[i]] = fields[i + 1]
   end
   return job.group == call.group and job or nil
+end
+
+-- The id that a job was submitted with, or false.
+function jobs.own_id_of(id)
+  local options = redis.call('HGET', keys.job_prefix .. id, 'terms')
+  return options and cjson.decode(options).id or false
+end
+
+local function set_life_of_ids(job, options, life)
+  if not (options.id or job.hasAliases) then return end
+  job.own_id = options.id
+  require('wire.own_ids').set_life(keys.own_id_prefix, job, life)
 end
 
 -- Gives each message its `job`, or false if it is no job or its job has ended. A message that
@@ -113,6 +125,7 @@ function jobs.close(ended)
     if job.unsettled == '1' then jobs.set(job, 'unsettled', nil) end
     local life = math.max(options.keepFor, job.keepUntil and job.keepUntil - call.time() or 0)
     redis.call('PEXPIRE', keys.job_prefix .. job.id, string.format('%d', life))
+    set_life_of_ids(job, options, life)
     local outcome = options.set and job_record.outcome_of(job)
     if outcome then
       outcomes[#outcomes + 1] = { token = options.set, index = options.index, outcome = outcome }
@@ -177,8 +190,10 @@ function jobs.reopen(id, options, letter)
   if old and old.thrown == '1' or not old and letter.has_thrown then
     jobs.set(job, 'thrown', '1')
   end
+  if old and old.hasAliases then jobs.set(job, 'hasAliases', '1') end
 
   local child = cjson.decode(options)
+  set_life_of_ids(job, child, -1)
   if child.set and child_sets.is_complete(child.set) then
     if child.parent then jobs.set(job, 'lone', '1') end
     job_record.keep_until(key, call.time() + LONE_CHILD_LIFE_MS)

@@ -4,12 +4,20 @@ local claims = require('store.claims')
 local entries = require('wire.entries')
 local lost = require('store.lost')
 local skipped = require('store.skipped')
-local keys = declare_keys('stream', 'paused', 'list')
+local keys = declare_keys('stream', 'paused', 'tripped', 'list')
 
 local read = {}
 
+local is_trial = false
+
+-- An open breaker stops reads as a pause does.
 local function is_paused()
-  return redis.call('EXISTS', keys.paused) == 1
+  return not is_trial and redis.call('EXISTS', keys.paused, keys.tripped) > 0
+end
+
+-- For the read of a trial, in a group that is not paused.
+function read.ignore_breaker()
+  is_trial = true
 end
 
 -- Delivers up to `room` entries to a consumer. `admit(entry)` may hold an entry back.
@@ -55,6 +63,13 @@ function read.list(room, consumer)
     found[#found + 1] = claims.read_new(keys.stream, 1, consumer)[1]
   end
   return { found, 'behind' }
+end
+
+-- Reads as the group does. `ordered_by` is the field that holds an ordered group's keys, or ''.
+function read.any(room, consumer, ordered_by)
+  if keys.list then return read.list(room, consumer) end
+  if ordered_by ~= '' then return require('store.read_ordered')(room, consumer, ordered_by) end
+  return read.stream(room, consumer)
 end
 
 return read

@@ -6,15 +6,11 @@ local call = require('store.call')
 local consumers = require('wire.consumers')
 local queued = require('states.queued')
 local read = require('store.read')
-local keys = declare_keys('list')
 
 return function()
   local room, ordered_by, own_rules = unpack(call.args)
-  local read_new = keys.list and read.list
-    or ordered_by ~= '' and require('store.read_ordered')
-    or read.stream
   local entries, state, position, keyless =
-    unpack(read_new(tonumber(room), consumers.QUEUED, ordered_by ~= '' and ordered_by or nil))
+    unpack(read.any(tonumber(room), consumers.QUEUED, ordered_by))
   queued.enter_read(entries, cjson.decode(own_rules))
   if not queued.is_empty() then call.note_ready() end
   return call.reply({ {}, state, position or false, keyless or 0, #entries })

@@ -39,16 +39,40 @@ function scan.pending_between(from, to, count)
   return find.in_rows(redis.call('XPENDING', keys.stream, call.group, from, to, count), '')
 end
 
--- Up to `count` pending messages after a ref, which may be ''. `state` may narrow them to one
--- state. The source stream's come first.
-function scan.pending_after(ref, count, state)
+local function is_earlier_row(a, b)
+  return ids.is_before(a[1], b[1])
+end
+
+-- Up to `count` rows of XPENDING, in the order of their ids.
+local function rows_in_states(key, from, count, state_names)
+  if not state_names then return redis.call('XPENDING', key, call.group, from, '+', count) end
+  local rows, is_wanted = {}, {}
+  for _, name in ipairs(state_names) do
+    is_wanted[name] = true
+  end
+  for _, holder in ipairs(groups.consumers_of(key, call.group)) do
+    if holder.pending > 0 and is_wanted[find.state_under(holder.name).name] then
+      -- Once there are enough, only earlier rows can matter.
+      local to, had_rows = rows[count] and rows[count][1] or '+', #rows > 0
+      for _, row in ipairs(redis.call('XPENDING', key, call.group, from, to, count, holder.name)) do
+        rows[#rows + 1] = row
+      end
+      if had_rows then table.sort(rows, is_earlier_row) end
+      rows = { unpack(rows, 1, math.min(count, #rows)) }
+    end
+  end
+  return rows
+end
+
+-- Up to `count` pending messages after a ref, which may be ''. `state_names` may narrow them to
+-- some states. The source stream's come first.
+function scan.pending_after(ref, count, state_names)
   local messages, last_key, last_id = {}, refs.split(ref)
   for _, stream in ipairs(refs.streams()) do
     local is_ahead = stream.key == last_key or last_key == keys.stream
     if #messages < count and is_ahead and groups.find(stream.key, call.group) then
       local from = stream.key == last_key and last_id ~= '' and '(' .. last_id or '-'
-      local query = { from, '+', count - #messages, (find.consumer_of(state)) }
-      local rows = redis.call('XPENDING', stream.key, call.group, unpack(query))
+      local rows = rows_in_states(stream.key, from, count - #messages, state_names)
       for _, message in ipairs(find.in_rows(rows, stream.mark)) do
         messages[#messages + 1] = message
       end

@@ -59,6 +59,16 @@ function slots.sample_holders(count)
   return holders
 end
 
+-- The keys that have `limit` slots or more, among up to `count` fields of the hash.
+function slots.sample_full_keys(limit, count)
+  local fields, full = redis.call('HRANDFIELD', keys.slots, count, 'WITHVALUES'), {}
+  for i = 1, #fields, 2 do
+    local key = string.match(fields[i], '^count:(.*)')
+    if key and tonumber(fields[i + 1]) >= limit then full[#full + 1] = key end
+  end
+  return full
+end
+
 function slots.drop_all()
   redis.call('UNLINK', keys.slots)
 end

@@ -27,10 +27,10 @@ local take = {}
 
 local MAX_PER_TURN = 250
 
-local to, taker, taken, next_due_in
+local to, taker, screen, taken, next_due_in
 
 local function keep(messages)
-  messages = transition(messages, to)
+  messages = transition(screen and screen(messages) or messages, to)
   if taker == call.consumer then journals.attach(messages) end
   for _, message in ipairs(messages) do
     if message.id == message.ref and refs.is_redriven(message.ref) then
@@ -174,13 +174,14 @@ end
 
 -- Moves messages to the state `options.to`, whose entries `options.consumer` holds: up to `room` in
 -- all, and up to `free` released ones. `turn` says which kind goes first. If other processes have
--- left messages for the caller's `types`, it takes up to `type_room` of those.
+-- left messages for the caller's `types`, it takes up to `type_room` of those. With a
+-- function `screen`, it takes no released message, and of the others only those that this returns.
 --
 -- Returns the messages, each with its `entry`, and then what is left, which is 'released', 'due' or
 -- nil, and the ms until more is due, if that is known.
 function take.ready(options)
-  to, taker, taken, next_due_in = options.to, options.consumer, {}, false
-  for _, stream in ipairs(refs.streams()) do
+  to, taker, screen, taken, next_due_in = options.to, options.consumer, options.screen, {}, false
+  for _, stream in ipairs(screen and {} or refs.streams()) do
     if take_released(stream, options.free) then return taken, 'released', 0 end
   end
   call_in_newer()
@@ -196,6 +197,13 @@ function take.ready(options)
   end
   if #turns > 0 then return taken, 'due', 0 end
   return taken, nil, next_due_in
+end
+
+-- Delivers some pending messages to the caller, and returns those that it could.
+function take.these(messages)
+  to, taker, screen, taken = require('states.running'), call.consumer, nil, {}
+  keep(messages)
+  return taken
 end
 
 -- The `TakenEntries` for messages that have been delivered to the caller.

@@ -62,8 +62,7 @@ local function count_letters()
 end
 
 local function count_suspended()
-  local unmarked, from = redis.call('HLEN', keys.suspended), '[' .. versions.MARK
-  local to = '(' .. versions.MARK .. ':'
+  local unmarked, from, to = redis.call('HLEN', keys.suspended), versions.range_of_marks()
   while true do
     local member = redis.call('ZRANGE', keys.waiters, from, to, 'BYLEX', 'LIMIT', 0, 1)[1]
     if not member then break end
@@ -94,6 +93,18 @@ local function list_holders()
 end
 
 -- It decides as `versionOf` in src does. `otherwise` is for a message that has never run.
+local function decide(text, has_run, otherwise)
+  return versions.of(text) or journal.number_of(text, 'tried') or has_run and 1 or otherwise
+end
+
+-- The version that a pending message with this journal is counted under, or nil.
+function version_counts.version_of(message, text)
+  local is_held = not consumers.is_reserved(message.consumer)
+  local otherwise = refs.is_redriven(message.ref) and 1
+    or is_held and consumers.version_of(message.consumer)
+  return decide(text, redis.call('HEXISTS', keys.attempts, message.ref) == 1, otherwise) or nil
+end
+
 local function count_message(ref, earlier_lines, otherwise)
   local text = journals.read({ { ref = ref } })[1]
   local has_run = redis.call('HEXISTS', keys.attempts, ref) == 1
@@ -101,7 +112,7 @@ local function count_message(ref, earlier_lines, otherwise)
   budget.spend_bytes(JOURNAL_BYTES + #text)
   text = earlier_lines .. text
   local stored = versions.of(text)
-  local version = stored or journal.number_of(text, 'tried') or has_run and 1 or otherwise
+  local version = stored or decide(text, has_run, otherwise)
   if version then add(version, 1) end
   if stored and stored > newest then
     stranded, needed = stranded + 1, math.max(needed, stored)

@@ -5,17 +5,25 @@ entries.JOB_GROUP = '_job.group'
 entries.JOB_HELD_KEYS = '_job.heldKeys'
 entries.JOB_REQUEST = '_job.request'
 entries.QUEUE_JOB = '_queue.job'
+entries.TENANT = '_tenant'
 
--- An entry's key, from the field `by` or else from `_key`, and its priority.
+-- An entry's key, from the field `by` or else from `_key`, and then its priority and its tenant.
 function entries.key_of(fields, by)
-  local key, own_key, priority
+  local key, own_key, priority, tenant
   for i = 1, #fields, 2 do
     local name, value = fields[i], fields[i + 1]
-    if name == '_priority' then priority = value end
-    if value ~= '' and name == by then key = key or value end
-    if value ~= '' and name == '_key' then own_key = value end
+    if value ~= '' then
+      if name == by then key = key or value end
+      if name == '_key' then
+        own_key = value
+      elseif name == '_priority' then
+        priority = value
+      elseif name == entries.TENANT then
+        tenant = value
+      end
+    end
   end
-  return key or own_key, priority
+  return key or own_key, priority, tenant
 end
 
 -- Adds an entry, with its expiry in epoch ms if it has one.

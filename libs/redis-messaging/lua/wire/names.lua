@@ -12,7 +12,7 @@ local GROUP_LISTS = 'signalled starts key-starts'
 local GROUP_HELPERS = [[
   retries history heads chains paused spared suspended wakes waiters moved generations unended
   notices lines turns line-state lines-in-use slots types unknown-types activity late-lines
-  rules for-type for-newer salts read-count
+  rules for-type for-newer salts read-count batch-slots tripped latest-runs
 ]]
 
 local function is_among(word, words)
@@ -26,7 +26,7 @@ end
 -- Whether it is a helper key that ends in an id. The patterns are narrow, so that a name such as
 -- `orders:children:created` stays free.
 local function is_helper_with_id(kind, id)
-  if kind == 'dedupe' or kind == 'receipt' then return true end
+  if kind == 'dedupe' or kind == 'receipt' or kind == 'own-id' then return true end
   if kind == 'job' then return string.find(id, '^%d+-%d+$') end
   if kind == 'signal' then return string.find(id, '^%["') end
   if kind == 'wake' or kind == 'changes' then return #id == 12 and string.find(id, '^%x+$') end

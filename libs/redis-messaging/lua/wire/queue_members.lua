@@ -23,10 +23,10 @@ end
 local length_texts = {}
 
 -- The queue for an entry's fields, and its priority. `layout` has `hasPriorities`, and `by` if each
--- key has its own.
+-- key has its own. An entry's tenant counts as its key here.
 function queue_members.queue_of(fields, layout, runs_again)
-  local key, priority = entries.key_of(fields, layout.by)
-  key = layout.by and key or ''
+  local key, priority, tenant = entries.key_of(fields, layout.by)
+  key = layout.by and (tenant or key) or ''
   local length = length_texts[#key]
   if not length then
     length = #key .. ':'
@@ -43,6 +43,15 @@ end
 -- The key with its length in front, which is how slots and rate limits name it.
 function queue_members.key_of(queue)
   return string.sub(queue, 3)
+end
+
+-- All the queues that a key can have.
+function queue_members.queues_of(key, layout)
+  local queues = {}
+  for priority in string.gmatch(layout.hasPriorities and '123' or NORMAL, '.') do
+    queues[#queues + 1], queues[#queues + 2] = priority .. NEW .. key, priority .. AGAIN .. key
+  end
+  return queues
 end
 
 -- The delivery count is text, since Lua is slow to print a number.

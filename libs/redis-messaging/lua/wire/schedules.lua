@@ -1,16 +1,21 @@
 -- A stream's hash of scheduled entries, which each function takes as `hash`. Its fields are:
 --
--- - `<id>`: an entry, packed as its fields, its ttl, its timing, and when it was written. Only a
---   debounced message or a repeat has a timing, and only an entry with a dedupe key has the time.
+-- - `<id>`: an entry, packed as its fields, its ttl, its timing, and when it was written. Only an
+--   entry with a name has a timing, and only one with a dedupe key has the time.
 -- - `dedupe:<id>`: that entry's dedupe key.
--- - A timing's `name`, such as `repeat:ada` or `debounce:ada`: the entry's id.
+-- - A timing's `name`, such as `repeat:ada`, `debounce:ada` or the own id `id:8412`: the entry's
+--   id.
 --
--- A name counts within an event type. The first type to use a name gets the plain field, and each
+-- An own id counts for the whole stream. Any other name counts within an event type.
+-- The first type to use a name gets the plain field, and each
 -- other type gets a field such as `repeat.paid:ada`. For a repeat, `types:repeat:ada` lists those
 -- other fields, so that the name alone finds them all. A `timed_name` is a `TimedName` of src.
 local flat = require('lib.flat')
 
 local schedules = {}
+
+-- A cancel waits for its row in the outbox until this long after the message was due.
+schedules.CANCEL_KEPT_MS = 30 * 86400000
 
 -- Starts the value of an arrival key whose row was cancelled in the outbox. The time follows.
 schedules.CANCELLED = 'cancelled'
@@ -35,7 +40,7 @@ function schedules.store_deduplicated(hash, id, fields, ttl, dedupe_key, written
   redis.call('HSET', hash, id, packed, 'dedupe:' .. id, dedupe_key)
 end
 
--- Stores a debounced message or a repeat.
+-- Stores an entry that has a name.
 function schedules.store_named(hash, id, fields, ttl, timing)
   redis.call('HSET', hash, id, cmsgpack.pack(fields, ttl, timing), timing.name, id)
 end

@@ -17,6 +17,11 @@ function versions.mark(version)
   return string.format('%s%d]', versions.MARK, version)
 end
 
+-- The bounds, for BYLEX, of the waiters that are marks.
+function versions.range_of_marks()
+  return '[' .. versions.MARK, '(' .. versions.MARK .. ':'
+end
+
 function versions.is_mark(signal)
   return string.sub(signal, 1, #versions.MARK) == versions.MARK
 end

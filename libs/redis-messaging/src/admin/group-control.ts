@@ -28,7 +28,7 @@ export class GroupControl {
   /** Pausing resolves once every consumer has had time to notice. */
   async setPaused(isPaused: boolean): Promise<void> {
     await this.measure();
-    await this.runtime.redis.write(SET_PAUSED, [this.keys.paused(this.group)], [Number(isPaused)]);
+    await this.store.run(SET_PAUSED, [Number(isPaused)], this.runtime.redis.writer);
     if (isPaused) await sleep(TAKE_PERIOD_MS * 1.25);
   }
 

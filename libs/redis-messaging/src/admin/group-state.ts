@@ -9,6 +9,7 @@ import { quoted } from './wording.js';
 /** A group's states, with the worst first. */
 export const GROUP_STATES = [
   'stuck',
+  'tripped',
   'failing',
   'no-consumer',
   'falling-behind',
@@ -25,7 +26,7 @@ export interface Diagnosis {
   readonly state: GroupState;
   /** As a sentence for a person. It is empty for a group that is fine. */
   readonly why: string;
-  /** Among its latest errors and those of a few waiting retries. */
+  /** Among its latest errors and those of a few waiting retries. For a tripped group, it is the last one. */
   readonly commonestError: string | undefined;
 }
 
@@ -45,6 +46,8 @@ export interface Symptoms {
   /** Ordered keys whose messages each wait for a child that is in line for another of them. */
   readonly deadlock: readonly OrderedKey[];
   readonly stranded: Stranded | undefined;
+  /** Set while the breaker is open, with the latest failure and the ms until a trial is due. */
+  readonly breaker: { readonly error: Failure; readonly trialIn: number } | undefined;
   readonly retryErrors: readonly Failure[];
   readonly reports: readonly Activity[];
 }
@@ -56,7 +59,8 @@ const FOREIGN_HANG_MS = 300_000;
 export function diagnose(symptoms: Symptoms): Diagnosis {
   const errors = [...symptoms.reports.flatMap((report) => report.errors), ...symptoms.retryErrors];
   const [state, why] = stateOf(symptoms);
-  return { state, why, commonestError: commonestOf(errors) };
+  const { breaker } = symptoms;
+  return { state, why, commonestError: commonestOf(breaker ? [breaker.error] : errors) };
 }
 
 /** The worst state among some groups, as a number to sort by. */
@@ -71,6 +75,15 @@ function stateOf(symptoms: Symptoms): [GroupState, string] {
   const { isPaused, consumers, lag, pending, retrying, lagAge, longestIdle, heldKeys, reports } =
     symptoms;
   if (isPaused) return ['paused', `It is paused, and ${lag + retrying} message(s) wait.`];
+  if (symptoms.breaker) {
+    const { error, trialIn } = symptoms.breaker;
+    const trial = trialIn > 0 ? `in ${duration(trialIn)}` : 'now';
+    const absence = consumers === 0 ? ', and no process runs it' : '';
+    return [
+      'tripped',
+      `Its breaker is open, and ${lag + retrying} message(s) wait. A trial is due ${trial}${absence}. The last run failed with: ${error.message}`,
+    ];
+  }
   if (consumers === 0)
     return ['no-consumer', `No process runs it, and ${lag + pending} message(s) wait.`];
 

@@ -3,7 +3,7 @@ import { SourceContract } from '../contracts/source-contract.js';
 import { Source } from '../contracts/source.js';
 import { RedisMessagingError } from '../errors.js';
 import { relayEvents } from '../jobs/cross-slot-events.js';
-import { groupOfJob } from '../jobs/job-watcher.js';
+import { findJob } from '../jobs/find-job.js';
 import { Jobs } from '../jobs/jobs.js';
 import { invalidOption } from '../options/checks.js';
 import { Producer } from '../producer/producer.js';
@@ -15,8 +15,9 @@ import { describeStream } from '../store/stream-counts.js';
 import { encodeEntry } from '../wire/entry.js';
 import { duration } from '../wire/format.js';
 import type { JobState } from '../wire/job.js';
-import { REPEAT_STREAM_PREFIX, StreamKeys } from '../wire/keys.js';
+import { StreamKeys } from '../wire/keys.js';
 import { Confirm, Question } from './confirmation.js';
+import { isDeclaredRepeat } from './due-schedules.js';
 import { notFound } from './not-found.js';
 import { readScheduled, readUpcoming, type StoredTiming } from './upcoming.js';
 import { quoted } from './wording.js';
@@ -45,15 +46,19 @@ export class MessageRepairs {
     const status = await job.status();
     if (!status) throw this.missing(`no job ${id}. To drop a message that is no job, skip it`);
     const { runtime, keys } = this;
-    const store = new GroupStore(runtime, keys, (await groupOfJob(runtime, keys, id)) ?? '');
-    const outlook = await store.run<string | null>(CANCEL_OUTLOOK, [id], runtime.redis);
+    const stored = await findJob(runtime, keys, id);
+    const store = stored && new GroupStore(runtime, keys, stored.group);
+    const inOutbox = status.state === 'queued' ? '[]' : null;
+    const outlook = store
+      ? await store.run<string | null>(CANCEL_OUTLOOK, [stored.entryId], runtime.redis)
+      : inOutbox;
     // A cancel also closes a job whose letter another program has deleted.
     if (outlook === null) return confirm !== false && job.cancel();
     const barriers = JSON.parse(String(outlook)) as string[];
     const consequence = cancelling(`the job ${id} of "${keys.name}"`, status.state, barriers);
     this.ask(['cancelJob', id], confirm, barriers.length > 0 ? 0 : 1, consequence);
     const isCancelled = await job.cancel();
-    await relayEvents(runtime, store);
+    if (store) await relayEvents(runtime, store);
     return isCancelled;
   }
 
@@ -63,7 +68,7 @@ export class MessageRepairs {
       if ((await describeStream(this.runtime.redis, this.keys)).exists) return false;
       throw notFound(this.keys.name, undefined, []);
     }
-    if (this.isDeclared) {
+    if (isDeclaredRepeat(this.keys)) {
       throw invalidOption(
         `"${message.name}" is a @Repeat, which its processes would make again. Pause its group, or remove it from the code.`,
       );
@@ -91,7 +96,7 @@ export class MessageRepairs {
     const [agreedRuns = extraRuns] = this.ask(['runRepeat', id], confirm, 1, consequence, [
       extraRuns,
     ]);
-    const tick = this.isDeclared
+    const tick = isDeclaredRepeat(keys)
       ? encodeEntry({ payload: { dueAt: new Date() } }, {}, Infinity)
       : [];
     const added = await new GroupStore(runtime, keys, name).run<string>(
@@ -137,10 +142,6 @@ export class MessageRepairs {
     return await producer.prepareSignal('signal', signal, payload, undefined, (_, draft) =>
       producer.send(keys, { ...draft, replace }),
     );
-  }
-
-  private get isDeclared(): boolean {
-    return this.keys.name.startsWith(REPEAT_STREAM_PREFIX);
   }
 
   /** Throws the question unless it has been answered. Returns the bounds that were agreed to. */

@@ -20,5 +20,10 @@ export const PUBLIC_STATES = {
   done: 'finished',
 } as const satisfies Record<string, MessageState>;
 
+/** The states that a public name stands for. */
+export function statesNamed(name: MessageState): StateName[] {
+  return (Object.keys(PUBLIC_STATES) as StateName[]).filter((each) => PUBLIC_STATES[each] === name);
+}
+
 /** The name by which scripts report a state. */
 export type StateName = keyof typeof PUBLIC_STATES;

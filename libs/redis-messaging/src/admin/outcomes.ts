@@ -11,6 +11,7 @@ import { StreamKeys } from '../wire/keys.js';
 import type { ParentLink } from './deadlock.js';
 import { type MessageState, PUBLIC_STATES, type StateName } from './message-state.js';
 import { type PendingReply, PendingStatus, pendingStatusOf } from './pending-entries.js';
+import { deadlineAt } from './timeline.js';
 
 /** What one group has made of a message so far. */
 export interface GroupOutcome extends Partial<Omit<PendingStatus, 'state' | 'idle'>> {
@@ -23,6 +24,8 @@ export interface GroupOutcome extends Partial<Omit<PendingStatus, 'state' | 'idl
   readonly reason?: JobFailureReason | undefined;
   /** If the message is a job of this group, until its `keepFor` has passed. */
   readonly job?: JobStatus | undefined;
+  /** Set if that job has an id of its own. */
+  readonly jobId?: string;
 }
 
 /** A `GroupOutcome`, with what it was made from. */
@@ -107,17 +110,21 @@ export async function locate(
 
 function outcomeAt(group: string, [state, pending, wakesAt, record]: LocationReply): GroupOutcome {
   const job = record ? readSnapshot(record) : undefined;
-  const ofJob = job && { job: job.status, reason: job.reason };
+  const ofJob = job && {
+    job: job.status,
+    ...(job.ownId && { jobId: job.ownId }),
+    reason: job.reason,
+  };
   if (pending) {
     const { idle: _idle, ...status } = pendingStatusOf(pending);
     return { group, ...ofJob, ...status };
   }
-  const hasDeadline = Number.isFinite(Number(wakesAt ?? NaN));
+  const deadline = deadlineAt(wakesAt);
   return {
     group,
     state: PUBLIC_STATES[state ?? 'done'],
     ...ofJob,
-    ...(hasDeadline && { wakesAt: new Date(Number(wakesAt)) }),
+    ...(deadline && { wakesAt: deadline }),
   };
 }
 

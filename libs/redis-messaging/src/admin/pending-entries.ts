@@ -2,14 +2,13 @@ import type { Source } from '../contracts/source.js';
 import { LIST_PENDING } from '../redis/scripts.generated.js';
 import type { Runtime } from '../runtime.js';
 import { type Attempts, SCRIPT_BATCH } from '../store/delivery.js';
-import { GroupStore } from '../store/group-store.js';
-import { describeStream } from '../store/stream-counts.js';
+import type { GroupStore } from '../store/group-store.js';
 import { readFailure, readLetter } from '../wire/dead-letter.js';
 import { inspectEntry, keyIn } from '../wire/entry.js';
 import { type Failure, isPostponement } from '../wire/failure.js';
 import type { Fields } from '../wire/fields.js';
-import { type PendingState, PUBLIC_STATES } from './message-state.js';
-import { notFound } from './not-found.js';
+import { type PendingState, PUBLIC_STATES, statesNamed } from './message-state.js';
+import type { OpenWait, SignalName } from './timeline.js';
 
 /** A message that a group has read and not finished. */
 export interface PendingEntry<Payload = unknown> {
@@ -17,10 +16,14 @@ export interface PendingEntry<Payload = unknown> {
   readonly id: string;
   /** The id that handlers see as `ctx.id`. */
   readonly messageId: string;
-  readonly state: PendingState;
+  /** Set for a job that has an id of its own. */
+  readonly jobId?: string;
+  readonly state: PendingState | 'suspended';
+  /** The handler's version under which it began, unless it has yet to. */
+  readonly version?: number;
   /** Who holds it, in the state `'held'`. */
   readonly consumer: string | undefined;
-  /** The ms since it changed hands or its lease was renewed. */
+  /** The ms since it changed hands, its lease was renewed, or it was suspended. */
   readonly idle: number;
   /** In the state `'held'`, the ms since its run started. */
   readonly runningFor: number | undefined;
@@ -34,15 +37,19 @@ export interface PendingEntry<Payload = unknown> {
   /** Why its last failed run did. */
   readonly error: Failure | undefined;
   readonly retryAt: Date | undefined;
+  /** For a suspended message: its open waits, the signals that would wake it, and its first deadline. */
+  readonly waits?: OpenWait[];
+  readonly waitsFor?: SignalName[];
+  readonly wakesAt?: Date | undefined;
   /** `undefined` if the entry has been trimmed. */
   readonly payload: Payload;
 }
 
 export interface PendingSelection {
-  readonly group: string;
   readonly limit: number;
   readonly after?: string | undefined;
-  readonly retrying?: boolean | undefined;
+  readonly state?: PendingState | undefined;
+  readonly version?: number | undefined;
 }
 
 /** See lua/admin/pending_status.lua. */
@@ -56,37 +63,45 @@ export type PendingReply = [
 ];
 
 /** Its fields have the form of a dead letter's. It has none if its entry was trimmed. */
-type PendingRow = [ref: string, id: string, status: PendingReply, fields: Fields | null];
+type PendingRow = [
+  ref: string,
+  id: string,
+  status: PendingReply,
+  fields: Fields | null,
+  version: number | null,
+  ownId: string | null,
+];
 
 /** The stream's own entries come first, oldest first, and then the messages that were redriven or woken. */
 export async function listPending(
   runtime: Runtime,
   source: Source,
-  selection: PendingSelection,
+  store: GroupStore,
+  { limit, after = '', state, version = 0 }: PendingSelection,
 ): Promise<PendingEntry[]> {
-  const { keys } = source;
-  const { group, limit, after = '', retrying = false } = selection;
-  const { groups } = await describeStream(runtime.redis, keys);
-  if (!groups.includes(group)) throw notFound(keys.name, group, groups);
-
-  const store = new GroupStore(runtime, keys, group);
   const entries: PendingEntry[] = [];
-  while (entries.length < limit) {
+  for (let cursor: string | null = after; cursor !== null && entries.length < limit;) {
     const room = Math.min(limit - entries.length, SCRIPT_BATCH);
-    const args = [entries.at(-1)?.id ?? after, room, Number(retrying)];
-    const [hasMore, rows] = await store.run<[0 | 1, PendingRow[]]>(
+    const [next, rows]: [string | null, PendingRow[]] = await store.run(
       LIST_PENDING,
-      args,
+      [cursor, version ? SCRIPT_BATCH : room, version, ...(state ? statesNamed(state) : [])],
       runtime.redis,
     );
-    entries.push(...rows.map((row) => present(runtime, source, row)));
-    if (!hasMore) break;
+    entries.push(
+      ...rows.slice(0, limit - entries.length).map((row) => present(runtime, source, row)),
+    );
+    cursor = next;
   }
   return entries;
 }
 
 /** What Redis knows of a pending message, apart from its entry. */
-export type PendingStatus = Omit<PendingEntry, 'id' | 'messageId' | 'key' | 'payload'>;
+export interface PendingStatus extends Pick<
+  PendingEntry,
+  'consumer' | 'idle' | 'runningFor' | 'isPostponed' | 'attempts' | 'crashes' | 'error' | 'retryAt'
+> {
+  readonly state: PendingState;
+}
 
 export function pendingStatusOf([state, idle, attempts, due, run]: PendingReply): PendingStatus {
   const [consumer, runningFor] = run ?? [];
@@ -109,13 +124,15 @@ export function pendingStatusOf([state, idle, attempts, due, run]: PendingReply)
 function present(
   { settings }: Runtime,
   { contract }: Source,
-  [ref, id, status, stored]: PendingRow,
+  [ref, id, status, stored, version, ownId]: PendingRow,
 ): PendingEntry {
   const { fields, messageId = id } = stored ? readLetter(stored) : {};
   return {
     id: ref,
     messageId,
+    ...(ownId && { jobId: ownId }),
     ...pendingStatusOf(status),
+    ...(version && { version }),
     key: fields ? keyIn(fields) : undefined,
     payload: fields ? inspectEntry(fields, contract, settings.maxMessageBytes).payload : undefined,
   };

@@ -9,17 +9,19 @@ import {
   literal,
   mustBe,
   name,
+  oneOf,
   text,
   wholeNumber,
 } from '../options/checks.js';
 import { Duration, duration } from '../options/duration.js';
 import { HANDLER_CHECKS } from '../options/handler-options.js';
+import { anyId, idText, type OwnId } from '../options/own-id.js';
 import { entryId, firstIdOf, lastIdOf, type Position } from '../options/position.js';
 import { signal } from '../options/replay-options.js';
 import { keyText } from '../options/write-options.js';
-import { ref } from '../store/ref.js';
 import { type Confirm, confirm } from './confirmation.js';
 import type { LetterFilter, LetterSelection } from './dead-letter-store.js';
+import type { PendingState } from './message-state.js';
 
 /** One page of a list. */
 export interface PageQuery {
@@ -55,8 +57,14 @@ export interface GroupQuery {
 
 /** The options of `RedisMessagingAdmin.pending`. */
 export interface PendingQuery extends PageQuery, GroupQuery {
-  /** Only the messages that wait for a retry. Default: `false`. */
+  /** Only the messages in this state. Default: all but the suspended ones. */
+  state?: PendingState | 'suspended';
+  /** The same as `state: 'retrying'`. Default: `false`. */
   retrying?: boolean;
+  /** Only the suspended messages that wait for a signal of this name. */
+  waitingFor?: string;
+  /** Only the messages that began under this version. With no `state`, suspended ones are listed too. */
+  version?: number | string;
 }
 
 /** The options of `RedisMessagingAdmin.removeGroup`. */
@@ -99,7 +107,8 @@ export interface Abortable {
 export interface FindQuery extends Abortable {
   /** What a person types: an id, a key, or text in the payload. */
   term?: string | number;
-  id?: string;
+  /** An entry's id, or the own id of a job or a schedule. */
+  id?: OwnId;
   key?: string | number;
   /** Text in the payload, in any letter case. */
   text?: string | number;
@@ -123,8 +132,8 @@ export interface Confirmable {
 
 /** Which of a group's waiting messages a repair is for. Give one of `id`, `key` and `all`. */
 export interface WaitingQuery extends GroupQuery, Confirmable, Abortable {
-  /** As in `ctx.id`. */
-  id?: string;
+  /** As in `ctx.id`, or a job's own id. */
+  id?: OwnId;
   key?: string | number;
   all?: boolean;
 }
@@ -143,7 +152,7 @@ export interface SkipQuery extends WaitingQuery {
 
 /** The options of the admin's repairs of one job or schedule. A repeat goes by its name too. */
 export interface IdQuery extends Confirmable {
-  id: string;
+  id: OwnId;
 }
 
 /** The options of `RedisMessagingAdmin.signal`. */
@@ -158,7 +167,7 @@ export interface SignalQuery extends Confirmable {
 }
 
 function typed(value: unknown, where: string): string {
-  return keyText(typeof value === 'string' ? value.trim() : value, where);
+  return keyText(idText(value, where), where);
 }
 
 function cause(value: unknown, where: string): string {
@@ -167,23 +176,18 @@ function cause(value: unknown, where: string): string {
   throw mustBe('the id of a cause, from deadLetterCauses', value, where);
 }
 
-function waitingState(value: unknown, where: string): 'retrying' | 'suspended' {
-  if (value === 'retrying' || value === 'suspended') return value;
-  throw mustBe("'retrying' or 'suspended'", value, where);
-}
-
 const limit = wholeNumber(1, 10_000);
 const filter = { group: name, cause, key: keyText } as const;
 const selection = { ...filter, ids: listOf(entryId), signal, onProgress: callable } as const;
 
 const offset = wholeNumber(0, 1_000_000);
-const waiting = { group: name, id: entryId, key: keyText, all: flag, confirm, signal } as const;
+const waiting = { group: name, id: anyId, key: keyText, all: flag, confirm, signal } as const;
 
 const QUERIES = {
   triage: { limit, offset, filter: text },
   find: {
     term: typed,
-    id: typed,
+    id: anyId,
     key: keyText,
     text: keyText,
     from: firstIdOf,
@@ -197,16 +201,24 @@ const QUERIES = {
   message: { signal },
   upcoming: { limit, offset, signal },
   keyBacklogs: { limit, group: name, signal },
-  retryNow: { ...waiting, state: waitingState },
+  retryNow: { ...waiting, state: oneOf('retrying', 'suspended') },
   skip: { ...waiting, undo: flag },
-  cancelJob: { id: entryId, confirm },
+  cancelJob: { id: anyId, confirm },
   cancelSchedule: { id: typed, confirm },
   runRepeat: { id: typed, confirm },
   signal: { name: typed, id: keyText, payload: (value: unknown) => value, replace: flag, confirm },
   overview: { limit, after: literal },
   entries: { limit, after: entryId },
   waitingJobs: { limit },
-  pending: { limit, after: ref, group: name, retrying: flag },
+  pending: {
+    limit,
+    after: literal,
+    group: name,
+    state: oneOf('held', 'retrying', 'released', 'waiting', 'suspended'),
+    retrying: flag,
+    waitingFor: typed,
+    version: HANDLER_CHECKS.version,
+  },
   channels: { limit, after: literal, pattern: literal },
   deadLetters: { limit, after: entryId, ...filter },
   countDeadLetters: filter,
@@ -222,6 +234,7 @@ const QUERIES = {
 type Queries = typeof QUERIES;
 
 export type CheckedFindQuery = Checked<Queries['find']>;
+export type CheckedPendingQuery = Checked<Queries['pending']>;
 
 /** Checks the options of one of the admin's methods. `required` names those that it can't do without. */
 export function checkQuery<

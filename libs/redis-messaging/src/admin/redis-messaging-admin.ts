@@ -1,7 +1,8 @@
 import type { Observable } from 'rxjs';
 import type { Source } from '../contracts/source.js';
 import type { MessagingEvent } from '../events.js';
-import { entryId } from '../options/position.js';
+import { entryIdOf } from '../jobs/find-job.js';
+import { anyId, type OwnId } from '../options/own-id.js';
 import type { OutboxAdmin } from '../outbox-hooks.js';
 import type { Runtime } from '../runtime.js';
 import { inBatches } from '../store/delivery.js';
@@ -16,7 +17,7 @@ import { GroupMove, type SeekResult } from './group-move.js';
 import { LetterRepair, type Repair } from './letter-repair.js';
 import { describeMessage, MessageDetails } from './message-details.js';
 import { MessageRepairs, RepairServices } from './message-repairs.js';
-import { listPending, type PendingEntry } from './pending-entries.js';
+import type { PendingEntry } from './pending-entries.js';
 import {
   Abortable,
   type ChannelQuery,
@@ -40,8 +41,9 @@ import {
 import { search, SearchResult } from './search.js';
 import { checkServers, type ServerReport } from './server-checks.js';
 import { listEntries } from './stream-entries.js';
-import { measureStream, type StreamDetails, type StreamStats } from './stream-stats.js';
+import { measureStream, statsOf, type StreamDetails, type StreamStats } from './stream-stats.js';
 import { Triage, triageOf } from './triage.js';
+import { listUnfinished } from './unfinished.js';
 import { checkSettled } from './unsettled-work.js';
 import { listUpcoming, Upcoming } from './upcoming.js';
 import { listWaitingJobs } from './waiting-jobs.js';
@@ -105,17 +107,17 @@ export class RedisMessagingAdmin {
   /** One message, and what each group has made of it. Resolves to `undefined` where Redis has no trace of it. */
   async message<Payload = unknown>(
     stream: AnySource,
-    id: string,
+    id: OwnId,
     query?: Abortable,
   ): Promise<MessageDetails<Payload> | undefined> {
-    const checked = entryId(id, 'RedisMessagingAdmin.message: the id');
+    const checked = anyId(id, 'RedisMessagingAdmin.message: the id');
     const { signal } = checkQuery('message', query);
-    return (await describeMessage(
-      this.runtime,
-      await findSource(this.runtime, stream),
-      checked,
-      signal,
-    )) as MessageDetails<Payload> | undefined;
+    const source = await findSource(this.runtime, stream);
+    const entryId = await entryIdOf(this.runtime, source.keys, checked);
+    const details = entryId
+      ? await describeMessage(this.runtime, source, entryId, signal)
+      : undefined;
+    return details as MessageDetails<Payload> | undefined;
   }
 
   /** A page of the stream's scheduled, debounced and repeating messages, soonest first. */
@@ -151,18 +153,7 @@ export class RedisMessagingAdmin {
     const { length, groups } = await this.describe(stream);
     return {
       length,
-      groups: groups.map(
-        ({ name, lag, pending, retrying, suspended, deadLetters, versions, consumers }) => ({
-          name,
-          lag,
-          pending,
-          retrying,
-          suspended,
-          deadLetters,
-          versions,
-          consumers,
-        }),
-      ),
+      groups: groups.map(statsOf),
     };
   }
 
@@ -178,10 +169,10 @@ export class RedisMessagingAdmin {
     return listWaitingJobs(this.runtime, await findSource(this.runtime, queue), limit);
   }
 
-  /** A page of what a group has read and not finished, with the last error of each. */
+  /** A page of what a group has read and not finished, with the last error of each, or of its suspended messages. */
   async pending(stream: AnySource, query: PendingQuery): Promise<PendingEntry[]> {
     const selection = { limit: PAGE, ...checkQuery('pending', query, 'group') };
-    return listPending(this.runtime, await findSource(this.runtime, stream), selection);
+    return listUnfinished(this.runtime, await findSource(this.runtime, stream), selection);
   }
 
   /** A page of the channels that have subscribers, by name. */
@@ -274,7 +265,7 @@ export class RedisMessagingAdmin {
     await (await this.control(stream, checkQuery('pause', query, 'group'))).setPaused(true);
   }
 
-  /** Lets a paused group go on. */
+  /** Lets a paused group go on, and closes its breaker. */
   async resume(stream: AnySource, query: GroupQuery): Promise<void> {
     await (await this.control(stream, checkQuery('resume', query, 'group'))).setPaused(false);
   }

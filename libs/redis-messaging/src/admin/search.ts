@@ -1,6 +1,8 @@
 import { performance } from 'node:perf_hooks';
 import { Source } from '../contracts/source.js';
+import { entryIdOf } from '../jobs/find-job.js';
 import { invalidOption, mustBe } from '../options/checks.js';
+import { isEntryId } from '../options/own-id.js';
 import { SEARCH } from '../redis/scripts.generated.js';
 import { Runtime } from '../runtime.js';
 import { type CopyStore, copyStoresOf } from '../store/copies.js';
@@ -10,10 +12,11 @@ import { inspectEntry, presentEntry, StreamEntry } from '../wire/entry.js';
 import { Fields, RawEntry, Written } from '../wire/fields.js';
 import { compareIds, parseId, timeOf } from '../wire/ids.js';
 import { StreamKeys } from '../wire/keys.js';
+import { describeMessage } from './message-details.js';
 import { notFound } from './not-found.js';
 import { GroupOutcome, locate } from './outcomes.js';
 import { CheckedFindQuery } from './queries.js';
-import { readUpcoming, UpcomingMessage } from './upcoming.js';
+import { readScheduled, readUpcoming, UpcomingMessage } from './upcoming.js';
 
 /** A message that a search has found. */
 export interface FoundMessage<Payload = unknown> extends StreamEntry<Payload> {
@@ -86,7 +89,11 @@ export async function search(
   const { redis } = runtime;
   const { keys } = source;
   const { limit = 25, within = Infinity, after, signal, onProgress } = query;
-  const criteria = criteriaOf(query);
+  const criteria = criteriaOf({
+    ...query,
+    id: query.id && (await storedIdOf(runtime, keys, query.id)),
+  });
+  const job = await jobNamedByTerm(runtime, source, query);
   const areas = await areasOf(runtime, keys);
   const sizes = await Promise.all(
     areas.map(({ key, form }) => redis.call<number>(key, SIZE_COMMANDS[form], [key])),
@@ -96,7 +103,7 @@ export async function search(
 
   let [area, position, searched] = cursorOf(after);
   const entries = new Map<string, Fields>();
-  const others: FoundMessage[] = [];
+  const others: FoundMessage[] = job && after === undefined ? [job] : [];
   const room = (): number => limit - entries.size - others.length;
   do {
     const { key, form } = areas[area] ?? {};
@@ -104,14 +111,14 @@ export async function search(
     const [next, seen, candidates] = await redis.run<SearchReply>(
       SEARCH,
       [key, keys.stream],
-      [form, position, room(), JSON.stringify(criteria)],
+      [form, position, Math.max(room(), 1), JSON.stringify(criteria)],
     );
     const matches = matchesAmong(candidates, criteria);
     if (form === 'scheduled')
       others.push(...(await schedulesAmong(runtime, source, matches, query)));
     else if (form === 'list') others.push(...listedAmong(runtime, source, matches, query));
     else
-      for (const [id, fields] of matches)
+      for (const [id, fields] of matches.filter(([id]) => id !== job?.id))
         entries.set(id, form === 'letters' ? readLetter(fields).fields : fields);
     [area, position, searched] = [next ? area : area + 1, next ?? '', searched + seen];
     onProgress?.({ searched, total: Math.max(total, searched) } satisfies SearchProgress);
@@ -126,6 +133,26 @@ export async function search(
   }));
   const next = area < areas.length ? `${area}/${position}/${searched}` : undefined;
   return { matches: [...others, ...messages], next, searched, total: Math.max(total, searched) };
+}
+
+/** The id under which Redis has the job or the schedule with this own id. Any other id stays as it is. */
+async function storedIdOf(runtime: Runtime, keys: StreamKeys, id: string): Promise<string> {
+  const entryId = await entryIdOf(runtime, keys, id);
+  return entryId ?? (await readScheduled(runtime, keys, id))?.[0] ?? id;
+}
+
+/** The job whose own id is the `term`, if nothing else narrows the search. It needs no search, so it comes first. */
+async function jobNamedByTerm(
+  runtime: Runtime,
+  source: Source,
+  { term, id, key, from, to, signal }: CheckedFindQuery,
+): Promise<FoundMessage | undefined> {
+  if (term === undefined || isEntryId(term) || (id ?? key ?? from ?? to)) return undefined;
+  const entryId = await entryIdOf(runtime, source.keys, term);
+  const message = entryId && (await describeMessage(runtime, source, entryId, signal));
+  if (!message) return undefined;
+  const { addedAt: time, groups, expiresAt: _expiresAt, ...envelope } = message;
+  return { ...presentEntry(entryId, envelope), kind: 'message', time, groups };
 }
 
 async function areasOf({ redis }: Runtime, keys: StreamKeys): Promise<Area[]> {

@@ -7,6 +7,7 @@ import { readFailure } from '../wire/dead-letter.js';
 import { isPostponement } from '../wire/failure.js';
 import type { StreamKeys } from '../wire/keys.js';
 import { findDeadlock } from './deadlock.js';
+import { countDueSchedules, isDeclaredRepeat } from './due-schedules.js';
 import { diagnose, Diagnosis, type Symptoms } from './group-state.js';
 import { countVersions, tallyLetters, type Versions } from './versions.js';
 
@@ -15,6 +16,10 @@ export interface GroupStats {
   readonly name: string;
   /** Messages that have yet to start: unread, redriven, woken, given back, or waiting for their key. */
   readonly lag: number;
+  /** Messages that a new worker could start now. With `running`, it is the figure to scale on. */
+  readonly ready: number;
+  /** Messages that live consumers hold. */
+  readonly running: number;
   /** Messages that a consumer holds, and those that are `retrying`. */
   readonly pending: number;
   /** Messages that wait for a retry. */
@@ -75,7 +80,7 @@ export interface StreamDetails extends StreamStats {
   readonly groups: GroupDetails[];
 }
 
-/** What one look at a group gives. */
+/** What one look at a group gives. Its `ready` leaves out schedules, and counts as if nothing stopped the group. */
 export interface GroupFigures extends Omit<
   GroupDetails,
   'deadLetters' | 'versions' | keyof Diagnosis
@@ -88,7 +93,7 @@ type GroupStatsReply = [
   /** Entries after the position, unless there are many and Redis has no count of them. */
   unread: number | null,
   /** Other messages that have yet to start: resumed, released, queued or blocked. */
-  ready: number,
+  waiting: number,
   /** The jobs that are still in a queue's list. */
   listed: number,
   pending: number,
@@ -109,6 +114,10 @@ type GroupStatsReply = [
   lost: number,
   /** See `Symptoms`. */
   symptoms: [lagAge: number, longestIdle: number, heldKeys: number, errors: string[]],
+  /** See lua/store/backlog.lua. */
+  backlog: [ready: number, running: number],
+  /** Set while the breaker is open. */
+  breaker?: [error: string, trialIn: number] | null,
 ];
 
 export async function measureStream(
@@ -120,6 +129,7 @@ export async function measureStream(
   const { length, added, lastId, exists, groups: names } = await describeStream(redis, keys);
   const groups: GroupDetails[] = [];
   if (letters.size > 0) await tallyLetters(runtime, keys);
+  const dueSchedules = names.length > 0 ? await countDueSchedules(runtime, keys) : 0;
   for (const name of names) {
     const store = new GroupStore(runtime, keys, name);
     const [measured, { versions, stranded }] = await Promise.all([
@@ -131,7 +141,8 @@ export async function measureStream(
     const deadlock =
       figures.lag > 0 && figures.suspended > 0 ? await findDeadlock(runtime, store) : [];
     const diagnosis = diagnose({ ...figures, ...symptoms, stranded, deadlock });
-    groups.push({ ...figures, ...diagnosis, deadLetters: letters.get(name) ?? 0, versions });
+    const ready = readyOf(measured, keys, dueSchedules);
+    groups.push({ ...figures, ...diagnosis, ready, deadLetters: letters.get(name) ?? 0, versions });
   }
   const listed = keys.list ? await redis.call<number>(keys.list, 'llen', [keys.list]) : 0;
   return {
@@ -146,6 +157,31 @@ export async function measureStream(
   };
 }
 
+export function statsOf(group: GroupDetails): GroupStats {
+  const { name, lag, ready, running, pending, retrying, suspended } = group;
+  const { deadLetters, versions, consumers } = group;
+  return {
+    name,
+    lag,
+    ready,
+    running,
+    pending,
+    retrying,
+    suspended,
+    deadLetters,
+    versions,
+    consumers,
+  };
+}
+
+function readyOf(figures: GroupFigures, keys: StreamKeys, dueSchedules: number): number {
+  const { isPaused, lag, pending, suspended, symptoms } = figures;
+  // The tick of a `@Repeat` waits for the one before.
+  const isTickHeld = isDeclaredRepeat(keys) && lag + pending + suspended > 0;
+  const ready = isPaused ? 0 : figures.ready + (isTickHeld ? 0 : dueSchedules);
+  return symptoms.breaker ? Number(symptoms.breaker.trialIn === 0 && ready > 0) : ready;
+}
+
 export async function measureGroup(
   { redis, settings }: Runtime,
   store: GroupStore,
@@ -154,7 +190,7 @@ export async function measureGroup(
   if (!reply) return undefined;
   const [
     counted,
-    ready,
+    waiting,
     listed,
     pending,
     retrying,
@@ -166,8 +202,11 @@ export async function measureGroup(
     members,
     lost,
     [lagAge, longestIdle, heldKeys, errors],
+    [ready, running],
+    breaker,
   ] = reply;
-  const unread = Math.max(ready + (counted ?? (await store.countUnread(position))), 0);
+  const entries = counted ?? (await store.countUnread(position));
+  const unread = Math.max(waiting + entries, 0);
   const consumerList = members.map(([consumer, held, idle, isLive, , version]) => ({
     name: String(consumer),
     pending: held,
@@ -178,6 +217,8 @@ export async function measureGroup(
   const figures = {
     name: store.name,
     lag: unread + listed,
+    ready: Math.max(ready + entries, 0) + listed,
+    running,
     listed,
     pending,
     retrying,
@@ -194,6 +235,7 @@ export async function measureGroup(
     lagAge: listed > 0 ? Infinity : lagAge,
     longestIdle,
     heldKeys,
+    breaker: breaker ? { error: readFailure(String(breaker[0]))!, trialIn: breaker[1] } : undefined,
     retryErrors: errors
       .map((error) => readFailure(String(error)))
       .filter((error) => !isPostponement(error)),

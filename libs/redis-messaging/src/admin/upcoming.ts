@@ -5,9 +5,9 @@ import { Runtime } from '../runtime.js';
 import { rowOf } from '../schedules/promoter.js';
 import { inspectEntry, presentEntry, StreamEntry } from '../wire/entry.js';
 import type { Fields } from '../wire/fields.js';
-import { repeatField, scheduleIndexKey, StreamKeys } from '../wire/keys.js';
+import { ownIdField, ownIdIn, repeatField, scheduleIndexKey, StreamKeys } from '../wire/keys.js';
 
-/** A message that has yet to enter its stream. Its `id` is the one for `cancelSchedule` and `runRepeat`. */
+/** A message that has yet to enter its stream. Its `id` is the one for `cancelSchedule` and `runRepeat`, and its own if it has one. */
 export interface UpcomingMessage<Payload = unknown> extends StreamEntry<Payload> {
   readonly kind: 'scheduled' | 'debounced' | 'repeat';
   /** When it is next due. A schedule has none while its sender is still storing it. */
@@ -28,7 +28,7 @@ export interface Upcoming<Payload = unknown> {
 /** `timing` is a `StoredTiming`, as JSON. */
 type ScheduledRow = [id: string, timing: string, fields: Fields];
 
-/** The timing of a debounced message or a repeat. See lua/wire/schedules.lua. */
+/** The timing of a debounced message, a repeat, or a schedule with its own id. See lua/wire/schedules.lua. */
 export interface StoredTiming {
   readonly name?: string;
   readonly due?: number;
@@ -78,14 +78,16 @@ export async function readUpcoming(
   );
   const times = await dueTimesOf(runtime, source.keys, rows);
   return rows.map(([id, stored, fields], index) => {
-    const { name, recurrence } = JSON.parse(stored) as StoredTiming;
+    const { name: field, recurrence } = JSON.parse(stored) as StoredTiming;
+    const ownId = ownIdIn(field);
+    const name = ownId === undefined && field;
     // A `@Repeat` stores no payload.
     const envelope =
       fields.length === 0
         ? { payload: undefined }
         : inspectEntry(fields, source.contract, runtime.settings.maxMessageBytes);
     return {
-      ...presentEntry(id, envelope),
+      ...presentEntry(ownId ?? id, envelope),
       kind: recurrence ? 'repeat' : name ? 'debounced' : 'scheduled',
       dueAt: times[index] === undefined ? undefined : new Date(times[index]),
       ...(name && { name: name.slice(name.indexOf(':') + 1) }),
@@ -99,7 +101,11 @@ export function readScheduled(
   keys: StreamKeys,
   idOrName: string,
 ): Promise<ScheduledRow | null> {
-  return redis.run(READ_SCHEDULED, [keys.scheduled], [idOrName, repeatField(idOrName)]);
+  return redis.run(
+    READ_SCHEDULED,
+    [keys.scheduled],
+    [idOrName, repeatField(idOrName), ownIdField(idOrName)],
+  );
 }
 
 async function dueTimesOf(

@@ -1,5 +1,6 @@
 import { sleep } from '../async/timers.js';
 import { relayEvents } from '../jobs/cross-slot-events.js';
+import { entryIdOf } from '../jobs/find-job.js';
 import { invalidOption } from '../options/checks.js';
 import { COUNT_WAITING, READ_CLOCK, REPAIR_WAITING } from '../redis/scripts.generated.js';
 import { Runtime } from '../runtime.js';
@@ -159,12 +160,14 @@ export class WaitingMessages {
 
   /** A confirmation holds the last id, the time and the count, so that it touches only what was waiting then. */
   private async repair(
-    { id, key, all, confirm = false, signal }: Target,
+    { id: givenId, key, all, confirm = false, signal }: Target,
     { method, action, state, undo, consequenceOf }: Repair,
   ): Promise<number> {
-    if ([id, key, all || undefined].filter((given) => given !== undefined).length !== 1)
+    if ([givenId, key, all || undefined].filter((given) => given !== undefined).length !== 1)
       throw invalidOption(`RedisMessagingAdmin.${method}: give one of "id", "key" and "all".`);
     const { keys, group } = this.control;
+    // No entry has the id '0-0'.
+    const id = givenId && ((await entryIdOf(this.runtime, keys, givenId)) ?? '0-0');
     const kind = state && PUBLIC_STATES[state];
     const question = new Question([method, keys.stream, group, id, key, kind, undo]);
     const [last, until, most = Infinity] =

@@ -11,10 +11,11 @@ export function valueBlock(value: unknown): string {
 }
 
 /** All that the sender gave, so that no view of a message leaves a part out. */
-export function entryFields({ type, key, headers, payload }: StreamEntry): Fields {
+export function entryFields({ type, key, tenant, headers, payload }: StreamEntry): Fields {
   return {
     Type: type,
     Key: key,
+    Tenant: tenant,
     Headers: Object.keys(headers).length > 0 && valueBlock(headers),
     Payload: payload === undefined ? '-' : valueBlock(payload),
   };

@@ -53,6 +53,7 @@ export const FLAGS = {
   queue: { type: 'boolean', help: 'The name is a queue that Redis may not hold yet' },
   type: { type: 'string', value: 'name', help: "The message's type, on a stream with types" },
   key: { type: 'string', value: 'key', help: "The message's key" },
+  tenant: { type: 'string', value: 'name', help: "The message's tenant" },
   header: {
     type: 'string',
     multiple: true,

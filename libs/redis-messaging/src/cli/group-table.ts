@@ -21,6 +21,7 @@ const HEADINGS = [
 
 const STYLES: Readonly<Record<GroupState, Style>> = {
   stuck: 'red',
+  tripped: 'red',
   failing: 'red',
   'no-consumer': 'red',
   'falling-behind': 'yellow',

@@ -4,7 +4,8 @@ import { shortLabel } from './format.js';
 
 /** Something about a stream that would stall messages, or fill Redis. */
 export interface StreamProblem {
-  readonly check: 'stuck' | 'failing' | 'consumers' | 'falling-behind' | 'paused' | 'retention';
+  readonly check:
+    'stuck' | 'tripped' | 'failing' | 'consumers' | 'falling-behind' | 'paused' | 'retention';
   readonly problem: string;
   readonly fix: string;
 }
@@ -14,6 +15,11 @@ const TROUBLES = {
     check: 'stuck',
     verdict: ' is stuck.',
     fix: 'Run "status" on the stream to see which run hangs, and restart its process. For a key that waits for its dead letter, run "dlq redrive" or "dlq discard".',
+  },
+  tripped: {
+    check: 'tripped',
+    verdict: ' is tripped.',
+    fix: 'Fix the cause. It goes on by itself after a trial run succeeds, or at once after "resume".',
   },
   failing: {
     check: 'failing',

@@ -1,5 +1,6 @@
 import { performance } from 'node:perf_hooks';
 import { afterIo, within } from '../async/timers.js';
+import type { BreakerSettings } from '../options/breaker-options.js';
 import type { RateLimit } from '../options/handler-options.js';
 import type { Readers } from '../redis/readers.js';
 import type { Retention } from '../retention/retention.js';
@@ -9,11 +10,12 @@ import type { GroupStore } from '../store/group-store.js';
 import { memoryAt } from '../store/memory.js';
 import { type QueueRules, queueRulesOf } from '../store/queue-rules.js';
 import { ActivityLog } from './activity-log.js';
+import { Breaker } from './breaker/breaker.js';
 import { Dispatcher } from './dispatch/dispatcher.js';
 import type { Isolation } from './dispatch/isolation.js';
 import { RateLimiter } from './dispatch/rate-limiter.js';
 import { Suspects } from './dispatch/suspects.js';
-import { announcedTypesOf, handledTypesOf } from './event-types.js';
+import { announcedTypesOf } from './event-types.js';
 import { Executor } from './execute/executor.js';
 import type { ExecutorParts, Invoker } from './execute/invoker.js';
 import type { Outcome } from './execute/outcome.js';
@@ -64,6 +66,7 @@ export class Consumer {
   private readonly throttle: MemoryThrottle;
   private readonly prefetcher: Prefetcher;
   private readonly rateLimiter: RateLimiter | undefined;
+  private readonly breaker: Breaker | undefined;
   private readonly dispatcher: Dispatcher;
   private readonly executor: Executor;
   private readonly writer: OutcomeWriter;
@@ -82,7 +85,7 @@ export class Consumer {
     private readonly store: GroupStore,
     private readonly shared: SharedParts,
   ) {
-    const { concurrency, rateLimit } = handler.settings;
+    const { concurrency, rateLimit, breaker } = handler.settings;
     this.label = handler.label;
     this.failures = new FailureTracker((action, error) => store.reportError(action, error));
     this.retrier = new Retrier(this.failures);
@@ -94,8 +97,9 @@ export class Consumer {
     );
     this.queueRules = queueRulesOf(handler.settings);
     this.rateLimiter = rateLimit && this.newRateLimiter(rateLimit);
-    this.prefetcher = this.newPrefetcher();
+    this.breaker = breaker ? this.newBreaker(breaker) : undefined;
     this.dispatcher = this.newDispatcher();
+    this.prefetcher = this.newPrefetcher();
     this.writer = this.newWriter();
     this.leases = this.newLeases();
     this.executor = this.newExecutor();
@@ -136,8 +140,8 @@ export class Consumer {
     if (this.stopped || this.isYielding) return;
     for (let time = now; ;) {
       if (time - this.sliceStartedAt > TIME_SLICE_MS) return this.yield();
-      const deliveries =
-        !this.throttle.holdsRuns && this.leases.check(time) && this.dispatcher.next();
+      const isHeld = this.throttle.holdsRuns || this.breaker?.holdsRuns;
+      const deliveries = !isHeld && this.leases.check(time) && this.dispatcher.next();
       if (!deliveries) break;
       this.throttle.noteStart(deliveries);
       this.executor.start(deliveries, time);
@@ -154,8 +158,10 @@ export class Consumer {
     this.throttle.noteOutcome(delivery, outcome);
   }
 
-  private onRunEnd({ deliveries, startedAt, abortedBy }: Run): void {
+  private onRunEnd(run: Run): void {
+    const { deliveries, startedAt, abortedBy } = run;
     const now = performance.now();
+    this.breaker?.noteRun(run);
     if (!abortedBy) this.activity.noteRun(now - startedAt);
     this.estimator.noteRun(now - startedAt, deliveries.length);
     this.dispatcher.release(deliveries);
@@ -199,14 +205,16 @@ export class Consumer {
   }
 
   private async leave(): Promise<void> {
-    await this.writer.flush();
+    await Promise.all([this.writer.flush(), this.breaker?.flush()]);
     this.leases.stop();
     await this.store.leave().catch((error) => this.store.reportError('leaving', error));
   }
 
   private newPrefetcher(): Prefetcher {
     const { runtime, handler, store, shared, buffer, estimator, failures } = this;
-    const queues = this.queueRules && new QueueIntake(store, this.queueRules, this.rateLimiter);
+    const { queueRules, rateLimiter, dispatcher } = this;
+    const batches = handler.settings.size > 1 ? dispatcher : undefined;
+    const queues = queueRules && new QueueIntake(store, queueRules, rateLimiter, batches);
     const strategy = readStrategyOf(handler, store, runtime.report, queues);
     return new Prefetcher(
       runtime.server,
@@ -223,7 +231,7 @@ export class Consumer {
         wake: this.wake,
       },
       queues,
-      JSON.stringify(handledTypesOf(handler)) ?? '',
+      handler,
     );
   }
 
@@ -237,6 +245,14 @@ export class Consumer {
     });
   }
 
+  private newBreaker(options: BreakerSettings): Breaker {
+    return new Breaker(options, this.store, this.runtime.report, {
+      tripped: () => this.prefetcher.noteTripped(),
+      tried: () => this.takeNow(),
+      answered: this.wake,
+    });
+  }
+
   private newDispatcher(): Dispatcher {
     const { store, buffer, rateLimiter, retrier, wake } = this;
     const { isolation } = this.shared;
@@ -247,8 +263,10 @@ export class Consumer {
     });
     const settleUnrun = (delivery: Delivery): boolean => {
       const outcome = this.executor.screen(delivery);
-      if (outcome) this.record(delivery, outcome);
-      return outcome !== undefined;
+      if (!outcome) return false;
+      this.record(delivery, outcome);
+      this.breaker?.noteUnrun(delivery);
+      return true;
     };
     return new Dispatcher(this.handler.settings, {
       buffer,
@@ -271,7 +289,10 @@ export class Consumer {
       now: () => store.time,
       isStillInStream: async (id) =>
         (await retrier.run('finding a dead letter', () => store.hasEntry(id))) ?? false,
-      settle: (delivery, outcome) => this.record(delivery, outcome),
+      settle: (delivery, outcome) => {
+        this.record(delivery, outcome);
+        this.breaker?.noteOutcome(outcome);
+      },
       ended: (run) => this.onRunEnd(run),
       warn: (message) => runtime.report({ type: 'warning', message }),
       reportBadBackoff: (error) => store.reportError('working out the backoff', error),

@@ -16,7 +16,7 @@ const UNKEYED = {
 /** The module's `defaults` speak of plain stream handlers. Other kinds start from these instead. */
 const KIND_DEFAULTS: Record<HandlerKind, Partial<HandlerSettings>> = {
   stream: {},
-  batch: { ordered: false, globalConcurrency: undefined, perKey: undefined },
+  batch: { perKey: undefined },
   queue: UNKEYED,
   'dead-letter': UNKEYED,
 };
@@ -59,20 +59,17 @@ function untilNextTick(
 }
 
 function contradictionIn(
-  { ordered, priorities, fair, perKey, globalConcurrency }: HandlerSettings,
+  { ordered, priorities, fair, perKey }: HandlerSettings,
   kind: HandlerKind,
 ): string | undefined {
-  if (ordered && kind !== 'stream') {
+  if (ordered && (kind === 'queue' || kind === 'dead-letter')) {
     return `"ordered" runs one message of a key at a time, from a stream, which a ${kind} handler can't do. Leave it out, or use @StreamHandler.`;
   }
-  if (kind === 'batch' && (perKey ?? globalConcurrency)) {
-    return `"${perKey ? 'perKey' : 'globalConcurrency'}" counts runs of one message, which a batch handler doesn't have. Leave it out, or use @StreamHandler.`;
+  if (kind === 'batch' && perKey) {
+    return `"perKey" counts the runs of one key, and a batch has many keys. Leave it out, or use @StreamHandler.`;
   }
   if (kind === 'queue' && (priorities || fair || perKey)) {
     return `the jobs of a list have neither priorities nor keys, so "priorities", "fair" and "perKey" can't apply. Leave them out, or use @StreamHandler.`;
-  }
-  if (ordered && (perKey?.concurrency ?? 1) > 1) {
-    return `"ordered" runs one message of a key at a time, so "perKey" can't have a "concurrency" above 1. Leave one out.`;
   }
   if (perKey && fair === false)
     return `"perKey" makes keys take turns, so "fair" can't be false. Leave "fair" out.`;

@@ -85,3 +85,8 @@ export function oneSignal(value: unknown, where: string): Signal {
 export function storedNameOf({ name: kind, id }: Signal): string {
   return JSON.stringify([kind, id]);
 }
+
+/** How the stored names of all the signals of one name start. */
+export function storedNameStart(kind: string): string {
+  return `[${JSON.stringify(kind)},`;
+}

@@ -1,5 +1,6 @@
 import type { DeadLetterCause } from '../admin/dead-letter-store.js';
-import type { MessageDetails, TimelineStep } from '../admin/message-details.js';
+import type { MessageDetails } from '../admin/message-details.js';
+import type { TimelineStep } from '../admin/timeline.js';
 import type { GroupOutcome } from '../admin/outcomes.js';
 import type { PendingEntry } from '../admin/pending-entries.js';
 import type { FoundMessage } from '../admin/search.js';
@@ -16,11 +17,12 @@ export function cause({ example, lastFailedAt, ...rest }: DeadLetterCause): Sent
   return { ...rest, reason: example.reason, lastFailedAt: lastFailedAt.getTime() };
 }
 
-export function entry({ id, type, key, headers, payload }: StreamEntry): Sent.Entry {
+export function entry({ id, type, key, tenant, headers, payload }: StreamEntry): Sent.Entry {
   return {
     id,
     type: showName(type),
     key: showName(key),
+    tenant: showName(tenant),
     headers: showIfAny(headers),
     payload: showPayload(payload),
   };

@@ -1,6 +1,7 @@
 import type { ChannelStats } from '../admin/channels.js';
 import type { SeekResult } from '../admin/group-move.js';
-import type { GroupProgress, MessageDetails, TimelineStep } from '../admin/message-details.js';
+import type { GroupProgress, MessageDetails } from '../admin/message-details.js';
+import type { TimelineStep } from '../admin/timeline.js';
 import type { GroupOutcome } from '../admin/outcomes.js';
 import type { PendingEntry } from '../admin/pending-entries.js';
 import type { FoundMessage, SearchProgress } from '../admin/search.js';
@@ -42,6 +43,7 @@ export interface Entry {
   readonly id: string;
   readonly type: string | undefined;
   readonly key: string | undefined;
+  readonly tenant: string | undefined;
   readonly headers: Shown | undefined;
   readonly payload: Shown;
 }
@@ -59,7 +61,7 @@ export interface Letter extends Entry {
   readonly notUndone: readonly string[];
 }
 
-export interface Pending extends Omit<PendingEntry<Shown>, 'retryAt'> {
+export interface Pending extends Omit<PendingEntry<Shown>, 'retryAt' | 'waits' | 'wakesAt'> {
   readonly retryAt: number | undefined;
 }
 

@@ -36,3 +36,7 @@ export function unknownGroup(stream: string, group: string): RedisMessagingError
     `"${stream}" has no group "${group}", so nothing was added. Check the name, and start its handler once.`,
   );
 }
+
+export function shutDown(): RedisMessagingError {
+  return new RedisMessagingError('SHUTDOWN', 'The app shut down before the job had ended.');
+}

@@ -2,7 +2,6 @@ import { randomBytes } from 'node:crypto';
 import { detached } from '../async/context.js';
 import { Periodic } from '../async/periodic.js';
 import { after, sleep } from '../async/timers.js';
-import { RedisMessagingError } from '../errors.js';
 import type { Connection } from '../redis/connection.js';
 import { throughOutages } from '../redis/outages.js';
 import type { Readers } from '../redis/readers.js';
@@ -14,7 +13,8 @@ import { WATCHERS } from '../wire/constants.generated.js';
 import { type Fields, pairsOf, type RawEntry } from '../wire/fields.js';
 import { isFinalState, type JobSnapshot, readReply, readSnapshot } from '../wire/job.js';
 import type { StreamKeys } from '../wire/keys.js';
-import { unknownJob } from './job-errors.js';
+import { findJob } from './find-job.js';
+import { shutDown, unknownJob } from './job-errors.js';
 
 /** Gets a job's snapshots in order, up to the final one. */
 export interface JobObserver {
@@ -40,16 +40,6 @@ interface Watch {
 const POLL_PERIOD_MS = 1000;
 const IDLE_POLLS_BEFORE_CLOSING = 10;
 const CHANGES_PER_READ = 500;
-
-export async function groupOfJob(
-  { redis }: Runtime,
-  keys: StreamKeys,
-  id: string,
-): Promise<string | undefined> {
-  return (
-    (await redis.call<string | null>(keys.stream, 'hget', [keys.job(id), 'group'])) ?? undefined
-  );
-}
 
 /**
  * Follows the jobs of one stream that this process waits for. Scripts add each change to a stream of
@@ -112,10 +102,7 @@ export class JobWatcher {
   close(): Promise<void> {
     this.polling.stop();
     this.onClose();
-    const error = new RedisMessagingError(
-      'SHUTDOWN',
-      'The app shut down before the job had ended.',
-    );
+    const error = shutDown();
     for (const watch of this.all()) this.fail(watch, error);
     for (const observer of this.requests.values()) observer.error(error);
     return this.readers.leave(this.member, this.reader);
@@ -138,7 +125,7 @@ export class JobWatcher {
   private readFirst(watch: Watch): Promise<void> {
     return throughOutages(async () => {
       if (!this.isOpen(watch) || !watch.early) return;
-      const group = await groupOfJob(this.runtime, this.keys, watch.id);
+      const group = (await findJob(this.runtime, this.keys, watch.id))?.group;
       if (group === undefined) throw unknownJob(watch.id, this.keys.name);
       await this.read(group, [watch]);
       watch.group = group;

@@ -1,3 +1,4 @@
+import { Latch } from '../async/latch.js';
 import { Readers } from '../redis/readers.js';
 import { RedisMessagingError } from '../errors.js';
 import type { Runtime } from '../runtime.js';
@@ -6,6 +7,7 @@ import { JobWatcher } from './job-watcher.js';
 
 /** A watcher for each stream that has waiting callers. They share one connection, or one for each Cluster slot. */
 export class JobWatchers {
+  readonly closed: Latch = new Latch();
   private readonly byStream = new Map<string, JobWatcher>();
   private readonly readers: Readers;
 
@@ -30,6 +32,7 @@ export class JobWatchers {
   }
 
   async close(): Promise<void> {
+    this.closed.open();
     await Promise.all([...this.byStream.values()].map((watcher) => watcher.close()));
   }
 }

@@ -5,14 +5,18 @@ import { invalidMessage } from '../errors.js';
 import { checkObject } from '../options/checks.js';
 import type { Duration } from '../options/duration.js';
 import { timeoutOption } from '../options/handler-options.js';
+import { isEntryId } from '../options/own-id.js';
 import { CANCEL_JOB, READ_JOBS } from '../redis/scripts.generated.js';
 import type { Runtime } from '../runtime.js';
 import { GroupStore } from '../store/group-store.js';
 import type { Fields } from '../wire/fields.js';
 import { type JobSnapshot, type JobStatus, readSnapshot } from '../wire/job.js';
+import { findJob, locateJob, type StoredJob } from './find-job.js';
 import type { JobWatchers } from './job-watchers.js';
-import { groupOfJob, type JobObserver } from './job-watcher.js';
+import type { JobObserver } from './job-watcher.js';
+import { OwnIdWatch, snapshotInOutbox } from './own-id-watch.js';
 import { awaitResult, checkResult, RESULT_TIMEOUT_MS } from './results.js';
+
 /** The options of `Job.result`. */
 export interface ResultOptions {
   /** How long to wait. The job goes on regardless. Default: `'30s'`. */
@@ -24,15 +28,19 @@ export class Job<Result = unknown> {
   readonly #runtime: Runtime;
   readonly #watchers: JobWatchers;
   readonly #source: Source;
-  #group: string | undefined;
+  /** Its entry's id, if that is known. An own id may name another job later, so it is looked up each time. */
+  readonly #entryId: string | undefined;
+  #stored: StoredJob | undefined;
 
   constructor(
     runtime: Runtime,
     watchers: JobWatchers,
     source: Source,
-    /** The message's id, as in `ctx.id`. */
+    /** The `id` that it was submitted with, or else the message's id, as in `ctx.id`. */
     readonly id: string,
+    entryId: string | undefined = isEntryId(id) ? id : undefined,
   ) {
+    this.#entryId = entryId;
     this.#runtime = runtime;
     this.#watchers = watchers;
     this.#source = source;
@@ -51,11 +59,11 @@ export class Job<Result = unknown> {
 
   /** Resolves to `undefined` where there is no such job, or its `keepFor` has passed. */
   async status(): Promise<JobStatus<Result> | undefined> {
-    const store = await this.#store();
-    const [fields] = store
-      ? await store.run<(Fields | null)[]>(READ_JOBS, ['', this.id, ''], this.#runtime.redis)
-      : [];
-    return fields ? this.#present(readSnapshot(fields)) : undefined;
+    const found = await this.#locate();
+    if (!found) return undefined;
+    const snapshot =
+      'entryId' in found ? await this.#read(found) : snapshotInOutbox(this.id, found);
+    return snapshot && this.#present(snapshot);
   }
 
   /** Waits for the job to end, and resolves to what its handler returned. */
@@ -74,18 +82,53 @@ export class Job<Result = unknown> {
 
   /** Stops the job and undoes its steps. Resolves to `false` if it is unknown, has ended, or is past its point of no return. */
   async cancel(): Promise<boolean> {
-    const store = await this.#store();
-    return (await store?.run<0 | 1>(CANCEL_JOB, [this.id], this.#runtime.redis.writer)) === 1;
+    const found = await this.#locate();
+    if (!found) return false;
+    if (!('entryId' in found)) return this.#cancelInOutbox();
+    const isCancelled = await this.#cancelStored(found);
+    // A row that repeats the job would make a new one, if it came after the record had gone.
+    if (isCancelled && !isEntryId(this.id))
+      await this.#runtime.outbox?.jobs.cancel(this.#source.keys, this.id).catch(() => undefined);
+    return isCancelled;
+  }
+
+  async #cancelInOutbox(): Promise<boolean> {
+    const { keys } = this.#source;
+    const row = await this.#runtime.outbox!.jobs.cancel(keys, this.id);
+    const hasMarked = row?.isCancelled === false;
+    // Its row may have left before the cancel, or just after it.
+    const stored = await findJob(this.#runtime, keys, this.id, row?.dedupeKey);
+    if (!stored) return hasMarked;
+    if (await this.#cancelStored(stored)) return true;
+    return hasMarked && (await this.#read(stored))?.status.state === 'cancelled';
+  }
+
+  async #cancelStored({ entryId, group }: StoredJob): Promise<boolean> {
+    const { writer } = this.#runtime.redis;
+    return (await this.#storeOf(group).run<0 | 1>(CANCEL_JOB, [entryId], writer)) === 1;
+  }
+
+  async #read({ entryId, group }: StoredJob): Promise<JobSnapshot | undefined> {
+    const { redis } = this.#runtime;
+    const args = ['', entryId, ''];
+    const [fields] = await this.#storeOf(group).run<(Fields | null)[]>(READ_JOBS, args, redis);
+    return fields ? readSnapshot(fields) : undefined;
   }
 
   #watch(observer: JobObserver): () => void {
-    return this.#watchers.of(this.#source.keys).watch(this.id, observer);
+    const { keys } = this.#source;
+    if (this.#entryId) return this.#watchers.of(keys).watch(this.#entryId, observer);
+    return new OwnIdWatch(this.#runtime, this.#watchers, keys, this.id, observer).start();
   }
 
-  async #store(): Promise<GroupStore | undefined> {
+  async #locate(): ReturnType<typeof locateJob> {
     const { keys } = this.#source;
-    this.#group ??= await groupOfJob(this.#runtime, keys, this.id);
-    return this.#group === undefined ? undefined : new GroupStore(this.#runtime, keys, this.#group);
+    if (!this.#entryId) return locateJob(this.#runtime, keys, this.id);
+    return (this.#stored ??= await findJob(this.#runtime, keys, this.#entryId));
+  }
+
+  #storeOf(group: string): GroupStore {
+    return new GroupStore(this.#runtime, this.#source.keys, group);
   }
 
   async #present({ status }: JobSnapshot): Promise<JobStatus<Result>> {

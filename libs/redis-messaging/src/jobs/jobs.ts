@@ -3,9 +3,10 @@ import type { Source } from '../contracts/source.js';
 import type { CheckedRequestOptions, CheckedSubmitOptions } from '../options/job-options.js';
 import type { EntryOptions } from '../producer/operations.js';
 import type { Producer } from '../producer/producer.js';
+import { refusalOf } from '../producer/refusals.js';
 import type { Runtime } from '../runtime.js';
+import { ownTypeOf } from '../wire/entry.js';
 import { DEFAULT_KEEP_MS } from '../wire/job.js';
-import { unknownGroup } from './job-errors.js';
 import { JobWatchers } from './job-watchers.js';
 import type { JobObserver } from './job-watcher.js';
 import { Job } from './job.js';
@@ -23,13 +24,9 @@ export class Jobs {
     this.watchers = new JobWatchers(runtime);
   }
 
-  async submit(
-    source: Source,
-    payload: unknown,
-    { group, keepFor = DEFAULT_KEEP_MS, ...options }: CheckedSubmitOptions,
-  ): Promise<Job> {
-    const job = { group, options: { keepFor, key: options.key } };
-    return this.find(source, await this.add('submit', source, payload, { ...options, job }));
+  async submit(source: Source, payload: unknown, options: CheckedSubmitOptions): Promise<Job> {
+    const entryId = await this.add('submit', source, payload, entryOptionsOf(source, options));
+    return new Job(this.runtime, this.watchers, source, options.id ?? entryId, entryId);
   }
 
   find(source: Source, id: string): Job {
@@ -79,10 +76,21 @@ export class Jobs {
     payload: unknown,
     options: EntryOptions,
   ): Promise<string> {
+    const { keys } = source;
     const id = await this.producer.prepare(kind, source, payload, options, (draft) =>
-      this.producer.send(source.keys, { ...draft, kind }),
+      this.producer.send(keys, { ...draft, kind }),
     );
-    if (id === undefined) throw unknownGroup(source.keys.name, options.job!.group);
+    const refusal = refusalOf(id, { kind, fields: [], options }, keys);
+    if (refusal) throw refusal;
     return id;
   }
+}
+
+/** What the producer needs to make an entry a job. */
+export function entryOptionsOf(
+  { contract }: Source,
+  { group, keepFor = DEFAULT_KEEP_MS, id, ...options }: CheckedSubmitOptions,
+): EntryOptions {
+  const type = id === undefined ? undefined : ownTypeOf(contract);
+  return { ...options, job: { group, options: { keepFor, key: options.key, id, type } } };
 }

@@ -44,7 +44,8 @@ export async function awaitResult(
 }
 
 /** The result of a job that has ended. Throws where it has none. */
-export function resultOf(source: Source, { id, reason, status }: JobSnapshot): Eventually<unknown> {
+export function resultOf(source: Source, snapshot: JobSnapshot): Eventually<unknown> {
+  const { ownId: id = snapshot.id, reason, status } = snapshot;
   if (status.state === 'done') return checkResult(source, status.result, invalidMessage);
   if (status.state === 'failed')
     throw new JobFailedError(id, source.keys.name, reason!, status.error!);

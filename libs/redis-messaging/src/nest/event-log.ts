@@ -84,6 +84,13 @@ function lineOf(event: MessagingEvent): Line {
         level: 'error',
         text: `${event.count} message(s) of ${place} were trimmed from the stream before the group had read them, and are lost. Stop the program that uses XTRIM or MAXLEN on it, and set "retention" instead.`,
       };
+    case 'breaker':
+      return event.status === 'open'
+        ? {
+            level: 'error',
+            text: `The breaker of ${place} is open, and its messages wait until a trial run succeeds: ${cause}`,
+          }
+        : { level: 'log', text: `The breaker of ${place} is closed, and its messages go on.` };
     case 'set-aside':
       return {
         level: 'error',

@@ -89,6 +89,16 @@ export function flag(value: unknown, where: string): boolean {
   throw mustBe('true or false', value, where);
 }
 
+/** One of some words, in any letter case. */
+export function oneOf<const Word extends string>(...words: Word[]): Check<Word> {
+  const quoted = words.map((word) => `'${word}'`);
+  return (value, where) => {
+    const word = typeof value === 'string' ? value.trim().toLowerCase() : value;
+    if (words.includes(word as Word)) return word as Word;
+    throw mustBe(`${quoted.slice(0, -1).join(', ')} or ${quoted.at(-1)}`, value, where);
+  };
+}
+
 export function text(value: unknown, where: string): string {
   if (typeof value === 'string' && value.isWellFormed()) return value;
   throw mustBe('text', value, where);

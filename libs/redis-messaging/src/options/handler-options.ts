@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
+import { breaker, type BreakerOptions, type BreakerSettings } from './breaker-options.js';
 import {
-  type Check,
   type Checked,
   checkObject,
   flag,
@@ -8,6 +8,7 @@ import {
   isObject,
   mustBe,
   name,
+  oneOf,
   wholeNumber,
 } from './checks.js';
 import { type Duration, duration, durationFrom } from './duration.js';
@@ -40,13 +41,15 @@ export interface HandlerOptions {
   ordered?: boolean | { by?: string; onDeadLetter?: 'continue' | 'hold' };
   /** At most `max` messages start in any stretch of `per`, in the whole group. Default: no limit. */
   rateLimit?: { max: number | string; per: Duration };
+  /** Stops the whole group while most of its runs fail, and tries one now and then. Default: `false`. */
+  breaker?: boolean | BreakerOptions;
   /** Runs at once in the whole group. Default: no limit. */
   globalConcurrency?: number | string;
   /** `'high'` messages go before `'normal'` and `'low'` ones, which still get one start in 20. Default: `false`. */
   priorities?: boolean;
-  /** Keys take turns, so that one key's backlog delays no other. Default: `false`. */
+  /** Keys take turns, so that one key's backlog delays no other. A message's `tenant` counts as its key. Default: `false`. */
   fair?: boolean;
-  /** Limits for each key, in the whole group. It implies `fair`. Default: none. */
+  /** Limits for each key or `tenant`, in the whole group. It implies `fair`. Default: none. */
   perKey?: Pick<HandlerOptions, 'concurrency' | 'rateLimit'>;
 }
 
@@ -62,11 +65,8 @@ export type QueueHandlerOptions = Omit<
   'startFrom' | 'ordered' | 'priorities' | 'fair' | 'perKey'
 >;
 
-/** The options of `@StreamBatchHandler`. `concurrency` and `timeout` count whole batches. */
-export interface BatchHandlerOptions extends Omit<
-  StreamHandlerOptions,
-  'ordered' | 'globalConcurrency' | 'perKey'
-> {
+/** The options of `@StreamBatchHandler`. `concurrency`, `globalConcurrency` and `timeout` count whole batches. */
+export interface BatchHandlerOptions extends Omit<StreamHandlerOptions, 'perKey'> {
   /** The most messages in a batch, up to 10,000. Default: 100. */
   size?: number | string;
   /** The longest that a batch waits to fill, from its first message. Default: `'100ms'`. */
@@ -94,6 +94,7 @@ export interface HandlerSettings {
   readonly wait: number;
   /** `by` is the field that holds the key, and `holds` whether a dead letter keeps it. */
   readonly ordered: { readonly by: string; readonly holds: boolean } | false;
+  readonly breaker?: BreakerSettings | false;
   readonly rateLimit?: RateLimit;
   readonly globalConcurrency?: number | undefined;
   readonly priorities?: boolean | undefined;
@@ -158,18 +159,10 @@ function startFrom(value: unknown, where: string): string {
   }
 }
 
-function either<Word extends string>(first: Word, second: Word): Check<Word> {
-  return (value, where) => {
-    const word = typeof value === 'string' ? value.trim().toLowerCase() : value;
-    if (word === first || word === second) return word as Word;
-    throw mustBe(`'${first}' or '${second}'`, value, where);
-  };
-}
-
 function ordered(value: unknown, where: string): HandlerSettings['ordered'] {
   if (!isObject(value)) return flag(value, where) && { by: '_key', holds: false };
   const { by, onDeadLetter } = checkObject(
-    { by: name, onDeadLetter: either('hold', 'continue') },
+    { by: name, onDeadLetter: oneOf('hold', 'continue') },
     value,
     where,
   );
@@ -199,12 +192,13 @@ function rateLimit(value: unknown, where: string): RateLimit {
 export const HANDLER_CHECKS = {
   retries: wholeNumber(0),
   backoff,
-  onExhausted: either('keep', 'undo'),
+  onExhausted: oneOf('keep', 'undo'),
   version: wholeNumber(1, 1_000_000_000),
   concurrency: wholeNumber(1, 10_000),
   timeout: timeoutOption,
   startFrom,
   ordered,
+  breaker,
   rateLimit,
   globalConcurrency: wholeNumber(1, 1_000_000),
   priorities: flag,

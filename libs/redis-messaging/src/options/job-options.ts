@@ -1,9 +1,10 @@
 import { callable, type Check, type Checked, checkObject, invalidOption, name } from './checks.js';
 import { type Duration, durationFrom } from './duration.js';
+import { checkIdBesideKeys, ownId, type OwnIdOptions } from './own-id.js';
 import { type AddOptions, WRITE_CHECKS } from './write-options.js';
 
 /** The options of `RedisStreams.submit`. */
-export interface SubmitOptions extends AddOptions {
+export interface SubmitOptions extends AddOptions, OwnIdOptions {
   /** The group whose outcome is kept. Other groups get the message as usual. */
   group: string;
   /** How long the job's record stays after its end. Default: `'24h'`. */
@@ -13,7 +14,7 @@ export interface SubmitOptions extends AddOptions {
 /** The options of `RedisStreams.request`. */
 export interface RequestOptions extends Pick<
   SubmitOptions,
-  'group' | 'key' | 'headers' | 'priority'
+  'group' | 'key' | 'tenant' | 'headers' | 'priority'
 > {
   /** How long to wait. A request that has not started by then never does. Default: `'30s'`. */
   timeout?: Duration;
@@ -25,11 +26,11 @@ export interface SignalOptions {
   keepFor?: Duration;
 }
 
-const { key, headers, priority } = WRITE_CHECKS;
+const { key, tenant, headers, priority } = WRITE_CHECKS;
 const keepFor = durationFrom(1);
-const SUBMIT_CHECKS = { ...WRITE_CHECKS, keepFor } as const;
-const REQUEST_CHECKS = { key, headers, priority, timeout: durationFrom(1) } as const;
-const CHILD_CHECKS = { key, headers, priority, keepFor, undo: callable } as const;
+const SUBMIT_CHECKS = { ...WRITE_CHECKS, keepFor, id: ownId } as const;
+const REQUEST_CHECKS = { key, tenant, headers, priority, timeout: durationFrom(1) } as const;
+const CHILD_CHECKS = { key, tenant, headers, priority, keepFor, undo: callable } as const;
 
 type WithGroup<Shape> = Checked<Shape> & { readonly group: string };
 
@@ -51,6 +52,7 @@ function withGroup<Shape extends Record<string, Check<unknown>>>(
   const checks = { group: name, ...shape };
   return (value, where) => {
     const checked = checkObject(checks, value ?? {}, where);
+    checkIdBesideKeys(value, where);
     if (checked.group !== undefined) return checked as WithGroup<Shape>;
     throw invalidOption(
       `${where}: "group" is required. Name the group whose handler does the job.`,

@@ -1,14 +1,25 @@
 import type { Headers, Priority } from '../wire/entry.js';
 import { isRecord } from '../wire/record.js';
 import { hasToJson } from '../wire/write-json.js';
-import { type Checked, checkObject, invalidOption, isObject, literal, mustBe } from './checks.js';
+import {
+  type Checked,
+  checkObject,
+  invalidOption,
+  isObject,
+  literal,
+  mustBe,
+  oneOf,
+} from './checks.js';
 import { duration, type Duration, durationFrom } from './duration.js';
+import { checkIdBesideKeys, ownId, type OwnIdOptions } from './own-id.js';
 import { epochOf } from './position.js';
 
 /** The options of `RedisStreams.add`. */
 export interface AddOptions {
   /** What the message is about, such as a customer's id. Handlers see it as `ctx.key`. */
   key?: string | number;
+  /** Whose message it is. `fair` and `perKey` go by it, in place of `key`. Handlers see it as `ctx.tenant`. */
+  tenant?: string | number;
   /** Text that travels beside the payload. Handlers see it as `ctx.headers`. */
   headers?: Readonly<Record<string, string | undefined>>;
   /** A second write with this key adds nothing, and resolves to the first one's id. */
@@ -23,6 +34,7 @@ export interface AddOptions {
 
 /** The options of `RedisStreams.schedule`: a `delay`, or a time `at` which the message is due. */
 export type ScheduleOptions = AddOptions &
+  OwnIdOptions &
   ({ delay: Duration; at?: undefined } | { at: Date | string | number; delay?: undefined });
 
 /** What `RedisStreams.schedule` takes beside a `delay`, to make many calls into one message. */
@@ -41,6 +53,13 @@ export interface Debounce {
 
 /** When a message is due: at an epoch time, or after a delay on Redis's clock. */
 export type When = { readonly at: number } | { readonly delay: number };
+
+/** When a scheduled message is due, and what a repeat of it is. */
+export interface Timing {
+  readonly when: When;
+  readonly id?: string | undefined;
+  readonly debounce?: Debounce | undefined;
+}
 
 const LONGEST_KEY = 1024;
 
@@ -71,19 +90,14 @@ export function dueTime(value: unknown, where: string): number {
   );
 }
 
-function priority(value: unknown, where: string): Priority {
-  const word = typeof value === 'string' ? value.trim().toLowerCase() : value;
-  if (word === 'high' || word === 'normal' || word === 'low') return word;
-  throw mustBe("'high', 'normal' or 'low'", value, where);
-}
-
 export const WRITE_CHECKS = {
   key: keyText,
+  tenant: keyText,
   headers,
   dedupeKey: keyText,
   dedupeFor: durationFrom(1),
   ttl: durationFrom(1),
-  priority,
+  priority: oneOf<Priority>('high', 'normal', 'low'),
 } as const;
 
 /** The options of a write, checked. Durations are milliseconds. */
@@ -102,6 +116,7 @@ export function checkAddOptions(value: unknown, where: string = 'RedisStreams.ad
 
 const SCHEDULE_CHECKS = {
   ...WRITE_CHECKS,
+  id: ownId,
   delay: duration,
   at: dueTime,
   debounceKey: keyText,
@@ -111,7 +126,7 @@ const SCHEDULE_CHECKS = {
 export function checkScheduleOptions(
   value: unknown,
   where: string = 'RedisStreams.schedule',
-): WriteOptions & { when: When; debounce?: Debounce } {
+): WriteOptions & Timing {
   const {
     delay,
     at: time,
@@ -119,6 +134,7 @@ export function checkScheduleOptions(
     maxDelay,
     ...options
   } = checkObject(SCHEDULE_CHECKS, value ?? {}, where);
+  checkIdBesideKeys(value, where);
   if (key !== undefined) {
     if (delay === undefined || time !== undefined)
       throw invalidOption(`${where}: "debounceKey" needs a "delay" to start again, and no "at".`);

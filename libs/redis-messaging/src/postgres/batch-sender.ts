@@ -23,8 +23,10 @@ interface StreamRows {
   readonly rows: OutboxRow[];
 }
 
-interface Refused extends StreamRows {
-  readonly error: string;
+/** The rows of one stream that are to be set aside. */
+interface Refused {
+  readonly target: Target;
+  readonly refusals: Refusal[];
 }
 
 /** Takes a batch from its claim to its end. Any relay can do so again, from any point. */
@@ -85,7 +87,7 @@ export class BatchSender {
   ): Promise<boolean> {
     const refused: Refused[] = [];
     const failed = await this.failuresAmong(this.byStream(rows), async (each) => {
-      refused.push(...(await this.add(batch, sending, each)));
+      refused.push({ target: each.target, refusals: await this.add(batch, sending, each) });
     });
     const waiting = failed.flatMap((each) => each.rows);
     // A publication follows the entries before it.
@@ -94,7 +96,14 @@ export class BatchSender {
     const sent = rows.filter(({ id }) => !unsent.has(id));
     const ids = sent.map(({ id }) => id);
     // Even with no rows, since a person may have deleted them.
-    if (await this.store.finish(batch, ids, refused.flatMap(refusalsOf), [...unsent]))
+    if (
+      await this.store.finish(
+        batch,
+        ids,
+        refused.flatMap(({ refusals }) => refusals),
+        [...unsent],
+      )
+    )
       this.announce(sent, refused);
     else if (await this.store.has(batch, ids)) return false;
 
@@ -140,19 +149,25 @@ export class BatchSender {
     batch: RelayBatch,
     sending: Sending,
     { target, rows }: StreamRows,
-  ): Promise<Refused[]> {
+  ): Promise<Refusal[]> {
     const { entries, readable, unreadable } = readRows(rows);
-    const refused = [{ target, rows: unreadable, error: "The row's body can't be read." }];
+    const refusals = refusalsOf(unreadable, "The row's body can't be read.");
+    if (entries.length === 0) return refusals;
     try {
-      if (entries.length > 0)
-        await this.engine.relayWriter.send(this.keysOf(target), batch, sending, entries);
+      const refused = await this.engine.relayWriter.send(
+        this.keysOf(target),
+        batch,
+        sending,
+        entries,
+      );
+      for (const [index, error] of refused) refusals.push({ id: readable[index]!.id, error });
+      return refusals;
     } catch (error) {
       const revision = revisionIn(error);
       if (revision !== undefined) return this.restart(batch, revision);
       if (!isFinal(error)) throw error;
-      refused.push({ target, rows: readable, error: describeFailure(error).message });
+      return [...refusals, ...refusalsOf(readable, describeFailure(error).message)];
     }
-    return refused.filter((each) => each.rows.length > 0);
   }
 
   /** The next turn sends the batch again, with its rows marked as ones that may have been sent before. */
@@ -175,13 +190,10 @@ export class BatchSender {
   /** Only the relay that deleted the rows gets here, so nothing is published twice. */
   private announce(rows: readonly OutboxRow[], refused: readonly Refused[]): void {
     const { runtime } = this.engine;
-    for (const { target, rows: setAside, error } of refused) {
-      runtime.report({
-        type: 'set-aside',
-        stream: target[0],
-        count: setAside.length,
-        cause: error,
-      });
+    for (const { target, refusals } of refused) {
+      const cause = refusals.find(({ error }) => error)?.error;
+      if (cause)
+        runtime.report({ type: 'set-aside', stream: target[0], count: refusals.length, cause });
     }
     for (const row of rows) {
       if (row.kind !== 'publish') continue;
@@ -218,7 +230,7 @@ function readRows(rows: readonly OutboxRow[]): {
   const heldKeys = new Set<string | null>();
   for (const row of rows) {
     const body = heldKeys.has(row.orderingKey) ? undefined : tryDecodeBody(row.body);
-    if (body) entries.push(operationOf(row.mayBeRepeat ? asRepeat(body) : body, row.age));
+    if (body) entries.push(operationOf(row.mayBeRepeat ? asRepeat(body) : body, row.age, row.time));
     else if (row.orderingKey !== null) heldKeys.add(row.orderingKey);
     (body ? readable : unreadable).push(row);
   }
@@ -234,7 +246,7 @@ function isFinal(error: unknown): boolean {
 }
 
 /** Of the rows with one key, the first gets the error, and the others wait behind it. */
-function refusalsOf({ rows, error }: Refused): Refusal[] {
+function refusalsOf(rows: readonly OutboxRow[], error: string): Refusal[] {
   const seen = new Set<string | null>();
   return rows.map(({ id, orderingKey }) => {
     const isFirst = orderingKey === null || !seen.has(orderingKey);

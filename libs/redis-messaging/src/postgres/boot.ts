@@ -4,7 +4,7 @@ import { bootFailure } from '../redis/server-check.js';
 import type { Database, PostgresError } from './database.js';
 import { identifier, type Row, Sql, sql } from './sql.js';
 import { checkTables, inspectTables } from './table-check.js';
-import { TABLE_NAMES, tablesSql } from './tables.js';
+import { jobIndexesSql, TABLE_NAMES, tablesSql } from './tables.js';
 
 const MIN_VERSION = 130_000;
 /** Any number that every process agrees on. */
@@ -56,6 +56,20 @@ export async function prepareDatabase(database: Database, timeout: number): Prom
     tables = await untilAnswered(deadline, () => inspectTables(database));
   }
   checkTables(database, tables, server.username!);
+  if (database.settings.migrate) await addJobIndexes(database);
+}
+
+/** For tables of an earlier release. If they are busy or another user's, the next boot tries again. */
+async function addJobIndexes(database: Database): Promise<void> {
+  const statements = `SET LOCAL lock_timeout = 250; SELECT pg_advisory_xact_lock(${MIGRATION_LOCK});`;
+  try {
+    const found = await database.query(sql`
+      SELECT FROM pg_indexes WHERE schemaname = ${database.settings.schema} AND indexname = 'outbox_jobs'`);
+    if (found.length === 0)
+      await database.query(new Sql([statements + jobIndexesSql(database.tables).text]));
+  } catch {
+    // Lookups work without them.
+  }
 }
 
 async function inspectServer(database: Database): Promise<Row> {

@@ -9,7 +9,7 @@ import { outboxLookupsKey, type StreamKeys } from '../wire/keys.js';
 import type { RedisBinding } from './binding.js';
 import { PostgresError } from './database.js';
 
-/** A stream names its outbox for this long after the last `dedupeKey`. */
+/** A stream names its outbox for this long after the last schedule with an alias. */
 const STREAM_TOKEN_LIFE_MS = 30 * 86_400_000;
 
 /** Answers `schedulesInOutbox` for the processes that have no Postgres module. */
@@ -38,7 +38,7 @@ export class LookupResponder {
     this.loop.stop();
   }
 
-  /** Records in Redis, now or once it is back, that this outbox sends `dedupeKey`s to a stream. */
+  /** Records in Redis, now or once it is back, that this outbox sends schedules with aliases to a stream. */
   markStream(keys: StreamKeys): void {
     this.unmarked.add(keys.outboxToken);
     this.writeMarks().catch((error: unknown) => this.noteFailure(error));

@@ -3,6 +3,7 @@ import type { OutboxAdmin, OutboxStats, SetAsideRow } from '../outbox-hooks.js';
 import { asRead, inspectEntry } from '../wire/entry.js';
 import type { Binding } from './binding.js';
 import type { Database } from './database.js';
+import { raiseRevision } from './relay-store.js';
 import { tryDecodeBody } from './row-body.js';
 import { idList, sql, type Sql } from './sql.js';
 import { ROW_COLUMNS } from './tables.js';
@@ -79,12 +80,7 @@ export class PostgresOutboxAdmin implements OutboxAdmin {
     await this.binding.admit();
     const { tables, prefix } = this.database;
     const statement = sql`
-      WITH locked AS (
-        INSERT INTO ${tables.outbox_relay} (prefix) VALUES (${prefix})
-        ON CONFLICT (prefix) DO UPDATE SET revision = outbox_relay.revision + 1
-        WHERE outbox_relay.revision = (SELECT revision FROM ${tables.outbox_relay} WHERE prefix = ${prefix})
-        RETURNING 1
-      ), chosen AS (
+      WITH locked AS (${raiseRevision(this.database)}), chosen AS (
         DELETE FROM ${tables.outbox_set_aside}
         WHERE EXISTS (SELECT FROM locked) AND prefix = ${prefix} AND error IS NOT NULL AND ${isChosen}
         RETURNING ${ROW_COLUMNS}

@@ -1,23 +1,34 @@
 import { hash, randomBytes } from 'node:crypto';
 import { oneChannel, type OneChannel } from '../contracts/channel-contract.js';
 import { oneSignal, type Signal } from '../contracts/signal-contract.js';
+import type { Source } from '../contracts/source.js';
 import { streamContract, type StreamContract } from '../contracts/stream-contract.js';
 import type { Engine } from '../engine.js';
-import { invalidOption } from '../options/checks.js';
-import { checkSignalOptions, type SignalOptions } from '../options/job-options.js';
+import type { Job } from '../jobs/job.js';
+import { entryOptionsOf } from '../jobs/jobs.js';
+import {
+  checkSignalOptions,
+  checkSubmitOptions,
+  type SignalOptions,
+  type SubmitOptions,
+} from '../options/job-options.js';
 import {
   type AddOptions,
   checkAddOptions,
   checkScheduleOptions,
+  type DebounceOptions,
   type ScheduleOptions,
-  type WriteOptions,
 } from '../options/write-options.js';
+import type { EntryOptions } from '../producer/operations.js';
+import type { Draft } from '../producer/producer.js';
 import { encodePublication } from '../pubsub/publisher.js';
 import { WriteOrder } from '../redis/write-order.js';
-import { outboxRowField, ROW_REPEAT } from '../wire/entry.js';
+import { debouncingOf } from '../schedules/timed-name.js';
+import { outboxRowField, ownTypeOf, ROW_REPEAT } from '../wire/entry.js';
 import { sizeOf } from '../wire/fields.js';
-import type { StreamKeys } from '../wire/keys.js';
-import { outboxScheduleId } from '../wire/outbox-schedule-id.js';
+import { ownIdField, type StreamKeys } from '../wire/keys.js';
+import { dedupeAlias, fieldAlias, outboxScheduleId } from '../wire/outbox-schedule-id.js';
+import { lookupOf, newJobId } from './job-ids.js';
 import type { RowBody } from './row-body.js';
 import type { NewRow, RowInserter } from './row-inserter.js';
 import { Transaction, type TransactionHandle } from './transaction.js';
@@ -25,9 +36,12 @@ import { Transaction, type TransactionHandle } from './transaction.js';
 interface OutboxListener {
   /** A transaction has a new row. */
   onInsert(transactionId: string): void;
-  /** A schedule with a `dedupeKey` is about to be inserted for this stream. */
-  onDedupedSchedule(keys: StreamKeys): void;
+  /** A schedule whose id has an alias is about to be inserted for this stream. */
+  onAliasedSchedule(keys: StreamKeys): void;
 }
+
+/** A stream, and how a row names it. */
+type TargetSource = Source & Pick<NewRow, 'target'>;
 
 /** Sends messages if, and only if, a Postgres transaction commits. Redis need not be up. */
 export class Outbox {
@@ -50,7 +64,34 @@ export class Outbox {
     payload: NoInfer<Input>,
     options?: AddOptions,
   ): Promise<void> {
-    await this.write('add', tx, stream, payload, checkAddOptions(options, 'Outbox.add'));
+    const checked = checkAddOptions(options, 'Outbox.add');
+    await this.write('add', tx, this.sourceOf('add', stream), payload, checked);
+  }
+
+  /** `RedisStreams.submit`, once `tx` commits. From then on, a process with this module can follow and cancel the job. */
+  async submit<Input = unknown, Result = unknown>(
+    tx: TransactionHandle,
+    stream: string | StreamContract<Input, unknown, Result>,
+    payload: NoInfer<Input>,
+    options: SubmitOptions,
+  ): Promise<Job<Result>> {
+    const checked = checkSubmitOptions(options, 'Outbox.submit');
+    const source = this.sourceOf('submit', stream);
+    const { dedupeKey } = checked;
+    const id =
+      checked.id ?? newJobId(dedupeKey && JSON.stringify([ownTypeOf(source.contract), dedupeKey]));
+    await this.write(
+      'submit',
+      tx,
+      source,
+      payload,
+      entryOptionsOf(source, { ...checked, id }),
+      (draft) => ({
+        lookup: lookupOf(source.keys, id),
+        job: draft.options.job,
+      }),
+    );
+    return this.engine.jobs.find(source, id) as Job<Result>;
   }
 
   /** `RedisStreams.schedule`, once `tx` commits. Resolves to an id for `RedisStreams.cancel`. */
@@ -58,21 +99,24 @@ export class Outbox {
     tx: TransactionHandle,
     stream: string | StreamContract<Input, unknown>,
     payload: NoInfer<Input>,
-    options: ScheduleOptions,
+    options: ScheduleOptions & DebounceOptions,
   ): Promise<string> {
-    const { when, debounce, ...rest } = checkScheduleOptions(options, 'Outbox.schedule');
-    if (debounce) {
-      throw invalidOption(
-        'Outbox.schedule takes no "debounceKey": rows may reach Redis out of order, and an older payload would replace a newer one. Add a message, and let its handler call RedisStreams.schedule.',
-      );
-    }
+    const { when, id, debounce: given, ...rest } = checkScheduleOptions(options, 'Outbox.schedule');
+    const source = this.sourceOf('schedule', stream);
+    const { keys, contract } = source;
     const name = this.sender + (++this.schedules).toString(16).padStart(12, '0');
     const now = Date.now() + this.engine.runtime.skew;
     const due = 'at' in when ? Math.max(when.at, now) : now + when.delay;
-    return this.write('schedule', tx, stream, payload, rest, (keys, dedupeKey) => ({
-      scheduleId: outboxScheduleId(name, keys, due, dedupeKey),
-      when,
-    }));
+    const own = id === undefined ? undefined : { id, type: ownTypeOf(contract) };
+    const debounce = given && debouncingOf(given, contract);
+    const field = own ? ownIdField(own.id) : debounce?.timedName.typedName;
+    const { scheduleId } = await this.write('schedule', tx, source, payload, rest, (draft) => {
+      const { dedupeKey } = draft.options;
+      const alias = field ? fieldAlias(field) : dedupeKey && dedupeAlias(dedupeKey);
+      if (alias) this.listener.onAliasedSchedule(keys);
+      return { scheduleId: outboxScheduleId(name, keys, due, alias), when, own, debounce };
+    });
+    return id ?? scheduleId!;
   }
 
   /** `RedisStreams.signal`, once `tx` commits. */
@@ -124,33 +168,34 @@ export class Outbox {
     });
   }
 
-  /** Resolves to the schedule's id, or to `''`. */
+  private sourceOf(method: string, stream: unknown): TargetSource {
+    const target = streamContract(stream, `Outbox.${method}: the stream`);
+    return { ...this.engine.runtime.sourceOf(target), target };
+  }
+
+  /** `extrasOf` gives what the row's kind adds to its body. Resolves to that body. */
   private async write(
-    kind: 'add' | 'schedule',
+    kind: 'add' | 'submit' | 'schedule',
     tx: TransactionHandle,
-    stream: unknown,
+    source: TargetSource,
     payload: unknown,
-    options: WriteOptions,
-    scheduleOf?: (keys: StreamKeys, dedupeKey?: string) => Pick<RowBody, 'scheduleId' | 'when'>,
-  ): Promise<string> {
+    options: EntryOptions,
+    extrasOf?: (draft: Draft) => Partial<RowBody>,
+  ): Promise<RowBody> {
     const { runtime, producer } = this.engine;
-    const target = streamContract(stream, `Outbox.${kind}: the stream`);
-    const source = runtime.sourceOf(target);
     return Transaction.use(tx, `Outbox.${kind}`, (transaction) =>
       producer.prepare(`outbox.${kind}`, source, payload, options, async (draft) => {
         const { key, ttl, dedupeKey, dedupeFor } = draft.options;
         // A hash, since a key may be too long for an index.
         const orderingKey =
           key && hash('sha256', JSON.stringify([source.keys.stream, key]), 'base64url');
-        const schedule = scheduleOf?.(source.keys, dedupeKey);
-        if (schedule && dedupeKey !== undefined) this.listener.onDedupedSchedule(source.keys);
         const row = outboxRowField(source.contract);
         const hasRoom =
           draft.bytes + sizeOf([...row, ROW_REPEAT]) <= runtime.settings.maxMessageBytes;
         const fields = hasRoom ? [...draft.fields, ...row] : draft.fields;
-        const body = { fields, ttl, dedupeKey, dedupeFor, ...schedule };
-        await this.insert(transaction, { kind, target, orderingKey, body });
-        return schedule?.scheduleId ?? '';
+        const body = { fields, ttl, dedupeKey, dedupeFor, ...extrasOf?.(draft) };
+        await this.insert(transaction, { kind, target: source.target, orderingKey, body });
+        return body;
       }),
     );
   }

@@ -2,7 +2,7 @@ import { performance } from 'node:perf_hooks';
 import type { Periodic } from '../async/periodic.js';
 import { sleep, within } from '../async/timers.js';
 import type { Engine } from '../engine.js';
-import type { OutboxAdmin, OutboxHooks } from '../outbox-hooks.js';
+import type { OutboxAdmin, OutboxHooks, OutboxJobs } from '../outbox-hooks.js';
 import type { Runtime } from '../runtime.js';
 import { RedisBinding, UNSHARED } from './binding.js';
 import { prepareDatabase } from './boot.js';
@@ -12,6 +12,7 @@ import { Inbox } from './inbox.js';
 import { LookupResponder } from './lookup-responder.js';
 import type { PostgresSettings } from './options.js';
 import { PostgresOutboxAdmin } from './outbox-admin.js';
+import { PostgresOutboxJobs } from './outbox-jobs.js';
 import { Outbox } from './outbox.js';
 import { Relay } from './relay.js';
 import { tryDecodeBody } from './row-body.js';
@@ -27,6 +28,7 @@ export class PostgresEngine implements OutboxHooks {
   readonly outbox: Outbox;
   readonly inbox: Inbox;
   readonly admin: OutboxAdmin;
+  readonly jobs: OutboxJobs;
   /** Unset under the testing module. */
   private readonly binding: RedisBinding | undefined;
   private readonly relay: Relay | undefined;
@@ -50,10 +52,11 @@ export class PostgresEngine implements OutboxHooks {
     this.responder = this.binding && new LookupResponder(runtime, this.binding, this);
     this.outbox = new Outbox(engine, new RowInserter(database, binding), {
       onInsert: (id) => this.relay?.expect(id),
-      onDedupedSchedule: (keys) => this.responder?.markStream(keys),
+      onAliasedSchedule: (keys) => this.responder?.markStream(keys),
     });
     this.inbox = new Inbox(database, binding, runtime.settings.maxMessageBytes);
     this.admin = new PostgresOutboxAdmin(database, binding, () => this.relay?.lookNow());
+    this.jobs = new PostgresOutboxJobs(database, runtime.settings.sendTimeout);
   }
 
   /** Resolves once the tables are ready. */

@@ -44,6 +44,8 @@ export interface OutboxRow {
   readonly body: string;
   /** The ms since it was added. */
   readonly age: number;
+  /** When it was added, in epoch µs. */
+  readonly time: string;
   /** It was there when the database was found to be restored, so it may have been sent before. */
   readonly mayBeRepeat: boolean;
 }
@@ -291,6 +293,7 @@ export class RelayStore {
     const rows = await this.database.query(sql`
       SELECT id::text AS row_id, kind, target, is_prefixed::text, ordering_key, body,
         floor(date_part('epoch', statement_timestamp() - created_at) * 1000)::int8::text AS age,
+        (date_part('epoch', created_at) * 1e6)::int8::text AS time,
         (created_at <= (SELECT claimed_at FROM ${this.database.tables.outbox_relay}
           WHERE prefix = ${this.restoreKey}))::text AS may_be_repeat
       FROM ${this.database.tables.outbox} WHERE ${this.within(range)} AND id = ANY (${ids})
@@ -302,6 +305,7 @@ export class RelayStore {
       orderingKey: row.ordering_key ?? null,
       body: row.body!,
       age: Math.max(Number(row.age), 0),
+      time: row.time!,
       mayBeRepeat: row.may_be_repeat === 'true',
     }));
   }
@@ -339,4 +343,16 @@ export class RelayStore {
 
 function isNamed({ sender, number }: BatchName): Sql {
   return sql`sender = ${sender} AND batch = ${number}::bigint`;
+}
+
+/**
+ * Raises the revision, so that no relay claims rows that it has read before. It returns no row if a
+ * claim came after the statement's snapshot.
+ */
+export function raiseRevision({ tables, prefix }: Database): Sql {
+  return sql`
+    INSERT INTO ${tables.outbox_relay} (prefix) VALUES (${prefix})
+    ON CONFLICT (prefix) DO UPDATE SET revision = outbox_relay.revision + 1
+    WHERE outbox_relay.revision = (SELECT revision FROM ${tables.outbox_relay} WHERE prefix = ${prefix})
+    RETURNING 1`;
 }

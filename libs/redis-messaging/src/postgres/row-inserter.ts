@@ -5,7 +5,7 @@ import { Sql, sql } from './sql.js';
 import type { Transaction } from './transaction.js';
 
 export interface NewRow {
-  readonly kind: 'add' | 'schedule' | 'signal' | 'publish';
+  readonly kind: 'add' | 'submit' | 'schedule' | 'signal' | 'publish';
   readonly target: { readonly name: string; readonly prefix?: boolean };
   readonly orderingKey?: string | undefined;
   readonly body: RowBody;

@@ -1,5 +1,7 @@
+import { LOOKUP_LENGTH } from './job-ids.js';
 import { schemaName } from './options.js';
-import { identifier, type Sql, sql } from './sql.js';
+import { bodyStartOf } from './row-body.js';
+import { identifier, Sql, sql } from './sql.js';
 
 export const TABLE_NAMES = ['outbox', 'outbox_set_aside', 'outbox_relay', 'inbox'] as const;
 
@@ -7,6 +9,9 @@ export type Tables = Readonly<Record<(typeof TABLE_NAMES)[number], Sql>>;
 
 /** The columns that a row keeps when it is set aside, and when it comes back. */
 export const ROW_COLUMNS: Sql = sql`prefix, id, kind, target, is_prefixed, ordering_key, body, created_at`;
+
+/** The part of a job's body that has its `lookup`. */
+export const BODY_START: Sql = new Sql([`left(body, ${bodyStartOf('').length + LOOKUP_LENGTH})`]);
 
 export function tablesIn(schema: string): Tables {
   const entries = TABLE_NAMES.map((name) => [name, sql`${identifier(schema)}.${identifier(name)}`]);
@@ -19,7 +24,8 @@ export function migrationSql(schema: string = 'redis_messaging'): string {
   return `CREATE SCHEMA IF NOT EXISTS ${identifier(name).text};\n${tablesSql(tablesIn(name))}`;
 }
 
-export function tablesSql({ outbox, outbox_set_aside, outbox_relay, inbox }: Tables): string {
+export function tablesSql(tables: Tables): string {
+  const { outbox, outbox_set_aside, outbox_relay, inbox } = tables;
   return sql`
 CREATE TABLE IF NOT EXISTS ${outbox} (
   prefix text NOT NULL,
@@ -57,5 +63,13 @@ CREATE TABLE IF NOT EXISTS ${inbox} (
   created_at timestamptz NOT NULL DEFAULT now()
 );
 CREATE INDEX IF NOT EXISTS inbox_by_age ON ${inbox} (prefix, created_at);
-`.text;
+${jobIndexesSql(tables)}`.text;
+}
+
+/** Without these, a job in the outbox is still found, but by a scan. */
+export function jobIndexesSql({ outbox, outbox_set_aside }: Tables): Sql {
+  return sql`
+CREATE INDEX IF NOT EXISTS outbox_jobs ON ${outbox} ((${BODY_START})) WHERE kind = 'submit';
+CREATE INDEX IF NOT EXISTS outbox_set_aside_jobs ON ${outbox_set_aside} ((${BODY_START})) WHERE kind = 'submit';
+`;
 }

@@ -1,4 +1,4 @@
-import type { WriteOptions } from '../options/write-options.js';
+import type { When, WriteOptions } from '../options/write-options.js';
 import { CallError } from '../redis/call-error.js';
 import { RUNS } from '../wire/constants.generated.js';
 import type { Written } from '../wire/fields.js';
@@ -40,20 +40,37 @@ export interface PushOperation extends EncodedEntry {
   readonly kind: 'push';
 }
 
-export interface JobOperation extends EncodedEntry {
-  readonly kind: 'submit' | 'request';
-}
-
-export interface ScheduleOperation extends EncodedEntry {
-  readonly kind: 'schedule';
-  readonly scheduleId: string;
-  /** If it comes from the outbox, the ms since its row was written. */
+/** An operation that may come from the outbox. */
+interface Relayable {
+  /** If it does, the ms since its row was written. */
   readonly age?: number;
 }
 
-export interface DebounceOperation extends EncodedEntry {
+export interface JobOperation extends EncodedEntry, Relayable {
+  readonly kind: 'submit' | 'request';
+  /** It was cancelled in the outbox. Other groups still get its message. */
+  readonly isCancelled?: boolean | undefined;
+}
+
+/** The id that a user has given a schedule, and its event type unless that is the default. */
+export interface OwnScheduleId {
+  readonly id: string;
+  readonly type: string | undefined;
+}
+
+export interface ScheduleOperation extends EncodedEntry, Relayable {
+  readonly kind: 'schedule';
+  readonly scheduleId: string;
+  readonly when: When;
+  readonly own?: OwnScheduleId | undefined;
+}
+
+export interface DebounceOperation extends EncodedEntry, Relayable {
   readonly kind: 'debounce';
   readonly scheduleId: string;
+  readonly when: When;
+  /** If it comes from the outbox, when its row was written, in µs on Postgres's clock. */
+  readonly rowTime?: string;
   readonly timedName: TimedName;
   readonly delay: number;
   readonly maxDelay?: number | undefined;
@@ -100,9 +117,9 @@ export interface Results {
   add: string;
   /** The list's length. */
   push: number;
-  /** The job's id, or `undefined` if there is no such group. */
-  submit: string | undefined;
-  request: string | undefined;
+  /** The entry's id, or a refusal. See `refusalOf`. */
+  submit: string;
+  request: string;
   schedule: StoredSchedule;
   debounce: StoredSchedule;
   repeat: StoredSchedule;
@@ -114,8 +131,6 @@ export type Result = Results[keyof Results];
 
 const OUT_OF_MEMORY = "OOM command not allowed when used memory > 'maxmemory'.";
 
-const readJobId = (text: string): string | undefined => (text === RUNS.NO_GROUP ? undefined : text);
-
 function readSchedule(text: string): StoredSchedule {
   const [id, replacedId] = text.split(',');
   return { id: id!, replacedId };
@@ -124,8 +139,8 @@ function readSchedule(text: string): StoredSchedule {
 const READERS: { [Kind in keyof Results]: (text: string) => Results[Kind] } = {
   add: (id) => id,
   push: Number,
-  submit: readJobId,
-  request: readJobId,
+  submit: (id) => id,
+  request: (id) => id,
   schedule: readSchedule,
   debounce: readSchedule,
   repeat: readSchedule,

@@ -20,6 +20,7 @@ import {
   encodeEntry,
   EntryFormat,
   type Headers,
+  ownTypeOf,
 } from '../wire/entry.js';
 import { describeFailure } from '../wire/failure.js';
 import { sizeOf } from '../wire/fields.js';
@@ -151,10 +152,11 @@ export class Producer {
   ): Eventually<Draft> {
     const { contract } = source;
     const { maxMessageBytes } = this.runtime.settings;
-    const { key, ttl, job, priority } = options;
+    const { key, tenant, ttl, job, priority } = options;
     if (contract.key && key === undefined)
       return this.draftWithKey(source, payload, options, headers);
-    const fields = encodeEntry({ payload, key, headers, job, priority }, contract, maxMessageBytes);
+    const envelope = { payload, key, tenant, headers, job, priority };
+    const fields = encodeEntry(envelope, contract, maxMessageBytes);
     const draft: Draft = {
       kind: 'add',
       fields,
@@ -249,7 +251,8 @@ export class Producer {
  * Each event type has its own dedupe keys, since an order's id is the natural key of all its events.
  * The default type uses the plain key, so that keys from before the stream had types still count.
  */
-function withOwnDedupeKey({ type, defaultType }: EntryFormat, options: EntryOptions): EntryOptions {
-  if (options.dedupeKey === undefined || type === undefined || type === defaultType) return options;
+function withOwnDedupeKey(format: EntryFormat, options: EntryOptions): EntryOptions {
+  const type = options.dedupeKey === undefined ? undefined : ownTypeOf(format);
+  if (type === undefined) return options;
   return { ...options, dedupeKey: JSON.stringify([type, options.dedupeKey]) };
 }

@@ -2,7 +2,7 @@ import { performance } from 'node:perf_hooks';
 import type { Argument } from '../redis/resp.js';
 import { JOB_REQUEST } from '../wire/entry.js';
 import type { Written } from '../wire/fields.js';
-import type { StreamKeys } from '../wire/keys.js';
+import { ownIdField, type StreamKeys } from '../wire/keys.js';
 import {
   aliasKey,
   ARRIVAL_KEPT_MS,
@@ -10,6 +10,7 @@ import {
   readOutboxScheduleId,
 } from '../wire/outbox-schedule-id.js';
 import type {
+  DebounceOperation,
   EncodedEntry,
   JobOperation,
   Operation,
@@ -28,6 +29,8 @@ export class SendArguments {
   readonly args: Argument[];
   /** The run that the next operation may join, and where its options go among the arguments. */
   private run: { readonly options: RunOptions; readonly at: number } | undefined;
+  /** Set once Redis may refuse an outbox's row, and then hold back the later ones of its key. */
+  private mayHold = false;
 
   constructor(
     private readonly source: StreamKeys,
@@ -57,11 +60,8 @@ export class SendArguments {
         return this.request(operation);
       case 'schedule':
         return this.schedule(operation);
-      case 'debounce': {
-        const { kind, scheduleId: id, options, timedName, delay, maxDelay } = operation;
-        this.joinRun({ kind, id, ttl: options.ttl, timedName, delay, maxDelay });
-        return this.entry(operation.fields);
-      }
+      case 'debounce':
+        return this.debounce(operation);
       case 'repeat': {
         const { kind, scheduleId: id, options, timedName, recurrence } = operation;
         this.joinRun({ kind, id, ttl: options.ttl, timedName, recurrence });
@@ -73,16 +73,22 @@ export class SendArguments {
   }
 
   private add({ fields, options }: EncodedEntry): void {
-    if (options.ttl === undefined && options.dedupeKey === undefined) this.endRun();
+    const isPlain = options.ttl === undefined && options.dedupeKey === undefined && !this.mayHold;
+    if (isPlain) this.endRun();
     else this.joinRun({ kind: 'add', ttl: options.ttl, dedupeFor: this.dedupe('add', options) });
     this.entry(fields);
   }
 
-  private submit({ fields, options }: JobOperation): void {
+  private submit({ fields, options, age, isCancelled }: JobOperation): void {
     const { group, options: stored } = options.job!;
+    const { id, type } = stored!;
     const dedupeFor = this.dedupe('submit', options);
-    this.joinRun({ kind: 'submit', group, ttl: options.ttl, dedupeFor });
-    this.args.push(fields.length + 1, ...fields, JSON.stringify(stored));
+    const [hasIds, isRelayed] = [id !== undefined, age !== undefined];
+    this.mayHold ||= isRelayed;
+    const { ttl } = options;
+    this.joinRun({ kind: 'submit', group, ttl, dedupeFor, hasIds, type, isRelayed, isCancelled });
+    this.args.push(fields.length + (hasIds ? 2 : 1), ...fields, JSON.stringify(stored));
+    if (id !== undefined) this.args.push(id);
   }
 
   private request({ fields, options }: JobOperation): void {
@@ -93,15 +99,41 @@ export class SendArguments {
     this.entry([...fields, JOB_REQUEST, `${watcher} ${token} ${timeLeft}`]);
   }
 
-  private schedule({ fields, options, scheduleId: id, age = 0 }: ScheduleOperation): void {
+  private schedule(operation: ScheduleOperation): void {
+    const { fields, options, scheduleId: id, when } = operation;
     const { ttl, dedupeKey } = options;
     const dedupeFor = this.dedupe('schedule', options);
     if (dedupeKey !== undefined) this.keys.push(aliasKey(this.source, dedupeAlias(dedupeKey)));
-    const relayed = readOutboxScheduleId(this.source, id);
-    if (relayed) this.keys.push(relayed.arrivalKey);
-    const arrival = relayed && { due: relayed.due - this.skew, life: ARRIVAL_KEPT_MS, age };
-    this.joinRun({ kind: 'schedule', id, ttl, dedupeFor, arrival });
+    const own = operation.own && {
+      name: ownIdField(operation.own.id),
+      type: operation.own.type,
+      ...when,
+    };
+    const arrival = this.arrival(operation);
+    const isRelayed = arrival !== undefined;
+    this.mayHold ||= isRelayed && own !== undefined;
+    this.joinRun({ kind: 'schedule', id, ttl, dedupeFor, own, arrival, isRelayed });
     this.entry(fields);
+  }
+
+  private debounce(operation: DebounceOperation): void {
+    const { kind, scheduleId: id, options, timedName, delay, maxDelay, rowTime } = operation;
+    const alias = readOutboxScheduleId(this.source, id)?.alias;
+    // The second key has the latest `rowTime`.
+    if (alias) this.keys.push(aliasKey(this.source, alias), aliasKey(this.source, `${alias}k`));
+    const arrival = this.arrival(operation);
+    this.joinRun({ kind, id, ttl: options.ttl, timedName, delay, maxDelay, arrival, rowTime });
+    this.entry(operation.fields);
+  }
+
+  /** Declares the arrival key of a schedule from the outbox. See lua/send/arrivals.lua. */
+  private arrival({
+    scheduleId,
+    age = 0,
+  }: ScheduleOperation | DebounceOperation): object | undefined {
+    const relayed = readOutboxScheduleId(this.source, scheduleId);
+    if (relayed) this.keys.push(relayed.arrivalKey);
+    return relayed && { due: relayed.due - this.skew, life: ARRIVAL_KEPT_MS, age };
   }
 
   private signal({ name, payload, keepFor, replace, isEarly }: SignalOperation): void {
@@ -153,8 +185,10 @@ function areSame(one: RunOptions, other: RunOptions): boolean {
 
 /** Jobs and signals use keys that the script doesn't declare, since it finds their names as it runs. */
 function keyNamesFor({ kind, group }: RunOptions, keys: StreamKeys): object | undefined {
-  if (kind === 'submit')
-    return { recordPrefix: keys.job(''), index: keys.openJobs(group as string) };
+  if (kind === 'submit') {
+    const { ownIdPrefix } = keys;
+    return { recordPrefix: keys.job(''), ownIdPrefix, index: keys.openJobs(group as string) };
+  }
   if (kind !== 'signal') return undefined;
   return {
     stream: keys.stream,

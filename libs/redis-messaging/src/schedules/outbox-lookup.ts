@@ -12,8 +12,8 @@ export const LOOKUP_PERIOD_MS = 1000;
 export const BUSY_LOOKUP_PERIOD_MS = 10;
 
 /**
- * The ids of the committed schedules that wait in the outbox with this `dedupeAlias`. A process with
- * no Postgres module asks one that has it, but only if an outbox sends `dedupeKey`s to this stream.
+ * The ids of the committed schedules that wait in the outbox with this alias. A process with no
+ * Postgres module asks one that has it, but only if an outbox sends schedules with aliases to this stream.
  */
 export async function schedulesInOutbox(
   { outbox, redis, settings }: Runtime,
@@ -37,6 +37,6 @@ export async function schedulesInOutbox(
   if (answer) return JSON.parse(answer) as string[];
   throw new RedisMessagingError(
     'REDIS_UNAVAILABLE',
-    `The message was not cancelled. A repeat of its "dedupeKey" may be in the outbox, and no process with the Postgres module has answered. Try again once such a process and Postgres are up. If the outbox is no longer in use, delete the key "${keys.outboxToken}".`,
+    `The message was not cancelled. It, or a repeat of it, may be in the outbox, and no process with the Postgres module has answered. Try again once such a process and Postgres are up. If the outbox is no longer in use, delete the key "${keys.outboxToken}".`,
   );
 }

@@ -1,47 +1,33 @@
 import { randomBytes } from 'node:crypto';
 import type { Source } from '../contracts/source.js';
-import { RedisMessagingError, SendError } from '../errors.js';
+import { SendError } from '../errors.js';
 import type { Recurrence } from '../options/recurrence.js';
-import type { Debounce, When } from '../options/write-options.js';
+import type { Timing, When } from '../options/write-options.js';
 import type {
   DebounceOperation,
   RepeatOperation,
   ScheduleOperation,
 } from '../producer/operations.js';
 import type { Draft, Producer } from '../producer/producer.js';
-import {
-  CANCEL_REPEAT,
-  CANCEL_SCHEDULE,
-  INDEX_SCHEDULE,
-  KEEP_ARRIVAL,
-} from '../redis/scripts.generated.js';
+import { refusalOf } from '../producer/refusals.js';
+import { CANCEL_REPEAT, INDEX_SCHEDULE, KEEP_ARRIVAL } from '../redis/scripts.generated.js';
 import { WriteBatcher } from '../redis/write-batcher.js';
 import type { Runtime } from '../runtime.js';
 import { SCHEDULES } from '../wire/constants.generated.js';
-import { debounceField, repeatField, scheduleIndexKey, type StreamKeys } from '../wire/keys.js';
-import {
-  aliasKey,
-  ARRIVAL_KEPT_MS,
-  dedupeAlias,
-  readOutboxScheduleId,
-} from '../wire/outbox-schedule-id.js';
-import { schedulesInOutbox } from './outbox-lookup.js';
+import { ownTypeOf } from '../wire/entry.js';
+import { repeatField, scheduleIndexKey, type StreamKeys } from '../wire/keys.js';
+import { ARRIVAL_KEPT_MS, readOutboxScheduleId } from '../wire/outbox-schedule-id.js';
 import { type Promoter, rowOf } from './promoter.js';
-import { timedName } from './timed-name.js';
+import { ScheduleCancel } from './schedule-cancel.js';
+import { debouncingOf, timedName } from './timed-name.js';
 
-type WithoutId<T> = Omit<T, 'scheduleId'> & Pick<Draft, 'bytes'>;
-/** An operation that has yet to get its schedule id. */
+type WithoutId<T> = Omit<T, 'scheduleId' | 'when'> & Pick<Draft, 'bytes'>;
+/** An operation that has yet to get its schedule id and its time. */
 type Unnamed =
   WithoutId<ScheduleOperation> | WithoutId<DebounceOperation> | WithoutId<RepeatOperation>;
 
 type IndexRow = [row: string, at: number | '', delay: number, margin: number];
 type Indexed = [due: number, dueIn: number];
-
-/** The id of the entry that was removed. If the cancel was stored, the ms since the message was due. */
-interface Cancellation {
-  readonly removed: string | null;
-  readonly overdue: number | null;
-}
 
 /**
  * Stores messages for later. The entry waits beside its stream, and its time is a row in the one
@@ -64,22 +50,15 @@ export class Scheduler {
     return scheduleIndexKey(this.runtime.settings.prefix);
   }
 
-  schedule(
-    { keys, contract }: Source,
-    draft: Draft,
-    when: When,
-    debounce?: Debounce,
-  ): Promise<string> {
+  /** Resolves to an id for `cancel`. */
+  async schedule({ keys, contract }: Source, draft: Draft, timing: Timing): Promise<string> {
+    const { when, id, debounce } = timing;
+    const own = id === undefined ? undefined : { id, type: ownTypeOf(contract) };
     const operation: Unnamed = debounce
-      ? {
-          ...draft,
-          kind: 'debounce',
-          timedName: timedName(debounceField(debounce.key), contract),
-          delay: debounce.delay,
-          maxDelay: debounce.maxDelay,
-        }
-      : { ...draft, kind: 'schedule' };
-    return this.runtime.writes.during(this.store(keys, operation, when));
+      ? { ...draft, kind: 'debounce', ...debouncingOf(debounce, contract) }
+      : { ...draft, kind: 'schedule', own };
+    const storedId = await this.runtime.writes.during(this.store(keys, operation, when));
+    return id ?? storedId;
   }
 
   /** A new repeat's row is due at once, and the promoter moves it to the first tick. */
@@ -105,61 +84,23 @@ export class Scheduler {
   }
 
   /** Resolves to whether the message was still waiting, in Redis or in the outbox. */
-  async cancel(keys: StreamKeys, scheduleId: string): Promise<boolean> {
-    const { outbox, redis, settings, skew } = this.runtime;
-    const relayed = readOutboxScheduleId(keys, scheduleId);
-    const lookup = [keys.scheduled, `dedupe:${scheduleId}`];
-    // Some hosts let a script use only the keys that it declares.
-    const dedupeKey = await redis.call<string | null>(keys.scheduled, 'hget', lookup);
-    const alias = dedupeKey
-      ? dedupeAlias(String(dedupeKey).slice(keys.dedupe('schedule', '').length))
-      : relayed?.alias;
-    const run = async (due: number | '' = ''): Promise<Cancellation> => {
-      const duplicates = alias ? await schedulesInOutbox(this.runtime, keys, alias) : [];
-      const scriptKeys = [
-        keys.scheduled,
-        String(dedupeKey ?? keys.stream),
-        relayed?.arrivalKey ?? keys.stream,
-        alias ? aliasKey(keys, alias) : keys.stream,
-        ...duplicates.flatMap((id) => readOutboxScheduleId(keys, id)?.arrivalKey ?? []),
-      ];
-      const [removed, overdue] = await redis.write<[string | null, number | null]>(
-        CANCEL_SCHEDULE,
-        scriptKeys,
-        [scheduleId, due, relayed ? 1 : '', alias ?? '', ARRIVAL_KEPT_MS],
-      );
-      if (removed) await this.unindex(rowOf(keys, removed));
-      return { removed, overdue };
-    };
-    if ((await run()).removed) return true;
-    if (!relayed) return false;
-
-    // An empty outbox shows that a row with no arrival key was never committed, or was sent long ago.
-    const isOutboxEmpty = await outbox?.awaitRelayed(settings.sendTimeout);
-    const { removed, overdue } = await run(relayed.due - skew);
-    if (removed || overdue === null) return Boolean(removed);
-    // The row had not arrived, unless it was due so long ago that its arrival key has expired.
-    if (overdue < (isOutboxEmpty ? 0 : ARRIVAL_KEPT_MS)) return true;
-    if (isOutboxEmpty !== false) return false;
-    throw new RedisMessagingError(
-      'REDIS_UNAVAILABLE',
-      'The message may have been sent, or may still be in the outbox, which is behind. If it is still there, it is now cancelled.',
-    );
+  cancel(keys: StreamKeys, id: string): Promise<boolean> {
+    return new ScheduleCancel(this.runtime, keys, id, (row) => this.unindex(row)).run();
   }
 
   /**
    * Indexes an entry that is already stored, for a caller who starts over after a crash and so needs
-   * no margin. `storedId` differs from `scheduleId` where a `dedupeKey` found an earlier one.
+   * no margin. `storedId` differs from `scheduleId` if the operation has found an earlier entry.
    */
   async indexStored(
     keys: StreamKeys,
-    scheduleId: string,
+    { kind, scheduleId, when }: ScheduleOperation | DebounceOperation,
     storedId: string,
-    when: When,
   ): Promise<void> {
     if (storedId === SCHEDULES.CANCELLED) return;
-    if (storedId !== scheduleId) return this.keepArrival(keys, scheduleId, storedId);
-    const [, dueIn] = await this.index(indexRowOf(rowOf(keys, scheduleId), when, 0), 'unknown');
+    if (storedId !== scheduleId && kind === 'schedule')
+      return this.keepArrival(keys, scheduleId, storedId);
+    const [, dueIn] = await this.index(indexRowOf(rowOf(keys, storedId), when, 0), 'unknown');
     this.promoter.lookIn(dueIn + 1);
   }
 
@@ -179,12 +120,18 @@ export class Scheduler {
     const margin = this.runtime.settings.sendTimeout + 1000;
     const [due] = await this.index(indexRowOf(row, when, margin), 'not-sent');
 
+    const named = { ...operation, scheduleId, when: { at: due } };
     const { id, replacedId } = await this.producer
-      .send(keys, { ...operation, scheduleId })
+      .send(keys, named)
       .catch(async (error: SendError) => {
         if (error.outcome === 'not-sent') await this.unindex(row);
         throw error;
       });
+    const refusal = refusalOf(id, named, keys);
+    if (refusal) {
+      await this.unindex(row);
+      throw refusal;
+    }
     const unused = id === scheduleId ? replacedId : scheduleId;
     // A debounced message may now be due sooner than its row says.
     const hasNewTime = id === scheduleId || operation.kind === 'debounce';
@@ -200,7 +147,7 @@ export class Scheduler {
     this.promoter.lookIn(dueIn + 1);
   }
 
-  /** The first write with a `dedupeKey` or a repeat's name may have failed halfway, and left its entry with no row. */
+  /** The first write with a `dedupeKey`, an own id or a repeat's name may have failed halfway, and left its entry with no row. */
   private async adopt(keys: StreamKeys, scheduleId: string, due: number): Promise<void> {
     const { redis } = this.runtime;
     const row = rowOf(keys, scheduleId);

@@ -16,12 +16,17 @@ export interface Attempts {
   readonly unbatched?: boolean;
   /** The last failure, as JSON. */
   readonly error?: string;
+  /** How often it has been an open breaker's trial. */
+  readonly trials?: number;
   /** Its last run threw a `RetryLaterError`. */
   readonly isPostponed?: boolean;
 }
 
 /** A journal that says no more than the version of an earlier run. */
 const NO_STEPS = /^(\{"tried":\d+\}\n)*$/;
+
+/** After so many trials, a message that always fails uses up its attempts again. */
+const FREE_TRIALS = 1000;
 
 /** One handing of an entry to this consumer. */
 export class Delivery {
@@ -33,6 +38,9 @@ export class Delivery {
   hasRun = false;
   /** The largest batch that it may join, once batches that held it have failed. */
   batchLimit: number | undefined = undefined;
+  /** Whether this run is an open breaker's trial, and how many earlier ones were. */
+  isTrial = false;
+  trials = 0;
   /** The lines that its journal had when it was taken. */
   journal = '';
   /** Results of its steps that are on their way to Redis. */
@@ -67,6 +75,11 @@ export class Delivery {
   /** Whether it comes from the redriven stream, as a woken message does too. */
   get isRedriven(): boolean {
     return this.ref.startsWith('r');
+  }
+
+  /** Whether a failure of this run costs no attempt. A request's first failure always goes to its caller. */
+  get isFreeTrial(): boolean {
+    return this.isTrial && this.trials < FREE_TRIALS && !this.job?.request;
   }
 
   get hasSteps(): boolean {
@@ -105,6 +118,7 @@ export class Delivery {
     const record: Attempts = attempts ? JSON.parse(attempts) : {};
     delivery.failures = record.failures ?? 0;
     delivery.crashes = record.crashes ?? 0;
+    delivery.trials = record.trials ?? 0;
     delivery.hasRun =
       record.failures !== undefined || delivery.crashes > 0 || Boolean(letter?.reason);
     delivery.batchLimit = record.unbatched ? 1 : record.batchLimit;

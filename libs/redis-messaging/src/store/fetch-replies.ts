@@ -21,15 +21,31 @@ export type TakenEntries = [
   journals?: string[],
 ];
 
+/** What every take is told. */
+export type TakeArguments = readonly [
+  /** How many messages it may bring in all, and how many of those could start now. */
+  room: number,
+  free: number,
+  /** Says which kind of ready message goes first. */
+  turn: number,
+  /** The handler's `HandledTypes` as JSON, or ''. */
+  types: string,
+  /** The field that holds an ordered group's keys, or ''. */
+  orderedBy: string,
+  hasBreaker: number,
+];
+
 export type TakeReply = [
   taken: TakenEntries,
   hasSuspended: 0 | 1,
-  /** Why no new entries may be read: the group is paused, or released ones, which are older, remain. */
-  holdBack: 'paused' | 'released' | null,
+  /** Why no new entries may be read: the group is paused, its breaker is open, or released ones, which are older, remain. */
+  holdBack: 'paused' | 'tripped' | 'released' | null,
   /** The ms until there is more to take, where that is known. */
   nextDueIn: number | null,
   /** The last id that the group has read, where nothing is left to take. */
-  position?: string,
+  position?: string | null,
+  /** The ref of the message that is an open breaker's trial. */
+  trial?: string | null,
   queues?: QueuesReply,
 ];
 
@@ -40,8 +56,20 @@ type QueuesReply = [
   /** 1 if ready messages have yet to be put in their queues. */
   hasUnqueued: 0 | 1,
   /** Under a rate limit, a permit for each message. */
-  permits?: Permits,
+  permits?: Permits | null,
+  /** How many batches the consumer may run at once, or -1 for any number. */
+  batchSlots?: number | null,
 ];
+
+/** What a batch handler tells a take. See lua/store/group_slots.lua. */
+export interface BatchSlots {
+  /** The most messages in a batch. */
+  readonly size: number;
+  /** The slots that it needs for the messages that it holds. */
+  readonly kept: number;
+  /** How many more messages would fit in those. */
+  readonly spare: number;
+}
 
 /** Starts that were granted at one time, in epoch ms on Redis's clock. */
 export type Permits = readonly [count: number, time: number];

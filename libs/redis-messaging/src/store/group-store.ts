@@ -193,6 +193,7 @@ export class GroupStore {
           ? 'null'
           : stored(error),
       batchLimit,
+      delivery.trials + Number(delivery.isTrial) || '',
     ]);
     const parked = await this.run<(0 | 1)[]>(RETRY, args);
     for (const [index, { delivery, delay, error }] of records.entries()) {

@@ -9,7 +9,7 @@ import {
 } from '../contracts/stream-contract.js';
 import type { Jobs } from '../jobs/jobs.js';
 import type { Job } from '../jobs/job.js';
-import { callable, literal, text } from '../options/checks.js';
+import { callable, literal } from '../options/checks.js';
 import { checkFollowOptions, type FollowOptions } from '../options/follow-options.js';
 import { checkHandlerOptions, type StreamHandlerOptions } from '../options/handler-options.js';
 import {
@@ -20,6 +20,7 @@ import {
   type SignalOptions,
   type SubmitOptions,
 } from '../options/job-options.js';
+import { idText, type OwnId } from '../options/own-id.js';
 import { checkRepeatOptions, type RepeatOptions } from '../options/repeat-options.js';
 import { checkReplayOptions, type ReplayOptions } from '../options/replay-options.js';
 import {
@@ -78,9 +79,9 @@ export class RedisStreams {
     options: ScheduleOptions & DebounceOptions,
   ): Promise<string> {
     const source = this.sourceOf(stream);
-    const { when, debounce, ...rest } = checkScheduleOptions(options);
+    const { when, id, debounce, ...rest } = checkScheduleOptions(options);
     return this.producer.prepare('schedule', source, payload, rest, (draft) =>
-      this.scheduler.schedule(source, draft, when, debounce),
+      this.scheduler.schedule(source, draft, { when, id, debounce }),
     );
   }
 
@@ -110,8 +111,9 @@ export class RedisStreams {
   }
 
   /** Takes back a scheduled message. Resolves to `false` where it is no longer waiting. */
-  async cancel(stream: AnyStream, scheduleId: string): Promise<boolean> {
-    const id = literal(scheduleId, 'RedisStreams.cancel: the id').trim();
+  async cancel(stream: AnyStream, scheduleId: OwnId): Promise<boolean> {
+    const where = 'RedisStreams.cancel: the id';
+    const id = literal(idText(scheduleId, where), where);
     return await this.scheduler.cancel(this.sourceOf(stream).keys, id);
   }
 
@@ -125,15 +127,15 @@ export class RedisStreams {
     return (await this.jobs.submit(this.sourceOf(stream), payload, checked)) as Job<Result>;
   }
 
-  /** The job with this id, in any process. */
+  /** The job with this id, which is its own or its entry's, in any process. */
   job<Result = unknown>(
     stream: string | StreamContract<never, unknown, Result>,
-    id: string,
+    id: OwnId,
   ): Job<Result> {
     // The id may come from a URL. One that is no id names no job.
     return this.jobs.find(
       this.sourceOf(stream),
-      text(id, 'RedisStreams.job: the id').trim(),
+      idText(id, 'RedisStreams.job: the id'),
     ) as Job<Result>;
   }
 

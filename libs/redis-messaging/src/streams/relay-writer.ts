@@ -1,6 +1,6 @@
 import { performance } from 'node:perf_hooks';
-import type { When } from '../options/write-options.js';
-import type { AddOperation, ScheduleOperation, SignalOperation } from '../producer/operations.js';
+import type { Operation } from '../producer/operations.js';
+import { refusalOf } from '../producer/refusals.js';
 import { SendArguments } from '../producer/send-arguments.js';
 import { isOutage, isRefusal } from '../redis/call-error.js';
 import type { Connection } from '../redis/connection.js';
@@ -8,6 +8,7 @@ import { EXPIRE_RECEIPT, SEND_RELAYED } from '../redis/scripts.generated.js';
 import type { Retention } from '../retention/retention.js';
 import type { Runtime } from '../runtime.js';
 import type { Scheduler } from '../schedules/scheduler.js';
+import { RUNS } from '../wire/constants.generated.js';
 import { scheduleIndexKey, type StreamKeys } from '../wire/keys.js';
 import { MasterCheck } from './master-check.js';
 import { SizeProbe, TOO_LARGE } from './size-probe.js';
@@ -33,8 +34,10 @@ export function revisionIn(error: unknown): number | undefined {
   return isRefusal(error, 'RESTORED') ? Number((error as Error).message.split(' ')[1]) : undefined;
 }
 
-export type RelayedOperation =
-  AddOperation | SignalOperation | (ScheduleOperation & { readonly when: When });
+export type RelayedOperation = Exclude<Operation, { kind: 'push' | 'repeat' }>;
+
+/** Why each operation was refused, by its index. It is `null` for one that only follows a refused one with its key. */
+export type RefusedOperations = Map<number, string | null>;
 
 const CLOCK_MAX_AGE_MS = 30_000;
 /** A send lapses this long after the reading of the clock that it goes by. */
@@ -89,8 +92,8 @@ export class RelayWriter {
     batch: BatchName,
     { deadline, token, revision }: Sending,
     operations: readonly RelayedOperation[],
-  ): Promise<void> {
-    const { server, settings } = this.runtime;
+  ): Promise<RefusedOperations> {
+    const { server } = this.runtime;
     const { keys: scriptKeys, args } = new SendArguments(
       keys,
       receiptOf(keys, batch),
@@ -119,24 +122,40 @@ export class RelayWriter {
         throw error;
       });
     this.retention.noteAdd(keys);
-    const [number, ...ids] = receipt.split(' ');
+    const [number, ...results] = receipt.split(' ');
+    const refused: RefusedOperations = new Map();
     // A later batch's receipt shows that another relay has finished this one.
-    if (Number(number) !== batch.number) return;
-    if (operations.some(({ kind }) => kind === 'schedule'))
-      await this.masters.require(scheduleIndexKey(settings.prefix));
-    await Promise.all(
-      operations.flatMap((each, index) =>
-        each.kind === 'schedule'
-          ? this.scheduler.indexStored(keys, each.scheduleId, ids[index]!, each.when)
-          : [],
-      ),
-    );
+    if (Number(number) !== batch.number) return refused;
+    for (const [index, result] of results.entries()) {
+      const error =
+        result === RUNS.HELD ? null : refusalOf(result, operations[index]!, keys)?.message;
+      if (error !== undefined) refused.set(index, error);
+    }
+    await this.indexSchedules(keys, operations, results, refused);
+    return refused;
   }
 
   async forget(keys: StreamKeys, batch: BatchName): Promise<void> {
     const args = [batch.number, RECEIPT_LIFE_MS];
     await this.masters.require(keys.stream);
     await this.runtime.redis.write(EXPIRE_RECEIPT, [receiptOf(keys, batch)], args);
+  }
+
+  private async indexSchedules(
+    keys: StreamKeys,
+    operations: readonly RelayedOperation[],
+    storedIds: readonly string[],
+    refused: RefusedOperations,
+  ): Promise<void> {
+    if (!operations.some((each) => 'scheduleId' in each)) return;
+    await this.masters.require(scheduleIndexKey(this.runtime.settings.prefix));
+    await Promise.all(
+      operations.flatMap((each, index) =>
+        'scheduleId' in each && !refused.has(index)
+          ? this.scheduler.indexStored(keys, each, storedIds[index]!)
+          : [],
+      ),
+    );
   }
 
   private async hasReceipt(keys: StreamKeys, batch: BatchName): Promise<boolean> {

@@ -13,6 +13,8 @@ type Reading = (group: GroupDetails) => number;
 
 const GAUGES: readonly [name: string, unit: string, description: string, read: Reading][] = [
   ['lag', '{message}', 'Messages that have yet to start.', ({ lag }) => lag],
+  ['ready', '{message}', 'Messages that a new worker could start now.', ({ ready }) => ready],
+  ['running', '{message}', 'Messages that live consumers hold.', ({ running }) => running],
   ['pending', '{message}', 'Messages that are held or wait for a retry.', ({ pending }) => pending],
   [
     'suspended',
@@ -29,6 +31,12 @@ const GAUGES: readonly [name: string, unit: string, description: string, read: R
   ['dead_letters', '{message}', 'Dead letters kept.', ({ deadLetters }) => deadLetters],
   ['consumers', '{consumer}', 'Live consumers.', ({ consumers }) => consumers],
   ['paused', '', '1 while the group is paused.', ({ isPaused }) => Number(isPaused)],
+  [
+    'tripped',
+    '',
+    "1 while the group's breaker is open.",
+    ({ state }) => Number(state === 'tripped'),
+  ],
 ];
 
 const VERSION = 'redis_messaging.handler.version';

@@ -29,6 +29,7 @@ export interface DeliverOptions extends InstanceOption {
   /** As `ctx.version`. Default: that of the message whose `steps` are given, or the handler's. */
   version?: number;
   key?: string;
+  tenant?: string;
   headers?: Readonly<Record<string, string>>;
   /**
    * The `steps` of an earlier outcome, to go on with that message, and any outcomes of steps and waits
@@ -43,6 +44,7 @@ const CHECKS = {
   attempt: wholeNumber(1),
   id: entryId,
   key: (key: unknown) => key,
+  tenant: (tenant: unknown) => tenant,
   headers: (headers: unknown) => headers,
   version: HANDLER_CHECKS.version,
   steps: givenSteps,
@@ -69,13 +71,15 @@ export async function deliver<Input = unknown>(
     steps = givenSteps({}, 'deliver'),
     ...rest
   } = checkObject(CHECKS, options, 'deliver');
-  const { key, headers } = checkAddOptions(rest);
+  const { key, tenant, headers } = checkAddOptions(rest);
   const contract = sourceContract(stream, 'deliver: the stream');
   const { engine, streams } = await openOffline(app, instance);
   const handler = findHandler(engine, streams, contract.name, group);
 
-  if (handler.kind === 'queue' && (key !== undefined || headers !== undefined)) {
-    throw invalidOption(`deliver: a job of "${contract.name}" has no "key" and no "headers".`);
+  if (handler.kind === 'queue' && (key ?? tenant ?? headers) !== undefined) {
+    throw invalidOption(
+      `deliver: a job of "${contract.name}" has no "key", "tenant" or "headers".`,
+    );
   }
 
   const format: Source['contract'] =
@@ -87,6 +91,7 @@ export async function deliver<Input = unknown>(
       {
         payload,
         key: key ?? (format.key && keyText(format.key(payload as never), 'deliver: the key')),
+        tenant,
         headers,
         job,
       },

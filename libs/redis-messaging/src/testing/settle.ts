@@ -8,6 +8,7 @@ import { describeFailure } from '../wire/failure.js';
 import { scheduleIndexKey } from '../wire/keys.js';
 import { mayGoOn } from './going-on.js';
 import type { Inspector } from './inspector.js';
+import { findOpenBreaker } from './open-breaker.js';
 import { countRetries } from './retries.js';
 import type { TestEngine } from './test-engine.js';
 
@@ -114,12 +115,19 @@ async function surveyHandler(
   if (!isPrepared) return waitingFor(`${place} is starting`);
   if (!consumer) return { unfinished: [], marks: [] };
 
+  const breaker = await findOpenBreaker(registration);
   const { left, later } = await countRetries(engines, registration);
   const ignored = left + (retries === 'due' ? later : 0);
   const { length, groups } = await measureStream(engine.runtime, source.keys, new Map());
   const stats = groups.find(({ name }) => name === group);
   if (!stats) return waitingFor(`${place} has lost its group`);
   const { lag, pending, retrying, suspended } = stats;
+  if (breaker) {
+    const isAtRest = !breaker.mayHaveUndos && stats.ready + stats.running === 0;
+    return isAtRest && stats.state === 'tripped'
+      ? { unfinished: [], marks: [length, suspended, lag] }
+      : waitingFor(`${place} has an open breaker, and a trial or an undo to finish`);
+  }
   if (suspended > 0 && (await mayGoOn(registration.group)))
     return waitingFor(`${place} may go on beside an open wait`);
   const { ordered, rateLimit, perKey } = handler.settings;

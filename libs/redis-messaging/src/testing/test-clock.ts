@@ -1,6 +1,7 @@
 import type { Registration } from '../consumer/consumers.js';
 import { scheduleIndexKey } from '../wire/keys.js';
 import type { Inspector } from './inspector.js';
+import { findOpenBreaker } from './open-breaker.js';
 import { countRetries } from './retries.js';
 import { settle } from './settle.js';
 import type { TestEngine } from './test-engine.js';
@@ -36,7 +37,14 @@ export class TestClock {
         this.running().map((each) => countRetries(this.engines, each)),
       );
       const ticksIn = await Promise.all(this.engines.map((engine) => engine.tick()));
-      const nextIn = Math.min(dueIn, ...retries.map((each) => each.dueIn), ...ticksIn);
+      const breakers = await Promise.all(this.running().map(findOpenBreaker));
+      const nextIn = Math.min(
+        dueIn,
+        ...retries.map((each) => each.dueIn),
+        ...ticksIn,
+        // A trial that is due has found no message.
+        ...breakers.map((each) => each?.trialIn || Infinity),
+      );
       await this.moveTo(Math.min(this.skew + nextIn, target));
     }
   }

@@ -7,7 +7,7 @@ import { describeStream } from '../store/stream-counts.js';
 import { inspectEntry, type StreamEntry } from '../wire/entry.js';
 import type { Fields } from '../wire/fields.js';
 import { Journal } from '../wire/journal.js';
-import { scheduleIndexKey } from '../wire/keys.js';
+import { ownIdIn, scheduleIndexKey } from '../wire/keys.js';
 import { backoffOf, isBackoff } from '../wire/step-record.js';
 
 /** A message that waits for its time, or in a handler. */
@@ -37,12 +37,13 @@ export async function listWaiting(
   { keys, contract }: Source,
 ): Promise<WaitingMessage[]> {
   const present = ([id, due, fields]: Row): Omit<WaitingMessage, 'kind'> => {
-    const { payload, key, headers = {} } = inspectEntry(fields, contract, Infinity);
+    const { payload, key, tenant, headers = {} } = inspectEntry(fields, contract, Infinity);
     const time = Number(due);
     return {
       id,
       payload,
       key,
+      ...(tenant && { tenant }),
       headers,
       dueAt: Number.isFinite(time) ? new Date(time) : undefined,
     };
@@ -54,7 +55,7 @@ export async function listWaiting(
     [],
   );
   const waiting = scheduled.map(([id, time, fields, recurrence, name]): WaitingMessage => {
-    if (!recurrence) return { ...present([id, time, fields]), kind: 'scheduled' };
+    if (!recurrence) return { ...present([ownIdIn(name) ?? id, time, fields]), kind: 'scheduled' };
     const due = tickAfter(JSON.parse(String(recurrence)) as Recurrence, Number(time));
     return {
       ...present([id, due, fields]),

@@ -18,6 +18,7 @@ export type Headers = Readonly<Record<string, string>>;
 export interface Envelope {
   readonly payload: unknown;
   readonly key?: string | undefined;
+  readonly tenant?: string | undefined;
   readonly headers?: Headers | undefined;
   /** In epoch milliseconds. Redis's clock sets it, so it is read here but never written. */
   readonly expiresAt?: number | undefined;
@@ -31,6 +32,8 @@ export interface StreamEntry<Payload = unknown> {
   readonly id: string;
   readonly payload: Payload;
   readonly key: string | undefined;
+  /** Set if the sender gave one. */
+  readonly tenant?: string;
   readonly headers: Headers;
   /** Its kind of event, on a stream that has several. */
   readonly type?: string;
@@ -52,6 +55,7 @@ export interface EntryFormat {
 const PAYLOAD = '_payload';
 const HEADERS = '_headers';
 const KEY = '_key';
+const TENANT: string = ENTRIES.TENANT;
 const EXPIRES = '_expires';
 const PRIORITY = '_priority';
 const OUTBOX_ROW = '_outbox.row';
@@ -67,6 +71,7 @@ export const JOB: string = ENTRIES.QUEUE_JOB;
 export const ENVELOPE_FIELDS: readonly string[] = [
   HEADERS,
   KEY,
+  TENANT,
   EXPIRES,
   PRIORITY,
   OUTBOX_ROW,
@@ -86,6 +91,7 @@ export function encodeEntry(
   {
     payload,
     key,
+    tenant,
     headers,
     job,
     priority,
@@ -104,6 +110,7 @@ export function encodeEntry(
   if (typeField) addType(fields, typeField, type);
   if (headers !== undefined) fields.push(HEADERS, JSON.stringify(headers));
   if (key !== undefined) fields.push(KEY, key);
+  if (tenant !== undefined) fields.push(TENANT, tenant);
   if (priority && priority !== 'normal') fields.push(PRIORITY, priority);
   if (job) fields.push(JOB_GROUP, job.group);
   if (job?.heldKeys) fields.push(JOB_HELD_KEYS, job.heldKeys);
@@ -118,7 +125,12 @@ export function decodeEntry(fields: Fields, how: EntryFormat, maxBytes: number):
   return type === undefined ? envelope : { ...envelope, type };
 }
 
-/** These three read no payload. */
+/** The type of the entries that a contract writes, unless it is the stream's default. */
+export function ownTypeOf({ type, defaultType }: EntryFormat): string | undefined {
+  return type === defaultType ? undefined : type;
+}
+
+/** This and the functions below read no payload. */
 export function typeIn(
   fields: Fields,
   { typeField = TYPE, defaultType }: EntryFormat,
@@ -128,6 +140,11 @@ export function typeIn(
 
 export function keyIn(fields: Fields): string | undefined {
   return valueIn(fields, KEY);
+}
+
+/** The key that an ordered group goes by, which is in the field `by` if the entry has that. */
+export function orderedKeyIn(fields: Fields, by: string): string | undefined {
+  return valueIn(fields, by) || keyIn(fields) || undefined;
 }
 
 /** The random id of the outbox row that an entry was sent from. */
@@ -199,11 +216,12 @@ function decodeUntyped(fields: Fields, how: EntryFormat, maxBytes: number): Enve
     if (how.field || codec) throw invalidMessage(`The entry has no field "${field}".`);
     return { payload: Object.fromEntries(named) };
   }
-  const { key, headers: own, expiresAt, job, priority } = takeEnvelope(named);
+  const { key, tenant, headers: own, expiresAt, job, priority } = takeEnvelope(named);
   // Fields that another program put beside the payload count as headers, so that none is lost.
   const headers =
     named.size === 0 ? (own ?? {}) : ({ ...Object.fromEntries(named), ...own } as Headers);
-  return { key, headers, expiresAt, job, priority, payload: readPayload(field, body, codec) };
+  const payload = readPayload(field, body, codec);
+  return { key, tenant, headers, expiresAt, job, priority, payload };
 }
 
 /** An entry for a person to inspect. One that can't be read is shown unparsed. */
@@ -221,9 +239,16 @@ export function inspectEntry(fields: Fields, how: EntryFormat, maxBytes: number)
 
 export function presentEntry(
   id: string,
-  { payload, key, headers = {}, type }: Envelope,
+  { payload, key, tenant, headers = {}, type }: Envelope,
 ): StreamEntry {
-  return { id, payload, key, headers, ...(type !== undefined && { type }) };
+  return {
+    id,
+    payload,
+    key,
+    ...(tenant && { tenant }),
+    headers,
+    ...(type !== undefined && { type }),
+  };
 }
 
 function flatten(payload: unknown, maxBytes: number): Written[] {
@@ -266,9 +291,11 @@ function take(named: Map<string, Written>, name: string): Written | undefined {
 
 function takeEnvelope(named: Map<string, Written>): Omit<Envelope, 'payload'> {
   const [key, headers, expires] = [take(named, KEY), take(named, HEADERS), take(named, EXPIRES)];
+  const tenant = take(named, TENANT);
   named.delete(OUTBOX_ROW);
   return {
     key: key === undefined ? key : readText(KEY, key),
+    tenant: tenant === undefined ? tenant : readText(TENANT, tenant),
     headers: headers === undefined ? headers : readHeaders(headers),
     expiresAt: expires === undefined ? expires : readExpiry(expires),
     priority: takePriority(named),

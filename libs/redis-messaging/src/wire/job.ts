@@ -20,6 +20,9 @@ export interface JobMark {
 export interface StoredJobOptions {
   readonly keepFor: number;
   readonly key?: string | undefined;
+  /** Its own id, and with that its event type unless it is the default. */
+  readonly id?: string | undefined;
+  readonly type?: string | undefined;
   /** For a child, its set's token and its place there. */
   readonly set?: string;
   readonly index?: number;
@@ -61,6 +64,7 @@ export interface JobStatus<Result = unknown> {
 /** A job's record, at one version. */
 export interface JobSnapshot {
   readonly id: string;
+  readonly ownId?: string | undefined;
   readonly version: number;
   readonly reason: JobFailureReason | undefined;
   readonly status: JobStatus;
@@ -99,9 +103,10 @@ export function readSnapshot(fields: Fields): JobSnapshot {
   const record: Partial<Record<string, string>> = {};
   for (let at = 0; at < fields.length; at += 2)
     record[fields[at] as string] = fields[at + 1] as string;
-  const { key } = JSON.parse(record.terms!) as StoredJobOptions;
+  const { key, id: ownId } = JSON.parse(record.terms!) as StoredJobOptions;
   return {
     id: record.id!,
+    ownId,
     version: Number(record.version ?? 0),
     reason: record.reason as JobFailureReason | undefined,
     status: {

@@ -183,6 +183,21 @@ export class StreamKeys {
     return `${this.base}slots:${group}`;
   }
 
+  /** An expiring hash of how many batches each consumer may run under a `globalConcurrency`. */
+  batchSlots(group: string): string {
+    return `${this.base}batch-slots:${group}`;
+  }
+
+  /** A hash that exists while a group's breaker is open. See lua/store/breaker.lua. */
+  tripped(group: string): string {
+    return `${this.base}tripped:${group}`;
+  }
+
+  /** An expiring string of how a group's latest runs ended, while its breaker is closed. */
+  latestRuns(group: string): string {
+    return `${this.base}latest-runs:${group}`;
+  }
+
   /** `starts`, for one key. */
   keyStarts(group: string, key: string): string {
     return `${this.base}key-starts:${group.length}:${group}:${key}`;
@@ -238,6 +253,11 @@ export class StreamKeys {
     return `${this.base}job:${id}`;
   }
 
+  /** Goes before a job's own id, in the name of a string with its entry's id. See lua/wire/own_ids.lua. */
+  get ownIdPrefix(): string {
+    return `${this.base}own-id:`;
+  }
+
   /** A sorted set of a group's jobs that have not ended. */
   openJobs(group: string): string {
     return `${this.base}unended:${group}`;
@@ -273,7 +293,7 @@ export class StreamKeys {
     return `${this.base}scheduled`;
   }
 
-  /** An expiring string with the token of the outbox that last scheduled with a `dedupeKey` here. */
+  /** An expiring string with the token of the outbox that last scheduled with a `dedupeKey`, a `debounceKey` or an `id` here. */
   get outboxToken(): string {
     return `${this.scheduled}:outbox`;
   }
@@ -322,6 +342,17 @@ export function repeatField(name: string): string {
 /** The same for the message that waits under a `debounceKey`. */
 export function debounceField(debounceKey: string): string {
   return `debounce:${debounceKey}`;
+}
+
+/** The same for a schedule that has an id of its own. */
+export function ownIdField(id: string): string {
+  return `id:${id}`;
+}
+
+/** The id in such a field. It is `undefined` for any other. */
+export function ownIdIn(field: string | undefined): string | undefined {
+  const start = ownIdField('');
+  return field?.startsWith(start) ? field.slice(start.length) : undefined;
 }
 
 /** On a Cluster, an app publishes and subscribes on this name's node, so that counts are whole. */

@@ -11,13 +11,8 @@ test("an id gives back its due time and dedupe alias, for its own stream alone, 
   const ids = Array.from({ length: 300 }, (_, count) => {
     const due = below(10 ** below(10)) * below(10_000);
     const dedupeKey = count % 2 === 0 ? undefined : `{cart} ${below(1000)}`;
-    const id = outboxScheduleId(
-      SENDER + count.toString(16).padStart(12, '0'),
-      orders,
-      due,
-      dedupeKey,
-    );
     const alias = dedupeKey && dedupeAlias(dedupeKey);
+    const id = outboxScheduleId(SENDER + count.toString(16).padStart(12, '0'), orders, due, alias);
     expect(readOutboxScheduleId(orders, id)).toMatchObject({ due, alias });
     expect(id.length).toBeLessThanOrEqual(60);
     expect(readOutboxScheduleId(refunds, id)).toBeUndefined();

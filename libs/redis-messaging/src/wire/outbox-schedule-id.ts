@@ -3,7 +3,7 @@ import type { StreamKeys } from './keys.js';
 
 /**
  * `o`, the sender and its count. Then, unless an older release made it, a hash of the stream, the due
- * time, and `k` with a hash of any `dedupeKey`.
+ * time, and any alias: `k` with a hash of what its repeats share.
  */
 const FORMAT = /^o[\da-f]{24}(?:([\da-f]{6})([\da-f]{1,12})(k[\da-f]{16})?)?$/;
 
@@ -13,7 +13,7 @@ export const ARRIVAL_KEPT_MS = 3_600_000;
 /** What a process that can't see the outbox needs to know to cancel a message. */
 export interface OutboxSchedule {
   readonly arrivalKey: string;
-  /** The `dedupeAlias` of its `dedupeKey`, if it has one. */
+  /** The alias of its `dedupeKey`, its `debounceKey` or its own id, if it has one. */
   readonly alias: string | undefined;
   /** 0 if the id has none. */
   readonly due: number;
@@ -29,9 +29,8 @@ export function outboxScheduleId(
   name: string,
   keys: StreamKeys,
   due: number,
-  dedupeKey: string | undefined,
+  alias: string = '',
 ): string {
-  const alias = dedupeKey === undefined ? '' : dedupeAlias(dedupeKey);
   return `o${name}${hashOf(keys)}${due.toString(16)}${alias}`;
 }
 
@@ -54,6 +53,11 @@ export function aliasKey(keys: StreamKeys, alias: string): string {
 /** A name for a `dedupeKey` that is short enough to go into an id. */
 export function dedupeAlias(dedupeKey: string): string {
   return `k${hash('sha256', dedupeKey).slice(0, 16)}`;
+}
+
+/** The same for a field of the scheduled entries, which names an own id or a `debounceKey`. */
+export function fieldAlias(field: string): string {
+  return dedupeAlias(`\0${field}`);
 }
 
 function hashOf(keys: StreamKeys): string {

@@ -21,6 +21,8 @@ export abstract class DeadLetter<Payload = unknown> {
   /** As it was sent, before any schema. Unparsed where it can't be read, and `undefined` if trimmed. */
   abstract readonly payload: Payload;
   abstract readonly key: string | undefined;
+  /** Set if the sender gave one. */
+  abstract readonly tenant?: string;
   abstract readonly headers: Headers;
   /** Its kind of event, on a stream that has several. */
   abstract readonly type?: string;
@@ -44,7 +46,7 @@ export function presentLetter(
   const { fields, messageId, group, reason, error, attempts, steps } = readLetter(stored);
   const envelope: Envelope =
     reason === 'trimmed' ? { payload: undefined } : inspectEntry(fields, format, maxBytes);
-  const { payload, key, headers = {}, type } = envelope;
+  const { payload, key, tenant, headers = {}, type } = envelope;
   const failedAt = timeOf(id);
   return [
     {
@@ -57,6 +59,7 @@ export function presentLetter(
       failedAt,
       payload,
       key,
+      ...(tenant && { tenant }),
       headers,
       ...(type !== undefined && { type }),
       ...stepsIn(steps),

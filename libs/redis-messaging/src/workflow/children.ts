@@ -166,7 +166,7 @@ export class Children {
   }
 
   private async draft({ name, source, payloads, options }: Call): Promise<Draft[]> {
-    const { group, key, headers, priority, keepFor = DEFAULT_KEEP_MS } = options;
+    const { group, key, tenant, headers, priority, keepFor = DEFAULT_KEEP_MS } = options;
     const { handler, workflow } = this;
     const { ordered } = handler.settings;
     const own = heldKeyOf(
@@ -179,6 +179,7 @@ export class Children {
     const drafts = await workflow.host.draftChildren(source, payloads, {
       key,
       headers,
+      tenant,
       priority,
       job,
     });

@@ -28,6 +28,7 @@ export class RunContext extends MessageContext {
   readonly group: string;
   readonly attempt: number;
   readonly key: string | undefined;
+  readonly tenant: string | undefined;
   readonly type: string | undefined;
   readonly headers: Headers;
   readonly #parts: ContextParts;
@@ -49,6 +50,7 @@ export class RunContext extends MessageContext {
     this.group = parts.handler.group;
     this.attempt = delivery.failures + 1;
     this.key = envelope.key;
+    this.tenant = envelope.tenant;
     this.type = envelope.type;
     this.headers = envelope.headers ?? {};
     this.#parts = parts;

@@ -39,7 +39,7 @@ export interface WaitOptions {
 export interface ChildOptions<Result>
   extends
     Pick<StepOptions<Result>, 'undo'>,
-    Pick<SubmitOptions, 'group' | 'key' | 'headers' | 'priority' | 'keepFor'> {}
+    Pick<SubmitOptions, 'group' | 'key' | 'tenant' | 'headers' | 'priority' | 'keepFor'> {}
 
 /** Which signal ended a `ctx.waitForAny`. */
 export type Received<Sent> =
@@ -59,6 +59,8 @@ export abstract class MessageContext {
   abstract readonly version: number;
   /** The `key` that the sender gave. */
   abstract readonly key: string | undefined;
+  /** The `tenant` that the sender gave. */
+  abstract readonly tenant?: string | undefined;
   /** Its kind of event, on a stream that has several. */
   abstract readonly type?: string | undefined;
   /** The `headers` that the sender gave, or an empty object. */

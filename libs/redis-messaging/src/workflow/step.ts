@@ -64,7 +64,8 @@ export class Step implements Checkpoint<unknown> {
         workflow.noteStart(this);
       }
       await this.attempt((failed?.failures ?? 0) + 1);
-      if (this.record!.endedAt) return;
+      if (this.record?.endedAt) return;
+      if (workflow.run.isHalted) return never();
     }
   }
 
@@ -84,6 +85,7 @@ export class Step implements Checkpoint<unknown> {
         workflow.running.delete(name);
         return await this.fail(error, attempt);
       }
+      workflow.run.hasFinishedStep = true;
       await this.save(result, workflow.run.abortedBy !== undefined);
     } finally {
       workflow.running.delete(name);
@@ -104,7 +106,7 @@ export class Step implements Checkpoint<unknown> {
     return attempt.limit(acting, options.timeout, late, (result) => this.save(result, true));
   }
 
-  /** Throws, unless the step is to try again. */
+  /** Throws, unless the step is to try again, in this run or a later one. */
   private async fail(error: unknown, { attempt, hasTimedOut }: StepAttempt): Promise<void> {
     const { workflow, name } = this;
     const { writer, run, host, delivery, parts } = workflow;
@@ -114,6 +116,11 @@ export class Step implements Checkpoint<unknown> {
     const { retries, backoff = parts.handler.settings.backoff } = this.options;
     const isOwnFailure =
       retries !== undefined && code !== 'UNRECOVERABLE' && code !== 'RETRY_LATER';
+    if (isOwnFailure) (run.stepErrors ??= []).push(error);
+    if (isOwnFailure && delivery.isFreeTrial) {
+      await writer.noteThrow(name, hasTimedOut);
+      return workflow.failTrial(error);
+    }
     const delay =
       isOwnFailure && attempt <= retries ? host.backoffAfter(backoff, attempt, error) : undefined;
     if (isOwnFailure) {

@@ -107,6 +107,7 @@ export class WorkflowInvoker implements Invoker, ContextParts {
   private async undo(workflow: Workflow): Promise<void> {
     const { run, delivery } = workflow;
     const undoRun = (workflow.collector = new UndoRun(workflow));
+    run.isUndo = true;
     this.inputs.findJob(delivery);
     let verdict: Outcome | undefined;
     try {

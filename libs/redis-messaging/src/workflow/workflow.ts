@@ -189,6 +189,13 @@ export class Workflow {
     void this.endHalted(new RedisMessagingError('SUSPENDED', 'The message will run again.'));
   }
 
+  /** Ends an open breaker's trial with a step's error, which then costs the step no attempt. */
+  failTrial(error: unknown): void {
+    if (this.run.isHalted) return;
+    this.run.fail(error);
+    void this.endHalted(new RedisMessagingError('SUSPENDED', 'The message will run again.'));
+  }
+
   /** Whether an earlier run went on from this outcome, to a step that this run has not reached. */
   hasGoneFurther(name: string): boolean {
     const { steps } = this.journal;

@@ -4,7 +4,9 @@
 -- Arguments: the lease for other programs' consumers.
 -- Result: a `GroupStatsReply`, or nil if there is no such group.
 local attempts = require('store.attempts')
+local backlog = require('store.backlog')
 local blocked = require('states.blocked')
+local breaker = require('store.breaker')
 local call = require('store.call')
 local census = require('store.census')
 local clock = require('lib.clock')
@@ -101,21 +103,24 @@ end
 
 local holders, asleep, due = census.holders(), census.suspended()
 -- A read passes over the skipped ids. They have ended, or are counted in another state.
-local ready = census.resumed() + due - skipped.count_after(last_read)
+local passed_over = skipped.count_after(last_read)
+local waiting = census.resumed() + due - passed_over
 local pending, retrying = 0, 0
 for _, holder in ipairs(holders) do
   if holder.state == running or holder.state == delayed then
     pending = pending + holder.pending
   else
-    ready = ready + holder.pending
+    waiting = waiting + holder.pending
   end
   if holder.state == delayed then retrying = retrying + holder.pending end
 end
 local pending_age, lag_age, longest_idle = measure_ages(holders)
+local ready, held = backlog.count(holders, fallback_lease)
+local open = breaker.find_open()
 
 return call.reply({
   count_unread(),
-  ready,
+  waiting,
   keys.list and redis.call('LLEN', keys.list) or 0,
   pending,
   retrying,
@@ -132,4 +137,6 @@ return call.reply({
     census.keys_blocked_by_letters(),
     retrying > 0 and sample_errors() or {},
   },
+  { ready - passed_over, held },
+  open and { open.error, breaker.trial_in(open) },
 })

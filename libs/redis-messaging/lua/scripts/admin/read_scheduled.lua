@@ -1,13 +1,16 @@
 #!lua flags=no-writes
 -- Reads one scheduled entry.
 --
--- Keys: scheduled entries. Arguments: its id or a repeat's name, and that as a repeat's plain
--- field.
+-- Keys: scheduled entries. Arguments: its id, its own id or a repeat's name, and that as a repeat's
+-- plain field and as an own id's field.
 -- Result: a `ScheduledRow`, or nil.
 local schedules = require('wire.schedules')
 
 local hash, id, name = KEYS[1], ARGV[1], ARGV[2]
 local fields, _, timing = schedules.load(hash, id)
+if not fields then
+  id, timing, fields = schedules.find_named(hash, ARGV[3])
+end
 if not fields then
   id, timing, fields = schedules.find_named(hash, name)
 end

@@ -98,19 +98,27 @@ function SEARCHES.letters(cursor)
   end)
 end
 
-function SEARCHES.suspended(cursor)
-  return walk.hash(searched, cursor, function(id, packed)
-    look_at_copy(id, cmsgpack.unpack(packed).fields)
-  end, is_full)
+-- A hash has each message under its id.
+local function walk_hash(cursor, visit)
+  if not wanted.id then return walk.hash(searched, cursor, visit, is_full) end
+  local packed = redis.call('HGET', searched, wanted.id)
+  if packed then visit(wanted.id, packed) end
+  return false
 end
 
--- A repeat's name and a `debounceKey` count as keys.
+function SEARCHES.suspended(cursor)
+  return walk_hash(cursor, function(id, packed)
+    look_at_copy(id, cmsgpack.unpack(packed).fields)
+  end)
+end
+
+-- A repeat's name, a `debounceKey` and an own id count as keys.
 function SEARCHES.scheduled(cursor)
-  return walk.hash(searched, cursor, function(id, packed)
+  return walk_hash(cursor, function(id, packed)
     if not schedules.is_entry(id) then return end
     local fields, _, timing = cmsgpack.unpack(packed)
     look_at(id, fields, timing and string.match(timing.name, ':(.*)'))
-  end, is_full)
+  end)
 end
 
 -- Newest first. A job that is pushed meanwhile shifts the others, so one may be seen twice, and

@@ -1,9 +1,15 @@
 #!lua flags=allow-oom
--- Pauses or resumes a group. Its consumers find out at their next take.
+-- Pauses a group, or resumes it and closes its breaker. Its consumers find out at their next take.
 --
--- Keys: the group's pause. Arguments: 1 to pause.
-if ARGV[1] == '1' then
-  redis.call('SET', KEYS[1], 1)
+-- Arguments: 1 to pause.
+local breaker = require('store.breaker')
+local call = require('store.call')
+local keys = declare_keys('paused')
+
+if call.args[1] == '1' then
+  redis.call('SET', keys.paused, 1)
 else
-  redis.call('DEL', KEYS[1])
+  redis.call('DEL', keys.paused)
+  breaker.close()
 end
+return call.reply()

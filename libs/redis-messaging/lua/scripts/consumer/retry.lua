@@ -2,9 +2,10 @@
 -- Delays messages until their retries are due. A run that has ended didn't kill its process, so the
 -- message's crashes are forgotten.
 --
--- Arguments, for each message: ref, delivery count, delay in ms, failures so far, error, and the
--- largest batch that it may join ('' for any). The error is '' if it is that of the message before,
--- and 'null' if the run only asked to be tried later.
+-- Arguments, for each message: ref, delivery count, delay in ms, failures so far, error, the
+-- largest batch that it may join ('' for any), and the breaker's trials that it has been ('' for
+-- none). The error is '' if it is that of the message before, and 'null' if the run only asked to
+-- be tried later.
 -- Result: for each, 1 if it was delayed.
 local attempts = require('store.attempts')
 local call = require('store.call')
@@ -12,14 +13,18 @@ local delayed = require('states.delayed')
 local running = require('states.running')
 local transition = require('store.transition')
 
-local messages, failure = running.from_args(6), nil
+local messages, failure = running.from_args(7), nil
 for _, message in ipairs(messages) do
-  local delay, failures, own_failure, batch_limit =
-    unpack(call.args, message.at + 2, message.at + 5)
+  local delay, failures, own_failure, batch_limit, trials =
+    unpack(call.args, message.at + 2, message.at + 6)
   if own_failure ~= '' then failure = own_failure end
   message.due = call.time() + delay
-  message.attempts =
-    { failures = tonumber(failures), error = failure, batchLimit = tonumber(batch_limit) }
+  message.attempts = {
+    failures = tonumber(failures),
+    error = failure,
+    batchLimit = tonumber(batch_limit),
+    trials = tonumber(trials),
+  }
   if failure == 'null' then
     message.attempts.error, message.attempts.isPostponed = attempts.of(message.ref).error, true
   end

@@ -3,20 +3,31 @@
 -- taken only for a free slot, or it would hop from one busy process to the next. A paused group
 -- gets nothing.
 --
--- Arguments: room in all, a number that says which kind goes first, the `HandledTypes` as JSON or
--- '', and the free slots.
--- Result: a `TakeReply`.
+-- Arguments: the `TakeArguments`. Result: a `TakeReply`.
 local call = require('store.call')
 local for_type = require('store.for_type')
+local halt = require('store.halt')
 local position = require('store.position')
 local running = require('states.running')
 local take = require('store.take')
-local keys = declare_keys('timers', 'paused')
+local keys = declare_keys('timers')
 
-local room, turn, types_json, free = unpack(call.args)
+local room, free, turn, types_json, ordered_by, has_breaker = unpack(call.args)
 local has_suspended = redis.call('EXISTS', keys.timers)
-if redis.call('EXISTS', keys.paused) == 1 then
-  return call.reply({ {}, has_suspended, 'paused', false })
+local is_paused, open_breaker = halt(has_breaker == '1')
+if is_paused then return call.reply({ {}, has_suspended, 'paused', false }) end
+
+if open_breaker then
+  local messages, next_in, trial = require('store.take_tripped')(open_breaker, {
+    room = tonumber(free),
+    turn = tonumber(turn),
+    next_new = function()
+      local entries, state = unpack(require('store.read').any(1, call.consumer, ordered_by))
+      local id, fields = unpack(entries[1] or {})
+      return id and { ref = id, id = id, count = 1, entry = fields }, state ~= 'caught-up'
+    end,
+  })
+  return call.reply({ take.entries_of(messages), has_suspended, 'tripped', next_in, false, trial })
 end
 
 local messages, left, next_due_in = take.ready({

@@ -1,5 +1,6 @@
 #!lua flags=allow-oom
--- Reads the status of jobs, and first ends any whose message has gone. A watcher hears of each
+-- Reads the status of jobs, and first ends any whose message has gone or whose cancel is due.
+-- A watcher hears of each
 -- later change, in its own stream.
 --
 -- Arguments: a watcher ('' for none), then for each job its id and its known version ('' for none).
@@ -17,8 +18,14 @@ local function status_of(id, known_version)
   local job = jobs.find(id)
   budget.spend(job and { job.progress or '', job.result or '' })
   if not job then return false end
-  local is_open = not job_record.has_ended(job) and require('store.cancel').message_or_end(job)
-  if is_open and not string.find(job.watchers or '', watcher, 1, true) then
+  local message = not job_record.has_ended(job) and require('store.cancel').message_or_end(job)
+  -- It was cancelled while it was in the outbox.
+  if message and jobs.is_cancel_due(message) then require('store.cancel').messages({ message }) end
+  if
+    message
+    and not job_record.has_ended(job)
+    and not string.find(job.watchers or '', watcher, 1, true)
+  then
     jobs.set(job, 'watchers', (job.watchers or '') .. ' ' .. watcher)
   end
   return (job.version or '0') == known_version and {} or job_record.status_of(job)

@@ -15,13 +15,10 @@ local clock = require('lib.clock')
 local replicas = require('lib.replicas')
 local schedules = require('wire.schedules')
 
--- A cancel waits for its row in the outbox until this long after the message was due.
-local CANCEL_KEPT_MS = 30 * 86400000
-
 local scheduled, id, due, arrival_kept_ms = KEYS[1], ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[5])
 local arrival_key, alias_key = ARGV[3] ~= '' and KEYS[3], ARGV[4] ~= '' and KEYS[4]
 local time = clock.now()
-local life = string.format('%d', math.max((due or time) - time, 0) + CANCEL_KEPT_MS)
+local life = string.format('%d', math.max((due or time) - time, 0) + schedules.CANCEL_KEPT_MS)
 
 local function remove(stored_id)
   return stored_id and schedules.remove(scheduled, stored_id) and stored_id

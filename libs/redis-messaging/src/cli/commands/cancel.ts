@@ -1,4 +1,4 @@
-import { entryId } from '../../options/position.js';
+import { anyId } from '../../options/own-id.js';
 import type { Command, Invocation } from '../command.js';
 import { failIfNone, withConsent } from '../consent.js';
 import { notFound } from '../exit.js';
@@ -22,7 +22,7 @@ export const cancelJob: Command = {
       terminal,
       words: [stream, typed],
     } = invocation;
-    const id = entryId(typed, "The job's id");
+    const id = anyId(typed, "The job's id");
     await existingStream(engine, stream);
     if (
       !(await withConsent(invocation, (confirm) =>

@@ -18,7 +18,7 @@ export const pause: Command = {
 export const resume: Command = {
   ...pause,
   name: 'resume',
-  summary: 'Let a paused group go on',
+  summary: 'Let a paused or tripped group go on',
   details: [GROUP_HELP],
   run: (invocation) => setPaused(invocation, false),
 };

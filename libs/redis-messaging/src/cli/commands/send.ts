@@ -27,7 +27,7 @@ export const add: Command = {
     `order-events '{"orderId":8412}' --type paid`,
     'emails - --queue < job.json',
   ],
-  flags: ['text', 'queue', 'type', 'key', 'header', 'dedupe-key', 'ttl'],
+  flags: ['text', 'queue', 'type', 'key', 'tenant', 'header', 'dedupe-key', 'ttl'],
   async run(invocation): Promise<void> {
     const {
       engine,
@@ -44,7 +44,9 @@ export const add: Command = {
     };
     if (flags.queue || kind === 'queue') {
       if ([flags.type, ...Object.values(options)].some((value) => value !== undefined))
-        throw invalidOption("A queue's job has no --type, --key, --header, --dedupe-key or --ttl.");
+        throw invalidOption(
+          "A queue's job has no --type, --key, --tenant, --header, --dedupe-key or --ttl.",
+        );
       const length = await engine.queues.push(
         defineQueue(name, VERBATIM),
         await payloadOf(invocation, typed, encodeText),
@@ -110,7 +112,7 @@ async function warnIfTyped({ engine, terminal, words: [stream] }: Invocation): P
   ]);
 }
 
-function addOptionsOf({ key, header, ttl, 'dedupe-key': dedupeKey }: Flags): AddOptions {
+function addOptionsOf({ key, tenant, header, ttl, 'dedupe-key': dedupeKey }: Flags): AddOptions {
   const pairs = header?.map((typed): [string, string] => {
     const [, name, value] = /^\s*([^=:\s]+)\s*[=:]\s*(.*)$/s.exec(typed) ?? [];
     if (name === undefined) throw invalidOption('Write --header as name=value.');
@@ -118,6 +120,7 @@ function addOptionsOf({ key, header, ttl, 'dedupe-key': dedupeKey }: Flags): Add
   });
   return {
     key,
+    tenant,
     dedupeKey,
     headers: pairs && Object.fromEntries(pairs),
     ttl: ttl === undefined ? ttl : parseDuration(ttl, '--ttl'),

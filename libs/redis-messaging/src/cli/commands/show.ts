@@ -1,5 +1,6 @@
-import type { GroupProgress, MessageDetails, TimelineStep } from '../../admin/message-details.js';
-import { entryId } from '../../options/position.js';
+import type { GroupProgress, MessageDetails } from '../../admin/message-details.js';
+import type { TimelineStep } from '../../admin/timeline.js';
+import { anyId } from '../../options/own-id.js';
 import { plural } from '../../wire/format.js';
 import type { Command } from '../command.js';
 import { notFound } from '../exit.js';
@@ -18,12 +19,13 @@ export const show: Command = {
   summary: 'Show one message in full',
   details: [
     'For each group it has the outcome, the error, the steps and waits, the parent and the children.',
+    "The id is the message's, or a job's own.",
     'A very long payload is whole only with --json.',
   ],
   examples: ['orders 1767225600000-0'],
   flags: [],
   async run({ engine, terminal, words: [stream, typed] }): Promise<void> {
-    const id = entryId(typed, 'The message\'s id, which "find" gives,');
+    const id = anyId(typed, 'The message\'s id, which "find" gives,');
     await existingStream(engine, stream);
     const message = await engine.admin.message(stream, id);
     if (!message)
@@ -53,6 +55,7 @@ function showGroup(terminal: Terminal, progress: GroupProgress): void {
   terminal.line(['bold', `Group ${group}: `], outcomeOf(progress));
   terminal.fields({
     Job: job?.state,
+    'Job id': progress.jobId,
     Standing: job?.standing?.join(', '),
     Version: version !== undefined && String(version),
     Progress: job?.progress !== undefined && valueBlock(job.progress),

@@ -1,7 +1,7 @@
 import { ConfirmationRequiredError } from '../../admin/confirmation.js';
 import type { WaitingQuery } from '../../admin/queries.js';
 import { invalidOption } from '../../options/checks.js';
-import { entryId } from '../../options/position.js';
+import { anyId } from '../../options/own-id.js';
 import { plural } from '../../wire/format.js';
 import type { Command, Invocation } from '../command.js';
 import { failIfNone, withConsent } from '../consent.js';
@@ -116,12 +116,12 @@ async function repair(invocation: Invocation, method: 'retryNow' | 'skip'): Prom
 function targetOf({
   flags,
   words: [, typed],
-}: Invocation): Pick<WaitingQuery, 'id' | 'key' | 'all'> {
+}: Invocation): Pick<WaitingQuery, 'key' | 'all'> & { id?: string } {
   const { key, all } = flags;
   if ([typed, flags.id, key, all].filter((given) => given !== undefined).length !== 1)
     throw invalidOption("Give exactly one of a message's id, --key and --all.");
   const id = typed ?? flags.id;
-  return id === undefined ? { key, all } : { id: entryId(id, "The message's id") };
+  return id === undefined ? { key, all } : { id: anyId(id, "The message's id") };
 }
 
 async function whereIs(

@@ -1,5 +1,7 @@
 import { Alarm } from '../../async/alarm.js';
+import type { HandlerSettings } from '../../options/handler-options.js';
 import type { Delivery } from '../../store/delivery.js';
+import { orderedKeyIn } from '../../wire/entry.js';
 import { compareIds } from '../../wire/ids.js';
 
 /** Messages that wait to start. `shift` takes the one that `peek` has just shown. */
@@ -15,13 +17,15 @@ const MAX_BATCH_BYTES = 16 * 2 ** 20;
 export class Batcher {
   private members: Delivery[] = [];
   private bytes = 0;
+  /** The members' keys, in an ordered group. */
+  private readonly keys = new Set<string>();
   private isOverdue = false;
   private readonly alarm: Alarm;
 
   constructor(
     private readonly supply: Supply,
     private readonly size: number,
-    private readonly wait: number,
+    private readonly settings: Pick<HandlerSettings, 'wait' | 'ordered'>,
     wake: () => void,
   ) {
     this.alarm = new Alarm(() => {
@@ -39,18 +43,22 @@ export class Batcher {
     for (let next; !this.isFull && (next = this.supply.peek());) {
       // The halves of a batch that failed stay apart from other messages.
       if (this.members.length > 0 && next.batchLimit !== this.members[0]!.batchLimit) return true;
-      this.members.push(this.supply.shift());
-      this.bytes += next.bytes;
+      if (!this.add(next)) return true;
+      this.supply.shift();
     }
     if (this.members.length === 0) return false;
-    if (this.isFull || this.isOverdue || this.members[0]!.batchLimit !== undefined) return true;
-    this.alarm.ringIn(this.wait);
+    const { batchLimit, isTrial } = this.members[0]!;
+    if (this.isFull || this.isOverdue || batchLimit !== undefined || isTrial) return true;
+    // More messages may wait behind this batch's keys, and none of them could come meanwhile.
+    if (this.keys.size > 0 && this.members.some(({ count }) => count > 1)) return true;
+    this.alarm.ringIn(this.settings.wait);
     return false;
   }
 
   /** Drops the members that are no longer wanted. */
   keep(isWanted: (delivery: Delivery) => boolean): void {
-    this.setMembers(this.members.filter(isWanted));
+    const wanted = this.members.filter(isWanted);
+    if (wanted.length < this.members.length) this.setMembers(wanted);
   }
 
   /** Removes and returns the first `count` members. The rest begin the next batch. */
@@ -68,9 +76,23 @@ export class Batcher {
     return this.members.length >= limit || this.bytes >= MAX_BATCH_BYTES;
   }
 
+  /** Returns `false` if the batch has the message's ordered key, as it may after a redrive. */
+  private add(delivery: Delivery): boolean {
+    const { ordered } = this.settings;
+    const key = ordered ? orderedKeyIn(delivery.fields, ordered.by) : undefined;
+    if (key !== undefined) {
+      if (this.keys.has(key)) return false;
+      this.keys.add(key);
+    }
+    this.members.push(delivery);
+    this.bytes += delivery.bytes;
+    return true;
+  }
+
   private setMembers(members: Delivery[]): void {
-    this.members = members;
-    this.bytes = members.reduce((sum, { bytes }) => sum + bytes, 0);
+    [this.members, this.bytes] = [[], 0];
+    this.keys.clear();
+    for (const member of members) this.add(member);
     if (members.length > 0) return;
     this.alarm.cancel();
     this.isOverdue = false;

@@ -1,5 +1,6 @@
 import type { HandlerSettings } from '../../options/handler-options.js';
 import type { Delivery } from '../../store/delivery.js';
+import type { BatchSlots } from '../../store/fetch-replies.js';
 import type { PrefetchBuffer } from '../fetch/prefetch-buffer.js';
 import { Batcher } from './batcher.js';
 import type { Isolation } from './isolation.js';
@@ -21,6 +22,8 @@ export interface DispatchParts {
 /** Owns a handler's slots, and decides which messages start next. */
 export class Dispatcher {
   private running = 0;
+  /** How many runs the group's `globalConcurrency` leaves to this process. Only batches need it. */
+  private granted = Infinity;
   /** The most messages that one run takes. */
   private readonly runSize: number;
   private readonly batcher: Batcher | undefined;
@@ -37,7 +40,7 @@ export class Dispatcher {
     this.runSize = Math.min(settings.size, settings.rateLimit?.max ?? Infinity);
     const supply = { peek: () => this.peek(), shift: () => buffer.shift() };
     this.batcher =
-      settings.size > 1 ? new Batcher(supply, this.runSize, settings.wait, wake) : undefined;
+      settings.size > 1 ? new Batcher(supply, this.runSize, settings, wake) : undefined;
     this.otherLimits = rateLimiter ? [rateLimiter] : [];
     this.limits = [isolation, ...this.otherLimits];
   }
@@ -46,7 +49,8 @@ export class Dispatcher {
   get room(): number {
     const { isolation, rateLimiter } = this.parts;
     if (isolation.holder || rateLimiter?.isReached) return 0;
-    return Math.max(this.freeSlots * this.runSize - (this.batcher?.count ?? 0), 0);
+    const freeSlots = this.settings.concurrency - this.usedSlots;
+    return Math.max(freeSlots * this.runSize - (this.batcher?.count ?? 0), 0);
   }
 
   /** Whether `next` could give anything more. */
@@ -59,8 +63,25 @@ export class Dispatcher {
     return buffer.length + suspects.count + (this.batcher?.count ?? 0) > 0;
   }
 
+  private get usedSlots(): number {
+    return this.running + this.parts.suspects.count;
+  }
+
   private get freeSlots(): number {
-    return this.settings.concurrency - this.running - this.parts.suspects.count;
+    return Math.min(this.settings.concurrency, this.granted) - this.usedSlots;
+  }
+
+  /** Gives up the group's slots that no batch needs, before a take. The take then `grant`s more. */
+  keepBatchSlots(): BatchSlots {
+    const { usedSlots, runSize: size } = this;
+    const unstarted = this.parts.buffer.length + (this.batcher?.count ?? 0);
+    const kept = Math.min(usedSlots + Math.ceil(unstarted / size), this.granted);
+    this.granted = kept;
+    return { size, kept, spare: Math.max((kept - usedSlots) * size - unstarted, 0) };
+  }
+
+  grant(batchSlots: number): void {
+    this.granted = batchSlots < 0 ? Infinity : batchSlots;
   }
 
   /** The messages of the next run, which keeps its slot until `release`. */

@@ -19,6 +19,7 @@ import {
   GIVEN_BACK,
   type Outcome,
   outcomeOf,
+  trialOutcomeOf,
 } from './outcome.js';
 import { Run } from './run.js';
 
@@ -165,7 +166,8 @@ export class Executor {
   private failureOf(delivery: Delivery, error: unknown, run?: Run): Failed {
     const { settings } = this.handler;
     const onBadBackoff = (bad: unknown): void => this.host.reportBadBackoff(bad);
-    const outcome = detached(() => outcomeOf(error, delivery.failures + 1, settings, onBadBackoff));
+    const decide = delivery.isFreeTrial ? trialOutcomeOf : outcomeOf;
+    const outcome = detached(() => decide(error, delivery.failures + 1, settings, onBadBackoff));
     return this.invoker.failureOf(delivery, outcome, run);
   }
 

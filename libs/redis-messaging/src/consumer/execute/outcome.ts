@@ -107,6 +107,24 @@ export function outcomeOf(
   return { next: 'retry', delay, failures: attempt, error };
 }
 
+/** `outcomeOf` for an open breaker's trial, which uses up no attempt unless a retry could not help. */
+export function trialOutcomeOf(
+  error: unknown,
+  attempt: number,
+  { backoff }: Pick<HandlerSettings, 'backoff'>,
+  onBadBackoff: (error: unknown) => void,
+): Failed {
+  const outcome = outcomeOf(error, attempt, { retries: Infinity, backoff }, onBadBackoff);
+  const isOutage = isOutageSign(error);
+  return outcome.next === 'retry' && isOutage ? { ...outcome, failures: attempt - 1 } : outcome;
+}
+
+/** Whether an error that allows a retry may come from a provider that is down. */
+export function isOutageSign(error: unknown): boolean {
+  const code = ownCodeOf(error);
+  return code !== 'RETRY_LATER' && code !== 'STEPS_CHANGED';
+}
+
 /** A backoff function that fails is reported, and the default backoff stands in for it. */
 export function backoffAfter(
   backoff: HandlerSettings['backoff'],

@@ -37,6 +37,10 @@ export class Run {
   /** Called if the handler throws, in time to add to `work`. */
   onThrow: (() => void) | undefined = undefined;
   hasEnded = false;
+  /** These three are for the breaker. The errors are those of steps that have retries of their own. */
+  isUndo = false;
+  hasFinishedStep = false;
+  stepErrors: unknown[] | undefined = undefined;
   /** A job's result, as JSON. */
   result: string | undefined = undefined;
   /** Work that the run outlasts, since its results would be lost with the run. */

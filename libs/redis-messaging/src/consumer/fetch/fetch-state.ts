@@ -5,7 +5,7 @@ import type { ReadState } from '../../store/fetch-replies.js';
  *
  * - A **read** claims entries that the group has never read. Once one has found the end of the
  *   stream, the next is a **wait**, which blocks until there is more.
- * - A **take** claims all else: released, redriven and due messages. It also tells of a pause.
+ * - A **take** claims all else: released, redriven and due messages. It also tells of a pause or an open breaker.
  */
 export interface FetchState {
   /** A read or a wait is in flight. */
@@ -16,7 +16,7 @@ export interface FetchState {
   readonly take: 'later' | 'due' | 'overdue';
   /** Reads and takes alternate, so that neither starves the other. */
   readonly tookLast: boolean;
-  /** New entries wait while the group is paused, and while released ones, which are older, remain. */
+  /** New entries wait while the group is paused or tripped, and while released ones, which are older, remain. */
   readonly isHeldBack: boolean;
   /** Calls that are giving messages back. */
   readonly releasing: number;
@@ -44,7 +44,7 @@ export type FetchEvent =
   | { readonly type: 'started'; readonly fetch: Fetch }
   | { readonly type: 'read'; readonly state: ReadState }
   | { readonly type: 'took'; readonly isHeldBack: boolean; readonly hasMore: boolean }
-  | { readonly type: 'take-due' | 'take-overdue' | 'releasing' | 'released' };
+  | { readonly type: 'take-due' | 'take-overdue' | 'tripped' | 'releasing' | 'released' };
 
 /** Nothing is read before a first take has shown that no older message waits. */
 export const INITIAL_FETCH_STATE: FetchState = {
@@ -105,6 +105,8 @@ export function advance(state: FetchState, event: FetchEvent): FetchState {
       return { ...state, take: due };
     case 'take-overdue':
       return { ...state, take: 'overdue' };
+    case 'tripped':
+      return { ...state, isHeldBack: true, take: 'overdue' };
     case 'releasing':
       return { ...state, releasing: state.releasing + 1 };
     case 'released':

@@ -9,11 +9,13 @@ import type { Alerts, Reader } from '../../redis/reader.js';
 import { TAKE } from '../../redis/scripts.generated.js';
 import type { Server } from '../../redis/server.js';
 import { Delivery } from '../../store/delivery.js';
-import type { ReadState, TakeReply } from '../../store/fetch-replies.js';
+import type { ReadState, TakeArguments, TakeReply } from '../../store/fetch-replies.js';
 import type { GroupStore } from '../../store/group-store.js';
 import type { RawEntry } from '../../wire/fields.js';
 import { compareIds } from '../../wire/ids.js';
+import { handledTypesOf } from '../event-types.js';
 import type { FailureTracker } from '../failure-tracker.js';
+import type { StreamHandlerDefinition } from '../handler-definition.js';
 import {
   admitsNew,
   admitsTaken,
@@ -62,6 +64,8 @@ export class Prefetcher {
   private tookAt = 0;
   private takes = 0;
   private errorsInARow = 0;
+  private isTripped = false;
+  private readonly handling: readonly [types: string, orderedBy: string, hasBreaker: number];
 
   constructor(
     private readonly server: Server,
@@ -73,9 +77,11 @@ export class Prefetcher {
     private readonly failures: FailureTracker,
     private readonly client: PrefetchClient,
     private readonly queues: QueueIntake | undefined,
-    /** The handler's `HandledTypes` as JSON, or ''. */
-    private readonly types: string,
+    handler: StreamHandlerDefinition,
   ) {
+    const { ordered, breaker } = handler.settings;
+    const types = JSON.stringify(handledTypesOf(handler)) ?? '';
+    this.handling = [types, ordered ? ordered.by : '', breaker ? 1 : 0];
     this.reader = readers.join(store);
   }
 
@@ -106,6 +112,14 @@ export class Prefetcher {
   noteSuspended(delay: number | null): void {
     this.listenForAlerts();
     if (delay !== null) this.takeIn(delay);
+  }
+
+  /** The group's breaker is open, so what has not started goes back. */
+  noteTripped(): void {
+    if (this.isTripped) return;
+    this.isTripped = true;
+    this.apply({ type: 'tripped' });
+    this.releaseUnstarted();
   }
 
   /** Gives back what has not started. Resolves once Redis can hand this consumer nothing more. */
@@ -182,13 +196,16 @@ export class Prefetcher {
     let result: TakeReply = [[], 0, 'released', 0];
     try {
       const connection = await this.server.openWriterFor(this.store.keys.stream);
-      const args = [room, this.takes++, this.types] as const;
+      const args: TakeArguments = [room, free, this.takes++, ...this.handling];
       const reply = await (this.queues?.take(args, connection) ??
-        this.store.run<TakeReply>(TAKE, [...args, free], connection));
-      const [taken] = reply;
+        this.store.run<TakeReply>(TAKE, args, connection));
+      const [taken, , holdBack, , , trial] = reply;
       const deliveries = Delivery.allTaken(taken);
+      if (trial) deliveries.find(({ ref }) => ref === trial)!.isTrial = true;
+      if (holdBack === 'tripped') this.noteTripped();
+      else this.isTripped = false;
       await this.confirm(deliveries, connection, this.tookAt);
-      if (admitsTaken(this.state)) this.enqueue(deliveries);
+      if (holdBack === 'tripped' || admitsTaken(this.state)) this.enqueue(deliveries);
       else this.release(deliveries);
       result = reply;
     } catch (error) {
@@ -201,7 +218,7 @@ export class Prefetcher {
     this.takeIn(Math.min(nextDueIn || TAKE_PERIOD_MS, TAKE_PERIOD_MS));
     if (holdBack === 'paused') this.releaseUnstarted();
     // A wait sees neither a move back, nor anything while its connection is refused.
-    const wasMovedBack = position !== undefined && compareIds(position, before) < 0;
+    const wasMovedBack = position && compareIds(position, before) < 0;
     if (wasMovedBack || !this.reader.isConnected) this.reader.cancel(this.store);
     this.client.wake();
   }

@@ -2,10 +2,11 @@ import { performance } from 'node:perf_hooks';
 import { isRefusal } from '../../redis/call-error.js';
 import type { Connection } from '../../redis/connection.js';
 import { READ_AHEAD, READ_INTO_QUEUES, TAKE_QUEUED } from '../../redis/scripts.generated.js';
-import type { ReadReply, TakeReply } from '../../store/fetch-replies.js';
+import type { ReadReply, TakeArguments, TakeReply } from '../../store/fetch-replies.js';
 import type { GroupScript } from '../../store/group-script.js';
 import type { GroupStore } from '../../store/group-store.js';
 import type { QueueRules } from '../../store/queue-rules.js';
+import type { Dispatcher } from '../dispatch/dispatcher.js';
 import type { RateLimiter } from '../dispatch/rate-limiter.js';
 import { type Demand, NO_DEMAND } from './fetch-state.js';
 
@@ -36,6 +37,8 @@ export class QueueIntake {
     private readonly store: GroupStore,
     rules: QueueRules,
     private readonly rateLimiter: RateLimiter | undefined,
+    /** Set for a batch handler. */
+    private readonly batches: Pick<Dispatcher, 'keepBatchSlots' | 'grant'> | undefined,
   ) {
     this.rules = JSON.stringify(rules);
     this.bootedAt = store.time;
@@ -74,23 +77,21 @@ export class QueueIntake {
     }
   }
 
-  /** `args` are the first three of the script's. */
-  async take(
-    args: readonly [room: number, turn: number, types: string],
-    connection: Connection,
-  ): Promise<TakeReply> {
+  async take(args: TakeArguments, connection: Connection): Promise<TakeReply> {
     const now = performance.now();
     const mayWait = this.worksAhead && now - (this.unqueuedSince ?? now) < READY_WAIT_MS;
     const unused = this.rateLimiter?.handBackSpare() ?? [];
+    const slots = JSON.stringify(this.batches?.keepBatchSlots()) ?? '';
     const reply = await this.store.run<TakeReply>(
       TAKE_QUEUED,
-      [...args, this.rules, this.bootedAt, Number(mayWait), ...unused.flat()],
+      [...args, this.rules, this.bootedAt, Number(mayWait), slots, ...unused.flat()],
       connection,
     );
-    const [, , , , , [needsNew, hasUnqueued, permits] = []] = reply;
+    const [, , , , , , [needsNew, hasUnqueued, permits, batchSlots] = []] = reply;
     this.needsNew = needsNew === 1;
     this.unqueuedSince = hasUnqueued ? (this.unqueuedSince ?? now) : undefined;
     if (permits) this.rateLimiter?.accept(permits);
+    if (typeof batchSlots === 'number') this.batches?.grant(batchSlots);
     return reply;
   }
 }

@@ -42,6 +42,11 @@ function GroupCard({ stream, group }: GroupProps): VNode {
   const reason = reasonOf(group);
   const controls = (
     <>
+      {group.state === 'tripped' && (
+        <Repair onPress={() => resume(target)} kind="primary">
+          Resume
+        </Repair>
+      )}
       <Repair
         onPress={() => (group.isPaused ? resume : pause)(target)}
         kind={group.isPaused ? 'primary' : undefined}
@@ -58,6 +63,8 @@ function GroupCard({ stream, group }: GroupProps): VNode {
     <Card title={group.name} beside={<GroupBadge state={group.state} />} controls={controls}>
       {reason && <p class="note">{reason}</p>}
       <dl class="facts">
+        <Fact label="Ready">{count(group.ready)}</Fact>
+        <Fact label="Running">{count(group.running)}</Fact>
         <Fact label="Pending">{linked(group.pending, 'pending')}</Fact>
         <Fact label="Retrying">{linked(group.retrying, 'pending')}</Fact>
         <Fact label="Suspended">{count(group.suspended)}</Fact>

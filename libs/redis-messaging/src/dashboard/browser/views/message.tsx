@@ -82,6 +82,7 @@ function GroupCard({ stream, id, progress }: GroupProps): VNode {
       <div class="body">
         <dl class="facts">
           <Fact label="Job">{job?.state}</Fact>
+          <Fact label="Job id">{progress.jobId}</Fact>
           <Fact label="Not undone">{job?.standing?.join(', ')}</Fact>
           <Fact label="Version">{version}</Fact>
           <RunFacts outcome={progress} />

@@ -68,6 +68,7 @@ function Row({ target, entry }: { readonly target: Group; readonly entry: Pendin
   return (
     <MessageRow summary={summary} page={{ ...target, message: messageId }}>
       <dl class="facts">
+        <Fact label="Job id">{entry.jobId}</Fact>
         <Fact label="Key">{entry.key}</Fact>
         <RunFacts outcome={entry} />
       </dl>

@@ -67,6 +67,7 @@ export function EntryContents({ entry, children }: ContentsProps): VNode {
         {children}
         <Fact label="Type">{entry.type}</Fact>
         <Fact label="Key">{entry.key}</Fact>
+        <Fact label="Tenant">{entry.tenant}</Fact>
       </dl>
       <Code label="Payload" value={entry.payload} />
       <Code label="Headers" value={entry.headers} />

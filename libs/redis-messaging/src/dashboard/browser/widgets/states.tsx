@@ -10,6 +10,7 @@ type Look = readonly [label: string, tone?: Tone];
 /** The worst first. */
 export const GROUP_LOOKS: Record<GroupState, Look> = {
   stuck: ['Stuck', 'bad'],
+  tripped: ['Breaker open', 'bad'],
   failing: ['Failing', 'bad'],
   'no-consumer': ['No consumer', 'bad'],
   'falling-behind': ['Falling behind', 'warn'],

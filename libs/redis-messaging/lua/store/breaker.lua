@@ -1,0 +1,68 @@
+-- A group's circuit breaker. `store.take_tripped` decides what starts while it is open.
+--
+-- While it is closed, the string `latest_runs` has the time of the last report, a space, and a mark
+-- for each of the latest runs. While it is open, the hash `tripped` exists, with these fields:
+--
+-- - `error`: the latest failure, as JSON.
+-- - `openFor` and `trialAt`: the ms between trials, and when the next one is due.
+-- - `trials` and `trial`: how many there have been, and the ref of the last.
+-- - `triedUpTo`: the last released message that was a trial.
+-- - `checkedUpTo`: the last ref that has been checked for an undo, or '' once all have been.
+local call = require('store.call')
+local flat = require('lib.flat')
+local keys = declare_keys('tripped', 'latest_runs')
+
+local breaker = {}
+
+breaker.FAILED = 'x'
+breaker.SUCCEEDED = '.'
+
+-- After so long with no run, the earlier runs no longer count.
+local MEMORY_MS = 3600000
+
+-- The fields of the hash, or nil if the breaker is closed.
+function breaker.find_open()
+  local fields = redis.call('HGETALL', keys.tripped)
+  return fields[1] and flat.by_name(fields)
+end
+
+-- Call it only while the breaker is open. It takes names and values in turn.
+function breaker.set(...)
+  redis.call('HSET', keys.tripped, ...)
+end
+
+-- The ms until a trial is due, which is 0 if one is.
+function breaker.trial_in(open)
+  return math.max(open.trialAt - call.time(), 0)
+end
+
+function breaker.check_undos_again()
+  redis.call('HDEL', keys.tripped, 'checkedUpTo')
+end
+
+function breaker.close()
+  redis.call('DEL', keys.tripped, keys.latest_runs)
+end
+
+-- Adds the marks of runs that have ended, and opens the breaker if too many have failed. Returns
+-- whether it did. `options` are the handler's `BreakerSettings`.
+function breaker.count_runs(marks, failure, options)
+  local time, earlier = string.match(redis.call('GET', keys.latest_runs) or '0 ', '(%d+) (.*)')
+  if call.time() - time > MEMORY_MS then earlier = '' end
+  -- At the default rate, an outage then opens it with `minimumRuns` failures, whatever came before.
+  local size = 2 * options.minimumRuns
+  -- Runs that are reported together have no known order, so they all count.
+  local latest = string.sub(earlier .. marks, -math.max(size, #marks))
+  local _, failures = string.gsub(latest, breaker.FAILED, '')
+  if failure == '' or #latest < options.minimumRuns or failures / #latest < options.failureRate then
+    local stored = call.time() .. ' ' .. string.sub(latest, -size)
+    redis.call('SET', keys.latest_runs, stored, 'PX', MEMORY_MS)
+    return false
+  end
+  local trial_at = call.time() + options.openFor
+  breaker.set('error', failure, 'openFor', options.openFor, 'trialAt', trial_at, 'trials', 0)
+  require('store.bulk_reads').forbid()
+  return true
+end
+
+return breaker

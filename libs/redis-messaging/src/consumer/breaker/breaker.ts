@@ -1,0 +1,106 @@
+import { afterIo } from '../../async/timers.js';
+import { WaitGroup } from '../../async/wait-group.js';
+import type { Report } from '../../events.js';
+import type { BreakerSettings } from '../../options/breaker-options.js';
+import { REPORT_RUNS } from '../../redis/scripts.generated.js';
+import type { BreakerState, RunsReport } from '../../store/breaker.js';
+import type { Delivery } from '../../store/delivery.js';
+import type { GroupStore } from '../../store/group-store.js';
+import type { Fault } from '../../telemetry-hooks.js';
+import { BREAKER } from '../../wire/constants.generated.js';
+import { briefly, describeFailure } from '../../wire/failure.js';
+import type { Outcome } from '../execute/outcome.js';
+import { type EndedRun, verdictOf } from './run-result.js';
+
+export interface BreakerListener {
+  /** The breaker is open. */
+  tripped(): void;
+  /** A trial has ended, so there may be something to take. */
+  tried(): void;
+  /** Redis has answered a report of a failure, so runs may start again. */
+  answered(): void;
+}
+
+/** Runs that end while Redis is slow to answer count only up to this many. */
+const MAX_MARKS = 10_000;
+
+/** Tells the group's breaker, which Redis keeps, how this consumer's runs end. */
+export class Breaker {
+  private readonly calls = new WaitGroup();
+  /** Those of the run that is ending. */
+  private outcomes: Outcome[] = [];
+  private marks = '';
+  private failure: Fault;
+  private trial: RunsReport['trial'];
+  private isReportingFailure = false;
+
+  constructor(
+    private readonly options: BreakerSettings,
+    private readonly store: GroupStore,
+    private readonly report: Report,
+    private readonly listener: BreakerListener,
+  ) {}
+
+  /** A failure may have opened the breaker. Without this wait, all that was read ahead could fail first. */
+  get holdsRuns(): boolean {
+    return this.failure !== undefined || this.isReportingFailure;
+  }
+
+  noteOutcome(outcome: Outcome): void {
+    this.outcomes.push(outcome);
+  }
+
+  /** Call it after `noteOutcome`, for each of the run's messages. */
+  noteRun(run: EndedRun): void {
+    const { result, errors } = verdictOf(run, this.outcomes);
+    const { isTrial, ref } = run.deliveries[0]!;
+    this.outcomes = [];
+    if (errors.length > 0) this.failure = { error: errors.at(-1) };
+    if (isTrial) this.trial = { ref, result };
+    else if (this.marks.length < MAX_MARKS) {
+      this.marks += BREAKER.FAILED.repeat(errors.length);
+      if (result === 'succeeded') this.marks += BREAKER.SUCCEEDED;
+    }
+    this.sendSoon();
+  }
+
+  /** For a message that has needed no run. */
+  noteUnrun({ isTrial, ref }: Delivery): void {
+    if (!isTrial) return;
+    this.trial = { ref, result: 'unused' };
+    this.sendSoon();
+  }
+
+  /** Resolves once Redis has heard of every run that has ended. */
+  flush(): Promise<void> {
+    return this.calls.idle();
+  }
+
+  private sendSoon(): void {
+    if (this.calls.isBusy || !(this.marks || this.trial || this.failure)) return;
+    this.calls.begin();
+    afterIo(() => void this.send());
+  }
+
+  /** A report that fails is dropped, since a second one could count its runs twice. */
+  private async send(): Promise<void> {
+    const { options, marks, failure, trial, store } = this;
+    [this.marks, this.failure, this.trial] = ['', undefined, undefined];
+    this.isReportingFailure = failure !== undefined;
+    const error = failure ? JSON.stringify(briefly(describeFailure(failure.error))) : '';
+    const report: RunsReport = { options, marks, error, trial };
+    const state = await store
+      .run<BreakerState>(REPORT_RUNS, [JSON.stringify(report)])
+      .catch((problem: unknown) => store.reportError('telling the breaker of runs', problem));
+
+    if (state === 'opened')
+      this.report({ type: 'breaker', ...store.names, status: 'open', error: failure!.error });
+    if (state === 'recovered') this.report({ type: 'breaker', ...store.names, status: 'closed' });
+    if (state === 'opened' || state === 'open') this.listener.tripped();
+    this.isReportingFailure = false;
+    this.calls.end();
+    this.sendSoon();
+    if (trial) this.listener.tried();
+    else if (failure || state !== 'closed') this.listener.answered();
+  }
+}

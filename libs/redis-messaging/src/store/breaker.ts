@@ -1,0 +1,21 @@
+import type { BreakerSettings } from '../options/breaker-options.js';
+
+/**
+ * How a run has ended, for the breaker. It is `'undecided'` if the handler may have called the
+ * provider and that shows nothing, as with an `UnrecoverableError`. It is `'unused'` if the
+ * handler was not called or only suspended, so that the next trial need not wait.
+ */
+export type RunResult = 'succeeded' | 'failed' | 'undecided' | 'unused';
+
+/** What a consumer tells its group's breaker. See lua/store/breaker.lua. */
+export interface RunsReport {
+  readonly options: BreakerSettings;
+  /** One for each run that has succeeded or failed. */
+  readonly marks: string;
+  /** The latest failure among them as JSON, or ''. */
+  readonly error: string;
+  readonly trial: { readonly ref: string; readonly result: RunResult } | undefined;
+}
+
+/** `'opened'` and `'recovered'` mean that this report has opened or closed the breaker. */
+export type BreakerState = 'closed' | 'opened' | 'open' | 'recovered';

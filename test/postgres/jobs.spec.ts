@@ -1,0 +1,240 @@
+import { expect } from '@jest/globals';
+import { BY_GROUP, LONG, signalOf, untilState } from '../support/flows.js';
+import { range } from '../support/handlers.js';
+import { lastingKeys } from '../support/lasting-keys.js';
+import { payloadsIn, sharedPostgres } from '../support/postgres.js';
+import { scenarios } from '../support/suite.js';
+import { until } from '../support/until.js';
+
+const databaseOf = sharedPostgres();
+const scenario = scenarios();
+
+/** `sender` runs no relay, and `outsider` has no Postgres module. */
+async function setUp(t, behave = (payload, _ctx) => payload) {
+  const db = databaseOf(t);
+  const { url } = await t.server();
+  const [Handler, Audit] = [t.handler({ concurrency: 10 }, behave), t.handler({ group: 'audit' })];
+  const sender = await db.boot([], { relay: false }, { connection: url });
+  const outsider = await t.boot([Handler, Audit], { connection: url });
+  let relaying;
+  return {
+    db,
+    url,
+    redis: t.client(url),
+    Handler,
+    Audit,
+    sender,
+    outsider,
+    submit: (payload, options = {}) =>
+      db.transaction((tx) =>
+        sender.outbox.submit(tx, t.stream, payload, { ...BY_GROUP, ...options }),
+      ),
+    schedule: (payload, options) =>
+      db.transaction((tx) => sender.outbox.schedule(tx, t.stream, payload, options)),
+    relay: async () => {
+      await (relaying ??= db.boot([], {}, { connection: url }));
+      await db.relayed();
+    },
+    waiting: async () =>
+      (await sender.admin.upcoming(t.stream)).messages.map(({ payload }) => payload),
+  };
+}
+
+scenario.ownServer('a job is queued from its commit on, and is followed to its end', async (t) => {
+  const { db, sender, outsider, submit, relay } = await setUp(t);
+  const tx = await db.begin();
+  const job = await sender.outbox.submit(tx, t.stream, 'a', { ...BY_GROUP, id: 1, key: 'ada' });
+  expect(await job.status()).toBeUndefined();
+  await tx.query('COMMIT');
+  expect(await sender.streams.job(t.stream, 1).status()).toMatchObject({
+    state: 'queued',
+    key: 'ada',
+  });
+  expect(await outsider.streams.job(t.stream, 1).status()).toBeUndefined();
+
+  const statuses = t.collect(job.status$);
+  const unnamed = await submit('b');
+  const results = Promise.all([job.result(), unnamed.result()]);
+  await until(() => statuses.length > 0);
+  await relay();
+  expect(await results).toEqual(['a', 'b']);
+  expect(await outsider.streams.job(t.stream, unnamed.id).result()).toBe('b');
+  await until(() => statuses.at(-1).state === 'done');
+  expect(statuses.map(({ state }) => state).join()).toMatch(/^queued,(running,)?done$/);
+});
+
+scenario.ownServer('a job that is cancelled in the outbox runs only in other groups', async (t) => {
+  const { Handler, Audit, sender, outsider, submit, relay, redis } = await setUp(t);
+  const jobs = [await submit('a', { id: 'a' }), await submit('b'), await submit('c', { id: 'c' })];
+  await submit('repeat', { id: 'a' });
+  const failure = jobs[1].result().catch((error) => error);
+  expect([await jobs[0].cancel(), await jobs[1].cancel()]).toEqual([true, true]);
+  expect(await sender.admin.cancelJob(t.stream, { id: 'c', confirm: true })).toBe(true);
+  expect(await jobs[0].cancel()).toBe(false);
+  expect(await failure).toMatchObject({ code: 'JOB_CANCELLED' });
+  const before = await jobs[0].status();
+  expect(before.state).toBe('cancelled');
+
+  await relay();
+  expect(await outsider.streams.job(t.stream, 'a').status()).toEqual(before);
+  await until(() => Audit.calls.length === 3);
+  await until(async () => !(await lastingKeys(redis)).some((key) => /own-id|job:/.test(key)));
+  expect(Handler.calls).toEqual([]);
+});
+
+scenario.ownServer('a row that repeats a job stands for that job', async (t) => {
+  const { Handler, sender, outsider, submit, relay, redis } = await setUp(t, (payload, ctx) =>
+    payload === 'ends' ? payload : ctx.waitFor('packed', signalOf(t).for('x'), LONG),
+  );
+  const direct = (payload, options) =>
+    outsider.streams.submit(t.stream, payload, { ...BY_GROUP, ...options });
+  const firsts = [await direct('waits', { id: 1 }), await direct('waits', { dedupeKey: 'k' })];
+  await (await direct('ends', { id: 2 })).result();
+  await Promise.all(firsts.map((job) => untilState(job, 'suspended')));
+  const repeats = [await submit('repeat', { id: 1 }), await submit('repeat', { dedupeKey: 'k' })];
+  const [ended, twin] = [
+    await submit('repeat', { id: 2 }),
+    await submit('first', { dedupeKey: 'l' }),
+  ];
+  const second = await submit('repeat', { dedupeKey: 'l' });
+
+  for (const job of repeats) expect((await job.status()).state).toBe('suspended');
+  for (const job of [...repeats, second]) expect(await job.cancel()).toBe(true);
+  expect(await ended.cancel()).toBe(false);
+  await relay();
+  for (const job of [...firsts, ...repeats, twin, second]) await untilState(job, 'cancelled');
+  expect(await ended.result()).toBe('ends');
+  expect(
+    await sender.streams.job(t.stream, repeats[1].id.replace('j', 'jj')).status(),
+  ).toBeUndefined();
+  expect(Handler.payloads).toEqual(['waits', 'waits', 'ends']);
+  expect((await lastingKeys(redis)).filter((key) => key.includes('own-id'))).toEqual([]);
+});
+
+scenario.ownServer('a cancel that races with the relay tells the truth', async (t) => {
+  const { db, url, Handler, submit } = await setUp(t);
+  await db.boot([], {}, { connection: url });
+  const app = await db.boot([], {}, { connection: url });
+  const outcomes = await Promise.all(
+    range(4).map(async (lane) => {
+      const results = [];
+      for (const id of range(15).map((index) => lane * 100 + index)) {
+        const job = await db.transaction((tx) =>
+          app.outbox.submit(tx, t.stream, id, { ...BY_GROUP, id }),
+        );
+        const isCancelled = await job.cancel();
+        const state = await job.result().then(
+          () => 'done',
+          ({ code }) => code,
+        );
+        results.push(state === (isCancelled ? 'JOB_CANCELLED' : 'done'));
+      }
+      return results;
+    }),
+  );
+  expect(outcomes.flat()).not.toContain(false);
+  await (await submit('last')).result();
+  expect(new Set(Handler.payloads).size).toBe(Handler.payloads.length);
+});
+
+scenario.ownServer('a cancel waits for a row that a relay has claimed', async (t) => {
+  const { db, submit } = await setUp(t);
+  const job = await submit('a', { id: 1 });
+  const claim = (ids) =>
+    db.pool.query(`UPDATE ${db.schema}.outbox_relay SET ids = ${ids} WHERE prefix = ''`);
+  await db.pool.query(
+    `INSERT INTO ${db.schema}.outbox_relay (prefix) VALUES ('') ON CONFLICT DO NOTHING`,
+  );
+  await claim(`ARRAY(SELECT id FROM ${db.schema}.outbox)`);
+  const cancelling = job.cancel();
+  await until(() => db.count(`outbox_relay WHERE prefix = '' AND revision > 1`));
+  expect((await job.status()).state).toBe('queued');
+  await claim(`'{}'`);
+  expect(await cancelling).toBe(true);
+});
+
+scenario.ownServer('a refused job is set aside, and holds the later rows of its key', async (t) => {
+  const { db, sender, outsider, submit, relay, redis, url } = await setUp(t);
+  const [lost] = await db.transaction((tx) =>
+    Promise.all([
+      sender.outbox.submit(tx, t.stream, 'no group', { group: 'later', id: 1, key: 'a' }),
+      sender.outbox.add(tx, t.stream, 'held', { key: 'a' }),
+      sender.outbox.schedule(tx, t.stream, 'held too', { key: 'a', delay: 0, dedupeKey: 'x' }),
+      sender.outbox.add(tx, t.stream, 'other key', { key: 'b', dedupeKey: 'y' }),
+    ]),
+  );
+  await submit('first', { id: 2 });
+  await submit('other group', { id: 2, group: 'audit' });
+  await relay();
+  expect(await payloadsIn({ redis }, t.stream)).toEqual(['other key', 'first']);
+  expect(await sender.admin.outbox.stats()).toMatchObject({ setAside: 2, held: 2 });
+  const aside = await sender.admin.outbox.setAside();
+  expect(aside.map(({ error }) => error)).toEqual([
+    expect.stringContaining('has no group "later"'),
+    expect.stringContaining('a job for another group with the id "2"'),
+  ]);
+  expect((await lost.status()).state).toBe('queued');
+
+  await t.boot([t.handler({ group: 'later', startFrom: 'new' }, () => 'ran')], { connection: url });
+  await sender.admin.outbox.resend({ ids: [aside[0].id] });
+  expect(await lost.result()).toBe('ran');
+  await until(async () => (await outsider.admin.stats(t.stream)).length === 5);
+  expect((await payloadsIn({ redis }, t.stream)).slice(2)).toEqual([
+    'no group',
+    'held',
+    'held too',
+  ]);
+});
+
+scenario.ownServer("a schedule's own id cancels it from any process, at any time", async (t) => {
+  const { schedule, relay, outsider, sender, waiting } = await setUp(t);
+  const later = (payload, id) => schedule(payload, { delay: '1h', id });
+  expect(await later('cancelled', 1)).toBe('1');
+  await later('repeat', 1);
+  await later('kept', 2);
+  await later('repeat', 2);
+  expect(await outsider.streams.cancel(t.stream, 1)).toBe(true);
+  expect(await sender.streams.cancel(t.stream, 1)).toBe(false);
+  await later('new', 1);
+  await relay();
+  expect(await waiting()).toEqual(['kept', 'new']);
+  expect(await outsider.streams.cancel(t.stream, 2)).toBe(true);
+  expect(await waiting()).toEqual(['new']);
+});
+
+scenario.ownServer('the later debounced call wins, in whatever order the rows come', async (t) => {
+  const { db, sender, schedule, relay, waiting, Handler, redis } = await setUp(t);
+  const options = (debounceKey, delay = '1h') => ({ debounceKey, delay });
+  const late = await db.begin();
+  await sender.outbox.schedule(late, t.stream, 'older a', options('a'));
+  await sender.outbox.schedule(late, t.stream, 'older b', options('b', '1ms'));
+  await schedule('old a', options('a'));
+  const id = await schedule('newer a', options('a'));
+  await schedule('newer b', options('b', '1ms'));
+  await relay();
+  await until(() => Handler.calls.length === 1);
+
+  await late.query('COMMIT');
+  await relay();
+  expect(await waiting()).toEqual(['newer a']);
+  expect(await sender.streams.cancel(t.stream, id)).toBe(true);
+  expect(await waiting()).toEqual([]);
+  expect(await payloadsIn({ redis }, t.stream)).toEqual(['newer b']);
+});
+
+scenario.ownServer(
+  'a boot adds the index of jobs to the tables of an earlier release',
+  async (t) => {
+    const { db, url } = await setUp(t);
+    await db.pool.query(`DROP INDEX ${db.schema}.outbox_jobs, ${db.schema}.outbox_set_aside_jobs`);
+    await until(async () => {
+      // The boot gives up on it after a short wait for its lock, which other tests take too.
+      await (await db.boot([], { relay: false }, { connection: url })).close();
+      const { rows } = await db.pool.query(
+        `SELECT FROM pg_indexes WHERE schemaname = $1 AND indexname LIKE '%_jobs'`,
+        [db.schema],
+      );
+      return rows.length === 2;
+    });
+  },
+);
