@@ -68,6 +68,10 @@ export const ENTRIES = {
     settings: { ordered: true },
     sweep: concurrencies(1, 32, 256),
   }),
+  orderedBatch: entry(OURS, 'drain', 'streams', 40_000, {
+    settings: { ordered: true, batchSize: 100 },
+    sweep: concurrencies(1, 4),
+  }),
   priorities: entry(OURS, 'drain', 'streams', 60_000, prioritized),
   prioritiesBullmq: entry('BullMQ', 'drain', 'bullmq', 24_000, {
     ...prioritized,
@@ -98,6 +102,11 @@ export const ENTRIES = {
   addOne: entry(OURS, 'add', 'streams', 20_000, single),
   addOneBullmq: entry('BullMQ', 'add', 'bullmq', 20_000, { ...single, ...readBack }),
   addOneXadd: entry('Plain XADD', 'add', 'ioredis', 20_000, single),
+  submit: entry('With no id', 'add', 'submits', 100_000, calling),
+  submitById: entry(OURS, 'add', 'submits', 100_000, {
+    ...calling,
+    settings: { ...calling.settings, ownIds: true },
+  }),
   publish: entry(OURS, 'publish', 'broadcast', 240_000, { callers: 128 }),
   publishTransport: entry("Nest's transport", 'publish', 'transport', 100_000, {
     callers: 128,
@@ -152,6 +161,8 @@ export const ENTRIES = {
   }),
   suspended: entry(OURS, 'suspended', 'streams', 1_000_000, { ...resting, timeLimitMs: 400_000 }),
   idleHeap: entry('An idle worker', 'heap', 'streams', 0, resting),
+  fewSuspended: entry('1,000 suspended', 'heap', 'streams', 1000, resting),
+  tripped: entry(OURS, 'tripped', 'streams', 50_000, resting),
   signal: entry(OURS, 'signal', 'streams', 20_000, waiting),
   relay: entry(OURS, 'relay', 'streams', 100_000, postgres),
   relayLoop: entry(LOOP, 'relay', 'ioredis', 100_000, postgres),

@@ -50,6 +50,12 @@ export const ROWS: Row[] = [
     targets: [rate(1.5, 'drainBullmq', 'BullMQ, unordered')],
   },
   {
+    name: 'ordered-batch',
+    title: 'Drain in order, in batches of 100',
+    ours: 'orderedBatch',
+    targets: [rate(1, 'ordered', 'One at a time')],
+  },
+  {
     name: 'priorities',
     title: 'Drain with three priorities',
     ours: 'priorities',
@@ -106,6 +112,12 @@ export const ROWS: Row[] = [
     title: 'Add, one caller',
     ours: 'addOne',
     targets: [rate(1.5, 'addOneBullmq', 'BullMQ'), rate(0.6, 'addOneXadd', 'Plain XADD')],
+  },
+  {
+    name: 'own-ids',
+    title: 'Submit with an own id, 128 callers at once',
+    ours: 'submitById',
+    targets: [rate(0.8, 'submit', 'With no id')],
   },
   {
     name: 'publish',
@@ -215,6 +227,18 @@ export const ROWS: Row[] = [
       rate(0.9, 'drain', 'A drain with none'),
       { metric: 'longestScript', limit: { bound: 'at most', value: 50 } },
     ],
+  },
+  {
+    name: 'suspended-page',
+    title: 'List 100 of 1,000,000 suspended messages',
+    ours: 'suspended',
+    targets: [ratio('p50', 'fewSuspended', '100 of 1,000', { bound: 'at most', value: 1.5 })],
+  },
+  {
+    name: 'breaker',
+    title: 'An open breaker, with 50,000 messages behind it',
+    ours: 'tripped',
+    targets: [{ metric: 'redisLoad', limit: { bound: 'below', value: 2 } }],
   },
   {
     name: 'signal',

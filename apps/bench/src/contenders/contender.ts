@@ -6,6 +6,10 @@ export const GROUP = 'bench';
 export interface Settings {
   concurrency?: number;
   ordered?: boolean;
+  /** Makes the handler a batch handler of this size. */
+  batchSize?: number;
+  /** Whether each job is submitted with the order's id. */
+  ownIds?: boolean;
   /** A number is how many finished jobs BullMQ keeps. */
   removeOnComplete?: boolean | number;
   autoPipelining?: boolean;

@@ -47,6 +47,21 @@ export const requests: Contender = {
   receiver: (setup: Setup, handle: Handler) => boot(setup, [answering(setup, handle)]),
 };
 
+export const submits: Contender = {
+  async sender(setup: Setup): Promise<Sender> {
+    // A job needs its group.
+    await (await boot(setup, [answering(setup, () => Promise.resolve())])).close();
+    return caller(setup, (streams, order) =>
+      streams.submit(
+        setup.name,
+        order,
+        setup.settings.ownIds ? { group: GROUP, id: order.id } : BY_GROUP,
+      ),
+    );
+  },
+  receiver: (setup: Setup, handle: Handler) => boot(setup, [answering(setup, handle)]),
+};
+
 function resultOf(outcome: PromiseSettledResult<unknown>): Receipt {
   if (outcome.status === 'rejected') throw outcome.reason;
   return outcome.value as Receipt;

@@ -1,10 +1,12 @@
-import { Injectable } from '@nestjs/common';
+import { Injectable, type Provider } from '@nestjs/common';
 import { Redis } from 'ioredis';
 import {
+  type BatchMember,
   Broadcast,
   type MessageContext,
   RedisPubSub,
   RedisStreams,
+  StreamBatchHandler,
   StreamHandler,
 } from 'nestjs-redis-messaging';
 import type { Order } from '../order.js';
@@ -40,6 +42,18 @@ async function takeSteps(order: Order, ctx: MessageContext, steps: number): Prom
     await ctx.step(`step ${step}`, () => ({ id: order.id, step }));
 }
 
+function batching({ name, settings }: Setup, handle: Handler): Provider {
+  const { concurrency, ordered, batchSize: size } = settings;
+  @Injectable()
+  class Bookkeeping {
+    @StreamBatchHandler(name, { group: GROUP, concurrency, ordered, size })
+    async book(batch: BatchMember<Order>[]): Promise<void> {
+      await Promise.all(batch.map(({ payload }) => handle(payload)));
+    }
+  }
+  return Bookkeeping;
+}
+
 export const streams: Contender = {
   async sender(setup: Setup): Promise<Sender> {
     const { host, port } = setup;
@@ -62,6 +76,7 @@ export const streams: Contender = {
   },
 
   receiver(setup: Setup, handle: Handler): Promise<Closable> {
+    if (setup.settings.batchSize) return boot(setup, [batching(setup, handle)]);
     const { concurrency, ordered, steps, priorities, fairKeys, keyRate } = setup.settings;
     const fair = fairKeys ? true : undefined;
     const perKey = keyRate ? { rateLimit: { max: keyRate, per: 1000 } } : undefined;

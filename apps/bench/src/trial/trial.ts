@@ -18,13 +18,14 @@ export interface Trial {
     | 'signal'
     | 'heap'
     | 'suspended'
+    | 'tripped'
     | 'relay'
     | 'insert'
     | 'delay'
     | 'poll';
   /** Whether it is the outbox's work, which gets a Postgres too. */
   postgres?: boolean;
-  /** Whether its handler waits for signals, which no peer's does. */
+  /** Whether its messages wait for signals or a breaker, which no peer's do. */
   waits?: boolean;
   contender: ContenderName;
   /** Messages, or seconds of idling. */

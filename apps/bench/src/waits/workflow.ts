@@ -17,6 +17,7 @@ const POLL_MS = 10;
 export interface Workflow extends Closable {
   add(id: number): Promise<unknown>;
   signal(id: number): Promise<unknown>;
+  readonly admin: RedisMessagingAdmin;
   /** Resolves once this many messages are suspended, and no other is left to run. */
   untilSuspended(count: number): Promise<void>;
 }
@@ -45,6 +46,7 @@ export async function startWorkflow(setup: Setup, fulfill: Fulfill): Promise<Wor
   const streams = app.get(RedisStreams);
   const admin = app.get(RedisMessagingAdmin);
   return {
+    admin,
     add: (id: number) => streams.add(name, orderOf(id)),
     signal: (id: number) => streams.signal(Packed.for(id), { id }),
     async untilSuspended(count: number): Promise<void> {

@@ -1,6 +1,4 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Redis } from 'ioredis';
-import type { Setup } from '../contenders/contender.js';
 import { streams } from '../contenders/ours.js';
 import { ENTRIES } from '../entries.js';
 import { orderOf } from '../order.js';
@@ -11,18 +9,16 @@ import { commandCount, cpuMicroseconds, usedBytes } from '../trial/server-info.j
 import type { Figures } from '../trial/trial.js';
 import { rateSince, WORKS } from '../trial/works.js';
 import { collectGarbage, liveHeap } from './heap.js';
+import { timePages } from './pages.js';
 import { longestScript, startSlowLog } from './slow-log.js';
+import { tripped } from './tripped.js';
+import type { WaitPass } from './wait-pass.js';
 import { startWorkflow } from './workflow.js';
 
 const CALLERS = 128;
 const DRAINS = 3;
 /** For the boot, or the last writes, to end. */
 const SETTLE_MS = 500;
-
-interface WaitPass {
-  redis: Redis;
-  setup: Setup;
-}
 
 /** No signal is sent until every message waits, so each one is suspended and woken. */
 async function signal({ redis, setup }: WaitPass): Promise<Figures> {
@@ -55,7 +51,7 @@ async function signal({ redis, setup }: WaitPass): Promise<Figures> {
   return { rate, redisCpu, redisBytes, commandsEach };
 }
 
-/** The heap of a worker that has suspended `count` messages, which may be none. */
+/** The heap of a worker that has suspended `count` messages, which may be none, and the time for a page of them. */
 async function heap({ setup }: WaitPass): Promise<Figures> {
   const { count } = setup;
   const started = new Ledger(count);
@@ -67,7 +63,8 @@ async function heap({ setup }: WaitPass): Promise<Figures> {
   if (count > 0) await started.complete;
   await workflow.untilSuspended(count);
   await sleep(SETTLE_MS);
-  const figures = { heap: liveHeap() };
+  const figures: Figures = { heap: liveHeap() };
+  if (count > 0) figures.p50 = await timePages(workflow.admin, setup.name);
   await workflow.close();
   return figures;
 }
@@ -109,4 +106,4 @@ async function suspended(pass: WaitPass): Promise<Figures> {
   };
 }
 
-export const WAIT_WORKS = { signal, heap, suspended };
+export const WAIT_WORKS = { signal, heap, suspended, tripped };
