@@ -85,6 +85,10 @@ export enum Kind {
   /** `message` is the tick's time, modulo 2 ** 32. */
   TickRan,
   ReminderRan,
+  InvoiceRepeated,
+  InvoiceCancelling,
+  /** `value` is 1 if `job.cancel()` resolved to `true`. */
+  InvoiceCancelResolved,
 }
 
 export interface LedgerRecord {

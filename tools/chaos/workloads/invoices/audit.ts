@@ -6,7 +6,7 @@ import type { Topology } from '../../topologies/topology.js';
 import { Crashes } from '../crashes.js';
 import { type Letter, readEntries, readLetters, readMarks, readUnfinished } from '../redis-view.js';
 import type { Audit } from '../workload.js';
-import { LAYOUT, natureOf, STREAM } from './plan.js';
+import { LAYOUT, natureOf, STREAM, wayOf } from './plan.js';
 import { Trail } from './trail.js';
 
 const UNFINISHED = `
@@ -19,6 +19,7 @@ const SET_ASIDE = 'SELECT id, error FROM redis_messaging.outbox_set_aside';
 export class InvoiceAudit implements Audit {
   private readonly trails = new Map<number, Trail>();
   private readonly crashes: Crashes;
+  private repeats = 0;
 
   constructor(
     private readonly topology: Topology,
@@ -30,6 +31,10 @@ export class InvoiceAudit implements Audit {
 
   read({ kind, message, value }: LedgerRecord): void {
     if (kind === Kind.InvoiceBooked) this.trailOf(message).results.push(value);
+    else if (kind === Kind.InvoiceRepeated) this.repeats++;
+    else if (kind === Kind.InvoiceCancelling) this.trailOf(message).cancel = 'in doubt';
+    else if (kind === Kind.InvoiceCancelResolved)
+      this.trailOf(message).cancel = value ? 'accepted' : 'refused';
     else if (kind >= Kind.InvoiceRolledBack && kind <= Kind.InvoiceCommitted) {
       this.trailOf(message).outcome = kind;
     }
@@ -49,6 +54,8 @@ export class InvoiceAudit implements Audit {
   async check(report: Report): Promise<void> {
     await this.readTables();
     await this.checkStream(report);
+    await this.readJobs(report.seed);
+    report.count('outbox: own ids repeated', this.repeats);
     for (const { id, error } of await this.database.query<Record<string, string>>(SET_ASIDE)) {
       report.violation('outbox: set aside', `row ${id}: ${error}`);
     }
@@ -60,6 +67,8 @@ export class InvoiceAudit implements Audit {
         'outbox: rows whose commit was in doubt',
         Number(outcome === Kind.InvoiceInDoubt),
       );
+      report.count('outbox: jobs by own id', Number(Boolean(trail.jobState)));
+      report.count('outbox: jobs cancelled', Number(trail.jobState === 'cancelled'));
       report.count('outbox: effects', bookings.length);
       report.count('outbox: repeated runs', Math.max(0, results.length - 1));
       report.count('outbox: dead letters', letters.length);
@@ -77,6 +86,15 @@ export class InvoiceAudit implements Audit {
     for (const { number, series } of invoices) this.trailOf(number).series = series;
     const bookings = await database.query<{ id: number; invoice: number }>('TABLE bookings');
     for (const { id, invoice } of bookings) this.trailOf(invoice).bookings.push(id);
+  }
+
+  private async readJobs(seed: number): Promise<void> {
+    const client = await this.topology.clientFor(STREAM);
+    for (const [invoice, trail] of this.trails) {
+      if (wayOf(seed, invoice) === 'added') continue;
+      const entryId = await client.get(`{${STREAM}}:own-id:${invoice}`);
+      trail.jobState = await client.hget(`{${STREAM}}:job:${entryId}`, 'state');
+    }
   }
 
   /** Within a series, the numbers grow in the order of the calls. */

@@ -41,6 +41,13 @@ export function saleOf(seed: number, message: number): Sale {
   };
 }
 
+const WAYS = ['added', 'submitted', 'repeated', 'cancelled'] as const;
+
+/** All but an added invoice are jobs, with their number as their own id. */
+export function wayOf(seed: number, invoice: number): (typeof WAYS)[number] {
+  return WAYS[Math.floor(chance(seed, invoice, 25) * WAYS.length)]!;
+}
+
 export function natureOf(seed: number, invoice: number): Nature {
   const draw = chance(seed, invoice, 24);
   if (draw < 0.01) return 'hopeless';

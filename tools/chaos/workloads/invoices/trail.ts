@@ -8,6 +8,9 @@ export class Trail {
   /** What its producer saw, unless that ended first. */
   outcome: Kind | undefined;
   entries = 0;
+  /** For a job: the state of the record that its own id names, or `null` if that names none. */
+  jobState: string | null | undefined;
+  cancel: 'in doubt' | 'accepted' | 'refused' | undefined;
   readonly bookings: number[] = [];
   /** What the inbox gave each run that committed. */
   readonly results: number[] = [];
@@ -24,9 +27,14 @@ export class Trail {
     if (outcome === Kind.InvoiceRolledBack) yield 'a rollback was committed';
     if (entries === 0) yield 'no entry';
     if (entries > 1) yield 'two entries';
-    if (bookings.length === 0 && letters.length === 0) yield 'no effect';
+    const isCancelled = this.jobState === 'cancelled';
+    if (bookings.length === 0 && letters.length === 0 && !isCancelled) yield 'no effect';
     if (bookings.length > 1) yield 'two effects';
     if (results.some((result) => !bookings.includes(result))) yield 'a wrong stored result';
     if (letters.length > 1) yield 'two dead letters';
+    if (this.jobState === null) yield 'an own id names no job';
+    if (this.cancel === 'accepted' && !isCancelled) yield 'a cancelled job went on';
+    if (isCancelled && (this.cancel ?? 'refused') === 'refused')
+      yield 'a job was cancelled unasked';
   }
 }
