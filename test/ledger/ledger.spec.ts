@@ -30,6 +30,8 @@ test('a transfer is posted once, though its request comes five times at once', a
     { transferId: 'a', account: 'checking', amount: -2500 },
   ]);
   expect((await transfer('a', 1)).status).toBe(409);
+  expect(await read('/transfers/a')).toEqual({ id: 'a', state: 'done' });
+  expect(await read('/transfers/unknown')).toMatchObject({ statusCode: 404 });
 });
 
 test("a transfer that the account can't cover sends nothing, and leaves its id free", async () => {
@@ -62,6 +64,7 @@ test('transfers that race never overdraw the account', async () => {
 test.each([
   ...[0, -5, 49.99, '5', 1e9, null].map((amount) => [{ amount }, /^amount: must be a whole/]),
   ...[undefined, '', 'a\0', 'x'.repeat(65)].map((id) => [{ id }, /^id: must be text/]),
+  [{ id: '2027-1' }, /^id: must not be two numbers/],
   [{ from: 'nowhere' }, /^from: must be "checking" or "savings"/],
   [{ to: 'checking' }, /^to: must differ/],
   [{ failonce: true }, /Unrecognized key: "failonce"/],

@@ -3,12 +3,15 @@ import {
   Controller,
   Get,
   HttpCode,
+  NotFoundException,
+  Param,
   Post,
   StandardSchemaValidationPipe,
   UsePipes,
 } from '@nestjs/common';
+import { type JobState, RedisStreams } from 'nestjs-redis-messaging';
 import { DataSource } from 'typeorm';
-import { type TransferRequest, transferSchema } from './contract.js';
+import { AcceptedTransfers, type TransferRequest, transferSchema } from './contract.js';
 import { Account, Entry } from './entities.js';
 import { Transfers } from './transfers.js';
 
@@ -16,6 +19,7 @@ import { Transfers } from './transfers.js';
 export class LedgerController {
   constructor(
     private readonly transfers: Transfers,
+    private readonly streams: RedisStreams,
     private readonly database: DataSource,
   ) {}
 
@@ -28,6 +32,14 @@ export class LedgerController {
   ): Promise<{ id: string }> {
     await this.transfers.accept(request);
     return { id: request.id };
+  }
+
+  /** It is `'queued'` from the commit on, and known until a day after it has been posted. */
+  @Get('transfers/:id')
+  async status(@Param('id') id: string): Promise<{ id: string; state: JobState }> {
+    const status = await this.streams.job(AcceptedTransfers, id).status();
+    if (!status) throw new NotFoundException('There is no such recent transfer.');
+    return { id, state: status.state };
   }
 
   @Get('balances')

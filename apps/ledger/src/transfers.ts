@@ -15,7 +15,10 @@ export class Transfers {
     await this.database.transaction(async (tx) => {
       const isNew = await saveOnce(tx, request);
       if (!isNew) return;
-      await this.outbox.add(tx, AcceptedTransfers, request);
+      await this.outbox.submit(tx, AcceptedTransfers, request, {
+        group: 'posting',
+        id: request.id,
+      });
       // If this throws, the rollback takes back the transfer and the message alike.
       await withdraw(tx, request);
     });

@@ -19,6 +19,8 @@ export const cardSchema = text.default('tok_ok');
 /** A checkout, or another program's order: `XADD orders * order_id 8412 amount 4999`. */
 export const placedSchema = z
   .object({
+    /** A checkout's id, which is its job's too. */
+    id: text.optional(),
     userId: userIdSchema.default('guest'),
     order_id: text.optional(),
     item: text.optional(),
@@ -33,8 +35,10 @@ export const Packed = defineSignal<{ parcelId: string }>(PlacedOrders, 'packed')
 export type PlacedOrder = z.output<typeof placedSchema>;
 
 export interface Order {
-  /** The id of the message that placed it, which is the same on every run. */
+  /** Its checkout's id, or else the id of the message that placed it. Either is the same on every run. */
   id: string;
+  /** In epoch ms. An order whose id is its message's has its time there. */
+  placedAt?: number | undefined;
   userId: string;
   item: string;
   /** In cents. */

@@ -10,7 +10,7 @@ import {
   StandardSchemaValidationPipe,
 } from '@nestjs/common';
 import { RedisStreams } from 'nestjs-redis-messaging';
-import { createHash } from 'node:crypto';
+import { createHash, randomUUID } from 'node:crypto';
 import { CurrentUser } from '../users.js';
 import { type Checkout, checkoutSchema, PRICES } from './catalog.js';
 import { OrderReporter } from './order-events.js';
@@ -33,12 +33,9 @@ export class OrdersController {
     @Body({ schema: checkoutSchema, pipes: [StandardSchemaValidationPipe] }) checkout: Checkout,
     @Headers('idempotency-key') key?: string,
   ): Promise<{ id: string }> {
-    const placed = { ...checkout, userId, amount: PRICES[checkout.item] };
-    const once = key ? { dedupeKey: fingerprint(key, userId, checkout), dedupeFor: '7d' } : {};
-    const { id } = await this.streams.submit(PlacedOrders, placed, {
-      group: 'fulfillment',
-      ...once,
-    });
+    const id = orderIdOf(key || randomUUID(), userId, checkout);
+    const placed = { ...checkout, id, userId, amount: PRICES[checkout.item] };
+    await this.streams.submit(PlacedOrders, placed, { group: 'fulfillment', id, keepFor: '7d' });
     // The worker does this too. Here, it shows the order while the workers are busy or down.
     await this.orders.accept(id, placed);
     return { id };
@@ -62,8 +59,9 @@ export class OrdersController {
 }
 
 /** Clients choose their keys, so the key alone could make one order swallow a different one. */
-function fingerprint(key: string, userId: string, checkout: Checkout): string {
+function orderIdOf(key: string, userId: string, checkout: Checkout): string {
   return createHash('sha256')
     .update(JSON.stringify([key, userId, checkout]))
-    .digest('hex');
+    .digest('hex')
+    .slice(0, 20);
 }

@@ -6,6 +6,7 @@ import type { Order, PlacedOrder } from './order.js';
 import { type Stage, stageOf } from './stage.js';
 
 const NUMERIC = new Intl.Collator('en', { numeric: true });
+const timeOf = ({ id, placedAt }: Order): string => String(placedAt ?? id);
 
 export interface TrackedOrder extends Order {
   stage: Stage;
@@ -20,7 +21,14 @@ export class Orders {
   /** Safe to repeat. Resolves to `undefined` where an earlier message placed the same order. */
   async accept(id: string, placed: PlacedOrder): Promise<Order | undefined> {
     const { userId, amount, order_id: reference, item = `Order ${reference}` } = placed;
-    const order = { id, userId, item, amount, reference };
+    const order = {
+      id,
+      userId,
+      item,
+      amount,
+      reference,
+      placedAt: placed.id ? Date.now() : undefined,
+    };
     const first = reference === undefined ? order : await this.firstWithReference(order);
     const isSame = first.item === item && first.amount === amount;
     if (isSame && first.id !== id) return undefined;
@@ -55,7 +63,7 @@ export class Orders {
       const history = JSON.parse(histories[order.id] ?? '[]');
       return Object.assign(order, { stage: stageOf(history), history });
     });
-    return orders.toSorted((a, b) => NUMERIC.compare(b.id, a.id));
+    return orders.toSorted((a, b) => NUMERIC.compare(timeOf(b), timeOf(a)));
   }
 
   async historyOf({ userId, id }: Order): Promise<HistoryEntry[]> {
