@@ -37,7 +37,7 @@ function provider() {
 }
 
 scenario(
-  'it opens for every process, however many runs had succeeded, and resume closes it',
+  'L6: it opens for every process, however many runs had succeeded, and resume closes it',
   async (t) => {
     const carrier = provider();
     const Handler = t.handler({ breaker: STAYS_OPEN, backoff: 0, retries: 9 }, carrier.call);
@@ -157,7 +157,7 @@ for (const options of [
   { ordered: true },
   { perKey: { concurrency: 1 }, globalConcurrency: 2 },
 ]) {
-  scenario(`only undos start while it is open, with ${JSON.stringify(options)}`, async (t) => {
+  scenario(`L6: only undos start while it is open, with ${JSON.stringify(options)}`, async (t) => {
     const [{ log, undoable }, Packed, carrier] = [effects(), signalOf(t), provider()];
     let undos = 0;
     const Handler = t.handler(
@@ -244,7 +244,7 @@ scenario('a deploy that removes the breaker closes it', async (t) => {
 });
 
 scenario(
-  'processes that are killed during trials lose nothing, and the trials go on',
+  'L6: processes that are killed during trials lose nothing, and the trials go on',
   async (t) => {
     const handler = { breaker: { minimumRuns: 2, openFor: 200 }, backoff: 0, retries: 5 };
     const [served, killed] = [new Set(), new Set()];

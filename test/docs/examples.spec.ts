@@ -4,6 +4,7 @@ import { expect, jest, test } from '@jest/globals';
 import { Controller } from '@nestjs/common';
 import { ClientProxyFactory, EventPattern, Transport } from '@nestjs/microservices';
 import { Test } from '@nestjs/testing';
+import { Redis } from 'ioredis';
 import {
   RedisMessagingAdmin,
   RedisMessagingModule,
@@ -12,11 +13,13 @@ import {
 } from 'nestjs-redis-messaging';
 import { TestMessaging } from 'nestjs-redis-messaging/testing';
 import { io } from 'socket.io-client';
+import { startCluster } from '../../tools/redis/cluster.js';
 import { compile } from '../support/app.js';
+import { range, streamHandler } from '../support/handlers.js';
 import { capturingLogger } from '../support/logs.js';
 import { cleanUps, redis, server } from '../support/spec-redis.js';
 import { until } from '../support/until.js';
-import { commandsOf, pages } from './pages.js';
+import { commandsOf, pages, read } from './pages.js';
 import { examples, setUpExamples } from './set-up.js';
 
 setUpExamples();
@@ -301,3 +304,52 @@ test("events cross to and from Nest's Redis transport as the migration page says
   expect(heard).toEqual([{ orderId: 1 }, { orderId: 2 }]);
   expect(log.mock.calls).toEqual([['Order 1 is paid'], ['Order 2 is paid']]);
 });
+
+test("the KEDA recipe's endpoint has the figure at the trigger's address, with no worker up", async () => {
+  const { BacklogController } = await example('keda/backlog.controller.ts');
+  const web = await serve({
+    imports: [messaging({ consume: false, prefix: 'keda:' })],
+    controllers: [BacklogController],
+    providers: [streamHandler('orders', { group: 'fulfillment' })],
+  });
+  await Promise.all(range(3).map((n) => web.get(RedisStreams).add('orders', n)));
+
+  const [, path, member] = /url: http:\/\/[^/]+(\S+)\s+valueLocation: (\w+)/.exec(
+    read('docs/recipes/keda.md'),
+  );
+  const url = (await web.getUrl()) + path;
+  expect((await (await fetch(url)).json())[member]).toBe(3);
+  expect((await fetch(`${url}s`)).status).toBe(404);
+});
+
+test("the hot stream's recipe uses every master, and keeps each key in order", async () => {
+  const { Accounts, Transfers } = await example('hot-stream/transfers.ts');
+  const cluster = await startCluster({ hasReplicas: false, nodeTimeout: 60_000 });
+  const applied = [];
+  const app = await compile({
+    imports: [messaging({ connection: cluster.connection })],
+    providers: [
+      Transfers,
+      { provide: Accounts, useValue: { apply: async (each) => void applied.push(each) } },
+    ],
+  });
+  try {
+    await app.init();
+    const sent = range(400).map((amount) => ({ account: `a${amount % 40}`, amount }));
+    await Promise.all(sent.map((transfer) => app.get(Transfers).send(transfer)));
+    await until(() => applied.length === sent.length);
+
+    const byAccount = (a, b) => a.account.localeCompare(b.account);
+    expect(applied.toSorted(byAccount)).toEqual(sent.toSorted(byAccount));
+    for (const master of await cluster.masters()) {
+      const client = new Redis(master.url);
+      const names = await client.keys('transfers:*');
+      const lengths = await Promise.all(names.map((name) => client.xlen(name)));
+      client.disconnect();
+      expect(lengths.some((length) => length > 0)).toBe(true);
+    }
+  } finally {
+    await app.close();
+    await cluster.stop();
+  }
+}, 90_000);

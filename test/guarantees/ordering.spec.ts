@@ -3,6 +3,7 @@ import { expect } from '@jest/globals';
 import {
   DeadLetterHandler,
   RetryLaterError,
+  QueueHandler,
   StreamBatchHandler,
   UnrecoverableError,
 } from 'nestjs-redis-messaging';

@@ -14,7 +14,7 @@ const scenario = scenarios();
 const CONFIRMED = { group: GROUP, confirm: true };
 const typesOf = (t) => defineStream(t.stream, { types: { paid: z.any(), sent: z.any() } }).types;
 
-scenario('a job goes by its own id in any process, and a repeat gives the first', async (t) => {
+scenario('J4: a job goes by its own id in any process, and a repeat gives the first', async (t) => {
   const Handler = t.handler({}, (payload) => payload);
   const [app, other] = [await t.boot([Handler]), await t.boot()];
   const submit = (payload, id) => app.streams.submit(t.stream, payload, { ...BY_GROUP, id });
@@ -103,7 +103,7 @@ scenario('a repeat for another group or type is refused', async (t) => {
   expect(await t.redis.xlen(t.stream)).toBe(1);
 });
 
-scenario.ownServer('an id lasts as long as its record, through a redrive too', async (t) => {
+scenario.ownServer('J4: an id lasts as long as its record, through a redrive too', async (t) => {
   const { url } = await t.server();
   const redis = t.client(url);
   const gate = t.gate();

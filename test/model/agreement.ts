@@ -61,6 +61,9 @@ function startUnseenRuns(model: Model, view: GroupOutcome[]): void {
 function stateDifference(model: Model, message: Message, shown: GroupOutcome): string | undefined {
   const { state, dueFrom, draft, jobEnd, reason } = message;
   const allowed = [SHOWN_AS[state], ...(state === 'ready' && dueFrom ? [SHOWN_AS[dueFrom]] : [])];
+  // Under an open breaker, an undo whose key is at its limit is put off for a second.
+  if (state === 'ready' && message.decision && model.options?.perKey && model.breaker !== 'closed')
+    allowed.push(SHOWN_AS.delayed);
   const isReadAhead = state === 'ready' && model.readsAhead && shown.state === 'held';
   if (!isReadAhead && !allowed.some((each) => each.message.includes(shown.state)))
     return `is ${state}, but shows as ${shown.state}`;
@@ -125,6 +128,8 @@ function nearestReady(model: Model, shown: number): number {
 }
 
 function noteQueued(model: Model, view: GroupOutcome[]): void {
+  // A breaker that closes lets several start at once, and a job's handler is then called a little later.
+  if (model.breaker !== 'closed') return model.forgetQueues();
   if (!model.options || model.readsAhead || model.setting.isBatch) return;
   for (const message of model.in('ready'))
     message.isQueued = message.isUntouched && view[message.index]!.state === 'waiting';

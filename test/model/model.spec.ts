@@ -50,8 +50,8 @@ async function check({ setting, options, commands }, prefix, log) {
     do await agree(model, system);
     while ((await windUp(world)) !== false);
     expect(model.in('finished')).toHaveLength(model.messages.length);
-    // A message that was skipped while blocked leaves its chain only at the worker's next take.
-    await until(async () => !(await system.lastingKeys()).includes('{orders}:heads:billing'));
+    // A message that was skipped while blocked or unread is forgotten only at the worker's next fetch.
+    await until(async () => !/:(heads|spared):/.test(String(await system.lastingKeys())));
     await stop(world);
     expect((await system.lastingKeys()).filter((key) => !KEPT.includes(key))).toEqual([]);
   } finally {

@@ -30,13 +30,6 @@ export function unknownJob(id: string, stream: string): RedisMessagingError {
   );
 }
 
-export function unknownGroup(stream: string, group: string): RedisMessagingError {
-  return new RedisMessagingError(
-    'NOT_FOUND',
-    `"${stream}" has no group "${group}", so nothing was added. Check the name, and start its handler once.`,
-  );
-}
-
 export function shutDown(): RedisMessagingError {
   return new RedisMessagingError('SHUTDOWN', 'The app shut down before the job had ended.');
 }

@@ -1,8 +1,14 @@
 import { RedisMessagingError } from '../errors.js';
-import { unknownGroup } from '../jobs/job-errors.js';
 import { RUNS } from '../wire/constants.generated.js';
 import type { StreamKeys } from '../wire/keys.js';
 import type { Operation } from './operations.js';
+
+export function unknownGroup(stream: string, group: string): RedisMessagingError {
+  return new RedisMessagingError(
+    'NOT_FOUND',
+    `"${stream}" has no group "${group}", so nothing was added. Check the name, and start its handler once.`,
+  );
+}
 
 /** The error for a result of lua/send that refuses a job or a schedule. It is `undefined` for any other result. */
 export function refusalOf(

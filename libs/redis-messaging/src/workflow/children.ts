@@ -3,7 +3,8 @@ import type { StreamHandlerDefinition } from '../consumer/handler-definition.js'
 import type { Source } from '../contracts/source.js';
 import { streamContract } from '../contracts/stream-contract.js';
 import { unrecoverable } from '../errors.js';
-import { JobFailedError, unknownGroup } from '../jobs/job-errors.js';
+import { JobFailedError } from '../jobs/job-errors.js';
+import { unknownGroup } from '../producer/refusals.js';
 import { checkResult } from '../jobs/results.js';
 import { invalidOption, mustBe } from '../options/checks.js';
 import { checkChildOptions, type CheckedChildOptions } from '../options/job-options.js';
