@@ -64,6 +64,7 @@ scenario(
     await app.admin.resume(t.stream, BY_GROUP);
     await t.drained();
     expect(carrier.served).toHaveLength(1000);
+    expect(changesIn(app)).toEqual(['open', 'closed']);
   },
 );
 
@@ -230,6 +231,63 @@ scenario('a batch counts as one run, and one bad member opens nothing', async (t
   await app.untilDeadLetters(t.stream, 1);
   await t.drained();
   expect(changesIn(app)).toEqual([]);
+});
+
+scenario('a batch whose members all fail opens it before they are dead letters', async (t) => {
+  const options = { group: GROUP, breaker: true, backoff: 0, retries: 1 };
+  const Handler = recorder(StreamBatchHandler(t.stream, options), (batch) =>
+    batch.forEach((member) => member.fail(new Error('down'))),
+  );
+  await (await t.boot()).addAll(t.stream, range(50));
+  const app = await t.boot([Handler]);
+  expect(await untilTripped(app, t)).toMatchObject({ deadLetters: 0 });
+});
+
+scenario('a step that the handler goes on without is no failure', async (t) => {
+  const Handler = t.handler({ breaker: STAYS_OPEN }, (_, ctx) =>
+    ctx.step('primary', decline, { retries: 0 }).catch(() => ctx.step('backup', () => 1)),
+  );
+  const app = await t.boot([Handler]);
+  await app.addAll(t.stream, range(30));
+  await t.drained();
+  expect(changesIn(app)).toEqual([]);
+});
+
+scenario('a trial does not repeat a step with no retries', async (t) => {
+  const charges: number[] = [];
+  const Handler = t.handler({ breaker: TRIES_OFTEN }, (payload, ctx) =>
+    ctx.step('charge', () => (charges.push(payload), decline()), { retries: 0 }),
+  );
+  const app = await t.boot([Handler]);
+  await app.addAll(t.stream, range(8));
+  await app.untilDeadLetters(t.stream, 8);
+  expect(changesIn(app)).toEqual(['open']);
+  expect(sorted(charges)).toEqual(range(8));
+});
+
+scenario('a trial passes over a bad message with a long line behind its key', async (t) => {
+  const options = { ordered: true, breaker: { minimumRuns: 1, openFor: '1h' }, backoff: 0 };
+  const Handler = t.handler(options, (payload) => payload === 'poison' && decline());
+  const app = await t.boot([Handler]);
+  const id = await app.streams.add(t.stream, 'poison', { key: 'a' });
+  await untilTripped(app, t);
+  await Promise.all(range(1500).map((n) => app.streams.add(t.stream, n, { key: 'a' })));
+  await app.streams.add(t.stream, 'fine', { key: 'b' });
+  await t.redis.hset(`{${t.stream}}:tripped:${GROUP}`, 'trial', id, 'trialAt', 0);
+  await until(() => Handler.calls.length > 1);
+  expect(Handler.payloads[1]).toBe('fine');
+});
+
+scenario('a deploy may shorten openFor, and rename the step that failed', async (t) => {
+  const handler = (breaker, name, call) =>
+    t.handler({ breaker, backoff: 0, retries: 9 }, (_, ctx) => ctx.step(name, call));
+  const old = await t.boot([handler(STAYS_OPEN, 'label', decline)]);
+  await old.addAll(t.stream, range(25));
+  await untilTripped(old, t);
+  await old.close();
+  const app = await t.boot([handler(TRIES_OFTEN, 'print', () => 1)]);
+  await t.drained();
+  expect(changesIn(app)).toEqual(['closed']);
 });
 
 scenario('a deploy that removes the breaker closes it', async (t) => {

@@ -193,3 +193,13 @@ scenario("a schedule's id counts until it is sent or cancelled", async (t) => {
   expect(await streams.cancel(t.stream, 7)).toBe(false);
   expect(await t.redis.exists(`{${t.stream}}:scheduled`)).toBe(0);
 });
+
+scenario("a repeat is found by its name where that is a schedule's own id too", async (t) => {
+  const { streams, admin } = await t.boot();
+  await streams.repeat(t.stream, 'charge', { name: '42', every: '30d' });
+  await streams.schedule(t.stream, 'reminder', { id: 42, delay: '1h' });
+  const query = { id: '42', confirm: true };
+  expect(await admin.runRepeat(t.stream, query)).toMatch(/^\d+-\d+$/);
+  expect(await admin.cancelSchedule(t.stream, { ...query, isRepeat: true })).toBe(true);
+  expect((await admin.upcoming(t.stream)).messages).toMatchObject([{ payload: 'reminder' }]);
+});

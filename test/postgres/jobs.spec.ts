@@ -1,4 +1,7 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from '@jest/globals';
+import { defineStream } from 'nestjs-redis-messaging';
+import { z } from 'zod';
 import { BY_GROUP, LONG, signalOf, untilState } from '../support/flows.js';
 import { range } from '../support/handlers.js';
 import { lastingKeys } from '../support/lasting-keys.js';
@@ -153,7 +156,7 @@ scenario.ownServer('a cancel waits for a row that a relay has claimed', async (t
   expect(await cancelling).toBe(true);
 });
 
-scenario.ownServer('a refused job is set aside, and holds the later rows of its key', async (t) => {
+scenario.ownServer('a job waits for its group, and holds the later rows of its key', async (t) => {
   const { db, sender, outsider, submit, relay, redis, url } = await setUp(t);
   const [lost] = await db.transaction((tx) =>
     Promise.all([
@@ -176,7 +179,6 @@ scenario.ownServer('a refused job is set aside, and holds the later rows of its 
   expect((await lost.status()).state).toBe('queued');
 
   await t.boot([t.handler({ group: 'later', startFrom: 'new' }, () => 'ran')], { connection: url });
-  await sender.admin.outbox.resend({ ids: [aside[0].id] });
   expect(await lost.result()).toBe('ran');
   await until(async () => (await outsider.admin.stats(t.stream)).length === 5);
   expect((await payloadsIn({ redis }, t.stream)).slice(2)).toEqual([
@@ -184,6 +186,107 @@ scenario.ownServer('a refused job is set aside, and holds the later rows of its 
     'held',
     'held too',
   ]);
+});
+
+scenario.ownServer('jobs that commit while Redis is down run if it comes back empty', async (t) => {
+  const [db, server, Handler] = [databaseOf(t), await t.server(), t.handler()];
+  const app = await db.boot([Handler], {}, { connection: server.url });
+  const submit = (id) =>
+    db.transaction((tx) => app.outbox.submit(tx, t.stream, id, { ...BY_GROUP, id, key: 'a' }));
+  await (await submit(0)).result();
+  await server.kill();
+  for (const id of [1, 2, 3]) await submit(id);
+  await server.restart();
+  await until(() => Handler.calls.length === 4);
+  expect(Handler.payloads).toEqual(range(4));
+});
+
+scenario.ownServer("a row whose id is another job's can't read or cancel that job", async (t) => {
+  const types = { paid: z.any(), refund: z.any() };
+  const { paid, refund } = defineStream(t.stream, { types }).types;
+  const { db, sender, relay } = await setUp(t, (_, ctx) => ctx.sleep('rest', '1h'));
+  const submit = (type) =>
+    db.transaction((tx) => sender.outbox.submit(tx, type, 1, { ...BY_GROUP, id: 1 }));
+  const [charge, other] = [await submit(paid), await submit(refund)];
+  for (const state of ['queued', 'suspended']) {
+    await untilState(charge, state);
+    for (const method of ['status', 'result', 'cancel'])
+      await expect(other[method]()).rejects.toMatchObject({ code: 'ID_IN_USE' });
+    await relay();
+  }
+  expect((await charge.status()).state).toBe('suspended');
+});
+
+scenario.ownServer(
+  'J2: a cancel in the outbox holds for a repeat that arrives first',
+  async (t) => {
+    const { db, sender, submit, relay, Handler } = await setUp(t);
+    const late = await db.begin();
+    await sender.outbox.submit(late, t.stream, 'earlier row', { ...BY_GROUP, id: 1 });
+    const jobs = [await submit('a', { id: 1 }), await submit('b', { id: 2 })];
+    for (const job of jobs) expect(await job.cancel()).toBe(true);
+    await late.query('COMMIT');
+    await sender.streams.submit(t.stream, 'direct', { ...BY_GROUP, id: 2 });
+    const last = await submit('last');
+    await relay();
+    await last.result();
+    for (const job of jobs) await untilState(job, 'cancelled');
+    expect(Handler.payloads).toEqual(['last']);
+  },
+);
+
+scenario.ownServer('an id is free again once its refused row is cancelled', async (t) => {
+  const { db, submit, relay, url } = await setUp(t);
+  const mistyped = await submit('a', { id: 1, group: 'typo' });
+  const relaying = await db.boot([], {}, { connection: url });
+  await db.relayed();
+  await relaying.close();
+  expect(await mistyped.cancel()).toBe(true);
+  const job = await submit('b', { id: 1, keepFor: 1 });
+  expect((await job.status()).state).toBe('queued');
+  await relay();
+  expect(await job.result()).toBe('b');
+});
+
+scenario.ownServer('a cancel does not wait for a locked outbox', async (t) => {
+  const { db, sender, submit } = await setUp(t, (_, ctx) => ctx.sleep('rest', '1h'));
+  await sender.streams.submit(t.stream, 1, { ...BY_GROUP, dedupeKey: 'k' });
+  const { id } = await submit(2, { dedupeKey: 'k' });
+  await expect(sender.admin.cancelJob(t.stream, { id })).rejects.toMatchObject({
+    code: 'CONFIRMATION_REQUIRED',
+  });
+  const job = await sender.streams.submit(t.stream, 1, { ...BY_GROUP, id: 1 });
+  const tx = await db.begin();
+  await tx.query(`LOCK ${db.schema}.outbox`);
+  expect(await job.cancel()).toBe(true);
+  await tx.query('COMMIT');
+});
+
+scenario.ownServer('a held schedule is cancelled by its own id', async (t) => {
+  const { sender, submit, schedule, relay, waiting } = await setUp(t);
+  await submit('a', { group: 'typo', key: 'ada' });
+  await schedule('b', { id: 7, key: 'ada', delay: '1h' });
+  await relay();
+  expect(await sender.streams.cancel(t.stream, 7)).toBe(true);
+  const [row] = await sender.admin.outbox.setAside();
+  await sender.admin.outbox.discard({ ids: [row.id] });
+  await relay();
+  expect(await waiting()).toEqual([]);
+});
+
+scenario.ownServer('a debounced call that is cancelled takes earlier calls with it', async (t) => {
+  const { db, sender, schedule, relay, waiting } = await setUp(t);
+  const options = (debounceKey) => ({ debounceKey, delay: '1h' });
+  await sender.streams.schedule(t.stream, 'direct', options('a'));
+  const late = await db.begin();
+  await sender.outbox.schedule(late, t.stream, 'earlier row', options('b'));
+  await sleep(20);
+  for (const key of ['a', 'b'])
+    expect(await sender.streams.cancel(t.stream, await schedule('later', options(key)))).toBe(true);
+  await relay();
+  await late.query('COMMIT');
+  await relay();
+  expect(await waiting()).toEqual([]);
 });
 
 scenario.ownServer("a schedule's own id cancels it from any process, at any time", async (t) => {

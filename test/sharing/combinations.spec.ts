@@ -84,6 +84,31 @@ scenario("an ordered batch has one message of a key, and doesn't wait for the ne
   expect(ofKey.map(({ payload }) => payload)).toEqual(range(10).map((n) => 3 * n + 1));
 });
 
+for (const options of [{}, { globalConcurrency: 2 }, { priorities: true }]) {
+  scenario(`an ordered batch fills with free keys, with ${JSON.stringify(options)}`, async (t) => {
+    const Handler = batchHandler(t.stream, { ...options, ordered: true, size: 5, wait: '1h' });
+    const app = await t.boot([Handler]);
+    for (const key of range(5)) {
+      await app.streams.add(t.stream, key, { key });
+      await sleep(15);
+    }
+    await t.drained();
+    expect(Handler.payloads.map(({ length }) => length)).toEqual([5]);
+  });
+
+  scenario(
+    `a hot key needs no wait between batches, with ${JSON.stringify(options)}`,
+    async (t) => {
+      const Handler = batchHandler(t.stream, { ...options, ordered: true, size: 2, wait: '1h' });
+      const app = await t.boot();
+      for (const key of 'abaaaa') await app.streams.add(t.stream, key, { key });
+      await t.boot([Handler]);
+      await t.drained();
+      expect(Handler.payloads.flat()).toHaveLength(6);
+    },
+  );
+}
+
 scenario('redriven messages of one key are in separate batches', async (t) => {
   const failing = await t.boot([t.handler({}, giveUp)]);
   await Promise.all(range(3).map((n) => failing.streams.add(t.stream, n, { key: 'a' })));

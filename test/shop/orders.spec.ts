@@ -212,6 +212,18 @@ test('a checkout repeated with its Idempotency-Key is one order, days later too'
   expect(await messaging.added(PlacedOrders)).toHaveLength(1);
 });
 
+test('an order that comes again as a new message is charged once', async () => {
+  const charge = jest.spyOn(app.get(FakePayments), 'charge');
+  const foreign = { id: '77', order_id: '9', userId: 'ada', amount: '100' };
+  for (const _ of [1, 2]) {
+    await app.get(RedisStreams).add(PlacedOrders, foreign);
+    await ada.buy(MUG, 'first');
+    await messaging.advance('8d');
+  }
+  expect(await messaging.added(PlacedOrders)).toHaveLength(4);
+  expect(charge).toHaveBeenCalledTimes(2);
+});
+
 test('another key, another item, another user or no key is a new order', async () => {
   const ids = await Promise.all([
     ada.buy(MUG, 'first'),

@@ -301,7 +301,7 @@ const MUG = 'Stoneware mug';
     });
     const statuses = new Map();
     tab.on('response', (answer) => {
-      const [id] = /\d+-\d+/.exec(answer.url()) ?? [];
+      const id = ids.find((each) => answer.url().includes(each));
       if (id) statuses.set(id, answer.status());
     });
     const isCancel = (id) => ids.indexOf(id) % 2 === 0;

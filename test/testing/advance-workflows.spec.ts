@@ -159,3 +159,21 @@ test('an outage of an hour costs about 120 calls behind a breaker, and no dead l
     deadLetters: 0,
   });
 }, 90_000);
+
+test('a trial that only gets as far as a wait leaves the breaker open', async () => {
+  const { messaging, boot } = await start();
+  const ship = async (ctx) => {
+    await ctx.step('reserve', () => 1);
+    await ctx.sleep('pack', '10s');
+    await ctx.step('label', decline);
+  };
+  const { app, streams } = await boot([handle(ship, { breaker: true })]);
+  await Promise.all(Array.from({ length: 20 }, () => streams.add('orders', 1)));
+  for (let minute = 0; minute < 10; minute++) {
+    await messaging.advance('1m', { timeout: '20s' });
+    await streams.add('orders', 1);
+  }
+  expect(app.eventsOf('breaker')).toMatchObject([{ status: 'open' }]);
+  await app.admin.pause('orders', { group: 'shop' });
+  await messaging.settled();
+}, 60_000);

@@ -66,9 +66,9 @@ export class Handlers {
   @StreamHandler(Orders, { group: 'billing', ordered: { by: 'user_id' } })
   ordered(_order: Invoice): void {}
 
-  // @ts-expect-error A batch can't be ordered.
-  @StreamBatchHandler('orders', { group: 'billing', ordered: true })
-  orderedBatch(): void {}
+  // @ts-expect-error A batch has many keys.
+  @StreamBatchHandler('orders', { group: 'billing', perKey: { concurrency: 1 } })
+  limitedBatch(): void {}
 
   // @ts-expect-error A limit needs its period.
   @StreamHandler('orders', { group: 'billing', rateLimit: { max: 10 } })

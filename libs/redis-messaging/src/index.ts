@@ -17,6 +17,7 @@ export type {
   FindQuery,
   IdQuery,
   OffsetQuery,
+  ScheduleQuery,
   SignalQuery,
   TriageQuery,
   WaitingQuery,

@@ -37,6 +37,10 @@ export interface OutboxAdmin {
 
 /** A job whose row has been committed, and has yet to reach Redis. */
 export interface OutboxJob {
+  readonly group: string;
+  /** Its event type, unless that is the default. */
+  readonly type: string | undefined;
+  readonly keepFor: number;
   readonly key: string | undefined;
   readonly dedupeKey: string | undefined;
   readonly isCancelled: boolean;

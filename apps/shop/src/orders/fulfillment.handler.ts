@@ -23,7 +23,7 @@ export class FulfillmentHandler {
    */
   @StreamHandler(PlacedOrders, { group: 'fulfillment', retries: 10_000, concurrency: 10 })
   async fulfill(placed: PlacedOrder, ctx: MessageContext): Promise<void> {
-    const order = await ctx.step('accept', () => this.orders.accept(placed.id ?? ctx.id, placed));
+    const order = await ctx.step('accept', () => this.orders.claim(ctx.id, placed));
     if (!order) return; // Its sender sent it twice.
 
     await ctx.step('reserve', (key) => this.stock.reserve(order, key), {

@@ -19,8 +19,8 @@ export const cardSchema = text.default('tok_ok');
 /** A checkout, or another program's order: `XADD orders * order_id 8412 amount 4999`. */
 export const placedSchema = z
   .object({
-    /** A checkout's id, which is its job's too. */
-    id: text.optional(),
+    /** It is the id of the order and of its job too. */
+    checkoutId: text.optional(),
     userId: userIdSchema.default('guest'),
     order_id: text.optional(),
     item: text.optional(),

@@ -34,7 +34,7 @@ export class OrdersController {
     @Headers('idempotency-key') key?: string,
   ): Promise<{ id: string }> {
     const id = orderIdOf(key || randomUUID(), userId, checkout);
-    const placed = { ...checkout, id, userId, amount: PRICES[checkout.item] };
+    const placed = { ...checkout, checkoutId: id, userId, amount: PRICES[checkout.item] };
     await this.streams.submit(PlacedOrders, placed, { group: 'fulfillment', id, keepFor: '7d' });
     // The worker does this too. Here, it shows the order while the workers are busy or down.
     await this.orders.accept(id, placed);

@@ -27,7 +27,7 @@ export class Orders {
       item,
       amount,
       reference,
-      placedAt: placed.id ? Date.now() : undefined,
+      placedAt: placed.checkoutId ? Date.now() : undefined,
     };
     const first = reference === undefined ? order : await this.firstWithReference(order);
     const isSame = first.item === item && first.amount === amount;
@@ -38,6 +38,15 @@ export class Orders {
       throw new UnrecoverableError(`Order ${reference} was already placed, with other details.`);
     }
     return order;
+  }
+
+  /** `accept`, for the one message that is to fulfil the order. A checkout may come again after its job has gone. */
+  async claim(messageId: string, placed: PlacedOrder): Promise<Order | undefined> {
+    const { checkoutId } = placed;
+    const first = checkoutId
+      ? await this.db.setOnce(`message-of:${checkoutId}`, messageId)
+      : messageId;
+    return first === messageId ? this.accept(checkoutId ?? messageId, placed) : undefined;
   }
 
   async find(userId: string, id: string): Promise<Order | undefined> {

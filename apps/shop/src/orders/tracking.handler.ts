@@ -44,7 +44,7 @@ export class TrackingHandler {
   async giveUp({ id, messageId, payload }: DeadLetter): Promise<void> {
     // A letter's payload is unchecked, and may be no order at all.
     const placed = placedSchema.safeParse(payload).data;
-    const order = placed && (await this.orders.find(placed.userId, placed.id ?? messageId));
+    const order = placed && (await this.orders.find(placed.userId, placed.checkoutId ?? messageId));
     if (!order) return;
     // The letter's error is for the operator. It may be a driver's, so the buyer doesn't get it.
     await this.reporter.report(order, id, { what: 'failed', letterId: id });

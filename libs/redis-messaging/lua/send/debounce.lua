@@ -20,15 +20,23 @@ local ROW_TIME_KEPT_MS = 86400000
 
 debounce.rehearse = schedule.rehearse
 
+local function time_of_call(run)
+  return clock.now() + run.skew - (run.arrival and run.arrival.age or 0)
+end
+
+-- The name's field, what waits under it, and whether a later direct call has stored that.
+local function find_waiting(run)
+  local name = schedules.field_for(KEYS[3], run.timedName)
+  local id, old = schedules.find_named(KEYS[3], name)
+  return name, id, old, run.arrival and old and (old.calledAt or 0) >= time_of_call(run)
+end
+
 local function store(run, fields, is_overtaken)
-  local hash, time = KEYS[3], clock.now() + run.skew - (run.arrival and run.arrival.age or 0)
-  local name = schedules.field_for(hash, run.timedName)
-  local id, old = schedules.find_named(hash, name)
-  if is_overtaken or run.arrival and old and (old.calledAt or 0) >= time then
-    return id or schedules.CANCELLED
-  end
+  local name, id, old, is_later = find_waiting(run)
+  if is_overtaken or is_later then return id or schedules.CANCELLED end
+  local time = time_of_call(run)
   local first = old and old.first or time
-  schedules.store_named(hash, id or run.id, fields, run.ttl, {
+  schedules.store_named(KEYS[3], id or run.id, fields, run.ttl, {
     name = name,
     isTyped = run.timedName.isTyped,
     first = first,
@@ -41,14 +49,24 @@ end
 local function store_relayed(run, fields)
   local arrivals = require('send.arrivals')
   local alias_key, row_time_key = runs.next_key(), runs.next_key()
-  return arrivals.store(run, fields, function()
-    local is_overtaken = tonumber(redis.call('GET', row_time_key) or 0) > tonumber(run.rowTime)
-    local id = store(run, fields, is_overtaken)
-    if is_overtaken then return id end
-    redis.call('SET', alias_key, id, 'PX', arrivals.life_of(run, run.arrival.life))
+  local function note_row()
+    if tonumber(redis.call('GET', row_time_key) or 0) > tonumber(run.rowTime) then return false end
     redis.call('SET', row_time_key, run.rowTime, 'PX', arrivals.life_of(run, ROW_TIME_KEPT_MS))
+    return true
+  end
+  -- A cancelled row still takes the place of the earlier calls.
+  local function drop_earlier()
+    local _, id, _, is_later = find_waiting(run)
+    if note_row() and id and not is_later then schedules.remove(KEYS[3], id) end
+  end
+  return arrivals.store(run, fields, function()
+    local is_latest = note_row()
+    local id = store(run, fields, not is_latest)
+    if is_latest then
+      redis.call('SET', alias_key, id, 'PX', arrivals.life_of(run, run.arrival.life))
+    end
     return id
-  end)
+  end, drop_earlier)
 end
 
 function debounce.apply(run)

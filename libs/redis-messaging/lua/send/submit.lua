@@ -82,7 +82,9 @@ function submit.apply(run)
     -- A repeat gets this id, so the record must last as long as the dedupe key.
     if dedupe_key then job_record.keep_until(record, clock.now() + run.skew + run.dedupeFor) end
     -- Its consumer ends it unrun, or whoever first reads its status does.
-    if run.isCancelled then redis.call('HSET', record, 'cancelled', '1') end
+    if run.isCancelled or first_id and first_id == own_ids.cancelled_in(run.group) then
+      redis.call('HSET', record, 'cancelled', '1')
+    end
     return id
   end
 

@@ -3,7 +3,8 @@
 -- While it is closed, the string `latest_runs` has the time of the last report, a space, and a mark
 -- for each of the latest runs. While it is open, the hash `tripped` exists, with these fields:
 --
--- - `error`: the latest failure, as JSON.
+-- - `error` and `step`: the latest failure as JSON, and its step or ''.
+-- - `bypasses`: how many trials have succeeded since then without finishing that step.
 -- - `openFor` and `trialAt`: the ms between trials, and when the next one is due.
 -- - `trials` and `trial`: how many there have been, and the ref of the last.
 -- - `triedUpTo`: the last released message that was a trial.
@@ -36,17 +37,33 @@ function breaker.trial_in(open)
   return math.max(open.trialAt - call.time(), 0)
 end
 
+-- `report` is a `RunsReport`.
+function breaker.note_failure(report)
+  breaker.set('error', report.error, 'step', report.step, 'bypasses', 0)
+end
+
+-- A deploy may have shortened the time between trials.
+function breaker.limit_period(open, open_for)
+  local excess = open.openFor - open_for
+  if excess <= 0 then return end
+  open.openFor, open.trialAt = open_for, open.trialAt - excess
+  breaker.set('openFor', open.openFor, 'trialAt', open.trialAt)
+end
+
 function breaker.check_undos_again()
   redis.call('HDEL', keys.tripped, 'checkedUpTo')
 end
 
+-- Returns whether it was open.
 function breaker.close()
-  redis.call('DEL', keys.tripped, keys.latest_runs)
+  redis.call('DEL', keys.latest_runs)
+  return redis.call('DEL', keys.tripped) == 1
 end
 
--- Adds the marks of runs that have ended, and opens the breaker if too many have failed. Returns
--- whether it did. `options` are the handler's `BreakerSettings`.
-function breaker.count_runs(marks, failure, options)
+-- Adds the marks of a `RunsReport`, and opens the breaker if too many runs have failed. Returns
+-- whether it did.
+function breaker.count_runs(report)
+  local marks, failure, options = report.marks, report.error, report.options
   local time, earlier = string.match(redis.call('GET', keys.latest_runs) or '0 ', '(%d+) (.*)')
   if call.time() - time > MEMORY_MS then earlier = '' end
   -- At the default rate, an outage then opens it with `minimumRuns` failures, whatever came before.
@@ -60,7 +77,8 @@ function breaker.count_runs(marks, failure, options)
     return false
   end
   local trial_at = call.time() + options.openFor
-  breaker.set('error', failure, 'openFor', options.openFor, 'trialAt', trial_at, 'trials', 0)
+  breaker.set('openFor', options.openFor, 'trialAt', trial_at, 'trials', 0)
+  breaker.note_failure(report)
   require('store.bulk_reads').forbid()
   return true
 end

@@ -1,13 +1,18 @@
 -- What keeps a take from handing out messages as usual.
 local keys = declare_keys('paused', 'tripped')
 
--- Returns whether the group is paused, and otherwise its breaker if that is open. A caller that has
--- no breaker closes it, so that a deploy which removes the option leaves nothing waiting.
-return function(has_breaker)
+-- Returns whether the group is paused, and otherwise its breaker if that is open. `open_for` is nil
+-- if the caller has no breaker. It then closes it, so that a deploy which removes the option leaves
+-- nothing waiting.
+return function(open_for)
   if redis.call('EXISTS', keys.paused, keys.tripped) == 0 then return false end
   if redis.call('EXISTS', keys.paused) == 1 then return true end
   local breaker = require('store.breaker')
-  if has_breaker then return false, breaker.find_open() end
-  breaker.close()
-  return false
+  if not open_for then
+    breaker.close()
+    return false
+  end
+  local open = breaker.find_open()
+  breaker.limit_period(open, open_for)
+  return false, open
 end

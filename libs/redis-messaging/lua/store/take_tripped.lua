@@ -119,7 +119,9 @@ local function take_trial()
   if open.trials % 2 == 1 then
     first, second = second, first
   end
-  local trial = first() or second() or first_admitted(scan.pending_after('', 1, RELEASED))
+  local trial = first() or second()
+  -- The last trial's message goes again only once it is known that no other is ready.
+  if not (trial or has_more) then trial = first_admitted(scan.pending_after('', 1, RELEASED)) end
   if not trial then return nil end
   breaker.set('trial', trial.ref, 'trials', open.trials + 1, 'trialAt', call.time() + open.openFor)
   return trial

@@ -12,6 +12,11 @@ function own_ids.key_of(prefix, id)
   return prefix .. string.gsub(id, '[%%{}]', ESCAPES)
 end
 
+-- What stands in for the entry's id of a job that has been cancelled in the outbox.
+function own_ids.cancelled_in(group)
+  return 'cancelled:' .. group
+end
+
 -- Gives the ids of a job the life of its record, which is in ms, or -1 for no limit. `job` has the
 -- entry's `id`, and may have an `own_id` and `hasAliases`. An id that a later job has taken stays.
 function own_ids.set_life(prefix, job, life)

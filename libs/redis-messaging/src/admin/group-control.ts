@@ -28,7 +28,9 @@ export class GroupControl {
   /** Pausing resolves once every consumer has had time to notice. */
   async setPaused(isPaused: boolean): Promise<void> {
     await this.measure();
-    await this.store.run(SET_PAUSED, [Number(isPaused)], this.runtime.redis.writer);
+    const { store, runtime } = this;
+    const hasClosed = await store.run<0 | 1>(SET_PAUSED, [Number(isPaused)], runtime.redis.writer);
+    if (hasClosed) runtime.report({ type: 'breaker', ...store.names, status: 'closed' });
     if (isPaused) await sleep(TAKE_PERIOD_MS * 1.25);
   }
 

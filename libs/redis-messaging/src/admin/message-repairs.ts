@@ -3,7 +3,7 @@ import { SourceContract } from '../contracts/source-contract.js';
 import { Source } from '../contracts/source.js';
 import { RedisMessagingError } from '../errors.js';
 import { relayEvents } from '../jobs/cross-slot-events.js';
-import { findJob } from '../jobs/find-job.js';
+import { locateJob } from '../jobs/find-job.js';
 import { Jobs } from '../jobs/jobs.js';
 import { invalidOption } from '../options/checks.js';
 import { Producer } from '../producer/producer.js';
@@ -46,7 +46,8 @@ export class MessageRepairs {
     const status = await job.status();
     if (!status) throw this.missing(`no job ${id}. To drop a message that is no job, skip it`);
     const { runtime, keys } = this;
-    const stored = await findJob(runtime, keys, id);
+    const found = await locateJob(runtime, keys, id);
+    const stored = found && 'entryId' in found ? found : undefined;
     const store = stored && new GroupStore(runtime, keys, stored.group);
     const inOutbox = status.state === 'queued' ? '[]' : null;
     const outlook = store
@@ -62,8 +63,9 @@ export class MessageRepairs {
     return isCancelled;
   }
 
-  async cancelSchedule(idOrName: string, confirm: Confirm): Promise<boolean> {
-    const [message] = await readUpcoming(this.runtime, this.source, [idOrName]);
+  async cancelSchedule(idOrName: string, isRepeat: boolean, confirm: Confirm): Promise<boolean> {
+    const [id] = (await readScheduled(this.runtime, this.keys, idOrName, isRepeat)) ?? [];
+    const [message] = await readUpcoming(this.runtime, this.source, id ? [id] : []);
     if (!message) {
       if ((await describeStream(this.runtime.redis, this.keys)).exists) return false;
       throw notFound(this.keys.name, undefined, []);
@@ -88,7 +90,7 @@ export class MessageRepairs {
 
   async runRepeat(idOrName: string, confirm: Confirm): Promise<string> {
     const { runtime, keys } = this;
-    const [id, stored = '{}'] = (await readScheduled(runtime, keys, idOrName)) ?? [];
+    const [id, stored = '{}'] = (await readScheduled(runtime, keys, idOrName, true)) ?? [];
     const { name: field, recurrence, extraRuns = 0 } = JSON.parse(stored) as StoredTiming;
     if (!id || !recurrence) throw this.missing(`no repeat "${idOrName}"`);
     const name = field!.slice(field!.indexOf(':') + 1);

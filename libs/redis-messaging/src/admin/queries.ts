@@ -155,6 +155,12 @@ export interface IdQuery extends Confirmable {
   id: OwnId;
 }
 
+/** The options of `RedisMessagingAdmin.cancelSchedule`. */
+export interface ScheduleQuery extends IdQuery {
+  /** Means the repeat with this name, where a schedule has the same text as its own id. */
+  isRepeat?: boolean;
+}
+
 /** The options of `RedisMessagingAdmin.signal`. */
 export interface SignalQuery extends Confirmable {
   /** As in `defineSignal(stream, name).for(id)`. */
@@ -204,7 +210,7 @@ const QUERIES = {
   retryNow: { ...waiting, state: oneOf('retrying', 'suspended') },
   skip: { ...waiting, undo: flag },
   cancelJob: { id: anyId, confirm },
-  cancelSchedule: { id: typed, confirm },
+  cancelSchedule: { id: typed, isRepeat: flag, confirm },
   runRepeat: { id: typed, confirm },
   signal: { name: typed, id: keyText, payload: (value: unknown) => value, replace: flag, confirm },
   overview: { limit, after: literal },

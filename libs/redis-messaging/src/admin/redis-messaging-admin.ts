@@ -34,6 +34,7 @@ import {
   type RemoveGroupOptions,
   type RetryNowQuery,
   type SeekOptions,
+  ScheduleQuery,
   SignalQuery,
   type SkipQuery,
   TriageQuery,
@@ -237,9 +238,9 @@ export class RedisMessagingAdmin {
   }
 
   /** Cancels a scheduled message, a debounced one or a repeat. Resolves to `false` where there is none. */
-  async cancelSchedule(stream: AnySource, query: IdQuery): Promise<boolean> {
-    const { id, confirm = false } = checkQuery('cancelSchedule', query, 'id');
-    return (await this.repairs(stream)).cancelSchedule(id, confirm);
+  async cancelSchedule(stream: AnySource, query: ScheduleQuery): Promise<boolean> {
+    const { id, isRepeat = false, confirm = false } = checkQuery('cancelSchedule', query, 'id');
+    return (await this.repairs(stream)).cancelSchedule(id, isRepeat, confirm);
   }
 
   /** Adds a repeat's message now, beside its ticks. Resolves to the message's id. */

@@ -100,11 +100,12 @@ export function readScheduled(
   { redis }: Runtime,
   keys: StreamKeys,
   idOrName: string,
+  isRepeat: boolean = false,
 ): Promise<ScheduledRow | null> {
   return redis.run(
     READ_SCHEDULED,
     [keys.scheduled],
-    [idOrName, repeatField(idOrName), ownIdField(idOrName)],
+    [idOrName, repeatField(idOrName), isRepeat ? '' : ownIdField(idOrName)],
   );
 }
 

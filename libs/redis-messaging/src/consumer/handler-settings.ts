@@ -3,6 +3,7 @@ import { HANDLER_DEFAULTS, type HandlerSettings } from '../options/handler-optio
 import type { CheckedOverride } from '../options/module-options.js';
 import { type Recurrence, tickAfter } from '../options/recurrence.js';
 import { Runtime } from '../runtime.js';
+import { queueRulesOf } from '../store/queue-rules.js';
 import type { DeclaredHandler, HandlerKind } from './handler-definition.js';
 
 const UNKEYED = {
@@ -37,7 +38,7 @@ export function settingsOf(
   Object.assign(settings, ...matching, forced, kind === 'batch' ? {} : { size: 1 });
 
   // Its messages get their permits as they leave their queues, and a permit soon lapses.
-  if (settings.rateLimit && (settings.priorities || settings.fair)) settings.wait = 0;
+  if (settings.rateLimit && queueRulesOf(settings)) settings.wait = 0;
 
   const contradiction = contradictionIn(settings, kind);
   if (contradiction) throw invalidOption(`${label}: ${contradiction}`);

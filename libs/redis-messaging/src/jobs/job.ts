@@ -1,21 +1,25 @@
 import { concatMap, type Observable } from 'rxjs';
 import { inSubscribersContext } from '../async/context.js';
+import { within } from '../async/timers.js';
 import type { Source } from '../contracts/source.js';
 import { invalidMessage } from '../errors.js';
 import { checkObject } from '../options/checks.js';
 import type { Duration } from '../options/duration.js';
 import { timeoutOption } from '../options/handler-options.js';
 import { isEntryId } from '../options/own-id.js';
-import { CANCEL_JOB, READ_JOBS } from '../redis/scripts.generated.js';
+import { CANCEL_JOB, CANCEL_UNSENT_JOB, READ_JOBS } from '../redis/scripts.generated.js';
 import type { Runtime } from '../runtime.js';
 import { GroupStore } from '../store/group-store.js';
 import type { Fields } from '../wire/fields.js';
 import { type JobSnapshot, type JobStatus, readSnapshot } from '../wire/job.js';
-import { findJob, locateJob, type StoredJob } from './find-job.js';
+import { findJob, type JobKind, locateJob, type StoredJob } from './find-job.js';
 import type { JobWatchers } from './job-watchers.js';
 import type { JobObserver } from './job-watcher.js';
 import { OwnIdWatch, snapshotInOutbox } from './own-id-watch.js';
 import { awaitResult, checkResult, RESULT_TIMEOUT_MS } from './results.js';
+
+/** A job is cancelled once Redis has stored that, so a slow Postgres holds the caller no longer. */
+const REPEATS_TIMEOUT_MS = 2000;
 
 /** The options of `Job.result`. */
 export interface ResultOptions {
@@ -30,6 +34,8 @@ export class Job<Result = unknown> {
   readonly #source: Source;
   /** Its entry's id, if that is known. An own id may name another job later, so it is looked up each time. */
   readonly #entryId: string | undefined;
+  /** Set for a job from the outbox, whose id may turn out to be another job's. */
+  readonly #expected: JobKind | undefined;
   #stored: StoredJob | undefined;
 
   constructor(
@@ -39,7 +45,9 @@ export class Job<Result = unknown> {
     /** The `id` that it was submitted with, or else the message's id, as in `ctx.id`. */
     readonly id: string,
     entryId: string | undefined = isEntryId(id) ? id : undefined,
+    expected?: JobKind,
   ) {
+    this.#expected = expected;
     this.#entryId = entryId;
     this.#runtime = runtime;
     this.#watchers = watchers;
@@ -87,8 +95,11 @@ export class Job<Result = unknown> {
     if (!('entryId' in found)) return this.#cancelInOutbox();
     const isCancelled = await this.#cancelStored(found);
     // A row that repeats the job would make a new one, if it came after the record had gone.
-    if (isCancelled && !isEntryId(this.id))
-      await this.#runtime.outbox?.jobs.cancel(this.#source.keys, this.id).catch(() => undefined);
+    const { outbox } = this.#runtime;
+    if (isCancelled && outbox && !isEntryId(this.id)) {
+      const marking = outbox.jobs.cancel(this.#source.keys, this.id).catch(() => undefined);
+      await within(REPEATS_TIMEOUT_MS, marking);
+    }
     return isCancelled;
   }
 
@@ -96,6 +107,10 @@ export class Job<Result = unknown> {
     const { keys } = this.#source;
     const row = await this.#runtime.outbox!.jobs.cancel(keys, this.id);
     const hasMarked = row?.isCancelled === false;
+    if (row) {
+      const args = [this.id, row.group, row.keepFor];
+      await this.#runtime.redis.write(CANCEL_UNSENT_JOB, [keys.ownIdPrefix, keys.job('')], args);
+    }
     // Its row may have left before the cancel, or just after it.
     const stored = await findJob(this.#runtime, keys, this.id, row?.dedupeKey);
     if (!stored) return hasMarked;
@@ -118,12 +133,19 @@ export class Job<Result = unknown> {
   #watch(observer: JobObserver): () => void {
     const { keys } = this.#source;
     if (this.#entryId) return this.#watchers.of(keys).watch(this.#entryId, observer);
-    return new OwnIdWatch(this.#runtime, this.#watchers, keys, this.id, observer).start();
+    return new OwnIdWatch(
+      this.#runtime,
+      this.#watchers,
+      keys,
+      this.id,
+      this.#expected,
+      observer,
+    ).start();
   }
 
   async #locate(): ReturnType<typeof locateJob> {
     const { keys } = this.#source;
-    if (!this.#entryId) return locateJob(this.#runtime, keys, this.id);
+    if (!this.#entryId) return locateJob(this.#runtime, keys, this.id, this.#expected);
     return (this.#stored ??= await findJob(this.#runtime, keys, this.#entryId));
   }
 

@@ -7,6 +7,7 @@ import { refusalOf } from '../producer/refusals.js';
 import type { Runtime } from '../runtime.js';
 import { ownTypeOf } from '../wire/entry.js';
 import { DEFAULT_KEEP_MS } from '../wire/job.js';
+import type { JobKind } from './find-job.js';
 import { JobWatchers } from './job-watchers.js';
 import type { JobObserver } from './job-watcher.js';
 import { Job } from './job.js';
@@ -29,8 +30,8 @@ export class Jobs {
     return new Job(this.runtime, this.watchers, source, options.id ?? entryId, entryId);
   }
 
-  find(source: Source, id: string): Job {
-    return new Job(this.runtime, this.watchers, source, id);
+  find(source: Source, id: string, expected?: JobKind): Job {
+    return new Job(this.runtime, this.watchers, source, id, undefined, expected);
   }
 
   /** A job with no record, whose reply comes to this process alone. */

@@ -7,7 +7,7 @@ import { isOutage } from '../redis/call-error.js';
 import type { Runtime } from '../runtime.js';
 import { CANCELLATION, type JobSnapshot } from '../wire/job.js';
 import type { StreamKeys } from '../wire/keys.js';
-import { locateJob } from './find-job.js';
+import { type JobKind, locateJob } from './find-job.js';
 import { shutDown, unknownJob } from './job-errors.js';
 import type { JobObserver } from './job-watcher.js';
 import type { JobWatchers } from './job-watchers.js';
@@ -39,6 +39,7 @@ export class OwnIdWatch {
     private readonly watchers: JobWatchers,
     private readonly keys: StreamKeys,
     private readonly id: string,
+    private readonly expected: JobKind | undefined,
     private readonly observer: JobObserver,
   ) {}
 
@@ -52,14 +53,14 @@ export class OwnIdWatch {
   }
 
   private async follow(): Promise<void> {
-    const { runtime, keys, id, observer } = this;
+    const { runtime, keys, id, expected, observer } = this;
     const { signal } = this.stopping;
     for (
       let pause = FIRST_PAUSE_MS;
       !signal.aborted;
       pause = Math.min(pause * 2, LONGEST_PAUSE_MS)
     ) {
-      const found = await locateJob(runtime, keys, id).catch((error: unknown) => {
+      const found = await locateJob(runtime, keys, id, expected).catch((error: unknown) => {
         if (isOutage(error) || ownCodeOf(error) === 'POSTGRES_FAILED')
           return 'unreachable' as const;
         throw error;

@@ -76,7 +76,7 @@ export class PostgresOutboxAdmin implements OutboxAdmin {
    * The rows behind the chosen ones go back too, under their old ids. The relay holds them again
    * where an earlier row is still set aside. It does nothing if a claim came after its snapshot.
    */
-  private async repair(isChosen: Sql, keepsChosen: boolean): Promise<number> {
+  async repair(isChosen: Sql, keepsChosen: boolean): Promise<number> {
     await this.binding.admit();
     const { tables, prefix } = this.database;
     const statement = sql`

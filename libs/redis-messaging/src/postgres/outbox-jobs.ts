@@ -21,19 +21,22 @@ export class PostgresOutboxJobs implements OutboxJobs {
     private readonly sendTimeout: number,
   ) {}
 
-  /** The first row is the job, and any later ones repeat it. */
+  /** The first row that was not refused is the job, and any later ones repeat it. */
   async find(keys: StreamKeys, id: string): Promise<OutboxJob | undefined> {
     const { outbox, outbox_set_aside } = this.database.tables;
     const [row] = await this.database.query(sql`
       WITH found AS (
-        SELECT id, body FROM ${outbox} WHERE ${this.isRowOf(keys, id)}
-        UNION ALL SELECT id, body FROM ${outbox_set_aside} WHERE ${this.isRowOf(keys, id)}
+        SELECT id, body, false AS is_refused FROM ${outbox} WHERE ${this.isRowOf(keys, id)}
+        UNION ALL
+        SELECT id, body, error IS NOT NULL FROM ${outbox_set_aside} WHERE ${this.isRowOf(keys, id)}
       )
       SELECT body FROM found
       WHERE EXISTS (SELECT FROM found WHERE strpos(body, ${JSON.stringify(id)}) > 0)
-      ORDER BY id LIMIT 1`);
+      ORDER BY is_refused, id LIMIT 1`);
     const { job, dedupeKey, isCancelled = false } = (row && tryDecodeBody(row.body!)) ?? {};
-    return job && { key: job.options!.key, dedupeKey, isCancelled };
+    if (!job) return undefined;
+    const { type, keepFor, key } = job.options!;
+    return { group: job.group, type, keepFor, key, dedupeKey, isCancelled };
   }
 
   /** A row that a relay has claimed may be in Redis already, so the cancel waits until it has left. */

@@ -33,6 +33,9 @@ import type { RowBody } from './row-body.js';
 import type { NewRow, RowInserter } from './row-inserter.js';
 import { Transaction, type TransactionHandle } from './transaction.js';
 
+/** Whoever waits for a job looks for it once a second while its row is here, and must not miss its record. */
+const MIN_KEEP_MS = 5000;
+
 interface OutboxListener {
   /** A transaction has a new row. */
   onInsert(transactionId: string): void;
@@ -77,21 +80,24 @@ export class Outbox {
   ): Promise<Job<Result>> {
     const checked = checkSubmitOptions(options, 'Outbox.submit');
     const source = this.sourceOf('submit', stream);
-    const { dedupeKey } = checked;
-    const id =
-      checked.id ?? newJobId(dedupeKey && JSON.stringify([ownTypeOf(source.contract), dedupeKey]));
+    const { group, dedupeKey } = checked;
+    const type = ownTypeOf(source.contract);
+    const id = checked.id ?? newJobId(dedupeKey && JSON.stringify([type, dedupeKey]));
+    const keepFor =
+      checked.keepFor === undefined ? undefined : Math.max(checked.keepFor, MIN_KEEP_MS);
     await this.write(
       'submit',
       tx,
       source,
       payload,
-      entryOptionsOf(source, { ...checked, id }),
+      entryOptionsOf(source, { ...checked, id, keepFor }),
       (draft) => ({
         lookup: lookupOf(source.keys, id),
         job: draft.options.job,
       }),
     );
-    return this.engine.jobs.find(source, id) as Job<Result>;
+    const expected = checked.id === undefined ? undefined : { group, type };
+    return this.engine.jobs.find(source, id, expected) as Job<Result>;
   }
 
   /** `RedisStreams.schedule`, once `tx` commits. Resolves to an id for `RedisStreams.cancel`. */

@@ -7,6 +7,7 @@ import type { Runtime } from '../runtime.js';
 import { RedisBinding, UNSHARED } from './binding.js';
 import { prepareDatabase } from './boot.js';
 import { Database } from './database.js';
+import { groupAwaiter } from './group-awaiter.js';
 import { inboxPruner } from './inbox-pruner.js';
 import { Inbox } from './inbox.js';
 import { LookupResponder } from './lookup-responder.js';
@@ -34,6 +35,7 @@ export class PostgresEngine implements OutboxHooks {
   private readonly relay: Relay | undefined;
   private readonly responder: LookupResponder | undefined;
   private readonly pruner: Periodic | undefined;
+  private readonly groupAwaiter: Periodic | undefined;
   private readonly stopTimeout: number;
   private stopped: Promise<void> | undefined;
 
@@ -55,7 +57,9 @@ export class PostgresEngine implements OutboxHooks {
       onAliasedSchedule: (keys) => this.responder?.markStream(keys),
     });
     this.inbox = new Inbox(database, binding, runtime.settings.maxMessageBytes);
-    this.admin = new PostgresOutboxAdmin(database, binding, () => this.relay?.lookNow());
+    const admin = new PostgresOutboxAdmin(database, binding, () => this.relay?.lookNow());
+    this.admin = admin;
+    this.groupAwaiter = this.relay && groupAwaiter(database, binding, runtime, admin);
     this.jobs = new PostgresOutboxJobs(database, runtime.settings.sendTimeout);
   }
 
@@ -90,13 +94,15 @@ export class PostgresEngine implements OutboxHooks {
     this.relay?.start();
     this.responder?.start();
     this.pruner?.start();
+    this.groupAwaiter?.start();
   }
 
   async schedulesWith(alias: string): Promise<string[]> {
     const { tables, prefix } = this.database;
+    const hasAlias = sql`prefix = ${prefix} AND kind = 'schedule' AND strpos(body, ${alias}) > 0`;
     const rows = await this.database.query(sql`
-      SELECT body FROM ${tables.outbox}
-      WHERE prefix = ${prefix} AND kind = 'schedule' AND strpos(body, ${alias}) > 0`);
+      SELECT body FROM ${tables.outbox} WHERE ${hasAlias}
+      UNION ALL SELECT body FROM ${tables.outbox_set_aside} WHERE ${hasAlias}`);
     const ids = rows.map(({ body }) => tryDecodeBody(body!)?.scheduleId ?? '');
     return ids.filter((id) => id.endsWith(alias));
   }
@@ -134,6 +140,7 @@ export class PostgresEngine implements OutboxHooks {
     this.binding?.stop();
     this.responder?.stop();
     this.pruner?.stop();
+    this.groupAwaiter?.stop();
     if (this.relay) await within(this.stopTimeout, this.relay.stop());
     await this.database.finishQueries(deadline - performance.now());
   }

@@ -14,7 +14,16 @@ export interface RunsReport {
   readonly marks: string;
   /** The latest failure among them as JSON, or ''. */
   readonly error: string;
-  readonly trial: { readonly ref: string; readonly result: RunResult } | undefined;
+  /** The step of that failure, or '' if it came from the handler's own code. */
+  readonly step: string;
+  readonly trial: TrialReport | undefined;
+}
+
+export interface TrialReport {
+  readonly ref: string;
+  readonly result: RunResult;
+  /** The steps that it has finished, and '' if the handler has returned. */
+  readonly finished: readonly string[];
 }
 
 /** `'opened'` and `'recovered'` mean that this report has opened or closed the breaker. */

@@ -32,7 +32,8 @@ export type TakeArguments = readonly [
   types: string,
   /** The field that holds an ordered group's keys, or ''. */
   orderedBy: string,
-  hasBreaker: number,
+  /** The breaker's `openFor`, or '' if the handler has none. */
+  openFor: number | '',
 ];
 
 export type TakeReply = [

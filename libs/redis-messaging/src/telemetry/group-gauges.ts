@@ -34,7 +34,7 @@ const GAUGES: readonly [name: string, unit: string, description: string, read: R
   [
     'tripped',
     '',
-    "1 while the group's breaker is open.",
+    "1 while the group's breaker is open, unless the group is paused.",
     ({ state }) => Number(state === 'tripped'),
   ],
 ];

@@ -124,7 +124,7 @@ async function surveyHandler(
   const { lag, pending, retrying, suspended } = stats;
   if (breaker) {
     const isAtRest = !breaker.mayHaveUndos && stats.ready + stats.running === 0;
-    return isAtRest && stats.state === 'tripped'
+    return isAtRest && (stats.state === 'tripped' || stats.state === 'paused')
       ? { unfinished: [], marks: [length, suspended, lag] }
       : waitingFor(`${place} has an open breaker, and a trial or an undo to finish`);
   }

@@ -1,4 +1,5 @@
 import { never } from '../async/deferred.js';
+import { StepLog } from '../consumer/breaker/step-log.js';
 import { ownCodeOf, RedisMessagingError, StepFailedError, unrecoverable } from '../errors.js';
 import { callable, literal } from '../options/checks.js';
 import { type CheckedStepOptions, checkStepOptions } from '../options/step-options.js';
@@ -49,6 +50,11 @@ export class Step implements Checkpoint<unknown> {
     return this.workflow.journal.steps.get(this.name);
   }
 
+  private get log(): StepLog | undefined {
+    const { run, parts } = this.workflow;
+    return parts.handler.settings.breaker ? (run.stepLog ??= new StepLog()) : undefined;
+  }
+
   private async retry(waits: Waits): Promise<void> {
     const { workflow, name } = this;
     for (;;) {
@@ -78,6 +84,7 @@ export class Step implements Checkpoint<unknown> {
     try {
       const begun = workflow.writer.begin(name, this.undo !== undefined);
       if (begun) await begun;
+      this.log?.noteStart(name);
       let result: unknown;
       try {
         result = await this.act(attempt);
@@ -85,7 +92,7 @@ export class Step implements Checkpoint<unknown> {
         workflow.running.delete(name);
         return await this.fail(error, attempt);
       }
-      workflow.run.hasFinishedStep = true;
+      this.log?.noteFinish(name);
       await this.save(result, workflow.run.abortedBy !== undefined);
     } finally {
       workflow.running.delete(name);
@@ -116,8 +123,7 @@ export class Step implements Checkpoint<unknown> {
     const { retries, backoff = parts.handler.settings.backoff } = this.options;
     const isOwnFailure =
       retries !== undefined && code !== 'UNRECOVERABLE' && code !== 'RETRY_LATER';
-    if (isOwnFailure) (run.stepErrors ??= []).push(error);
-    if (isOwnFailure && delivery.isFreeTrial) {
+    if (isOwnFailure && retries > 0 && delivery.isFreeTrial) {
       await writer.noteThrow(name, hasTimedOut);
       return workflow.failTrial(error);
     }
@@ -128,6 +134,8 @@ export class Step implements Checkpoint<unknown> {
       workflow.beginChecking();
       writer.noteFirst({ failed: name, failures: attempt, ...next });
     }
+    if (delay === undefined) this.log?.noteGivingUp(name);
+    else this.log?.noteRetry(name, error);
     await writer.noteThrow(name, hasTimedOut);
     if (delay === undefined) throw isOwnFailure ? this.spent(attempt, error) : error;
     workflow.stepFailure = { error };

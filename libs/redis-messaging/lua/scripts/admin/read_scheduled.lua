@@ -2,7 +2,7 @@
 -- Reads one scheduled entry.
 --
 -- Keys: scheduled entries. Arguments: its id, its own id or a repeat's name, and that as a repeat's
--- plain field and as an own id's field.
+-- plain field and as an own id's field, or '' to leave own ids out.
 -- Result: a `ScheduledRow`, or nil.
 local schedules = require('wire.schedules')
 

@@ -1,15 +1,14 @@
 #!lua flags=allow-oom
 -- Pauses a group, or resumes it and closes its breaker. Its consumers find out at their next take.
 --
--- Arguments: 1 to pause.
+-- Arguments: 1 to pause. Result: 1 if it has closed the breaker.
 local breaker = require('store.breaker')
 local call = require('store.call')
 local keys = declare_keys('paused')
 
 if call.args[1] == '1' then
   redis.call('SET', keys.paused, 1)
-else
-  redis.call('DEL', keys.paused)
-  breaker.close()
+  return call.reply(0)
 end
-return call.reply()
+redis.call('DEL', keys.paused)
+return call.reply(breaker.close() and 1 or 0)

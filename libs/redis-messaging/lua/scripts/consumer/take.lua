@@ -12,9 +12,9 @@ local running = require('states.running')
 local take = require('store.take')
 local keys = declare_keys('timers')
 
-local room, free, turn, types_json, ordered_by, has_breaker = unpack(call.args)
+local room, free, turn, types_json, ordered_by, open_for = unpack(call.args)
 local has_suspended = redis.call('EXISTS', keys.timers)
-local is_paused, open_breaker = halt(has_breaker == '1')
+local is_paused, open_breaker = halt(tonumber(open_for))
 if is_paused then return call.reply({ {}, has_suspended, 'paused', false }) end
 
 if open_breaker then

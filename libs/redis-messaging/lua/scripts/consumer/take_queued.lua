@@ -24,7 +24,7 @@ local keys = declare_keys('stream', 'timers')
 
 local INTAKE_BUDGET, DISPATCH_BUDGET = 500, 600
 
-local room, free, turn, types_json, ordered_by, has_breaker = unpack(call.args, 1, 6)
+local room, free, turn, types_json, ordered_by, open_for = unpack(call.args, 1, 6)
 local own_rules, booted_at, may_wait, batch_json = unpack(call.args, 7, 10)
 local types = types_json ~= '' and cjson.decode(types_json) or nil
 local group = position.find_group()
@@ -49,7 +49,7 @@ local batch_slots = batch_json ~= '' and cjson.decode(batch_json)
 if limit then permits.take_back(limit, 11) end
 queued.note_in_use(rules.globalConcurrency or rules.keyConcurrency)
 local has_suspended = redis.call('EXISTS', keys.timers)
-local is_paused, open_breaker = halt(has_breaker == '1')
+local is_paused, open_breaker = halt(tonumber(open_for))
 if is_paused then return call.reply({ {}, has_suspended, 'paused', false }) end
 
 local hold_back, last_read = open_breaker and 'tripped' or false, group['last-delivered-id']

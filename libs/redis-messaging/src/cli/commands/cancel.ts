@@ -65,7 +65,7 @@ async function cancelUpcoming(invocation: Invocation, noun: 'schedule' | 'repeat
   } = invocation;
   await existingStream(engine, stream);
   const isCancelled = await withConsent(invocation, (confirm) =>
-    engine.admin.cancelSchedule(stream, { id, confirm }),
+    engine.admin.cancelSchedule(stream, { id, isRepeat: noun === 'repeat', confirm }),
   );
   if (!isCancelled) {
     const problem =

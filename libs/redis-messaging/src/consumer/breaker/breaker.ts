@@ -6,7 +6,6 @@ import { REPORT_RUNS } from '../../redis/scripts.generated.js';
 import type { BreakerState, RunsReport } from '../../store/breaker.js';
 import type { Delivery } from '../../store/delivery.js';
 import type { GroupStore } from '../../store/group-store.js';
-import type { Fault } from '../../telemetry-hooks.js';
 import { BREAKER } from '../../wire/constants.generated.js';
 import { briefly, describeFailure } from '../../wire/failure.js';
 import type { Outcome } from '../execute/outcome.js';
@@ -23,6 +22,8 @@ export interface BreakerListener {
 
 /** Runs that end while Redis is slow to answer count only up to this many. */
 const MAX_MARKS = 10_000;
+/** Stands for the handler's own code, outside its steps. */
+const NO_STEP = '';
 
 /** Tells the group's breaker, which Redis keeps, how this consumer's runs end. */
 export class Breaker {
@@ -30,7 +31,7 @@ export class Breaker {
   /** Those of the run that is ending. */
   private outcomes: Outcome[] = [];
   private marks = '';
-  private failure: Fault;
+  private failure: { readonly error: unknown; readonly step: string } | undefined;
   private trial: RunsReport['trial'];
   private isReportingFailure = false;
 
@@ -54,20 +55,24 @@ export class Breaker {
   noteRun(run: EndedRun): void {
     const { result, errors } = verdictOf(run, this.outcomes);
     const { isTrial, ref } = run.deliveries[0]!;
-    this.outcomes = [];
-    if (errors.length > 0) this.failure = { error: errors.at(-1) };
-    if (isTrial) this.trial = { ref, result };
-    else if (this.marks.length < MAX_MARKS) {
-      this.marks += BREAKER.FAILED.repeat(errors.length);
+    if (errors.length > 0)
+      this.failure = { error: errors.at(-1), step: run.stepLog?.failedStep ?? NO_STEP };
+    if (isTrial) {
+      const hasReturned = this.outcomes.some(({ next }) => next === 'acknowledge');
+      const finished = [...(run.stepLog?.finished ?? []), ...(hasReturned ? [NO_STEP] : [])];
+      this.trial = { ref, result, finished };
+    } else if (this.marks.length < MAX_MARKS) {
+      this.marks += BREAKER.FAILED.repeat(Math.min(errors.length, this.options.minimumRuns));
       if (result === 'succeeded') this.marks += BREAKER.SUCCEEDED;
     }
+    this.outcomes = [];
     this.sendSoon();
   }
 
   /** For a message that has needed no run. */
   noteUnrun({ isTrial, ref }: Delivery): void {
     if (!isTrial) return;
-    this.trial = { ref, result: 'unused' };
+    this.trial = { ref, result: 'unused', finished: [] };
     this.sendSoon();
   }
 
@@ -88,7 +93,7 @@ export class Breaker {
     [this.marks, this.failure, this.trial] = ['', undefined, undefined];
     this.isReportingFailure = failure !== undefined;
     const error = failure ? JSON.stringify(briefly(describeFailure(failure.error))) : '';
-    const report: RunsReport = { options, marks, error, trial };
+    const report: RunsReport = { options, marks, error, step: failure?.step ?? NO_STEP, trial };
     const state = await store
       .run<BreakerState>(REPORT_RUNS, [JSON.stringify(report)])
       .catch((problem: unknown) => store.reportError('telling the breaker of runs', problem));

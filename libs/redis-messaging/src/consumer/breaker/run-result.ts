@@ -1,4 +1,3 @@
-import { ownCodeOf } from '../../errors.js';
 import type { RunResult } from '../../store/breaker.js';
 import type { Delivery } from '../../store/delivery.js';
 import { isOutageSign, type Outcome } from '../execute/outcome.js';
@@ -6,13 +5,13 @@ import type { Run } from '../execute/run.js';
 
 export type EndedRun = Pick<
   Run,
-  'deliveries' | 'skipped' | 'hasCalledHandler' | 'hasFinishedStep' | 'stepErrors' | 'isUndo'
+  'deliveries' | 'skipped' | 'hasCalledHandler' | 'failedMembers' | 'stepLog' | 'isUndo'
 >;
 
 /** What a run shows of the provider. */
 export interface Verdict {
   readonly result: RunResult;
-  /** Each failure that counts: those of the steps' own attempts, and then the run's. */
+  /** Each failure that counts: those of the steps' own attempts, and then the run's or its members'. */
   readonly errors: readonly unknown[];
 }
 
@@ -26,10 +25,13 @@ export function verdictOf(run: EndedRun, outcomes: readonly Outcome[]): Verdict 
     run.skipped?.has(delivery) ? 'unused' : resultOf(run, delivery, outcomes[index]!),
   );
   const result = PRECEDENCE.find((each) => results.includes(each))!;
-  const errors = run.stepErrors ?? [];
-  const failure = result === 'failed' && outcomes[results.indexOf(result)]!;
-  const isNew = failure && 'error' in failure && ownCodeOf(failure.error) !== 'STEP_FAILED';
-  return { result, errors: isNew ? [...errors, failure.error] : errors };
+  const errors = run.stepLog?.errorsOfRetries(result !== 'failed') ?? [];
+  if (result !== 'failed') return { result, errors };
+  const own = outcomes.flatMap((outcome, index) =>
+    results[index] === 'failed' && 'error' in outcome ? [outcome.error] : [],
+  );
+  // Members that fail one by one each use up an attempt, so one failure for all would open it too late.
+  return { result, errors: [...errors, ...(run.failedMembers ? own : own.slice(0, 1))] };
 }
 
 function resultOf(run: EndedRun, delivery: Delivery, outcome: Outcome): RunResult {
@@ -37,7 +39,7 @@ function resultOf(run: EndedRun, delivery: Delivery, outcome: Outcome): RunResul
     case 'acknowledge':
       return 'succeeded';
     case 'suspend':
-      return outcome.failure ? 'failed' : run.hasFinishedStep ? 'succeeded' : 'unused';
+      return outcome.failure ? 'failed' : run.stepLog?.finished.length ? 'succeeded' : 'unused';
     case 'retry': {
       // A batch that is halved at no cost in attempts has one bad member, and is no sign of an outage.
       const isHalved = run.deliveries.length > 1 && outcome.failures === delivery.failures;

@@ -1,6 +1,7 @@
 import { Alarm } from '../../async/alarm.js';
 import type { HandlerSettings } from '../../options/handler-options.js';
 import type { Delivery } from '../../store/delivery.js';
+import { queueRulesOf } from '../../store/queue-rules.js';
 import { orderedKeyIn } from '../../wire/entry.js';
 import { compareIds } from '../../wire/ids.js';
 
@@ -21,13 +22,16 @@ export class Batcher {
   private readonly keys = new Set<string>();
   private isOverdue = false;
   private readonly alarm: Alarm;
+  /** The delivery count of a message that has not waited for its key. A pass through a queue adds one. */
+  private readonly firstCount: number;
 
   constructor(
     private readonly supply: Supply,
     private readonly size: number,
-    private readonly settings: Pick<HandlerSettings, 'wait' | 'ordered'>,
+    private readonly settings: HandlerSettings,
     wake: () => void,
   ) {
+    this.firstCount = queueRulesOf(settings) ? 2 : 1;
     this.alarm = new Alarm(() => {
       this.isOverdue = true;
       wake();
@@ -50,7 +54,8 @@ export class Batcher {
     const { batchLimit, isTrial } = this.members[0]!;
     if (this.isFull || this.isOverdue || batchLimit !== undefined || isTrial) return true;
     // More messages may wait behind this batch's keys, and none of them could come meanwhile.
-    if (this.keys.size > 0 && this.members.some(({ count }) => count > 1)) return true;
+    if (this.keys.size > 0 && this.members.some(({ count }) => count > this.firstCount))
+      return true;
     this.alarm.ringIn(this.settings.wait);
     return false;
   }

@@ -4,6 +4,7 @@ import type { WaitGroup } from '../../async/wait-group.js';
 import { RedisMessagingError } from '../../errors.js';
 import type { Delivery } from '../../store/delivery.js';
 import type { Fault, RunTrace } from '../../telemetry-hooks.js';
+import type { StepLog } from '../breaker/step-log.js';
 import type { Outcome } from './outcome.js';
 
 /** Shared, since a stack costs more than a quick step does. */
@@ -37,10 +38,9 @@ export class Run {
   /** Called if the handler throws, in time to add to `work`. */
   onThrow: (() => void) | undefined = undefined;
   hasEnded = false;
-  /** These three are for the breaker. The errors are those of steps that have retries of their own. */
+  /** These two are for the breaker. */
   isUndo = false;
-  hasFinishedStep = false;
-  stepErrors: unknown[] | undefined = undefined;
+  stepLog: StepLog | undefined = undefined;
   /** A job's result, as JSON. */
   result: string | undefined = undefined;
   /** Work that the run outlasts, since its results would be lost with the run. */

@@ -65,7 +65,7 @@ export class Prefetcher {
   private takes = 0;
   private errorsInARow = 0;
   private isTripped = false;
-  private readonly handling: readonly [types: string, orderedBy: string, hasBreaker: number];
+  private readonly handling: readonly [types: string, orderedBy: string, openFor: number | ''];
 
   constructor(
     private readonly server: Server,
@@ -81,7 +81,7 @@ export class Prefetcher {
   ) {
     const { ordered, breaker } = handler.settings;
     const types = JSON.stringify(handledTypesOf(handler)) ?? '';
-    this.handling = [types, ordered ? ordered.by : '', breaker ? 1 : 0];
+    this.handling = [types, ordered ? ordered.by : '', breaker ? breaker.openFor : ''];
     this.reader = readers.join(store);
   }
 
