@@ -8,7 +8,7 @@ import type { Results } from './report/results.js';
 import { entriesOf, type Row } from './rows.js';
 import { runTrial, withRedis } from './run-trial.js';
 import { infoField } from './trial/server-info.js';
-import type { Figures, Metric } from './trial/trial.js';
+import { type Figures, type Metric, UNITS } from './trial/trial.js';
 
 const PROFILES = 'build/profiles';
 
@@ -62,9 +62,7 @@ async function run(
   file?: string,
 ): Promise<Figures> {
   const figures = await runTrial({ ...ENTRIES[id].trial, settings }, file);
-  const metric = (['rate', 'p50', 'commands', 'queries', 'heap', 'slowestStart'] as const).find(
-    (m: Metric) => m in figures,
-  )!;
+  const metric = (Object.keys(UNITS) as Metric[]).find((each) => each in figures)!;
   const figure = quantity(figures[metric]!, metric).padStart(14);
   console.error(`${stage.padEnd(10)} ${id.padEnd(17)}${figure}  ${describeSettings(settings)}`);
   return figures;

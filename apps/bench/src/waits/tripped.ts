@@ -18,6 +18,8 @@ const BREAKER = { openFor: '1s' } as const;
 export async function tripped({ redis, setup }: WaitPass): Promise<Figures> {
   const { name, count } = setup;
   const app = await boot(setup);
+  // It would log the breaker's opening as an error.
+  app.useLogger(false);
   const [streams, admin] = [app.get(RedisStreams), app.get(RedisMessagingAdmin)];
   const addHalf = (): Promise<void> =>
     inParallel(count / 2, CALLERS, (id) => streams.add(name, orderOf(id)));

@@ -4,13 +4,13 @@ import { unknownGroup } from '../producer/refusals.js';
 import { isOutage } from '../redis/call-error.js';
 import type { Runtime } from '../runtime.js';
 import { describeStream } from '../store/stream-counts.js';
-import type { Binding } from './binding.js';
 import type { Database } from './database.js';
 import type { PostgresOutboxAdmin } from './outbox-admin.js';
+import type { Relay } from './relay.js';
 import { decodeBody } from './row-body.js';
 import { sql } from './sql.js';
 
-const PERIOD_MS = 3000;
+const PERIOD_MS = 2000;
 const NO_GROUP_PATTERN = unknownGroup('%', '%').message;
 
 /**
@@ -19,13 +19,13 @@ const NO_GROUP_PATTERN = unknownGroup('%', '%').message;
  */
 export function groupAwaiter(
   database: Database,
-  binding: Binding,
+  relay: Relay,
   runtime: Runtime,
   admin: PostgresOutboxAdmin,
 ): Periodic {
   const { tables, prefix } = database;
   const resend = async (): Promise<void> => {
-    if (!binding.isConfirmed) return;
+    if (!relay.hasSetAside) return;
     const rows = await database.query(sql`
       SELECT DISTINCT ON (error, is_prefixed) error, is_prefixed::text, target, body
       FROM ${tables.outbox_set_aside}

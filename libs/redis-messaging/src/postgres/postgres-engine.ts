@@ -59,7 +59,7 @@ export class PostgresEngine implements OutboxHooks {
     this.inbox = new Inbox(database, binding, runtime.settings.maxMessageBytes);
     const admin = new PostgresOutboxAdmin(database, binding, () => this.relay?.lookNow());
     this.admin = admin;
-    this.groupAwaiter = this.relay && groupAwaiter(database, binding, runtime, admin);
+    this.groupAwaiter = this.relay && groupAwaiter(database, this.relay, runtime, admin);
     this.jobs = new PostgresOutboxJobs(database, runtime.settings.sendTimeout);
   }
 

@@ -28,6 +28,7 @@ export interface Survey {
   /** `age` is the ms since it was claimed. */
   readonly current: (RelayBatch & { readonly age: number }) | null;
   readonly hasParked: boolean;
+  readonly hasSetAside: boolean;
   /** The first rows that can be sent, where there is no current batch. */
   readonly waiting: readonly Waiting[];
   /** Those of the given transactions that have ended. */
@@ -94,6 +95,7 @@ export class RelayStore {
       SELECT json_build_object(
         'revision', revision,
         'hasParked', EXISTS (SELECT FROM blocked),
+        'hasSetAside', EXISTS (SELECT FROM ${tables.outbox_set_aside} WHERE prefix = ${prefix}),
         'token', ${boundToken(this.database)},
         'current', CASE WHEN sender IS NOT NULL THEN json_build_object(${BATCH_FIELDS},
           'age', extract(epoch FROM now() - claimed_at) * 1000) END,

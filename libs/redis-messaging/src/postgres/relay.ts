@@ -24,6 +24,8 @@ const MIN_FAILING_MS = 3000;
 
 /** Moves committed rows to Redis, in order. Every process can run one: they take turns, batch by batch. */
 export class Relay {
+  /** Whether any row was set aside at the last look. */
+  hasSetAside = false;
   private readonly sender: string = randomBytes(9).toString('base64url');
   private readonly store: RelayStore;
   private readonly batchSender: BatchSender;
@@ -105,6 +107,7 @@ export class Relay {
     const survey = await this.store.survey(this.transactions.ids, canPublish);
     if (!this.binding.relays(survey.token)) return BUSY_PAUSE_MS;
     const { current, waiting, ended, hasParked } = survey;
+    this.hasSetAside = survey.hasSetAside;
     const isOthers = current && current.sender !== this.sender && current.age < TAKEOVER_MS;
     if (current && !isOthers) {
       await this.batchSender.resume(current, survey);
