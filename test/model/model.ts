@@ -2,6 +2,9 @@ import assert from 'node:assert/strict';
 
 export const PRIORITIES = ['high', 'normal', 'low'] as const;
 
+/** Where a run fails or gets through: a step, by its index, or the handler's own code. */
+type Place = number | 'handler';
+
 export const BREAKER = { minimumRuns: 1, failureRate: 0.001, openFor: '1h' } as const;
 
 /** The handler's options, as one deploy has them. */
@@ -89,7 +92,7 @@ export class Message {
   /** While it runs: the messages of its run, and what an open breaker needs to know. */
   batch: readonly number[] = [];
   isTrial = false;
-  hasFinishedStep = false;
+  finishedSteps: Place[] = [];
   /** Each call of a step or an undo so far, as `<do or undo> <index of the call>.<generation>`. */
   readonly effects: string[] = [];
 
@@ -157,6 +160,8 @@ export class Model {
   /** `undefined` while no worker is up. */
   options: Options | undefined;
   breaker: 'closed' | 'open' | 'trial due' = 'closed';
+  /** Where the breaker's last failure was, and how many trials have since succeeded elsewhere. */
+  private failure = { place: 'handler' as Place, bypasses: 0 };
   private places = 0;
   private starts = 0;
 
@@ -204,7 +209,7 @@ export class Model {
   /** Every running message goes back to the group, at no cost. */
   release(): void {
     for (const message of this.in('running')) {
-      this.noteRun(message, 'unused');
+      this.noteRun(message, []);
       if (message.isCancelled && !message.decision) this.giveUp(message, 'cancelled', true);
       else this.makeReady(message);
     }
@@ -245,7 +250,7 @@ export class Model {
     this.starts++;
     message.state = 'running';
     message.batch = batch;
-    message.hasFinishedStep = false;
+    message.finishedSteps = [];
     message.isTrial = this.breaker === 'trial due' && !message.decision && !message.runsUnseen;
     if (message.isTrial) this.breaker = 'open';
     message.isQueued = false;
@@ -258,11 +263,11 @@ export class Model {
     if (message.isCancelled) return this.giveUp(message, 'cancelled', true);
     for (const [index, call] of message.calls.slice(0, calls).entries()) {
       this.make(message, call, ending === 'throw in step' && index === calls - 1);
-      if (message.state === 'suspended')
-        return this.noteRun(message, message.hasFinishedStep ? 'succeeded' : 'unused');
+      if (message.state === 'suspended') return this.noteRun(message, message.finishedSteps);
     }
-    if (ending === 'return') this.noteRun(message, 'succeeded');
-    else if (ending.startsWith('throw')) this.noteRun(message, 'failed');
+    if (ending === 'return') this.noteRun(message, [...message.finishedSteps, 'handler']);
+    else if (ending.startsWith('throw'))
+      this.noteFailure(message, ending === 'throw' ? 'handler' : calls - 1);
     if (ending === 'return') this.finish(message, 'done');
     else if (ending === 'postpone') this.delay(message);
     else if (ending === 'give up') this.giveUp(message, 'unrecoverable', true);
@@ -328,11 +333,19 @@ export class Model {
   }
 
   /** The other members of a batch succeed, and so the run does. */
-  private noteRun({ isTrial, batch }: Message, result: 'succeeded' | 'failed' | 'unused'): void {
-    if (result === 'failed' && batch.length === 1 && this.options!.breaker) {
-      if (isTrial || this.breaker === 'closed') this.breaker = 'open';
-    } else if (isTrial && this.breaker !== 'closed')
-      this.breaker = result === 'succeeded' ? 'closed' : 'trial due';
+  private noteFailure({ isTrial, batch }: Message, place: Place): void {
+    if (batch.length > 1 || !this.options!.breaker || !(isTrial || this.breaker === 'closed'))
+      return;
+    this.breaker = 'open';
+    this.failure = { place, bypasses: 0 };
+  }
+
+  private noteRun({ isTrial }: Message, passed: readonly Place[]): void {
+    if (!isTrial || this.breaker === 'closed') return;
+    const { failure } = this;
+    const closes =
+      passed.includes(failure.place) || (passed.length > 0 && ++failure.bypasses >= 20);
+    this.breaker = closes ? 'closed' : 'trial due';
   }
 
   /** Whether both could start, and the docs promise that `first` does so first. */
@@ -366,7 +379,7 @@ export class Model {
     message.hasHadUndo ||= call.kind === 'undoable';
     if (call.kind !== 'wait') message.note('do', call);
     call.state = (call.kind === 'wait' ? call.isSignalled : !throws) ? 'done' : 'begun';
-    message.hasFinishedStep ||= call.kind !== 'wait' && !throws;
+    if (call.kind !== 'wait' && !throws) message.finishedSteps.push(message.calls.indexOf(call));
     if (call.kind === 'wait' && !call.isSignalled) {
       message.state = 'suspended';
       message.failures = 0;

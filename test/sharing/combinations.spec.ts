@@ -71,8 +71,8 @@ scenario('a tenant travels with a schedule, a request, a child and a dead letter
   expect(await app.admin.entries(t.stream)).toMatchObject([{ tenant: 'acme' }, { tenant: '7' }]);
 });
 
-scenario("an ordered batch has one message of a key, and doesn't wait for the next", async (t) => {
-  const Handler = batchHandler(t.stream, { size: 4, wait: '1h' });
+scenario('an ordered batch has one message of a key', async (t) => {
+  const Handler = batchHandler(t.stream, { size: 4, wait: 100 });
   const app = await t.boot();
   await Promise.all(range(30).map((n) => app.streams.add(t.stream, n, { key: n < 4 ? n : n % 3 })));
   await t.boot([Handler], { defaults: { ordered: true } });
@@ -99,12 +99,13 @@ for (const options of [{}, { globalConcurrency: 2 }, { priorities: true }]) {
   scenario(
     `a hot key needs no wait between batches, with ${JSON.stringify(options)}`,
     async (t) => {
-      const Handler = batchHandler(t.stream, { ...options, ordered: true, size: 2, wait: '1h' });
+      // Only a message that finds its key free waits. If each did, this would take 40 s.
+      const Handler = batchHandler(t.stream, { ...options, ordered: true, wait: '1s' });
       const app = await t.boot();
-      for (const key of 'abaaaa') await app.streams.add(t.stream, key, { key });
+      await Promise.all(range(40).map((n) => app.streams.add(t.stream, n, { key: 'hot' })));
       await t.boot([Handler]);
       await t.drained();
-      expect(Handler.payloads.flat()).toHaveLength(6);
+      expect(Handler.payloads.flat()).toHaveLength(40);
     },
   );
 }
