@@ -274,6 +274,27 @@ scenario.ownServer('a held schedule is cancelled by its own id', async (t) => {
   expect(await waiting()).toEqual([]);
 });
 
+scenario.ownServer(
+  'a direct debounced call beats an earlier row, even once it has gone',
+  async (t) => {
+    const { sender, schedule, relay, waiting, Handler, redis } = await setUp(t);
+    const options = (debounceKey, delay = '1h') => ({ debounceKey, delay });
+    const direct = (...given) => sender.streams.schedule(t.stream, 'later', options(...given));
+    for (const key of ['sent', 'cancelled', 'waiting']) await schedule('earlier', options(key));
+    await until(() => redis.exists(`{${t.stream}}:scheduled:outbox`));
+    // A row's time is known only to within the time that its batch takes to send.
+    await sleep(2000);
+    await Promise.all([direct('sent', '1ms'), direct('waiting')]);
+    expect(await sender.streams.cancel(t.stream, await direct('cancelled'))).toBe(true);
+    await until(() => Handler.calls.length === 1);
+    await relay();
+    expect(await waiting()).toEqual(['later']);
+    await schedule('last', options('waiting'));
+    await relay();
+    expect(await waiting()).toEqual(['last']);
+  },
+);
+
 scenario.ownServer('a debounced call that is cancelled takes earlier calls with it', async (t) => {
   const { db, sender, schedule, relay, waiting } = await setUp(t);
   const options = (debounceKey) => ({ debounceKey, delay: '1h' });

@@ -110,6 +110,14 @@ for (const options of [{}, { globalConcurrency: 2 }, { priorities: true }]) {
   );
 }
 
+scenario('a batch that has its permits starts without waiting to fill', async (t) => {
+  const options = { globalConcurrency: 2, rateLimit: { max: 10, per: '1s' }, wait: '1h' };
+  const Handler = batchHandler(t.stream, options);
+  await (await t.boot([Handler])).streams.add(t.stream, 1);
+  await t.drained();
+  expect(Handler.calls).toHaveLength(1);
+});
+
 scenario('redriven messages of one key are in separate batches', async (t) => {
   const failing = await t.boot([t.handler({}, giveUp)]);
   await Promise.all(range(3).map((n) => failing.streams.add(t.stream, n, { key: 'a' })));

@@ -7,6 +7,7 @@ import {
   aliasKey,
   ARRIVAL_KEPT_MS,
   dedupeAlias,
+  fieldAlias,
   readOutboxScheduleId,
 } from '../wire/outbox-schedule-id.js';
 import type {
@@ -118,9 +119,10 @@ export class SendArguments {
 
   private debounce(operation: DebounceOperation): void {
     const { kind, scheduleId: id, options, timedName, delay, maxDelay, rowTime } = operation;
-    const alias = readOutboxScheduleId(this.source, id)?.alias;
-    // The second key has the latest `rowTime`.
-    if (alias) this.keys.push(aliasKey(this.source, alias), aliasKey(this.source, `${alias}k`));
+    const key = aliasKey(this.source, fieldAlias(timedName.typedName));
+    // The keys that end in `d` and `k` have the times of the latest direct call and the latest row.
+    if (readOutboxScheduleId(this.source, id)) this.keys.push(`${key}d`, key, `${key}k`);
+    else this.keys.push(`${key}d`, this.source.outboxToken);
     const arrival = this.arrival(operation);
     this.joinRun({ kind, id, ttl: options.ttl, timedName, delay, maxDelay, arrival, rowTime });
     this.entry(operation.fields);
