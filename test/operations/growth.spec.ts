@@ -41,9 +41,12 @@ scenario.ownServer('a stream with no retention is named before a burst fills Red
 scenario.ownServer('a consumer names a stream that another program fills', async (t) => {
   const { connection, redis, fillTo } = await smallRedis(t);
   await t.boot([t.handler()], { connection });
-  await fillTo(0.65, () => redis.xadd(t.stream, '*', 'order', ORDER));
 
-  await until(() => naming(t).length === 1);
+  await until(async () => {
+    // A reply that the consumer has yet to read counts as used memory, so the level can fall again.
+    await fillTo(0.65, () => redis.xadd(t.stream, '*', 'order', ORDER));
+    return naming(t).length === 1;
+  });
 });
 
 scenario.ownServer(
