@@ -6,10 +6,10 @@
 -- - A timing's `name`, such as `repeat:ada`, `debounce:ada` or the own id `id:8412`: the entry's
 --   id.
 --
--- An own id counts for the whole stream. Any other name counts within an event type.
--- The first type to use a name gets the plain field, and each
--- other type gets a field such as `repeat.paid:ada`. For a repeat, `types:repeat:ada` lists those
--- other fields, so that the name alone finds them all. A `timed_name` is a `TimedName` of src.
+-- An own id counts for the whole stream. Any other name counts within an event type. The first
+-- type to use a name gets the plain field, and each other type gets a field such as
+-- `repeat.paid:ada`. For a repeat, `types:repeat:ada` lists those other fields, so that the name
+-- alone finds them all. A `timed_name` is a `TimedName` of src.
 local flat = require('lib.flat')
 
 local schedules = {}

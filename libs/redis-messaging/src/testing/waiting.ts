@@ -4,7 +4,7 @@ import { LIST_ALL_SCHEDULED, LIST_ALL_SUSPENDED } from '../redis/scripts.generat
 import type { Runtime } from '../runtime.js';
 import { GroupStore } from '../store/group-store.js';
 import { describeStream } from '../store/stream-counts.js';
-import { inspectEntry, type StreamEntry } from '../wire/entry.js';
+import { inspectEntry, presentEntry, type StreamEntry } from '../wire/entry.js';
 import type { Fields } from '../wire/fields.js';
 import { Journal } from '../wire/journal.js';
 import { ownIdIn, scheduleIndexKey } from '../wire/keys.js';
@@ -37,14 +37,10 @@ export async function listWaiting(
   { keys, contract }: Source,
 ): Promise<WaitingMessage[]> {
   const present = ([id, due, fields]: Row): Omit<WaitingMessage, 'kind'> => {
-    const { payload, key, tenant, headers = {} } = inspectEntry(fields, contract, Infinity);
+    const { type: _type, ...envelope } = inspectEntry(fields, contract, Infinity);
     const time = Number(due);
     return {
-      id,
-      payload,
-      key,
-      ...(tenant && { tenant }),
-      headers,
+      ...presentEntry(id, envelope),
       dueAt: Number.isFinite(time) ? new Date(time) : undefined,
     };
   };

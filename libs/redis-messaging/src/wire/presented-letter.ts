@@ -1,5 +1,5 @@
 import { type DeadLetterReason, readLetter } from '../wire/dead-letter.js';
-import { type EntryFormat, type Envelope, inspectEntry } from '../wire/entry.js';
+import { type EntryFormat, type Envelope, inspectEntry, presentEntry } from '../wire/entry.js';
 import type { Failure } from '../wire/failure.js';
 import type { Fields } from '../wire/fields.js';
 import { timeOf } from '../wire/ids.js';
@@ -46,7 +46,7 @@ export function presentLetter(
   const { fields, messageId, group, reason, error, attempts, steps } = readLetter(stored);
   const envelope: Envelope =
     reason === 'trimmed' ? { payload: undefined } : inspectEntry(fields, format, maxBytes);
-  const { payload, key, tenant, headers = {}, type } = envelope;
+  const { id: _id, ...contents } = presentEntry(id, envelope);
   const failedAt = timeOf(id);
   return [
     {
@@ -57,11 +57,7 @@ export function presentLetter(
       error,
       attempts,
       failedAt,
-      payload,
-      key,
-      ...(tenant && { tenant }),
-      headers,
-      ...(type !== undefined && { type }),
+      ...contents,
       ...stepsIn(steps),
     },
     envelope,

@@ -1,7 +1,6 @@
 #!lua flags=allow-oom
 -- Reads the status of jobs, and first ends any whose message has gone or whose cancel is due.
--- A watcher hears of each
--- later change, in its own stream.
+-- A watcher hears of each later change, in its own stream.
 --
 -- Arguments: a watcher ('' for none), then for each job its id and its known version ('' for none).
 -- Result: for as many as it got to, the status, an empty one if it is unchanged, or nil for no job.
