@@ -52,6 +52,7 @@ export async function startCluster(options: StartClusterOptions = {}): Promise<R
     await form(ask, busPorts);
     const cluster = new RedisCluster([...busPorts.keys()], ask, password);
     await (hasReplicas ? cluster.healthy() : cluster.masters());
+    await agreeOnShards(ask, cluster.nodes);
     await setNodeTimeout(ask, cluster.nodes, nodeTimeout);
     return cluster;
   } catch (error) {
@@ -62,6 +63,17 @@ export async function startCluster(options: StartClusterOptions = {}): Promise<R
 
 async function setNodeTimeout(ask: Ask, nodes: Iterable<RedisServer>, ms: number): Promise<void> {
   for (const node of nodes) await ask(node, 'config', 'set', 'cluster-node-timeout', ms);
+}
+
+/**
+ * A replica's shard id spreads later than its role. Valkey 8.0 can't restart from a `nodes.conf`
+ * that it saved in between: https://github.com/valkey-io/valkey/issues/774
+ */
+async function agreeOnShards(ask: Ask, nodes: readonly RedisServer[]): Promise<void> {
+  await settle('every node to know the shards', async () => {
+    const views = await askLiving<unknown[]>(ask, nodes, 'cluster', 'shards');
+    return views.size === nodes.length && [...views.values()].every((it) => it.length === MASTERS);
+  });
 }
 
 async function form(ask: Ask, busPorts: ReadonlyMap<RedisServer, number>): Promise<void> {
