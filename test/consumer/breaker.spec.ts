@@ -105,6 +105,30 @@ scenario(
   },
 );
 
+for (const [what, behave] of [
+  ['message', (call) => call()],
+  ['step', (call, ctx) => ctx.step('label', call, { retries: 3, backoff: 20 })],
+]) {
+  scenario(`in a quiet group it opens before the last attempt of a ${what}`, async (t) => {
+    const carrier = provider();
+    const Handler = t.handler({ breaker: { openFor: '1h' }, backoff: 20 }, (payload, ctx) =>
+      behave(() => carrier.call(payload), ctx),
+    );
+    const app = await t.boot([Handler]);
+    carrier.isUp = true;
+    await app.addAll(t.stream, range(30));
+    await t.drained();
+    carrier.isUp = false;
+    await app.streams.add(t.stream, 'alone');
+    await untilTripped(app, t);
+
+    carrier.isUp = true;
+    await app.admin.resume(t.stream, BY_GROUP);
+    await until(() => carrier.served.includes('alone'));
+    expect(await app.admin.countDeadLetters(t.stream)).toBe(0);
+  });
+}
+
 scenario('after 1,000 trials a message uses up its attempts', async (t) => {
   const handler = () =>
     t.handler({ breaker: { minimumRuns: 1, openFor: '1h' }, retries: 1, backoff: 0 }, decline);

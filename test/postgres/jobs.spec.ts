@@ -85,6 +85,33 @@ scenario.ownServer('a job that is cancelled in the outbox runs only in other gro
   expect(Handler.calls).toEqual([]);
 });
 
+scenario.ownServer('J4: a row is a repeat if its id was in use when it was written', async (t) => {
+  const { Handler, sender, submit, schedule, relay, redis } = await setUp(t);
+  // The rows come first, so that no timing decides whether the ids were still in use.
+  const repeat = await submit('repeat', { id: 1 });
+  await submit('refused', { id: 2, group: 'audit' });
+  await schedule('repeat', { delay: 0, id: 4 });
+  for (const id of [1, 2, 3])
+    await sender.streams.submit(t.stream, `first ${id}`, { ...BY_GROUP, id, keepFor: 1 });
+  await sender.streams.schedule(t.stream, 'first 4', { delay: 0, id: 4 });
+  await until(() => Handler.calls.length === 4);
+  await until(async () => (await redis.keys('*:own-id:?')).length === 0);
+
+  await submit('new 3', { id: 3 });
+  await schedule('new 4', { delay: 0, id: 4 });
+  const failure = repeat.result().catch((error) => error);
+  await relay();
+  expect(await failure).toMatchObject({ code: 'NOT_FOUND' });
+  await until(() => Handler.calls.length >= 6);
+  await until(async () => (await sender.admin.upcoming(t.stream)).messages.length === 0);
+  expect(await payloadsIn({ redis }, t.stream)).toEqual([
+    ...[1, 2, 3, 4].map((id) => `first ${id}`),
+    'new 3',
+    'new 4',
+  ]);
+  expect(await sender.admin.outbox.setAside()).toMatchObject([{ payload: 'refused' }]);
+});
+
 scenario.ownServer('a row that repeats a job stands for that job', async (t) => {
   const { Handler, sender, outsider, submit, relay, redis } = await setUp(t, (payload, ctx) =>
     payload === 'ends' ? payload : ctx.waitFor('packed', signalOf(t).for('x'), LONG),

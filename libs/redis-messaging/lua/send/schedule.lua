@@ -1,6 +1,6 @@
 -- Stores an entry for later, under its `id`. It may have a `ttl`, and a `dedupeFor` or an `own`
 -- id. That has the `name` of its field, its event `type`, and when it is due, as `at` or `delay`.
--- If it comes from the outbox, it has an `arrival`. See send/arrivals.lua.
+-- If it comes from the outbox, it has an `arrival`, as in send/arrivals.lua, and `ownIdPrefix`.
 --
 -- Keys: any dedupe key and its alias key, and any arrival key.
 -- Result: the id, the first id that its dedupe key or own id got, `OTHER_TYPE` or `CANCELLED`.
@@ -23,9 +23,18 @@ function schedule.rehearse()
   redis.call('HLEN', hash)
 end
 
+-- The id and the timing of the entry that has the run's own id, or had it when its row was written.
+local function find_first(run)
+  local id, timing = schedules.find_named(hash, run.own.name)
+  if id or not run.arrival then return id, timing end
+  local key = schedules.past_key_of(run.ownIdPrefix, run.own.name)
+  local sent = require('wire.past_ids').find(key, run.arrival.age)
+  return sent and sent.id, sent
+end
+
 local function store_with_own_id(run, fields)
   local own = run.own
-  local first_id, first = schedules.find_named(hash, own.name)
+  local first_id, first = find_first(run)
   if first_id then
     return first.type == own.type and first_id or runs.refuse(run, fields, runs.OTHER_TYPE)
   end

@@ -1,14 +1,15 @@
 -- Adds jobs for a `group`, as send/add.lua adds entries. Each has a record, whose key is
 -- `recordPrefix` and the id, and a row in the group's `index`. If the run `hasIds`, each job has an
 -- own id too, whose key starts with `ownIdPrefix`, and the run has their event `type`. A run from
--- the outbox may say that its job `isCancelled`.
+-- the outbox `isRelayed`, and may say that its job `isCancelled`.
 --
--- Values: each entry ends with the job's options as JSON, and then any own id.
+-- Values: each entry ends with the job's options as JSON, any row's age in ms, and any own id.
 -- Result: the entry's id, `NO_GROUP`, `OTHER_GROUP` or `OTHER_TYPE`.
 local add = require('send.add')
 local clock = require('lib.clock')
 local job_record = require('wire.job_record')
 local own_ids = require('wire.own_ids')
+local past_ids = require('wire.past_ids')
 local runs = require('send.runs')
 
 local submit = {}
@@ -16,25 +17,36 @@ local submit = {}
 -- A repeated submit keeps an ended job's record this long, so that its caller can read the result.
 local RESUBMITTED_LIFE_MS = 60000
 
-local function keep_for_repeat(run, id, options)
+-- Gives the ids of an ended job the life that its record has now.
+local function extend_ids(run, id)
   local record = run.recordPrefix .. id
-  local life = math.min(cjson.decode(options).keepFor, RESUBMITTED_LIFE_MS)
-  if redis.call('PEXPIRE', record, life, 'GT') == 0 then return end
-  local first_options, has_aliases = unpack(redis.call('HMGET', record, 'terms', 'hasAliases'))
-  local job = { id = id, own_id = cjson.decode(first_options).id, hasAliases = has_aliases }
-  own_ids.set_life(run.ownIdPrefix, job, life)
+  local life = redis.call('PTTL', record)
+  if life < 0 then return end
+  local group, options, has_aliases =
+    unpack(redis.call('HMGET', record, 'group', 'terms', 'hasAliases'))
+  local job = { id = id, group = group, hasAliases = has_aliases }
+  own_ids.set_life(run.ownIdPrefix, job, cjson.decode(options), life)
 end
 
--- Returns the result for a job whose own id has named the entry `id`, or nil if that job has gone.
-local function repeat_of(run, id, fields, options)
-  local group, first_options = unpack(redis.call('HMGET', run.recordPrefix .. id, 'group', 'terms'))
-  if not group then return nil end
-  if group ~= run.group then return runs.refuse(run, fields, runs.OTHER_GROUP) end
-  if cjson.decode(first_options).type ~= run.type then
-    return runs.refuse(run, fields, runs.OTHER_TYPE)
-  end
-  keep_for_repeat(run, id, options)
-  return id
+local function keep_for_repeat(run, id, options)
+  local life = math.min(cjson.decode(options).keepFor, RESUBMITTED_LIFE_MS)
+  if redis.call('PEXPIRE', run.recordPrefix .. id, life, 'GT') == 1 then extend_ids(run, id) end
+end
+
+-- The job that an own id stands for, with its entry's `id`, its `group` and its `type`. For a row
+-- that was written `age` ms ago, that may be a job whose record has expired since.
+local function owner_of(run, id_key, id, age)
+  local group, options =
+    unpack(id and redis.call('HMGET', run.recordPrefix .. id, 'group', 'terms') or {})
+  if group then return { id = id, group = group, type = cjson.decode(options).type } end
+  return age and past_ids.find(id_key .. past_ids.JOB, tonumber(age))
+end
+
+local function repeat_of(run, owner, fields, options)
+  if owner.group ~= run.group then return runs.refuse(run, fields, runs.OTHER_GROUP) end
+  if owner.type ~= run.type then return runs.refuse(run, fields, runs.OTHER_TYPE) end
+  keep_for_repeat(run, owner.id, options)
+  return owner.id
 end
 
 -- The key of each job's own id, and by key the entry that each names so far.
@@ -59,18 +71,22 @@ function submit.apply(run)
   local function submit_one(fields)
     at = at + 1
     local id_key = id_keys and table.remove(fields) and id_keys[at]
+    local age = run.isRelayed and table.remove(fields)
     local options, dedupe_key = table.remove(fields), run.dedupeFor and runs.next_key()
     if runs.is_held(fields) then return runs.HELD end
     local first_id = id_key and entry_ids[id_key]
-    local repeated = first_id and repeat_of(run, first_id, fields, options)
-    if repeated then return repeated end
+    local owner = id_key and (first_id or age) and owner_of(run, id_key, first_id, age)
+    if owner then return repeat_of(run, owner, fields, options) end
     if not has_group then return runs.refuse(run, fields, runs.NO_GROUP) end
 
     local id, is_new = add.once(run, fields, dedupe_key)
     local record = run.recordPrefix .. id
     if not is_new then
       keep_for_repeat(run, id, options)
-      if id_key then own_ids.add_alias(run.ownIdPrefix, id_key, id, record) end
+      if id_key and redis.call('EXISTS', record) == 1 then
+        own_ids.add_alias(run.ownIdPrefix, id_key, id, record)
+        extend_ids(run, id)
+      end
       return id
     end
     job_record.store(record, run.group, options)

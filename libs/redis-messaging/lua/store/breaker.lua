@@ -60,6 +60,16 @@ function breaker.close()
   return redis.call('DEL', keys.tripped) == 1
 end
 
+local function has_failed_enough(latest, report)
+  local options, streak = report.options, report.streak
+  -- A quiet group would use up a message's attempts before it has had `minimumRuns` runs.
+  if streak and string.sub(latest, -streak) == string.rep(breaker.FAILED, streak) then
+    return true
+  end
+  local _, failures = string.gsub(latest, breaker.FAILED, '')
+  return #latest >= options.minimumRuns and failures / #latest >= options.failureRate
+end
+
 -- Adds the marks of a `RunsReport`, and opens the breaker if too many runs have failed. Returns
 -- whether it did.
 function breaker.count_runs(report)
@@ -70,8 +80,7 @@ function breaker.count_runs(report)
   local size = 2 * options.minimumRuns
   -- Runs that are reported together have no known order, so they all count.
   local latest = string.sub(earlier .. marks, -math.max(size, #marks))
-  local _, failures = string.gsub(latest, breaker.FAILED, '')
-  if failure == '' or #latest < options.minimumRuns or failures / #latest < options.failureRate then
+  if failure == '' or not has_failed_enough(latest, report) then
     local stored = call.time() .. ' ' .. string.sub(latest, -size)
     redis.call('SET', keys.latest_runs, stored, 'PX', MEMORY_MS)
     return false

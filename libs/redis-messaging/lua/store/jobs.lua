@@ -48,8 +48,7 @@ end
 
 local function set_life_of_ids(job, options, life)
   if not (options.id or job.hasAliases) then return end
-  job.own_id = options.id
-  require('wire.own_ids').set_life(keys.own_id_prefix, job, life)
+  require('wire.own_ids').set_life(keys.own_id_prefix, job, options, life)
 end
 
 -- Gives each message its `job`, or false if it is no job or its job has ended. A message that

@@ -3,6 +3,8 @@
 --
 -- A job's own id is among its options. An outbox row that repeats a job's `dedupeKey` adds its id
 -- as an alias. The record then has `hasAliases`, and a list under the entry's id has their keys.
+local past_ids = require('wire.past_ids')
+
 local own_ids = {}
 
 -- Some hosts choose a key's slot by its last braces.
@@ -18,32 +20,33 @@ function own_ids.cancelled_in(group)
 end
 
 -- Gives the ids of a job the life of its record, which is in ms, or -1 for no limit. `job` has the
--- entry's `id`, and may have an `own_id` and `hasAliases`. An id that a later job has taken stays.
-function own_ids.set_life(prefix, job, life)
+-- entry's `id` and its `group`, and may have `hasAliases`. An id that a later job has taken stays.
+function own_ids.set_life(prefix, job, options, life)
   local function set_life(key)
     if life < 0 then return redis.call('PERSIST', key) end
     redis.call('PEXPIRE', key, string.format('%d', life))
   end
-  local key = job.own_id and own_ids.key_of(prefix, job.own_id)
-  if key and (redis.call('SET', key, job.id, 'NX', 'GET') or job.id) == job.id then
+  local function set_life_of_id(key)
     set_life(key)
+    local owner = { id = job.id, group = job.group, type = options.type }
+    if life >= 0 then past_ids.store(key .. past_ids.JOB, owner, life) end
+  end
+  local key = options.id and own_ids.key_of(prefix, options.id)
+  if key and (redis.call('SET', key, job.id, 'NX', 'GET') or job.id) == job.id then
+    set_life_of_id(key)
   end
   if not job.hasAliases then return end
   for _, alias_key in ipairs(redis.call('LRANGE', prefix .. job.id, 0, -1)) do
-    set_life(alias_key)
+    set_life_of_id(alias_key)
   end
   set_life(prefix .. job.id)
 end
 
+-- Call `set_life` afterwards, if the job has ended.
 function own_ids.add_alias(prefix, key, entry_id, record)
-  local life = redis.call('PTTL', record)
-  if life == -2 then return end
   redis.call('HSET', record, 'hasAliases', 1)
   redis.call('SET', key, entry_id)
   redis.call('RPUSH', prefix .. entry_id, key)
-  if life < 0 then return end
-  redis.call('PEXPIRE', key, life)
-  redis.call('PEXPIRE', prefix .. entry_id, life)
 end
 
 return own_ids

@@ -92,6 +92,13 @@ local function unlist_typed_field(hash, field)
   end
 end
 
+-- The key in wire/past_ids.lua for a timing's `name`, or nil if that is no own id.
+function schedules.past_key_of(own_id_prefix, name)
+  local id = string.match(name, '^id:(.*)')
+  if not id then return nil end
+  return require('wire.own_ids').key_of(own_id_prefix, id) .. require('wire.past_ids').SCHEDULE
+end
+
 -- Deletes an entry and its name. Its dedupe key stays in force.
 function schedules.delete(hash, id, timing)
   redis.call('HDEL', hash, id, timing and timing.name or 'dedupe:' .. id)

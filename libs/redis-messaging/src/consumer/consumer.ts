@@ -246,7 +246,7 @@ export class Consumer {
   }
 
   private newBreaker(options: BreakerSettings): Breaker {
-    return new Breaker(options, this.store, this.runtime.report, {
+    return new Breaker(options, this.handler.settings.retries, this.store, this.runtime.report, {
       tripped: () => this.prefetcher.noteTripped(),
       tried: () => this.takeNow(),
       answered: this.wake,

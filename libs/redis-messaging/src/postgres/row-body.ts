@@ -1,3 +1,4 @@
+import { performance } from 'node:perf_hooks';
 import type { When, WriteOptions } from '../options/write-options.js';
 import type { JobOptions, OwnScheduleId } from '../producer/operations.js';
 import type { Debouncing } from '../schedules/timed-name.js';
@@ -70,14 +71,15 @@ export function asRepeat(body: RowBody): RowBody {
 export function operationOf(body: RowBody, age: number, time: string): RelayedOperation {
   const { fields, job, isCancelled, scheduleId = '', when, own, debounce, ttl, signal } = body;
   if (signal) return { kind: 'signal', ...signal, payload: fields[0]! };
+  const writtenAt = performance.now() - age;
   if (!when) {
     const options = ttl === undefined ? body : { ...body, ttl: ttl - age };
     return job
-      ? { kind: 'submit', fields, options, age, isCancelled }
+      ? { kind: 'submit', fields, options, writtenAt, isCancelled }
       : { kind: 'add', fields, options };
   }
   const left = 'at' in when ? when : { delay: when.delay - age };
-  const schedule = { fields, options: body, scheduleId, age, when: left };
+  const schedule = { fields, options: body, scheduleId, writtenAt, when: left };
   return debounce
     ? { kind: 'debounce', ...schedule, ...debounce, rowTime: time }
     : { kind: 'schedule', ...schedule, own };

@@ -42,8 +42,8 @@ export interface PushOperation extends EncodedEntry {
 
 /** An operation that may come from the outbox. */
 interface Relayable {
-  /** If it does, the ms since its row was written. */
-  readonly age?: number;
+  /** If it does, when its row was written, on the clock of `performance.now()`. */
+  readonly writtenAt?: number;
 }
 
 export interface JobOperation extends EncodedEntry, Relayable {

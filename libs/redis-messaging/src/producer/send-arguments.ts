@@ -80,15 +80,17 @@ export class SendArguments {
     this.entry(fields);
   }
 
-  private submit({ fields, options, age, isCancelled }: JobOperation): void {
+  private submit({ fields, options, writtenAt, isCancelled }: JobOperation): void {
     const { group, options: stored } = options.job!;
     const { id, type } = stored!;
     const dedupeFor = this.dedupe('submit', options);
-    const [hasIds, isRelayed] = [id !== undefined, age !== undefined];
+    const [hasIds, isRelayed] = [id !== undefined, writtenAt !== undefined];
     this.mayHold ||= isRelayed;
     const { ttl } = options;
     this.joinRun({ kind: 'submit', group, ttl, dedupeFor, hasIds, type, isRelayed, isCancelled });
-    this.args.push(fields.length + (hasIds ? 2 : 1), ...fields, JSON.stringify(stored));
+    const size = fields.length + 1 + Number(isRelayed) + Number(hasIds);
+    this.args.push(size, ...fields, JSON.stringify(stored));
+    if (writtenAt !== undefined) this.args.push(ageOf(writtenAt));
     if (id !== undefined) this.args.push(id);
   }
 
@@ -113,7 +115,8 @@ export class SendArguments {
     const arrival = this.arrival(operation);
     const isRelayed = arrival !== undefined;
     this.mayHold ||= isRelayed && own !== undefined;
-    this.joinRun({ kind: 'schedule', id, ttl, dedupeFor, own, arrival, isRelayed });
+    const ownIdPrefix = isRelayed ? this.source.ownIdPrefix : undefined;
+    this.joinRun({ kind: 'schedule', id, ttl, dedupeFor, own, arrival, isRelayed, ownIdPrefix });
     this.entry(fields);
   }
 
@@ -131,8 +134,9 @@ export class SendArguments {
   /** Declares the arrival key of a schedule from the outbox. See lua/send/arrivals.lua. */
   private arrival({
     scheduleId,
-    age = 0,
+    writtenAt,
   }: ScheduleOperation | DebounceOperation): object | undefined {
+    const age = writtenAt === undefined ? 0 : ageOf(writtenAt);
     const relayed = readOutboxScheduleId(this.source, scheduleId);
     if (relayed) this.keys.push(relayed.arrivalKey);
     return relayed && { due: relayed.due - this.skew, life: ARRIVAL_KEPT_MS, age };
@@ -180,6 +184,11 @@ export class SendArguments {
 }
 
 /** All options of one kind have the same members. */
+/** Worked out at each send, so that the time which an outage took counts too. */
+function ageOf(writtenAt: number): number {
+  return Math.floor(performance.now() - writtenAt);
+}
+
 function areSame(one: RunOptions, other: RunOptions): boolean {
   for (const name in one) if (one[name] !== other[name]) return false;
   return true;

@@ -199,7 +199,7 @@ export class Promoter {
         const results = await redis.write<(number | RepeatState)[]>(
           PROMOTE,
           [keys.stream, keys.scheduled],
-          [skew, ...left.flat()],
+          [skew, keys.ownIdPrefix, ...left.flat()],
         );
         const repeats = results.filter((result) => typeof result !== 'number');
         const target = { redis: redis.writer, keys, leap: this.leapTo - skew };

@@ -16,6 +16,8 @@ export interface RunsReport {
   readonly error: string;
   /** The step of that failure, or '' if it came from the handler's own code. */
   readonly step: string;
+  /** If a message or a step among them has one attempt left, how many times it has failed. */
+  readonly streak: number | undefined;
   readonly trial: TrialReport | undefined;
 }
 

@@ -135,7 +135,7 @@ export class Step implements Checkpoint<unknown> {
       writer.noteFirst({ failed: name, failures: attempt, ...next });
     }
     if (delay === undefined) this.log?.noteGivingUp(name);
-    else this.log?.noteRetry(name, error);
+    else this.log?.noteRetry({ step: name, error, failures: attempt, retries: retries! });
     await writer.noteThrow(name, hasTimedOut);
     if (delay === undefined) throw isOwnFailure ? this.spent(attempt, error) : error;
     workflow.stepFailure = { error };

@@ -32,11 +32,13 @@ export class Breaker {
   private outcomes: Outcome[] = [];
   private marks = '';
   private failure: { readonly error: unknown; readonly step: string } | undefined;
+  private streak: number | undefined;
   private trial: RunsReport['trial'];
   private isReportingFailure = false;
 
   constructor(
     private readonly options: BreakerSettings,
+    private readonly retries: number,
     private readonly store: GroupStore,
     private readonly report: Report,
     private readonly listener: BreakerListener,
@@ -53,7 +55,7 @@ export class Breaker {
 
   /** Call it after `noteOutcome`, for each of the run's messages. */
   noteRun(run: EndedRun): void {
-    const { result, errors } = verdictOf(run, this.outcomes);
+    const { result, errors, streak } = verdictOf(run, this.outcomes, this.retries);
     const { isTrial, ref } = run.deliveries[0]!;
     if (errors.length > 0)
       this.failure = { error: errors.at(-1), step: run.stepLog?.failedStep ?? NO_STEP };
@@ -63,6 +65,7 @@ export class Breaker {
       this.trial = { ref, result, finished };
     } else if (this.marks.length < MAX_MARKS) {
       this.marks += BREAKER.FAILED.repeat(Math.min(errors.length, this.options.minimumRuns));
+      this.streak ??= streak;
       if (result === 'succeeded') this.marks += BREAKER.SUCCEEDED;
     }
     this.outcomes = [];
@@ -89,11 +92,12 @@ export class Breaker {
 
   /** A report that fails is dropped, since a second one could count its runs twice. */
   private async send(): Promise<void> {
-    const { options, marks, failure, trial, store } = this;
-    [this.marks, this.failure, this.trial] = ['', undefined, undefined];
+    const { options, marks, failure, streak, trial, store } = this;
+    [this.marks, this.failure, this.streak, this.trial] = ['', undefined, undefined, undefined];
     this.isReportingFailure = failure !== undefined;
     const error = failure ? JSON.stringify(briefly(describeFailure(failure.error))) : '';
-    const report: RunsReport = { options, marks, error, step: failure?.step ?? NO_STEP, trial };
+    const step = failure?.step ?? NO_STEP;
+    const report: RunsReport = { options, marks, error, step, streak, trial };
     const state = await store
       .run<BreakerState>(REPORT_RUNS, [JSON.stringify(report)])
       .catch((problem: unknown) => store.reportError('telling the breaker of runs', problem));

@@ -13,25 +13,37 @@ export interface Verdict {
   readonly result: RunResult;
   /** Each failure that counts: those of the steps' own attempts, and then the run's or its members'. */
   readonly errors: readonly unknown[];
+  /** If a message or a step now has one attempt left, how many times it has failed. */
+  readonly streak?: number | undefined;
 }
 
 /** The result of a batch is the first of these that any member has. */
 const PRECEDENCE: readonly RunResult[] = ['succeeded', 'failed', 'undecided', 'unused'];
 
-/** `outcomes` has one for each of the run's messages, in their order. */
-export function verdictOf(run: EndedRun, outcomes: readonly Outcome[]): Verdict {
+/** Fewer failures in a row are too common to open a breaker. It is the default of `retries`. */
+const MIN_STREAK = 3;
+
+/** `outcomes` has one for each of the run's messages, in their order. `retries` is the handler's. */
+export function verdictOf(run: EndedRun, outcomes: readonly Outcome[], retries: number): Verdict {
   if (run.isUndo || !run.hasCalledHandler) return { result: 'unused', errors: [] };
   const results = run.deliveries.map((delivery, index) =>
     run.skipped?.has(delivery) ? 'unused' : resultOf(run, delivery, outcomes[index]!),
   );
   const result = PRECEDENCE.find((each) => results.includes(each))!;
-  const errors = run.stepLog?.errorsOfRetries(result !== 'failed') ?? [];
+  const steps = run.stepLog?.retriesThatCount(result !== 'failed') ?? [];
+  const errors = steps.map(({ error }) => error);
   if (result !== 'failed') return { result, errors };
-  const own = outcomes.flatMap((outcome, index) =>
-    results[index] === 'failed' && 'error' in outcome ? [outcome.error] : [],
+
+  const failed = outcomes.filter((_, index) => results[index] === 'failed');
+  const own = failed.flatMap((outcome) => ('error' in outcome ? [outcome.error] : []));
+  const retried = failed.flatMap((outcome) =>
+    outcome.next === 'retry' ? [{ failures: outcome.failures, retries }] : [],
   );
+  const streak = [...steps, ...retried].find(
+    (each) => each.failures === each.retries && each.failures >= MIN_STREAK,
+  )?.failures;
   // Members that fail one by one each use up an attempt, so one failure for all would open it too late.
-  return { result, errors: [...errors, ...(run.failedMembers ? own : own.slice(0, 1))] };
+  return { result, errors: [...errors, ...(run.failedMembers ? own : own.slice(0, 1))], streak };
 }
 
 function resultOf(run: EndedRun, delivery: Delivery, outcome: Outcome): RunResult {

@@ -1,9 +1,17 @@
+/** A failed attempt that another is to follow. */
+export interface RetriedStep {
+  readonly step: string;
+  readonly error: unknown;
+  readonly failures: number;
+  readonly retries: number;
+}
+
 /** What a run's steps show of the provider. Only a handler with a breaker keeps one. */
 export class StepLog {
   readonly finished: string[] = [];
   /** Those that have started in this run and not finished, the latest last. */
   private readonly unfinished = new Set<string>();
-  private readonly retried: { readonly step: string; readonly error: unknown }[] = [];
+  private readonly retried: RetriedStep[] = [];
   private readonly givenUp = new Set<string>();
 
   /** The step at which the run, or an attempt in it, has failed. */
@@ -21,9 +29,8 @@ export class StepLog {
     this.finished.push(step);
   }
 
-  /** For a failed attempt that another is to follow. */
-  noteRetry(step: string, error: unknown): void {
-    this.retried.push({ step, error });
+  noteRetry(retried: RetriedStep): void {
+    this.retried.push(retried);
   }
 
   noteGivingUp(step: string): void {
@@ -31,9 +38,7 @@ export class StepLog {
   }
 
   /** A step that has given up is no failure if the handler has gone on without it. */
-  errorsOfRetries(hasGoneOn: boolean): unknown[] {
-    return this.retried
-      .filter(({ step }) => !hasGoneOn || !this.givenUp.has(step))
-      .map(({ error }) => error);
+  retriesThatCount(hasGoneOn: boolean): RetriedStep[] {
+    return this.retried.filter(({ step }) => !hasGoneOn || !this.givenUp.has(step));
   }
 }
