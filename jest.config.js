@@ -1,5 +1,5 @@
 /** The specs that drive a browser, start a sample app or the command line, or compile code. `npm test` leaves them to `npm run test:e2e`. */
-const E2E = 'test/(dashboard/(?!api)|cli/|shop/|ledger/|types/|docs/examples|telemetry/builds)';
+const E2E = 'test/(dashboard/(?!api)|cli/|client/bundle|recipes/bullmq|shop/|ledger/|types/|docs/examples|telemetry/builds)';
 const OTHERS = { core: [E2E], e2e: [`^(?!.*${E2E})`] };
 
 export default {
@@ -19,6 +19,8 @@ export default {
   transform: { '\\.ts$': ['ts-jest', { useESM: true }] },
   moduleNameMapper: {
     '^nestjs-redis-messaging$': '<rootDir>/libs/redis-messaging/src/index.ts',
+    '^nestjs-redis-messaging/asyncapi$': '<rootDir>/libs/redis-messaging/src/asyncapi/index.ts',
+    '^nestjs-redis-messaging/client$': '<rootDir>/libs/redis-messaging/src/client/index.ts',
     '^nestjs-redis-messaging/dashboard$': '<rootDir>/libs/redis-messaging/src/dashboard/index.ts',
     '^nestjs-redis-messaging/microservices$':
       '<rootDir>/libs/redis-messaging/src/microservices/index.ts',
