@@ -118,7 +118,11 @@ export class Engine {
   /** Checks the server and makes the groups. With no `bootTimeout`, that goes on in the background. */
   async connect(): Promise<void> {
     await this.telemetry.look();
-    const { bootTimeout } = this.settings;
+    const { bootTimeout, encryption } = this.settings;
+    if (encryption && encryption.current === undefined) {
+      const message = '"encryption" has no "current" key, so this process writes in the clear.';
+      this.runtime.report({ type: 'warning', message });
+    }
     if (bootTimeout > 0) await this.orClose(this.prepareWithin(bootTimeout));
     else this.prepared = this.prepareInBackground();
   }

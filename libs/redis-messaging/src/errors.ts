@@ -4,6 +4,7 @@ export type ErrorCode =
   | 'INVALID_PAYLOAD'
   | 'INVALID_MESSAGE'
   | 'UNREADABLE_ENTRY'
+  | 'MISSING_KEY'
   | 'HISTORY_TRIMMED'
   | 'TOO_SLOW'
   | 'BOOT_FAILED'
@@ -106,6 +107,21 @@ export class StepFailedError extends RedisMessagingError {
   constructor(message: string, cause: unknown) {
     super('STEP_FAILED', message, { cause });
   }
+}
+
+/** A stored value is encrypted with a key that this process lacks. */
+export class MissingKeyError extends RedisMessagingError {
+  override readonly name: string = 'MissingKeyError';
+
+  constructor(readonly keyId: string) {
+    super('MISSING_KEY', `A value is encrypted with the key "${keyId}", which this process lacks.`);
+  }
+}
+
+/** Whether the error only puts its message off, at no cost in attempts. */
+export function putsOff(error: unknown): boolean {
+  const code = ownCodeOf(error);
+  return code === 'RETRY_LATER' || code === 'MISSING_KEY';
 }
 
 /** A payload that can't be sent as it is. */

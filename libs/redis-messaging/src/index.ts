@@ -43,7 +43,7 @@ export type {
   StreamStats,
 } from './admin/stream-stats.js';
 export { type ChannelContract, defineChannel } from './contracts/channel-contract.js';
-export type { ContractOptions } from './contracts/contract.js';
+export type { ContractOptions, SourceContractOptions } from './contracts/contract.js';
 export { defineQueue, type QueueContract } from './contracts/queue-contract.js';
 export {
   defineSignal,
@@ -62,6 +62,7 @@ export {
 export type { Tick } from './contracts/tick-contract.js';
 export {
   type ErrorCode,
+  MissingKeyError,
   RedisMessagingError,
   SendError,
   type SendOutcome,
@@ -116,6 +117,7 @@ export type {
   QueueHandlerOptions,
   StreamHandlerOptions,
 } from './options/handler-options.js';
+export type { EncryptionOptions } from './options/encryption-options.js';
 export type { EnhancerOptions } from './options/enhancer-options.js';
 export type {
   FeatureOptions,

@@ -5,6 +5,8 @@ import { WaitGroup } from './async/wait-group.js';
 import type { CheckedChannel } from './contracts/channel-contract.js';
 import type { SourceContract } from './contracts/source-contract.js';
 import type { Source } from './contracts/source.js';
+import { Cipher, type Place } from './encryption/cipher.js';
+import { Keyring } from './encryption/keyring.js';
 import type { MessagingEvent, Report } from './events.js';
 import { invalidOption } from './options/checks.js';
 import { Features } from './options/features.js';
@@ -35,6 +37,7 @@ export class Runtime {
   /** Hears each event first, with the context of the run that it is about. */
   log: Report | undefined;
   readonly features: Features;
+  readonly keyring: Keyring;
   readonly server: Server;
   /** The same as `server`, unless `pubsubConnection` is set. */
   readonly pubsubServer: Server;
@@ -60,6 +63,7 @@ export class Runtime {
   constructor(readonly settings: Settings) {
     const { connection, pubsubConnection, replicas, sendTimeout } = settings;
     this.features = new Features(settings);
+    this.keyring = new Keyring(settings.encryption);
     this.server = new Server(connection, this.report, replicas);
     this.pubsubServer = pubsubConnection
       ? new Server(pubsubConnection, this.report, 0)
@@ -95,6 +99,11 @@ export class Runtime {
       );
     }
     return { keys, contract };
+  }
+
+  /** Encrypts and decrypts what is stored for a stream, or under another scope. */
+  cipherOf(place: Place): Cipher {
+    return new Cipher(this.keyring, place);
   }
 
   /**

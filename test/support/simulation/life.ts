@@ -10,6 +10,8 @@ import {
   oneSignal,
   storedNameOf,
 } from '../../../libs/redis-messaging/src/contracts/signal-contract.js';
+import { Cipher } from '../../../libs/redis-messaging/src/encryption/cipher.js';
+import { Keyring } from '../../../libs/redis-messaging/src/encryption/keyring.js';
 import { Engine } from '../../../libs/redis-messaging/src/engine.js';
 import { UnrecoverableError } from '../../../libs/redis-messaging/src/errors.js';
 import { HANDLER_DEFAULTS } from '../../../libs/redis-messaging/src/options/handler-options.js';
@@ -19,7 +21,7 @@ import { Denial } from '../../../libs/redis-messaging/src/store/denial.js';
 import { asRead, encodeEntry } from '../../../libs/redis-messaging/src/wire/entry.js';
 import { CANCELLATION } from '../../../libs/redis-messaging/src/wire/job.js';
 import { Salts } from '../../../libs/redis-messaging/src/wire/salts.js';
-import type { WorkflowHost } from '../../../libs/redis-messaging/src/workflow/host.js';
+import { errorOf, type WorkflowHost } from '../../../libs/redis-messaging/src/workflow/host.js';
 import type { MessageContext } from '../../../libs/redis-messaging/src/workflow/message-context.js';
 import { WorkflowInvoker } from '../../../libs/redis-messaging/src/workflow/workflow-invoker.js';
 import { clock } from './clock.js';
@@ -206,6 +208,7 @@ class Process implements Services {
     this.executor = new Executor(handler, {
       newInvoker: (parts) => new WorkflowInvoker(handler, this.newHost(), parts),
       maxMessageBytes: MAX_BYTES,
+      cipher: new Cipher(new Keyring(undefined), { scope: '' }),
       abandonAfter: 0,
       telemetry: undefined,
       now: () => clock.now,
@@ -340,7 +343,10 @@ class Process implements Services {
       },
       writeJournal: (_delivery, write) =>
         this.fenced(() => message.write(write), write.kind !== 'threw'),
-      checkWaits: (_delivery, waits, notes) => this.fenced(() => message.checkWaits(waits, notes)),
+      checkWaits: async (_delivery, waits, notes) => {
+        const lines = await this.fenced(() => message.checkWaits(waits, notes));
+        return typeof lines === 'string' ? lines : errorOf(lines);
+      },
       updateJob: () => this.fenced(() => 0 as const),
       wakeEarly: (_delivery, line) =>
         void this.call(() => undefined).then(() => {

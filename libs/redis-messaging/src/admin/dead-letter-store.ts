@@ -1,4 +1,5 @@
 import type { Source } from '../contracts/source.js';
+import type { Cipher } from '../encryption/cipher.js';
 import { invalidOption } from '../options/checks.js';
 import type { RetryingClient } from '../redis/retrying-client.js';
 import { COUNT_LETTERS, FIND_NAME_CONFLICT, LIST_LETTERS } from '../redis/scripts.generated.js';
@@ -67,6 +68,7 @@ export class DeadLetterStore {
     private readonly redis: RetryingClient,
     private readonly source: Source,
     private readonly maxMessageBytes: number,
+    private readonly cipher: Cipher,
   ) {
     this.stream = source.keys.deadLetters;
   }
@@ -204,11 +206,16 @@ export class DeadLetterStore {
   /** An outage leaves long runs of one error, which is worked out once. */
   private causeOf([, , reason, error]: ListedLetter): Cause {
     if (this.last?.error !== error || this.last.reason !== reason)
-      this.last = { reason, error, cause: causeOf(String(reason), String(error)) };
+      this.last = {
+        reason,
+        error,
+        cause: causeOf(String(reason), this.cipher.decryptJson(String(error))),
+      };
     return this.last.cause;
   }
 
   private present([id, , , , stored]: ListedLetter): DeadLetter {
-    return presentLetter(id.toString(), stored, this.source.contract, this.maxMessageBytes)[0];
+    const fields = this.cipher.decryptEntry(stored);
+    return presentLetter(id.toString(), fields, this.source.contract, this.maxMessageBytes)[0];
   }
 }

@@ -24,7 +24,7 @@ export type GroupState = (typeof GROUP_STATES)[number];
 /** A group's state, and the reason for it. */
 export interface Diagnosis {
   readonly state: GroupState;
-  /** As a sentence for a person. It is empty for a group that is fine. */
+  /** As a sentence for a person, with no error or other value of the user's. It is empty for a group that is fine. */
   readonly why: string;
   /** Among its latest errors and those of a few waiting retries. For a tripped group, it is the last one. */
   readonly commonestError: string | undefined;
@@ -76,12 +76,12 @@ function stateOf(symptoms: Symptoms): [GroupState, string] {
     symptoms;
   if (isPaused) return ['paused', `It is paused, and ${lag + retrying} message(s) wait.`];
   if (symptoms.breaker) {
-    const { error, trialIn } = symptoms.breaker;
+    const { trialIn } = symptoms.breaker;
     const trial = trialIn > 0 ? `in ${duration(trialIn)}` : 'now';
     const absence = consumers === 0 ? ', and no process runs it' : '';
     return [
       'tripped',
-      `Its breaker is open, and ${lag + retrying} message(s) wait. A trial is due ${trial}${absence}. The last run failed with: ${error.message}`,
+      `Its breaker is open, and ${lag + retrying} message(s) wait. A trial is due ${trial}${absence}.`,
     ];
   }
   if (consumers === 0)

@@ -1,7 +1,9 @@
 import { Source } from '../contracts/source.js';
+import type { Cipher } from '../encryption/cipher.js';
 import { ParentAddress } from '../jobs/child-jobs.js';
 import { Runtime } from '../runtime.js';
-import { Envelope, inspectEntry, presentEntry, Priority, StreamEntry } from '../wire/entry.js';
+import { inspect } from '../streams/inspect.js';
+import { Envelope, presentEntry, Priority, StreamEntry } from '../wire/entry.js';
 import { RawEntry } from '../wire/fields.js';
 import { timeOf } from '../wire/ids.js';
 import { journalToShow } from '../wire/journal.js';
@@ -39,10 +41,11 @@ export interface MessageDetails<Payload = unknown> extends StreamEntry<Payload> 
 
 export async function describeMessage(
   runtime: Runtime,
-  { keys, contract }: Source,
+  source: Source,
   id: string,
   signal: AbortSignal | undefined,
 ): Promise<MessageDetails | undefined> {
+  const { keys } = source;
   const [entry] = await runtime.redis.call<RawEntry[]>(keys.stream, 'xrange', [
     keys.stream,
     id,
@@ -53,26 +56,26 @@ export async function describeMessage(
     return undefined;
 
   const fields = entry?.[1] ?? located.find(({ copy }) => copy?.fields.length)?.copy?.fields;
-  const envelope: Envelope = fields
-    ? inspectEntry(fields, contract, runtime.settings.maxMessageBytes)
-    : { payload: undefined };
+  const envelope: Envelope = fields ? inspect(runtime, source, fields) : { payload: undefined };
+  const cipher = runtime.cipherOf(keys).lenient;
   return {
     ...presentEntry(id, envelope),
     addedAt: timeOf(id),
     priority: envelope.priority ?? 'normal',
     expiresAt: envelope.expiresAt === undefined ? undefined : new Date(envelope.expiresAt),
     isInStream: entry !== undefined,
-    groups: await Promise.all(located.map((each) => progressOf(runtime, each))),
+    groups: await Promise.all(located.map((each) => progressOf(runtime, cipher, each))),
   };
 }
 
 async function progressOf(
   runtime: Runtime,
+  cipher: Cipher,
   { outcome, copy, signals, parent }: Located,
 ): Promise<GroupProgress> {
   const [stored] = parent ?? [];
   const [address, group, id] = stored ? (JSON.parse(stored) as ParentAddress) : [];
-  const journal = journalToShow(copy?.steps ?? '');
+  const journal = journalToShow(cipher.decryptJournal(copy?.steps ?? ''));
   return {
     ...outcome,
     version: storedVersionOf(journal),

@@ -1,3 +1,4 @@
+import type { Cipher } from '../encryption/cipher.js';
 import { FIND_LETTERS, LOCATE } from '../redis/scripts.generated.js';
 import { Runtime } from '../runtime.js';
 import { inBatches } from '../store/delivery.js';
@@ -31,7 +32,7 @@ export interface GroupOutcome extends Partial<Omit<PendingStatus, 'state' | 'idl
 /** A `GroupOutcome`, with what it was made from. */
 export interface Located {
   readonly outcome: GroupOutcome;
-  /** The message's contents, from its dead letter, or from the group if `withCopies` is set. */
+  /** The message's stored contents, from its dead letter, or from the group if `withCopies` is set. */
   readonly copy: StoredLetter | undefined;
   /** The stored names of the signals that would wake it, if `withCopies` is set. */
   readonly signals: readonly string[];
@@ -64,6 +65,7 @@ export async function locate(
   { withCopies = false, signal }: { withCopies?: boolean; signal?: AbortSignal | undefined },
 ): Promise<Located[][]> {
   const { redis } = runtime;
+  const cipher = runtime.cipherOf(keys).lenient;
   const letters = await lettersOf(runtime, keys, ids, signal);
   const { groups } = await describeStream(redis, keys);
   const located = ids.map((): Located[] => []);
@@ -94,11 +96,11 @@ export async function locate(
         state: PUBLIC_STATES.dead,
         letterId,
         reason: letter.reason,
-        error: letter.error,
+        error: readLetter(cipher.decryptEntry(entry[1])).error,
         attempts: letter.attempts,
       };
       located[index]!.push({
-        outcome: { ...outcomeAt(group, reply), ...failure },
+        outcome: { ...outcomeAt(group, reply, cipher), ...failure },
         copy: fields ? readLetter(fields) : letter,
         signals,
         parent,
@@ -108,15 +110,19 @@ export async function locate(
   return located;
 }
 
-function outcomeAt(group: string, [state, pending, wakesAt, record]: LocationReply): GroupOutcome {
-  const job = record ? readSnapshot(record) : undefined;
+function outcomeAt(
+  group: string,
+  [state, pending, wakesAt, record]: LocationReply,
+  cipher: Cipher,
+): GroupOutcome {
+  const job = record ? readSnapshot(record, cipher) : undefined;
   const ofJob = job && {
     job: job.status,
     ...(job.ownId && { jobId: job.ownId }),
     reason: job.reason,
   };
   if (pending) {
-    const { idle: _idle, ...status } = pendingStatusOf(pending);
+    const { idle: _idle, ...status } = pendingStatusOf(pending, cipher);
     return { group, ...ofJob, ...status };
   }
   const deadline = deadlineAt(wakesAt);

@@ -4,7 +4,9 @@ import type { Runtime } from '../runtime.js';
 import { type Attempts, SCRIPT_BATCH } from '../store/delivery.js';
 import type { GroupStore } from '../store/group-store.js';
 import { readFailure, readLetter } from '../wire/dead-letter.js';
-import { inspectEntry, keyIn } from '../wire/entry.js';
+import type { Cipher } from '../encryption/cipher.js';
+import { inspect } from '../streams/inspect.js';
+import { keyIn } from '../wire/entry.js';
 import { type Failure, isPostponement } from '../wire/failure.js';
 import type { Fields } from '../wire/fields.js';
 import { type PendingState, PUBLIC_STATES, statesNamed } from './message-state.js';
@@ -27,7 +29,7 @@ export interface PendingEntry<Payload = unknown> {
   readonly idle: number;
   /** In the state `'held'`, the ms since its run started. */
   readonly runningFor: number | undefined;
-  /** Its last run threw a `RetryLaterError`, which is no failure. */
+  /** Its last run threw a `RetryLaterError` or lacked an encryption key, which is no failure. */
   readonly isPostponed: boolean;
   readonly key: string | undefined;
   /** Failed runs so far. */
@@ -103,10 +105,14 @@ export interface PendingStatus extends Pick<
   readonly state: PendingState;
 }
 
-export function pendingStatusOf([state, idle, attempts, due, run]: PendingReply): PendingStatus {
+export function pendingStatusOf(
+  [state, idle, attempts, due, run]: PendingReply,
+  cipher: Cipher,
+): PendingStatus {
   const [consumer, runningFor] = run ?? [];
   const record = JSON.parse(attempts?.toString() ?? '{}') as Attempts;
-  const error = record.error === undefined ? undefined : readFailure(record.error);
+  const error =
+    record.error === undefined ? undefined : readFailure(cipher.decryptJson(record.error));
   return {
     state: PUBLIC_STATES[state],
     consumer: consumer?.toString(),
@@ -122,8 +128,8 @@ export function pendingStatusOf([state, idle, attempts, due, run]: PendingReply)
 }
 
 function present(
-  { settings }: Runtime,
-  { contract }: Source,
+  runtime: Runtime,
+  source: Source,
   [ref, id, status, stored, version, ownId]: PendingRow,
 ): PendingEntry {
   const { fields, messageId = id } = stored ? readLetter(stored) : {};
@@ -131,9 +137,9 @@ function present(
     id: ref,
     messageId,
     ...(ownId && { jobId: ownId }),
-    ...pendingStatusOf(status),
+    ...pendingStatusOf(status, runtime.cipherOf(source.keys).lenient),
     ...(version && { version }),
     key: fields ? keyIn(fields) : undefined,
-    payload: fields ? inspectEntry(fields, contract, settings.maxMessageBytes).payload : undefined,
+    payload: fields ? inspect(runtime, source, fields).payload : undefined,
   };
 }

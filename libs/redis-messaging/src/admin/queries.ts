@@ -112,6 +112,8 @@ export interface FindQuery extends Abortable {
   key?: string | number;
   /** Text in the payload, in any letter case. */
   text?: string | number;
+  /** `false` makes a `term` match only ids and keys, and refuses `text`. Default: `true`. */
+  inPayloads?: boolean;
   /** When it was added, or when a schedule is due. */
   from?: Position;
   to?: Position;
@@ -196,6 +198,7 @@ const QUERIES = {
     id: anyId,
     key: keyText,
     text: keyText,
+    inPayloads: flag,
     from: firstIdOf,
     to: lastIdOf,
     limit: wholeNumber(1, 1000),

@@ -71,6 +71,11 @@ export class RedisMessagingAdmin {
     return this.runtime.outbox?.admin;
   }
 
+  /** Whether the app has the `encryption` option. What the admin gives is decrypted. */
+  get hasEncryption(): boolean {
+    return this.runtime.settings.encryption !== undefined;
+  }
+
   /** A page of the streams and queues under the prefix, by name, each in full. */
   async overview(query?: PageQuery): Promise<StreamDetails[]> {
     const { limit = PAGE, after = '' } = checkQuery('overview', query);
@@ -294,7 +299,9 @@ export class RedisMessagingAdmin {
   }
 
   private lettersOf(source: Source): DeadLetterStore {
-    return new DeadLetterStore(this.runtime.redis, source, this.runtime.settings.maxMessageBytes);
+    const { redis, settings } = this.runtime;
+    const cipher = this.runtime.cipherOf(source.keys).lenient;
+    return new DeadLetterStore(redis, source, settings.maxMessageBytes, cipher);
   }
 
   private async repair(stream: AnySource, repair: Repair): Promise<LetterRepair> {

@@ -1,5 +1,6 @@
 import { performance } from 'node:perf_hooks';
 import { Source } from '../contracts/source.js';
+import type { Cipher } from '../encryption/cipher.js';
 import { entryIdOf } from '../jobs/find-job.js';
 import { invalidOption, mustBe } from '../options/checks.js';
 import { isEntryId } from '../options/own-id.js';
@@ -8,7 +9,8 @@ import { Runtime } from '../runtime.js';
 import { type CopyStore, copyStoresOf } from '../store/copies.js';
 import { describeStream } from '../store/stream-counts.js';
 import { readLetter } from '../wire/dead-letter.js';
-import { inspectEntry, presentEntry, StreamEntry } from '../wire/entry.js';
+import { inspect } from '../streams/inspect.js';
+import { presentEntry, StreamEntry } from '../wire/entry.js';
 import { Fields, RawEntry, Written } from '../wire/fields.js';
 import { compareIds, parseId, timeOf } from '../wire/ids.js';
 import { StreamKeys } from '../wire/keys.js';
@@ -93,6 +95,10 @@ export async function search(
     ...query,
     id: query.id && (await storedIdOf(runtime, keys, query.id)),
   });
+  // With no key at all, to find nothing would pass for an answer.
+  const cipher = runtime.settings.encryption
+    ? runtime.cipherOf(keys).lenient
+    : runtime.cipherOf(keys);
   const job = await jobNamedByTerm(runtime, source, query);
   const areas = await areasOf(runtime, keys);
   const sizes = await Promise.all(
@@ -113,7 +119,7 @@ export async function search(
       [key, keys.stream],
       [form, position, Math.max(room(), 1), JSON.stringify(criteria)],
     );
-    const matches = matchesAmong(candidates, criteria);
+    const matches = matchesAmong(candidates, criteria, cipher);
     if (form === 'scheduled')
       others.push(...(await schedulesAmong(runtime, source, matches, query)));
     else if (form === 'list') others.push(...listedAmong(runtime, source, matches, query));
@@ -126,7 +132,7 @@ export async function search(
 
   const located = await locate(runtime, keys, [...entries.keys()], {});
   const messages = [...entries].map(([id, fields], index): FoundMessage => ({
-    ...presentEntry(id, inspectEntry(fields, source.contract, runtime.settings.maxMessageBytes)),
+    ...presentEntry(id, inspect(runtime, source, fields)),
     kind: 'message',
     time: timeOf(id),
     groups: located[index]!.map(({ outcome }) => outcome),
@@ -176,7 +182,15 @@ function cursorOf(after: string | undefined): Cursor {
   return [Number(area), position, Number(searched)];
 }
 
-function criteriaOf({ term, id, key, text, from, to }: CheckedFindQuery): Criteria {
+function criteriaOf({
+  term,
+  id,
+  key,
+  text,
+  inPayloads = true,
+  from,
+  to,
+}: CheckedFindQuery): Criteria {
   if ((term ?? id ?? key ?? text ?? from ?? to) === undefined)
     throw invalidOption(
       'RedisMessagingAdmin.find: give a "term", an "id", a "key", a "text" or a time.',
@@ -185,6 +199,8 @@ function criteriaOf({ term, id, key, text, from, to }: CheckedFindQuery): Criter
     throw invalidOption(
       'RedisMessagingAdmin.find: a "term" is looked for in payloads too, so leave out "text".',
     );
+  if (text !== undefined && !inPayloads)
+    throw invalidOption('Payloads are not searched here. Look for an id or a key.');
   // An order's number may have a hyphen too, but no id from a clock is that short.
   const exact = id ?? (term !== undefined && /^\d{13}-\d+$/.test(term) ? term : undefined);
   const words = text ?? (term === exact ? undefined : term);
@@ -193,7 +209,7 @@ function criteriaOf({ term, id, key, text, from, to }: CheckedFindQuery): Criter
     id: exact,
     key,
     orKey: text === undefined ? words : undefined,
-    texts: words === undefined ? undefined : spellingsOf(words),
+    texts: words === undefined ? undefined : inPayloads ? spellingsOf(words) : [],
     first:
       [entryId, from]
         .filter((bound) => bound !== undefined)
@@ -227,9 +243,13 @@ function lowerAscii(text: string): string {
   return text.replace(/[A-Z]+/g, (letters) => letters.toLowerCase());
 }
 
-function matchesAmong(candidates: readonly Candidate[], { texts = [] }: Criteria): RawEntry[] {
+function matchesAmong(
+  candidates: readonly Candidate[],
+  { texts = [] }: Criteria,
+  cipher: Cipher,
+): RawEntry[] {
   const hasText = (value: Written): boolean => {
-    const lower = value.toString().toLowerCase();
+    const lower = cipher.decrypt(value).toString().toLowerCase();
     return texts.some((text) => lower.includes(text));
   };
   return candidates
@@ -260,14 +280,14 @@ async function schedulesAmong(
 }
 
 function listedAmong(
-  { settings }: Runtime,
-  { contract }: Source,
+  runtime: Runtime,
+  source: Source,
   matches: RawEntry[],
   { from, to }: CheckedFindQuery,
 ): FoundMessage[] {
   if (from ?? to) return [];
   return matches.map(([, fields]) => ({
-    ...presentEntry('', inspectEntry(fields, contract, settings.maxMessageBytes)),
+    ...presentEntry('', inspect(runtime, source, fields)),
     kind: 'listed',
     time: undefined,
     groups: [],

@@ -2,9 +2,9 @@ import { GROUP_STATS } from '../redis/scripts.generated.js';
 import type { Runtime } from '../runtime.js';
 import { GroupStore } from '../store/group-store.js';
 import { describeStream } from '../store/stream-counts.js';
-import { Activity } from '../wire/activity.js';
+import { readActivity } from '../wire/activity.js';
 import { readFailure } from '../wire/dead-letter.js';
-import { isPostponement } from '../wire/failure.js';
+import { type Failure, isPostponement } from '../wire/failure.js';
 import type { StreamKeys } from '../wire/keys.js';
 import { findDeadlock } from './deadlock.js';
 import { countDueSchedules, isDeclaredRepeat } from './due-schedules.js';
@@ -231,17 +231,15 @@ export async function measureGroup(
     lost,
     consumerList,
   };
+  const cipher = store.cipher.lenient;
+  const failureIn = (stored: string): Failure => readFailure(cipher.decryptJson(String(stored)));
   const symptoms = {
     lagAge: listed > 0 ? Infinity : lagAge,
     longestIdle,
     heldKeys,
-    breaker: breaker ? { error: readFailure(String(breaker[0]))!, trialIn: breaker[1] } : undefined,
-    retryErrors: errors
-      .map((error) => readFailure(String(error)))
-      .filter((error) => !isPostponement(error)),
-    reports: members.flatMap(([, , , , report]) =>
-      report ? (JSON.parse(report) as Activity) : [],
-    ),
+    breaker: breaker ? { error: failureIn(breaker[0]), trialIn: breaker[1] } : undefined,
+    retryErrors: errors.map(failureIn).filter((error) => !isPostponement(error)),
+    reports: members.flatMap(([, , , , report]) => (report ? readActivity(report, cipher) : [])),
   };
   return { ...figures, symptoms };
 }

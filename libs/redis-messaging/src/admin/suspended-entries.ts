@@ -6,7 +6,9 @@ import type { Runtime } from '../runtime.js';
 import { SCRIPT_BATCH } from '../store/delivery.js';
 import type { GroupStore } from '../store/group-store.js';
 import { readLetter } from '../wire/dead-letter.js';
-import { inspectEntry, keyIn } from '../wire/entry.js';
+import { withoutCiphertexts } from '../encryption/ciphertext.js';
+import { inspect } from '../streams/inspect.js';
+import { keyIn } from '../wire/entry.js';
 import type { Fields } from '../wire/fields.js';
 import { journalToShow } from '../wire/journal.js';
 import { storedVersionOf } from '../wire/presented-letter.js';
@@ -72,12 +74,12 @@ function readCursor(after: string, indexStart: string | false): string {
 }
 
 function present(
-  { settings }: Runtime,
-  { contract }: Source,
+  runtime: Runtime,
+  source: Source,
   [cursor, stored, signals, due, idle, ownId]: SuspendedRow,
 ): PendingEntry {
   const { fields, messageId, steps } = readLetter(stored);
-  const journal = journalToShow(steps);
+  const journal = journalToShow(withoutCiphertexts(steps));
   return {
     id: MARK + Buffer.from(cursor).toString('base64url'),
     messageId,
@@ -96,6 +98,6 @@ function present(
     waitsFor: signalNamesOf(signals),
     wakesAt: deadlineAt(due),
     key: keyIn(fields),
-    payload: inspectEntry(fields, contract, settings.maxMessageBytes).payload,
+    payload: inspect(runtime, source, fields).payload,
   };
 }

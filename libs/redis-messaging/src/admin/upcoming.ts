@@ -3,7 +3,8 @@ import { Recurrence, tickAfter } from '../options/recurrence.js';
 import { LIST_SCHEDULED, READ_SCHEDULED } from '../redis/scripts.generated.js';
 import { Runtime } from '../runtime.js';
 import { rowOf } from '../schedules/promoter.js';
-import { inspectEntry, presentEntry, StreamEntry } from '../wire/entry.js';
+import { inspect } from '../streams/inspect.js';
+import { presentEntry, StreamEntry } from '../wire/entry.js';
 import type { Fields } from '../wire/fields.js';
 import { ownIdField, ownIdIn, repeatField, scheduleIndexKey, StreamKeys } from '../wire/keys.js';
 
@@ -83,9 +84,7 @@ export async function readUpcoming(
     const name = ownId === undefined && field;
     // A `@Repeat` stores no payload.
     const envelope =
-      fields.length === 0
-        ? { payload: undefined }
-        : inspectEntry(fields, source.contract, runtime.settings.maxMessageBytes);
+      fields.length === 0 ? { payload: undefined } : inspect(runtime, source, fields);
     return {
       ...presentEntry(ownId ?? id, envelope),
       kind: recurrence ? 'repeat' : name ? 'debounced' : 'scheduled',

@@ -4,9 +4,13 @@ import type { RedisOptions } from 'ioredis';
 import type { BootAdvice } from '../options/boot-advice.js';
 import { invalidOption } from '../options/checks.js';
 import { connection, type ConnectionOptions } from '../options/connection-options.js';
+import { encryption, type EncryptionOptions } from '../options/encryption-options.js';
 import { checkModuleOptions, type Settings } from '../options/module-options.js';
 import type { Flags } from './flags.js';
 import { parseDuration } from './times.js';
+
+const KEYS = 'REDIS_MESSAGING_KEYS';
+const CURRENT_KEY = 'REDIS_MESSAGING_CURRENT_KEY';
 
 const ADVICE: BootAdvice = {
   place: 'the URL',
@@ -31,6 +35,7 @@ export function settingsOf(flags: Flags, env: NodeJS.ProcessEnv): Settings {
     prefix: flags.prefix,
     channelPrefix: flags['channel-prefix'],
     allowEviction: flags['allow-eviction'],
+    encryption: encryptionOf(env),
     consume: false,
     bootTimeout: timeout,
     sendTimeout: timeout,
@@ -57,6 +62,18 @@ function connectionOf(
   if (sentinel !== undefined) return throughSentinels(nodes, sentinel.trim(), env);
   if (nodes.length > 1) throw invalidOption('Several URLs need --cluster or --sentinel.');
   return nodes[0]!;
+}
+
+/** Keys come only from the environment, since other users of a machine can see a command's arguments. */
+function encryptionOf(env: NodeJS.ProcessEnv): EncryptionOptions | undefined {
+  const [list, current] = [env[KEYS]?.trim(), env[CURRENT_KEY]?.trim() || undefined];
+  if (!list && !current) return undefined;
+  const pairs = (list ?? '').split(',').map((pair) => /^([^:]+):(.+)$/.exec(pair.trim()));
+  if (pairs.includes(null))
+    throw invalidOption(`${KEYS} must list each key after its id, as in 2026:<key>,2027:<key>.`);
+  const options = { current, keys: Object.fromEntries(pairs.map((pair) => [pair![1]!, pair![2]])) };
+  encryption(options, `${KEYS} and ${CURRENT_KEY}`);
+  return options;
 }
 
 function trusting(file: string): TlsOptions {

@@ -30,6 +30,7 @@ import { QueueIntake } from './fetch/queue-intake.js';
 import { readStrategyOf } from './fetch/read-strategy.js';
 import type { StreamHandlerDefinition } from './handler-definition.js';
 import { Leases } from './leases.js';
+import { MissingKeys } from './missing-keys.js';
 import { OutcomeWriter } from './record/outcome-writer.js';
 import { Retrier } from './record/retrier.js';
 
@@ -74,6 +75,7 @@ export class Consumer {
   private readonly failures: FailureTracker;
   private readonly retrier: Retrier;
   private readonly activity: ActivityLog;
+  private readonly missingKeys: MissingKeys;
   private sliceStartedAt = 0;
   private isYielding = false;
   private stopped: Promise<void> | undefined;
@@ -90,6 +92,7 @@ export class Consumer {
     this.failures = new FailureTracker((action, error) => store.reportError(action, error));
     this.retrier = new Retrier(this.failures);
     this.activity = new ActivityLog(handler.settings, performance.now());
+    this.missingKeys = new MissingKeys(handler.label, runtime.report);
     this.estimator = new PrefetchEstimator(concurrency, horizonOf(handler));
     this.throttle = new MemoryThrottle(
       () => memoryAt(runtime.server, store.keys.stream),
@@ -155,6 +158,7 @@ export class Consumer {
   private record(delivery: Delivery, outcome: Outcome): void {
     this.writer.record(delivery, outcome);
     this.activity.noteOutcome(outcome);
+    this.missingKeys.noteOutcome(outcome);
     this.throttle.noteOutcome(delivery, outcome);
   }
 
@@ -284,6 +288,7 @@ export class Consumer {
       newInvoker: (parts) =>
         this.shared.newInvoker({ ...parts, handler, store, retrier, outcomes, leases }),
       maxMessageBytes: runtime.settings.maxMessageBytes,
+      cipher: store.cipher,
       abandonAfter: runtime.settings.lease,
       telemetry: runtime.telemetry,
       now: () => store.time,
@@ -335,7 +340,7 @@ export class Consumer {
           now,
           this.store.time - now,
           this.executor.inProgress,
-          this.problem,
+          this.problem ?? this.missingKeys.problem,
         );
       },
     });

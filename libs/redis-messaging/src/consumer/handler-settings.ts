@@ -1,9 +1,11 @@
+import type { Source } from '../contracts/source.js';
 import { invalidOption } from '../options/checks.js';
 import { HANDLER_DEFAULTS, type HandlerSettings } from '../options/handler-options.js';
 import type { CheckedOverride } from '../options/module-options.js';
 import { type Recurrence, tickAfter } from '../options/recurrence.js';
 import { Runtime } from '../runtime.js';
 import { queueRulesOf } from '../store/queue-rules.js';
+import { ENVELOPE_FIELDS } from '../wire/entry.js';
 import type { DeclaredHandler, HandlerKind } from './handler-definition.js';
 
 const UNKEYED = {
@@ -25,7 +27,7 @@ const KIND_DEFAULTS: Record<HandlerKind, Partial<HandlerSettings>> = {
 /** Lays the module's defaults, the handler's own options and the overrides over one another. */
 export function settingsOf(
   declared: DeclaredHandler,
-  { settings: { defaults, overrides, forced }, features }: Runtime,
+  { settings: { defaults, overrides, forced, encryption }, features }: Runtime,
 ): HandlerSettings {
   const { kind, label, options } = declared;
   // An override that names the group is the more exact one, so it goes last.
@@ -40,7 +42,8 @@ export function settingsOf(
   // Its messages get their permits as they leave their queues, and a permit soon lapses.
   if (settings.rateLimit && queueRulesOf(settings)) settings.wait = 0;
 
-  const contradiction = contradictionIn(settings, kind);
+  const contradiction =
+    contradictionIn(settings, kind) ?? (encryption && encryptedOrderIn(settings, declared.source));
   if (contradiction) throw invalidOption(`${label}: ${contradiction}`);
   const { recurrence } = declared;
   return recurrence
@@ -75,6 +78,13 @@ function contradictionIn(
   if (perKey && fair === false)
     return `"perKey" makes keys take turns, so "fair" can't be false. Leave "fair" out.`;
   return undefined;
+}
+
+function encryptedOrderIn({ ordered }: HandlerSettings, { contract }: Source): string | undefined {
+  const { format, encrypt = true, typeField } = contract;
+  if (!ordered || !encrypt || format !== 'fields') return undefined;
+  if (ordered.by === typeField || ENVELOPE_FIELDS.includes(ordered.by)) return undefined;
+  return `Redis can't order messages by "${ordered.by}" if that field is encrypted. Give the contract "encrypt: false", or give it a "key" and use "ordered: true".`;
 }
 
 export function covers(

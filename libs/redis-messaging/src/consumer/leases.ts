@@ -6,7 +6,7 @@ import type { Runtime } from '../runtime.js';
 import { type Delivery, inBatches } from '../store/delivery.js';
 import type { GroupStore } from '../store/group-store.js';
 import type { AnnouncedTypes } from '../store/records.js';
-import { Activity } from '../wire/activity.js';
+import { type Activity, writeActivity } from '../wire/activity.js';
 
 export interface LeaseListener {
   /** The message is now another consumer's. */
@@ -140,7 +140,7 @@ export class Leases {
         grace: this.grace,
         isNew,
         hasQueues: this.options.hasQueues,
-        activity: JSON.stringify(this.listener.activity()),
+        activity: writeActivity(this.listener.activity(), this.store.cipher),
       })
       .catch(async (error: unknown) => {
         if (!(await this.store.restoreAfter(error))) throw error;

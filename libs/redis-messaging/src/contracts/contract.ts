@@ -10,6 +10,12 @@ export interface ContractOptions<Value = unknown> {
   prefix?: boolean;
 }
 
+/** What the contract of a stream or a queue takes, beside those. */
+export interface SourceContractOptions<Value = unknown> extends ContractOptions<Value> {
+  /** `false` leaves its entries readable for other programs, in an app with `encryption`. Default: `true`. */
+  encrypt?: boolean;
+}
+
 /** A name with the type of its payloads: senders give `Input`, and handlers get `Output`. */
 export interface Contract<Kind extends string, Input, Output> {
   readonly kind: Kind;
@@ -29,6 +35,8 @@ function codec(value: unknown, where: string): Codec {
 }
 
 export const CONTRACT_CHECKS = { schema, codec, prefix: flag } as const;
+
+export const SOURCE_CHECKS = { ...CONTRACT_CHECKS, encrypt: flag } as const;
 
 export function isContract(value: unknown, kind: string): boolean {
   return isObject(value) && value.kind === kind;

@@ -1,5 +1,10 @@
 import { checkObject, isObject, mustBe, name } from '../options/checks.js';
-import { type Contract, CONTRACT_CHECKS, type ContractOptions, isContract } from './contract.js';
+import {
+  type Contract,
+  isContract,
+  SOURCE_CHECKS,
+  type SourceContractOptions,
+} from './contract.js';
 import type { Schema } from './schema.js';
 
 /** A list queue and the type of its jobs. It goes wherever a queue's name does. */
@@ -8,18 +13,18 @@ export type QueueContract<Input = unknown, Output = Input> = Contract<'queue', I
 /** Names a list queue and types its jobs. A `schema` is checked at the sender and at the handler. */
 export function defineQueue<Input, Output>(
   queue: string,
-  options: ContractOptions & { schema: Schema<Input, Output> },
+  options: SourceContractOptions & { schema: Schema<Input, Output> },
 ): QueueContract<Input, Output>;
 export function defineQueue<Payload = unknown>(
   queue: string,
-  options?: ContractOptions<Payload>,
+  options?: SourceContractOptions<Payload>,
 ): QueueContract<Payload>;
 export function defineQueue(queue: string, options: object = {}): QueueContract {
   const where = `defineQueue(${JSON.stringify(name(queue, 'defineQueue: the name'))})`;
   return Object.freeze({
     kind: 'queue',
     name: queue,
-    ...checkObject(CONTRACT_CHECKS, options, where),
+    ...checkObject(SOURCE_CHECKS, options, where),
   });
 }
 

@@ -9,7 +9,12 @@ import {
 } from '../options/checks.js';
 import { type EntryFormat, ENVELOPE_FIELDS, TYPE } from '../wire/entry.js';
 import { isRecord } from '../wire/record.js';
-import { type Contract, CONTRACT_CHECKS, type ContractOptions, isContract } from './contract.js';
+import {
+  type Contract,
+  isContract,
+  SOURCE_CHECKS,
+  type SourceContractOptions,
+} from './contract.js';
 import { schema, type Schema } from './schema.js';
 
 /** The options of `defineStream`. */
@@ -18,7 +23,7 @@ export interface StreamContractOptions<
   Result = unknown,
   Keyed = Value,
   Returned = unknown,
-> extends ContractOptions<Value> {
+> extends SourceContractOptions<Value> {
   /** The schema of a job's result. It is checked at the handler and at the caller. */
   result?: Schema<Returned, Result> | Schema<unknown, Result>;
   /** The field that holds the payload, such as `'data'`. Default: `'_payload'`. */
@@ -98,7 +103,7 @@ function types(value: unknown, where: string): Map<string, Schema | undefined> {
 }
 
 const CHECKS = {
-  ...CONTRACT_CHECKS,
+  ...SOURCE_CHECKS,
   field,
   format,
   result: schema,

@@ -2,10 +2,14 @@ import type { RedisMessagingAdmin } from '../admin/redis-messaging-admin.js';
 import { RedisMessagingError } from '../errors.js';
 import { invalidOption } from '../options/checks.js';
 import type { OutboxAdmin } from '../outbox-hooks.js';
+import type { Presenter } from './presenter.js';
 
 /** One request to the API. */
 export interface Call {
   readonly admin: RedisMessagingAdmin;
+  readonly present: Presenter;
+  /** Whether a search may look into payloads. */
+  readonly searchesText: boolean;
   readonly stream: string;
   /** The rest of the query string, unchecked. The admin refuses what it doesn't know. */
   readonly options: {

@@ -7,9 +7,19 @@ import {
 } from '@nestjs/common';
 import { HttpAdapterHost } from '@nestjs/core';
 import { InstanceOption, Messaging, getMessagingToken } from '../nest/instances.js';
-import { checkObject, flag, invalidOption, listOf, mustBe, name, text } from '../options/checks.js';
+import {
+  callable,
+  checkObject,
+  flag,
+  invalidOption,
+  listOf,
+  mustBe,
+  name,
+  text,
+} from '../options/checks.js';
 import { type Guard, Mount } from './controller.js';
 import { Dashboard } from './dashboard.js';
+import type { Redact } from './redaction.js';
 
 /** The options of `RedisMessagingDashboardModule.forRoot`. */
 export interface RedisMessagingDashboardOptions extends InstanceOption {
@@ -19,6 +29,8 @@ export interface RedisMessagingDashboardOptions extends InstanceOption {
   guards: readonly (Type<CanActivate> | CanActivate)[] | 'none';
   /** Refuses every action. Default: `false`. */
   readOnly?: boolean;
+  /** Runs on the server, and gives what may be shown of each value. Default: all of it, or nothing if the app has `encryption`. */
+  redact?: Redact;
   /** Modules whose providers the guards inject. Default: none. */
   imports?: DynamicModule['imports'];
 }
@@ -28,6 +40,7 @@ const CHECKS = {
   path: mountPath,
   guards: guardList,
   readOnly: flag,
+  redact: callable,
   instance: name,
   imports: listOf((module) => module as Type),
 } as const;
@@ -41,7 +54,11 @@ export class RedisMessagingDashboardModule implements NestModule {
   ) {}
 
   static forRoot(options: RedisMessagingDashboardOptions): DynamicModule {
-    const { path, guards, readOnly, imports, instance } = checkObject(CHECKS, options, WHERE);
+    const { path, guards, readOnly, redact, imports, instance } = checkObject(
+      CHECKS,
+      options,
+      WHERE,
+    );
     if (path === undefined) throw invalidOption(`${WHERE}: "path" is required.`);
     if (!guards) throw unguarded();
     const mount = new Mount(path, guards);
@@ -53,7 +70,8 @@ export class RedisMessagingDashboardModule implements NestModule {
         { provide: Mount, useValue: mount },
         {
           provide: Dashboard,
-          useFactory: ({ admin, pubsub }: Messaging) => new Dashboard({ admin, pubsub, readOnly }),
+          useFactory: ({ admin, pubsub }: Messaging) =>
+            new Dashboard({ admin, pubsub, readOnly, redact }),
           inject: [getMessagingToken(instance)],
         },
       ],

@@ -6,7 +6,9 @@ import { ASSETS } from './assets.generated.js';
 import type { Call } from './call.js';
 import { tail } from './live-tail.js';
 import { page } from './page.js';
+import { Presenter } from './presenter.js';
 import { READS } from './reads.js';
+import { hideStored, type Redact, safely, showAll } from './redaction.js';
 import { begin, refuse, sendError, sendJson } from './responses.js';
 import { crossOriginRefusal } from './same-origin.js';
 
@@ -14,6 +16,7 @@ export interface DashboardParts {
   readonly admin: RedisMessagingAdmin;
   readonly pubsub: RedisPubSub;
   readonly readOnly?: boolean | undefined;
+  readonly redact?: Redact | undefined;
 }
 
 type Answer = (call: Call) => Promise<unknown>;
@@ -26,8 +29,12 @@ const ANSWERS: ReadonlyMap<string, Answer> = new Map<string, Answer>([
 /** The dashboard on Node's own request and response. Whoever mounts it decides who may reach it. */
 export class Dashboard {
   private readonly open = new Set<ServerResponse>();
+  private readonly redact: Redact;
 
-  constructor(private readonly parts: DashboardParts) {}
+  constructor(private readonly parts: DashboardParts) {
+    const { admin, redact } = parts;
+    this.redact = redact ? safely(redact) : admin.hasEncryption ? hideStored : showAll;
+  }
 
   /** `subPath` is the path below the mount, without the query. It never rejects. */
   async handle(request: IncomingMessage, response: ServerResponse, subPath: string): Promise<void> {
@@ -75,7 +82,8 @@ export class Dashboard {
     const { stream = '', ids, ...rest } = queryOf(request);
     const refusal = crossOriginRefusal(request);
     if (refusal) return refuse(response, 403, refusal);
-    if (route === 'GET /api/tail') return tail(this.parts, rest.pattern ?? '', response);
+    if (route === 'GET /api/tail')
+      return tail(this.parts, this.redact, rest.pattern ?? '', response);
 
     const answer = ANSWERS.get(route);
     if (!answer) return refuse(response, 404, 'The dashboard has no such call.');
@@ -89,7 +97,9 @@ export class Dashboard {
     const caller = new AbortController();
     response.once('close', () => caller.abort());
     const options: object = ids === undefined ? rest : { ...rest, ids: ids.split(',') };
-    const call = { admin, stream, options, signal: caller.signal } as Call;
+    const present = new Presenter(this.redact, stream);
+    const searchesText = this.redact !== hideStored;
+    const call = { admin, present, searchesText, stream, options, signal: caller.signal } as Call;
     sendJson(response, 200, await answer(call));
   }
 }

@@ -2,3 +2,4 @@ export {
   RedisMessagingDashboardModule,
   type RedisMessagingDashboardOptions,
 } from './dashboard.module.js';
+export type { Redact, ValueKind } from './redaction.js';

@@ -3,6 +3,7 @@ import { clearInterval, setInterval } from 'node:timers';
 import type { RedisMessagingAdmin } from '../admin/redis-messaging-admin.js';
 import type { RedisPubSub } from '../pubsub/redis-pubsub.js';
 import type { TailEvent } from './protocol.js';
+import type { Redact } from './redaction.js';
 import { begin } from './responses.js';
 import { show, showName } from './shown.js';
 
@@ -14,6 +15,7 @@ const HEARTBEAT = 15_000;
 /** Sends the messages of a pattern as server-sent events, until the reader or the engine goes. */
 export function tail(
   { admin, pubsub }: { admin: RedisMessagingAdmin; pubsub: RedisPubSub },
+  redact: Redact,
   pattern: string,
   response: ServerResponse,
 ): void {
@@ -37,8 +39,9 @@ export function tail(
   begin(response, 200, 'text/event-stream').write('retry: 1000\n\n');
   const subscription = messages.subscribe({
     next({ channel, payload }): void {
-      if (hasRoom()) send({ channel: showName(channel), payload: show(payload) });
-      else dropped++;
+      if (!hasRoom()) return void dropped++;
+      const shown = show(redact(payload, { stream: channel, kind: 'broadcast' }));
+      send({ channel: showName(channel), payload: shown });
     },
     error(error: unknown): void {
       isSubscribed = false;

@@ -1,7 +1,5 @@
 import { type Calls, outboxOf } from './call.js';
-import * as present from './present.js';
 import type { Page, Reads } from './protocol.js';
-import { show } from './shown.js';
 
 /** Few, since each message of a page is held whole until it has been cut down to text. */
 const MESSAGES = 25;
@@ -10,48 +8,67 @@ const NAMES = 50;
 const SLICE_MS = 250;
 
 export const READS: Calls<Reads> = {
-  async overview({ admin, options }): Promise<Reads['overview']> {
+  async overview({ admin, present, options }): Promise<Reads['overview']> {
     const { offset, rest } = byOffset(options);
     const { streams, ...figures } = await admin.triage({ ...rest, offset, limit: NAMES });
-    return { ...figures, items: streams, next: nextOffset(offset, NAMES, figures.matching) };
+    return {
+      ...figures,
+      items: streams.map((each) => present.details(each)),
+      next: nextOffset(offset, NAMES, figures.matching),
+    };
   },
-  stream: ({ admin, stream }) => admin.describe(stream),
-  async causes({ admin, stream, options }): Promise<Reads['causes']> {
+  stream: async ({ admin, present, stream }) => present.details(await admin.describe(stream)),
+  async causes({ admin, present, stream, options }): Promise<Reads['causes']> {
     const causes = await admin.deadLetterCauses(stream, { ...options, limit: MESSAGES });
-    return { items: causes.map(present.cause) };
+    return { items: causes.map((each) => present.cause(each)) };
   },
-  async letters({ admin, stream, options }): Promise<Reads['letters']> {
+  async letters({ admin, present, stream, options }): Promise<Reads['letters']> {
     const letters = await admin.deadLetters(stream, { ...options, limit: MESSAGES + 1 });
-    return pageOf(letters.map(present.letter), MESSAGES, 'id');
+    return pageOf(
+      letters.map((each) => present.letter(each)),
+      MESSAGES,
+      'id',
+    );
   },
-  async pending({ admin, stream, options }): Promise<Reads['pending']> {
+  async pending({ admin, present, stream, options }): Promise<Reads['pending']> {
     const entries = await admin.pending(stream, { ...options, limit: MESSAGES + 1 });
-    return pageOf(entries.map(present.pending), MESSAGES, 'id');
+    return pageOf(
+      entries.map((each) => present.pending(each)),
+      MESSAGES,
+      'id',
+    );
   },
-  async entries({ admin, stream, options }): Promise<Reads['entries']> {
+  async entries({ admin, present, stream, options }): Promise<Reads['entries']> {
     const entries = await admin.entries(stream, { ...options, limit: MESSAGES + 1 });
-    return pageOf(entries.map(present.entry), MESSAGES, 'id');
+    return pageOf(
+      entries.map((each) => present.entry(each)),
+      MESSAGES,
+      'id',
+    );
   },
-  async waiting({ admin, stream }): Promise<Reads['waiting']> {
+  async waiting({ admin, present, stream }): Promise<Reads['waiting']> {
     const jobs = await admin.waitingJobs(stream, { limit: MESSAGES + 1 });
-    return { items: jobs.slice(0, MESSAGES).map(show), hasMore: jobs.length > MESSAGES };
+    return {
+      items: jobs.slice(0, MESSAGES).map((each) => present.payload(each)),
+      hasMore: jobs.length > MESSAGES,
+    };
   },
-  async find({ admin, stream, options, signal }): Promise<Reads['find']> {
-    const slice = { limit: MESSAGES, within: SLICE_MS, signal };
+  async find({ admin, present, stream, options, searchesText, signal }): Promise<Reads['find']> {
+    const slice = { limit: MESSAGES, within: SLICE_MS, inPayloads: searchesText, signal };
     const { matches, ...progress } = await admin.find(stream, { ...options, ...slice });
-    return { ...progress, items: matches.map(present.match) };
+    return { ...progress, items: matches.map((each) => present.match(each)) };
   },
-  async message({ admin, stream, options, signal }): Promise<Reads['message']> {
+  async message({ admin, present, stream, options, signal }): Promise<Reads['message']> {
     const message = await admin.message(stream, options.id, { signal });
     return message ? present.message(message) : null;
   },
-  async upcoming({ admin, stream, options, signal }): Promise<Reads['upcoming']> {
+  async upcoming({ admin, present, stream, options, signal }): Promise<Reads['upcoming']> {
     const { offset, rest } = byOffset(options);
     const query = { ...rest, offset, limit: MESSAGES, signal };
     const { messages, total } = await admin.upcoming(stream, query);
     return {
       total,
-      items: messages.map(present.upcoming),
+      items: messages.map((each) => present.upcoming(each)),
       next: nextOffset(offset, MESSAGES, total),
     };
   },
@@ -67,7 +84,14 @@ export const READS: Calls<Reads> = {
   async 'set-aside'(call): Promise<Reads['set-aside']> {
     const rows = await outboxOf(call).setAside({ ...call.options, limit: MESSAGES + 1 });
     const { setAside: total } = await outboxOf(call).stats();
-    return { ...pageOf(rows.map(present.setAside), MESSAGES, 'id'), total };
+    return {
+      ...pageOf(
+        rows.map((each) => call.present.setAside(each)),
+        MESSAGES,
+        'id',
+      ),
+      total,
+    };
   },
 };
 

@@ -19,10 +19,6 @@ export function show(value: unknown): Shown {
   };
 }
 
-export function showIfSet(value: unknown): Shown | undefined {
-  return value === undefined ? undefined : show(value);
-}
-
 export function showIfAny(record: object): Shown | undefined {
   return Object.keys(record).length > 0 ? show(record) : undefined;
 }

@@ -1,6 +1,7 @@
 import { isPending } from '../async/eventually.js';
 import { nextTurn } from '../async/timers.js';
 import type { Source } from '../contracts/source.js';
+import { withoutCiphertexts } from '../encryption/ciphertext.js';
 import type { EntryOptions } from '../producer/operations.js';
 import type { Draft, Producer } from '../producer/producer.js';
 import type { Argument } from '../redis/resp.js';
@@ -122,7 +123,7 @@ export class ChildJobs {
       const journals = await store.run<string[] | null>(LOCK_FOR_UNDO, [scope, ...args], writer);
       if (!journals) return false;
       for (const lines of journals) {
-        for (const { children } of new Journal(String(lines)).steps.values()) {
+        for (const { children } of new Journal(withoutCiphertexts(String(lines))).steps.values()) {
           if (
             children?.outcomes &&
             !(await this.lockForUndo(children.set, children.outcomes, scope))
@@ -174,7 +175,7 @@ export function storeOfSet(runtime: Runtime, { stream, group }: ChildSet): Group
 
 /** The sets of children that a dead letter stopped for, and did not go on from. Its redrive would run them again. */
 function childrenThatCausedStop(lines: string): ChildrenRecord[] {
-  const journal = new Journal(lines);
+  const journal = new Journal(withoutCiphertexts(lines));
   const last = [...journal.steps.values()].filter(
     (step) => step.children && !journal.hasBegunAfter(step),
   );

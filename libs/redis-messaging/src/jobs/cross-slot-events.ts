@@ -1,4 +1,5 @@
 import { detached } from '../async/context.js';
+import { decryptedSizeOf, hasCiphertext, withoutCiphertexts } from '../encryption/ciphertext.js';
 import {
   CANCEL_CHILDREN,
   CLOSE_EVENT,
@@ -57,17 +58,24 @@ async function deliverOutcomes(runtime: Runtime, store: GroupStore, token: strin
     if (parent === null) return;
     for (const json of page) {
       if (json.startsWith(',"result":', json.indexOf(','))) {
-        room -= Buffer.byteLength(json) - json.indexOf(',');
+        room -= decryptedSizeOf(json) - json.indexOf(',');
         outcomes.push(room >= 0 ? json : `${json.slice(0, json.indexOf(','))}}`);
+      } else if (hasCiphertext(json) && errors < DETAILED_ERRORS) {
+        // This process may lack the key, so an encrypted error is passed on uncut.
+        errors++;
+        outcomes.push(json);
       } else {
-        const { error, ...outcome } = JSON.parse(json) as ChildOutcome;
+        const { error, ...outcome } = JSON.parse(withoutCiphertexts(json)) as ChildOutcome;
         outcomes.push(JSON.stringify({ ...outcome, error: error && brief(error, ++errors) }));
       }
     }
     if (outcomes.length < total) continue;
 
     const [stream, group, id] = JSON.parse(parent) as ParentAddress;
-    const members = `"outcomes":[${outcomes.join()}],"bytes":${runtime.settings.maxMessageBytes - room}${room < 0 ? ',"isTooLarge":true' : ''}`;
+    const scope = outcomes.some(hasCiphertext)
+      ? `,"scope":${JSON.stringify(store.keys.scope)}`
+      : '';
+    const members = `"outcomes":[${outcomes.join()}],"bytes":${runtime.settings.maxMessageBytes - room}${room < 0 ? ',"isTooLarge":true' : ''}${scope}`;
     const parentStore = new GroupStore(runtime, StreamKeys.at(stream), group);
     return parentStore.run(DELIVER_OUTCOMES, [id, token, members], runtime.redis.writer);
   }

@@ -2,6 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { detached } from '../async/context.js';
 import { Periodic } from '../async/periodic.js';
 import { after, sleep } from '../async/timers.js';
+import type { Cipher } from '../encryption/cipher.js';
 import type { Connection } from '../redis/connection.js';
 import { throughOutages } from '../redis/outages.js';
 import type { Readers } from '../redis/readers.js';
@@ -33,7 +34,7 @@ interface Watch {
   group?: string;
   version: number;
   /** Changes that came before the first read, which says which of them are news. */
-  early: JobSnapshot[] | undefined;
+  early: Fields[] | undefined;
 }
 
 /** Reading a job is what finds that it was trimmed or skipped, and makes up for a lost change. */
@@ -52,6 +53,7 @@ export class JobWatcher {
   private readonly requests = new Map<string, JobObserver>();
   private readonly member: ReaderMember;
   private readonly reader: Reader;
+  private readonly cipher: Cipher;
   private readonly polling = new Periodic(
     POLL_PERIOD_MS,
     () => this.poll(),
@@ -65,6 +67,7 @@ export class JobWatcher {
     private readonly readers: Readers,
     private readonly onClose: () => void,
   ) {
+    this.cipher = runtime.cipherOf(keys);
     this.member = {
       keys: {
         stream: keys.changes(this.name),
@@ -148,7 +151,7 @@ export class JobWatcher {
     if (early) {
       if (!fields) throw unknownJob(watch.id, this.keys.name);
       watch.early = undefined;
-      for (const snapshot of [readSnapshot(fields), ...early]) this.emit(watch, snapshot);
+      for (const change of [fields, ...early]) this.emit(watch, change);
     } else if (fields?.length !== 0) {
       // The changes that led here are probably on their way, and go first.
       after(POLL_PERIOD_MS / 4, () => this.catchUp(watch, fields)).unref();
@@ -156,12 +159,18 @@ export class JobWatcher {
   }
 
   private catchUp(watch: Watch, fields: Fields | null): void {
-    if (fields) this.emit(watch, readSnapshot(fields));
+    if (fields) this.emit(watch, fields);
     else this.fail(watch, unknownJob(watch.id, this.keys.name));
   }
 
-  private emit(watch: Watch, snapshot: JobSnapshot): void {
-    if (watch.early) return void watch.early.push(snapshot);
+  private emit(watch: Watch, fields: Fields): void {
+    if (watch.early) return void watch.early.push(fields);
+    let snapshot: JobSnapshot;
+    try {
+      snapshot = readSnapshot(fields, this.cipher);
+    } catch (error) {
+      return this.fail(watch, error);
+    }
     if (snapshot.version <= watch.version || !this.isOpen(watch)) return;
     watch.version = snapshot.version;
     watch.observer.next(snapshot);
@@ -203,14 +212,23 @@ export class JobWatcher {
   /** An entry is one job's status, a part of one reply, or the tokens and replies of any number of requests. */
   private dispatch(fields: Fields): void {
     if (fields[0] === 'id') {
-      const snapshot = readSnapshot(fields);
-      for (const watch of this.watches.get(snapshot.id) ?? []) this.emit(watch, snapshot);
+      for (const watch of this.watches.get(fields[1] as string) ?? []) this.emit(watch, fields);
     } else if (fields[0] === 'part') {
       const [, token, , text] = fields as string[];
-      this.requests.get(token!)?.part?.(text!);
+      this.answer(token!, (caller) => caller.part?.(this.cipher.decryptJson(text!)));
     } else {
       for (const [token, reply] of pairsOf(fields as string[]))
-        this.requests.get(token)?.next(readReply(reply));
+        this.answer(token, (caller) => caller.next(readReply(reply, this.cipher)));
+    }
+  }
+
+  /** A reply that can't be decrypted fails only its own caller. */
+  private answer(token: string, tell: (caller: JobObserver) => void): void {
+    const caller = this.requests.get(token);
+    try {
+      if (caller) tell(caller);
+    } catch (error) {
+      caller!.error(error);
     }
   }
 

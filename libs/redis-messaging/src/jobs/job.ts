@@ -126,8 +126,9 @@ export class Job<Result = unknown> {
   async #read({ entryId, group }: StoredJob): Promise<JobSnapshot | undefined> {
     const { redis } = this.#runtime;
     const args = ['', entryId, ''];
-    const [fields] = await this.#storeOf(group).run<(Fields | null)[]>(READ_JOBS, args, redis);
-    return fields ? readSnapshot(fields) : undefined;
+    const store = this.#storeOf(group);
+    const [fields] = await store.run<(Fields | null)[]>(READ_JOBS, args, redis);
+    return fields ? readSnapshot(fields, store.cipher) : undefined;
   }
 
   #watch(observer: JobObserver): () => void {

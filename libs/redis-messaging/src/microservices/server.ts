@@ -9,7 +9,7 @@ import {
 } from '@nestjs/microservices';
 import { isObservable, type Observable, throwError } from 'rxjs';
 import { andThen, type Eventually, isPending } from '../async/eventually.js';
-import { ownCodeOf } from '../errors.js';
+import { putsOff } from '../errors.js';
 import { partSenderFor, type SendPart } from '../jobs/reply-parts.js';
 import { hooksOf } from '../workflow/context-hooks.js';
 import type { MessageContext } from '../workflow/message-context.js';
@@ -228,6 +228,6 @@ export class RedisStreamsServer
 
 /** The caller has its answer, so even a `RetryLaterError` must end the request. */
 function finalErrorOf(error: unknown): unknown {
-  const isFinal = error !== undefined && ownCodeOf(error) !== 'RETRY_LATER';
+  const isFinal = error !== undefined && !putsOff(error);
   return isFinal ? error : new Error('The request has been answered with an error.');
 }

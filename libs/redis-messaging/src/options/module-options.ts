@@ -12,6 +12,11 @@ import {
 import { connection, type ConnectionOptions, pubsubConnection } from './connection-options.js';
 import type { ConnectionSettings } from './connection-settings.js';
 import { duration, type Duration, durationFrom } from './duration.js';
+import {
+  encryption,
+  type EncryptionOptions,
+  type EncryptionSettings,
+} from './encryption-options.js';
 import { CheckedEnhancers, EnhancerOptions, enhancers } from './enhancer-options.js';
 import {
   BATCH_CHECKS,
@@ -63,6 +68,8 @@ export interface RedisMessagingOptions {
   maxMessageBytes?: number | string;
   /** What each stream keeps, by name. `*` in a name stands for any text. Default: everything. */
   retention?: Readonly<Record<string, RetentionOptions>>;
+  /** Encrypts the values that are stored in Redis and Postgres. Default: they are stored in the clear. */
+  encryption?: EncryptionOptions | undefined;
   /** Guards, interceptors, pipes and filters for every handler. Default: none. */
   enhancers?: EnhancerOptions;
   /** Called in the sender's context, for each write that can carry headers. A call's own win. Default: none. */
@@ -100,6 +107,7 @@ export interface Settings {
   readonly retention: RetentionRules;
   /** `false` ignores every `retention`. Only the testing module sets it. */
   readonly trims: boolean;
+  readonly encryption?: EncryptionSettings;
   readonly enhancers: CheckedEnhancers;
   readonly headers?: () => unknown;
 }
@@ -155,6 +163,7 @@ const CHECKS = {
   shutdownTimeout: duration,
   maxMessageBytes: wholeNumber(1, 256 * 2 ** 20),
   retention,
+  encryption,
   enhancers,
   headers: callable,
 } as const;

@@ -11,7 +11,7 @@ import { describeFailure } from '../wire/failure.js';
 import type { StreamKeys } from '../wire/keys.js';
 import { decodeMessage } from '../wire/message.js';
 import type { OutboxRow, Refusal, RelayBatch, RelayStore, Target, View } from './relay-store.js';
-import { asRepeat, decodeBody, operationOf, tryDecodeBody } from './row-body.js';
+import { asRepeat, channelPlace, decodeBody, operationOf, tryDecodeBody } from './row-body.js';
 
 /** Refusals that waiting won't cure. Any other error, a full Redis included, sets nothing aside. */
 const FINAL_REFUSAL =
@@ -202,8 +202,9 @@ export class BatchSender {
   }
 
   private async publish({ target: [name, prefix], body }: OutboxRow): Promise<void> {
-    const [message] = decodeBody(body).fields;
-    const codec = { encode: () => message!, decode: decodeMessage };
+    const cipher = this.engine.runtime.cipherOf(channelPlace(name));
+    const message = cipher.decrypt(decodeBody(body).fields[0]!);
+    const codec = { encode: () => message, decode: decodeMessage };
     await this.engine.pubsub.publish({ kind: 'channel', name, prefix, codec, params: [] }, message);
   }
 

@@ -1,6 +1,8 @@
 import { hash } from 'node:crypto';
+import type { Cipher } from '../encryption/cipher.js';
 import { unrecoverable } from '../errors.js';
 import { callable, invalidOption, literal } from '../options/checks.js';
+import type { Runtime } from '../runtime.js';
 import { parseJson } from '../wire/parse-json.js';
 import type { Stored } from '../wire/stored.js';
 import { stringifyJson } from '../wire/stringify-json.js';
@@ -26,7 +28,7 @@ export class Inbox {
   constructor(
     private readonly database: Database,
     private readonly binding: Binding,
-    private readonly maxResultBytes: number,
+    private readonly runtime: Runtime,
   ) {}
 
   /**
@@ -88,9 +90,10 @@ export class Inbox {
       throw error;
     }
     if (result === undefined) return result;
+    const stored = this.cipherOf(key).encrypt(result);
     await transaction.run(
       (isCurrent) =>
-        sql`UPDATE ${inbox} SET result = ${result} WHERE key = ${key} AND ${isCurrent} RETURNING 1 AS value`,
+        sql`UPDATE ${inbox} SET result = ${stored} WHERE key = ${key} AND ${isCurrent} RETURNING 1 AS value`,
     );
     return result;
   }
@@ -107,15 +110,21 @@ export class Inbox {
     );
     if (found === undefined) throw new Error(`The inbox row of "${name}" was pruned just now.`);
     const [isOwn, result] = JSON.parse(found) as [boolean, string | null];
-    if (!isOwn) return result ?? undefined;
+    if (!isOwn) return result === null ? undefined : this.cipherOf(key).decryptJson(result);
     throw unrecoverable(
       `The inbox name "${name}" was used twice in one transaction, and the second would be skipped. Give each use its own name.`,
     );
   }
 
+  private cipherOf(key: string): Cipher {
+    return this.runtime.cipherOf({ scope: `inbox ${key}` });
+  }
+
   private encode(name: string, result: unknown): string | undefined {
     try {
-      return result === undefined ? result : stringifyJson(result, this.maxResultBytes, 'result');
+      return result === undefined
+        ? result
+        : stringifyJson(result, this.runtime.settings.maxMessageBytes, 'result');
     } catch (error) {
       throw unrecoverable(
         `The result of the inbox's "${name}" can't be stored. ${(error as Error).message}`,

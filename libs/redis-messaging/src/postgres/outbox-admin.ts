@@ -1,6 +1,8 @@
 import { checkObject, invalidOption, listOf, mustBe, wholeNumber } from '../options/checks.js';
 import type { OutboxAdmin, OutboxStats, SetAsideRow } from '../outbox-hooks.js';
+import type { Runtime } from '../runtime.js';
 import { asRead, inspectEntry } from '../wire/entry.js';
+import { StreamKeys } from '../wire/keys.js';
 import type { Binding } from './binding.js';
 import type { Database } from './database.js';
 import { raiseRevision } from './relay-store.js';
@@ -23,6 +25,7 @@ export class PostgresOutboxAdmin implements OutboxAdmin {
   constructor(
     private readonly database: Database,
     private readonly binding: Binding,
+    private readonly runtime: Runtime,
     private readonly onRepair: () => void,
   ) {}
 
@@ -47,7 +50,7 @@ export class PostgresOutboxAdmin implements OutboxAdmin {
     await this.binding.admit();
     const { tables, prefix } = this.database;
     const rows = await this.database.query(sql`
-      SELECT id::text AS row_id, target, body, error,
+      SELECT id::text AS row_id, target, is_prefixed::text, body, error,
         floor(extract(epoch FROM created_at) * 1000)::text AS added_at
       FROM ${tables.outbox_set_aside}
       WHERE prefix = ${prefix} AND error IS NOT NULL AND id > ${after}::bigint
@@ -55,7 +58,7 @@ export class PostgresOutboxAdmin implements OutboxAdmin {
     return rows.map((row) => ({
       id: row.row_id!,
       stream: row.target!,
-      ...inspectBody(row.body!),
+      ...this.inspect(row.target!, row.is_prefixed === 'true', row.body!),
       error: row.error!,
       addedAt: new Date(Number(row.added_at)),
     }));
@@ -100,12 +103,17 @@ export class PostgresOutboxAdmin implements OutboxAdmin {
       return Number(row.count);
     }
   }
-}
 
-function inspectBody(body: string): Pick<SetAsideRow, 'key' | 'payload'> {
-  const fields = tryDecodeBody(body)?.fields;
-  const { key, payload } = fields
-    ? inspectEntry(asRead(fields), {}, Infinity)
-    : { key: undefined, payload: body };
-  return { key, payload };
+  private inspect(
+    stream: string,
+    prefix: boolean,
+    body: string,
+  ): Pick<SetAsideRow, 'key' | 'payload'> {
+    const { runtime } = this;
+    const fields = tryDecodeBody(body)?.fields;
+    if (!fields) return { key: undefined, payload: body };
+    const cipher = runtime.cipherOf(new StreamKeys(stream, runtime.prefixOf({ prefix }))).lenient;
+    const { key, payload } = inspectEntry(cipher.decryptEntry(asRead(fields)), {}, Infinity);
+    return { key, payload };
+  }
 }

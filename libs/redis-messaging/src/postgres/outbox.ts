@@ -29,7 +29,7 @@ import { sizeOf } from '../wire/fields.js';
 import { ownIdField, type StreamKeys } from '../wire/keys.js';
 import { dedupeAlias, fieldAlias, outboxScheduleId } from '../wire/outbox-schedule-id.js';
 import { lookupOf, newJobId } from './job-ids.js';
-import type { RowBody } from './row-body.js';
+import { channelPlace, type RowBody } from './row-body.js';
 import type { NewRow, RowInserter } from './row-inserter.js';
 import { Transaction, type TransactionHandle } from './transaction.js';
 
@@ -168,8 +168,9 @@ export class Outbox {
         payload,
         runtime.settings.maxMessageBytes,
       );
+      const fields = [runtime.cipherOf(channelPlace(target.name)).encryptPayload(message)];
       return this.publications.run(target.name, checked, () =>
-        this.insert(transaction, { kind: 'publish', target, body: { fields: [message] } }),
+        this.insert(transaction, { kind: 'publish', target, body: { fields } }),
       );
     });
   }

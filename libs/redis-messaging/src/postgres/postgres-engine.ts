@@ -56,8 +56,8 @@ export class PostgresEngine implements OutboxHooks {
       onInsert: (id) => this.relay?.expect(id),
       onAliasedSchedule: (keys) => this.responder?.markStream(keys),
     });
-    this.inbox = new Inbox(database, binding, runtime.settings.maxMessageBytes);
-    const admin = new PostgresOutboxAdmin(database, binding, () => this.relay?.lookNow());
+    this.inbox = new Inbox(database, binding, runtime);
+    const admin = new PostgresOutboxAdmin(database, binding, runtime, () => this.relay?.lookNow());
     this.admin = admin;
     this.groupAwaiter = this.relay && groupAwaiter(database, this.relay, runtime, admin);
     this.jobs = new PostgresOutboxJobs(database, runtime.settings.sendTimeout);

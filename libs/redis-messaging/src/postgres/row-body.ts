@@ -1,4 +1,5 @@
 import { performance } from 'node:perf_hooks';
+import type { Place } from '../encryption/cipher.js';
 import type { When, WriteOptions } from '../options/write-options.js';
 import type { JobOptions, OwnScheduleId } from '../producer/operations.js';
 import type { Debouncing } from '../schedules/timed-name.js';
@@ -83,4 +84,9 @@ export function operationOf(body: RowBody, age: number, time: string): RelayedOp
   return debounce
     ? { kind: 'debounce', ...schedule, ...debounce, rowTime: time }
     : { kind: 'schedule', ...schedule, own };
+}
+
+/** What a publication is bound to while it is encrypted in its row. */
+export function channelPlace(channel: string): Place {
+  return { scope: `channel ${channel}` };
 }

@@ -40,7 +40,7 @@ import { SendArguments } from './send-arguments.js';
 
 type Sized<T> = T & { readonly bytes: number };
 
-/** An entry that is encoded and has passed its schema. As it stands, it is a plain `add`. */
+/** An entry as it is stored, which has passed its schema. As it stands, it is a plain `add`. Its `bytes` are those in the clear. */
 export type Draft = Sized<AddOperation>;
 export type SignalDraft = Sized<SignalOperation>;
 
@@ -118,7 +118,7 @@ export class Producer {
       const draft: SignalDraft = {
         kind: 'signal',
         name: storedNameOf(signal),
-        payload: json,
+        payload: this.runtime.cipherOf(source.keys).encrypt(json),
         keepFor: keepFor ?? signal.keepFor,
         bytes,
       };
@@ -159,7 +159,7 @@ export class Producer {
     const fields = encodeEntry(envelope, contract, maxMessageBytes);
     const draft: Draft = {
       kind: 'add',
-      fields,
+      fields: this.runtime.cipherOf(source.keys).encryptEntry(fields, contract),
       bytes: sizeOf(fields) + (ttl === undefined ? 0 : EXPIRY_BYTES) + (job ? JOB_BYTES : 0),
       options: withOwnDedupeKey(contract, options),
     };

@@ -1,5 +1,6 @@
 import { AsyncContext } from '../async/context.js';
 import type { WaitGroup } from '../async/wait-group.js';
+import type { Cipher } from '../encryption/cipher.js';
 import { readLetter } from '../wire/dead-letter.js';
 import type { Envelope } from '../wire/entry.js';
 import { type Fields, lengthOf } from '../wire/fields.js';
@@ -18,7 +19,9 @@ export interface Attempts {
   readonly error?: string;
   /** How often it has been an open breaker's trial. */
   readonly trials?: number;
-  /** Its last run threw a `RetryLaterError`. */
+  /** Since when it has waited for an encryption key, in epoch ms. */
+  readonly keyWaitSince?: number;
+  /** Its last run threw a `RetryLaterError`, or lacked a key. */
   readonly isPostponed?: boolean;
 }
 
@@ -41,6 +44,8 @@ export class Delivery {
   /** Whether this run is an open breaker's trial, and how many earlier ones were. */
   isTrial = false;
   trials = 0;
+  /** Since when it has waited for an encryption key, in epoch ms. */
+  keyWaitSince: number | undefined = undefined;
   /** The lines that its journal had when it was taken. */
   journal = '';
   /** Results of its steps that are on their way to Redis. */
@@ -59,6 +64,7 @@ export class Delivery {
   place = 0;
   /** About what its entry takes in memory. */
   readonly bytes: number;
+  private isDecrypted = false;
 
   private constructor(
     /** Names the entry in the group's scripts. */
@@ -67,7 +73,7 @@ export class Delivery {
     readonly count: number,
     /** The message's id, which a redrive doesn't change. */
     readonly id: string,
-    readonly fields: Fields,
+    public fields: Fields,
   ) {
     this.bytes = lengthOf(fields);
   }
@@ -84,6 +90,15 @@ export class Delivery {
 
   get hasSteps(): boolean {
     return !NO_STEPS.test(this.journal);
+  }
+
+  /** Replaces its fields and its journal with their decrypted forms, or throws and changes neither. */
+  decrypt(cipher: Cipher, entryCipher: Cipher = cipher): void {
+    if (this.isDecrypted) return;
+    const journal = cipher.decryptJournal(this.journal);
+    this.fields = entryCipher.decryptEntry(this.fields);
+    this.journal = journal;
+    this.isDecrypted = true;
   }
 
   /** An entry that the group reads for the first time. */
@@ -119,6 +134,7 @@ export class Delivery {
     delivery.failures = record.failures ?? 0;
     delivery.crashes = record.crashes ?? 0;
     delivery.trials = record.trials ?? 0;
+    delivery.keyWaitSince = record.keyWaitSince;
     delivery.hasRun =
       record.failures !== undefined || delivery.crashes > 0 || Boolean(letter?.reason);
     delivery.batchLimit = record.unbatched ? 1 : record.batchLimit;

@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { hostname } from 'node:os';
 import { performance } from 'node:perf_hooks';
+import type { Cipher } from '../encryption/cipher.js';
 import { RedisMessagingError } from '../errors.js';
 import type { RateLimit } from '../options/handler-options.js';
 import { isRefusal } from '../redis/call-error.js';
@@ -111,6 +112,7 @@ export class GroupStore {
   readonly names: { readonly stream: string; readonly group: string };
   /** Unique to this start of this process. It carries the stored format, the lease, and the handler's version if that is over 1. */
   readonly consumer: string;
+  readonly cipher: Cipher;
   /** Called when a script has left something to take. */
   onFreed: (() => void) | undefined;
   private readonly scriptKeys = new Map<GroupScript, string[]>();
@@ -131,6 +133,7 @@ export class GroupStore {
     const unique = randomBytes(4).toString('hex');
     this.consumer = `${hostname()}:${process.pid}:${unique}:format=3${version > 1 ? `:version=${version}` : ''}:lease=${runtime.settings.lease}`;
     this.names = { stream: keys.name, group: name };
+    this.cipher = runtime.cipherOf(keys);
   }
 
   /** Redis's clock in epoch ms, going by the last sweep. It errs on the early side. */
@@ -183,18 +186,21 @@ export class GroupStore {
   }
 
   async retry(records: readonly RetryRecord[]): Promise<void> {
-    const args = records.flatMap(({ delivery, delay, failures, error, batchLimit = '' }, index) => [
-      ...fencingArgs([delivery]),
-      delay,
-      failures,
-      index > 0 && records[index - 1]!.error === error
-        ? ''
-        : isPostponement(error)
-          ? 'null'
-          : stored(error),
-      batchLimit,
-      delivery.trials + Number(delivery.isTrial) || '',
-    ]);
+    const args = records.flatMap(
+      ({ delivery, delay, failures, error, batchLimit = '', keyWaitSince = '' }, index) => [
+        ...fencingArgs([delivery]),
+        delay,
+        failures,
+        index > 0 && records[index - 1]!.error === error
+          ? ''
+          : isPostponement(error)
+            ? 'null'
+            : this.cipher.encryptFailure(describeFailure(error)),
+        batchLimit,
+        delivery.trials + Number(delivery.isTrial) || '',
+        keyWaitSince,
+      ],
+    );
     const parked = await this.run<(0 | 1)[]>(RETRY, args);
     for (const [index, { delivery, delay, error }] of records.entries()) {
       if (!parked[index]) continue;
@@ -210,7 +216,12 @@ export class GroupStore {
     const args: Argument[] = [];
     for (const { delivery, hasExpired, result } of jobs) {
       const how = hasExpired ? 'expired' : (delivery.job!.request ?? 'done');
-      args.push(delivery.ref, this.rules.isFenced ? delivery.count : '', how, result);
+      args.push(
+        delivery.ref,
+        this.rules.isFenced ? delivery.count : '',
+        how,
+        this.cipher.encrypt(result),
+      );
     }
     this.noteProgress(await this.run(FINISH_JOBS, args));
   }
@@ -220,7 +231,7 @@ export class GroupStore {
     const args = records.flatMap(({ delivery, waits, lines, recheckIn = '' }) => [
       ...fencingArgs([delivery]),
       waits,
-      lines,
+      this.cipher.encryptJournal(lines),
       recheckIn,
     ]);
     const [dueIn, firstUnfinished] = await this.run<[number | null, string | null]>(SUSPEND, args);
@@ -229,7 +240,10 @@ export class GroupStore {
   }
 
   async giveUp(records: readonly EndingRecord[]): Promise<void> {
-    const args = records.flatMap((record) => [...fencingArgs([record.delivery]), endingOf(record)]);
+    const args = records.flatMap((record) => [
+      ...fencingArgs([record.delivery]),
+      endingOf(record, this.cipher),
+    ]);
     const subjects = records.map(({ delivery }) => delivery);
     this.noteProgress(this.resultOf(await this.call(GIVE_UP, args), subjects));
   }
@@ -385,10 +399,17 @@ export class GroupStore {
     const { report } = this.runtime;
     if (lost > 0) report({ type: 'lost', ...this.names, count: lost });
     for (const [letterId, id, reason, error] of letters) {
+      const cipher = this.cipher.lenient;
       const own = subjects?.find((subject) => subject.id === id);
       const about = own ? this.about(own) : { ...this.names, id };
       report(
-        { type: 'dead-letter', ...about, letterId, reason, error: readFailure(error) },
+        {
+          type: 'dead-letter',
+          ...about,
+          letterId,
+          reason,
+          error: readFailure(cipher.decryptJson(error)),
+        },
         own?.context,
       );
     }
@@ -442,10 +463,13 @@ function fencingArgs(deliveries: readonly Delivery[]): Argument[] {
 }
 
 /** See lua/store/give_up.lua. */
-function endingOf({ delivery, attempts = delivery.failures + 1, ...ending }: EndingRecord): string {
+function endingOf(
+  { delivery, attempts = delivery.failures + 1, ...ending }: EndingRecord,
+  cipher: Cipher,
+): string {
   return JSON.stringify({
     reason: ending.reason,
-    failure: stored(ending.error),
+    failure: cipher.encryptFailure(describeFailure(ending.error)),
     attempts,
     has_run: true,
     is_quiet: ending.isQuiet,
@@ -454,8 +478,4 @@ function endingOf({ delivery, attempts = delivery.failures + 1, ...ending }: End
     has_effects: ending.hasEffects,
     standing: JSON.stringify(ending.standing),
   });
-}
-
-function stored(error: unknown): string {
-  return JSON.stringify(describeFailure(error));
 }

@@ -9,6 +9,7 @@ export interface RetryRecord {
   readonly failures: number;
   readonly error: unknown;
   readonly batchLimit: number | undefined;
+  readonly keyWaitSince?: number;
 }
 
 /** A job whose run succeeded, or that expired unrun. */

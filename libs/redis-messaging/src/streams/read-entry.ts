@@ -1,15 +1,10 @@
 import { checkPayload, leavesOut, type Source } from '../contracts/source.js';
 import { RedisMessagingError } from '../errors.js';
 import type { Runtime } from '../runtime.js';
-import {
-  decodeEntry,
-  inspectEntry,
-  presentEntry,
-  type StreamEntry,
-  typeIn,
-} from '../wire/entry.js';
+import { decodeEntry, presentEntry, type StreamEntry, typeIn } from '../wire/entry.js';
 import type { RawEntry } from '../wire/fields.js';
 import { idAfter } from '../wire/ids.js';
+import { inspect } from './inspect.js';
 
 /** `replay` or `follow` met an entry that can't be read. `entry` shows it as it is stored. */
 export class UnreadableEntryError extends RedisMessagingError {
@@ -34,19 +29,23 @@ export function ownCopyOf([id, fields]: RawEntry): RawEntry {
 
 /** An entry as `replay` and `follow` give it, unless the contract is for another type. Rejects with an `UnreadableEntryError`. */
 export async function entryOf(
-  { settings }: Runtime,
+  runtime: Runtime,
   source: Source,
   [id, fields]: RawEntry,
 ): Promise<StreamEntry | undefined> {
   const { keys, contract } = source;
   if (leavesOut(source, typeIn(fields, contract))) return undefined;
   try {
-    const envelope = decodeEntry(fields, contract, settings.maxMessageBytes);
+    const envelope = decodeEntry(
+      runtime.cipherOf(keys).decryptEntry(fields),
+      contract,
+      runtime.settings.maxMessageBytes,
+    );
     return presentEntry(id, { ...envelope, payload: await checkPayload(source, envelope) });
   } catch (error) {
     throw new UnreadableEntryError(
       `The entry ${id} of "${keys.name}" can't be read: ${(error as Error).message} A replay can go on from '${idAfter(id)}'.`,
-      presentEntry(id, inspectEntry(fields, contract, settings.maxMessageBytes)),
+      presentEntry(id, inspect(runtime, source, fields)),
     );
   }
 }

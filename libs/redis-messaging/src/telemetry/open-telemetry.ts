@@ -116,7 +116,7 @@ export class OpenTelemetry implements Telemetry {
   }
 
   private begin(options: OperationOptions): Operation {
-    return new Operation(this.signals, this.labels, options);
+    return new Operation(this.signals, this.labels, !this.runtime.settings.encryption, options);
   }
 
   private originOf(headers: object): Context {

@@ -1,6 +1,6 @@
 import { performance } from 'node:perf_hooks';
 import type { Attributes, Context, Span, SpanContext } from '@opentelemetry/api';
-import { isOwnError } from '../errors.js';
+import { ownCodeOf, putsOff } from '../errors.js';
 import type { Fault } from '../telemetry-hooks.js';
 import { describeFailure, explain } from '../wire/failure.js';
 import { DESTINATION, type Labels, OTHER, TEMPLATE } from './labels.js';
@@ -29,6 +29,8 @@ export class Operation {
   constructor(
     private readonly signals: Signals,
     private readonly labels: Labels,
+    /** An error's text may hold users' data, so an app that encrypts keeps it out of spans. */
+    private readonly showsErrors: boolean,
     { type, name, labels: own, details, parent, links = [] }: OperationOptions,
   ) {
     const { api, tracer } = signals;
@@ -94,7 +96,7 @@ export class Operation {
 
   private markFailed(error: unknown): void {
     const { span } = this;
-    const failure = span && error ? describeFailure(error) : undefined;
+    const failure = span && error && this.showsErrors ? describeFailure(error) : undefined;
     span?.setAttributes(this.labels.ofError(error));
     span?.setStatus({
       code: this.signals.api.SpanStatusCode.ERROR,
@@ -106,8 +108,5 @@ export class Operation {
 
 /** A handler that asks to run later, or that is cancelled, has not failed. */
 function isFailure(fault: Fault): fault is NonNullable<Fault> {
-  return (
-    fault !== undefined &&
-    !(isOwnError(fault.error) && ['RETRY_LATER', 'CANCELLED'].includes(fault.error.code))
-  );
+  return fault !== undefined && !putsOff(fault.error) && ownCodeOf(fault.error) !== 'CANCELLED';
 }

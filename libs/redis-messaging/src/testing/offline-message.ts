@@ -69,6 +69,7 @@ export class OfflineMessage {
     const executor = new Executor(handler, {
       newInvoker: (parts) => new WorkflowInvoker(handler, host, parts),
       maxMessageBytes: host.maxMessageBytes,
+      cipher: this.engine.runtime.cipherOf(handler.source.keys),
       abandonAfter: 0,
       telemetry: undefined,
       now: () => 0,

@@ -59,7 +59,12 @@ export class TestEngine extends Engine {
         this.activity++;
         sandbox.notePushed({
           queue: keys.name,
-          read: () => decodeEntry(asRead(fields), contract, Infinity).payload,
+          read: () =>
+            decodeEntry(
+              this.runtime.cipherOf(keys).decryptEntry(asRead(fields)),
+              contract,
+              Infinity,
+            ).payload,
         });
       },
     };

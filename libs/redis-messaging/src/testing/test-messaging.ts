@@ -13,6 +13,8 @@ import { connection } from '../options/connection-options.js';
 import { duration, type Duration, durationFrom } from '../options/duration.js';
 import type { ChannelMessage } from '../pubsub/redis-pubsub.js';
 import { inspectEntry, presentEntry, type StreamEntry } from '../wire/entry.js';
+import type { RawEntry } from '../wire/fields.js';
+import type { StreamKeys } from '../wire/keys.js';
 import { type DeadLetter, presentLetter } from '../wire/presented-letter.js';
 import { Inspector } from './inspector.js';
 import { type LocalServer, startLocalServer } from './local-server.js';
@@ -158,7 +160,7 @@ export class TestMessaging {
     if (keys.list || this.isQueue(keys.name)) {
       throw invalidOption(`TestMessaging.added: "${keys.name}" is a queue. Use pushed().`);
     }
-    return (await this.inspector.entriesOf(keys.stream)).flatMap(([id, fields]) => {
+    return (await this.entriesOf(keys, options)).flatMap(([id, fields]) => {
       const entry = presentEntry(id, inspectEntry(fields, contract, Infinity));
       return leavesOut({ keys, contract }, entry.type) ? [] : [entry as StreamEntry<Input>];
     });
@@ -177,7 +179,7 @@ export class TestMessaging {
     options: InstanceOption = {},
   ): Promise<DeadLetter<Input>[]> {
     const { keys, contract } = this.sourceOf(stream, options);
-    return (await this.inspector.entriesOf(keys.deadLetters)).map(
+    return (await this.entriesOf(keys.deadLetterKeys, options)).map(
       ([id, fields]) =>
         presentLetter(id.toString(), fields, contract, Infinity)[0] as DeadLetter<Input>,
     );
@@ -211,6 +213,12 @@ export class TestMessaging {
       await this.inspector.close();
       await this.ownServer?.stop();
     }
+  }
+
+  private async entriesOf(keys: StreamKeys, options: InstanceOption): Promise<RawEntry[]> {
+    const cipher = this.requireApp(options).runtime.cipherOf(keys).lenient;
+    const entries = await this.inspector.entriesOf(keys.stream);
+    return entries.map(([id, fields]) => [id, cipher.decryptEntry(fields)]);
   }
 
   private sourceOf(stream: unknown, options: InstanceOption): Source {

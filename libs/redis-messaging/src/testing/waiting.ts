@@ -36,8 +36,13 @@ export async function listWaiting(
   runtime: Runtime,
   { keys, contract }: Source,
 ): Promise<WaitingMessage[]> {
+  const cipher = runtime.cipherOf(keys).lenient;
   const present = ([id, due, fields]: Row): Omit<WaitingMessage, 'kind'> => {
-    const { type: _type, ...envelope } = inspectEntry(fields, contract, Infinity);
+    const { type: _type, ...envelope } = inspectEntry(
+      cipher.decryptEntry(fields),
+      contract,
+      Infinity,
+    );
     const time = Number(due);
     return {
       ...presentEntry(id, envelope),
@@ -66,7 +71,7 @@ export async function listWaiting(
     const store = new GroupStore(runtime, keys, group);
     for (const row of await store.run<Row[]>(LIST_ALL_SUSPENDED, [], runtime.redis)) {
       const [id, due, fields, lines] = row;
-      const { steps, doubts } = new Journal(String(lines));
+      const { steps, doubts } = new Journal(cipher.decryptJournal(String(lines)));
       const open = [...steps.values()].filter(
         ({ wait, children, endedAt }) => (wait ?? children) && !endedAt,
       );

@@ -45,6 +45,8 @@ export interface EntryFormat {
   readonly field?: string;
   readonly format?: 'json' | 'fields';
   readonly codec?: Codec;
+  /** `false` writes entries in the clear, even if the app encrypts. */
+  readonly encrypt?: boolean;
   /** Set where entries have types: the field that holds each one's. */
   readonly typeField?: string;
   readonly defaultType?: string;
@@ -53,7 +55,7 @@ export interface EntryFormat {
 }
 
 const PAYLOAD = '_payload';
-const HEADERS = '_headers';
+export const HEADERS = '_headers';
 const KEY = '_key';
 const TENANT: string = ENTRIES.TENANT;
 const EXPIRES = '_expires';

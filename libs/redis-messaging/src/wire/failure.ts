@@ -42,10 +42,11 @@ function messageOf(thrown: unknown, message: unknown): string {
     : outlineMessage(message);
 }
 
-/** Whether a handler only asked to run again later, which is no failure. */
+/** Whether a run only ended to run again later, which is no failure. */
 export function isPostponement(error: unknown): boolean {
   try {
-    return (error as Partial<Failure> | undefined)?.name === 'RetryLaterError';
+    const name = (error as Partial<Failure> | undefined)?.name;
+    return name === 'RetryLaterError' || name === 'MissingKeyError';
   } catch {
     return false;
   }

@@ -22,6 +22,8 @@ export interface ChildrenEnded {
   /** Of their results. Where that is over the limit, some are left out. */
   readonly bytes?: number;
   readonly isTooLarge?: true;
+  /** If their outcomes are encrypted, what those are bound to. It comes last in the line. */
+  readonly scope?: string;
 }
 
 /**
@@ -65,7 +67,10 @@ export type FailedAttempt = { readonly failed: string; readonly failures: number
   { readonly delay: number } | { readonly error: Thrown }
 );
 
-/** One line of a journal. Where a string isn't a token, it is a step's name. */
+/**
+ * One line of a journal. Where a string isn't a token, it is a step's name. A user's data goes in a
+ * last member named `value` or `error`, since only that is encrypted.
+ */
 export type JournalLine =
   /** A step has finished, in its first generation. */
   | readonly [name: string, result?: unknown]

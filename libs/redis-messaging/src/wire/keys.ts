@@ -43,6 +43,11 @@ export class StreamKeys {
     return [this.name, this.own, this.kind === 'queue'];
   }
 
+  /** What its encrypted values are bound to. A dead letter is a copy, so it shares its stream's. */
+  get scope(): string {
+    return this.base.replace(/(:dlq)*:$/, '');
+  }
+
   /** A stream of every group's dead letters. */
   get deadLetters(): string {
     return `${this.base}dlq`;

@@ -29,9 +29,14 @@ export interface WorkflowHost {
   whenLeasesRenewed(): Promise<void> | undefined;
   saltsFor(delivery: Delivery): Eventually<Salts>;
   saveLines(delivery: Delivery, lines: string): Promise<unknown>;
-  /** These two resolve to the lines that Redis has made. */
+  /** Resolves to the lines that Redis has made. */
   writeJournal(delivery: Delivery, write: FencedWrite & Writer): Promise<string | Denial>;
-  checkWaits(delivery: Delivery, waits: readonly Wait[], notes: string): Promise<string | Denial>;
+  /** The same, or to why the run must stop: it was denied, or can't decrypt those lines. */
+  checkWaits(
+    delivery: Delivery,
+    waits: readonly Wait[],
+    notes: string,
+  ): Promise<string | RedisMessagingError>;
   /** For a message that has just been suspended: adds a line, and runs it again now. */
   wakeEarly(delivery: Delivery, line: string): void;
   updateJob(delivery: Delivery, update: JobUpdate): Promise<0 | Denial>;

@@ -98,7 +98,7 @@ export class JournalWriter {
       if (this.areNotesDue) this.sendingNotes = checked.promise;
       const lines = await this.host.checkWaits(this.delivery, waits(), this.takeNotes());
       if (typeof lines === 'string') this.journal.read(lines);
-      else this.run.abort(errorOf(lines));
+      else this.run.abort(lines);
     } finally {
       this.checking = undefined;
       if (this.sendingNotes === checked.promise) this.sendingNotes = undefined;

@@ -3,6 +3,7 @@ import type { ConsumerParts } from '../consumer/consumer.js';
 import { backoffAfter } from '../consumer/execute/outcome.js';
 import type { SourceContract } from '../contracts/source-contract.js';
 import type { Source } from '../contracts/source.js';
+import type { RedisMessagingError } from '../errors.js';
 import type { ChildJobs } from '../jobs/child-jobs.js';
 import type { HandlerSettings } from '../options/handler-options.js';
 import type { EntryOptions } from '../producer/operations.js';
@@ -29,7 +30,7 @@ import {
 } from '../store/run-writes.js';
 import type { Salts } from '../wire/salts.js';
 import type { ChildrenRecord } from '../wire/step-record.js';
-import type { StepRetry, WorkflowHost } from './host.js';
+import { errorOf, type StepRetry, type WorkflowHost } from './host.js';
 import { RunCalls } from './run-calls.js';
 import { SaltCache } from './salt-cache.js';
 
@@ -74,24 +75,31 @@ export class RedisHost implements WorkflowHost {
   }
 
   saveLines({ ref, id }: Delivery, lines: string): Promise<unknown> {
-    return this.saves.call([ref, ref === id ? '' : id, lines], lines.length);
+    const stored = this.store.cipher.encryptJournal(lines);
+    return this.saves.call([ref, ref === id ? '' : id, stored], stored.length);
   }
 
   writeJournal({ ref, count }: Delivery, write: FencedWrite & Writer): Promise<string | Denial> {
-    const json = JSON.stringify(write);
+    const json = JSON.stringify({ ...write, notes: this.store.cipher.encryptJournal(write.notes) });
     return this.journal.call([ref, count, json], json.length);
   }
 
-  checkWaits(
+  async checkWaits(
     { ref, count, bytes, journal }: Delivery,
     waits: readonly Wait[],
     notes: string,
-  ): Promise<string | Denial> {
+  ): Promise<string | RedisMessagingError> {
+    const { cipher } = this.store;
     const json = JSON.stringify(waits);
-    return this.waits.call(
-      [ref, count, json, notes],
+    const lines = await this.waits.call(
+      [ref, count, json, cipher.encryptJournal(notes)],
       json.length * WAIT_WEIGHT + bytes + journal.length,
     );
+    try {
+      return typeof lines === 'string' ? cipher.decryptJournal(lines) : errorOf(lines);
+    } catch (error) {
+      return error as RedisMessagingError;
+    }
   }
 
   wakeEarly({ id }: Delivery, line: string): void {
@@ -102,8 +110,9 @@ export class RedisHost implements WorkflowHost {
       );
   }
 
-  updateJob({ ref, count }: Delivery, update: JobUpdate): Promise<0 | Denial> {
-    return this.jobs.call([ref, count, ...update], String(update[1]).length);
+  updateJob({ ref, count }: Delivery, [kind, given]: JobUpdate): Promise<0 | Denial> {
+    const value = kind === 'progress' ? this.store.cipher.encrypt(given) : given;
+    return this.jobs.call([ref, count, kind, value], String(value).length);
   }
 
   backoffAfter(backoff: HandlerSettings['backoff'], attempt: number, error: unknown): number {

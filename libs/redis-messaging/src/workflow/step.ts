@@ -1,6 +1,12 @@
 import { never } from '../async/deferred.js';
 import { StepLog } from '../consumer/breaker/step-log.js';
-import { ownCodeOf, RedisMessagingError, StepFailedError, unrecoverable } from '../errors.js';
+import {
+  ownCodeOf,
+  putsOff,
+  RedisMessagingError,
+  StepFailedError,
+  unrecoverable,
+} from '../errors.js';
 import { callable, literal } from '../options/checks.js';
 import { type CheckedStepOptions, checkStepOptions } from '../options/step-options.js';
 import { describeFailure } from '../wire/failure.js';
@@ -119,10 +125,9 @@ export class Step implements Checkpoint<unknown> {
     const { writer, run, host, delivery, parts } = workflow;
     // The run was told to stop, so the attempt stays open: it was cut short.
     if (run.abortedBy) throw error;
-    const code = ownCodeOf(error);
     const { retries, backoff = parts.handler.settings.backoff } = this.options;
     const isOwnFailure =
-      retries !== undefined && code !== 'UNRECOVERABLE' && code !== 'RETRY_LATER';
+      retries !== undefined && ownCodeOf(error) !== 'UNRECOVERABLE' && !putsOff(error);
     if (isOwnFailure && retries > 0 && delivery.isFreeTrial) {
       await writer.noteThrow(name, hasTimedOut);
       return workflow.failTrial(error);

@@ -40,6 +40,7 @@ export class WorkflowInvoker implements Invoker, ContextParts {
     const delivery = run.deliveries[0]!;
     const other = this.inputs.otherType(delivery);
     if (other) return run.skip(delivery, other);
+    this.inputs.decrypt(delivery);
     if (Journal.isPlain(delivery.journal)) return this.invokeWithOne(run, delivery, undefined);
     const workflow = this.newWorkflow(run, delivery);
     const newer = this.newerVersion(workflow.journal);
@@ -52,6 +53,7 @@ export class WorkflowInvoker implements Invoker, ContextParts {
   screen(delivery: Delivery): Outcome | undefined {
     const other = this.inputs.otherType(delivery);
     if (other) return other;
+    this.inputs.decrypt(delivery);
     const isPlain = Journal.isPlain(delivery.journal) || !delivery.hasSteps;
     return isPlain
       ? this.inputs.screen(delivery)
@@ -179,8 +181,11 @@ export class WorkflowInvoker implements Invoker, ContextParts {
 
   /** `undefined` for a member that is skipped. */
   private openMember(run: Run, delivery: Delivery): Envelope | undefined {
+    const other = this.inputs.otherType(delivery);
+    if (other) return void run.skip(delivery, other);
+    this.inputs.decrypt(delivery);
     const journal = Journal.isPlain(delivery.journal) ? undefined : new Journal(delivery.journal);
-    const outcome = this.inputs.otherType(delivery) ?? (journal && this.newerVersion(journal));
+    const outcome = journal && this.newerVersion(journal);
     if (!outcome && journal && hasWaitsOrUndos(journal)) {
       throw unrecoverable(
         "The message has waited or has steps to undo, which a batch handler can't take over.",

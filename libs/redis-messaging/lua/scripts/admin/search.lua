@@ -12,8 +12,9 @@ local letters = require('wire.letters')
 local schedules = require('wire.schedules')
 local walk = require('lib.walk')
 
--- Searching a larger value would hold Redis up, so that is left to the caller.
+-- A larger value would hold Redis up, so it is left to the caller, as an encrypted one is.
 local MAX_SEARCHED_BYTES = 256 * 1024
+local ENCRYPTED = '\1enc:'
 local LIST_PAGE = 10
 local PAYLOADS = { _payload = true, [entries.QUEUE_JOB] = true, ['_dlq.packed'] = true }
 
@@ -36,11 +37,12 @@ end
 -- Returns nil if no payload has a text. Otherwise it returns the indexes of the values that the
 -- caller has yet to search, which are none if the text was found here.
 local function match_texts(fields)
+  if #wanted.texts == 0 then return nil end
   local unsearched = {}
   for i = 1, #fields, 2 do
     local name, value = fields[i], fields[i + 1]
     local size = (string.sub(name, 1, 1) ~= '_' or PAYLOADS[name]) and #value or 0
-    if size > MAX_SEARCHED_BYTES then
+    if size > MAX_SEARCHED_BYTES or size > 0 and string.sub(value, 1, #ENCRYPTED) == ENCRYPTED then
       unsearched[#unsearched + 1] = i
     elseif size > 0 and has_text(value) then
       return {}

@@ -95,7 +95,9 @@ export class Breaker {
     const { options, marks, failure, streak, trial, store } = this;
     [this.marks, this.failure, this.streak, this.trial] = ['', undefined, undefined, undefined];
     this.isReportingFailure = failure !== undefined;
-    const error = failure ? JSON.stringify(briefly(describeFailure(failure.error))) : '';
+    const error = failure
+      ? store.cipher.encryptFailure(briefly(describeFailure(failure.error)))
+      : '';
     const step = failure?.step ?? NO_STEP;
     const report: RunsReport = { options, marks, error, step, streak, trial };
     const state = await store

@@ -1,9 +1,13 @@
 import { andThen, type Eventually } from '../../async/eventually.js';
 import { checkPayload } from '../../contracts/source.js';
+import type { Cipher } from '../../encryption/cipher.js';
+import { isCiphertext } from '../../encryption/ciphertext.js';
+import { invalidMessage } from '../../errors.js';
 import type { Delivery } from '../../store/delivery.js';
 import type { RunTrace } from '../../telemetry-hooks.js';
 import { readLetter } from '../../wire/dead-letter.js';
 import { decodeEntry, type Envelope, inspectEntry } from '../../wire/entry.js';
+import { valueIn } from '../../wire/fields.js';
 import { deadlineOf } from '../../wire/job.js';
 import { type DeadLetter, presentLetter } from '../../wire/presented-letter.js';
 import { outcomeOfOtherType } from '../event-types.js';
@@ -14,6 +18,7 @@ import type { Run } from './run.js';
 /** What `Inputs` needs from Redis. */
 export interface InputsHost {
   readonly maxMessageBytes: number;
+  readonly cipher: Cipher;
   /** Redis's clock, in epoch ms. */
   now(): number;
   isStillInStream(id: string): Promise<boolean>;
@@ -38,6 +43,25 @@ export class Inputs {
   /** The outcome of a message whose type the handler has no method for. */
   otherType(delivery: Delivery): Outcome | undefined {
     return this.hasTypes ? outcomeOfOtherType(this.handler, delivery) : undefined;
+  }
+
+  /** Comes before anything reads the message's values or journal. Throws if they can't be decrypted. */
+  decrypt(delivery: Delivery): void {
+    const { kind, group, settings } = this.handler;
+    const { cipher } = this.host;
+    if (kind === 'dead-letter') {
+      // Another group's letter is not read, and an invalid one may be invalid for this very reason.
+      const letter = readLetter(delivery.fields);
+      const isOptional = letter.group !== group || letter.reason === 'invalid';
+      return delivery.decrypt(cipher, isOptional ? cipher.lenient : cipher);
+    }
+    const by = settings.ordered && settings.ordered.by;
+    if (by && by !== '_key' && isCiphertext(valueIn(delivery.fields, by) ?? '')) {
+      throw invalidMessage(
+        `The group is ordered by "${by}", which is encrypted in this entry. Give its sender's contract "encrypt: false", or order by its "key".`,
+      );
+    }
+    delivery.decrypt(cipher);
   }
 
   /** The outcome of an expired message, or of another group's letter. Throws if the entry can't be read. */

@@ -1,5 +1,5 @@
 import { types } from 'node:util';
-import { ownCodeOf, RedisMessagingError } from '../../errors.js';
+import { ownCodeOf, putsOff, RedisMessagingError } from '../../errors.js';
 import type { JobFailedError } from '../../jobs/job-errors.js';
 import { invalidOption } from '../../options/checks.js';
 import { duration, type Duration } from '../../options/duration.js';
@@ -38,6 +38,8 @@ export interface Retry {
   readonly error: unknown;
   /** The largest batch that it may join from now on, where that changes. */
   readonly batchLimit?: number;
+  /** Set if it waits for an encryption key: since when, in epoch ms. */
+  readonly keyWaitSince?: number;
 }
 
 export interface GivenUp extends Ending {
@@ -121,8 +123,7 @@ export function trialOutcomeOf(
 
 /** Whether an error that allows a retry may come from a provider that is down. */
 export function isOutageSign(error: unknown): boolean {
-  const code = ownCodeOf(error);
-  return code !== 'RETRY_LATER' && code !== 'STEPS_CHANGED';
+  return !putsOff(error) && ownCodeOf(error) !== 'STEPS_CHANGED';
 }
 
 /** A backoff function that fails is reported, and the default backoff stands in for it. */

@@ -1,0 +1,93 @@
+import {
+  createCipheriv,
+  createDecipheriv,
+  createSecretKey,
+  hkdfSync,
+  type KeyObject,
+  randomBytes,
+} from 'node:crypto';
+import { invalidMessage, MissingKeyError } from '../errors.js';
+import { BoundedCache } from '../options/bounded-cache.js';
+import type { EncryptionSettings } from '../options/encryption-options.js';
+import { bytesOf, type Written } from '../wire/fields.js';
+import { CIPHERTEXT_START, KEY_ID, NONCE_BYTES, SALT_BYTES, TAG_BYTES } from './ciphertext.js';
+
+const ALGORITHM = 'aes-256-gcm';
+const GCM_OPTIONS = { authTagLength: TAG_BYTES };
+const HKDF_INFO = 'nestjs-redis-messaging';
+/** Far below what GCM allows for one key, even if every value is large. */
+const VALUES_PER_SUBKEY = 2 ** 24;
+
+interface Subkey {
+  readonly key: KeyObject;
+  /** How each value under it starts. */
+  readonly header: string;
+  /** How many values it has encrypted, which is the next one's nonce. */
+  count: number;
+}
+
+/**
+ * Encrypts and decrypts single values with AES-256-GCM. A keyring encrypts under a subkey of its
+ * own, derived from the current key and a random salt, and counts its nonces. So no key and nonce
+ * meet twice, however many processes share the key.
+ */
+export class Keyring {
+  private readonly subkeys = new BoundedCache<KeyObject>();
+  private own: Subkey | undefined;
+
+  constructor(
+    private readonly settings: EncryptionSettings | undefined,
+    private readonly valuesPerSubkey: number = VALUES_PER_SUBKEY,
+  ) {}
+
+  get encrypts(): boolean {
+    return this.settings?.current !== undefined;
+  }
+
+  /** The value can be decrypted only with the same `scope`. */
+  encrypt(value: Written, scope: Buffer): string {
+    if (!this.own || this.own.count === this.valuesPerSubkey) this.own = this.newSubkey();
+    const nonce = Buffer.allocUnsafe(NONCE_BYTES).fill(0);
+    nonce.writeUInt32BE(this.own.count++, NONCE_BYTES - 4);
+    const cipher = createCipheriv(ALGORITHM, this.own.key, nonce, GCM_OPTIONS).setAAD(scope);
+    const parts = [nonce, cipher.update(bytesOf(value)), cipher.final(), cipher.getAuthTag()];
+    return this.own.header + Buffer.concat(parts).toString('base64url');
+  }
+
+  /** Throws a `MissingKeyError`, or an `INVALID_MESSAGE` error if the value is not as it was written. */
+  decrypt(ciphertext: string, scope: Buffer): Buffer {
+    const [id = '', salt = '', body = ''] = ciphertext.slice(CIPHERTEXT_START.length).split(':');
+    if (!KEY_ID.test(id)) throw invalidMessage('An encrypted value is damaged.');
+    if (!this.settings?.keys.has(id)) throw new MissingKeyError(id);
+    try {
+      const key = this.subkeys.get(`${id}:${salt}`, () => this.derive(id, salt));
+      const bytes = Buffer.from(body, 'base64url');
+      const decipher = createDecipheriv(
+        ALGORITHM,
+        key,
+        bytes.subarray(0, NONCE_BYTES),
+        GCM_OPTIONS,
+      );
+      decipher.setAAD(scope).setAuthTag(bytes.subarray(-TAG_BYTES));
+      const value = decipher.update(bytes.subarray(NONCE_BYTES, -TAG_BYTES));
+      decipher.final();
+      return value;
+    } catch {
+      throw invalidMessage(
+        `A value can't be decrypted with the key "${id}". It was changed or copied from another stream, or its writer has another key under that id.`,
+      );
+    }
+  }
+
+  private newSubkey(): Subkey {
+    const id = this.settings!.current!;
+    const salt = randomBytes(SALT_BYTES).toString('base64url');
+    return { key: this.derive(id, salt), header: `${CIPHERTEXT_START}${id}:${salt}:`, count: 0 };
+  }
+
+  private derive(id: string, salt: string): KeyObject {
+    const key = this.settings!.keys.get(id)!;
+    const derived = hkdfSync('sha256', key, Buffer.from(salt, 'base64url'), HKDF_INFO, 32);
+    return createSecretKey(Buffer.from(derived));
+  }
+}
