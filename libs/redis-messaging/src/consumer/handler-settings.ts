@@ -25,7 +25,7 @@ const KIND_DEFAULTS: Record<HandlerKind, Partial<HandlerSettings>> = {
 /** Lays the module's defaults, the handler's own options and the overrides over one another. */
 export function settingsOf(
   declared: DeclaredHandler,
-  { settings: { defaults, overrides, forced }, features }: Runtime,
+  { settings: { defaults, overrides, forced }, features }: Pick<Runtime, 'settings' | 'features'>,
 ): HandlerSettings {
   const { kind, label, options } = declared;
   // An override that names the group is the more exact one, so it goes last.

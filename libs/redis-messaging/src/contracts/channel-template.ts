@@ -14,7 +14,8 @@ export class ChannelTemplate {
   readonly params: readonly string[];
   /** The fixed text before, between and after the parameters. */
   private readonly literals: readonly string[];
-  private readonly escaped: ReadonlySet<string>;
+  /** The characters that are percent-encoded in a value. */
+  readonly escaped: ReadonlySet<string>;
 
   constructor(
     template: string,

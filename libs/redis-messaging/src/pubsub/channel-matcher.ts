@@ -22,7 +22,7 @@ export class ChannelMatcher {
 
   /** `isPattern` says whether a name with no parameters is a glob. */
   constructor(
-    private readonly contract: CheckedChannel,
+    readonly contract: CheckedChannel,
     isPattern: boolean,
     private readonly prefix: string,
   ) {
