@@ -67,6 +67,20 @@ test("the README's example ships an order from the app and one from redis-cli", 
   expect(log.mock.calls).toEqual([['Order 8412 has shipped'], ['Order 8413 has shipped']]);
 });
 
+test('the AsyncAPI example writes its document, and leaves Redis empty', async () => {
+  const { writeDocument } = await example('asyncapi/write-document.ts');
+  const path = join(examples, 'asyncapi.json');
+  await writeDocument(path);
+
+  const { channels, operations } = JSON.parse(read(path));
+  expect(Object.values(channels).map(({ address }) => address)).toEqual([
+    'shop:invoices',
+    'shop:orders',
+  ]);
+  expect(Object.keys(operations)).toEqual(['send_invoices', 'receive_orders_billing']);
+  expect(await redis.dbsize()).toBe(0);
+});
+
 test("the gateway recipe brings another app's event to that user's sockets alone", async () => {
   const { EventsGateway, Sessions } = await example('pubsub/events.gateway.ts');
   const users = { 'token-a': 'ada', 'token-b': 'bob' };

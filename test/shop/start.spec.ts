@@ -63,6 +63,31 @@ test("the page's command reaches REDIS_URL's database as any user, and shows no 
   expect(await user.get('/orders')).toMatchObject([{ item: 'Order 8412', amount: 4999 }]);
 }, 60_000);
 
+test('another program places an order with only the AsyncAPI document', async () => {
+  const server = await startRedis();
+  cleanups.push(() => server.stop());
+  const shop = launch({ REDIS_URL: server.url });
+  await shop.opened();
+  const ada = shopClient(shop.url, 'ada');
+
+  const { channels, operations, components } = await ada.get('/asyncapi.json');
+  expect(Object.keys(operations)).toEqual([
+    'send_order-events',
+    'send_orders',
+    'receive_user_userId_events',
+    'send_user_userId_events',
+  ]);
+  expect(components.schemas.orders.required).toEqual(['amount']);
+
+  const redis = new Redis(server.url);
+  cleanups.push(() => redis.disconnect());
+  const { address, messages } = channels.orders;
+  const order = JSON.stringify({ userId: 'ada', item: 'Teapot', amount: 2500 });
+  await redis.xadd(address, '*', messages.orders['x-redis'].field, order);
+  await until(async () => (await ada.get('/orders'))[0]?.stage === 'warehouse');
+  expect(await ada.get('/orders')).toMatchObject([{ item: 'Teapot', amount: 2500 }]);
+}, 60_000);
+
 test('a PORT that is no number ends the start, with the cause', async () => {
   const shop = launch({ PORT: 'eighty' });
   expect(await shop.exited).toEqual([1, null]);

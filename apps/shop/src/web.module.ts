@@ -2,6 +2,7 @@ import { Module } from '@nestjs/common';
 import { APP_FILTER } from '@nestjs/core';
 import { TerminusModule } from '@nestjs/terminus';
 import { RedisMessagingDashboardModule } from 'nestjs-redis-messaging/dashboard';
+import { AsyncApiController } from './asyncapi.controller.js';
 import { DemoWebModule } from './demo/demo.module.js';
 import { HealthController } from './health.controller.js';
 import { NotificationsController } from './notifications/notifications.controller.js';
@@ -28,6 +29,7 @@ import { ShopModule } from './shop.module.js';
     WarehouseController,
     NotificationsController,
     HealthController,
+    AsyncApiController,
   ],
   providers: [NotificationsGateway, { provide: APP_FILTER, useClass: OutageFilter }],
 })
