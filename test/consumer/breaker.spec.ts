@@ -105,10 +105,10 @@ scenario(
   },
 );
 
-for (const [what, behave] of [
-  ['message', (call) => call()],
-  ['step', (call, ctx) => ctx.step('label', call, { retries: 3, backoff: 20 })],
-]) {
+for (const [what, behave] of Object.entries({
+  message: (call) => call(),
+  step: (call, ctx) => ctx.step('label', call, { retries: 3, backoff: 20 }),
+})) {
   scenario(`in a quiet group it opens before the last attempt of a ${what}`, async (t) => {
     const carrier = provider();
     const Handler = t.handler({ breaker: { openFor: '1h' }, backoff: 20 }, (payload, ctx) =>

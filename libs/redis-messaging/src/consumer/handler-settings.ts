@@ -27,7 +27,10 @@ const KIND_DEFAULTS: Record<HandlerKind, Partial<HandlerSettings>> = {
 /** Lays the module's defaults, the handler's own options and the overrides over one another. */
 export function settingsOf(
   declared: DeclaredHandler,
-  { settings: { defaults, overrides, forced, encryption }, features }: Runtime,
+  {
+    settings: { defaults, overrides, forced, encryption },
+    features,
+  }: Pick<Runtime, 'settings' | 'features'>,
 ): HandlerSettings {
   const { kind, label, options } = declared;
   // An override that names the group is the more exact one, so it goes last.
