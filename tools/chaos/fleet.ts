@@ -2,6 +2,7 @@ import { join } from 'node:path';
 import { AppProcess } from './app-process.js';
 import type { Release, Role } from './app/protocol.js';
 import type { Database } from './database.js';
+import { encryptionOf } from './keys.js';
 import type { LedgerRecord } from './ledger.js';
 import type { Report } from './report.js';
 import { WAIT_TIMEOUT_MS } from './timings.js';
@@ -13,6 +14,7 @@ export interface FleetOptions {
   readonly producers: number;
   readonly messages: number;
   readonly seconds: number;
+  readonly encrypt: boolean;
 }
 
 const FIRST_RELEASE: Release = { version: 1, deployedAt: 0 };
@@ -97,13 +99,14 @@ export class Fleet {
   }
 
   private spawn(role: Role, slot: number, route: Route, firstMessage: number): void {
-    const { seconds, messages, producers } = this.options;
+    const { seconds, messages, producers, encrypt } = this.options;
     const name = `${role}-${this.processes.length}`;
     const assignment = {
       role,
       slot,
       seed: this.report.seed,
       connection: route.connection,
+      encryption: encrypt ? encryptionOf(this.processes.length) : undefined,
       databaseUrl: this.database.urlOf(route),
       ledger: join(this.dir, name),
       release: this.releaseOf(route),

@@ -29,6 +29,7 @@ export function readOptions(args: string[]): Options {
       producers: { type: 'string', default: '2' },
       only: { type: 'string' },
       topology: { type: 'string', default: 'single' },
+      encrypt: { type: 'boolean', default: false },
       keep: { type: 'boolean', default: false },
     },
   });
@@ -48,6 +49,7 @@ export function readOptions(args: string[]): Options {
     producers: wholeNumber(values.producers, 1, 'producers'),
     kinds,
     topology,
+    encrypt: values.encrypt,
     keep: values.keep,
     isFull: Math.min(kinds.length, faults) === possible.length && messages >= FULL_LOAD,
   };

@@ -108,6 +108,18 @@ export const ROWS: Row[] = [
     targets: [rate(4.5, 'addBullmq', 'BullMQ'), rate(1.3, 'addXadd', 'Auto-pipelined XADD')],
   },
   {
+    name: 'encrypted-drain',
+    title: 'Drain a backlog, encrypted',
+    ours: 'drainEncrypted',
+    targets: [rate(5, 'drainBullmq', 'BullMQ, in the clear')],
+  },
+  {
+    name: 'encrypted-add',
+    title: 'Add, encrypted, 128 callers at once',
+    ours: 'addEncrypted',
+    targets: [rate(2, 'addBullmq', 'BullMQ, in the clear')],
+  },
+  {
     name: 'add-one',
     title: 'Add, one caller',
     ours: 'addOne',

@@ -21,6 +21,7 @@ const ledger = new LedgerWriter(assignment.ledger);
   imports: [
     RedisMessagingModule.forRoot({
       connection: assignment.connection,
+      encryption: assignment.encryption,
       lease: LEASE,
       bootTimeout: WAIT_TIMEOUT_MS,
       sendTimeout: SEND_TIMEOUT,

@@ -1,4 +1,5 @@
 import type { ConnectionOptions } from '../../../libs/redis-messaging/src/options/connection-options.js';
+import type { EncryptionOptions } from '../../../libs/redis-messaging/src/options/encryption-options.js';
 
 export type Role = 'producer' | 'worker';
 
@@ -18,6 +19,7 @@ export abstract class Assignment {
   abstract readonly slot: number;
   abstract readonly seed: number;
   abstract readonly connection: ConnectionOptions;
+  abstract readonly encryption: EncryptionOptions | undefined;
   abstract readonly databaseUrl: string;
   abstract readonly ledger: string;
   abstract readonly release: Release;

@@ -1,5 +1,6 @@
 import type { Redis } from 'ioredis';
 import type { Fleet } from '../fleet.js';
+import { cipherOf } from '../keys.js';
 
 /** A stream whose payloads have a `message` number. Ledgers name its groups by their index. */
 export interface Layout {
@@ -31,15 +32,16 @@ export interface Mark {
   readonly consumer: string;
 }
 
-function byName(flat: unknown[]): Record<string, string> {
+function byName(flat: readonly unknown[]): Record<string, string> {
   const record: Record<string, string> = {};
   for (let i = 0; i < flat.length; i += 2) record[String(flat[i])] = String(flat[i + 1]);
   return record;
 }
 
 export async function readEntries(client: Redis, stream: string): Promise<Entry[]> {
+  const cipher = cipherOf(stream);
   return (await client.xrange(stream, '-', '+')).map(([id, flat]) => {
-    const fields = byName(flat);
+    const fields = byName(cipher.decryptEntry(flat));
     const { message } = JSON.parse(fields._payload ?? fields['_queue.job'] ?? '{}') as {
       message?: number;
     };

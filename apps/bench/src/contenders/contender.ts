@@ -15,6 +15,7 @@ export interface Settings {
   autoPipelining?: boolean;
   channels?: number;
   replicas?: number;
+  isEncrypted?: boolean;
   /** Results that each message stores before its handler is called. */
   steps?: number;
   /** Streams that the messages are spread over, each with a handler of its own. */
