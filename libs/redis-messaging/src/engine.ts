@@ -61,7 +61,7 @@ export class Engine {
   readonly admin: RedisMessagingAdmin;
   private readonly subscriptions: Subscriptions;
   private readonly broadcasts: Broadcasts;
-  private readonly retention: Retention;
+  protected readonly retention: Retention;
   protected readonly promoter: Promoter;
   private readonly telemetry: TelemetryFinder;
   private readonly stopping = new AbortController();
@@ -128,7 +128,7 @@ export class Engine {
     // A provider's own hook may be what has started the SDK, or called `consume`.
     await this.telemetry.look();
     if (this.stopping.signal.aborted) return;
-    this.consumers.warnOfUnusedOptions();
+    this.beforeStart();
     await this.orClose(this.awaitBroadcasts(this.broadcasts.start()));
 
     void this.prepared.then(() => {
@@ -165,7 +165,18 @@ export class Engine {
   async close(): Promise<void> {
     await this.drain();
     await within(Math.max(this.shutdownTime, FINAL_FLUSH_TIMEOUT_MS), this.runtime.writes.idle());
+    await this.beforeDisconnect();
     await this.disconnect();
+  }
+
+  /** An app has declared its handlers by now. */
+  protected beforeStart(): void {
+    this.consumers.warnOfUnusedOptions();
+  }
+
+  /** Runs in `close`, once the handlers have stopped and the writes have settled. */
+  protected beforeDisconnect(): Promise<void> {
+    return Promise.resolve();
   }
 
   private declareRepeats(): void {

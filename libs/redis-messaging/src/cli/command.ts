@@ -1,9 +1,9 @@
-import type { Engine } from '../engine.js';
+import type { MessagingClient } from '../client/messaging-client.js';
 import type { FlagName, Flags } from './flags.js';
 import type { Terminal } from './terminal.js';
 
 /** The services that an app can inject. A command uses nothing else. */
-export type Services = Pick<Engine, 'admin' | 'streams' | 'queues' | 'pubsub'>;
+export type Services = Omit<MessagingClient, 'close'>;
 
 /** What a command works with. */
 export interface Invocation {

@@ -1,6 +1,6 @@
 import { realpathSync } from 'node:fs';
 import { createRequire } from 'node:module';
-import { Engine } from '../engine.js';
+import { openClient } from '../client/open-client.js';
 import type { MessagingEvent } from '../events.js';
 import { invalidOption } from '../options/checks.js';
 import type { Command, Invocation } from './command.js';
@@ -90,8 +90,7 @@ async function dispatch(typed: string[], flags: Flags, terminal: Terminal): Prom
   const rest = words.slice(command.name.split(' ').length);
   checkUsage(command, rest, flags);
   const settings = settingsOf(flags, process.env);
-  const engine = new Engine(settings);
-  await engine.connect();
+  const engine = await openClient(settings, { logger: undefined, isPassive: true });
   const outages = engine.admin.events$.subscribe((event) => noteOutage(terminal, event));
   try {
     return await command.run({

@@ -1,6 +1,7 @@
 import { performance } from 'node:perf_hooks';
 import { RedisMessagingError } from '../errors.js';
 import { invalidOption } from '../options/checks.js';
+import type { CheckedOverride } from '../options/module-options.js';
 import { Readers } from '../redis/readers.js';
 import { refuseEviction } from '../redis/server-check.js';
 import type { Retention } from '../retention/retention.js';
@@ -37,6 +38,8 @@ export class Consumers {
   /** Set by the Nest module: puts its enhancers around a function that `consume` was given. */
   enhance: ((handler: DeclaredHandler) => DeclaredHandler['call']) | undefined;
   private readonly shared: SharedParts;
+  /** The entries of `overrides` and `consume` that have matched a handler, which may have stopped since. */
+  private readonly usedOptions = new Set<CheckedOverride | string>();
   private state: 'booting' | 'running' | 'stopped' = 'booting';
 
   constructor(
@@ -73,6 +76,7 @@ export class Consumers {
     const registration = { ...this.define(declared), declared, isPrepared: false };
     this.registered.set(idOf(declared), registration);
     this.pin(registration.handler);
+    this.noteUsedOptions(registration.handler);
     return registration;
   }
 
@@ -111,16 +115,18 @@ export class Consumers {
   /** Warns of names in the options that match no handler, since those are likely typos. */
   warnOfUnusedOptions(): void {
     const { overrides, consume } = this.runtime.settings;
+    // A feature may have brought its overrides after a handler was registered.
+    for (const { handler } of this.all) this.noteUsedOptions(handler);
     const warn = (message: string): void => this.runtime.report({ type: 'warning', message });
     for (const override of [...this.runtime.features.overrides, ...overrides]) {
-      if (this.all.some(({ handler }) => covers(override, handler))) continue;
+      if (this.usedOptions.has(override)) continue;
       const group = override.group === undefined ? '' : ` and the group "${override.group}"`;
       warn(
         `The entry in "overrides" for the stream "${override.stream}"${group} matches no handler yet.`,
       );
     }
     for (const name of typeof consume === 'boolean' ? [] : consume) {
-      if (this.all.some(({ handler }) => handler.group === name)) continue;
+      if (this.usedOptions.has(name)) continue;
       warn(`"consume" lists "${name}", but no handler has that group or queue yet.`);
     }
   }
@@ -167,6 +173,14 @@ export class Consumers {
         settings.version,
       ),
     };
+  }
+
+  private noteUsedOptions(handler: StreamHandlerDefinition): void {
+    const { features, settings } = this.runtime;
+    for (const override of [...features.overrides, ...settings.overrides])
+      if (covers(override, handler)) this.usedOptions.add(override);
+    if (typeof settings.consume !== 'boolean' && settings.consume.includes(handler.group))
+      this.usedOptions.add(handler.group);
   }
 
   /** Neither key exists at the first boot, so Redis can't tell that one name has two uses. */

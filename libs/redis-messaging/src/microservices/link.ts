@@ -4,7 +4,7 @@ import type { RedisMessagingAdmin } from '../admin/redis-messaging-admin.js';
 import { detached } from '../async/context.js';
 import { nextTurn } from '../async/timers.js';
 import type { MessagingEvent } from '../events.js';
-import { EventLog } from '../nest/event-log.js';
+import { EventLog } from '../event-log.js';
 import { callable, invalidOption } from '../options/checks.js';
 import type { RedisStreams } from '../streams/redis-streams.js';
 import type { TransportEngine } from './transport-engine.js';

@@ -9,8 +9,8 @@ import {
 import { HttpAdapterHost, ModulesContainer } from '@nestjs/core';
 import { AsyncContext } from '../async/context.js';
 import { Engine } from '../engine.js';
+import { EventLog } from '../event-log.js';
 import { invalidOption } from '../options/checks.js';
-import { EventLog } from './event-log.js';
 import { HandlerLoader } from './handler-loader.js';
 import { INSTANCE, instancesIn } from './instances.js';
 import { eagerModules } from './internals.js';

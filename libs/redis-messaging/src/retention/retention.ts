@@ -55,6 +55,14 @@ export class Retention {
     this.growth.stop();
   }
 
+  /** One last pass after `stop`, over the streams that have changed since their last visit. */
+  async trimChanged(deadline: number): Promise<void> {
+    for (const stream of this.streams.values()) {
+      let hasMore = stream.policy !== undefined && (stream.wasAddedTo || stream.isBusy);
+      while (hasMore && performance.now() < deadline) hasMore = await this.tryVisit(stream);
+    }
+  }
+
   pin(keys: StreamKeys, isPinned: boolean): void {
     this.track(keys).pins += isPinned ? 1 : -1;
     if (isPinned) this.growth.noteActivity(keys);
@@ -101,11 +109,7 @@ export class Retention {
     for (const stream of this.due()) {
       if (this.upkeep.isStopped) break;
       stream.visitedAt = performance.now();
-      try {
-        if (await this.visit(stream)) [pause, stream.visitedAt] = [0, -Infinity];
-      } catch (error) {
-        this.runtime.reportError(`applying retention to "${stream.keys.name}"`, error);
-      }
+      if (await this.tryVisit(stream)) [pause, stream.visitedAt] = [0, -Infinity];
     }
     return pause;
   }
@@ -123,6 +127,13 @@ export class Retention {
       ...due.filter(isBusy).slice(0, MAX_VISITS_PER_TURN),
       ...due.filter((stream) => !isBusy(stream)).slice(0, MAX_VISITS_PER_TURN),
     ];
+  }
+
+  private tryVisit(stream: Tracked): Promise<boolean> {
+    return this.visit(stream).catch((error: unknown) => {
+      this.runtime.reportError(`applying retention to "${stream.keys.name}"`, error);
+      return false;
+    });
   }
 
   /** Resolves to whether there is more to remove now. */

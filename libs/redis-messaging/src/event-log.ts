@@ -1,9 +1,15 @@
 import { performance } from 'node:perf_hooks';
-import type { LoggerService } from '@nestjs/common';
-import type { MessagingEvent } from '../events.js';
-import { describeFailure, explain, isPostponement } from '../wire/failure.js';
-import { printable } from '../wire/printable.js';
-import { excerpt } from '../wire/redact.js';
+import type { MessagingEvent } from './events.js';
+import { describeFailure, explain, isPostponement } from './wire/failure.js';
+import { printable } from './wire/printable.js';
+import { excerpt } from './wire/redact.js';
+
+/** Where the lines go. Nest's logger is one. */
+export interface LineWriter {
+  log(text: string): void;
+  warn(text: string): void;
+  error(text: string, stack?: string): void;
+}
 
 interface Line {
   readonly level: 'log' | 'warn' | 'error';
@@ -14,13 +20,13 @@ interface Line {
 const WINDOW = 60_000;
 const LINES_PER_WINDOW = 50;
 
-/** Writes events to Nest's logger, and keeps a storm of them from flooding it. */
+/** Writes events to a logger, and keeps a storm of them from flooding it. */
 export class EventLog {
   private windowEndsAt = 0;
   private readonly counts = new Map<string, number>();
   private readonly errorsSeen = new Set<string>();
 
-  constructor(private readonly logger: LoggerService) {}
+  constructor(private readonly logger: LineWriter) {}
 
   write(event: MessagingEvent): void {
     if (event.type === 'retry' && isPostponement(event.error)) return;
