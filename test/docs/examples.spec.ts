@@ -305,6 +305,12 @@ test("events cross to and from Nest's Redis transport as the migration page says
   expect(log.mock.calls).toEqual([['Order 1 is paid'], ['Order 2 is paid']]);
 });
 
+test("the client's script adds its orders and closes", async () => {
+  await example('client/backfill.ts');
+
+  expect(await redis.xlen('orders')).toBe(2);
+});
+
 test("the KEDA recipe's endpoint has the figure at the trigger's address, with no worker up", async () => {
   const { BacklogController } = await example('keda/backlog.controller.ts');
   const web = await serve({

@@ -1,4 +1,5 @@
 import { AsyncContext } from '../async/context.js';
+import { Engine } from '../engine.js';
 import { EventLog } from '../event-log.js';
 import type { Report } from '../events.js';
 import type { Settings } from '../options/module-options.js';
@@ -8,7 +9,7 @@ import type { MessagingClient } from './messaging-client.js';
 
 export interface OpenOptions {
   readonly logger: ClientLogger | undefined;
-  /** Only connects, so it runs no handler and moves no scheduled message. For the command line. */
+  /** Only connects, so it runs no handler, moves no scheduled message and trims nothing. For the command line. */
   readonly isPassive: boolean;
 }
 
@@ -17,7 +18,7 @@ export async function openClient(
   settings: Settings,
   { logger, isPassive }: OpenOptions,
 ): Promise<MessagingClient> {
-  const engine = new ClientEngine(settings);
+  const engine = isPassive ? new Engine(settings) : new ClientEngine(settings);
   engine.runtime.log = logger && logTo(logger);
   await engine.connect();
   if (!isPassive) await engine.start();
