@@ -33,9 +33,10 @@ const otherConnections = async () =>
     .split('\n').length - 1;
 
 test("it exports the main entry point's own define… functions and errors", () => {
-  const names = Object.keys(main).filter((name) => /^define|Error$/.test(name));
-  expect(names).toEqual(expect.arrayContaining(['defineStream', 'SendError']));
-  for (const name of names) expect([name, client[name]]).toEqual([name, main[name]]);
+  const wanted = (exported: object) =>
+    Object.fromEntries(Object.entries(exported).filter(([name]) => /^define|Error$/.test(name)));
+  expect(wanted(client)).toMatchObject({ defineStream, UnrecoverableError });
+  expect(wanted(client)).toEqual(wanted(main));
 });
 
 test("the destructured services write and read with the module's options", async () => {
