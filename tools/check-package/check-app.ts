@@ -1,10 +1,10 @@
 import type { ExecFileOptions } from 'node:child_process';
-import { existsSync } from 'node:fs';
 import { cp } from 'node:fs/promises';
 import { join } from 'node:path';
 import { startPostgres } from '../postgres/index.js';
 import { startRedis } from '../redis/index.js';
 import type { Flavour, Versions } from './peers.js';
+import { assertAbsent, checkProgram, install } from './project.js';
 import { run } from './run.js';
 
 const FIXTURES = 'tools/check-package';
@@ -52,26 +52,6 @@ export async function checkApp(
   } finally {
     await redis.stop();
   }
-}
-
-/** `--save-exact` keeps a later install from moving these to newer versions. */
-async function install(specs: readonly string[], cwd: string): Promise<void> {
-  const flags = ['--include=dev', '--save-exact', '--no-audit', '--no-fund'];
-  await run('npm', ['install', ...flags, ...specs], { cwd });
-}
-
-function assertAbsent(name: string, cwd: string): void {
-  if (existsSync(join(cwd, 'node_modules', name))) throw new Error(`${name} got installed.`);
-}
-
-async function checkProgram(
-  program: string,
-  options: Pick<ExecFileOptions, 'cwd' | 'env'>,
-): Promise<void> {
-  // Node also exits with 0 when a promise is left waiting and nothing keeps the process up.
-  const output = await run('node', [program], options);
-  if (!output.includes('Every check passed.'))
-    throw new Error(`${program} ended early:\n${output}`);
 }
 
 async function checkPostgres(cwd: string, env: NodeJS.ProcessEnv): Promise<void> {

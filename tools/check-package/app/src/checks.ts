@@ -1,7 +1,9 @@
 import assert from 'node:assert/strict';
 import type { INestApplicationContext } from '@nestjs/common';
 import { RedisMessagingAdmin, RedisStreams } from 'nestjs-redis-messaging';
+import { createMessaging } from 'nestjs-redis-messaging/client';
 import { filter, firstValueFrom, type Observable, take, timeout, toArray } from 'rxjs';
+import { checkAsyncApi } from './asyncapi.js';
 import { boots } from './boots.js';
 import { Orders } from './contracts.js';
 import { checkDashboard } from './dashboard.js';
@@ -21,6 +23,13 @@ export const checks: Record<string, (app: INestApplicationContext) => Promise<vo
     const heard = next(1, app.get(Fulfillment).heard);
     const id = await app.get(RedisStreams).add(Orders, { userId: 'a:*' });
     assert.deepEqual(await heard, [['a:*', id]]);
+  },
+
+  async "the client sends to the app's handler, with the app's contract"(app): Promise<void> {
+    const heard = next(1, app.get(Fulfillment).heard);
+    const { streams, close } = await createMessaging({ connection: process.env.REDIS_URL });
+    const id = await streams.add(Orders, { userId: 'script' }).finally(close);
+    assert.deepEqual(await heard, [['script', id]]);
   },
 
   async 'a contract refuses a wrong payload'(app): Promise<void> {
@@ -46,6 +55,8 @@ export const checks: Record<string, (app: INestApplicationContext) => Promise<vo
   },
 
   'the dashboard is served, behind its guard': checkDashboard,
+
+  "the AsyncAPI document has the app's channels and schemas": checkAsyncApi,
 
   "a microservice gives the same results on Nest's Redis transport and on ours": () =>
     compareTransports(process.env.REDIS_URL!),
