@@ -306,6 +306,7 @@ test("events cross to and from Nest's Redis transport as the migration page says
 });
 
 test("the client's script adds its orders and closes", async () => {
+  jest.spyOn(console, 'warn').mockImplementation(() => {});
   await example('client/backfill.ts');
 
   expect(await redis.xlen('orders')).toBe(2);
