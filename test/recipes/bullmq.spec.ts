@@ -122,6 +122,7 @@ describe("the page's script", () => {
   /** The hash has two fields for each scheduled message. */
   const scheduledCount = async () => (await redis.hlen(SCHEDULED)) / 2;
 
+  /** How many jobs have a copy, and are still in BullMQ or in the mover's list. */
   async function countInTwoPlaces() {
     const counts = await Promise.all([
       redis.llen('bull:payments:wait'),
@@ -185,8 +186,10 @@ describe("the page's script", () => {
       for (let at = 0; at < TOTAL; at += 2000) await queue.addBulk(jobs.slice(at, at + 2000));
       await queue.close();
 
-      await runAndKill(async () => (await redis.xlen('payments')) > 10_000);
-      const interrupted = new Set(await runAndKill(async () => (await scheduledCount()) > 1000));
+      const interrupted = new Set([
+        ...(await runAndKill(async () => (await redis.xlen('payments')) > 10_000)),
+        ...(await runAndKill(async () => (await scheduledCount()) > 1000)),
+      ]);
       expect(await start().ended).toEqual({
         code: 0,
         output: expect.stringMatching(/^Moved \d+ jobs\. 0 failed jobs stay in BullMQ\.$/m),
