@@ -45,6 +45,7 @@ const readBack = { settings: { concurrency: 64 } };
 // Code that runs once for each round trip takes this many calls to be compiled.
 const single = { warmUp: 15_000 };
 const unconfirmed = { replica: true, settings: { replicas: 0 } };
+const encrypted = { settings: { isEncrypted: true } };
 const postgres = { postgres: true };
 const pipelining = eitherWay('autoPipelining', [{}]);
 const calling = { callers: 128, settings: { concurrency: 128 } };
@@ -60,6 +61,7 @@ const fairAmong = (fairKeys: number): Extras => ({
 
 export const ENTRIES = {
   drain: entry(OURS, 'drain', 'streams', 300_000),
+  drainEncrypted: entry(OURS, 'drain', 'streams', 100_000, encrypted),
   drainBullmq: entry('BullMQ', 'drain', 'bullmq', 24_000, { sweep: bullmqAt(16, 32, 128, 512) }),
   drainLoop: entry(LOOP, 'drain', 'ioredis', 300_000),
   slow: entry(OURS, 'drain', 'streams', 10_000, slow),
@@ -90,6 +92,7 @@ export const ENTRIES = {
     settings: { keyRate: 10 },
   }),
   add: entry(OURS, 'add', 'streams', 300_000, { callers: 128 }),
+  addEncrypted: entry(OURS, 'add', 'streams', 100_000, { callers: 128, ...encrypted }),
   addBullmq: entry('BullMQ', 'add', 'bullmq', 48_000, {
     callers: 128,
     ...readBack,
