@@ -456,3 +456,13 @@ describe('Redis', () => {
     );
   });
 });
+
+test('an app that encrypts says so of each stream that it sends to, unless the contract opts out', async () => {
+  const encryption = { current: 'a', keys: { a: '01'.repeat(32) } };
+  const sends = [Orders, defineStream('public', { encrypt: false })];
+  const { document } = await documentOf([], { sends, encryption });
+  await expectValid(document);
+  expect(document.operations.send_orders.description).toContain('encrypted');
+  expect(document.operations.send_public.description).toBeUndefined();
+  expect(JSON.stringify(document)).not.toContain('0101');
+});

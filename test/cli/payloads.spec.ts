@@ -66,3 +66,35 @@ scenario.ownServer("--type reaches that type's handler, and a missing one is not
     stderr: expect.stringContaining('has no --type'),
   });
 });
+
+scenario.ownServer(
+  'keys from the environment encrypt and decrypt, and are in no error',
+  async (t) => {
+    const { url } = await t.server();
+    const [old, current] = ['01'.repeat(32), Buffer.alloc(32, 2).toString('base64')];
+    const env = {
+      REDIS_MESSAGING_KEYS: `2026:${old}, 2027:${current}`,
+      REDIS_MESSAGING_CURRENT_KEY: '2027',
+    };
+    const run = (variables, ...args) => startCli([...args, '--url', url], variables).ended;
+    await run(env, 'add', 'orders', '{"name":"Ann"}');
+    const [[id, [, stored]]] = await t.client(url).xrange('orders', '-', '+');
+    expect(stored).toContain('enc:2027:');
+
+    const [shown, unread, ...refused] = await Promise.all(
+      [
+        env,
+        {},
+        { ...env, REDIS_MESSAGING_KEYS: old },
+        { ...env, REDIS_MESSAGING_KEYS: `2027:${old}0` },
+        { ...env, REDIS_MESSAGING_CURRENT_KEY: '' },
+      ].map((variables) => run(variables, 'show', 'orders', id)),
+    );
+    expect(shown.stdout).toContain('Ann');
+    expect(unread.stdout).toContain('encrypted with the key "2027"');
+    for (const { code, stderr } of refused) {
+      expect([code, stderr]).toEqual([2, expect.stringContaining('REDIS_MESSAGING_')]);
+      expect(stderr).not.toContain(old);
+    }
+  },
+);

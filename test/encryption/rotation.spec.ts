@@ -68,8 +68,8 @@ scenario(
     );
     expect([...new Set(starts)]).toEqual([undefined, 'old', 'new']);
     const letters = await app.admin.deadLetters(t.stream);
-    expect(letters.map(({ payload, steps, error }) => [steps.charge, error.message])).toEqual(
-      letters.map(({ payload }) => [`charge ${payload}`, 'card declined']),
+    expect(letters.map(({ steps, error }) => [steps.charge, error.message])).toEqual(
+      letters.map(({ payload }) => [`charge ${Number(payload)}`, 'card declined']),
     );
     expect(await app.admin.deadLetterCauses(t.stream)).toMatchObject([{ count: sent / 2 }]);
 

@@ -43,7 +43,7 @@ const scenario = scenarios();
 
 /** No base64 has a "!", so none is a mark by chance. */
 const mark = (what) => `MARK!${what}`;
-const marksIn = (text) => [...new Set(text.match(/MARK![\w-]+/g))].sort();
+const marksIn = (text) => [...new Set<string>(text.match(/MARK![\w-]+/g))].sort();
 const fail = (what, Kind = Error) => {
   throw new Kind(mark(what), { cause: new Error(mark(`${what}-cause`)) });
 };

@@ -2,7 +2,7 @@ import { Source } from '../contracts/source.js';
 import type { Cipher } from '../encryption/cipher.js';
 import { ParentAddress } from '../jobs/child-jobs.js';
 import { Runtime } from '../runtime.js';
-import { inspect } from '../streams/inspect.js';
+import { inspect } from '../store/inspect.js';
 import { Envelope, presentEntry, Priority, StreamEntry } from '../wire/entry.js';
 import { RawEntry } from '../wire/fields.js';
 import { timeOf } from '../wire/ids.js';

@@ -115,7 +115,7 @@ function outcomeAt(
   [state, pending, wakesAt, record]: LocationReply,
   cipher: Cipher,
 ): GroupOutcome {
-  const job = record ? readSnapshot(record, cipher) : undefined;
+  const job = record ? readSnapshot(cipher.decryptRecord(record)) : undefined;
   const ofJob = job && {
     job: job.status,
     ...(job.ownId && { jobId: job.ownId }),

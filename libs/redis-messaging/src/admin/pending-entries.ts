@@ -5,7 +5,7 @@ import { type Attempts, SCRIPT_BATCH } from '../store/delivery.js';
 import type { GroupStore } from '../store/group-store.js';
 import { readFailure, readLetter } from '../wire/dead-letter.js';
 import type { Cipher } from '../encryption/cipher.js';
-import { inspect } from '../streams/inspect.js';
+import { inspect } from '../store/inspect.js';
 import { keyIn } from '../wire/entry.js';
 import { type Failure, isPostponement } from '../wire/failure.js';
 import type { Fields } from '../wire/fields.js';

@@ -9,7 +9,7 @@ import { Runtime } from '../runtime.js';
 import { type CopyStore, copyStoresOf } from '../store/copies.js';
 import { describeStream } from '../store/stream-counts.js';
 import { readLetter } from '../wire/dead-letter.js';
-import { inspect } from '../streams/inspect.js';
+import { inspect } from '../store/inspect.js';
 import { presentEntry, StreamEntry } from '../wire/entry.js';
 import { Fields, RawEntry, Written } from '../wire/fields.js';
 import { compareIds, parseId, timeOf } from '../wire/ids.js';

@@ -1,7 +1,7 @@
 import type { Source } from '../contracts/source.js';
 import { LIST_ENTRIES } from '../redis/scripts.generated.js';
 import type { Runtime } from '../runtime.js';
-import { inspect } from '../streams/inspect.js';
+import { inspect } from '../store/inspect.js';
 import { presentEntry, type StreamEntry } from '../wire/entry.js';
 import type { RawEntry } from '../wire/fields.js';
 

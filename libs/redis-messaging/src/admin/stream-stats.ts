@@ -1,8 +1,8 @@
 import { GROUP_STATS } from '../redis/scripts.generated.js';
 import type { Runtime } from '../runtime.js';
 import { GroupStore } from '../store/group-store.js';
+import { readActivity } from '../store/stored-activity.js';
 import { describeStream } from '../store/stream-counts.js';
-import { readActivity } from '../wire/activity.js';
 import { readFailure } from '../wire/dead-letter.js';
 import { type Failure, isPostponement } from '../wire/failure.js';
 import type { StreamKeys } from '../wire/keys.js';

@@ -7,7 +7,7 @@ import { SCRIPT_BATCH } from '../store/delivery.js';
 import type { GroupStore } from '../store/group-store.js';
 import { readLetter } from '../wire/dead-letter.js';
 import { withoutCiphertexts } from '../encryption/ciphertext.js';
-import { inspect } from '../streams/inspect.js';
+import { inspect } from '../store/inspect.js';
 import { keyIn } from '../wire/entry.js';
 import type { Fields } from '../wire/fields.js';
 import { journalToShow } from '../wire/journal.js';

@@ -3,7 +3,7 @@ import { Recurrence, tickAfter } from '../options/recurrence.js';
 import { LIST_SCHEDULED, READ_SCHEDULED } from '../redis/scripts.generated.js';
 import { Runtime } from '../runtime.js';
 import { rowOf } from '../schedules/promoter.js';
-import { inspect } from '../streams/inspect.js';
+import { inspect } from '../store/inspect.js';
 import { presentEntry, StreamEntry } from '../wire/entry.js';
 import type { Fields } from '../wire/fields.js';
 import { ownIdField, ownIdIn, repeatField, scheduleIndexKey, StreamKeys } from '../wire/keys.js';

@@ -1,7 +1,7 @@
 import type { Source } from '../contracts/source.js';
 import { invalidOption } from '../options/checks.js';
 import type { Runtime } from '../runtime.js';
-import { inspect } from '../streams/inspect.js';
+import { inspect } from '../store/inspect.js';
 import { JOB } from '../wire/entry.js';
 import type { Written } from '../wire/fields.js';
 

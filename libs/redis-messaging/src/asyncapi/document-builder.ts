@@ -7,6 +7,9 @@ import type { Usage } from './usages.js';
 
 type Usages = readonly [Usage, ...Usage[]];
 
+const ENCRYPTED =
+  'Payloads and headers are encrypted, so a reader needs the keys. The messages describe them as they are once decrypted.';
+
 /** Makes one document: a channel for each destination, and an operation for each group and action on it. */
 export class DocumentBuilder {
   private readonly channels: Channel[] = [];
@@ -58,6 +61,7 @@ export class DocumentBuilder {
       const groupName = destination.type === 'stream' && group ? `_${group.group}` : '';
       this.operations[this.operationIds.take(`${action}_${channel.id}${groupName}`)] = {
         action,
+        ...(each.some(({ isEncrypted }) => isEncrypted) && { description: ENCRYPTED }),
         channel: channel.reference,
         messages: channel.referTo(ids),
         ...(results && this.replyOf(each, results)),

@@ -54,6 +54,8 @@ export interface AsyncApiMessage {
 /** What the app sends to a channel, or what one of its groups receives from it. */
 export interface AsyncApiOperation {
   action: 'send' | 'receive';
+  /** Set if what the app sends is encrypted. */
+  description?: string;
   channel: Reference;
   messages: Reference[];
   reply?: { channel: Reference; messages: Reference[] };

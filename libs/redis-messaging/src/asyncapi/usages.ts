@@ -34,6 +34,8 @@ export interface Usage {
   readonly destination: Destination;
   readonly contract: MessageRules;
   readonly group?: NonNullable<AsyncApiOperation['x-redis']>;
+  /** Set if the app encrypts what it sends there. */
+  readonly isEncrypted?: boolean;
   /** Unset for a batch handler, whose jobs have no result. */
   readonly result?: MessageRules['result'];
 }
@@ -96,7 +98,9 @@ function sent(contract: SentContract, runtime: Runtime): Usage {
   if (contract.kind === 'channel')
     return { action: 'send', destination: channelOf(contract, runtime), contract };
   const source = runtime.sourceOf(contract);
-  return { action: 'send', destination: keyOf(source), contract, result: source.contract.result };
+  const { result, encrypt = true } = source.contract;
+  const isEncrypted = encrypt && runtime.settings.encryption !== undefined;
+  return { action: 'send', destination: keyOf(source), contract, result, isEncrypted };
 }
 
 function keyOf({ keys }: Source): Destination {

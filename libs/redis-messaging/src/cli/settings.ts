@@ -71,6 +71,7 @@ function encryptionOf(env: NodeJS.ProcessEnv): EncryptionOptions | undefined {
   const pairs = (list ?? '').split(',').map((pair) => /^([^:]+):(.+)$/.exec(pair.trim()));
   if (pairs.includes(null))
     throw invalidOption(`${KEYS} must list each key after its id, as in 2026:<key>,2027:<key>.`);
+  if (!current) throw invalidOption(`Set ${CURRENT_KEY} too, to the id of the key that encrypts.`);
   const options = { current, keys: Object.fromEntries(pairs.map((pair) => [pair![1]!, pair![2]])) };
   encryption(options, `${KEYS} and ${CURRENT_KEY}`);
   return options;

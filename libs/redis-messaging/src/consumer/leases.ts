@@ -6,7 +6,8 @@ import type { Runtime } from '../runtime.js';
 import { type Delivery, inBatches } from '../store/delivery.js';
 import type { GroupStore } from '../store/group-store.js';
 import type { AnnouncedTypes } from '../store/records.js';
-import { type Activity, writeActivity } from '../wire/activity.js';
+import { writeActivity } from '../store/stored-activity.js';
+import type { Activity } from '../wire/activity.js';
 
 export interface LeaseListener {
   /** The message is now another consumer's. */

@@ -39,9 +39,9 @@ export function tail(
   begin(response, 200, 'text/event-stream').write('retry: 1000\n\n');
   const subscription = messages.subscribe({
     next({ channel, payload }): void {
-      if (!hasRoom()) return void dropped++;
-      const shown = show(redact(payload, { stream: channel, kind: 'broadcast' }));
-      send({ channel: showName(channel), payload: shown });
+      const about = { stream: channel, kind: 'broadcast' } as const;
+      if (hasRoom()) send({ channel: showName(channel), payload: show(redact(payload, about)) });
+      else dropped++;
     },
     error(error: unknown): void {
       isSubscribed = false;

@@ -96,6 +96,11 @@ export class Cipher {
     return replaceCiphertexts(json, (ciphertext) => this.decrypt(ciphertext).toString());
   }
 
+  /** For a hash whose encrypted values are all JSON, such as a job's record. */
+  decryptRecord(fields: Fields): Fields {
+    return fields.map((each) => (typeof each === 'string' ? this.decryptJson(each) : each));
+  }
+
   decryptJournal(lines: string): string {
     if (!hasCiphertext(lines)) return lines;
     return mapLines(lines, (line) => {

@@ -6,9 +6,8 @@ import {
   type KeyObject,
   randomBytes,
 } from 'node:crypto';
+import { BoundedCache } from '../async/bounded-cache.js';
 import { invalidMessage, MissingKeyError } from '../errors.js';
-import { BoundedCache } from '../options/bounded-cache.js';
-import type { EncryptionSettings } from '../options/encryption-options.js';
 import { bytesOf, type Written } from '../wire/fields.js';
 import { CIPHERTEXT_START, KEY_ID, NONCE_BYTES, SALT_BYTES, TAG_BYTES } from './ciphertext.js';
 
@@ -17,6 +16,12 @@ const GCM_OPTIONS = { authTagLength: TAG_BYTES };
 const HKDF_INFO = 'nestjs-redis-messaging';
 /** Far below what GCM allows for one key, even if every value is large. */
 const VALUES_PER_SUBKEY = 2 ** 24;
+
+/** The `encryption` option, checked. A `KeyObject` doesn't show its bytes if it is logged. */
+export interface EncryptionSettings {
+  readonly current: string | undefined;
+  readonly keys: ReadonlyMap<string, KeyObject>;
+}
 
 interface Subkey {
   readonly key: KeyObject;

@@ -167,7 +167,7 @@ export class JobWatcher {
     if (watch.early) return void watch.early.push(fields);
     let snapshot: JobSnapshot;
     try {
-      snapshot = readSnapshot(fields, this.cipher);
+      snapshot = readSnapshot(this.cipher.decryptRecord(fields));
     } catch (error) {
       return this.fail(watch, error);
     }
@@ -218,7 +218,7 @@ export class JobWatcher {
       this.answer(token!, (caller) => caller.part?.(this.cipher.decryptJson(text!)));
     } else {
       for (const [token, reply] of pairsOf(fields as string[]))
-        this.answer(token, (caller) => caller.next(readReply(reply, this.cipher)));
+        this.answer(token, (caller) => caller.next(readReply(this.cipher.decryptJson(reply))));
     }
   }
 

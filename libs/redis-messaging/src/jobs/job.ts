@@ -128,7 +128,7 @@ export class Job<Result = unknown> {
     const args = ['', entryId, ''];
     const store = this.#storeOf(group);
     const [fields] = await store.run<(Fields | null)[]>(READ_JOBS, args, redis);
-    return fields ? readSnapshot(fields, store.cipher) : undefined;
+    return fields ? readSnapshot(store.cipher.decryptRecord(fields)) : undefined;
   }
 
   #watch(observer: JobObserver): () => void {

@@ -4,7 +4,7 @@ import { AsyncContext } from '../async/context.js';
 import { isPending } from '../async/eventually.js';
 import type { Source } from '../contracts/source.js';
 import type { StreamContract } from '../contracts/stream-contract.js';
-import { BoundedCache } from '../options/bounded-cache.js';
+import { BoundedCache } from '../async/bounded-cache.js';
 import { text } from '../options/checks.js';
 import { Link, type TransportEvents, type TransportServices } from './link.js';
 import { checkClientOptions, type RedisStreamsClientOptions } from './options.js';

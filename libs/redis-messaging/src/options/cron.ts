@@ -1,5 +1,5 @@
 import { Cron, CronPattern } from 'croner';
-import { BoundedCache } from './bounded-cache.js';
+import { BoundedCache } from '../async/bounded-cache.js';
 import { invalidOption, mustBe, text } from './checks.js';
 import { dialectAdvice, fieldsOf } from './cron-dialects.js';
 

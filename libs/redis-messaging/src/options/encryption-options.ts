@@ -1,6 +1,7 @@
 import { createSecretKey, type KeyObject } from 'node:crypto';
 import { types } from 'node:util';
 import { KEY_ID } from '../encryption/ciphertext.js';
+import type { EncryptionSettings } from '../encryption/keyring.js';
 import { isRecord } from '../wire/record.js';
 import { invalidOption } from './checks.js';
 
@@ -10,12 +11,6 @@ export interface EncryptionOptions {
   current?: string | number | undefined;
   /** Each key by its id, as 32 bytes in a `Buffer`, hex or base64. An unset key stops the boot. */
   keys: Readonly<Record<string, Uint8Array | string | undefined>>;
-}
-
-/** A `KeyObject` doesn't show its bytes if it is logged. */
-export interface EncryptionSettings {
-  readonly current: string | undefined;
-  readonly keys: ReadonlyMap<string, KeyObject>;
 }
 
 const KEY_BYTES = 32;

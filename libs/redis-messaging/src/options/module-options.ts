@@ -1,3 +1,4 @@
+import type { EncryptionSettings } from '../encryption/keyring.js';
 import {
   callable,
   checkObject,
@@ -12,11 +13,7 @@ import {
 import { connection, type ConnectionOptions, pubsubConnection } from './connection-options.js';
 import type { ConnectionSettings } from './connection-settings.js';
 import { duration, type Duration, durationFrom } from './duration.js';
-import {
-  encryption,
-  type EncryptionOptions,
-  type EncryptionSettings,
-} from './encryption-options.js';
+import { encryption, type EncryptionOptions } from './encryption-options.js';
 import { CheckedEnhancers, EnhancerOptions, enhancers } from './enhancer-options.js';
 import {
   BATCH_CHECKS,

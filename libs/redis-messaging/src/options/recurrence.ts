@@ -1,5 +1,5 @@
 import { Cron } from 'croner';
-import { BoundedCache } from './bounded-cache.js';
+import { BoundedCache } from '../async/bounded-cache.js';
 
 /** When a repeat ticks, checked. It is stored as JSON, and equal text means an unchanged repeat. */
 export type Recurrence =

@@ -4,7 +4,7 @@ import type { Runtime } from '../runtime.js';
 import { decodeEntry, presentEntry, type StreamEntry, typeIn } from '../wire/entry.js';
 import type { RawEntry } from '../wire/fields.js';
 import { idAfter } from '../wire/ids.js';
-import { inspect } from './inspect.js';
+import { inspect } from '../store/inspect.js';
 
 /** `replay` or `follow` met an entry that can't be read. `entry` shows it as it is stored. */
 export class UnreadableEntryError extends RedisMessagingError {

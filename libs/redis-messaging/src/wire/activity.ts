@@ -1,7 +1,4 @@
-import type { Cipher } from '../encryption/cipher.js';
-import { hasCiphertext } from '../encryption/ciphertext.js';
-import { readFailure } from './dead-letter.js';
-import type { Failure } from './failure.js';
+import { Failure } from './failure.js';
 
 /** What a consumer says of its work at each sweep, for those who look from outside. Times are on Redis's clock. */
 export interface Activity {
@@ -18,21 +15,4 @@ export interface Activity {
   readonly limits?: readonly string[] | undefined;
   /** For how many ms every slot has been taken. */
   readonly busyFor: number;
-}
-
-/** A script parses this JSON, so an encrypted error goes in as a string. */
-export function writeActivity(activity: Activity | undefined, cipher: Cipher): string | undefined {
-  const errors = activity?.errors.map((error) => {
-    const stored = cipher.encryptFailure(error);
-    return hasCiphertext(stored) ? stored : error;
-  });
-  return activity && JSON.stringify({ ...activity, errors });
-}
-
-export function readActivity(json: string, cipher: Cipher): Activity {
-  const stored = JSON.parse(json) as Omit<Activity, 'errors'> & { errors: (Failure | string)[] };
-  const errors = stored.errors.map((error) =>
-    typeof error === 'string' ? readFailure(cipher.decryptJson(error)) : error,
-  );
-  return { ...stored, errors };
 }

@@ -1,4 +1,3 @@
-import type { Cipher } from '../encryption/cipher.js';
 import { FAILURES } from './constants.generated.js';
 import { type DeadLetterReason, readFailure } from './dead-letter.js';
 import type { Failure } from './failure.js';
@@ -100,7 +99,7 @@ export function isFinalState(state: JobState): boolean {
   return state === 'done' || state === 'failed' || state === 'cancelled';
 }
 
-export function readSnapshot(fields: Fields, cipher: Cipher): JobSnapshot {
+export function readSnapshot(fields: Fields): JobSnapshot {
   const record: Partial<Record<string, string>> = {};
   for (let at = 0; at < fields.length; at += 2)
     record[fields[at] as string] = fields[at + 1] as string;
@@ -114,17 +113,16 @@ export function readSnapshot(fields: Fields, cipher: Cipher): JobSnapshot {
       state: record.state as JobState,
       key,
       attempt: Number(record.attempt ?? 0),
-      progress: record.progress && parseJson(cipher.decryptJson(record.progress)),
-      result: record.result && parseJson(cipher.decryptJson(record.result)),
-      error: record.error === undefined ? undefined : readFailure(cipher.decryptJson(record.error)),
+      progress: record.progress && parseJson(record.progress),
+      result: record.result && parseJson(record.result),
+      error: record.error === undefined ? undefined : readFailure(record.error),
       ...(record.standing && { standing: JSON.parse(record.standing) as string[] }),
     },
   };
 }
 
 /** A request has no record. Its reply is its result as JSON, or `!` and its `ChildOutcome`. */
-export function readReply(stored: string, cipher: Cipher): JobSnapshot {
-  const reply = cipher.decryptJson(stored);
+export function readReply(reply: string): JobSnapshot {
   const outcome = (
     reply.startsWith('!')
       ? parseJson(reply.slice(1))

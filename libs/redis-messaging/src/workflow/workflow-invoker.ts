@@ -182,10 +182,10 @@ export class WorkflowInvoker implements Invoker, ContextParts {
   /** `undefined` for a member that is skipped. */
   private openMember(run: Run, delivery: Delivery): Envelope | undefined {
     const other = this.inputs.otherType(delivery);
-    if (other) return void run.skip(delivery, other);
-    this.inputs.decrypt(delivery);
-    const journal = Journal.isPlain(delivery.journal) ? undefined : new Journal(delivery.journal);
-    const outcome = journal && this.newerVersion(journal);
+    if (!other) this.inputs.decrypt(delivery);
+    const journal =
+      other || Journal.isPlain(delivery.journal) ? undefined : new Journal(delivery.journal);
+    const outcome = other ?? (journal && this.newerVersion(journal));
     if (!outcome && journal && hasWaitsOrUndos(journal)) {
       throw unrecoverable(
         "The message has waited or has steps to undo, which a batch handler can't take over.",
