@@ -51,7 +51,7 @@ scenario(
     expect(await untilTripped(app, t)).toMatchObject({
       ready: 0,
       commonestError: 'Error: card declined',
-      why: expect.stringMatching(/breaker is open.*card declined/),
+      why: expect.stringMatching(/breaker is open.*A trial is due/),
     });
     expect(Handler.calls.length - 500).toBeLessThanOrEqual(4);
     expect(t.logged('error', /breaker of .* is open.*card declined/)).toHaveLength(1);
