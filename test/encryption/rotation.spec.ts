@@ -313,3 +313,17 @@ scenario('a key of the wrong length stops the boot, and is in no error or log li
   await expect(booting).rejects.not.toThrow(key);
   expect(JSON.stringify(t.logs)).not.toContain(key);
 });
+
+scenario("a reply under a missing key fails its step, which doesn't ask again", async (t) => {
+  const Charges = partHandler(t, {}, () => 'receipt');
+  await t.boot([Charges], WRITES_NEW);
+  const Orders = t.handler({}, (order, ctx) =>
+    ctx.step('charge', () => app.streams.request(partsOf(t), order, BY_GROUP), { retries: 0 }),
+  );
+  const app = await t.boot([Orders], OLD_ONLY);
+  await app.streams.add(t.stream, 1);
+  expect(await app.untilDeadLetters(t.stream, 1)).toMatchObject([
+    { reason: 'failed', error: { message: expect.stringContaining('the key "new"') } },
+  ]);
+  expect(Charges.payloads).toEqual([1]);
+});

@@ -34,6 +34,7 @@ export type ErrorCode =
 
 const BRAND = Symbol.for('nestjs-redis-messaging.error');
 const KEEPS_STEPS = Symbol.for('nestjs-redis-messaging.keeps-steps');
+const OWN_VALUE = Symbol.for('nestjs-redis-messaging.own-value');
 
 /** The base of every error that this package throws. */
 export class RedisMessagingError extends Error {
@@ -118,10 +119,23 @@ export class MissingKeyError extends RedisMessagingError {
   }
 }
 
+/** Marks an error from decrypting a value of the running message itself, such as its payload or an inbox result. */
+export function ofOwnValue(error: unknown): unknown {
+  return Object.defineProperty(error, OWN_VALUE, { value: true });
+}
+
+export function isOfOwnValue(error: unknown): boolean {
+  return ownCodeOf(error) !== undefined && OWN_VALUE in Object(error);
+}
+
+/** A reply under a missing key is an ordinary failure, since each free retry would repeat its request. */
+export function isKeyWait(error: unknown): error is MissingKeyError {
+  return ownCodeOf(error) === 'MISSING_KEY' && isOfOwnValue(error);
+}
+
 /** Whether the error only puts its message off, at no cost in attempts. */
 export function putsOff(error: unknown): boolean {
-  const code = ownCodeOf(error);
-  return code === 'RETRY_LATER' || code === 'MISSING_KEY';
+  return ownCodeOf(error) === 'RETRY_LATER' || isKeyWait(error);
 }
 
 /** A payload that can't be sent as it is. */

@@ -1,6 +1,6 @@
 import { hash } from 'node:crypto';
 import type { Cipher } from '../encryption/cipher.js';
-import { unrecoverable } from '../errors.js';
+import { ofOwnValue, unrecoverable } from '../errors.js';
 import { callable, invalidOption, literal } from '../options/checks.js';
 import type { Runtime } from '../runtime.js';
 import { parseJson } from '../wire/parse-json.js';
@@ -110,10 +110,18 @@ export class Inbox {
     );
     if (found === undefined) throw new Error(`The inbox row of "${name}" was pruned just now.`);
     const [isOwn, result] = JSON.parse(found) as [boolean, string | null];
-    if (!isOwn) return result === null ? undefined : this.cipherOf(key).decryptJson(result);
+    if (!isOwn) return result === null ? undefined : this.decrypt(key, result);
     throw unrecoverable(
       `The inbox name "${name}" was used twice in one transaction, and the second would be skipped. Give each use its own name.`,
     );
+  }
+
+  private decrypt(key: string, result: string): string {
+    try {
+      return this.cipherOf(key).decryptJson(result);
+    } catch (error) {
+      throw ofOwnValue(error);
+    }
   }
 
   private cipherOf(key: string): Cipher {

@@ -1,3 +1,4 @@
+import { isKeyWait } from '../errors.js';
 import { causeOf } from './error-cause.js';
 import { outlineMessage, outlineThrown } from './outline.js';
 import { isRecord } from './record.js';
@@ -45,8 +46,7 @@ function messageOf(thrown: unknown, message: unknown): string {
 /** Whether a run only ended to run again later, which is no failure. */
 export function isPostponement(error: unknown): boolean {
   try {
-    const name = (error as Partial<Failure> | undefined)?.name;
-    return name === 'RetryLaterError' || name === 'MissingKeyError';
+    return (error as Partial<Failure> | undefined)?.name === 'RetryLaterError' || isKeyWait(error);
   } catch {
     return false;
   }

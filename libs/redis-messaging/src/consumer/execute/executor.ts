@@ -4,7 +4,7 @@ import { Bag } from '../../async/bag.js';
 import { callUntilComplete } from '../../async/completion.js';
 import { detached } from '../../async/context.js';
 import { WaitGroup } from '../../async/wait-group.js';
-import { type MissingKeyError, ownCodeOf, RedisMessagingError } from '../../errors.js';
+import { isKeyWait, RedisMessagingError } from '../../errors.js';
 import type { Delivery } from '../../store/delivery.js';
 import { leaseLost } from '../../store/denial.js';
 import type { Fault, Telemetry, TracedRun } from '../../telemetry-hooks.js';
@@ -168,10 +168,9 @@ export class Executor {
     const { settings } = this.handler;
     const onBadBackoff = (bad: unknown): void => this.host.reportBadBackoff(bad);
     const decide = delivery.isFreeTrial ? trialOutcomeOf : outcomeOf;
-    const outcome =
-      ownCodeOf(error) === 'MISSING_KEY'
-        ? keyWaitOutcomeOf(error as MissingKeyError, delivery, this.host.now())
-        : detached(() => decide(error, delivery.failures + 1, settings, onBadBackoff));
+    const outcome = isKeyWait(error)
+      ? keyWaitOutcomeOf(error, delivery, this.host.now())
+      : detached(() => decide(error, delivery.failures + 1, settings, onBadBackoff));
     return this.invoker.failureOf(delivery, outcome, run);
   }
 

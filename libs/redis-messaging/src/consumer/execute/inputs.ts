@@ -2,7 +2,7 @@ import { andThen, type Eventually } from '../../async/eventually.js';
 import { checkPayload } from '../../contracts/source.js';
 import type { Cipher } from '../../encryption/cipher.js';
 import { isCiphertext } from '../../encryption/ciphertext.js';
-import { invalidMessage } from '../../errors.js';
+import { invalidMessage, ofOwnValue } from '../../errors.js';
 import type { Delivery } from '../../store/delivery.js';
 import type { RunTrace } from '../../telemetry-hooks.js';
 import { readLetter } from '../../wire/dead-letter.js';
@@ -47,6 +47,14 @@ export class Inputs {
 
   /** Comes before anything reads the message's values or journal. Throws if they can't be decrypted. */
   decrypt(delivery: Delivery): void {
+    try {
+      this.decryptByKind(delivery);
+    } catch (error) {
+      throw ofOwnValue(error);
+    }
+  }
+
+  private decryptByKind(delivery: Delivery): void {
     const { kind, group, settings } = this.handler;
     const { cipher } = this.host;
     if (kind === 'dead-letter') {
