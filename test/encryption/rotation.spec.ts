@@ -1,5 +1,5 @@
 import { expect } from '@jest/globals';
-import { DeadLetterHandler, defineStream } from 'nestjs-redis-messaging';
+import { DeadLetterHandler, defineStream, RetryLaterError } from 'nestjs-redis-messaging';
 import {
   BY_GROUP,
   effects,
@@ -326,4 +326,26 @@ scenario("a reply under a missing key fails its step, which doesn't ask again", 
     { reason: 'failed', error: { message: expect.stringContaining('the key "new"') } },
   ]);
   expect(Charges.payloads).toEqual([1]);
+});
+
+scenario("an inbox's result that can't be decrypted is invalid, and undoes nothing", async (t) => {
+  const db = databaseOf(t);
+  const { log, undoable } = effects();
+  const Handler = t.handler({ onExhausted: 'undo' }, async (_, ctx) => {
+    await undoable(ctx, 'charge');
+    const book = async () => {
+      await db.transaction((tx) => app.inbox.once(tx, ctx, 'book', () => 'entry'));
+      throw new RetryLaterError('1h');
+    };
+    await ctx.step('book', book, { retries: 0 });
+  });
+  const app = await db.boot([Handler], {}, WRITES_NEW);
+  await app.streams.add(t.stream, 1);
+  await untilPostponed(t, app);
+  await db.transaction((tx) => tx.query(`UPDATE ${db.schema}.inbox SET result = result || 'AAAA'`));
+  await app.admin.retryNow(t.stream, { ...BY_GROUP, all: true, confirm: true });
+  expect(await app.untilDeadLetters(t.stream, 1)).toMatchObject([
+    { reason: 'invalid', notUndone: ['charge'] },
+  ]);
+  expect(log).toEqual(['charge']);
 });

@@ -1,6 +1,7 @@
 import { never } from '../async/deferred.js';
 import { StepLog } from '../consumer/breaker/step-log.js';
 import {
+  isOfOwnValue,
   ownCodeOf,
   putsOff,
   RedisMessagingError,
@@ -127,7 +128,10 @@ export class Step implements Checkpoint<unknown> {
     if (run.abortedBy) throw error;
     const { retries, backoff = parts.handler.settings.backoff } = this.options;
     const isOwnFailure =
-      retries !== undefined && ownCodeOf(error) !== 'UNRECOVERABLE' && !putsOff(error);
+      retries !== undefined &&
+      ownCodeOf(error) !== 'UNRECOVERABLE' &&
+      !putsOff(error) &&
+      !isOfOwnValue(error);
     if (isOwnFailure && retries > 0 && delivery.isFreeTrial) {
       await writer.noteThrow(name, hasTimedOut);
       return workflow.failTrial(error);
