@@ -349,3 +349,23 @@ scenario("an inbox's result that can't be decrypted is invalid, and undoes nothi
   ]);
   expect(log).toEqual(['charge']);
 });
+
+scenario(
+  'a dead-letter handler waits for the key of a letter that failed its schema',
+  async (t) => {
+    const refuse = () => ({ issues: [{ message: 'No amount' }] });
+    const Orders = defineStream(t.stream, { schema: { '~standard': { validate: refuse } } });
+    const Lacking = recorder(DeadLetterHandler(t.stream, BY_GROUP));
+    const lacking = await t.boot([Lacking], OLD_ONLY);
+    const app = await t.boot([streamHandler(Orders, BY_GROUP)], WRITES_NEW);
+    await app.streams.add(t.stream, 'order');
+    await until(() => Lacking.calls.length + t.logged('warn', /with the key "new"/).length > 0);
+    expect(Lacking.payloads).toEqual([]);
+
+    await lacking.close();
+    const Letters = recorder(DeadLetterHandler(t.stream, BY_GROUP));
+    await t.boot([Letters], WRITES_NEW);
+    await until(() => Letters.calls.length > 0);
+    expect(Letters.payloads).toMatchObject([{ reason: 'invalid', payload: 'order' }]);
+  },
+);

@@ -114,8 +114,11 @@ export class StepFailedError extends RedisMessagingError {
 export class MissingKeyError extends RedisMessagingError {
   override readonly name: string = 'MissingKeyError';
 
-  constructor(readonly keyId: string) {
-    super('MISSING_KEY', `A value is encrypted with the key "${keyId}", which this process lacks.`);
+  constructor(
+    readonly keyId: string,
+    message: string = `A value is encrypted with the key "${keyId}", which this process lacks.`,
+  ) {
+    super('MISSING_KEY', message);
   }
 }
 

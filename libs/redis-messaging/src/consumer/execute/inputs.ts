@@ -2,7 +2,7 @@ import { andThen, type Eventually } from '../../async/eventually.js';
 import { checkPayload } from '../../contracts/source.js';
 import type { Cipher } from '../../encryption/cipher.js';
 import { isCiphertext } from '../../encryption/ciphertext.js';
-import { invalidMessage, ofOwnValue } from '../../errors.js';
+import { invalidMessage, ofOwnValue, ownCodeOf } from '../../errors.js';
 import type { Delivery } from '../../store/delivery.js';
 import type { RunTrace } from '../../telemetry-hooks.js';
 import { readLetter } from '../../wire/dead-letter.js';
@@ -48,28 +48,37 @@ export class Inputs {
   /** Comes before anything reads the message's values or journal. Throws if they can't be decrypted. */
   decrypt(delivery: Delivery): void {
     try {
-      this.decryptByKind(delivery);
+      if (this.handler.kind === 'dead-letter') this.decryptLetter(delivery);
+      else this.decryptMessage(delivery);
     } catch (error) {
       throw ofOwnValue(error);
     }
   }
 
-  private decryptByKind(delivery: Delivery): void {
-    const { kind, group, settings } = this.handler;
+  /** A letter gets notes in place of its values only if it is another group's, or may have been given up for those values. */
+  private decryptLetter(delivery: Delivery): void {
     const { cipher } = this.host;
-    if (kind === 'dead-letter') {
-      // Another group's letter is not read, and an invalid one may be invalid for this very reason.
-      const letter = readLetter(delivery.fields);
-      const isOptional = letter.group !== group || letter.reason === 'invalid';
-      return delivery.decrypt(cipher, isOptional ? cipher.lenient : cipher);
+    try {
+      delivery.decrypt(cipher);
+    } catch (error) {
+      const letter = readLetter(cipher.lenient.decryptEntry(delivery.fields));
+      const mayBeCause =
+        letter.reason === 'invalid' &&
+        (ownCodeOf(error) !== 'MISSING_KEY' || letter.error.name === 'MissingKeyError');
+      if (letter.group === this.handler.group && !mayBeCause) throw error;
+      delivery.decrypt(cipher, cipher.lenient);
     }
+  }
+
+  private decryptMessage(delivery: Delivery): void {
+    const { settings } = this.handler;
     const by = settings.ordered && settings.ordered.by;
     if (by && by !== '_key' && isCiphertext(valueIn(delivery.fields, by) ?? '')) {
       throw invalidMessage(
         `The group is ordered by "${by}", which is encrypted in this entry. Give its sender's contract "encrypt: false", or order by its "key".`,
       );
     }
-    delivery.decrypt(cipher);
+    delivery.decrypt(this.host.cipher);
   }
 
   /** The outcome of an expired message, or of another group's letter. Throws if the entry can't be read. */

@@ -1,4 +1,4 @@
-import { invalidMessage, type MissingKeyError } from '../../errors.js';
+import { MissingKeyError } from '../../errors.js';
 import type { Delivery } from '../../store/delivery.js';
 import type { Failed } from './outcome.js';
 
@@ -22,5 +22,9 @@ export function keyWaitOutcomeOf(
     return { next: 'retry', delay: Math.ceil(delay), failures, error, keyWaitSince: since };
   }
   const message = `A value is encrypted with the key "${error.keyId}", and no process with that key took the message within an hour. Add the key to "encryption.keys", and redrive.`;
-  return { next: 'dead-letter', reason: 'invalid', error: invalidMessage(message) };
+  return {
+    next: 'dead-letter',
+    reason: 'invalid',
+    error: new MissingKeyError(error.keyId, message),
+  };
 }
