@@ -369,3 +369,18 @@ scenario(
     expect(Letters.payloads).toMatchObject([{ reason: 'invalid', payload: 'order' }]);
   },
 );
+
+scenario('an entry whose type is encrypted is invalid, and is never passed over', async (t) => {
+  const Events = defineStream(t.stream, {
+    format: 'fields',
+    typeField: 'event',
+    types: ['paid'],
+    ignoreOtherTypes: true,
+  });
+  const app = await t.boot([streamHandler(Events.types.paid, BY_GROUP)], WRITES_NEW);
+  await app.streams.add(defineStream(t.stream, { format: 'fields' }), { event: 'paid' });
+  await t.drained();
+  expect(await app.admin.deadLetters(t.stream)).toMatchObject([
+    { reason: 'invalid', error: { message: expect.stringContaining('"typeField"') } },
+  ]);
+});

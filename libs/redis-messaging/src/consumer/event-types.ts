@@ -1,3 +1,4 @@
+import { isCiphertext } from '../encryption/ciphertext.js';
 import { invalidMessage } from '../errors.js';
 import { invalidOption } from '../options/checks.js';
 import { differenceOf } from '../options/handler-options.js';
@@ -69,6 +70,12 @@ export function outcomeOfOtherType(
       : typeIn(letter?.fields ?? delivery.fields, source.contract);
   if (type === undefined) return letter && ACKNOWLEDGED;
   if (schemas.has(type)) return undefined;
+  if (!letter && isCiphertext(type)) {
+    const error = invalidMessage(
+      `The entry's type is encrypted. Give its sender's contract the stream's "types" and "typeField", or "encrypt: false".`,
+    );
+    return { next: 'dead-letter', reason: 'invalid', error };
+  }
 
   const isUnknown = !letter && !ignoreOtherTypes && !knownTypes!.has(type);
   // To acknowledge any of these would drop work that the group is meant to do.
