@@ -275,3 +275,33 @@ scenario.ownServer(
     expect(JSON.parse(await read('find?stream=orders&term=MARK')).items).toHaveLength(3);
   },
 );
+
+scenario('"redact" gets no value under another stream\'s name or as another kind', async (t) => {
+  const Flat = defineStream(t.stream, { format: 'fields' });
+  const orders = t.handler({ retries: 0 }, async (_, ctx) => {
+    await ctx.step('charge', () => mark('step'));
+    fail('error');
+  });
+  const alerts = recorder(DeadLetterHandler(t.stream, { ...BY_GROUP, retries: 0 }), () =>
+    fail('alert'),
+  );
+  const given = { payload: [], headers: [] };
+  const streams = new Set();
+  const redact = (value, { stream, kind }) => {
+    streams.add(stream);
+    given[kind]?.push(value);
+  };
+  const { app, url } = await serveDashboard(t, [orders, alerts], { module: WRITES_NEW, redact });
+  const headers = { user: mark('header') };
+  await app.streams.add(t.stream, mark('payload'), { headers });
+  await app.streams.add(Flat, { card: mark('payload') }, { headers });
+  const letters = `{${t.stream}}:dlq`;
+  await app.untilDeadLetters(letters, 2);
+  for (const stream of [t.stream, letters]) {
+    for (const call of ['entries', 'letters'])
+      await ask(`${url}/api/${call}?stream=${encodeURIComponent(stream)}`);
+  }
+  expect(marksIn(JSON.stringify(given.headers))).toEqual([mark('header')]);
+  expect(marksIn(JSON.stringify(given.payload))).toEqual([mark('payload')]);
+  expect([...streams]).toEqual([t.stream]);
+});
