@@ -258,6 +258,7 @@ scenario.ownServer(
   'the dashboard shows what "redact" gives of each value, and then searches text',
   async (t) => {
     const redact = (value, { stream, kind }) => {
+      if (stream === 'parts' && kind === 'error') return Promise.reject(new Error('async'));
       if (stream === 'parts') throw new Error(JSON.stringify(value));
       return marksIn(JSON.stringify(value))
         .map((each) => `${stream}/${kind}/${each.slice(5)}`)
@@ -272,6 +273,7 @@ scenario.ownServer(
     ))
       expect(answers).toContain(shown);
     expect(answers).toContain('threw');
+    expect(answers).toContain('must not be async');
     expect(JSON.parse(await read('find?stream=orders&term=MARK')).items).toHaveLength(3);
   },
 );

@@ -61,7 +61,7 @@ const fairAmong = (fairKeys: number): Extras => ({
 
 export const ENTRIES = {
   drain: entry(OURS, 'drain', 'streams', 300_000),
-  drainEncrypted: entry(OURS, 'drain', 'streams', 100_000, encrypted),
+  drainEncrypted: entry(OURS, 'drain', 'streams', 300_000, encrypted),
   drainBullmq: entry('BullMQ', 'drain', 'bullmq', 24_000, { sweep: bullmqAt(16, 32, 128, 512) }),
   drainLoop: entry(LOOP, 'drain', 'ioredis', 300_000),
   slow: entry(OURS, 'drain', 'streams', 10_000, slow),
@@ -92,7 +92,7 @@ export const ENTRIES = {
     settings: { keyRate: 10 },
   }),
   add: entry(OURS, 'add', 'streams', 300_000, { callers: 128 }),
-  addEncrypted: entry(OURS, 'add', 'streams', 100_000, { callers: 128, ...encrypted }),
+  addEncrypted: entry(OURS, 'add', 'streams', 300_000, { callers: 128, ...encrypted }),
   addBullmq: entry('BullMQ', 'add', 'bullmq', 48_000, {
     callers: 128,
     ...readBack,

@@ -208,7 +208,7 @@ class Process implements Services {
     this.executor = new Executor(handler, {
       newInvoker: (parts) => new WorkflowInvoker(handler, this.newHost(), parts),
       maxMessageBytes: MAX_BYTES,
-      cipher: new Cipher(new Keyring(undefined), { scope: '' }),
+      cipher: new Cipher(new Keyring(undefined), ''),
       abandonAfter: 0,
       telemetry: undefined,
       now: () => clock.now,

@@ -1,3 +1,4 @@
+import { isPending } from '../async/eventually.js';
 import { HEADERS } from '../wire/entry.js';
 import { isRecord } from '../wire/record.js';
 
@@ -28,7 +29,9 @@ export function safely(redact: Redact): Redact {
         stream: kind === 'broadcast' ? stream : ownerOf(stream),
         kind,
       });
-      return shown === undefined ? HIDDEN : shown;
+      if (!isPending(shown)) return shown === undefined ? HIDDEN : shown;
+      Promise.resolve(shown).catch(() => undefined);
+      return '(hidden, since "redact" must not be async)';
     } catch {
       return '(hidden, since "redact" threw)';
     }

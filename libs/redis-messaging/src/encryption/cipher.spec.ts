@@ -12,8 +12,7 @@ const KEY = randomBytes(32);
 const SETTINGS = encryption({ current: 'a', keys: { a: KEY } }, 'encryption');
 const SEED = { seed: 1 };
 
-const cipherOf = (scope = 'orders', keyring = new Keyring(SETTINGS)) =>
-  new Cipher(keyring, { scope });
+const cipherOf = (scope = 'orders', keyring = new Keyring(SETTINGS)) => new Cipher(keyring, scope);
 const text = fc.oneof(
   fc.string({ unit: 'binary' }),
   fc.constantFrom('"value":', '",', '\\', '\u2028', '\n', '\x01enc:a:b:c', ',"scope":"x"}'),

@@ -2,6 +2,7 @@ import { invalidPayload } from '../errors.js';
 import { ENVELOPE_FIELDS, type EntryFormat, HEADERS } from '../wire/entry.js';
 import type { Failure } from '../wire/failure.js';
 import type { Fields, Written } from '../wire/fields.js';
+import { scopeOf, type StreamKeys } from '../wire/keys.js';
 import { textOrBytes } from '../wire/message.js';
 import { hasCiphertext, isCiphertext, replaceCiphertexts } from './ciphertext.js';
 import type { Keyring } from './keyring.js';
@@ -17,10 +18,8 @@ const BEFORE_VALUE = new RegExp(
 /** How a line of children's outcomes ends, if they were encrypted for the children's stream. */
 const CHILDREN_SCOPE = new RegExp(`,"scope":(${STRING})}$`);
 
-/** What values are bound to, such as a stream. */
-export interface Place {
-  readonly scope: string;
-}
+/** What values are bound to: a stream, or any other scope. */
+export type Place = StreamKeys | string;
 
 /**
  * Encrypts the user's values in each stored form, and leaves names and structure readable for the
@@ -105,7 +104,7 @@ export class Cipher {
     if (!hasCiphertext(lines)) return lines;
     return mapLines(lines, (line) => {
       const scope = line.startsWith('{"ended":') && CHILDREN_SCOPE.exec(line)?.[1];
-      const place = scope ? { scope: JSON.parse(scope) as string } : this.place;
+      const place = scope ? (JSON.parse(scope) as string) : this.place;
       return new Cipher(this.keyring, place, this.isLenient).decryptJson(line);
     });
   }
@@ -131,7 +130,8 @@ export class Cipher {
   }
 
   private get bytes(): Buffer {
-    return (this.scopeBytes ??= Buffer.from(this.place.scope));
+    const { place } = this;
+    return (this.scopeBytes ??= Buffer.from(typeof place === 'string' ? place : scopeOf(place)));
   }
 }
 

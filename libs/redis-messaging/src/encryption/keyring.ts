@@ -13,6 +13,8 @@ import { CIPHERTEXT_START, KEY_ID, NONCE_BYTES, SALT_BYTES, TAG_BYTES } from './
 
 const ALGORITHM = 'aes-256-gcm';
 const GCM_OPTIONS = { authTagLength: TAG_BYTES };
+/** In base64url. */
+const SALT_LENGTH = Math.ceil((SALT_BYTES * 4) / 3);
 const HKDF_INFO = 'nestjs-redis-messaging';
 /** Far below what GCM allows for one key, even if every value is large. */
 const VALUES_PER_SUBKEY = 2 ** 24;
@@ -24,11 +26,11 @@ export interface EncryptionSettings {
 }
 
 interface Subkey {
+  /** Of the key that it is derived from. */
+  readonly id: string;
   readonly key: KeyObject;
   /** How each value under it starts. */
   readonly header: string;
-  /** How many values it has encrypted, which is the next one's nonce. */
-  count: number;
 }
 
 /**
@@ -37,8 +39,11 @@ interface Subkey {
  * meet twice, however many processes share the key.
  */
 export class Keyring {
-  private readonly subkeys = new BoundedCache<KeyObject>();
+  private readonly subkeys = new BoundedCache<Subkey>();
+  private last: Subkey | undefined;
   private own: Subkey | undefined;
+  /** How many values its own subkey has encrypted, which is the next one's nonce. */
+  private count = 0;
 
   constructor(
     private readonly settings: EncryptionSettings | undefined,
@@ -51,9 +56,15 @@ export class Keyring {
 
   /** The value can be decrypted only with the same `scope`. */
   encrypt(value: Written, scope: Buffer): string {
-    if (!this.own || this.own.count === this.valuesPerSubkey) this.own = this.newSubkey();
+    if (!this.own || this.count === this.valuesPerSubkey) {
+      this.own = this.derive(
+        this.settings!.current!,
+        randomBytes(SALT_BYTES).toString('base64url'),
+      );
+      this.count = 0;
+    }
     const nonce = Buffer.allocUnsafe(NONCE_BYTES).fill(0);
-    nonce.writeUInt32BE(this.own.count++, NONCE_BYTES - 4);
+    nonce.writeUInt32BE(this.count++, NONCE_BYTES - 4);
     const cipher = createCipheriv(ALGORITHM, this.own.key, nonce, GCM_OPTIONS).setAAD(scope);
     const parts = [nonce, cipher.update(bytesOf(value)), cipher.final(), cipher.getAuthTag()];
     return this.own.header + Buffer.concat(parts).toString('base64url');
@@ -61,12 +72,10 @@ export class Keyring {
 
   /** Throws a `MissingKeyError`, or an `INVALID_MESSAGE` error if the value is not as it was written. */
   decrypt(ciphertext: string, scope: Buffer): Buffer {
-    const [id = '', salt = '', body = ''] = ciphertext.slice(CIPHERTEXT_START.length).split(':');
-    if (!KEY_ID.test(id)) throw invalidMessage('An encrypted value is damaged.');
-    if (!this.settings?.keys.has(id)) throw new MissingKeyError(id);
+    const bodyAt = ciphertext.indexOf(':', CIPHERTEXT_START.length) + SALT_LENGTH + 2;
+    const { id, key } = this.subkeyOf(ciphertext.slice(0, bodyAt));
     try {
-      const key = this.subkeys.get(`${id}:${salt}`, () => this.derive(id, salt));
-      const bytes = Buffer.from(body, 'base64url');
+      const bytes = Buffer.from(ciphertext.slice(bodyAt), 'base64url');
       const decipher = createDecipheriv(
         ALGORITHM,
         key,
@@ -84,15 +93,19 @@ export class Keyring {
     }
   }
 
-  private newSubkey(): Subkey {
-    const id = this.settings!.current!;
-    const salt = randomBytes(SALT_BYTES).toString('base64url');
-    return { key: this.derive(id, salt), header: `${CIPHERTEXT_START}${id}:${salt}:`, count: 0 };
+  /** Most values have the header of the one before, and comparing is quicker than a lookup. */
+  private subkeyOf(header: string): Subkey {
+    if (this.last?.header === header) return this.last;
+    const [, id = '', salt = ''] = header.split(':');
+    if (!KEY_ID.test(id)) throw invalidMessage('An encrypted value is damaged.');
+    if (!this.settings?.keys.has(id)) throw new MissingKeyError(id);
+    return (this.last = this.subkeys.get(`${id}:${salt}`, () => this.derive(id, salt)));
   }
 
-  private derive(id: string, salt: string): KeyObject {
+  private derive(id: string, salt: string): Subkey {
     const key = this.settings!.keys.get(id)!;
     const derived = hkdfSync('sha256', key, Buffer.from(salt, 'base64url'), HKDF_INFO, 32);
-    return createSecretKey(Buffer.from(derived));
+    const header = `${CIPHERTEXT_START}${id}:${salt}:`;
+    return { id, key: createSecretKey(Buffer.from(derived)), header };
   }
 }

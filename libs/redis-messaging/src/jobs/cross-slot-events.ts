@@ -13,7 +13,7 @@ import type { Failure } from '../wire/failure.js';
 import { pairsOf } from '../wire/fields.js';
 import type { ChildOutcome } from '../wire/job.js';
 import type { ChildSet } from '../wire/journal-lines.js';
-import { StreamKeys } from '../wire/keys.js';
+import { scopeOf, StreamKeys } from '../wire/keys.js';
 import { excerpt } from '../wire/redact.js';
 import { type ParentAddress, storeOfSet } from './child-jobs.js';
 
@@ -73,7 +73,7 @@ async function deliverOutcomes(runtime: Runtime, store: GroupStore, token: strin
 
     const [stream, group, id] = JSON.parse(parent) as ParentAddress;
     const scope = outcomes.some(hasCiphertext)
-      ? `,"scope":${JSON.stringify(store.keys.scope)}`
+      ? `,"scope":${JSON.stringify(scopeOf(store.keys))}`
       : '';
     const members = `"outcomes":[${outcomes.join()}],"bytes":${runtime.settings.maxMessageBytes - room}${room < 0 ? ',"isTooLarge":true' : ''}${scope}`;
     const parentStore = new GroupStore(runtime, StreamKeys.at(stream), group);

@@ -125,7 +125,7 @@ export class Inbox {
   }
 
   private cipherOf(key: string): Cipher {
-    return this.runtime.cipherOf({ scope: `inbox ${key}` });
+    return this.runtime.cipherOf(`inbox ${key}`);
   }
 
   private encode(name: string, result: unknown): string | undefined {

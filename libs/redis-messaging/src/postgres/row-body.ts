@@ -88,5 +88,5 @@ export function operationOf(body: RowBody, age: number, time: string): RelayedOp
 
 /** What a publication is bound to while it is encrypted in its row. */
 export function channelPlace(channel: string): Place {
-  return { scope: `channel ${channel}` };
+  return `channel ${channel}`;
 }

@@ -11,6 +11,7 @@ import type {
   WriteOperation,
 } from '../telemetry-hooks.js';
 import { canCarryHeaders, type Headers } from '../wire/entry.js';
+import { lengthOf } from '../wire/fields.js';
 import { DESTINATION, GROUP, type Labels } from './labels.js';
 import { Operation, type OperationOptions } from './operation.js';
 import type { Signals } from './signals.js';
@@ -95,8 +96,8 @@ export class OpenTelemetry implements Telemetry {
   /** A span has one parent, so a batch only links to its messages' traces. */
   private beginRun({ stream, group, isBatch, messages }: TracedRun): Operation {
     const { maxMessageBytes } = this.runtime.settings;
-    const origins = messages.map(({ fields, bytes }) =>
-      this.originOf(bytes > maxMessageBytes ? {} : headersIn(fields)),
+    const origins = messages.map(({ fields }) =>
+      this.originOf(lengthOf(fields) > maxMessageBytes ? {} : headersIn(fields)),
     );
     const { id, failures } = messages[0]!;
     return this.begin({

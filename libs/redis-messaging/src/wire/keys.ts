@@ -43,11 +43,6 @@ export class StreamKeys {
     return [this.name, this.own, this.kind === 'queue'];
   }
 
-  /** What its encrypted values are bound to. A dead letter is a copy, so it shares its stream's. */
-  get scope(): string {
-    return this.base.replace(/(:dlq)*:$/, '');
-  }
-
   /** A stream of every group's dead letters. */
   get deadLetters(): string {
     return `${this.base}dlq`;
@@ -376,4 +371,9 @@ export function escapeGlob(text: string): string {
 
 export function isGlob(name: string): boolean {
   return /[*?[]/.test(name);
+}
+
+/** What a stream's encrypted values are bound to. A dead letter is a copy, so it shares its stream's. */
+export function scopeOf({ deadLetters }: StreamKeys): string {
+  return deadLetters.replace(/(:dlq)+$/, '');
 }
