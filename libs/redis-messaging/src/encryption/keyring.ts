@@ -97,7 +97,8 @@ export class Keyring {
   private subkeyOf(header: string): Subkey {
     if (this.last?.header === header) return this.last;
     const [, id = '', salt = ''] = header.split(':');
-    if (!KEY_ID.test(id)) throw invalidMessage('An encrypted value is damaged.');
+    if (!KEY_ID.test(id) || !header.endsWith(':'))
+      throw invalidMessage('An encrypted value is damaged.');
     if (!this.settings?.keys.has(id)) throw new MissingKeyError(id);
     return (this.last = this.subkeys.get(`${id}:${salt}`, () => this.derive(id, salt)));
   }
