@@ -384,3 +384,37 @@ scenario('an entry whose type is encrypted is invalid, and is never passed over'
     { reason: 'invalid', error: { message: expect.stringContaining('"typeField"') } },
   ]);
 });
+
+for (const method of ['waitFor', 'waitForAny']) {
+  scenario(`a signal under a wrong key stops its ${method} until it is replaced`, async (t) => {
+    const { log, undoable } = effects();
+    const packed = signalOf(t).for(1);
+    const Handler = t.handler({}, async (_, ctx) => {
+      await undoable(ctx, 'charge');
+      const outcome = await ctx[method]('packed', method === 'waitFor' ? packed : [packed], LONG);
+      log.push(outcome.payload ?? outcome);
+    });
+    const app = await t.boot([Handler], WRITES_NEW);
+    const mistaken = await t.boot([], { encryption: { current: 'new', keys: { new: OLD_KEY } } });
+    await app.streams.add(t.stream, 1);
+    await untilSuspended(app, t.stream);
+    await mistaken.streams.signal(packed, 'box 6');
+    const stopped = [
+      { reason: 'invalid', error: { message: expect.stringContaining('"replace"') } },
+    ];
+    expect(await app.untilDeadLetters(t.stream, 1)).toMatchObject(stopped);
+    await app.admin.redrive(t.stream);
+    expect(await app.untilDeadLetters(t.stream, 1)).toMatchObject(stopped);
+
+    await app.admin.signal(t.stream, {
+      name: 'packed',
+      id: 1,
+      payload: 'box 7',
+      replace: true,
+      confirm: true,
+    });
+    await app.admin.redrive(t.stream);
+    await untilFinished(app, t.stream);
+    expect(log).toEqual(['charge', 'box 7']);
+  });
+}

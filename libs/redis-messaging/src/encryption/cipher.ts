@@ -1,4 +1,4 @@
-import { invalidPayload } from '../errors.js';
+import { invalidPayload, ownCodeOf } from '../errors.js';
 import { ENVELOPE_FIELDS, type EntryFormat, HEADERS } from '../wire/entry.js';
 import type { Failure } from '../wire/failure.js';
 import type { Fields, Written } from '../wire/fields.js';
@@ -101,12 +101,7 @@ export class Cipher {
   }
 
   decryptJournal(lines: string): string {
-    if (!hasCiphertext(lines)) return lines;
-    return mapLines(lines, (line) => {
-      const scope = line.startsWith('{"ended":') && CHILDREN_SCOPE.exec(line)?.[1];
-      const place = scope ? (JSON.parse(scope) as string) : this.place;
-      return new Cipher(this.keyring, place, this.isLenient).decryptJson(line);
-    });
+    return hasCiphertext(lines) ? mapLines(lines, (line) => this.decryptLine(line)) : lines;
   }
 
   /** For an entry, and for a dead letter with its error and journal. */
@@ -117,6 +112,19 @@ export class Cipher {
       if (value !== fields[at]) (decrypted ??= [...fields])[at] = value;
     }
     return decrypted ?? fields;
+  }
+
+  /** A sender can get a signal wrong, so a damaged one fails only its wait, and can be replaced. */
+  private decryptLine(line: string): string {
+    const scope = line.startsWith('{"ended":') && CHILDREN_SCOPE.exec(line)?.[1];
+    const place = scope ? (JSON.parse(scope) as string) : this.place;
+    try {
+      return new Cipher(this.keyring, place, this.isLenient).decryptJson(line);
+    } catch (error) {
+      if (!line.startsWith('{"woke":') || ownCodeOf(error) !== 'INVALID_MESSAGE') throw error;
+      const damage = JSON.stringify((error as Error).message);
+      return `${BEFORE_VALUE.exec(line)![0]}null,"damage":${damage}}`;
+    }
   }
 
   private decryptField(name: Written, value: Written): Written {

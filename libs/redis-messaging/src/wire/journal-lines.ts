@@ -62,6 +62,14 @@ export interface Done {
   readonly value?: unknown;
 }
 
+/** A wait has ended. It has no `value` if it timed out. */
+export interface Woke {
+  readonly woke: string;
+  readonly value?: unknown;
+  /** Why its signal can't be decrypted. It is added when the line is read, and never stored. */
+  readonly damage?: string;
+}
+
 /** A step with its own retries has failed. The line has the backoff in ms, or the error if no retry is left. */
 export type FailedAttempt = { readonly failed: string; readonly failures: number } & (
   { readonly delay: number } | { readonly error: Thrown }
@@ -98,7 +106,7 @@ export type JournalLine =
       readonly until: number;
       readonly canTimeOut?: true;
     }
-  | { readonly woke: string; readonly value?: unknown }
+  | Woke
   | ChildSet
   | { readonly submitted: string }
   | ChildrenEnded

@@ -6,6 +6,7 @@ import type {
   Done,
   FailedAttempt,
   JournalLine,
+  Woke,
 } from './journal-lines.js';
 import { parseJson } from './parse-json.js';
 import { redriveOf } from './redrive-rules.js';
@@ -103,7 +104,7 @@ export class Journal {
     else if ('version' in line) this.noteVersion(line.version);
     else if ('begin' in line) this.begin(line.begin, line.generation);
     else if ('wait' in line) this.openWait(line.wait, line.since, line.until, line.canTimeOut);
-    else if ('woke' in line) this.wake(line.woke, line.value, Buffer.byteLength(text));
+    else if ('woke' in line) this.wake(line, Buffer.byteLength(text));
     else if ('threw' in line)
       Object.assign(this.open(line.threw), { isOpen: false, threwAt: this.position });
     else if ('caught' in line) this.noteCaught(line);
@@ -189,10 +190,12 @@ export class Journal {
     this.hasWaited = true;
   }
 
-  private wake(name: string, value: unknown, bytes: number): void {
-    const earlier = this.rereads?.get(name);
-    this.rereads?.delete(name);
-    this.end(this.open(name), value === undefined ? earlier?.value : value, bytes);
+  private wake(line: Woke, bytes: number): void {
+    const { value, damage } = (line.value === undefined && this.rereads?.get(line.woke)) || line;
+    this.rereads?.delete(line.woke);
+    const step = this.open(line.woke);
+    if (damage && !step.endedAt) step.damage = damage;
+    this.end(step, value, bytes);
   }
 
   /** A late result from before an undo says nothing of the step that has taken its place. */

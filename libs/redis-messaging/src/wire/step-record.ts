@@ -9,6 +9,8 @@ export interface StepRecord {
   /** Set once it has an outcome for the handler. */
   endedAt?: number | undefined;
   value?: unknown;
+  /** For a wait, why its signal can't be decrypted. */
+  damage?: string | undefined;
   /** What its outcome takes of `maxMessageBytes`. */
   bytes: number;
   /** An attempt began, and is not known to have thrown by itself. Until the step ends, that attempt was cut short. */

@@ -2,7 +2,7 @@ import { types } from 'node:util';
 import { andThen, type Eventually } from '../async/eventually.js';
 import { validate } from '../contracts/schema.js';
 import { oneSignal, type Signal, storedNameOf } from '../contracts/signal-contract.js';
-import { isOwnError, unrecoverable } from '../errors.js';
+import { invalidMessage, isOwnError, unrecoverable } from '../errors.js';
 import { checkObject, invalidOption, listOf } from '../options/checks.js';
 import { duration } from '../options/duration.js';
 import { dueTime } from '../options/write-options.js';
@@ -13,6 +13,9 @@ import type { Checkpoint } from './checkpoint.js';
 import type { Waits } from './waits.js';
 import type { Workflow } from './workflow.js';
 
+const REPAIR =
+  'To correct it, send it again from the admin with "replace", and redrive the message.';
+
 class WaitCall<T> implements Checkpoint<T> {
   readonly isWait = true;
 
@@ -21,16 +24,16 @@ class WaitCall<T> implements Checkpoint<T> {
     private readonly waits: Waits,
     readonly name: string,
     private readonly wait: Omit<Wait, 'name'>,
-    private readonly read: (value: unknown) => Eventually<T>,
+    private readonly read: (step: StepRecord) => Eventually<T>,
   ) {}
 
   perform(): Promise<void> | undefined {
     return this.waits.until(this.name, this.wait);
   }
 
-  present({ value }: StepRecord): Eventually<T> {
+  present(step: StepRecord): Eventually<T> {
     this.workflow.writer.checkSize(this.name);
-    return this.read(value);
+    return this.read(step);
   }
 }
 
@@ -122,7 +125,13 @@ export class SignalWaits {
     wait: Omit<Wait, 'name'>,
     present: (value: unknown) => Eventually<T>,
   ): Checkpoint<T> {
-    return new WaitCall(this.workflow, this.waits, name, wait, present);
+    return new WaitCall(this.workflow, this.waits, name, wait, ({ value, damage }) => {
+      if (!damage) return present(value);
+      throw this.blame(
+        name,
+        invalidMessage(`The signal for "${name}" can't be read. ${damage} ${REPAIR}`),
+      );
+    });
   }
 
   /** A signal is set once, so a loop that waits for it in each round would never wait again. */
@@ -136,13 +145,14 @@ export class SignalWaits {
   }
 
   private read(wait: string, { name, schema }: Signal, payload: unknown): Eventually<unknown> {
-    return validate(schema, payload, (problem) => {
-      const error = unrecoverable(
-        `The signal "${name}" can't be read. ${problem} To correct it, send it again from the admin with "replace", and redrive the message.`,
-      );
-      (this.unreadable ??= new Map()).set(error, wait);
-      return error;
-    });
+    return validate(schema, payload, (problem) =>
+      this.blame(wait, unrecoverable(`The signal "${name}" can't be read. ${problem} ${REPAIR}`)),
+    );
+  }
+
+  private blame(wait: string, error: Error): Error {
+    (this.unreadable ??= new Map()).set(error, wait);
+    return error;
   }
 
   /** A signal is stored beside its stream, where the scripts of no other can see it. */
