@@ -1,5 +1,6 @@
 /** The specs that drive a browser, start a sample app or the command line, or compile code. `npm test` leaves them to `npm run test:e2e`. */
-const E2E = 'test/(dashboard/(?!api)|cli/|client/bundle|recipes/bullmq|shop/|ledger/|types/|docs/examples|telemetry/builds)';
+const E2E =
+  'test/(dashboard/(?!api)|cli/|client/bundle|recipes/bullmq|shop/|ledger/|types/|docs/examples|telemetry/builds)';
 const OTHERS = { core: [E2E], e2e: [`^(?!.*${E2E})`] };
 
 export default {

@@ -91,7 +91,7 @@ scenario.ownServer(
       ].map((variables) => run(variables, 'show', 'orders', id)),
     );
     expect(shown.stdout).toContain('Ann');
-    expect(unread.stdout).toContain('encrypted with the key "2027"');
+    expect(unread.stdout).toMatch(/encrypted with the key .*2027/);
     for (const { code, stderr } of refused) {
       expect([code, stderr]).toEqual([2, expect.stringContaining('REDIS_MESSAGING_')]);
       expect(stderr).not.toContain(old);

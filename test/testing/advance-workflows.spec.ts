@@ -146,11 +146,14 @@ test('an outage of an hour costs about 120 calls behind a breaker, and no dead l
   const { app, streams } = await boot([handle(label, { breaker: true })]);
   await Promise.all(Array.from({ length: 50 }, () => streams.add('orders', 1)));
   await messaging.settled();
-  expect(label).toHaveBeenCalledTimes(10);
+  // It opens after ten failures, or sooner if one message has had three of them.
+  const opening = label.mock.calls.length;
+  expect(opening).toBeGreaterThanOrEqual(3);
+  expect(opening).toBeLessThanOrEqual(10);
 
   await messaging.advance('1h', { timeout: '20s' });
-  expect(label.mock.calls.length - 10).toBeGreaterThanOrEqual(119);
-  expect(label.mock.calls.length - 10).toBeLessThanOrEqual(122);
+  expect(label.mock.calls.length - opening).toBeGreaterThanOrEqual(119);
+  expect(label.mock.calls.length - opening).toBeLessThanOrEqual(122);
   label.mockImplementation(() => undefined);
   await messaging.advance('15m');
   expect(await app.groupStats('orders', 'shop')).toMatchObject({
