@@ -227,6 +227,7 @@ scenario.ownServer(
     const { server, db, app, url, read, answers } = await runEverything(t);
     expect(JSON.parse(await read('find?stream=orders&term=done')).items).toHaveLength(1);
     expect(JSON.parse(await read('find?stream=orders&term=MARK')).items).toEqual([]);
+    expect((await ask(url)).text).toContain('data-searches-text="false"');
     expect((await ask(`${url}/api/find?stream=orders&text=MARK`)).status).toBe(400);
     expect((await app.admin.find('orders', { text: 'mark!PAYLOAD' })).matches).toHaveLength(3);
     expect((await app.admin.find('orders', { text: 'enc:' })).matches).toEqual([]);

@@ -180,3 +180,30 @@ test('a trial that only gets as far as a wait leaves the breaker open', async ()
   await app.admin.pause('orders', { group: 'shop' });
   await messaging.settled();
 }, 60_000);
+
+test('in an app with encryption, a test sees every value in the clear', async () => {
+  const { messaging, boot } = await start();
+  const Handler = handle(
+    async (ctx) => {
+      await ctx.step('charge', () => 'ch_1');
+      await ctx.sleep('rest', '1d');
+      decline();
+    },
+    { retries: 0 },
+  );
+  const encryption = { current: 'a', keys: { a: '01'.repeat(32) } };
+  const { app, streams } = await boot([Handler], { encryption });
+  await streams.add('orders', 'order');
+  await app.nest.get(RedisQueues).push('mails', 'mail');
+  await messaging.settled();
+  expect(await messaging.added('orders')).toMatchObject([{ payload: 'order' }]);
+  expect(await messaging.scheduled('orders')).toMatchObject([
+    { payload: 'order', waits: ['rest'] },
+  ]);
+  expect(messaging.pushed('mails')).toEqual(['mail']);
+
+  await messaging.advance('1d');
+  expect(await messaging.deadLetters('orders')).toMatchObject([
+    { payload: 'order', steps: { charge: 'ch_1' }, error: { message: 'card declined' } },
+  ]);
+});

@@ -30,10 +30,12 @@ const ANSWERS: ReadonlyMap<string, Answer> = new Map<string, Answer>([
 export class Dashboard {
   private readonly open = new Set<ServerResponse>();
   private readonly redact: Redact;
+  private readonly searchesText: boolean;
 
   constructor(private readonly parts: DashboardParts) {
     const { admin, redact } = parts;
     this.redact = redact ? safely(redact) : admin.hasEncryption ? hideStored : showAll;
+    this.searchesText = this.redact !== hideStored;
   }
 
   /** `subPath` is the path below the mount, without the query. It never rejects. */
@@ -65,7 +67,11 @@ export class Dashboard {
       begin(response, 200, asset.type).end(asset.text);
     } else if (isPage && name === undefined) {
       const { admin, readOnly = false } = this.parts;
-      const html = page({ readOnly, hasOutbox: admin.outbox !== undefined });
+      const html = page({
+        readOnly,
+        hasOutbox: admin.outbox !== undefined,
+        searchesText: this.searchesText,
+      });
       begin(response, 200, 'text/html').end(html);
     } else {
       refuse(response, 404, 'The dashboard has no such page.');
@@ -98,7 +104,7 @@ export class Dashboard {
     response.once('close', () => caller.abort());
     const options: object = ids === undefined ? rest : { ...rest, ids: ids.split(',') };
     const present = new Presenter(this.redact, stream);
-    const searchesText = this.redact !== hideStored;
+    const { searchesText } = this;
     const call = { admin, present, searchesText, stream, options, signal: caller.signal } as Call;
     sendJson(response, 200, await answer(call));
   }

@@ -6,6 +6,7 @@ const { dataset } = document.currentScript as HTMLScriptElement;
 
 export const isReadOnly: boolean = dataset.readOnly === 'true';
 export const hasOutbox: boolean = dataset.outbox === 'true';
+export const searchesText: boolean = dataset.searchesText === 'true';
 
 const READ_TIMEOUT_MS = 60_000;
 

@@ -1,14 +1,17 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import type { StreamDetails } from '../../../admin/stream-stats.js';
-import { encode, messageOf, type Query } from '../api.js';
+import { encode, messageOf, type Query, searchesText } from '../api.js';
 import { goTo, route } from '../route.js';
 import { parseTime, time } from '../time.js';
 import { Matches } from './matches.js';
 
 const EXAMPLE_TIME = time(Date.now());
+const TERM_LABEL = searchesText
+  ? 'An id, a key, or text in the payload'
+  : 'An id or a key. Payloads are encrypted.';
 const FIELDS = [
-  { name: 'term', label: 'An id, a key, or text in the payload', isTime: false },
+  { name: 'term', label: TERM_LABEL, isTime: false },
   { name: 'key', label: 'Only with this key', isTime: false },
   { name: 'from', label: 'From', isTime: true },
   { name: 'to', label: 'To', isTime: true },
