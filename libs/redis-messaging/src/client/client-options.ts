@@ -52,17 +52,13 @@ export function checkClientOptions(value: unknown): ClientSettings {
   return { settings: settingsOf(moduleOptions), logger: loggerOf(logger) };
 }
 
-/** The module's own checks, whose errors then name this function and its options. */
+/** The module's own checks, with the client's options in the list that an error gives. */
 function settingsOf(options: unknown): Settings {
   try {
-    return checkModuleOptions(options);
+    return checkModuleOptions(options, WHERE);
   } catch (error) {
     if (!isOwnError(error)) throw error;
-    throw invalidOption(
-      error.message
-        .replace(/^RedisMessagingModule/, WHERE)
-        .replace(/(The options are .*)\benhancers\b/, '$1logger'),
-    );
+    throw invalidOption(error.message.replace(/(The options are .*)\benhancers\b/, '$1logger'));
   }
 }
 

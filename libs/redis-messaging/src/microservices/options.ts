@@ -96,9 +96,5 @@ function check<Shape extends Record<string, Check<unknown>>>(
       Object.entries(value).filter(([key]) => Object.hasOwn(shape, key) === isOwn),
     );
   const own = checkObject(shape, part(true), where);
-  try {
-    return { ...own, settings: checkModuleOptions(part(false)) };
-  } catch (error) {
-    throw invalidOption((error as Error).message.replace('RedisMessagingModule', where));
-  }
+  return { ...own, settings: checkModuleOptions(part(false), where) };
 }

@@ -174,8 +174,10 @@ export function checkFeatureOptions(value: unknown): Feature {
   };
 }
 
-export function checkModuleOptions(value: unknown): Settings {
-  const where = 'RedisMessagingModule';
+export function checkModuleOptions(
+  value: unknown,
+  where: string = 'RedisMessagingModule',
+): Settings {
   const checked = checkObject(CHECKS, value, where);
   if (!checked.connection) {
     throw invalidOption(
