@@ -14,5 +14,5 @@ export async function listWaitingJobs(
   const { name, list } = source.keys;
   if (!list) throw invalidOption(`"${name}" is not a queue. "entries" lists a stream's messages.`);
   const jobs = await runtime.redis.call<Written[]>(list, 'lrange', [list, 0, limit - 1]);
-  return jobs.map((job) => inspect(runtime, source, [JOB, job]).payload);
+  return jobs.map((job) => inspect(runtime, source, [JOB, job], Infinity).payload);
 }

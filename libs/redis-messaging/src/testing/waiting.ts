@@ -1,10 +1,12 @@
 import type { Source } from '../contracts/source.js';
+import { withoutCiphertexts } from '../encryption/ciphertext.js';
 import { type Recurrence, tickAfter } from '../options/recurrence.js';
 import { LIST_ALL_SCHEDULED, LIST_ALL_SUSPENDED } from '../redis/scripts.generated.js';
 import type { Runtime } from '../runtime.js';
 import { GroupStore } from '../store/group-store.js';
+import { inspect } from '../store/inspect.js';
 import { describeStream } from '../store/stream-counts.js';
-import { inspectEntry, presentEntry, type StreamEntry } from '../wire/entry.js';
+import { presentEntry, type StreamEntry } from '../wire/entry.js';
 import type { Fields } from '../wire/fields.js';
 import { Journal } from '../wire/journal.js';
 import { ownIdIn, scheduleIndexKey } from '../wire/keys.js';
@@ -32,17 +34,10 @@ type ScheduledRow = [
 ];
 
 /** Earliest first. */
-export async function listWaiting(
-  runtime: Runtime,
-  { keys, contract }: Source,
-): Promise<WaitingMessage[]> {
-  const cipher = runtime.cipherOf(keys).lenient;
+export async function listWaiting(runtime: Runtime, source: Source): Promise<WaitingMessage[]> {
+  const { keys } = source;
   const present = ([id, due, fields]: Row): Omit<WaitingMessage, 'kind'> => {
-    const { type: _type, ...envelope } = inspectEntry(
-      cipher.decryptEntry(fields),
-      contract,
-      Infinity,
-    );
+    const { type: _type, ...envelope } = inspect(runtime, source, fields, Infinity);
     const time = Number(due);
     return {
       ...presentEntry(id, envelope),
@@ -71,7 +66,7 @@ export async function listWaiting(
     const store = new GroupStore(runtime, keys, group);
     for (const row of await store.run<Row[]>(LIST_ALL_SUSPENDED, [], runtime.redis)) {
       const [id, due, fields, lines] = row;
-      const { steps, doubts } = new Journal(cipher.decryptJournal(String(lines)));
+      const { steps, doubts } = new Journal(withoutCiphertexts(String(lines)));
       const open = [...steps.values()].filter(
         ({ wait, children, endedAt }) => (wait ?? children) && !endedAt,
       );
