@@ -37,7 +37,7 @@ export class Runtime {
   /** Hears each event first, with the context of the run that it is about. */
   log: Report | undefined;
   readonly features: Features;
-  readonly keyring: Keyring;
+  private readonly keyring: Keyring;
   readonly server: Server;
   /** The same as `server`, unless `pubsubConnection` is set. */
   readonly pubsubServer: Server;

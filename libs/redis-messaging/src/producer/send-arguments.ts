@@ -183,12 +183,12 @@ export class SendArguments {
   }
 }
 
-/** All options of one kind have the same members. */
 /** Worked out at each send, so that the time which an outage took counts too. */
 function ageOf(writtenAt: number): number {
   return Math.floor(performance.now() - writtenAt);
 }
 
+/** All options of one kind have the same members. */
 function areSame(one: RunOptions, other: RunOptions): boolean {
   for (const name in one) if (one[name] !== other[name]) return false;
   return true;
