@@ -33,7 +33,8 @@ scenario.ownServer(
     await app.streams.add(`${t.id}-mail`, 2);
     await until(() => other.calls.length === 3);
 
-    expect(other.payloads).toEqual(range(3));
+    // The first two were sent on separate connections, so Redis may have taken either first.
+    expect(other.payloads.toSorted()).toEqual(range(3));
     expect(app.eventsOf('connection')).toEqual([]);
   },
 );
