@@ -1,4 +1,4 @@
-import { GROUP, type HandlerKind, type Job, STREAM } from './protocol.js';
+import { GROUP, type WorkerKind, type Job, STREAM } from './protocol.js';
 import { KEYS, type Rig } from './rig.js';
 
 type Load = (rig: Rig) => Promise<void>;
@@ -57,7 +57,7 @@ function backlog(count: number, bytes: number): Load {
 }
 
 /** The worst case: the large ones lie right behind the small ones, at a read that was sized for those. */
-function smallThenLarge(count: number, bytes: number, kind: HandlerKind): Load {
+function smallThenLarge(count: number, bytes: number, kind: WorkerKind): Load {
   return async (rig) => {
     await rig.fill(20_000, jobOf(100));
     await rig.fill(count, jobOf(bytes));

@@ -1,20 +1,17 @@
-// Runs every load, or those whose names hold the text in the first argument.
+// Runs every load and cost, or those whose names hold the text in the first argument.
+import { CALLER_COSTS } from './costs/callers.js';
+import { HANDLER_COSTS } from './costs/handlers.js';
+import { STREAM_COSTS } from './costs/streams.js';
+import { describe, type Figure, isMiss, MIB } from './figure.js';
 import { LOADS } from './loads.js';
 import { HEAP_MIB, Rig } from './rig.js';
 import { ScriptTimer } from './script-timer.js';
 import { measureSizes } from './sizing.js';
 
-const MIB = 2 ** 20;
+const COSTS = { ...CALLER_COSTS, ...HANDLER_COSTS, ...STREAM_COSTS };
 /** 350 MB. */
 const MAX_RSS_MIB = 333;
 const TRIES = 3;
-
-interface Figure {
-  name: string;
-  value: number;
-  limit: number;
-  unit: 'MiB' | 'ms';
-}
 
 function measure(name: string): Promise<Figure[]> {
   return Rig.use(async (rig) => {
@@ -40,17 +37,10 @@ function measure(name: string): Promise<Figure[]> {
   });
 }
 
-const isMiss = ({ value, limit }: Figure): boolean => value > limit;
-
-function describe(figure: Figure): string {
-  const { name, value, limit, unit } = figure;
-  return `${name} ${Math.ceil(value)} ${unit}${isMiss(figure) ? ` (MISS: over ${limit})` : ''}`;
-}
-
 /** A busy machine can stretch any one time, so only a time that misses on every try counts. */
 async function holds(name: string): Promise<boolean> {
   for (let tries = 1; tries <= TRIES; tries++) {
-    const figures = await measure(name);
+    const figures = await (COSTS[name]?.() ?? measure(name));
     console.log(`${name}${tries > 1 ? `, try ${tries}` : ''}: ${figures.map(describe).join(', ')}`);
     const misses = figures.filter(isMiss);
     if (misses.length === 0) return true;
@@ -60,7 +50,7 @@ async function holds(name: string): Promise<boolean> {
 }
 
 const wanted = process.argv[2]?.trim().toLowerCase() ?? '';
-const known = [...Object.keys(LOADS), 'sizing'];
+const known = [...Object.keys(LOADS), ...Object.keys(COSTS), 'sizing'];
 const chosen = known.filter((name) => name.toLowerCase().includes(wanted));
 if (chosen.length === 0) {
   console.error(`Nothing is named like "${wanted}". Choose from:\n  ${known.join('\n  ')}`);

@@ -1,7 +1,8 @@
 export const STREAM = 'orders';
 export const GROUP = 'billing';
 
-export type HandlerKind = 'single' | 'batch';
+/** A `caller` has no handler, and follows a job. */
+export type WorkerKind = 'single' | 'batch' | 'parent' | 'caller';
 
 export interface Job {
   /** How its first run ends, if not in success. */

@@ -2,10 +2,14 @@ import { type ChildProcess, fork } from 'node:child_process';
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Redis } from 'ioredis';
+import {
+  createMessaging,
+  type MessagingClient,
+} from '../../libs/redis-messaging/src/client/index.js';
 import type { RedisMessagingOptions } from '../../libs/redis-messaging/src/index.js';
 import { StreamKeys } from '../../libs/redis-messaging/src/wire/keys.js';
 import { type RedisServer, startRedis } from '../redis/index.js';
-import { GROUP, type HandlerKind, type Job, type Progress, STREAM } from './protocol.js';
+import { GROUP, type WorkerKind, type Job, type Progress, STREAM } from './protocol.js';
 
 export const HEAP_MIB = 256;
 export const KEYS = new StreamKeys(STREAM, '');
@@ -20,9 +24,10 @@ const SETTINGS = {
 };
 const FILL = `for _ = 1, ARGV[1] do redis.call('XADD', KEYS[1], '*', '_payload', ARGV[2]) end`;
 
-/** A private Redis, and one worker process with a capped heap. */
+/** A private Redis, its clients in this process, and one worker process with a capped heap. */
 export class Rig {
   progress: Progress = { succeeded: 0, longestWait: 0, peakHeap: 0, peakRss: 0 };
+  private readonly clients: MessagingClient[] = [];
   private worker?: ChildProcess;
   private death?: Promise<string>;
 
@@ -39,9 +44,16 @@ export class Rig {
       return await work(rig);
     } finally {
       await rig.stopWorker();
+      await Promise.all(rig.clients.map(({ close }) => close()));
       rig.redis.disconnect();
       await server.stop();
     }
+  }
+
+  async connect(): Promise<MessagingClient> {
+    const client = await createMessaging({ connection: this.server.url, logger: false });
+    this.clients.push(client);
+    return client;
   }
 
   /** Adds copies of a job in one step. That is a long script, so it is wiped from the slow log. */
@@ -51,9 +63,13 @@ export class Rig {
     if (error) throw error;
   }
 
-  startWorker(options: Partial<RedisMessagingOptions> = {}, kind: HandlerKind = 'single'): void {
+  startWorker(
+    options: Partial<RedisMessagingOptions> = {},
+    kind: WorkerKind = 'single',
+    jobId: string = '',
+  ): void {
     const config = JSON.stringify({ connection: this.server.url, ...options });
-    this.worker = fork(new URL('worker-main.js', import.meta.url), [config, kind], {
+    this.worker = fork(new URL('worker-main.js', import.meta.url), [config, kind, jobId], {
       execArgv: [`--max-old-space-size=${HEAP_MIB}`],
     });
     this.death = once(this.worker, 'exit').then(([code, signal]) => String(signal ?? code));
@@ -62,6 +78,10 @@ export class Rig {
   /** Has the worker mend its handler, and redrive every dead letter. */
   redrive(): void {
     this.worker!.send('redrive');
+  }
+
+  signalWorker(signal: NodeJS.Signals): void {
+    this.worker!.kill(signal);
   }
 
   async stopWorker(): Promise<void> {

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Redis } from 'ioredis';
+import { cpuMsIn } from './meter.js';
 
 type SlowCommand = [id: number, at: number, microseconds: number, words: string[]];
 
@@ -36,10 +37,7 @@ export class ScriptTimer {
   private async read(): Promise<void> {
     const replies = await this.redis.multi().info('cpu').slowlog('GET', -1).slowlog('RESET').exec();
     const [info, log] = replies!.map(([, reply]) => reply) as [string, SlowCommand[]];
-    const cpuTime = [...info.matchAll(/^used_cpu_(?:sys|user):([\d.]+)/gm)].reduce(
-      (sum, [, seconds]) => sum + Number(seconds) * 1000,
-      0,
-    );
+    const cpuTime = cpuMsIn(info);
     for (const [, , microseconds, [command]] of log) {
       if (!/^eval/i.test(command!)) continue;
       const time = microseconds / 1000;

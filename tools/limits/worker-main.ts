@@ -1,5 +1,5 @@
 import { GCProfiler } from 'node:v8';
-import { Injectable, Module } from '@nestjs/common';
+import { Injectable, Module, type OnApplicationBootstrap } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import {
   type BatchMember,
@@ -7,11 +7,12 @@ import {
   RedisMessagingAdmin,
   RedisMessagingModule,
   type RedisMessagingOptions,
+  RedisStreams,
   StreamBatchHandler,
   StreamHandler,
   UnrecoverableError,
 } from '../../libs/redis-messaging/src/index.js';
-import { GROUP, type Job, type Progress, STREAM } from './protocol.js';
+import { GROUP, type Job, type Progress, STREAM, type WorkerKind } from './protocol.js';
 
 const progress: Progress = { succeeded: 0, longestWait: 0, peakHeap: 0, peakRss: 0 };
 const collections = new GCProfiler();
@@ -38,7 +39,35 @@ class BatchBilling {
   }
 }
 
-const provider = process.argv[3] === 'batch' ? BatchBilling : Billing;
+@Injectable()
+class Newsletter {
+  @StreamHandler(STREAM, { group: GROUP, timeout: '3m' })
+  async send(_: Job, ctx: MessageContext): Promise<void> {
+    const text = 'x'.repeat(50_000);
+    const mails = Array.from({ length: 10_000 }, (_none, index) => ({ index, text }));
+    await ctx.children('mails', 'mails', mails, { group: GROUP });
+    progress.succeeded++;
+  }
+
+  @StreamHandler('mails', { group: GROUP })
+  deliver(): void {}
+}
+
+/** Succeeds once when it has the job's first status, and once more when the job has ended. */
+@Injectable()
+class Caller implements OnApplicationBootstrap {
+  constructor(private readonly streams: RedisStreams) {}
+
+  onApplicationBootstrap(): void {
+    this.streams.job(STREAM, process.argv[4]!).status$.subscribe({
+      next: () => void (progress.succeeded ||= 1),
+      complete: () => void progress.succeeded++,
+    });
+  }
+}
+
+const PROVIDERS = { single: Billing, batch: BatchBilling, parent: Newsletter, caller: Caller };
+const provider = PROVIDERS[process.argv[3] as WorkerKind];
 const options = JSON.parse(process.argv[2]!) as RedisMessagingOptions;
 
 @Module({ imports: [RedisMessagingModule.forRoot(options)], providers: [provider] })

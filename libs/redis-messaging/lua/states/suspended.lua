@@ -82,7 +82,12 @@ local function read_waits(message)
   for _, wait in ipairs(message.waits) do
     local ended_at, signal = waits.end_of(wait, time, message.journal)
     if signal then signals.keep(waits.signal_key(signal)) end
-    message.due = math.min(message.due, ended_at and time - 1 or wait.deadline or math.huge)
+    if ended_at then
+      local open_sets = wait.token and journal.count_open_sets(message.journal) or 0
+      message.due = math.min(message.due, time - 1 + waits.gathering_time(open_sets))
+    else
+      message.due = math.min(message.due, wait.deadline or math.huge)
+    end
     for _, name in ipairs(wait.signals) do
       table.insert(message.signals, name)
     end
@@ -148,10 +153,10 @@ function suspended.due_time_of(id)
   return redis.call('ZSCORE', keys.timers, id)
 end
 
--- Makes messages due now. Returns how many of them were suspended and not yet due.
-function suspended.make_due(ids)
+-- Makes messages due now, or within `delay` ms. Returns how many of them were due later than that.
+function suspended.make_due(ids, delay)
   if #ids == 0 then return 0 end
-  local values, due = {}, tostring(call.time() - 1)
+  local values, due = {}, tostring(call.time() - 1 + (delay or 0))
   for _, id in ipairs(ids) do
     flat.append(values, due, id)
   end

@@ -105,7 +105,6 @@ function cancel.job(id)
   local state = letter and not job.cancelled and unsettled.of_letter(letter.stored)
   if not state or #state.barriers > 0 then return false end
   redrive.undo({ letter }, 'none')
-  interrupts.send(keys.interrupts)
   return true
 end
 

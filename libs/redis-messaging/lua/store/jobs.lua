@@ -88,6 +88,17 @@ function jobs.set(job, name, value)
   redis.call('HSET', keys.job_prefix .. job.id, name, value)
 end
 
+-- The record forgets those that have gone.
+local function tell_watchers(job)
+  local status, is_final, left = job_record.status_of(job), job_record.has_ended(job), ''
+  for watcher in string.gmatch(job.watchers, '%x+') do
+    if watchers.tell_status(watcher, job.id, status, is_final) then
+      left = left .. ' ' .. watcher
+    end
+  end
+  jobs.set(job, 'watchers', left ~= '' and left or nil)
+end
+
 local now_text
 
 -- Takes names and values in turn, and tells the job's watchers. The record's version follows the
@@ -101,10 +112,7 @@ function jobs.update(job, ...)
   for i = 1, #changes, 2 do
     job[changes[i]] = changes[i + 1]
   end
-  if not job.watchers then return end
-  for watcher in string.gmatch(job.watchers, '%x+') do
-    watchers.tell(watcher, job_record.status_of(job))
-  end
+  if job.watchers then tell_watchers(job) end
 end
 
 -- These messages have left the source stream, so no repair may look for their jobs there.

@@ -1,5 +1,5 @@
 -- `read.stream` for an ordered group, whose keys are in the field `by`. An entry whose key is busy
--- is blocked, and is not returned. The reply also counts the entries that have no key.
+-- is blocked, and is not returned. The reply also counts those, and the entries that have no key.
 local blocked = require('states.blocked')
 local entries = require('wire.entries')
 local ordered_keys = require('store.ordered_keys')
@@ -16,5 +16,5 @@ return function(room, consumer, by)
   end))
   ordered_keys.flush()
   if #behind > 0 then require('store.transition')(behind, blocked) end
-  return { admitted, state, position or false, keyless }
+  return { admitted, state, position or false, keyless, #behind }
 end

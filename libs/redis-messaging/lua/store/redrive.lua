@@ -4,6 +4,7 @@ local child_sets = require('store.child_sets')
 local dead = require('states.dead')
 local dropped = require('states.dropped')
 local give_up = require('store.give_up')
+local interrupts = require('lib.interrupts')
 local jobs = require('store.jobs')
 local journal = require('wire.journal')
 local letters = require('wire.letters')
@@ -13,6 +14,7 @@ local resumed = require('states.resumed')
 local transition = require('store.transition')
 local undo_state = require('wire.undo_state')
 local undoing = require('states.undoing')
+local keys = declare_keys('interrupts')
 
 local redrive = {}
 
@@ -46,6 +48,7 @@ local function send_back(messages)
   local cancelled, others = lists.partition(messages, is_cancelled)
   transition(cancelled, undoing)
   transition(others, resumed)
+  if messages[1] then interrupts.send(keys.interrupts) end
 end
 
 -- Runs the messages again. A cancelled one keeps its decision, so it only tries its undo again.

@@ -5,6 +5,8 @@ local keys = declare_keys('signal_prefix')
 
 local waits = {}
 
+local FEW_SETS = 20
+
 function waits.signal_key(signal)
   return keys.signal_prefix .. signal
 end
@@ -25,6 +27,12 @@ function waits.end_of(wait, time, text)
   end
   if not first and time <= wait.deadline then return nil end
   return at, first, payload
+end
+
+-- How long a parent sleeps on after a set of its children has ended, in ms. Each run goes through
+-- all its sets, so a parent with many open ones gathers their outcomes first.
+function waits.gathering_time(open_sets)
+  return open_sets > FEW_SETS and open_sets or 0
 end
 
 function waits.begin_line(wait)

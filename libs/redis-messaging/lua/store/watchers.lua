@@ -1,4 +1,4 @@
--- Tells the processes that wait for jobs. Each has a stream of its own.
+-- Tells the processes that wait for jobs. Each has a stream of its own, which it keeps alive.
 local keys = declare_keys('changes_prefix')
 
 local watchers = {}
@@ -6,11 +6,40 @@ local watchers = {}
 -- How long a watcher's stream outlives the watcher.
 watchers.LIFE_MS = 60000
 
+local MAX_UNREAD_BYTES = 4 * 1024 * 1024
+
 local has_expiry = {}
 
-function watchers.tell(watcher, fields)
+-- Makes the watcher's stream unless it exists. Returns whether it did.
+function watchers.open(watcher)
   local key = keys.changes_prefix .. watcher
-  redis.call('XADD', key, '*', unpack(fields))
+  if redis.call('EXISTS', key) == 1 then return false end
+  redis.call('XADD', key, 'MAXLEN', 0, '*', 'opened', 1)
+  redis.call('PEXPIRE', key, watchers.LIFE_MS)
+  return true
+end
+
+-- Whether the stream would hold too much, if each of its entries were as large as these fields.
+local function is_far_behind(key, fields)
+  local bytes = 0
+  for i = 1, #fields do
+    bytes = bytes + #tostring(fields[i])
+  end
+  return redis.call('XLEN', key) * bytes > MAX_UNREAD_BYTES
+end
+
+-- Returns false if the watcher has gone. One that is far behind gets only the job's id, and then
+-- reads the record. It always gets a final status, since the record may not be kept.
+function watchers.tell_status(watcher, id, status, is_final)
+  local key = keys.changes_prefix .. watcher
+  local fields = not is_final and is_far_behind(key, status) and { 'id', id } or status
+  return redis.call('XADD', key, 'NOMKSTREAM', '*', unpack(fields))
+end
+
+-- `replies` has a token and a reply for each request.
+function watchers.reply(watcher, replies)
+  local key = keys.changes_prefix .. watcher
+  redis.call('XADD', key, '*', unpack(replies))
   has_expiry[watcher] = has_expiry[watcher] or redis.call('PEXPIRE', key, watchers.LIFE_MS, 'NX')
 end
 

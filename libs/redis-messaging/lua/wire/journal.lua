@@ -64,9 +64,35 @@ function journal.is_cancelled(text)
     and string.find(text, '^{"undoing":"cancelled"', find_last(text, 'undoing')) ~= nil
 end
 
+local indexes = { children = {}, ended = {} }
+
+-- The `positions` of the lines of a kind by their set's token, and their `count`. A parent may have
+-- 1,000 sets, so each text is searched once.
+local function index_of(text, kind)
+  if indexes[kind][text] then return indexes[kind][text] end
+  local positions, count, at = {}, 0, journal.find_kind(text, kind)
+  while at do
+    local token = string.match(text, '^[^:]*:"([^"]*)', at)
+    positions[token], count = positions[token] or at, count + 1
+    at = string.find(text, '\n{"' .. kind .. '":', at, true)
+    at = at and at + 1
+  end
+  indexes[kind][text] = { positions = positions, count = count }
+  return indexes[kind][text]
+end
+
+function journal.has_set(text, token)
+  return index_of(text, 'children').positions[token] ~= nil
+end
+
+-- About how many sets of children have yet to end.
+function journal.count_open_sets(text)
+  return index_of(text, 'children').count - index_of(text, 'ended').count
+end
+
 -- The line with the outcomes of a set of children, once they have all ended.
 function journal.outcomes_line(text, token)
-  local at = journal.find(text, '{"ended":"' .. token .. '"')
+  local at = index_of(text, 'ended').positions[token]
   return at and string.sub(text, at, (string.find(text, '\n', at, true)))
 end
 

@@ -17,6 +17,9 @@ local schedules = {}
 -- A cancel waits for its row in the outbox until this long after the message was due.
 schedules.CANCEL_KEPT_MS = 30 * 86400000
 
+-- The most due rows that one look at the schedule index gives.
+schedules.ROWS_PER_LOOK = 500
+
 -- Starts the value of an arrival key whose row was cancelled in the outbox. The time follows.
 schedules.CANCELLED = 'cancelled'
 

@@ -25,10 +25,11 @@ import { type Demand, NO_DEMAND } from './fetch/fetch-state.js';
 import { MemoryThrottle } from './fetch/memory-throttle.js';
 import { PrefetchBuffer } from './fetch/prefetch-buffer.js';
 import { awaitsOutcomes, horizonOf, PrefetchEstimator } from './fetch/prefetch-estimator.js';
-import { Prefetcher } from './fetch/prefetcher.js';
+import { Prefetcher, TAKE_PERIOD_MS } from './fetch/prefetcher.js';
 import { QueueIntake } from './fetch/queue-intake.js';
 import { readStrategyOf } from './fetch/read-strategy.js';
 import type { StreamHandlerDefinition } from './handler-definition.js';
+import { Idleness } from './idleness.js';
 import { Leases } from './leases.js';
 import { MissingKeys } from './missing-keys.js';
 import { OutcomeWriter } from './record/outcome-writer.js';
@@ -72,6 +73,7 @@ export class Consumer {
   private readonly executor: Executor;
   private readonly writer: OutcomeWriter;
   private readonly leases: Leases;
+  private readonly idleness: Idleness;
   private readonly failures: FailureTracker;
   private readonly retrier: Retrier;
   private readonly activity: ActivityLog;
@@ -97,6 +99,13 @@ export class Consumer {
     this.throttle = new MemoryThrottle(
       () => memoryAt(runtime.server, store.keys.stream),
       this.wake,
+    );
+    this.idleness = new Idleness(
+      () => shared.readers.memberCount,
+      () => {
+        this.leases.hurry();
+        this.prefetcher.takeIn(TAKE_PERIOD_MS);
+      },
     );
     this.queueRules = queueRulesOf(handler.settings);
     this.rateLimiter = rateLimit && this.newRateLimiter(rateLimit);
@@ -233,6 +242,7 @@ export class Consumer {
         release: (deliveries) => this.writer.release(deliveries),
         unstarted: () => this.dispatcher.drain(),
         wake: this.wake,
+        idleness: this.idleness,
       },
       queues,
       handler,
@@ -324,7 +334,7 @@ export class Consumer {
       hasQueues: this.queueRules !== undefined,
       types: announcedTypesOf(this.handler),
     };
-    return new Leases(this.runtime, this.store, options, {
+    return new Leases(this.runtime, this.store, options, this.idleness, {
       lost: (delivery) => {
         if (!this.executor.abortLost(delivery)) return;
         this.runtime.report(

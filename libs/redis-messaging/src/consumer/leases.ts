@@ -1,13 +1,14 @@
 import { performance } from 'node:perf_hooks';
 import { Bag } from '../async/bag.js';
 import { Deferred } from '../async/deferred.js';
-import { Periodic } from '../async/periodic.js';
+import { jittered, Periodic } from '../async/periodic.js';
 import type { Runtime } from '../runtime.js';
 import { type Delivery, inBatches } from '../store/delivery.js';
 import type { GroupStore } from '../store/group-store.js';
 import type { AnnouncedTypes } from '../store/records.js';
 import { writeActivity } from '../store/stored-activity.js';
 import type { Activity } from '../wire/activity.js';
+import type { Idleness } from './idleness.js';
 
 export interface LeaseListener {
   /** The message is now another consumer's. */
@@ -21,6 +22,8 @@ export interface LeaseListener {
 
 /** Five turns to a lease leave room for a missed renewal, and recover within 1.25 leases. */
 const TURNS_PER_LEASE = 5;
+/** A sweep is a sign of life, so even an idle consumer makes one in each half of its lease. */
+const MAX_SLOWDOWN = 2.25;
 
 /** Keeps the leases on what this consumer holds, and frees what others have let lapse. */
 export class Leases {
@@ -48,14 +51,18 @@ export class Leases {
       readonly hasQueues: boolean;
       readonly types: AnnouncedTypes | undefined;
     },
+    private readonly idleness: Idleness,
     private readonly listener: LeaseListener,
   ) {
     this.period = Math.floor(runtime.settings.lease / TURNS_PER_LEASE);
     this.upkeep = new Periodic(
-      this.period,
+      this.period * MAX_SLOWDOWN,
       // Renewing comes first, so that after a stall we don't sweep up our own running work.
       () => this.renew().then(() => this.sweep()),
-      (error) => store.reportError('keeping leases', error),
+      (error) => {
+        store.reportError('keeping leases', error);
+        this.hurry();
+      },
     );
   }
 
@@ -104,6 +111,11 @@ export class Leases {
     this.upkeep.start();
   }
 
+  /** Makes the next turn come within the usual period. */
+  hurry(): void {
+    this.upkeep.turnIn(this.period);
+  }
+
   stop(): void {
     this.upkeep.stop();
     this.renewal?.resolve();
@@ -135,6 +147,7 @@ export class Leases {
     // A sweep is also a sign of life, and would put our name back after we have left.
     if (this.upkeep.isStopped) return 0;
     const isNew = performance.now() - this.startedAt < this.runtime.settings.lease;
+    this.idleness.noteSweepStart();
     const reply = await this.store
       .sweep({
         expectedAt: this.nextSweepAt,
@@ -147,11 +160,13 @@ export class Leases {
         if (!(await this.store.restoreAfter(error))) throw error;
       });
     if (!reply) return this.period;
-    const { time, grace, shortestLease, recovered, hasMore, needsRepair } = reply;
+    const { time, grace, shortestLease, recovered, hasMore, needsRepair, isIdle } = reply;
+    this.idleness.noteSweep(isIdle);
+    const slowdown = Math.min(this.idleness.slowdown, MAX_SLOWDOWN);
     await this.store.announceTypes(this.options.types, 'running');
 
     if (grace > this.grace) this.graceEndsAt = time + this.runtime.settings.lease;
-    this.nextSweepAt = time + this.period;
+    this.nextSweepAt = time + this.period * slowdown;
     this.grace = this.nextSweepAt < this.graceEndsAt ? grace : 0;
 
     for (const [name, count] of recovered) {
@@ -164,6 +179,7 @@ export class Leases {
     }
     if (recovered.length > 0) this.listener.recovered();
     const hasRepairsLeft = needsRepair && (await this.store.repair());
-    return hasMore || hasRepairsLeft ? 0 : Math.max(shortestLease, 100) / TURNS_PER_LEASE;
+    if (hasMore || hasRepairsLeft) return 0;
+    return jittered((Math.max(shortestLease, 100) / TURNS_PER_LEASE) * slowdown);
   }
 }

@@ -21,6 +21,11 @@ import { type ParentAddress, storeOfSet } from './child-jobs.js';
 const LONGEST_CHILD_ERROR = 300;
 /** Past this many, the errors of a set's children keep only their name. */
 const DETAILED_ERRORS = 200;
+const BYTES_PER_CALL = 2 ** 20;
+/** With a set's token, it names the event that the set is complete. */
+const ENDED = 'ended:';
+
+type Event = [name: string, value: string];
 
 /**
  * Carries out what a group's scripts have left for another stream, which on a Cluster they can't
@@ -33,18 +38,64 @@ export async function relayEvents(runtime: Runtime, store: GroupStore): Promise<
     let events;
     (events = pairsOf(await store.run<string[]>(READ_EVENTS, [], writer))).length > 0;
   ) {
-    const relayed = events.map(async ([event, value]) => {
-      if (event.startsWith('ended:'))
-        await deliverOutcomes(runtime, store, event.slice('ended:'.length));
-      else await cancelChildren(runtime, store, value);
-      await store.run(CLOSE_EVENT, [event, value], runtime.redis);
-    });
-    await Promise.allSettled(relayed);
-    await Promise.all(relayed);
+    const close = (event: Event): Promise<unknown> => store.run(CLOSE_EVENT, event, runtime.redis);
+    const ends = events.filter(([name]) => name.startsWith(ENDED));
+    const cancels = events.filter(([name]) => !name.startsWith(ENDED));
+    await finishAll([
+      deliverAll(runtime, store, ends, close),
+      ...cancels.map((event) => cancelChildren(runtime, store, event[1]).then(() => close(event))),
+    ]);
   }
 }
 
-async function deliverOutcomes(runtime: Runtime, store: GroupStore, token: string): Promise<void> {
+/** Each delivery copies the parent's journal, so the sets of one parent go together. */
+async function deliverAll(
+  runtime: Runtime,
+  store: GroupStore,
+  events: readonly Event[],
+  close: (event: Event) => Promise<unknown>,
+): Promise<void> {
+  const calls: { parent: string; bytes: number; args: string[]; events: Event[] }[] = [];
+  const gather = async (event: Event): Promise<unknown> => {
+    const token = event[0].slice(ENDED.length);
+    const set = await readOutcomes(runtime, store, token);
+    if (!set) return close(event);
+    const { parent, members } = set;
+    let call = calls.find((each) => each.parent === parent && each.bytes < BYTES_PER_CALL);
+    if (!call) calls.push((call = { parent, bytes: 0, args: [], events: [] }));
+    call.bytes += members.length;
+    call.args.push(token, members);
+    return call.events.push(event);
+  };
+  await finishAll(events.map(gather)).finally(() =>
+    finishAll(
+      calls.map(async ({ parent, args, events: own }) => {
+        await deliver(runtime, parent, args);
+        await finishAll(own.map(close));
+      }),
+    ),
+  );
+}
+
+/** Rejects with the first error, but only once all have settled. */
+async function finishAll(work: readonly Promise<unknown>[]): Promise<void> {
+  await Promise.allSettled(work);
+  await Promise.all(work);
+}
+
+/** `args` has each set's token and members. */
+function deliver(runtime: Runtime, parent: string, args: readonly string[]): Promise<void> {
+  const [stream, group, id] = JSON.parse(parent) as ParentAddress;
+  const parentStore = new GroupStore(runtime, StreamKeys.at(stream), group);
+  return parentStore.run(DELIVER_OUTCOMES, [id, ...args], runtime.redis.writer);
+}
+
+/** A complete set's `ParentAddress` and the members of its journal line, as JSON, unless it is gone. */
+async function readOutcomes(
+  runtime: Runtime,
+  store: GroupStore,
+  token: string,
+): Promise<{ parent: string; members: string } | undefined> {
   // As JSON, so that a result is passed on unparsed. Its id comes first.
   const outcomes: string[] = [];
   let errors = 0;
@@ -55,7 +106,7 @@ async function deliverOutcomes(runtime: Runtime, store: GroupStore, token: strin
       [token, outcomes.length],
       runtime.redis,
     );
-    if (parent === null) return;
+    if (parent === null) return undefined;
     for (const json of page) {
       if (json.startsWith(',"result":', json.indexOf(','))) {
         room -= decryptedSizeOf(json) - json.indexOf(',');
@@ -71,13 +122,11 @@ async function deliverOutcomes(runtime: Runtime, store: GroupStore, token: strin
     }
     if (outcomes.length < total) continue;
 
-    const [stream, group, id] = JSON.parse(parent) as ParentAddress;
     const scope = outcomes.some(hasCiphertext)
       ? `,"scope":${JSON.stringify(scopeOf(store.keys))}`
       : '';
     const members = `"outcomes":[${outcomes.join()}],"bytes":${runtime.settings.maxMessageBytes - room}${room < 0 ? ',"isTooLarge":true' : ''}${scope}`;
-    const parentStore = new GroupStore(runtime, StreamKeys.at(stream), group);
-    return parentStore.run(DELIVER_OUTCOMES, [id, token, members], runtime.redis.writer);
+    return { parent, members };
   }
 }
 
@@ -110,8 +159,9 @@ async function cancelChildren(runtime: Runtime, store: GroupStore, event: string
 
 async function deliverIfEnded(runtime: Runtime, store: GroupStore, token: string): Promise<void> {
   const key = store.keys.crossSlotEvents(store.name);
-  if (await runtime.redis.call(key, 'hexists', [key, `ended:${token}`]))
-    await deliverOutcomes(runtime, store, token);
+  if (!(await runtime.redis.call(key, 'hexists', [key, ENDED + token]))) return;
+  const set = await readOutcomes(runtime, store, token);
+  if (set) await deliver(runtime, set.parent, [token, set.members]);
 }
 
 /** Relays the events that this process's own scripts leave or find, one group's at a time. */

@@ -13,6 +13,10 @@ export class JobWatchers {
 
   constructor(private readonly runtime: Runtime) {
     this.readers = new Readers(runtime.server, 1);
+    runtime.events.subscribe((event) => {
+      if (event.type !== 'connection' || event.status !== 'restored') return;
+      for (const watcher of this.byStream.values()) watcher.noteGap();
+    });
   }
 
   of(keys: StreamKeys): JobWatcher {

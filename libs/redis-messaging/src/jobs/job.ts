@@ -10,11 +10,10 @@ import { isEntryId } from '../options/own-id.js';
 import { CANCEL_JOB, CANCEL_UNSENT_JOB, READ_JOBS } from '../redis/scripts.generated.js';
 import type { Runtime } from '../runtime.js';
 import { GroupStore } from '../store/group-store.js';
-import type { Fields } from '../wire/fields.js';
-import { type JobSnapshot, type JobStatus, readSnapshot } from '../wire/job.js';
+import { type JobSnapshot, type JobsReply, type JobStatus, readSnapshot } from '../wire/job.js';
 import { findJob, type JobKind, locateJob, type StoredJob } from './find-job.js';
 import type { JobWatchers } from './job-watchers.js';
-import type { JobObserver } from './job-watcher.js';
+import type { JobObserver } from './job-observer.js';
 import { OwnIdWatch, snapshotInOutbox } from './own-id-watch.js';
 import { awaitResult, checkResult, RESULT_TIMEOUT_MS } from './results.js';
 
@@ -127,7 +126,7 @@ export class Job<Result = unknown> {
     const { redis } = this.#runtime;
     const args = ['', entryId, ''];
     const store = this.#storeOf(group);
-    const [fields] = await store.run<(Fields | null)[]>(READ_JOBS, args, redis);
+    const [[fields]] = await store.run<JobsReply>(READ_JOBS, args, redis);
     return fields ? readSnapshot(store.cipher.decryptRecord(fields)) : undefined;
   }
 

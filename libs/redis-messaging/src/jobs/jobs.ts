@@ -9,7 +9,7 @@ import { ownTypeOf } from '../wire/entry.js';
 import { DEFAULT_KEEP_MS } from '../wire/job.js';
 import type { JobKind } from './find-job.js';
 import { JobWatchers } from './job-watchers.js';
-import type { JobObserver } from './job-watcher.js';
+import type { JobObserver } from './job-observer.js';
 import { Job } from './job.js';
 import { awaitResult, RESULT_TIMEOUT_MS } from './results.js';
 

@@ -9,7 +9,7 @@ import { CANCELLATION, type JobSnapshot } from '../wire/job.js';
 import type { StreamKeys } from '../wire/keys.js';
 import { type JobKind, locateJob } from './find-job.js';
 import { shutDown, unknownJob } from './job-errors.js';
-import type { JobObserver } from './job-watcher.js';
+import type { JobObserver } from './job-observer.js';
 import type { JobWatchers } from './job-watchers.js';
 
 const FIRST_PAUSE_MS = 20;

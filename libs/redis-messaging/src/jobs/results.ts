@@ -7,7 +7,7 @@ import type { Source } from '../contracts/source.js';
 import { invalidMessage, RedisMessagingError } from '../errors.js';
 import { CANCELLATION, isFinalState, type JobSnapshot } from '../wire/job.js';
 import { JobFailedError } from './job-errors.js';
-import type { JobObserver } from './job-watcher.js';
+import type { JobObserver } from './job-observer.js';
 
 export const RESULT_TIMEOUT_MS = 30_000;
 

@@ -4,7 +4,7 @@ import { andThen, type Eventually, isPending } from '../async/eventually.js';
 import { after } from '../async/timers.js';
 import type { Source } from '../contracts/source.js';
 import { isOwnError, RedisMessagingError } from '../errors.js';
-import type { JobObserver } from '../jobs/job-watcher.js';
+import type { JobObserver } from '../jobs/job-observer.js';
 import type { Jobs } from '../jobs/jobs.js';
 import { resultOf } from '../jobs/results.js';
 import type { JobSnapshot } from '../wire/job.js';

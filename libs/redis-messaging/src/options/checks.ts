@@ -20,7 +20,7 @@ export function mustBe(expected: string, value: unknown, where: string): RedisMe
 }
 
 function shown(value: unknown): string {
-  if (typeof value === 'string' && /:.*@/s.test(value)) return 'a URL';
+  if (typeof value === 'string' && /^[^:]*:.*@/s.test(value)) return 'a URL';
   if (isObject(value) && typeOf(value) === 'URL') return 'a URL object';
   return redact(inspect(value, { depth: -1, maxStringLength: 60 }));
 }

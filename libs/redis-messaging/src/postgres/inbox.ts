@@ -1,7 +1,8 @@
 import { hash } from 'node:crypto';
 import type { Cipher } from '../encryption/cipher.js';
 import { ofOwnValue, unrecoverable } from '../errors.js';
-import { callable, invalidOption, literal } from '../options/checks.js';
+import { callable, invalidOption } from '../options/checks.js';
+import { stepName } from '../options/step-options.js';
 import type { Runtime } from '../runtime.js';
 import { parseJson } from '../wire/parse-json.js';
 import type { Stored } from '../wire/stored.js';
@@ -43,7 +44,7 @@ export class Inbox {
   ): Promise<Stored<T>> {
     const hooks = hooksOf(ctx);
     if (!hooks) throw invalidOption("Inbox.once: the second argument must be the handler's ctx.");
-    literal(name, 'Inbox.once: the name');
+    stepName(name, 'Inbox.once: the name');
     callable(action, 'Inbox.once: the last argument');
     const admitting = this.binding.admit();
     if (admitting) await admitting;

@@ -9,14 +9,14 @@ import { INTERRUPT_READER } from './scripts.generated.js';
 import type { Server } from './server.js';
 
 /** Claims on the reader's connection. It never rejects. */
-type Claim = (connection: Connection) => Promise<void>;
+export type Claim = (connection: Connection) => Promise<void>;
 
 /** What waits on a reader: a consumer, or a watcher of jobs. */
 export interface ReaderMember {
   readonly keys: Pick<StreamKeys, 'stream' | 'list' | 'readerInterrupts'>;
 }
 
-/** A second stream to wait for, whose entries say that a suspended message has been woken. */
+/** A second stream to wait for, whose entries say that a message has been woken, redriven or the like. */
 export interface Alerts {
   readonly key: string;
   after: string;

@@ -4,16 +4,12 @@ import { after, within } from '../async/timers.js';
 import type { Recurrence } from '../options/recurrence.js';
 import { isOutage } from '../redis/call-error.js';
 import { RetryingClient } from '../redis/retrying-client.js';
-import { DECLARE_REPEAT, FIND_DUE, PROMOTE, UNINDEX_SCHEDULE } from '../redis/scripts.generated.js';
+import { DECLARE_REPEAT, PROMOTE, UNINDEX_SCHEDULE } from '../redis/scripts.generated.js';
 import type { Runtime } from '../runtime.js';
-import { pairsOf } from '../wire/fields.js';
 import { repeatField, scheduleIndexKey, StreamKeys } from '../wire/keys.js';
+import { BacklogLease } from './backlog-lease.js';
+import { type DuePage, IndexCursor, type Row } from './index-cursor.js';
 import { makeTicks, type RepeatState } from './ticks.js';
-
-type Row = [name: string, time: string];
-/** How many rows at the head of the index are those of stalled streams, and the last of them. */
-type Bookmark = readonly [passed: number, last: string];
-type DueReply = [rowsAndTimes: string[], nextDueIn: number | null, now: number, bookmark: Bookmark];
 
 /** A `@Repeat` that runs here. It has no row in the index, or other processes would make its ticks. */
 interface Declared {
@@ -47,7 +43,8 @@ const RENEWALS_PER_LEASE = 5;
 /** A tick that is held back is tried again within these, less often as it grows late. */
 const SHORTEST_HOLD_MS = 20;
 const LONGEST_HOLD_MS = 1000;
-const START: Bookmark = [0, ''];
+/** Passing over rows is far cheaper than moving them, so a cursor reads up to this often in a turn. */
+const READS_PER_TURN = 8;
 
 export function rowOf(keys: StreamKeys, scheduleId: string): string {
   return `${scheduleId} ${keys.stream}`;
@@ -60,15 +57,18 @@ export class Promoter {
   /** Streams whose earlier rows are still on their way. Their other rows wait, so that they stay in order. */
   private readonly stalled = new Set<string>();
   private readonly declared = new Map<string, Declared>();
-  private bookmark: Bookmark = START;
-  private recoveries = 0;
+  private readonly head: IndexCursor;
+  private readonly lease: BacklogLease;
   private readonly upkeep: Periodic = new Periodic(
     POLL_PERIOD,
     () => this.promoteDue(),
     (error) => this.runtime.reportError('looking for scheduled messages', error),
   );
 
-  constructor(private readonly runtime: Runtime) {}
+  constructor(private readonly runtime: Runtime) {
+    this.head = new IndexCursor(runtime);
+    this.lease = new BacklogLease(runtime);
+  }
 
   start(): void {
     this.upkeep.start();
@@ -122,40 +122,40 @@ export class Promoter {
     return { nextIn, lookIn: isHeldBack ? hold : 0 };
   }
 
-  /** Starts to move a page of due rows, with each stream on its own. */
+  /** Starts to move a page of due rows for each cursor. */
   private async promoteDue(): Promise<void> {
-    const { server, settings, skew } = this.runtime;
-    const { stalled, recoveries } = this;
-    const [due, nextDueIn, now, bookmark] = await server.run<DueReply>(
-      FIND_DUE,
-      [scheduleIndexKey(settings.prefix)],
-      [skew, ...this.bookmark, ...stalled],
-    );
-    if (recoveries === this.recoveries) this.bookmark = bookmark;
-    this.lookIn(nextDueIn ?? Infinity);
+    const { lease } = this;
+    let cursor: IndexCursor | undefined = this.head;
+    for (; cursor && lease.wait === 0; cursor = cursor.next) {
+      const page = await this.findDue(cursor);
+      if (page.isFull && !(await lease.acquire())) break;
+      this.lookIn(page.nextDueIn);
+      await this.startMoves(page);
+    }
+    if (cursor) this.lookIn(lease.wait);
+  }
+
+  private async findDue(cursor: IndexCursor): Promise<DuePage> {
+    for (let reads = 1; ; reads++) {
+      const page = await cursor.read(this.stalled);
+      if (page.byStream.size > 0 || page.nextDueIn > 0 || reads === READS_PER_TURN) return page;
+    }
+  }
+
+  /** Each stream moves on its own. One that takes too long is stalled until it has finished. */
+  private async startMoves({ byStream, now }: DuePage): Promise<void> {
     const readAt = performance.now();
     const postponed = (): number => Math.ceil(now + performance.now() - readAt) + POSTPONEMENT;
-
-    const byStream = new Map<string, Row[]>();
-    for (const row of pairsOf(due.map(String))) {
-      const stream = row[0].slice(row[0].indexOf(' ') + 1);
-      byStream.set(stream, [...(byStream.get(stream) ?? []), row]);
-    }
     const unfinished = new Set(byStream.keys());
     const moves = [...byStream].map(async ([stream, rows]) => {
       await this.move(new StreamKeys(stream, ''), rows, postponed);
       unfinished.delete(stream);
-      if (stalled.delete(stream)) this.noteRecovery();
+      if (!this.stalled.delete(stream)) return;
+      this.head.rewindFor(stream);
+      this.lookIn(0);
     });
     if (moves.length > 0) await within(PATIENCE_MS, Promise.all(moves));
-    for (const stream of unfinished) stalled.add(stream);
-  }
-
-  /** The stream's other rows may be before the bookmark. */
-  private noteRecovery(): void {
-    this.recoveries++;
-    this.bookmark = START;
-    this.lookIn(0);
+    for (const stream of unfinished) this.stalled.add(stream);
   }
 
   /** Never rejects. In an outage the rows stay as they are, and so keep their order and their `ttl`. */

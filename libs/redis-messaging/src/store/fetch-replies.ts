@@ -8,8 +8,8 @@ export type ReadReply = [
   state: ReadState,
   position?: string | null,
   keyless?: number,
-  /** How many entries it has put in their queues. */
-  queued?: number,
+  /** How many entries it has put in their queues, or else behind their ordered keys. */
+  unreturned?: number,
 ];
 
 /** Redis is slow to reply with a script's nested lists, so the entries are in one flat list. */

@@ -315,6 +315,7 @@ export class GroupStore {
       repairable,
       retryCursor,
       position,
+      isIdle,
     ] = await this.run<SweepReply>(SWEEP, [json]);
     this.sweptTo = { retryCursor, position };
     this.clockOffset = time - performance.now();
@@ -326,6 +327,7 @@ export class GroupStore {
       recovered,
       hasMore: hasMore === 1,
       needsRepair: repairable > 0,
+      isIdle: isIdle === 1,
     };
   }
 

@@ -19,6 +19,8 @@ export interface Sweep {
   readonly hasMore: boolean;
   /** Whether the group has anything that `GroupStore.repair` looks after. */
   readonly needsRepair: boolean;
+  /** Whether it has no message that it has read and not ended. */
+  readonly isIdle: boolean;
 }
 
 export type SweepReply = [
@@ -32,4 +34,5 @@ export type SweepReply = [
   /** Where it stopped among the waiting retries. */
   retryCursor: string,
   position: string,
+  isIdle: 0 | 1,
 ];

@@ -43,3 +43,8 @@ export function valueIn(fields: Fields, name: string): string | undefined {
   }
   return undefined;
 }
+
+/** Whether all of an entry arrived within its reply's limit of bytes. */
+export function isWhole([, fields]: RawEntry): boolean {
+  return !(fields as readonly unknown[]).includes(null);
+}

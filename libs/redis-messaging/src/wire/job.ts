@@ -70,6 +70,9 @@ export interface JobSnapshot {
   readonly status: JobStatus;
 }
 
+/** See lua/scripts/jobs/read_jobs.lua. */
+export type JobsReply = [statuses: (Fields | null)[], hadNoStream: 0 | 1];
+
 /** How a child ended. One that was never submitted has no id. */
 export interface ChildOutcome {
   readonly id?: string;

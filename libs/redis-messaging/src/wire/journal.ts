@@ -47,6 +47,8 @@ export class Journal {
   private causes: readonly string[] | undefined;
   /** The steps whose `required` line has come ahead of their first own line. */
   private announced: Set<string> | undefined;
+  /** The step of each set of children, by the set's token. */
+  private setNames: Map<string, string> | undefined;
   private position = 0;
   private redrivenAt = 0;
 
@@ -251,6 +253,7 @@ export class Journal {
     const last = step.children;
     this.hasWaited = true;
     if (last && !last.areDue) return;
+    (this.setNames ??= new Map()).set(set.children, set.name);
     step.children = {
       set,
       isSubmitted: false,
@@ -264,7 +267,8 @@ export class Journal {
   }
 
   private withToken(token: string): StepRecord | undefined {
-    return [...this.steps.values()].find(({ children }) => children?.set.children === token);
+    const step = this.steps.get(this.setNames?.get(token) ?? '');
+    return step?.children?.set.children === token ? step : undefined;
   }
 
   private markChildren(token: string, marks: Partial<ChildrenRecord>): void {

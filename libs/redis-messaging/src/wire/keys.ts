@@ -321,6 +321,11 @@ export function scheduleIndexKey(prefix: string): string {
   return `${prefix}redis-messaging:timetable`;
 }
 
+/** An expiring string that names the process which is moving a backlog of due rows. */
+export function backlogLeaseKey(prefix: string): string {
+  return `${prefix}redis-messaging:timetable-lease`;
+}
+
 /** A hash of the tokens of the outboxes whose rows are for this Redis. */
 export function outboxTokensKey(prefix: string): string {
   return `${prefix}redis-messaging:outboxes`;

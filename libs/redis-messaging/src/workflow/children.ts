@@ -3,6 +3,7 @@ import type { StreamHandlerDefinition } from '../consumer/handler-definition.js'
 import type { Source } from '../contracts/source.js';
 import { streamContract } from '../contracts/stream-contract.js';
 import { unrecoverable } from '../errors.js';
+import type { ChildDraft } from '../jobs/child-jobs.js';
 import { JobFailedError } from '../jobs/job-errors.js';
 import { unknownGroup } from '../producer/refusals.js';
 import { checkResult } from '../jobs/results.js';
@@ -166,7 +167,7 @@ export class Children {
     await workflow.writer.save(JSON.stringify({ submitted: children.set.children }));
   }
 
-  private async draft({ name, source, payloads, options }: Call): Promise<Draft[]> {
+  private async draft({ name, source, payloads, options }: Call): Promise<ChildDraft[]> {
     const { group, key, tenant, headers, priority, keepFor = DEFAULT_KEEP_MS } = options;
     const { handler, workflow } = this;
     const { ordered } = handler.settings;
@@ -177,26 +178,16 @@ export class Children {
     );
     const held = [...(workflow.delivery.job?.heldKeys?.split(' ') ?? []), ...(own ? [own] : [])];
     const job = { group, heldKeys: held.join(' '), options: { keepFor } };
-    const drafts = await workflow.host.draftChildren(source, payloads, {
-      key,
-      headers,
-      tenant,
-      priority,
-      job,
-    });
-
     const by = ordered ? ordered.by : '_key';
-    if (
-      held.length > 0 &&
-      drafts.some(({ fields }) =>
-        held.includes(heldKeyOf(source, group, orderedKeyOf(fields, by))!),
-      )
-    ) {
+    const refuseHeldKey = ({ fields }: Draft): void => {
+      if (held.length === 0 || !held.includes(heldKeyOf(source, group, orderedKeyOf(fields, by))!))
+        return;
       throw invalidOption(
         `A child of "${name}" has the key of a message that waits for it in the ordered group "${group}", so it could never start. Give it another key, or another group.`,
       );
-    }
-    return drafts;
+    };
+    const entry = { key, headers, tenant, priority, job };
+    return workflow.host.draftChildren(source, payloads, entry, refuseHeldKey);
   }
 
   private async settle(

@@ -1,7 +1,8 @@
 import { AsyncContext } from '../async/context.js';
 import type { Run } from '../consumer/execute/run.js';
 import { unrecoverable } from '../errors.js';
-import { invalidOption, literal } from '../options/checks.js';
+import { invalidOption } from '../options/checks.js';
+import { stepName } from '../options/step-options.js';
 import type { Delivery } from '../store/delivery.js';
 import type { Envelope, Headers } from '../wire/entry.js';
 import { describeFailure } from '../wire/failure.js';
@@ -167,7 +168,7 @@ export class RunContext extends MessageContext {
     make: (waiting: Waiting) => Checkpoint<unknown>,
   ): Promise<T> {
     const outcome = this.#call(() => {
-      this.#checkCanWait(`${method}("${literal(name, `${method}: the name`)}") was called`);
+      this.#checkCanWait(`${method}("${stepName(name, `${method}: the name`)}") was called`);
       return this.#workflow.pass(make(this.#waiting));
     });
     // A child may fail before the handler has come to await it, which must not end the process.

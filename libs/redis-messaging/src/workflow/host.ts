@@ -3,9 +3,8 @@ import { WaitGroup } from '../async/wait-group.js';
 import type { SourceContract } from '../contracts/source-contract.js';
 import type { Source } from '../contracts/source.js';
 import { RedisMessagingError, unrecoverable } from '../errors.js';
-import type { ChildJobs } from '../jobs/child-jobs.js';
+import type { ChildDraft, ChildJobs } from '../jobs/child-jobs.js';
 import type { HandlerSettings } from '../options/handler-options.js';
-import type { Draft } from '../producer/producer.js';
 import type { Delivery } from '../store/delivery.js';
 import { Denial, leaseLost } from '../store/denial.js';
 import type { FencedWrite, JobUpdate, Wait, Writer } from '../store/run-writes.js';
@@ -48,7 +47,7 @@ export interface WorkflowHost {
   submitChildren(
     delivery: Delivery,
     signal: AbortSignal,
-    ...children: [ChildrenRecord, readonly Draft[], isReplay: boolean]
+    ...children: [ChildrenRecord, readonly ChildDraft[], isReplay: boolean]
   ): Promise<boolean>;
   lockChildren(
     signal: AbortSignal,

@@ -6,6 +6,7 @@ import { afterTick, inMicrotask } from '../async/timers.js';
  */
 export class Sequencer {
   private readonly waiting: { readonly position: number; readonly release: () => void }[] = [];
+  private isSorted = true;
   private pauses = 0;
   private isReleasing = false;
 
@@ -15,6 +16,7 @@ export class Sequencer {
 
   turnOf(position: number): Promise<void> {
     if (!this.isBusy) this.releaseSoon();
+    this.isSorted = false;
     return new Promise((release) => void this.waiting.push({ position, release }));
   }
 
@@ -38,7 +40,9 @@ export class Sequencer {
   private releaseFirst(): void {
     this.isReleasing = false;
     if (this.pauses > 0) return;
-    const first = this.waiting.sort((a, b) => b.position - a.position).pop();
+    if (!this.isSorted) this.waiting.sort((a, b) => b.position - a.position);
+    this.isSorted = true;
+    const first = this.waiting.pop();
     if (!first) return;
     first.release();
     this.releaseSoon();

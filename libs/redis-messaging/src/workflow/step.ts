@@ -8,8 +8,8 @@ import {
   StepFailedError,
   unrecoverable,
 } from '../errors.js';
-import { callable, literal } from '../options/checks.js';
-import { type CheckedStepOptions, checkStepOptions } from '../options/step-options.js';
+import { callable } from '../options/checks.js';
+import { type CheckedStepOptions, checkStepOptions, stepName } from '../options/step-options.js';
 import { describeFailure } from '../wire/failure.js';
 import { backoffOf, type StepRecord } from '../wire/step-record.js';
 import { stringifyJson } from '../wire/stringify-json.js';
@@ -37,7 +37,7 @@ export class Step implements Checkpoint<unknown> {
     action: unknown,
     options: unknown,
   ) {
-    this.name = literal(name, 'ctx.step: the name');
+    this.name = stepName(name, 'ctx.step: the name');
     this.action = callable(action, 'ctx.step: the second argument');
     this.options = options === undefined ? NO_OPTIONS : checkStepOptions(options);
     const { undo } = this.options;

@@ -38,6 +38,8 @@ class OpenWait {
  */
 export class Waits {
   private readonly open = new Map<string, OpenWait>();
+  /** How many signals the open waits have in all. */
+  private signals = 0;
   private needsCheck = false;
   private isWatching = false;
   /** Since when the run has been idle, and after how many checkpoints. */
@@ -48,12 +50,9 @@ export class Waits {
   /** Resolves once the journal has the outcome. It never rejects, so that no `catch` sees a suspension. */
   until(name: string, wait: Omit<Wait, 'name'>): Promise<void> | undefined {
     if (this.workflow.journal.steps.get(name)?.endedAt) return undefined;
-    const signals = [...this.open.values()].reduce(
-      (sum, each) => sum + each.wait.signals.length,
-      wait.signals.length,
-    );
-    if (signals > MAX_SIGNALS)
+    if (this.signals + wait.signals.length > MAX_SIGNALS)
       throw unrecoverable(`A message can wait for ${MAX_SIGNALS} signals at once.`);
+    this.signals += wait.signals.length;
 
     const from = this.workflow.journal.rereads?.get(name)?.wait?.since;
     const options = from === undefined ? wait : { ...wait, from, delay: 0, deadline: undefined };
@@ -90,9 +89,10 @@ export class Waits {
       this.needsCheck = false;
       return this.list();
     });
-    for (const [name, { ended }] of this.open) {
+    for (const [name, { wait, ended }] of this.open) {
       if (!journal.steps.get(name)?.endedAt) continue;
       this.open.delete(name);
+      this.signals -= wait.signals.length;
       ended.resolve();
       // A call stores no more than its budget allows, so others may have ended too.
       this.needsCheck = true;

@@ -10,10 +10,11 @@ local call = require('store.call')
 local flat = require('lib.flat')
 local generations = require('store.generations')
 local ids = require('lib.ids')
+local interrupts = require('lib.interrupts')
 local lost = require('store.lost')
 local position = require('store.position')
 local walk = require('lib.walk')
-local keys = declare_keys('stream')
+local keys = declare_keys('stream', 'interrupts')
 
 local target, entries_read, counted_from, may_be_later = unpack(call.args)
 if not position.find_group() then return call.reply() end
@@ -42,4 +43,5 @@ end
 local count = string.format('%d', math.max(tonumber(entries_read), least))
 redis.call('XGROUP', 'SETID', keys.stream, call.group, target, 'ENTRIESREAD', count)
 bulk_reads.forbid()
+interrupts.send(keys.interrupts)
 return call.reply(from)

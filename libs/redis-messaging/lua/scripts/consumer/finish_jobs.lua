@@ -44,7 +44,7 @@ for _, message in ipairs(messages) do
   if is_request and is_current then reply(how, result) end
 end
 for watcher, fields in pairs(replies) do
-  watchers.tell(watcher, fields)
+  watchers.reply(watcher, fields)
 end
 transition(messages, done)
 return call.reply(position.first_unfinished())

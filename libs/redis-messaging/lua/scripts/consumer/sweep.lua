@@ -184,4 +184,5 @@ return call.reply({
   needs_repair,
   retry_cursor,
   last_read,
+  pending_count + needs_repair == 0 and 1 or 0,
 })

@@ -3,7 +3,7 @@
 --
 -- Keys: the stream, and the trim's receipt if the check has no count to go by.
 -- Arguments: the cursor's id, the id after that, how many entries were added up to the cursor (''
--- if unknown), the page's size in bytes, the key to keep ('' for all), and 1 to pass over a gap.
+-- if unknown), the page's size in bytes, 1 to pass over a gap, then any keys to keep.
 -- Result: the last id, how many entries were ever added, the entries (nil if there may be a gap),
 -- and the id of the next entry (nil at the end of the stream).
 local entries = require('wire.entries')
@@ -13,7 +13,10 @@ local walk = require('lib.walk')
 
 local stream, receipt = KEYS[1], KEYS[2]
 local after, from, count, room = ARGV[1], ARGV[2], tonumber(ARGV[3]), tonumber(ARGV[4])
-local key, skips_gaps = ARGV[5], ARGV[6] == '1'
+local skips_gaps, is_kept = ARGV[5] == '1', ARGV[6] and {}
+for at = 6, #ARGV do
+  is_kept[ARGV[at]] = true
+end
 local found = extent.of(stream)
 
 -- Redis records the last id that XDEL removed. Of a trim, it records only how many entries went.
@@ -29,7 +32,7 @@ if not skips_gaps and may_have_gap() then return { found.last_id, found.added } 
 
 local page = {}
 local rest = walk.stream(stream, from, '+', function(id, fields)
-  if key ~= '' and entries.key_of(fields) ~= key then return false end
+  if is_kept and not is_kept[entries.key_of(fields) or ''] then return false end
   page[#page + 1] = { id, fields }
   for i = 1, #fields do
     room = room - #fields[i]

@@ -3,15 +3,23 @@
 -- A watcher hears of each later change, in its own stream.
 --
 -- Arguments: a watcher ('' for none), then for each job its id and its known version ('' for none).
--- Result: for as many as it got to, the status, an empty one if it is unchanged, or nil for no job.
+-- Result: a list, and 1 if the watcher had no stream. For as many jobs as it got to, the list has
+-- the status, an empty one if that is unchanged, or nil for no job.
 -- @read-mostly
 local budget = require('lib.budget')
 local call = require('store.call')
 local job_record = require('wire.job_record')
 local jobs = require('store.jobs')
+local watchers = require('store.watchers')
 
 local args, statuses = call.args, {}
-local watcher = args[1]
+local watcher, had_no_stream = args[1], nil
+
+local function watch(job)
+  if had_no_stream == nil then had_no_stream = watchers.open(watcher) end
+  if string.find(job.watchers or '', watcher, 1, true) then return end
+  jobs.set(job, 'watchers', (job.watchers or '') .. ' ' .. watcher)
+end
 
 local function status_of(id, known_version)
   local job = jobs.find(id)
@@ -20,13 +28,7 @@ local function status_of(id, known_version)
   local message = not job_record.has_ended(job) and require('store.cancel').message_or_end(job)
   -- It was cancelled while it was in the outbox.
   if message and jobs.is_cancel_due(message) then require('store.cancel').messages({ message }) end
-  if
-    message
-    and not job_record.has_ended(job)
-    and not string.find(job.watchers or '', watcher, 1, true)
-  then
-    jobs.set(job, 'watchers', (job.watchers or '') .. ' ' .. watcher)
-  end
+  if watcher ~= '' and not job_record.has_ended(job) then watch(job) end
   return (job.version or '0') == known_version and {} or job_record.status_of(job)
 end
 
@@ -34,4 +36,4 @@ for at = 2, #args, 2 do
   if not budget.is_left() then break end
   statuses[#statuses + 1] = status_of(args[at], args[at + 1])
 end
-return call.reply(statuses)
+return call.reply({ statuses, had_no_stream and 1 or 0 })

@@ -45,24 +45,25 @@ local function ends_of(message, list)
 end
 
 local function check(message, list, notes)
-  local lines = ''
-  for _, wait in ipairs(list) do
-    lines = lines .. begin(wait)
+  local lines, answer = { notes }, {}
+  for i, wait in ipairs(list) do
+    answer[i] = begin(wait)
+    lines[i + 1] = answer[i]
   end
-  local answer = lines
   for i, ended in ipairs(ends_of(message, list)) do
     if i > 1 and not budget.is_left() then break end
     local wait = list[ended.index]
     local line = waits.end_line(wait, ended.signal, ended.payload)
-    budget.spend({ line })
     -- The journal has the outcomes of a set of children already, but the run may not.
     local outcomes = wait.token
       and not wait.hasOutcomes
       and journal.outcomes_line(message.journal, wait.token)
-    lines, answer = lines .. line, answer .. (outcomes or '') .. line
+    budget.spend({ line })
+    lines[#lines + 1], answer[#answer + 1] = line, (outcomes or '') .. line
   end
-  if notes ~= '' or lines ~= '' then journals.add(message.ref, notes .. lines) end
-  return answer
+  local added = table.concat(lines)
+  if added ~= '' then journals.add(message.ref, added) end
+  return table.concat(answer)
 end
 
 local results = {}

@@ -5,17 +5,18 @@ import { pauseAfter, sleep } from '../../async/timers.js';
 import { WaitGroup } from '../../async/wait-group.js';
 import type { Connection } from '../../redis/connection.js';
 import type { Readers } from '../../redis/readers.js';
-import type { Alerts, Reader } from '../../redis/reader.js';
+import type { Alerts, Claim } from '../../redis/reader.js';
 import { TAKE } from '../../redis/scripts.generated.js';
 import type { Server } from '../../redis/server.js';
 import { Delivery } from '../../store/delivery.js';
 import type { ReadState, TakeArguments, TakeReply } from '../../store/fetch-replies.js';
 import type { GroupStore } from '../../store/group-store.js';
-import type { RawEntry } from '../../wire/fields.js';
+import { isWhole, type RawEntry } from '../../wire/fields.js';
 import { compareIds } from '../../wire/ids.js';
 import { handledTypesOf } from '../event-types.js';
 import type { FailureTracker } from '../failure-tracker.js';
 import type { StreamHandlerDefinition } from '../handler-definition.js';
+import type { Idleness } from '../idleness.js';
 import {
   admitsNew,
   admitsTaken,
@@ -30,7 +31,7 @@ import {
 import type { PrefetchBuffer } from './prefetch-buffer.js';
 import type { PrefetchEstimator } from './prefetch-estimator.js';
 import type { QueueIntake } from './queue-intake.js';
-import { isWhole, type ReadStrategy } from './read-strategy.js';
+import type { ReadStrategy } from './read-strategy.js';
 
 /** What a prefetcher needs from its consumer. */
 export interface PrefetchClient {
@@ -42,28 +43,33 @@ export interface PrefetchClient {
   unstarted(): Delivery[];
   /** Called after every change, to start what can start and to call `fetch`. */
   wake(): void;
+  readonly idleness: Idleness;
 }
 
 /** How often to look for work that other processes released, delayed or redrove, and for a pause. */
 export const TAKE_PERIOD_MS = 1000;
 /** Read-ahead that has not started by then goes back to the group. */
 const PREFETCH_TTL_MS = 1000;
+/** After this many lost races, a consumer pauses before it waits again, for up to this long. */
+const FREE_RACES = 3;
+const LOSERS_PAUSE_MS = 64;
 
 /** Keeps a consumer's buffer filled. `fetch-state.ts` decides what comes next, and this does it. */
 export class Prefetcher {
   private state: FetchState = INITIAL_FETCH_STATE;
-  private readonly reader: Reader;
   private readonly inFlight = new WaitGroup();
   private readonly stopping = new AbortController();
   private readonly takeAlarm = new Alarm(() => this.onTakeAlarm());
   private readonly expiryAlarm = new Alarm(() => this.releaseExpired());
   /** The last id that a read has seen. */
   private position = '0-0';
-  /** Set once the group is known to have suspended messages. */
+  /** Set once the group is known to have suspended messages, or its takes have been slowed. */
   private alerts: Alerts | undefined;
   private tookAt = 0;
   private takes = 0;
   private errorsInARow = 0;
+  /** How many reads in a row have found that other consumers had taken the new entries. */
+  private racesLost = 0;
   private isTripped = false;
   private readonly handling: readonly [types: string, orderedBy: string, openFor: number | ''];
 
@@ -82,7 +88,7 @@ export class Prefetcher {
     const { ordered, breaker } = handler.settings;
     const types = JSON.stringify(handledTypesOf(handler)) ?? '';
     this.handling = [types, ordered ? ordered.by : '', breaker ? breaker.openFor : ''];
-    this.reader = readers.join(store);
+    readers.join(store);
   }
 
   get mayFetch(): boolean {
@@ -128,7 +134,7 @@ export class Prefetcher {
     this.takeAlarm.cancel();
     this.expiryAlarm.cancel();
     this.releaseUnstarted();
-    await this.readers.leave(this.store, this.reader);
+    await this.readers.leave(this.store);
     await this.inFlight.idle();
   }
 
@@ -137,9 +143,12 @@ export class Prefetcher {
     this.alerts = {
       key: this.store.keys.interrupts(this.store.name),
       after: '0-0',
-      heard: () => this.takeIn(0),
+      heard: () => {
+        this.client.idleness.noteWork();
+        this.takeIn(0);
+      },
     };
-    this.reader.cancel(this.store);
+    this.readers.cancel(this.store);
   }
 
   private apply(event: FetchEvent): void {
@@ -151,22 +160,37 @@ export class Prefetcher {
     const claim = async (connection: Connection): Promise<void> => {
       try {
         const requestedAt = performance.now();
-        const [entries, reached, position] = await this.strategy(
+        const [entries, reached, position = null, , unreturned = 0] = await this.strategy(
           connection,
           count,
           fetch === 'read',
         );
-        this.position = position ?? this.position;
+        this.notePosition(position, entries.length + unreturned);
         await this.acceptNew(entries, connection, requestedAt);
         state = reached;
       } catch (error) {
         await this.recoverFrom('reading', error);
       }
     };
-    if (fetch === 'wait') await this.reader.wait(this.store, this.position, claim, this.alerts);
+    if (fetch === 'wait') await this.wait(claim);
     else await claim(await this.server.openWriterFor(this.store.keys.stream));
     this.apply({ type: 'read', state });
     this.client.wake();
+  }
+
+  /** A new entry wakes every consumer that waits, and one gets it. Those that keep losing wait less often. */
+  private async wait(claim: Claim): Promise<void> {
+    const excess = this.racesLost - FREE_RACES;
+    if (excess > 0) await sleep(Math.min(2 ** excess, LOSERS_PAUSE_MS), this.stopping.signal);
+    await this.readers.wait(this.store, this.position, claim, this.alerts);
+  }
+
+  private notePosition(position: string | null, entriesRead: number): void {
+    const hasMoved = position !== null && position !== this.position;
+    this.racesLost = hasMoved && entriesRead === 0 ? this.racesLost + 1 : 0;
+    if (!hasMoved) return;
+    this.position = position;
+    this.client.idleness.noteWork();
   }
 
   /** From the first entry that didn't fit in the reply, they go back, for a take to fetch a few at a time. */
@@ -213,14 +237,21 @@ export class Prefetcher {
     }
 
     const [, hasSuspended, holdBack, nextDueIn, position] = result;
-    if (hasSuspended) this.listenForAlerts();
+    const period = this.takePeriodAfter(holdBack);
+    if (hasSuspended || period > TAKE_PERIOD_MS) this.listenForAlerts();
     this.apply({ type: 'took', isHeldBack: holdBack !== null, hasMore: nextDueIn === 0 });
-    this.takeIn(Math.min(nextDueIn || TAKE_PERIOD_MS, TAKE_PERIOD_MS));
+    this.takeIn(Math.min(nextDueIn || period, period));
     if (holdBack === 'paused') this.releaseUnstarted();
     // A wait sees neither a move back, nor anything while its connection is refused.
     const wasMovedBack = position && compareIds(position, before) < 0;
-    if (wasMovedBack || !this.reader.isConnected) this.reader.cancel(this.store);
+    if (wasMovedBack || !this.readers.isConnected(this.store)) this.readers.cancel(this.store);
     this.client.wake();
+  }
+
+  /** An idle consumer can look less often only while its wait would hear of work. */
+  private takePeriodAfter(holdBack: TakeReply[2]): number {
+    const isListening = holdBack === null && this.readers.isConnected(this.store);
+    return TAKE_PERIOD_MS * (isListening ? this.client.idleness.slowdown : 1);
   }
 
   /** No handler gets an entry that a failover could still undo, or it would run under two ids. */
@@ -232,6 +263,7 @@ export class Prefetcher {
     this.errorsInARow = 0;
     if (deliveries.length === 0) return undefined;
     this.client.hold(deliveries, requestedAt);
+    this.client.idleness.noteWork();
     return this.server
       .confirm(connection, this.failures.whileWaitingForReplicas(this.stopping.signal))
       ?.catch((error: unknown) => {

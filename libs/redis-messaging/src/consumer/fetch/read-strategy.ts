@@ -5,7 +5,7 @@ import { CHECK_POSITION, READ, READ_LIST, READ_ORDERED } from '../../redis/scrip
 import type { ReadReply } from '../../store/fetch-replies.js';
 import type { GroupScript } from '../../store/group-script.js';
 import type { GroupStore } from '../../store/group-store.js';
-import type { RawEntry, ReadReply as StreamsReply } from '../../wire/fields.js';
+import type { ReadReply as StreamsReply } from '../../wire/fields.js';
 import type { StreamHandlerDefinition } from '../handler-definition.js';
 import type { QueueIntake } from './queue-intake.js';
 
@@ -83,9 +83,4 @@ async function readInBulk(
     if (isRefusal(error, 'NOGROUP')) return undefined;
     throw error;
   }
-}
-
-/** Whether all of an entry arrived within `MAX_READ_BYTES`. */
-export function isWhole([, fields]: RawEntry): boolean {
-  return !(fields as readonly unknown[]).includes(null);
 }

@@ -9,18 +9,21 @@ import type { Runtime } from '../../runtime.js';
 import { lengthOf, type RawEntry } from '../../wire/fields.js';
 import { compareIds, idBefore, parseId } from '../../wire/ids.js';
 import type { StreamKeys } from '../../wire/keys.js';
-import { type Cursor, findEnd, findEndSince, type PageOptions, readPage } from './pages.js';
+import { type CatchingUp, PAGE_BYTES } from './catch-ups.js';
+import { type Cursor, findEnd, findEndSince } from './pages.js';
 import type { Tails } from './tails.js';
 import { LIVE_PAGE_BYTES, type Tail, type TailListener } from './tail.js';
 
-/** Small, since each follower has a page of its own. */
-const PAGE_BYTES = 64 * 2 ** 10;
 const PAGE_ENTRIES = 500;
 /** Two of the tail's pages, so that a follower which keeps up drops none. */
 const MAX_LIVE_ENTRIES = 1000;
 const MAX_LIVE_LENGTH = 2 * LIVE_PAGE_BYTES;
 
-export interface FollowerOptions extends PageOptions {
+export interface FollowerOptions {
+  /** Keeps only the entries with this key. */
+  readonly key?: string | undefined;
+  /** Reads the entries that are left, even if some have been removed. */
+  readonly skipsGaps?: boolean;
   /** The follower ends once this time has passed and the stream is quiet. */
   readonly endsAt?: Date | undefined;
 }
@@ -30,7 +33,7 @@ export interface FollowerOptions extends PageOptions {
  * back to its cursor, it reads the past from Redis. It listens to the tail all the while, so a read
  * that gets to the stream's end always meets the live entries.
  */
-export class Follower implements TailListener {
+export class Follower implements TailListener, CatchingUp {
   private cursor: Cursor = { id: '0-0' };
   private tail: Tail | undefined;
   private readonly live = new Fifo<RawEntry>();
@@ -62,6 +65,10 @@ export class Follower implements TailListener {
 
   get key(): string | undefined {
     return this.options.key;
+  }
+
+  get skipsGaps(): boolean {
+    return this.options.skipsGaps ?? false;
   }
 
   get isClosed(): boolean {
@@ -145,13 +152,10 @@ export class Follower implements TailListener {
   }
 
   private async readPast(tail: Tail): Promise<readonly RawEntry[]> {
-    const { runtime, keys, cursor, gaps, options } = this;
+    const { runtime, keys, cursor, gaps } = this;
     const page = await this.whenConnected(
       () => runtime.server.connectionFor(keys.stream),
-      (connection) =>
-        tail.catchUps.run(async () =>
-          this.isClosed ? undefined : readPage(connection, keys, cursor, PAGE_BYTES, options),
-        ),
+      (connection) => tail.catchUps.read(connection, cursor, this),
     );
     if (!page || this.isClosed) return [];
     if (!page.entries) {

@@ -25,8 +25,8 @@ export interface Page {
 }
 
 export interface PageOptions {
-  /** Keeps only the entries with this key. */
-  readonly key?: string | undefined;
+  /** Keeps only the entries with one of these keys. */
+  readonly kept?: Iterable<string>;
   /** Reads the entries that are left, even if some have been removed. */
   readonly skipsGaps?: boolean;
 }
@@ -45,12 +45,12 @@ export async function readPage(
   keys: StreamKeys,
   { id, count }: Cursor,
   bytes: number,
-  { key = '', skipsGaps }: PageOptions = {},
+  { kept = [], skipsGaps }: PageOptions = {},
 ): Promise<Page> {
   const [lastId, added, entries, nextId] = await connection.run<PageReply>(
     READ_PAGE,
     count === undefined && !skipsGaps ? [keys.stream, trimReceiptOf(keys)] : [keys.stream],
-    [id, idAfter(id), id === '0-0' ? 0 : (count ?? ''), bytes, key, skipsGaps ? 1 : 0],
+    [id, idAfter(id), id === '0-0' ? 0 : (count ?? ''), bytes, skipsGaps ? 1 : 0, ...kept],
   );
   // Just before the next entry, so that a trim of those that were read is not taken for a loss.
   const cursor = nextId ? { id: idBefore(nextId) } : { id: lastId, count: added };

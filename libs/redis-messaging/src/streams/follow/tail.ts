@@ -1,6 +1,5 @@
 import { detached } from '../../async/context.js';
 import { Pacer } from '../../async/pacer.js';
-import { Semaphore } from '../../async/semaphore.js';
 import { nextTurn } from '../../async/timers.js';
 import { isOutage } from '../../redis/call-error.js';
 import type { Connection } from '../../redis/connection.js';
@@ -9,11 +8,11 @@ import type { Server } from '../../redis/server.js';
 import { keyIn } from '../../wire/entry.js';
 import type { RawEntry } from '../../wire/fields.js';
 import type { StreamKeys } from '../../wire/keys.js';
+import { CatchUps } from './catch-ups.js';
 import { type Cursor, type Page, readPage } from './pages.js';
 
 export const LIVE_PAGE_BYTES: number = 512 * 2 ** 10;
 const ENTRIES_PER_TURN = 2000;
-const CATCH_UPS_AT_ONCE = 4;
 
 export interface TailListener {
   readonly key: string | undefined;
@@ -28,8 +27,7 @@ export interface TailListener {
 
 /** The one reader of a stream's new entries in this process. It waits for none of its listeners. */
 export class Tail {
-  /** Turns to read the past, so that a crowd of followers can't flood the commands' connection. */
-  readonly catchUps: Semaphore = new Semaphore(CATCH_UPS_AT_ONCE);
+  readonly catchUps: CatchUps;
   /** Turns to take live entries. One page for 10,000 listeners would block the process for seconds. */
   readonly pacer: Pacer = new Pacer(ENTRIES_PER_TURN);
   /** By key, or under `undefined` for those that want every key. */
@@ -42,6 +40,7 @@ export class Tail {
     /** Listeners are offered everything after this. */
     public cursor: Cursor,
   ) {
+    this.catchUps = new CatchUps(keys);
     this.connection = server.connect(keys.stream);
     void detached(() => this.run().catch((error: unknown) => this.fail(error)));
   }

@@ -1,0 +1,176 @@
+import { detached } from '../async/context.js';
+import { after } from '../async/timers.js';
+import { throughOutages } from '../redis/outages.js';
+import { READ_JOBS } from '../redis/scripts.generated.js';
+import type { Runtime } from '../runtime.js';
+import { GroupStore } from '../store/group-store.js';
+import type { Fields } from '../wire/fields.js';
+import { isFinalState, type JobSnapshot, type JobsReply, readSnapshot } from '../wire/job.js';
+import type { StreamKeys } from '../wire/keys.js';
+import { findJob } from './find-job.js';
+import { unknownJob } from './job-errors.js';
+import type { JobObserver } from './job-observer.js';
+
+/** One caller's interest in one job. */
+interface Watch {
+  readonly id: string;
+  readonly observer: JobObserver;
+  /** Set once the job is known to exist. */
+  group?: string;
+  version: number;
+  /** Changes that came before the first read, which says which of them are news. */
+  early: Fields[] | undefined;
+}
+
+const JOBS_PER_READ = 200;
+/** How long a status that was read waits for the changes that led to it, which go first. */
+const CATCH_UP_MS = 250;
+
+/** The jobs of one stream that callers here wait for. Each caller gets each status once, in order. */
+export class Watches {
+  private readonly byId = new Map<string, Set<Watch>>();
+  /** Those that may have missed a change. */
+  private readonly stale = new Set<Watch>();
+  /** Those that have not yet been read in this round of `check`. */
+  private unchecked = new Set<Watch>();
+  private readonly stores = new Map<string, GroupStore>();
+
+  /** @param onStale Should call `check` soon. */
+  constructor(
+    private readonly runtime: Runtime,
+    private readonly keys: StreamKeys,
+    private readonly watcher: string,
+    private readonly onStale: () => void,
+  ) {}
+
+  get isEmpty(): boolean {
+    return this.byId.size === 0;
+  }
+
+  /** Returns how to stop. */
+  add(id: string, observer: JobObserver): () => void {
+    const watch: Watch = { id, observer, version: -1, early: [] };
+    this.byId.set(id, (this.byId.get(id) ?? new Set()).add(watch));
+    detached(() => this.readFirst(watch)).catch((error: unknown) => this.fail(watch, error));
+    return () => void this.remove(watch);
+  }
+
+  /** Takes a job's status, or only its id if the status has to be read. */
+  noteChange(fields: Fields): void {
+    const watches = this.byId.get(fields[1] as string) ?? [];
+    if (fields.length === 2) return this.markStale(watches);
+    for (const watch of watches) this.emit(watch, fields);
+  }
+
+  /** Changes may have been lost, so every job is read again. */
+  noteGap(): void {
+    this.markStale(this.all().filter(({ group }) => group !== undefined));
+  }
+
+  /**
+   * Reads a page of the stale jobs, or else of all jobs in turn. That finds those that were trimmed
+   * or skipped while their group had no worker. Resolves to whether stale ones are left.
+   */
+  async check(): Promise<boolean> {
+    if (this.unchecked.size === 0) this.unchecked = new Set(this.all());
+    const due = this.stale.size > 0 ? this.stale : this.unchecked;
+    const page: Watch[] = [];
+    for (const watch of due) if (page.push(watch) === JOBS_PER_READ) break;
+    for (const watch of page) due.delete(watch);
+
+    const unread = new Set(page.filter(({ group }) => group !== undefined));
+    try {
+      for (const group of new Set(Array.from(unread, (watch) => watch.group!))) {
+        const alike = page.filter((watch) => watch.group === group);
+        for (const watch of await this.read(group, alike)) unread.delete(watch);
+      }
+    } finally {
+      for (const watch of unread) if (this.isOpen(watch)) due.add(watch);
+    }
+    return this.stale.size > 0;
+  }
+
+  failAll(error: unknown): void {
+    for (const watch of this.all()) this.fail(watch, error);
+  }
+
+  private all(): Watch[] {
+    return [...this.byId.values()].flatMap((watches) => [...watches]);
+  }
+
+  private isOpen(watch: Watch): boolean {
+    return this.byId.get(watch.id)?.has(watch) === true;
+  }
+
+  /** Returns whether it was still open. */
+  private remove(watch: Watch): boolean {
+    const watches = this.byId.get(watch.id);
+    if (!watches?.delete(watch)) return false;
+    if (watches.size === 0) this.byId.delete(watch.id);
+    this.stale.delete(watch);
+    this.unchecked.delete(watch);
+    return true;
+  }
+
+  private markStale(watches: Iterable<Watch>): void {
+    for (const watch of watches) this.stale.add(watch);
+    if (this.stale.size > 0) this.onStale();
+  }
+
+  private readFirst(watch: Watch): Promise<void> {
+    return throughOutages(async () => {
+      if (!this.isOpen(watch) || !watch.early) return;
+      const group = (await findJob(this.runtime, this.keys, watch.id))?.group;
+      if (group === undefined) throw unknownJob(watch.id, this.keys.name);
+      await this.read(group, [watch]);
+      watch.group = group;
+    });
+  }
+
+  /** Resolves to those that one call got to. */
+  private async read(group: string, watches: readonly Watch[]): Promise<Watch[]> {
+    const store = this.stores.get(group) ?? new GroupStore(this.runtime, this.keys, group);
+    this.stores.set(group, store);
+    const args = [this.watcher, ...watches.flatMap(({ id, version }) => [id, version])];
+    const [statuses, hadNoStream] = await store.run<JobsReply>(READ_JOBS, args);
+    if (hadNoStream) this.noteGap();
+    for (const [index, fields] of statuses.entries()) this.applyRead(watches[index]!, fields);
+    return watches.slice(0, statuses.length);
+  }
+
+  private applyRead(watch: Watch, fields: Fields | null): void {
+    const { early } = watch;
+    if (early) {
+      if (!fields) throw unknownJob(watch.id, this.keys.name);
+      watch.early = undefined;
+      for (const change of [fields, ...early]) this.emit(watch, change);
+    } else if (fields?.length !== 0) {
+      after(CATCH_UP_MS, () => this.catchUp(watch, fields)).unref();
+    }
+  }
+
+  private catchUp(watch: Watch, fields: Fields | null): void {
+    if (fields) this.emit(watch, fields);
+    else this.fail(watch, unknownJob(watch.id, this.keys.name));
+  }
+
+  private emit(watch: Watch, fields: Fields): void {
+    if (watch.early) return void watch.early.push(fields);
+    let snapshot: JobSnapshot;
+    try {
+      snapshot = readSnapshot(this.runtime.cipherOf(this.keys).decryptRecord(fields));
+    } catch (error) {
+      return this.fail(watch, error);
+    }
+    if (snapshot.version <= watch.version || !this.isOpen(watch)) return;
+    watch.version = snapshot.version;
+    watch.observer.next(snapshot);
+    if (!isFinalState(snapshot.status.state)) return;
+    this.remove(watch);
+    watch.observer.complete();
+  }
+
+  private fail(watch: Watch, error: unknown): void {
+    if (this.remove(watch)) watch.observer.error(error);
+  }
+}
