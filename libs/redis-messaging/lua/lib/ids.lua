@@ -1,6 +1,9 @@
 -- Stream ids. Their halves are too large for Lua's numbers, so they are compared as text.
 local ids = {}
 
+-- No entry comes after this id.
+ids.LAST = '18446744073709551615-0'
+
 -- No id that Redis takes from its clock is below this. Ids that a program numbers itself are, and
 -- may be used again.
 ids.EARLIEST_CLOCK = 1000000000000

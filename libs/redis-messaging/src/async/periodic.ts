@@ -3,11 +3,6 @@ import { clearTimeout } from 'node:timers';
 import { detached } from './context.js';
 import { after } from './timers.js';
 
-/** Up to a tenth shorter, so that processes don't keep in step. */
-export function jittered(ms: number): number {
-  return ms * (0.9 + Math.random() / 10);
-}
-
 /** Background work that repeats until stopped, survives its errors and never overlaps itself. */
 export class Periodic {
   private state: 'new' | 'turning' | 'waiting' | 'stopped' = 'new';
@@ -59,7 +54,7 @@ export class Periodic {
     } catch (error) {
       if (!this.isStopped) this.onError(error);
     }
-    this.turnIn(jittered(this.period));
+    this.turnIn(this.period * (0.9 + Math.random() / 10));
     if (!this.isStopped) this.wait();
   }
 }

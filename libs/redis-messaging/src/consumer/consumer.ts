@@ -102,10 +102,7 @@ export class Consumer {
     );
     this.idleness = new Idleness(
       () => shared.readers.memberCount,
-      () => {
-        this.leases.hurry();
-        this.prefetcher.takeIn(TAKE_PERIOD_MS);
-      },
+      () => this.prefetcher.takeIn(TAKE_PERIOD_MS),
     );
     this.queueRules = queueRulesOf(handler.settings);
     this.rateLimiter = rateLimit && this.newRateLimiter(rateLimit);

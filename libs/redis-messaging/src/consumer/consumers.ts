@@ -35,6 +35,8 @@ export interface Registration {
 /** Every stream handler of one app. */
 export class Consumers {
   private readonly registered = new Map<string, Registration>();
+  /** The same, under each Redis key that holds their messages. */
+  private readonly byKey = new Map<string, Set<Registration>>();
   /** Set by the Nest module: puts its enhancers around a function that `consume` was given. */
   enhance: ((handler: DeclaredHandler) => DeclaredHandler['call']) | undefined;
   private readonly shared: SharedParts;
@@ -75,6 +77,8 @@ export class Consumers {
     this.refuseClash(declared);
     const registration = { ...this.define(declared), declared, isPrepared: false };
     this.registered.set(idOf(declared), registration);
+    for (const key of keysOf(declared))
+      this.byKey.set(key, (this.byKey.get(key) ?? new Set()).add(registration));
     this.pin(registration.handler);
     this.noteUsedOptions(registration.handler);
     return registration;
@@ -137,11 +141,9 @@ export class Consumers {
     // A group that skips history would look like one that has finished it, so those come last.
     const rank = ({ handler }: Registration): number =>
       Number(handler.settings.startFrom !== 'unset');
-    const names = new Map(registrations.map(({ group }) => [group.keys.stream, [] as string[]]));
-    for (const { group } of this.registered.values())
-      names.get(group.keys.stream)?.push(group.name);
     for (const registration of registrations.toSorted((a, b) => rank(a) - rank(b))) {
-      await this.createGroup(registration, names.get(registration.group.keys.stream)!);
+      const siblings = this.under(registration.group.keys.stream).map(({ group }) => group.name);
+      await this.createGroup(registration, siblings);
     }
     for (const { handler } of registrations) await this.warnOfUnknownGroup(handler);
   }
@@ -154,6 +156,10 @@ export class Consumers {
   async stop(deadline: number): Promise<void> {
     this.state = 'stopped';
     await Promise.all(this.all.map(async ({ consumer }) => consumer?.stop(deadline)));
+  }
+
+  private under(key: string): Registration[] {
+    return [...(this.byKey.get(key) ?? [])];
   }
 
   private define(declared: DeclaredHandler): Pick<Registration, 'handler' | 'group'> {
@@ -185,7 +191,7 @@ export class Consumers {
 
   /** Neither key exists at the first boot, so Redis can't tell that one name has two uses. */
   private refuseClash({ label, source: { keys } }: DeclaredHandler): void {
-    for (const { handler } of this.registered.values()) {
+    for (const { handler } of [...this.under(keys.stream), ...this.under(keys.own)]) {
       const other = handler.source.keys;
       if (other.list !== keys.stream && other.stream !== keys.list) continue;
       throw invalidOption(
@@ -240,6 +246,10 @@ export class Consumers {
     await consumer?.stop(performance.now() + this.runtime.settings.shutdownTimeout);
     if (this.registered.get(idOf(handler)) !== registration) return;
     this.registered.delete(idOf(handler));
+    for (const key of keysOf(handler)) {
+      const others = this.byKey.get(key)!;
+      if (others.delete(registration) && others.size === 0) this.byKey.delete(key);
+    }
     this.pin(handler, false);
   }
 
@@ -251,4 +261,8 @@ export class Consumers {
 
 function idOf({ source, group }: Omit<DeclaredHandler, 'options'>): string {
   return JSON.stringify([source.keys.stream, group]);
+}
+
+function keysOf({ source: { keys } }: Pick<DeclaredHandler, 'source'>): string[] {
+  return keys.list ? [keys.stream, keys.list] : [keys.stream];
 }

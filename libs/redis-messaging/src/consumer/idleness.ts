@@ -1,5 +1,5 @@
 /** A process slows its idle handlers once it has more than this many handlers. */
-const HANDLERS_AT_FULL_PACE = 500;
+const HANDLERS_AT_FULL_PACE = 250;
 
 /**
  * Knows whether a group is idle: it has no message in any state, so nothing can fall due or be

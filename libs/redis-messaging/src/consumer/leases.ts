@@ -1,7 +1,7 @@
 import { performance } from 'node:perf_hooks';
 import { Bag } from '../async/bag.js';
 import { Deferred } from '../async/deferred.js';
-import { jittered, Periodic } from '../async/periodic.js';
+import { Periodic } from '../async/periodic.js';
 import type { Runtime } from '../runtime.js';
 import { type Delivery, inBatches } from '../store/delivery.js';
 import type { GroupStore } from '../store/group-store.js';
@@ -22,8 +22,6 @@ export interface LeaseListener {
 
 /** Five turns to a lease leave room for a missed renewal, and recover within 1.25 leases. */
 const TURNS_PER_LEASE = 5;
-/** A sweep is a sign of life, so even an idle consumer makes one in each half of its lease. */
-const MAX_SLOWDOWN = 2.25;
 
 /** Keeps the leases on what this consumer holds, and frees what others have let lapse. */
 export class Leases {
@@ -43,6 +41,7 @@ export class Leases {
   private nextSweepAt = 0;
   private grace = 0;
   private graceEndsAt = 0;
+  private turnsSinceSweep = 0;
 
   constructor(
     private readonly runtime: Runtime,
@@ -56,13 +55,10 @@ export class Leases {
   ) {
     this.period = Math.floor(runtime.settings.lease / TURNS_PER_LEASE);
     this.upkeep = new Periodic(
-      this.period * MAX_SLOWDOWN,
+      this.period,
       // Renewing comes first, so that after a stall we don't sweep up our own running work.
-      () => this.renew().then(() => this.sweep()),
-      (error) => {
-        store.reportError('keeping leases', error);
-        this.hurry();
-      },
+      () => this.renew().then(() => this.sweepIfDue()),
+      (error) => store.reportError('keeping leases', error),
     );
   }
 
@@ -111,11 +107,6 @@ export class Leases {
     this.upkeep.start();
   }
 
-  /** Makes the next turn come within the usual period. */
-  hurry(): void {
-    this.upkeep.turnIn(this.period);
-  }
-
   stop(): void {
     this.upkeep.stop();
     this.renewal?.resolve();
@@ -142,31 +133,42 @@ export class Leases {
     this.listener.renewed();
   }
 
-  /** Resolves to the pause before the next turn. */
-  private async sweep(): Promise<number> {
-    // A sweep is also a sign of life, and would put our name back after we have left.
+  /** Resolves to the pause before the next turn. An idle consumer may only show that it is alive. */
+  private async sweepIfDue(): Promise<number> {
+    // Either is a sign of life, and would put our name back after we have left.
     if (this.upkeep.isStopped) return 0;
-    const isNew = performance.now() - this.startedAt < this.runtime.settings.lease;
+    const activity = writeActivity(this.listener.activity(), this.store.cipher);
+    const maySkip = activity === undefined && ++this.turnsSinceSweep < this.idleness.slowdown;
+    const pause = await (maySkip ? this.showLife() : this.sweep(activity)).catch(
+      async (error: unknown) => {
+        if (!(await this.store.restoreAfter(error))) throw error;
+      },
+    );
+    return pause ?? this.period;
+  }
+
+  private async showLife(): Promise<void> {
+    await this.store.showLife();
+    this.nextSweepAt = Math.floor(this.store.time) + this.period;
+    await this.store.announceTypes(this.options.types, 'running');
+  }
+
+  private async sweep(activity: string | undefined): Promise<number> {
+    this.turnsSinceSweep = 0;
     this.idleness.noteSweepStart();
-    const reply = await this.store
-      .sweep({
+    const { time, grace, shortestLease, recovered, hasMore, needsRepair, isIdle } =
+      await this.store.sweep({
         expectedAt: this.nextSweepAt,
         grace: this.grace,
-        isNew,
+        isNew: performance.now() - this.startedAt < this.runtime.settings.lease,
         hasQueues: this.options.hasQueues,
-        activity: writeActivity(this.listener.activity(), this.store.cipher),
-      })
-      .catch(async (error: unknown) => {
-        if (!(await this.store.restoreAfter(error))) throw error;
+        activity,
       });
-    if (!reply) return this.period;
-    const { time, grace, shortestLease, recovered, hasMore, needsRepair, isIdle } = reply;
     this.idleness.noteSweep(isIdle);
-    const slowdown = Math.min(this.idleness.slowdown, MAX_SLOWDOWN);
     await this.store.announceTypes(this.options.types, 'running');
 
     if (grace > this.grace) this.graceEndsAt = time + this.runtime.settings.lease;
-    this.nextSweepAt = time + this.period * slowdown;
+    this.nextSweepAt = time + this.period;
     this.grace = this.nextSweepAt < this.graceEndsAt ? grace : 0;
 
     for (const [name, count] of recovered) {
@@ -179,7 +181,6 @@ export class Leases {
     }
     if (recovered.length > 0) this.listener.recovered();
     const hasRepairsLeft = needsRepair && (await this.store.repair());
-    if (hasMore || hasRepairsLeft) return 0;
-    return jittered((Math.max(shortestLease, 100) / TURNS_PER_LEASE) * slowdown);
+    return hasMore || hasRepairsLeft ? 0 : Math.max(shortestLease, 100) / TURNS_PER_LEASE;
   }
 }

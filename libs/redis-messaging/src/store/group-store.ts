@@ -331,6 +331,13 @@ export class GroupStore {
     };
   }
 
+  /** See lua/scripts/consumer/sweep.lua, which does the same. */
+  async showLife(): Promise<void> {
+    const { stream } = this.keys;
+    const args = ['GROUP', this.name, this.consumer, 'COUNT', 1, 'STREAMS', stream, IDS.LAST];
+    await this.runtime.server.connectionFor(stream).call('xreadgroup', args);
+  }
+
   async leave(): Promise<void> {
     while (await this.run<number>(LEAVE, []));
   }

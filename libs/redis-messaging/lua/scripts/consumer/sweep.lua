@@ -13,6 +13,7 @@ local call = require('store.call')
 local clock = require('lib.clock')
 local consumers = require('wire.consumers')
 local groups = require('lib.groups')
+local ids = require('lib.ids')
 local losses = require('lib.losses')
 local lost = require('store.lost')
 local moved = require('store.moved')
@@ -45,7 +46,6 @@ if request.expectedAt > 0 and time - request.expectedAt > lease / 4 then
 end
 
 -- An empty read of new entries doesn't count as a sign of life, but one of old entries does.
-local LAST_ID = '18446744073709551615-0'
 redis.call(
   'XREADGROUP',
   'GROUP',
@@ -55,7 +55,7 @@ redis.call(
   1,
   'STREAMS',
   keys.stream,
-  LAST_ID
+  ids.LAST
 )
 if request.activity then
   redis.call('HSET', keys.activity, call.consumer, request.activity)
