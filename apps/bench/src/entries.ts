@@ -63,12 +63,23 @@ export const ENTRIES = {
   drain: entry(OURS, 'drain', 'streams', 300_000),
   drainEncrypted: entry(OURS, 'drain', 'streams', 300_000, encrypted),
   drainBullmq: entry('BullMQ', 'drain', 'bullmq', 24_000, { sweep: bullmqAt(16, 32, 128, 512) }),
+  drainBeeQueue: entry('bee-queue', 'drain', 'beeQueue', 36_000, {
+    sweep: eitherWay('removeOnComplete', concurrencies(16, 128, 512)),
+  }),
+  drainAt10: entry('Concurrency 10', 'drain', 'streams', 300_000, {
+    settings: { concurrency: 10 },
+  }),
+  drainAt128: entry(OURS, 'drain', 'streams', 300_000, { settings: { concurrency: 128 } }),
   drainLoop: entry(LOOP, 'drain', 'ioredis', 300_000),
   slow: entry(OURS, 'drain', 'streams', 10_000, slow),
   slowNoRedis: entry('No Redis', 'drain', 'noRedis', 10_000, slow),
   ordered: entry(OURS, 'drain', 'streams', 40_000, {
     settings: { ordered: true },
     sweep: concurrencies(1, 32, 256),
+  }),
+  orderedGroupmq: entry('groupmq', 'drain', 'groupmq', 24_000, {
+    settings: { ordered: true },
+    sweep: eitherWay('autoPipelining', concurrencies(8, 32, 128, 512)),
   }),
   orderedBatch: entry(OURS, 'drain', 'streams', 40_000, {
     settings: { ordered: true, batchSize: 100 },
@@ -163,7 +174,7 @@ export const ENTRIES = {
     sweep: bullmqAt(32, 128, 512),
   }),
   suspended: entry(OURS, 'suspended', 'streams', 1_000_000, { ...resting, timeLimitMs: 400_000 }),
-  idleHeap: entry('An idle worker', 'heap', 'streams', 0, resting),
+  noneSuspended: entry('None suspended', 'suspended', 'streams', 0, resting),
   fewSuspended: entry('1,000 suspended', 'heap', 'streams', 1000, resting),
   tripped: entry(OURS, 'tripped', 'streams', 50_000, resting),
   signal: entry(OURS, 'signal', 'streams', 20_000, waiting),

@@ -80,6 +80,8 @@ async function describeMachine(): Promise<string> {
     `Redis ${redis}`,
     `NestJS ${await versionOf('@nestjs/core')}`,
     `BullMQ ${await versionOf('bullmq')}`,
+    `bee-queue ${await versionOf('bee-queue')}`,
+    `groupmq ${await versionOf('groupmq')}`,
     `ioredis ${await versionOf('ioredis')}`,
   ].join(', ');
 }

@@ -32,9 +32,20 @@ export const ROWS: Row[] = [
     ours: 'drain',
     targets: [
       rate(14, 'drainBullmq', 'BullMQ'),
-      rate(1.3, 'drainLoop', 'Hand-written loop'),
+      rate(12, 'drainBeeQueue', 'bee-queue'),
+      rate(1.45, 'drainLoop', 'Hand-written loop'),
       rate(25, 'drainBullmq', 'BullMQ', true),
+      rate(18, 'drainBeeQueue', 'bee-queue', true),
       rate(2, 'drainLoop', 'Hand-written loop', true),
+    ],
+  },
+  {
+    name: 'concurrency',
+    title: 'Drain at concurrency 128',
+    ours: 'drainAt128',
+    targets: [
+      rate(0.95, 'drainAt10', 'Concurrency 10'),
+      rate(1, 'drainAt10', 'Concurrency 10', true),
     ],
   },
   {
@@ -47,7 +58,7 @@ export const ROWS: Row[] = [
     name: 'ordered',
     title: 'Drain in order, 1,000 keys',
     ours: 'ordered',
-    targets: [rate(1.5, 'drainBullmq', 'BullMQ, unordered')],
+    targets: [rate(5, 'orderedGroupmq', 'groupmq'), rate(8, 'orderedGroupmq', 'groupmq', true)],
   },
   {
     name: 'ordered-batch',
@@ -99,7 +110,7 @@ export const ROWS: Row[] = [
     name: 'handlers',
     title: 'Drain 1,000 streams, each with its handler',
     ours: 'manyHandlers',
-    targets: [rate(0.3, 'drain', 'One handler'), rate(0.7, 'drain', 'One handler', true)],
+    targets: [rate(0.55, 'drain', 'One handler'), rate(0.8, 'drain', 'One handler', true)],
   },
   {
     name: 'add',
@@ -145,6 +156,7 @@ export const ROWS: Row[] = [
       ratio('p50', 'latencyBullmq', 'BullMQ', { bound: 'below', value: 1 }),
       ratio('p99', 'latencyBullmq', 'BullMQ', { bound: 'below', value: 1 }),
       ratio('p50', 'latencyLoop', 'Plain ioredis', { bound: 'at most', value: 1.5 }),
+      ratio('p50', 'latencyLoop', 'Plain ioredis', { bound: 'at most', value: 1.2, goal: true }),
     ],
   },
   {
@@ -213,7 +225,10 @@ export const ROWS: Row[] = [
     name: 'emit',
     title: "A microservice's emit, 128 callers",
     ours: 'emit',
-    targets: [rate(1.5, 'publishTransport', "Nest's transport")],
+    targets: [
+      rate(1.5, 'publishTransport', "Nest's transport"),
+      rate(2.5, 'publishTransport', "Nest's transport", true),
+    ],
   },
   {
     name: 'send',
@@ -235,8 +250,8 @@ export const ROWS: Row[] = [
     title: 'With 1,000,000 suspended messages',
     ours: 'suspended',
     targets: [
-      ratio('heap', 'idleHeap', 'An idle worker', { bound: 'at most', value: 1.2 }),
-      rate(0.9, 'drain', 'A drain with none'),
+      ratio('heap', 'noneSuspended', 'An idle worker', { bound: 'at most', value: 1.2 }),
+      rate(0.9, 'noneSuspended', 'A drain with none'),
       { metric: 'longestScript', limit: { bound: 'at most', value: 50 } },
     ],
   },
@@ -267,7 +282,10 @@ export const ROWS: Row[] = [
     name: 'relay',
     title: 'Relay 100,000 rows of the outbox',
     ours: 'relay',
-    targets: [rate(0.7, 'relayLoop', 'Hand-written loop')],
+    targets: [
+      rate(0.85, 'relayLoop', 'Hand-written loop'),
+      rate(1.2, 'relayLoop', 'Hand-written loop', true),
+    ],
   },
   {
     name: 'relay-backlog',
@@ -282,7 +300,10 @@ export const ROWS: Row[] = [
     name: 'outbox-add',
     title: 'Commit one outbox.add at a time',
     ours: 'outboxAdd',
-    targets: [ratio('rate', 'bareInsert', 'A bare INSERT')],
+    targets: [
+      rate(0.7, 'bareInsert', 'A bare INSERT'),
+      rate(0.9, 'bareInsert', 'A bare INSERT', true),
+    ],
   },
   {
     name: 'outbox-delay',
