@@ -1,6 +1,7 @@
 import { expect } from '@jest/globals';
 import { QueueHandler, RedisQueues } from 'nestjs-redis-messaging';
 import { range, recorder, sorted, streamHandler } from '../support/handlers.js';
+import { monitor } from '../support/monitor.js';
 import { GROUP } from '../support/scenario.js';
 import { scenarios } from '../support/suite.js';
 import { until } from '../support/until.js';
@@ -125,3 +126,31 @@ scenario('streams with long names are woken on a shared reader', async (t) => {
   }
   expect(app.eventsOf('error')).toEqual([]);
 });
+
+scenario.ownServer(
+  'a busy handler waits apart from many quiet ones, and all get their messages',
+  async (t) => {
+    const server = await t.server();
+    const app = await t.boot([], { connection: server.url });
+    const names = range(306).map((n) => `tenant:${n}`);
+    const { seen } = await consumeAll(app, names);
+    const redis = t.client(server.url);
+    await until(async () => (await redis.info('clients')).includes('blocked_clients:6'));
+    const waits = [];
+    await monitor(t, server, (args) => args[0] === 'xread' && waits.push(args));
+    let sent = 0;
+    const send = async (name) => {
+      await app.streams.add(name, sent++);
+      await until(() => seen.length === sent);
+    };
+    const streamsIn = (args) => args.filter((each) => each.startsWith('tenant:'));
+    await until(async () => {
+      await send('tenant:7');
+      return waits.map(streamsIn).some((streams) => streams.join() === 'tenant:7');
+    });
+
+    await Promise.all(names.map((name) => app.streams.add(name, sent++)));
+    await until(() => seen.length === sent);
+    expect(sorted(seen)).toEqual(range(sent));
+  },
+);

@@ -1,7 +1,15 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from '@jest/globals';
 import { z } from 'zod';
-import { LONG, signalOf, untilFinished, untilSuspended } from '../support/flows.js';
+import {
+  BY_GROUP,
+  LONG,
+  partHandler,
+  partsOf,
+  signalOf,
+  untilFinished,
+  untilSuspended,
+} from '../support/flows.js';
 import { decline, range, sorted } from '../support/handlers.js';
 import { lastingKeys } from '../support/lasting-keys.js';
 import { GROUP } from '../support/scenario.js';
@@ -153,4 +161,41 @@ scenario.ownServer('a batch of signals notifies each group once', async (t) => {
   // Only a signal that has a waiter outlasts its keepFor.
   expect(await redis.pttl(`{${t.stream}}:signal:["packed","19"]`)).toBeGreaterThan(3_600_000);
   expect(await redis.pttl(`{${t.stream}}:signal:["packed","20"]`)).toBeLessThanOrEqual(3_600_000);
+});
+
+scenario('a parent gets the results of 60 children that it started side by side', async (t) => {
+  const parent = t.handler({}, (_, ctx) =>
+    Promise.all(range(60).map((n) => ctx.child(`part ${n}`, partsOf(t), n, BY_GROUP))),
+  );
+  const app = await t.boot([parent, partHandler(t, {}, (n) => n * 2)]);
+  const job = await app.streams.submit(t.stream, 'order', BY_GROUP);
+  expect(await job.result()).toEqual(range(60).map((n) => n * 2));
+});
+
+scenario.ownServer('children that are too large to keep encoded all arrive', async (t) => {
+  const { url } = await t.server();
+  const texts = range(12).map((n) => `${n}`.padEnd(2 ** 19));
+  const parent = t.handler({}, async (_, ctx) => {
+    const settled = await ctx.children('parts', partsOf(t), texts, BY_GROUP);
+    return settled.map(({ value }) => value);
+  });
+  const child = partHandler(t, {}, (text) => [Number(text), text.length]);
+  const app = await t.boot([parent, child], { connection: url });
+  const job = await app.streams.submit(t.stream, 'order', BY_GROUP);
+  expect(await job.result()).toEqual(range(12).map((n) => [n, 2 ** 19]));
+});
+
+scenario.ownServer('a name of over 10,000 characters is refused before it is sent', async (t) => {
+  const { url } = await t.server();
+  const name = ':'.repeat(20_000_000);
+  const handler = t.handler({}, (kind, ctx) =>
+    kind === 'step' ? ctx.step(name, () => 1) : ctx.sleep(name, '1h'),
+  );
+  const app = await t.boot([handler], { connection: url });
+  await app.addAll(t.stream, ['step', 'wait']);
+  const letters = await app.untilDeadLetters(t.stream, 2);
+
+  for (const { error } of letters) expect(error.message).toContain('at most 10000 characters');
+  const [, bytes] = /total_net_input_bytes:(\d+)/.exec(await t.client(url).info('stats'));
+  expect(Number(bytes)).toBeLessThan(name.length);
 });

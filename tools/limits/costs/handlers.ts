@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Deferred } from '../../../libs/redis-messaging/src/async/deferred.js';
-import { MIB } from '../figure.js';
+import { type Figure, MIB } from '../figure.js';
 import { coreShare, spentOn } from '../meter.js';
 import { GROUP, STREAM } from '../protocol.js';
 import { HEAP_MIB, Rig } from '../rig.js';
@@ -9,13 +9,34 @@ import { type Cost, growth, times } from './cost.js';
 export const HANDLER_COSTS: Record<string, Cost> = {
   '10,000 idle handlers': () =>
     Rig.use(async (rig) => {
-      const { streams } = await rig.connect();
+      const { streams, admin } = await rig.connect();
+      let handled = new Deferred();
       await times(10_000, (index) =>
-        streams.consume(`tenant-${index}`, { group: GROUP }, () => {}),
+        streams.consume(`tenant-${index}`, { group: GROUP, retries: 0 }, (payload) => {
+          handled.resolve();
+          if (payload === 'declined') throw new Error('The card was declined.');
+        }),
       );
-      await sleep(10_000);
-      const value = await coreShare(rig.redis, 30_000);
-      return [{ name: "Redis's core", value, limit: 10, unit: '%' }];
+      await streams.add('tenant-1', 'declined');
+      await streams.add('tenant-2', 'paid');
+      await sleep(15_000);
+      // Long enough for every handler to take and to sweep.
+      const value = await coreShare(rig.redis, 240_000);
+
+      const delayOf = async (name: string, cause: () => Promise<unknown>): Promise<Figure> => {
+        handled = new Deferred();
+        const start = performance.now();
+        await Promise.all([cause(), handled.promise]);
+        return { name, value: performance.now() - start, limit: 1000, unit: 'ms' };
+      };
+      return [
+        { name: "Redis's core", value, limit: 10, unit: '%' },
+        await delayOf('a new message starts in', () => streams.add('tenant-0', 'paid')),
+        await delayOf('a redriven one in', () => admin.redrive('tenant-1')),
+        await delayOf('a replayed one in', () =>
+          admin.seek('tenant-2', { group: GROUP, to: 'beginning', confirm: true }),
+        ),
+      ];
     }),
 
   '50 idle consumers with globalConcurrency': () =>

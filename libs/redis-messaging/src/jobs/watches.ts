@@ -1,5 +1,4 @@
 import { detached } from '../async/context.js';
-import { after } from '../async/timers.js';
 import { throughOutages } from '../redis/outages.js';
 import { READ_JOBS } from '../redis/scripts.generated.js';
 import type { Runtime } from '../runtime.js';
@@ -23,8 +22,6 @@ interface Watch {
 }
 
 const JOBS_PER_READ = 200;
-/** How long a status that was read waits for the changes that led to it, which go first. */
-const CATCH_UP_MS = 250;
 
 /** The jobs of one stream that callers here wait for. Each caller gets each status once, in order. */
 export class Watches {
@@ -55,11 +52,14 @@ export class Watches {
     return () => void this.remove(watch);
   }
 
-  /** Takes a job's status, or only its id if the status has to be read. */
+  /** Takes a job's status, a note that it has gone, or only its id if the status has to be read. */
   noteChange(fields: Fields): void {
     const watches = this.byId.get(fields[1] as string) ?? [];
     if (fields.length === 2) return this.markStale(watches);
-    for (const watch of watches) this.emit(watch, fields);
+    for (const watch of watches) {
+      if (fields[2] !== 'gone') this.emit(watch, fields);
+      else if (!watch.early) this.fail(watch, unknownJob(watch.id, this.keys.name));
+    }
   }
 
   /** Changes may have been lost, so every job is read again. */
@@ -82,7 +82,8 @@ export class Watches {
     try {
       for (const group of new Set(Array.from(unread, (watch) => watch.group!))) {
         const alike = page.filter((watch) => watch.group === group);
-        for (const watch of await this.read(group, alike)) unread.delete(watch);
+        const { length } = await this.read(group, alike);
+        for (const watch of alike.slice(0, length)) unread.delete(watch);
       }
     } finally {
       for (const watch of unread) if (this.isOpen(watch)) due.add(watch);
@@ -122,36 +123,22 @@ export class Watches {
       if (!this.isOpen(watch) || !watch.early) return;
       const group = (await findJob(this.runtime, this.keys, watch.id))?.group;
       if (group === undefined) throw unknownJob(watch.id, this.keys.name);
-      await this.read(group, [watch]);
-      watch.group = group;
+      const [status] = await this.read(group, [watch]);
+      if (!status) throw unknownJob(watch.id, this.keys.name);
+      const { early } = watch;
+      [watch.group, watch.early] = [group, undefined];
+      for (const change of [status, ...early]) this.emit(watch, change);
     });
   }
 
-  /** Resolves to those that one call got to. */
-  private async read(group: string, watches: readonly Watch[]): Promise<Watch[]> {
+  /** A job's first read gives its status. A later one puts any news in the watcher's stream. */
+  private async read(group: string, watches: readonly Watch[]): Promise<JobsReply[0]> {
     const store = this.stores.get(group) ?? new GroupStore(this.runtime, this.keys, group);
     this.stores.set(group, store);
-    const args = [this.watcher, ...watches.flatMap(({ id, version }) => [id, version])];
-    const [statuses, hadNoStream] = await store.run<JobsReply>(READ_JOBS, args);
+    const args = watches.flatMap(({ id, early, version }) => [id, early ? '' : version]);
+    const [statuses, hadNoStream] = await store.run<JobsReply>(READ_JOBS, [this.watcher, ...args]);
     if (hadNoStream) this.noteGap();
-    for (const [index, fields] of statuses.entries()) this.applyRead(watches[index]!, fields);
-    return watches.slice(0, statuses.length);
-  }
-
-  private applyRead(watch: Watch, fields: Fields | null): void {
-    const { early } = watch;
-    if (early) {
-      if (!fields) throw unknownJob(watch.id, this.keys.name);
-      watch.early = undefined;
-      for (const change of [fields, ...early]) this.emit(watch, change);
-    } else if (fields?.length !== 0) {
-      after(CATCH_UP_MS, () => this.catchUp(watch, fields)).unref();
-    }
-  }
-
-  private catchUp(watch: Watch, fields: Fields | null): void {
-    if (fields) this.emit(watch, fields);
-    else this.fail(watch, unknownJob(watch.id, this.keys.name));
+    return statuses;
   }
 
   private emit(watch: Watch, fields: Fields): void {

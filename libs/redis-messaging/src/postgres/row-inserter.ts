@@ -49,7 +49,7 @@ export class RowInserter {
   private begin(transaction: Transaction): OpenInsert {
     const { tables, prefix } = this.database;
     const rows: Sql[] = [];
-    const done = transaction.run((isCurrent) => {
+    const done = transaction.insert((isCurrent) => {
       if (this.open.get(transaction) === insert) this.open.delete(transaction);
       const values = Sql.join(
         ['', ...rows.map((_, index) => (index < rows.length - 1 ? ', ' : ''))],
@@ -57,8 +57,7 @@ export class RowInserter {
       );
       return sql`
         INSERT INTO ${tables.outbox} (prefix, kind, target, is_prefixed, ordering_key, body)
-        SELECT ${prefix}, * FROM (VALUES ${values}) added WHERE ${isCurrent}
-        RETURNING 1 AS value`;
+        SELECT ${prefix}, * FROM (VALUES ${values}) added WHERE ${isCurrent}`;
     });
     const insert: OpenInsert = { rows, bytes: 0, done };
     this.open.set(transaction, insert);

@@ -1,7 +1,7 @@
 import { inMicrotask } from '../async/timers.js';
 import { invalidOption } from '../options/checks.js';
 import { connectionOf, type Execute, executorOf } from './clients.js';
-import { type Sql, sql } from './sql.js';
+import { type Row, type Sql, sql } from './sql.js';
 
 /**
  * A transaction of pg, TypeORM, Prisma, Drizzle, Kysely, Knex, MikroORM or Sequelize, or any object
@@ -68,16 +68,29 @@ export class Transaction {
    * row, if any. A statement that writes must be conditional on `isCurrent`.
    */
   async run(statement: (isCurrent: Sql) => Sql): Promise<string | undefined> {
-    const id = await this.id;
-    const isCurrent = sql`pg_current_xact_id()::text = ${id}`;
     // The sign in front keeps a client from parsing the value, as a Kysely plugin does with JSON.
-    const [row] = await inTurn(id, () =>
-      this.execute(sql`
+    const [row] = await this.send(
+      (isCurrent) => sql`
         WITH result AS (${statement(isCurrent)})
-        SELECT (${isCurrent})::text AS current, (SELECT '=' || value::text FROM result LIMIT 1) AS value`),
+        SELECT (${isCurrent})::text AS current, (SELECT '=' || value::text FROM result LIMIT 1) AS value`,
     );
     if (row?.current === 'true') return row.value?.slice(1);
-    throw invalidOption(
+    throw this.notOpen();
+  }
+
+  /** The same for an `INSERT` that adds a row whenever `isCurrent`. Postgres plans it in half the time. */
+  async insert(statement: (isCurrent: Sql) => Sql): Promise<void> {
+    const rows = await this.send((isCurrent) => sql`${statement(isCurrent)} RETURNING 1 AS added`);
+    if (rows.length === 0) throw this.notOpen();
+  }
+
+  private async send(statement: (isCurrent: Sql) => Sql): Promise<Row[]> {
+    const id = await this.id;
+    return inTurn(id, () => this.execute(statement(sql`pg_current_xact_id()::text = ${id}`)));
+  }
+
+  private notOpen(): Error {
+    return invalidOption(
       `${this.where} needs an open transaction, but got a pool, or a handle whose transaction has ended. Nothing was written. Pass the handle that your transaction's callback gets, and await the call inside it.`,
     );
   }

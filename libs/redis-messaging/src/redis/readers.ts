@@ -4,7 +4,8 @@ import type { Server } from './server.js';
 
 const MAX_READERS = 6;
 /** A reader with more members than this is crowded: each of its waits is a long command. */
-const FEW_MEMBERS = 16;
+const CROWD = 50;
+const MAX_BUSY = 16;
 /** A member is busy if it has waited twice within this time. */
 const BUSY_MS = 1000;
 
@@ -50,7 +51,7 @@ export class Readers {
   wait(member: ReaderMember, after: string, claim: Claim, alerts?: Alerts): Promise<void> {
     const membership = this.memberships.get(member);
     if (!membership) return Promise.resolve();
-    if (membership.home.members.size > FEW_MEMBERS && !member.keys.list)
+    if (membership.home.members.size > CROWD && !member.keys.list)
       this.moveIfBusy(member, membership);
     return membership.reader.wait(member, after, claim, alerts);
   }
@@ -87,7 +88,7 @@ export class Readers {
       reader.members.delete(other);
       reader.cancel(other);
     }
-    if (reader.members.size === FEW_MEMBERS) return;
+    if (reader.members.size === MAX_BUSY) return;
     reader.members.add(member);
     membership.reader = reader;
   }

@@ -1,11 +1,14 @@
 #!lua flags=allow-oom
--- Pauses a group, or resumes it and closes its breaker. Its consumers find out at their next take.
+-- Pauses a group, or resumes it and closes its breaker. Its consumers find out at their next take,
+-- which an idle one makes at once.
 --
 -- Arguments: 1 to pause. Result: 1 if it has closed the breaker.
 local breaker = require('store.breaker')
 local call = require('store.call')
-local keys = declare_keys('paused')
+local interrupts = require('lib.interrupts')
+local keys = declare_keys('paused', 'interrupts')
 
+interrupts.send(keys.interrupts)
 if call.args[1] == '1' then
   redis.call('SET', keys.paused, 1)
   return call.reply(0)
