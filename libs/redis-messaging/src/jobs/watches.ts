@@ -1,4 +1,5 @@
 import { detached } from '../async/context.js';
+import { nextTurn } from '../async/timers.js';
 import { throughOutages } from '../redis/outages.js';
 import { READ_JOBS } from '../redis/scripts.generated.js';
 import type { Runtime } from '../runtime.js';
@@ -30,6 +31,11 @@ export class Watches {
   private readonly stale = new Set<Watch>();
   /** Those that have not yet been read in this round of `check`. */
   private unchecked = new Set<Watch>();
+  /** By group, the call that has yet to leave. */
+  private readonly firstReads = new Map<
+    string,
+    { watches: Watch[]; statuses: Promise<JobsReply[0]> }
+  >();
   private readonly stores = new Map<string, GroupStore>();
 
   /** @param onStale Should call `check` soon. */
@@ -123,12 +129,28 @@ export class Watches {
       if (!this.isOpen(watch) || !watch.early) return;
       const group = (await findJob(this.runtime, this.keys, watch.id))?.group;
       if (group === undefined) throw unknownJob(watch.id, this.keys.name);
-      const [status] = await this.read(group, [watch]);
+      let status: Fields | null | undefined;
+      while (status === undefined) status = await this.readWithOthers(group, watch);
       if (!status) throw unknownJob(watch.id, this.keys.name);
       const { early } = watch;
       [watch.group, watch.early] = [group, undefined];
       for (const change of [status, ...early]) this.emit(watch, change);
     });
+  }
+
+  /** The first reads of one turn share a call. Resolves to `undefined` if that didn't get to this one. */
+  private async readWithOthers(group: string, watch: Watch): Promise<Fields | null | undefined> {
+    let batch = this.firstReads.get(group);
+    if (!batch || batch.watches.length === JOBS_PER_READ) {
+      const watches: Watch[] = [];
+      const statuses = nextTurn().then(() => {
+        this.firstReads.delete(group);
+        return this.read(group, watches);
+      });
+      this.firstReads.set(group, (batch = { watches, statuses }));
+    }
+    const index = batch.watches.push(watch) - 1;
+    return (await batch.statuses)[index];
   }
 
   /** A job's first read gives its status. A later one puts any news in the watcher's stream. */
