@@ -1,4 +1,5 @@
 import { Deferred } from '../async/deferred.js';
+import type { Eventually } from '../async/eventually.js';
 import { within } from '../async/timers.js';
 import type { Report } from '../events.js';
 import type { ConnectionSettings, NodeAddress } from '../options/connection-settings.js';
@@ -146,10 +147,10 @@ export class Server {
   }
 
   /** `writerFor`, given a moment to open on its first use. */
-  async openWriterFor(key: string): Promise<Connection> {
+  openWriterFor(key: string): Eventually<Connection> {
     const connection = this.writerFor(key);
-    if (!connection.isReady) await within(OPENING_TIMEOUT_MS, connection.ready());
-    return connection;
+    if (connection.isReady) return connection;
+    return within(OPENING_TIMEOUT_MS, connection.ready()).then(() => connection);
   }
 
   /** Waits until the replicas have all that was sent on `connection`, where there are any. */

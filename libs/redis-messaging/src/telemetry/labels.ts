@@ -25,16 +25,18 @@ export class Labels {
   }
 
   ofStream(stream: string): Attributes {
-    return { ...this.ofServer, [DESTINATION]: this.bounded('stream', stream) };
+    return merged(this.ofServer, { [DESTINATION]: this.bounded('stream', stream) });
   }
 
   ofGroup({ stream, group }: { stream: string; group: string }): Attributes {
-    return { ...this.ofStream(stream), [GROUP]: this.bounded('group', group) };
+    return merged(this.ofStream(stream), { [GROUP]: this.bounded('group', group) });
   }
 
   /** What a broadcast handler declared, and never the channel that a message came by. */
   ofChannel({ pattern, declaredName }: DeclaredChannel): Attributes {
-    return { ...this.ofPublish, [pattern === undefined ? DESTINATION : TEMPLATE]: declaredName };
+    return merged(this.ofPublish, {
+      [pattern === undefined ? DESTINATION : TEMPLATE]: declaredName,
+    });
   }
 
   ofError(error: unknown): Attributes {
@@ -56,6 +58,11 @@ export class Labels {
     }
     return OTHER;
   }
+}
+
+/** Every message does this several times, and V8 is slow to add members after a spread. */
+export function merged(first: Attributes, second: Attributes): Attributes {
+  return Object.assign({}, first, second);
 }
 
 /** The server as it was configured, which a failover doesn't change. */

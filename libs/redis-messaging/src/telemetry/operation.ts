@@ -3,7 +3,7 @@ import type { Attributes, Context, Span, SpanContext } from '@opentelemetry/api'
 import { ownCodeOf, putsOff } from '../errors.js';
 import type { Fault } from '../telemetry-hooks.js';
 import { describeFailure, explain } from '../wire/failure.js';
-import { DESTINATION, type Labels, OTHER, TEMPLATE } from './labels.js';
+import { DESTINATION, type Labels, merged, OTHER, TEMPLATE } from './labels.js';
 import type { Signals } from './signals.js';
 
 export interface OperationOptions {
@@ -35,16 +35,18 @@ export class Operation {
   ) {
     const { api, tracer } = signals;
     this.isSend = type === 'send';
-    this.attributes = {
-      'messaging.system': 'redis',
-      'messaging.operation.name': name,
-      'messaging.operation.type': type,
-      ...own,
-    };
+    this.attributes = merged(
+      {
+        'messaging.system': 'redis',
+        'messaging.operation.name': name,
+        'messaging.operation.type': type,
+      },
+      own,
+    );
     const destination = (own[TEMPLATE] ?? own[DESTINATION] ?? OTHER) as string;
     const options = {
       kind: this.isSend ? api.SpanKind.PRODUCER : api.SpanKind.CONSUMER,
-      attributes: { ...this.attributes, ...details },
+      attributes: merged(this.attributes, details),
       links: links.flatMap((context) => (context ? [{ context }] : [])),
     };
     this.span = signals.safely(() =>

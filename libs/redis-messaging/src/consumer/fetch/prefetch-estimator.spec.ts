@@ -10,7 +10,7 @@ function measured({ concurrency = 1, runs = 1000, ms = 0.001, bytes = 200 }) {
 
 it('reads ahead by what it has seen, the handler time and the message size', () => {
   expect(measured({ runs: 0 })).toBe(0);
-  expect(measured({ runs: 3 })).toBe(3);
+  expect(measured({ runs: 3 })).toBe(24);
   expect(measured({})).toBe(1000);
   expect(measured({ ms: 1000 })).toBe(0);
   expect(measured({ ms: 100, concurrency: 10 })).toBe(20);

@@ -10,6 +10,8 @@ const QUEUES_HORIZON_MS = 5;
 /** Redis can't limit a read in bytes, so this bounds its output buffer where entries are unexpectedly large. */
 const MAX_ENTRIES = 1000;
 const MAX_BYTES = 4 * 2 ** 20;
+/** Each read is up to this many times larger than all before it, so a short burst takes few reads. */
+const GROWTH = 8;
 
 /** A list keeps its jobs for other programs, and under a limit read-ahead would only wait. */
 export function horizonOf({ source, settings }: StreamHandlerDefinition): number {
@@ -38,12 +40,12 @@ export class PrefetchEstimator {
     private readonly horizon: number = HORIZON_MS,
   ) {}
 
-  /** Entries to hold beyond the free slots. Never more than have run, so it starts at none. */
+  /** Entries to hold beyond the free slots. It grows with those that have run, so it starts at none. */
   get readAhead(): number {
     if (this.runs === 0) return 0;
     const byTime = (this.concurrency * this.horizon) / Math.max(this.runTime, 0.001);
     const byBytes = MAX_BYTES / Math.max(this.entryBytes, 1);
-    return Math.floor(Math.min(this.runs, byTime, byBytes, MAX_ENTRIES));
+    return Math.floor(Math.min(this.runs * GROWTH, byTime, byBytes, MAX_ENTRIES));
   }
 
   /** A batch counts as that many runs, each with its share of the time. */

@@ -1,6 +1,7 @@
 import { performance } from 'node:perf_hooks';
 import { Alarm } from '../../async/alarm.js';
 import { detached } from '../../async/context.js';
+import { andThen } from '../../async/eventually.js';
 import { pauseAfter, sleep } from '../../async/timers.js';
 import { WaitGroup } from '../../async/wait-group.js';
 import type { Connection } from '../../redis/connection.js';
@@ -167,13 +168,15 @@ export class Prefetcher {
         );
         this.notePosition(position, entries.length + unreturned);
         await this.acceptNew(entries, connection, requestedAt);
+        // A wait ends only after the reader has done its part, and these can start before that.
+        if (fetch === 'wait' && entries.length > 0) this.client.wake();
         state = reached;
       } catch (error) {
         await this.recoverFrom('reading', error);
       }
     };
     if (fetch === 'wait') await this.wait(claim);
-    else await claim(await this.server.openWriterFor(this.store.keys.stream));
+    else await andThen(this.server.openWriterFor(this.store.keys.stream), claim);
     this.apply({ type: 'read', state });
     this.client.wake();
   }
@@ -210,8 +213,6 @@ export class Prefetcher {
     const surplus = deliveries.splice(kept);
     this.enqueue(deliveries);
     this.release(surplus);
-    // A wait's claim ends only after the reader has done its part, and these can start before that.
-    if (deliveries.length > 0) this.client.wake();
   }
 
   private async take({ free, room }: Demand): Promise<void> {
