@@ -100,7 +100,7 @@ export class RelayStore {
         'current', CASE WHEN sender IS NOT NULL THEN json_build_object(${BATCH_FIELDS},
           'age', extract(epoch FROM now() - claimed_at) * 1000) END,
         'waiting', CASE WHEN sender IS NULL THEN ARRAY(
-          SELECT json_build_array(id, octet_length(body)) FROM ${tables.outbox}
+          SELECT ARRAY[id, octet_length(body)] FROM ${tables.outbox}
           WHERE prefix = ${prefix} AND CASE
             WHEN NOT EXISTS (SELECT FROM blocked) THEN ${canPublish}::boolean OR kind <> 'publish'
             ELSE kind <> 'publish'
@@ -130,18 +130,19 @@ export class RelayStore {
     const { tables, prefix } = this.database;
     const [row] = await this.database.query(sql`
       WITH picked AS (
-        SELECT unnest(${idList(rows.map(({ id }) => id))}) AS id
+        SELECT ${idList(rows.map(({ id }) => id))} AS ids
       ), held AS (
         SELECT id FROM ${tables.outbox}
         WHERE EXISTS (SELECT FROM ${tables.outbox_set_aside} WHERE prefix = ${prefix})
-          AND ${this.within(batch.range)} AND id = ANY (ARRAY(SELECT id FROM picked))
+          AND ${this.within(batch.range)} AND id = ANY ((SELECT ids FROM picked)::bigint[])
           AND (SELECT aside.id FROM ${tables.outbox_set_aside} aside
             WHERE aside.ordering_key = outbox.ordering_key AND aside.prefix = outbox.prefix
             ORDER BY aside.id LIMIT 1) < id
       ), claimed AS (
         UPDATE ${tables.outbox_relay} SET
           revision = revision + 1, sender = ${batch.sender}, batch = ${batch.number}::bigint, claimed_at = now(),
-          ids = ARRAY(SELECT id FROM picked WHERE id NOT IN (SELECT id FROM held) ORDER BY id),
+          ids = CASE WHEN NOT EXISTS (SELECT FROM held) THEN (SELECT ids FROM picked)
+            ELSE ARRAY(SELECT unnest(ids) FROM picked EXCEPT SELECT id FROM held ORDER BY 1) END,
           targets = ${JSON.stringify(batch.streams)}::jsonb
         WHERE prefix = ${prefix} AND revision = ${revision}::bigint AND ${this.isBoundTo(token)}
         RETURNING 1
@@ -161,7 +162,7 @@ export class RelayStore {
 
   /** Rows that a survey has found, in order. */
   read(ids: readonly number[]): Promise<OutboxRow[]> {
-    return this.select([ids[0]!, ids.at(-1)!], idList(ids));
+    return this.select(this.among(ids));
   }
 
   /** Pages of the signals among all the rows that wait, in order. */
@@ -198,10 +199,8 @@ export class RelayStore {
   /** A batch's rows, in order, even if it has just been parked. There are none once it is finished. */
   rowsOf(batch: RelayBatch): Promise<OutboxRow[]> {
     const { outbox_relay } = this.database.tables;
-    return this.select(
-      batch.range,
-      sql`(SELECT ids FROM ${outbox_relay} WHERE ${isNamed(batch)})::bigint[]`,
-    );
+    const ids = sql`(SELECT ids FROM ${outbox_relay} WHERE ${isNamed(batch)})::bigint[]`;
+    return this.select(sql`${this.within(batch.range)} AND id = ANY (${ids})`);
   }
 
   /**
@@ -224,12 +223,14 @@ export class RelayStore {
         RETURNING 1
       ), deleted AS (
         DELETE FROM ${tables.outbox}
-        WHERE EXISTS (SELECT FROM finished) AND ${this.within(batch.range)} AND id = ANY (${idList(ids)})
-        RETURNING ${ROW_COLUMNS}
+        WHERE EXISTS (SELECT FROM finished) AND ${this.among(ids.filter((id) => !(id in errors)))}
       ), refused AS (
+        DELETE FROM ${tables.outbox}
+        WHERE EXISTS (SELECT FROM finished) AND ${this.among(ids.filter((id) => id in errors))}
+        RETURNING ${ROW_COLUMNS}
+      ), moved AS (
         INSERT INTO ${tables.outbox_set_aside} (${ROW_COLUMNS}, error)
-        SELECT deleted.*, (SELECT ${JSON.stringify(errors)}::jsonb) ->> id::text
-        FROM deleted WHERE id = ANY (${idList(Object.keys(errors))})
+        SELECT *, (SELECT ${JSON.stringify(errors)}::jsonb) ->> id::text FROM refused
       )
       SELECT 'finished' AS outcome FROM finished`);
     return rows.length > 0;
@@ -291,14 +292,14 @@ export class RelayStore {
       WHERE ${this.isCurrent(batch)} AND ids = '{}'`);
   }
 
-  private async select(range: RelayBatch['range'], ids: Sql): Promise<OutboxRow[]> {
+  private async select(condition: Sql): Promise<OutboxRow[]> {
     const rows = await this.database.query(sql`
       SELECT id::text AS row_id, kind, target, is_prefixed::text, ordering_key, body,
         floor(date_part('epoch', statement_timestamp() - created_at) * 1000)::int8::text AS age,
         (date_part('epoch', created_at) * 1e6)::int8::text AS time,
         (created_at <= (SELECT claimed_at FROM ${this.database.tables.outbox_relay}
           WHERE prefix = ${this.restoreKey}))::text AS may_be_repeat
-      FROM ${this.database.tables.outbox} WHERE ${this.within(range)} AND id = ANY (${ids})
+      FROM ${this.database.tables.outbox} WHERE ${condition}
       ORDER BY id`);
     return rows.map((row) => ({
       id: Number(row.row_id),
@@ -315,6 +316,14 @@ export class RelayStore {
   /** With the range, no plan can scan all of a long backlog. */
   private within([first, last]: RelayBatch['range']): Sql {
     return sql`prefix = ${this.database.prefix} AND id BETWEEN ${first}::bigint AND ${last}::bigint`;
+  }
+
+  /** The rows with these ids, which ascend. If none is missing between them, one range scan finds them. */
+  private among(ids: readonly number[]): Sql {
+    if (ids.length === 0) return sql`false`;
+    const range = [ids[0]!, ids.at(-1)!] as const;
+    if (range[1] - range[0] < ids.length) return this.within(range);
+    return sql`${this.within(range)} AND id = ANY (${idList(ids)})`;
   }
 
   /** False once the outbox has moved to another Redis. */
