@@ -134,8 +134,6 @@ scenario.ownServer(
     const app = await t.boot([], { connection: server.url });
     const names = range(306).map((n) => `tenant:${n}`);
     const { seen } = await consumeAll(app, names);
-    const redis = t.client(server.url);
-    await until(async () => (await redis.info('clients')).includes('blocked_clients:6'));
     const waits = [];
     await monitor(t, server, (args) => args[0] === 'xread' && waits.push(args));
     let sent = 0;

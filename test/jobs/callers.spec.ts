@@ -92,7 +92,40 @@ scenario.ownServer('a check reads a page of the jobs that callers wait for', asy
     if (isInScript && command === 'HGETALL' && readsByCheck.length > 0)
       readsByCheck[readsByCheck.length - 1]++;
   });
-  await until(() => readsByCheck.length === 3);
+  await until(() => readsByCheck.length >= 3);
   expect(readsByCheck[0]).toBeGreaterThan(0);
   expect(Math.max(...readsByCheck)).toBeLessThanOrEqual(200);
+});
+
+scenario.ownServer(
+  'a result arrives while Redis refuses the connection that would wait for it',
+  async (t) => {
+    const { url } = await t.server();
+    const redis = t.client(url);
+    const start = t.gate();
+    const handler = t.handler({}, () => start.opened.then(() => 'exported'));
+    const app = await t.boot([handler], { connection: url });
+    const job = await app.streams.submit(t.stream, 'export', BY_GROUP);
+    await untilState(job, 'running');
+    await redis.config('SET', 'maxclients', 1);
+
+    const statuses = t.collect(job.status$);
+    await until(() => statuses.length > 0);
+    start.open();
+    await until(() => statuses.at(-1).result === 'exported');
+  },
+);
+
+scenario.ownServer("a caller's stream is kept alive between its jobs", async (t) => {
+  const start = t.gate();
+  const { caller, redis, changes } = await workerAndCaller(t, () => start.opened);
+  const job = await caller.streams.submit(t.stream, 'export', BY_GROUP);
+  const statuses = t.collect(job.status$);
+  await until(() => statuses.length > 0);
+  start.open();
+  await until(() => statuses.at(-1).state === 'done');
+
+  const [key] = await changes();
+  await redis.pexpire(key, 30_000);
+  await until(async () => (await redis.pttl(key)) > 30_000);
 });

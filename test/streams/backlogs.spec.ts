@@ -6,13 +6,15 @@ import { until } from '../support/until.js';
 
 const scenario = scenarios();
 const INDEX = 'redis-messaging:timetable';
+const LONG_AGO = Date.UTC(2020, 0);
 
-/** Schedules messages far ahead, and gives the function that makes them all due at once. */
+/** Schedules messages far ahead, and gives the function that makes them all overdue. */
 async function scheduleAll(app, redis, counts) {
   for (const [stream, count] of Object.entries(counts))
     await Promise.all(range(count).map((n) => app.streams.schedule(stream, n, { delay: '1h' })));
   return async () => {
-    await redis.zunionstore(INDEX, 1, INDEX, 'WEIGHTS', 0);
+    const rows = await redis.zrange(INDEX, 0, -1);
+    await redis.zadd(INDEX, ...rows.flatMap((row, index) => [LONG_AGO + index, row]));
     await app.streams.schedule('nudge', {}, { delay: 0 });
   };
 }
@@ -79,3 +81,19 @@ scenario.ownServer(
     expect(Number(reads)).toBeLessThan(5 * 3000);
   },
 );
+
+scenario.ownServer("a row that lands inside a backlog keeps its own stream's order", async (t) => {
+  const server = await t.server();
+  const redis = t.client(server.url);
+  const app = await t.boot([], { connection: server.url });
+  const makeDue = await scheduleAll(app, redis, { mails: 8000 });
+  await makeDue();
+  // Its row is the last, so a second cursor has now read past the backlog.
+  await until(async () => (await redis.xlen('nudge')) === 1);
+  await app.streams.schedule('payments', 'first', { at: new Date(LONG_AGO + 7900) });
+  await app.streams.schedule('payments', 'second', { delay: 0 });
+
+  await until(async () => (await redis.xlen('payments')) === 2);
+  const entries = await redis.xrange('payments', '-', '+');
+  expect(entries.map(([, fields]) => JSON.parse(fields[1]))).toEqual(['first', 'second']);
+});

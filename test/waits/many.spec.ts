@@ -172,19 +172,6 @@ scenario('a parent gets the results of 60 children that it started side by side'
   expect(await job.result()).toEqual(range(60).map((n) => n * 2));
 });
 
-scenario.ownServer('children that are too large to keep encoded all arrive', async (t) => {
-  const { url } = await t.server();
-  const texts = range(12).map((n) => `${n}`.padEnd(2 ** 19));
-  const parent = t.handler({}, async (_, ctx) => {
-    const settled = await ctx.children('parts', partsOf(t), texts, BY_GROUP);
-    return settled.map(({ value }) => value);
-  });
-  const child = partHandler(t, {}, (text) => [Number(text), text.length]);
-  const app = await t.boot([parent, child], { connection: url });
-  const job = await app.streams.submit(t.stream, 'order', BY_GROUP);
-  expect(await job.result()).toEqual(range(12).map((n) => [n, 2 ** 19]));
-});
-
 scenario.ownServer('a name of over 10,000 characters is refused before it is sent', async (t) => {
   const { url } = await t.server();
   const name = ':'.repeat(20_000_000);

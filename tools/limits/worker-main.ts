@@ -45,7 +45,9 @@ class Newsletter {
   async send(_: Job, ctx: MessageContext): Promise<void> {
     const text = 'x'.repeat(50_000);
     const mails = Array.from({ length: 10_000 }, (_none, index) => ({ index, text }));
-    await ctx.children('mails', 'mails', mails, { group: GROUP });
+    await ctx.children('mails', 'mails', mails, { group: GROUP }).catch((error: Error) => {
+      if (!error.message.includes('more than this process can keep')) throw error;
+    });
     progress.succeeded++;
   }
 

@@ -10,7 +10,7 @@ local MAX_UNREAD_BYTES = 4 * 1024 * 1024
 
 local has_expiry = {}
 
--- Makes the watcher's stream unless it exists. Returns whether it did.
+-- Makes the watcher's stream if it is missing. Returns whether it was.
 function watchers.open(watcher)
   local key = keys.changes_prefix .. watcher
   if redis.call('EXISTS', key) == 1 then return false end
@@ -28,11 +28,11 @@ local function is_far_behind(key, fields)
   return redis.call('XLEN', key) * bytes > MAX_UNREAD_BYTES
 end
 
--- Returns false if the watcher has gone. One that is far behind gets only the job's id, and then
--- reads the record. It always gets a final status, since the record may not be kept.
+-- Returns false if the watcher has gone. One that is far behind is only told that the job is stale,
+-- and then asks again. It always gets a final status, since the record may not be kept.
 function watchers.tell_status(watcher, id, status, is_final)
   local key = keys.changes_prefix .. watcher
-  local fields = not is_final and is_far_behind(key, status) and { 'id', id } or status
+  local fields = not is_final and is_far_behind(key, status) and { 'stale', id } or status
   return redis.call('XADD', key, 'NOMKSTREAM', '*', unpack(fields))
 end
 

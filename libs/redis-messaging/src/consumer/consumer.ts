@@ -101,7 +101,8 @@ export class Consumer {
       this.wake,
     );
     this.idleness = new Idleness(
-      () => shared.readers.memberCount,
+      // A queue's worker doesn't see the jobs that other processes take, so it is never slowed.
+      () => (store.keys.list ? 1 : shared.readers.memberCount),
       () => this.prefetcher.takeIn(TAKE_PERIOD_MS),
     );
     this.queueRules = queueRulesOf(handler.settings);

@@ -6,6 +6,7 @@ const HANDLERS_AT_FULL_PACE = 250;
  * released. Its consumer hears of a new entry, a redrive or a move, and so needn't look often.
  */
 export class Idleness {
+  /** `'asking'` means that no work has come since the latest sweep was sent. */
   private state: 'working' | 'asking' | 'idle' = 'working';
 
   /** @param onWork Called when a consumer that was slowed must go back to its full pace. */

@@ -135,7 +135,7 @@ export class Leases {
 
   /** Resolves to the pause before the next turn. An idle consumer may only show that it is alive. */
   private async sweepIfDue(): Promise<number> {
-    // Either is a sign of life, and would put our name back after we have left.
+    // A sweep or a sign of life would put our name back after we have left.
     if (this.upkeep.isStopped) return 0;
     const activity = writeActivity(this.listener.activity(), this.store.cipher);
     const maySkip = activity === undefined && ++this.turnsSinceSweep < this.idleness.slowdown;

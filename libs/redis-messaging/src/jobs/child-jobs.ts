@@ -1,4 +1,4 @@
-import { type Eventually, isPending } from '../async/eventually.js';
+import { isPending } from '../async/eventually.js';
 import { nextTurn } from '../async/timers.js';
 import type { Source } from '../contracts/source.js';
 import { withoutCiphertexts } from '../encryption/ciphertext.js';
@@ -35,11 +35,6 @@ type EarlierChild = Pick<ChildOutcome, 'id' | 'letter' | 'reason'> & {
   staysFailed?: boolean | undefined;
 };
 
-/** A child's entry, or how to encode it again. The first of a set is always kept. */
-export type ChildDraft = Draft | (() => Eventually<Draft>);
-
-/** Past this, a set's entries are encoded again as they are sent, so that they needn't all be in memory. */
-const MAX_KEPT_BYTES = 4 * 2 ** 20;
 const CHILDREN_PER_CALL = 250;
 /** Lua takes fewer than 8,000 values at once. */
 const VALUES_PER_CALL = 5000;
@@ -53,27 +48,22 @@ export class ChildJobs {
     private readonly retention: Retention,
   ) {}
 
-  /** Encodes and checks every payload, under one span. `check` may refuse a child's entry. */
+  /** Encodes and checks every payload, under one span. `admit` may refuse a child's entry. */
   async draft(
     source: Source,
     payloads: readonly unknown[],
     given: EntryOptions,
-    check: (draft: Draft) => void,
-  ): Promise<ChildDraft[]> {
+    admit: (draft: Draft) => void,
+  ): Promise<Draft[]> {
     const options = this.producer.withSharedHeaders(source, given);
-    const drafts: ChildDraft[] = [];
+    const drafts: Draft[] = [];
     const draftAll = async (headers: Headers | undefined): Promise<void> => {
-      let bytes = 0;
       for (const payload of payloads) {
-        const make = (): Eventually<Draft> =>
-          this.producer.draft(source, payload, options, headers);
-        const making = make();
-        const draft = isPending(making) ? await making : making;
-        check(draft);
-        bytes += draft.bytes;
-        drafts.push(bytes > MAX_KEPT_BYTES && drafts.length > 0 ? make : draft);
+        const drafting = this.producer.draft(source, payload, options, headers);
+        const draft = isPending(drafting) ? await drafting : drafting;
+        admit(draft);
         // Thousands of them would keep this process's other handlers waiting.
-        if (drafts.length % 100 === 0) await nextTurn();
+        if (drafts.push(draft) % 100 === 0) await nextTurn();
       }
     };
     const { telemetry } = this.runtime;
@@ -87,13 +77,13 @@ export class ChildJobs {
   async submit(
     parent: ParentAddress,
     { set, earlier, keepsCancelled, awaitsRedriven, lone }: ChildrenRecord,
-    drafts: readonly ChildDraft[],
+    drafts: readonly Draft[],
     isReplay: boolean,
   ): Promise<boolean> {
     const stepKey = set.children.split('.')[0]!;
     const store = storeOfSet(this.runtime, set);
     const options = JSON.stringify({
-      ...(drafts[0] as Draft | undefined)?.options.job!.options,
+      ...drafts[0]?.options.job!.options,
       key: undefined,
       set: set.children,
     });
@@ -106,8 +96,7 @@ export class ChildJobs {
         index < end && bytes < BYTES_PER_CALL && args.length < VALUES_PER_CALL;
         index++
       ) {
-        const kept = drafts[index]!;
-        const { fields, bytes: size } = typeof kept === 'function' ? await kept() : kept;
+        const { fields } = drafts[index]!;
         const place = `${stepKey}.${index}${isReplay ? ' replay' : ''}`;
         const outcome = earlier?.[index];
         args.push(
@@ -117,7 +106,7 @@ export class ChildJobs {
           JOB_PARENT,
           place,
         );
-        bytes += size;
+        bytes += drafts[index]!.bytes;
       }
       if (!(await store.run(SUBMIT_CHILDREN, args, this.runtime.redis.writer))) return false;
       this.retention.noteAdd(store.keys);

@@ -16,7 +16,7 @@ import { shutDown } from './job-errors.js';
 import type { JobObserver } from './job-observer.js';
 import { Watches } from './watches.js';
 
-/** A watcher checks its jobs this often. Past ten watchers, a process shares ten checks a period among them. */
+/** A watcher checks its jobs this often. A process makes at most ten checks in that time, so many watchers check less often. */
 const CHECK_PERIOD_MS = 1000;
 const CHECKS_PER_PERIOD = 10;
 /** Each check also extends the life of the watcher's stream. */
@@ -98,15 +98,20 @@ export class JobWatcher {
   /** A change is deleted only once it has arrived, so a read whose reply is lost loses nothing. */
   private async follow(): Promise<void> {
     const { stream } = this.member.keys;
+    let mayHaveMore = false;
     while (!this.upkeep.isStopped) {
       try {
         let reading: Promise<RawEntry[]> | undefined;
-        await this.readers.wait(this.member, '0-0', async (connection) => {
-          await (reading = this.readChanges(connection)).catch(() => undefined);
-        });
+        if (!mayHaveMore || this.readers.isConnected(this.member)) {
+          await this.readers.wait(this.member, '0-0', async (connection) => {
+            await (reading = this.readChanges(connection)).catch(() => undefined);
+          });
+        }
+        mayHaveMore = false;
         const changes = await (reading ??
           this.readChanges(this.runtime.server.connectionFor(stream)));
         if (changes.length === 0) continue;
+        mayHaveMore = true;
         const deleted = this.callOnStream('xdel', ...changes.map(([id]) => id));
         for (const [, fields] of changes) this.dispatch(fields);
         await deleted;
@@ -130,16 +135,21 @@ export class JobWatcher {
     return cut < 0 ? changes : changes.slice(0, cut);
   }
 
-  /** An entry is one job's change, a part of one reply, or the tokens and replies of any number of requests. */
+  /** An entry is news of one job, a part of one reply, or the tokens and replies of any number of requests. */
   private dispatch(fields: Fields): void {
-    if (fields[0] === 'id') {
-      this.watches.noteChange(fields);
-    } else if (fields[0] === 'part') {
-      const [, token, , text] = fields as string[];
-      this.answer(token!, (caller) => caller.part?.(this.cipher.decryptJson(text!)));
-    } else {
-      for (const [token, reply] of pairsOf(fields as string[]))
-        this.answer(token, (caller) => caller.next(readReply(this.cipher.decryptJson(reply))));
+    const [kind, subject, , text] = fields as string[];
+    switch (kind) {
+      case 'id':
+        return this.watches.noteStatus(subject!, fields);
+      case 'stale':
+        return this.watches.noteStale(subject!);
+      case 'gone':
+        return this.watches.noteGone(subject!);
+      case 'part':
+        return this.answer(subject!, (caller) => caller.part?.(this.cipher.decryptJson(text!)));
+      default:
+        for (const [token, reply] of pairsOf(fields as string[]))
+          this.answer(token, (caller) => caller.next(readReply(this.cipher.decryptJson(reply))));
     }
   }
 
@@ -156,13 +166,13 @@ export class JobWatcher {
   private async check(): Promise<void> {
     const share = Math.max(this.readers.memberCount / CHECKS_PER_PERIOD, 1);
     this.upkeep.turnIn(CHECK_PERIOD_MS * share);
-    if (this.watches.isEmpty && this.requests.size === 0) {
-      this.idleSince ??= performance.now();
-      if (performance.now() - this.idleSince > IDLE_MS_BEFORE_CLOSING) await this.close();
-      return;
-    }
+    if (this.watches.isEmpty && this.requests.size === 0) this.idleSince ??= performance.now();
+    if (performance.now() - (this.idleSince ?? Infinity) > IDLE_MS_BEFORE_CLOSING)
+      return this.close();
     await this.callOnStream('pexpire', WATCHERS.LIFE_MS);
     if (await this.watches.check()) this.upkeep.turnIn(0);
+    // While the reader's connection is refused, each check reads the changes instead.
+    if (!this.readers.isConnected(this.member)) this.readers.cancel(this.member);
   }
 
   private callOnStream(command: string, ...args: (string | number)[]): Promise<unknown> {

@@ -58,14 +58,19 @@ export class Watches {
     return () => void this.remove(watch);
   }
 
-  /** Takes a job's status, a note that it has gone, or only its id if the status has to be read. */
-  noteChange(fields: Fields): void {
-    const watches = this.byId.get(fields[1] as string) ?? [];
-    if (fields.length === 2) return this.markStale(watches);
-    for (const watch of watches) {
-      if (fields[2] !== 'gone') this.emit(watch, fields);
-      else if (!watch.early) this.fail(watch, unknownJob(watch.id, this.keys.name));
-    }
+  noteStatus(id: string, status: Fields): void {
+    for (const watch of this.byId.get(id) ?? []) this.emit(watch, status);
+  }
+
+  /** A change of the job was left out, since this process was far behind. */
+  noteStale(id: string): void {
+    this.markStale(this.byId.get(id) ?? []);
+  }
+
+  /** A watch that awaits its first read learns that from the read. */
+  noteGone(id: string): void {
+    for (const watch of this.byId.get(id) ?? [])
+      if (!watch.early) this.fail(watch, unknownJob(id, this.keys.name));
   }
 
   /** Changes may have been lost, so every job is read again. */
@@ -79,20 +84,20 @@ export class Watches {
    */
   async check(): Promise<boolean> {
     if (this.unchecked.size === 0) this.unchecked = new Set(this.all());
-    const due = this.stale.size > 0 ? this.stale : this.unchecked;
+    const source = this.stale.size > 0 ? this.stale : this.unchecked;
     const page: Watch[] = [];
-    for (const watch of due) if (page.push(watch) === JOBS_PER_READ) break;
-    for (const watch of page) due.delete(watch);
+    for (const watch of source) if (page.push(watch) === JOBS_PER_READ) break;
+    for (const watch of page) source.delete(watch);
 
-    const unread = new Set(page.filter(({ group }) => group !== undefined));
+    const left = new Set(page.filter(({ group }) => group !== undefined));
     try {
-      for (const group of new Set(Array.from(unread, (watch) => watch.group!))) {
+      for (const group of new Set(Array.from(left, (watch) => watch.group!))) {
         const alike = page.filter((watch) => watch.group === group);
         const { length } = await this.read(group, alike);
-        for (const watch of alike.slice(0, length)) unread.delete(watch);
+        for (const watch of alike.slice(0, length)) left.delete(watch);
       }
     } finally {
-      for (const watch of unread) if (this.isOpen(watch)) due.add(watch);
+      for (const watch of left) if (this.isOpen(watch)) source.add(watch);
     }
     return this.stale.size > 0;
   }

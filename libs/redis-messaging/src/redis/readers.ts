@@ -53,16 +53,19 @@ export class Readers {
     if (!membership) return Promise.resolve();
     if (membership.home.members.size > CROWD && !member.keys.list)
       this.moveIfBusy(member, membership);
-    return membership.reader.wait(member, after, claim, alerts);
+    const { home, reader } = membership;
+    return (reader.isConnected ? reader : home).wait(member, after, claim, alerts);
   }
 
   /** Ends a member's wait early. */
   cancel(member: ReaderMember): void {
-    this.memberships.get(member)?.reader.cancel(member);
+    const { home, reader } = this.memberships.get(member) ?? {};
+    for (const each of new Set([home, reader])) each?.cancel(member);
   }
 
   isConnected(member: ReaderMember): boolean {
-    return this.memberships.get(member)?.reader.isConnected ?? false;
+    const { home, reader } = this.memberships.get(member) ?? {};
+    return Boolean(reader?.isConnected || home?.isConnected);
   }
 
   /** Ends the member's wait. A reader closes with its last member. */
@@ -76,7 +79,7 @@ export class Readers {
     const now = performance.now();
     const isBusy = now - membership.waitedAt < BUSY_MS;
     membership.waitedAt = now;
-    if (!isBusy || membership.reader !== membership.home) return;
+    if (!isBusy) return;
 
     const slot = this.slotOf(member);
     const reader = this.forBusy.get(slot) ?? new Reader(this.server, member.keys);

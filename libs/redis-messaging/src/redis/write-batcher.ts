@@ -1,5 +1,4 @@
 import { performance } from 'node:perf_hooks';
-import { getHeapStatistics } from 'node:v8';
 import { detached } from '../async/context.js';
 import { Fifo } from '../async/fifo.js';
 import { after, afterIo, afterTick } from '../async/timers.js';
@@ -9,6 +8,7 @@ import { CallError, EvictionError, isOutage } from './call-error.js';
 import type { Connection } from './connection.js';
 import { throughOutages } from './outages.js';
 import type { Server } from './server.js';
+import { MAX_WAITING_TEXT, releaseMemory, reserveMemory } from './write-memory.js';
 
 /** Where a batcher sends its batches. */
 export interface BatchTarget<Item, Result> {
@@ -48,15 +48,12 @@ interface Answer<Result> {
 
 const BATCH_ITEMS = 500;
 const BATCH_BYTES = 2 ** 20;
-/** For all writes together, since they share one heap, in which callers hold their payloads too. */
-const MAX_WAITING_BYTES = Math.min(2 ** 30, Math.floor(getHeapStatistics().heap_size_limit / 6));
 /** About what a waiting call takes in memory beside its payload. */
 const WRITE_OVERHEAD = 512;
 /** Refusals that come before a command has changed anything. */
 const HARMLESS = /^(NAMECLASH|OOM|WRONGTYPE|NOPERM|NOAUTH|MISCONF|NOREPLICAS|ERR Protocol error)\b/;
 
 let lastBatchNumber = 0;
-let waitingBytes = 0;
 
 /** Sends writes in order, one batch at a time, and tells the truth about those that fail. */
 export class WriteBatcher<Item, Result> {
@@ -79,14 +76,12 @@ export class WriteBatcher<Item, Result> {
   push(item: Item, size: number): Promise<Result> {
     return new Promise((resolve, reject) => {
       const bytes = size + WRITE_OVERHEAD;
-      if (waitingBytes > 0 && waitingBytes + bytes > MAX_WAITING_BYTES) {
-        const limit = `${Math.round(MAX_WAITING_BYTES / 2 ** 20)} MiB`;
+      if (!reserveMemory(bytes)) {
         throw this.failure(
           false,
-          `${limit} of writes are already waiting, which is all that this process can hold. Await some of them first.`,
+          `${MAX_WAITING_TEXT} of writes are already waiting, which is all that this process can hold. Await some of them first.`,
         );
       }
-      waitingBytes += bytes;
       this.waiting.push({ item, bytes, madeAt: performance.now(), resolve, reject });
       this.timer ??= this.expireIn(this.timeout);
       this.setBusy(true);
@@ -176,7 +171,7 @@ export class WriteBatcher<Item, Result> {
     // Writes time out from the front, so those that remain match the last results.
     let index = results.length - batch.length;
     for (const write of batch) {
-      waitingBytes -= write.bytes;
+      releaseMemory(write.bytes);
       const result = results[index++]!;
       if (result instanceof CallError) {
         write.reject(this.failure(wasUnanswered || mayHaveActed(result), result.message));
@@ -205,7 +200,7 @@ export class WriteBatcher<Item, Result> {
       }
       const wasInBatch = this.batch.shift() !== undefined;
       if (!wasInBatch) this.waiting.shift();
-      waitingBytes -= write.bytes;
+      releaseMemory(write.bytes);
       const reason = `Redis was unavailable for all of sendTimeout, ${this.timeout} ms (${cause}).`;
       write.reject(this.failure(wasInBatch && this.mayHaveArrived, reason));
     }

@@ -6,7 +6,7 @@ import { scheduleIndexKey } from '../wire/keys.js';
 
 export type Row = [name: string, time: string];
 /** How many rows at the head of the index have been passed over, and the last of them. */
-type Bookmark = readonly [passed: number, last: string];
+type Bookmark = readonly [count: number, last: string];
 type DueReply = [rowsAndTimes: string[], nextDueIn: number | null, now: number, bookmark: Bookmark];
 
 /** Some due rows, in the order of their times. */
@@ -23,6 +23,7 @@ const START: Bookmark = [0, ''];
 /** A stream with this many rows in a full page has a backlog. */
 const BACKLOG_ROWS = 50;
 const MAX_CURSORS = 4;
+const READS_PER_TURN = 8;
 
 /**
  * A place in the schedule index. The first cursor reads its head. If a stream has a backlog there,
@@ -31,25 +32,35 @@ const MAX_CURSORS = 4;
 export class IndexCursor {
   next: IndexCursor | undefined;
   /** The streams that earlier cursors serve. */
-  private readonly passed = new Set<string>();
-  private bookmark: Bookmark = START;
+  private readonly passedStreams = new Set<string>();
+  /** How many rows of those streams have left the index, in all. */
+  private removed = 0;
   private rewinds = 0;
+  private hasStartedOver = false;
 
   constructor(
     private readonly runtime: Runtime,
     private readonly depth: number = 0,
+    private bookmark: Bookmark = START,
   ) {}
+
+  /** Passing over rows is far cheaper than moving them, unless new rows keep sending the cursor back. */
+  get readsPerTurn(): number {
+    return this.hasStartedOver ? 1 : READS_PER_TURN;
+  }
 
   /** Also passes over the `stalled` streams. */
   async read(stalled: ReadonlySet<string>): Promise<DuePage> {
     const { server, settings, skew } = this.runtime;
-    const { rewinds } = this;
+    const { rewinds, removed } = this;
     const [due, nextDueIn, now, bookmark] = await server.run<DueReply>(
       FIND_DUE,
       [scheduleIndexKey(settings.prefix)],
-      [skew, ...this.bookmark, Number(this.depth === 0), ...stalled, ...this.passed],
+      [skew, ...this.bookmark, ...stalled, ...this.passedStreams],
     );
-    if (rewinds === this.rewinds) this.bookmark = bookmark;
+    const reached = lessRows(bookmark, this.removed - removed);
+    this.hasStartedOver ||= reached[0] < this.bookmark[0];
+    if (rewinds === this.rewinds) this.bookmark = reached;
 
     const byStream = new Map<string, Row[]>();
     for (const row of pairsOf(due.map(String))) {
@@ -58,23 +69,37 @@ export class IndexCursor {
     }
     const isFull = due.length === 2 * SCHEDULES.ROWS_PER_LOOK;
     for (const [stream, rows] of isFull ? byStream : [])
-      if (rows.length >= BACKLOG_ROWS) this.serve(stream);
+      if (rows.length >= BACKLOG_ROWS) this.hideFromLater(stream);
     if (nextDueIn !== 0 && stalled.size === 0) this.next = undefined;
     return { byStream, isFull, nextDueIn: nextDueIn ?? Infinity, now };
   }
 
   /** A stream is no longer stalled, and its other rows may be before the bookmark. */
   rewindFor(stream: string): void {
-    if (this.passed.has(stream)) return;
+    if (this.passedStreams.has(stream)) return;
     this.rewinds++;
     this.bookmark = START;
     this.next?.rewindFor(stream);
   }
 
-  private serve(stream: string): void {
-    if (this.depth + 1 === MAX_CURSORS) return;
-    this.next ??= new IndexCursor(this.runtime, this.depth + 1);
-    for (let later: IndexCursor | undefined = this.next; later; later = later.next)
-      for (const each of [stream, ...this.passed]) later.passed.add(each);
+  /** Call it as the removal is sent. An exact count lets the script tell that a row has come before the bookmark. */
+  noteRemoval(stream: string, rows: number): void {
+    if (this.passedStreams.has(stream)) {
+      this.removed += rows;
+      this.bookmark = lessRows(this.bookmark, rows);
+    }
+    this.next?.noteRemoval(stream, rows);
   }
+
+  /** This cursor moves the stream's backlog, so later ones pass over it. */
+  private hideFromLater(stream: string): void {
+    if (this.depth + 1 === MAX_CURSORS) return;
+    this.next ??= new IndexCursor(this.runtime, this.depth + 1, this.bookmark);
+    for (let later: IndexCursor | undefined = this.next; later; later = later.next)
+      for (const each of [stream, ...this.passedStreams]) later.passedStreams.add(each);
+  }
+}
+
+function lessRows([count, last]: Bookmark, rows: number): Bookmark {
+  return [Math.max(count - rows, 0), last];
 }

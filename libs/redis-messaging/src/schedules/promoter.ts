@@ -43,8 +43,6 @@ const RENEWALS_PER_LEASE = 5;
 /** A tick that is held back is tried again within these, less often as it grows late. */
 const SHORTEST_HOLD_MS = 20;
 const LONGEST_HOLD_MS = 1000;
-/** Passing over rows is far cheaper than moving them, so a cursor reads up to this often in a turn. */
-const READS_PER_TURN = 8;
 
 export function rowOf(keys: StreamKeys, scheduleId: string): string {
   return `${scheduleId} ${keys.stream}`;
@@ -138,7 +136,7 @@ export class Promoter {
   private async findDue(cursor: IndexCursor): Promise<DuePage> {
     for (let reads = 1; ; reads++) {
       const page = await cursor.read(this.stalled);
-      if (page.byStream.size > 0 || page.nextDueIn > 0 || reads === READS_PER_TURN) return page;
+      if (page.byStream.size > 0 || page.nextDueIn > 0 || reads >= cursor.readsPerTurn) return page;
     }
   }
 
@@ -164,6 +162,7 @@ export class Promoter {
     try {
       const times = await this.promote(keys, rows);
       const moves = rows.flatMap((row, index) => [...row, times[index] ?? postponed()]);
+      this.head.noteRemoval(keys.stream, rows.length);
       const nextDueIn = await server.run<number | null>(
         UNINDEX_SCHEDULE,
         [scheduleIndexKey(settings.prefix)],

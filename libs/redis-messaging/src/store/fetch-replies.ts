@@ -8,7 +8,7 @@ export type ReadReply = [
   state: ReadState,
   position?: string | null,
   keyless?: number,
-  /** How many entries it has put in their queues, or else behind their ordered keys. */
+  /** How many entries it has read and not returned, since they are now queued or blocked. */
   unreturned?: number,
 ];
 

@@ -3,7 +3,6 @@ import type { StreamHandlerDefinition } from '../consumer/handler-definition.js'
 import type { Source } from '../contracts/source.js';
 import { streamContract } from '../contracts/stream-contract.js';
 import { unrecoverable } from '../errors.js';
-import type { ChildDraft } from '../jobs/child-jobs.js';
 import { JobFailedError } from '../jobs/job-errors.js';
 import { unknownGroup } from '../producer/refusals.js';
 import { checkResult } from '../jobs/results.js';
@@ -16,6 +15,7 @@ import { canRunAgain, DEFAULT_KEEP_MS } from '../wire/job.js';
 import type { ChildSet } from '../wire/journal-lines.js';
 import type { ChildrenRecord, StepRecord } from '../wire/step-record.js';
 import { asMisuse, type Checkpoint } from './checkpoint.js';
+import { ChildrenMemory } from './children-memory.js';
 import { LetterLocks } from './letter-locks.js';
 import type { Waits } from './waits.js';
 import type { Workflow } from './workflow.js';
@@ -122,7 +122,8 @@ export class Children {
 
   private async perform(call: Call): Promise<void> {
     const { journal, activity } = this.workflow;
-    await activity.during(this.submit(call));
+    const memory = new ChildrenMemory(call.name);
+    await activity.during(this.submit(call, memory).finally(() => memory.release()));
     await this.waits.until(call.name, {
       token: journal.steps.get(call.name)!.children?.set.children,
       signals: [],
@@ -130,7 +131,7 @@ export class Children {
   }
 
   /** The journal names the set first, so that whatever becomes of this run, its children can be found. */
-  private async submit(call: Call): Promise<void> {
+  private async submit(call: Call, memory: ChildrenMemory): Promise<void> {
     const { workflow } = this;
     const { journal, host, delivery, run } = workflow;
     const { name, source, payloads, options } = call;
@@ -142,7 +143,7 @@ export class Children {
       );
     }
 
-    const drafts = await this.draft(call).catch((error: unknown) =>
+    const drafts = await this.draft(call, memory).catch((error: unknown) =>
       Promise.reject(asMisuse(error)),
     );
     await (options.undo ? workflow.writer.begin(name, true) : workflow.writer.keys.load());
@@ -167,7 +168,10 @@ export class Children {
     await workflow.writer.save(JSON.stringify({ submitted: children.set.children }));
   }
 
-  private async draft({ name, source, payloads, options }: Call): Promise<ChildDraft[]> {
+  private async draft(
+    { name, source, payloads, options }: Call,
+    memory: ChildrenMemory,
+  ): Promise<Draft[]> {
     const { group, key, tenant, headers, priority, keepFor = DEFAULT_KEEP_MS } = options;
     const { handler, workflow } = this;
     const { ordered } = handler.settings;
@@ -179,15 +183,15 @@ export class Children {
     const held = [...(workflow.delivery.job?.heldKeys?.split(' ') ?? []), ...(own ? [own] : [])];
     const job = { group, heldKeys: held.join(' '), options: { keepFor } };
     const by = ordered ? ordered.by : '_key';
-    const refuseHeldKey = ({ fields }: Draft): void => {
+    const entry = { key, headers, tenant, priority, job };
+    return workflow.host.draftChildren(source, payloads, entry, ({ fields, bytes }) => {
+      memory.add(bytes);
       if (held.length === 0 || !held.includes(heldKeyOf(source, group, orderedKeyOf(fields, by))!))
         return;
       throw invalidOption(
         `A child of "${name}" has the key of a message that waits for it in the ordered group "${group}", so it could never start. Give it another key, or another group.`,
       );
-    };
-    const entry = { key, headers, tenant, priority, job };
-    return workflow.host.draftChildren(source, payloads, entry, refuseHeldKey);
+    });
   }
 
   private async settle(

@@ -3,8 +3,9 @@ import { WaitGroup } from '../async/wait-group.js';
 import type { SourceContract } from '../contracts/source-contract.js';
 import type { Source } from '../contracts/source.js';
 import { RedisMessagingError, unrecoverable } from '../errors.js';
-import type { ChildDraft, ChildJobs } from '../jobs/child-jobs.js';
+import type { ChildJobs } from '../jobs/child-jobs.js';
 import type { HandlerSettings } from '../options/handler-options.js';
+import type { Draft } from '../producer/producer.js';
 import type { Delivery } from '../store/delivery.js';
 import { Denial, leaseLost } from '../store/denial.js';
 import type { FencedWrite, JobUpdate, Wait, Writer } from '../store/run-writes.js';
@@ -47,7 +48,7 @@ export interface WorkflowHost {
   submitChildren(
     delivery: Delivery,
     signal: AbortSignal,
-    ...children: [ChildrenRecord, readonly ChildDraft[], isReplay: boolean]
+    ...children: [ChildrenRecord, readonly Draft[], isReplay: boolean]
   ): Promise<boolean>;
   lockChildren(
     signal: AbortSignal,

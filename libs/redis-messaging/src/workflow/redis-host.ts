@@ -4,8 +4,9 @@ import { backoffAfter } from '../consumer/execute/outcome.js';
 import type { SourceContract } from '../contracts/source-contract.js';
 import type { Source } from '../contracts/source.js';
 import type { RedisMessagingError } from '../errors.js';
-import type { ChildDraft, ChildJobs } from '../jobs/child-jobs.js';
+import type { ChildJobs } from '../jobs/child-jobs.js';
 import type { HandlerSettings } from '../options/handler-options.js';
+import type { Draft } from '../producer/producer.js';
 import {
   CHECK_WAITS,
   SAVE_STEPS,
@@ -126,14 +127,14 @@ export class RedisHost implements WorkflowHost {
     );
   }
 
-  draftChildren(...children: Parameters<ChildJobs['draft']>): Promise<ChildDraft[]> {
+  draftChildren(...children: Parameters<ChildJobs['draft']>): Promise<Draft[]> {
     return this.children.draft(...children);
   }
 
   submitChildren(
     { id, job }: Delivery,
     signal: AbortSignal,
-    ...children: [ChildrenRecord, readonly ChildDraft[], isReplay: boolean]
+    ...children: [ChildrenRecord, readonly Draft[], isReplay: boolean]
   ): Promise<boolean> {
     const parent = [this.store.keys.address, this.store.name, id, !job?.parent] as const;
     return this.persist('submitting children', signal, () =>

@@ -4,8 +4,8 @@
 -- the status goes there too, behind the changes that led to it.
 --
 -- Arguments: a watcher ('' for none), then for each job its id and its known version ('' for none).
--- Result: a list for as many jobs as it got to, and 1 if the watcher had no stream. If no version
--- is known, the list has the status, or nil for no job.
+-- Result: a list for as many jobs as it got to, and 1 if the watcher had no stream. The list has
+-- the status of each job that exists and has no known version, and nil for the others.
 -- @read-mostly
 local budget = require('lib.budget')
 local call = require('store.call')
@@ -42,7 +42,7 @@ local function status_of(id, known_version)
   if known_version == '' then return job and job_record.status_of(job) or false end
   if not job or (job.version or '0') ~= known_version then
     open_stream()
-    local status = job and job_record.status_of(job) or { 'id', id, 'gone', 1 }
+    local status = job and job_record.status_of(job) or { 'gone', id }
     watchers.tell_status(watcher, id, status, not job or job_record.has_ended(job))
   end
   return false

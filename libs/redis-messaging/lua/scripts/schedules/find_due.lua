@@ -1,10 +1,10 @@
 #!lua flags=no-writes
 -- Reads the rows that are due, earliest first, and passes over those of some streams. The caller
 -- keeps a bookmark: how many rows it has passed over, and the last of them. The script starts after
--- that row. If a row before it has come or gone, an exact bookmark is void.
+-- that row. If that row has gone, or a new row has come before it, the script starts at the head.
 --
 -- Keys: the schedule index.
--- Arguments: the runtime's skew, the bookmark's count and row, 1 if it is exact, then the streams.
+-- Arguments: the runtime's skew, the bookmark's count and row, then the streams.
 -- Result: rows and their times in turn, the ms until the first row that it did not get to is due,
 -- the time, and the new bookmark.
 local clock = require('lib.clock')
@@ -17,17 +17,19 @@ local MOST_SCANNED = 10000
 local index, time = KEYS[1], clock.now() + ARGV[1]
 local passed, last_passed = tonumber(ARGV[2]), ARGV[3]
 local bookmark_rank = passed > 0 and redis.call('ZRANK', index, last_passed)
-if bookmark_rank and (ARGV[4] ~= '1' or bookmark_rank == passed - 1) then
+if bookmark_rank and bookmark_rank < passed then
   passed = bookmark_rank + 1
 else
   passed, last_passed = 0, ''
 end
 local is_passed_over = {}
-for at = 5, #ARGV do
+for at = 4, #ARGV do
   is_passed_over[ARGV[at]] = true
 end
 
-local find, last_ending = string.find, nil
+local find = string.find
+-- The space and the stream that end the last row that was passed over.
+local last_ending
 
 -- Most rows are of the same stream as the last. Finding that makes no string, which is much faster.
 local function should_pass(row)

@@ -18,6 +18,7 @@ for _, id in ipairs(redis.call('ZRANGE', keys.timers, '-inf', call.time() + SOON
   local is_new = message and clock.now() - message.since < tonumber(call.args[1])
   if is_new and string.find(message.journal, '{"doubts":1}\n$') then return call.reply(1) end
   local gathering = message and waits.gathering_time(journal.count_open_sets(message.journal)) or 0
+  -- Twice that, since more sets were open when its time was fixed.
   if gathering > 0 and suspended.due_time_of(id) - call.time() < 2 * gathering then
     return call.reply(1)
   end

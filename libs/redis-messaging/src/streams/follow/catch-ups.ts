@@ -59,7 +59,7 @@ export class CatchUps {
     return read.promise;
   }
 
-  /** Every other page starts at the earliest cursor, which picks up the others on its way. The rest go in turn. */
+  /** Pages start in turn at the earliest cursor, which picks up the others on its way, and at the one that has waited longest. */
   private async shareAll(): Promise<void> {
     this.isSharing = true;
     for (let turn = 0; this.keyed.size > 0; turn++) {
