@@ -63,7 +63,7 @@ class Caller implements OnApplicationBootstrap {
   onApplicationBootstrap(): void {
     this.streams.job(STREAM, process.argv[4]!).status$.subscribe({
       next: () => void (progress.succeeded ||= 1),
-      complete: () => void progress.succeeded++,
+      complete: () => void (progress.succeeded += 1),
     });
   }
 }
