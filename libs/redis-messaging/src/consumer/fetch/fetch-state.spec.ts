@@ -122,6 +122,14 @@ test('with no room, only an overdue take goes, to learn of a pause', () => {
   expect(nextFetch({ ...IDLE, take: 'overdue' }, NO_DEMAND)).toBe('take');
 });
 
+test('a take that began before the breaker opened keeps nothing, and lets nothing be read', () => {
+  const tripped = advance(advance(IDLE, { type: 'started', fetch: 'take' }), { type: 'tripped' });
+  expect(admitsTaken(tripped)).toBe(false);
+  const answered = advance(tripped, { type: 'took', isHeldBack: false, hasMore: false });
+  expect(admitsNew(answered)).toBe(false);
+  expect(admitsTaken(advance(answered, { type: 'started', fetch: 'take' }))).toBe(true);
+});
+
 test('a consumer that has caught up waits, and one that is paused reads nothing', () => {
   expect(nextFetch(advance(IDLE, { type: 'read', state: 'caught-up' }), ROOM)).toBe('wait');
   expect(

@@ -20,8 +20,8 @@ export interface FetchState {
   readonly isHeldBack: boolean;
   /** Calls that are giving messages back. */
   readonly releasing: number;
-  /** Messages were given back after the last take began, so its answer doesn't count them. */
-  readonly hasUnseenRelease: boolean;
+  /** Since the last take began, messages were given back or the breaker opened. Its answer may not show that. */
+  readonly isTakeStale: boolean;
 }
 
 /** How many messages the consumer wants. */
@@ -55,7 +55,7 @@ export const INITIAL_FETCH_STATE: FetchState = {
   tookLast: false,
   isHeldBack: true,
   releasing: 0,
-  hasUnseenRelease: false,
+  isTakeStale: false,
 };
 
 /** Whether a new entry may be read or kept. Otherwise it would pass an older one. */
@@ -63,9 +63,9 @@ export function admitsNew({ isHeldBack, releasing }: FetchState): boolean {
   return !isHeldBack && releasing === 0;
 }
 
-/** Whether what a take has brought may be kept. Otherwise it would pass what was just given back. */
-export function admitsTaken({ releasing, hasUnseenRelease }: FetchState): boolean {
-  return releasing === 0 && !hasUnseenRelease;
+/** Whether what a take has brought may be kept. Otherwise it would pass what was just given back, or an open breaker. */
+export function admitsTaken({ releasing, isTakeStale }: FetchState): boolean {
+  return releasing === 0 && !isTakeStale;
 }
 
 /** Whether `nextFetch` could give anything, which spares a busy consumer working out its demand. */
@@ -91,14 +91,14 @@ export function advance(state: FetchState, event: FetchEvent): FetchState {
   switch (event.type) {
     case 'started':
       return event.fetch === 'take'
-        ? { ...state, isTaking: true, take: 'later', tookLast: true, hasUnseenRelease: false }
+        ? { ...state, isTaking: true, take: 'later', tookLast: true, isTakeStale: false }
         : { ...state, isReading: true, tookLast: false };
     case 'read': {
       const read = { ...state, isReading: false, isCaughtUp: event.state === 'caught-up' };
       return event.state === 'paused' ? { ...read, isHeldBack: true, take: 'overdue' } : read;
     }
     case 'took': {
-      const isHeldBack = event.isHeldBack || state.hasUnseenRelease;
+      const isHeldBack = event.isHeldBack || state.isTakeStale;
       return { ...state, isTaking: false, isHeldBack, take: event.hasMore ? due : state.take };
     }
     case 'take-due':
@@ -106,7 +106,7 @@ export function advance(state: FetchState, event: FetchEvent): FetchState {
     case 'take-overdue':
       return { ...state, take: 'overdue' };
     case 'tripped':
-      return { ...state, isHeldBack: true, take: 'overdue' };
+      return { ...state, isHeldBack: true, isTakeStale: true, take: 'overdue' };
     case 'releasing':
       return { ...state, releasing: state.releasing + 1 };
     case 'released':
@@ -114,7 +114,7 @@ export function advance(state: FetchState, event: FetchEvent): FetchState {
         ...state,
         releasing: state.releasing - 1,
         isHeldBack: true,
-        hasUnseenRelease: true,
+        isTakeStale: true,
         take: due,
       };
   }
