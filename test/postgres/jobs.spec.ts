@@ -86,11 +86,12 @@ scenario.ownServer('a job that is cancelled in the outbox runs only in other gro
 });
 
 scenario.ownServer('J4: a row is a repeat if its id was in use when it was written', async (t) => {
-  const { Handler, sender, submit, schedule, relay, redis } = await setUp(t);
-  // The rows come first, so that no timing decides whether the ids were still in use.
+  const { db, Handler, sender, submit, schedule, relay, redis } = await setUp(t);
   const repeat = await submit('repeat', { id: 1 });
   await submit('refused', { id: 2, group: 'audit' });
   await schedule('repeat', { delay: 0, id: 4 });
+  // Redis takes a row to be younger by the time that it spent on its way, so these are made old.
+  await db.pool.query(`UPDATE ${db.schema}.outbox SET created_at = created_at - interval '1 min'`);
   for (const id of [1, 2, 3])
     await sender.streams.submit(t.stream, `first ${id}`, { ...BY_GROUP, id, keepFor: 1 });
   await sender.streams.schedule(t.stream, 'first 4', { delay: 0, id: 4 });
