@@ -9,12 +9,12 @@ const scenario = scenarios();
 const payloads = (letters) => letters.map(({ payload }) => payload);
 
 /** Fails `count` messages in each group, one group after another, and leaves no consumer running. */
-async function withDeadLetters(t, count, groups = [GROUP]) {
+async function withDeadLetters(t, count, groups = [GROUP], concurrency = 1) {
   const app = await t.boot();
   await app.addAll(t.stream, range(count));
   for (const group of groups) {
     const worker = await t.boot([
-      t.handler({ group, retries: 0, startFrom: 'beginning' }, decline),
+      t.handler({ group, concurrency, retries: 0, startFrom: 'beginning' }, decline),
     ]);
     await t.drained(group);
     await worker.close();
@@ -167,7 +167,7 @@ scenario(
 );
 
 scenario('a redrive of everything ends, though its messages fail again at once', async (t) => {
-  const app = await withDeadLetters(t, 500);
+  const app = await withDeadLetters(t, 500, [GROUP], 50);
   await t.boot([t.handler({ retries: 0, concurrency: 16 }, decline)]);
 
   expect(await app.admin.redrive(t.stream)).toBe(500);
@@ -224,7 +224,7 @@ scenario('causes group letters by error, whatever its numbers, and select them',
 });
 
 scenario('an interrupted redrive loses and repeats nothing', async (t) => {
-  const { admin } = await withDeadLetters(t, 1200);
+  const { admin } = await withDeadLetters(t, 1200, [GROUP], 50);
   const stop = new AbortController();
   const done = await admin.redrive(t.stream, {
     signal: stop.signal,

@@ -89,7 +89,8 @@ scenario('versions counts what has begun, wherever it is, until it ends', async 
 });
 
 scenario('versions is never too low where there are more retries than it reads', async (t) => {
-  const newer = await t.boot([stopper(t, 2)]);
+  const overrides = [{ stream: t.stream, concurrency: 100 }];
+  const newer = await t.boot([stopper(t, 2)], { overrides });
   await newer.addAll(t.stream, range(1100).fill('retry'));
   await untilGroup(newer, t.stream, ({ retrying }) => retrying === 1100);
   await newer.close();
