@@ -67,8 +67,8 @@ scenario('each failed member has its own outcome, and the rest are acknowledged'
     for (const { payload, ctx, fail } of members)
       if (ctx.attempt === 1 && errors[payload]) fail(errors[payload]);
   });
+  await (await t.boot()).addAll(t.stream, ['good', 'flaky', 'hopeless']);
   const app = await t.boot([Handler]);
-  await app.addAll(t.stream, ['good', 'flaky', 'hopeless']);
   await t.drained();
 
   expect(batchesOf(Handler).flat()).toEqual(['good', 'flaky', 'hopeless', 'flaky']);

@@ -289,7 +289,7 @@ scenario.ownServer(
 );
 
 scenario('S16: switching `ordered` off loses nothing that waited', async (t) => {
-  const before = t.handler({ ordered, backoff: 300 }, decline);
+  const before = t.handler({ ordered, backoff: 300, retries: 100 }, decline);
   const app = await t.boot([before]);
   await addKeyed(t, app, ['a1', 'a2', 'b1', 'a3', 'b2']);
   await untilRead(t);
