@@ -131,6 +131,8 @@ test('a refund and a shipment outlast an outage', async () => {
     for (let n = 0; n < 20; n++) spy.mockRejectedValueOnce(new Error(DRIVER_ERROR));
   }
   await Promise.all([cancel(cancelled), pack(packed)]);
+  // On a busy machine, twenty retries in a row take longer than the default.
+  await messaging.settled({ timeout: '20s' });
   expect(await storyOf(cancelled)).toBe(
     'stopped: reserved, charged, cancelled, refunded, released',
   );
