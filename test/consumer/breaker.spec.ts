@@ -62,6 +62,8 @@ scenario(
 
     carrier.isUp = true;
     await app.admin.resume(t.stream, BY_GROUP);
+    // What was given back takes a round trip for each message.
+    await until(() => carrier.served.length >= 1000, 25_000);
     await t.drained();
     expect(carrier.served).toHaveLength(1000);
     expect(changesIn(app)).toEqual(['open', 'closed']);

@@ -102,6 +102,8 @@ scenario('S10: rolling restarts under traffic repeat and strand nothing', async 
     await Promise.all([traffic, old.close()]);
     old = fresh;
   }
+  // What was given back is taken only for free slots, which can take a thousand round trips.
+  await until(() => handler.calls.length >= added, 60_000);
   await t.drained();
 
   expect(sorted(handler.payloads)).toEqual(range(added));

@@ -361,7 +361,7 @@ scenario.ownServer(
     await add(first, 0);
     await until(async () => (await redis.zcard(`{${t.stream}}:lines:${GROUP}`)) === 695);
     await first.close();
-    const plain = await t.boot([t.handler({}, (n) => seen.push(n))], module);
+    const plain = await t.boot([t.handler({ concurrency: 20 }, (n) => seen.push(n))], module);
     await untilFinished(plain, t.stream);
     await plain.close();
 
