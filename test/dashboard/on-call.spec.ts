@@ -245,10 +245,13 @@ import { sharedBrowser } from './visit.js';
       await button('Retry now…').click();
       await see('would run 1 message');
       await agree('Retry now');
+      await see('1 message will run now');
       await until(() => sent.length === 1);
       await button('Retry all now…').click();
       await see('would run 3 message');
       await agree('Retry now');
+      // A late answer would replace the next action's notice.
+      await see('3 messages will run now');
       await t.drained();
       expect(sent.toSorted((a, b) => a - b)).toEqual([0, 1, 2, 9]);
       await button('Skip all that waits…').click();

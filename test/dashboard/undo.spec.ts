@@ -36,6 +36,8 @@ const MARKUP = '<img src=x onerror=alert(1)>';
     await see(`will stand: "${MARKUP}", "label"`);
     expect(await app.admin.countDeadLetters(t.stream)).toBe(1);
     await agree('Discard');
+    // A late answer would replace the next action's notice.
+    await see('Discarded 1 dead letter');
     await untilState(failed, 'cancelled');
 
     await go({ stream: t.stream, message: waiting.id });
