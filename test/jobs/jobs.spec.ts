@@ -125,7 +125,7 @@ scenario("J1: a failed job has its handler's error, and a redrive queues it agai
     handler.calls.length === 1 ? decline() : 'mended',
   );
   const app = await t.boot([handler]);
-  const job = await app.streams.submit(t.stream, 1, { ...BY_GROUP, keepFor: 1500 });
+  const job = await app.streams.submit(t.stream, 1, { ...BY_GROUP, keepFor: '1h' });
   const failure = await failureOf(job);
   expect(failure).toBeInstanceOf(JobFailedError);
   expect(failure).toMatchObject({
@@ -135,7 +135,11 @@ scenario("J1: a failed job has its handler's error, and a redrive queues it agai
     error: { message: 'card declined' },
   });
 
-  await until(async () => (await job.status()) === undefined);
+  // A short `keepFor` could run out before the caller had looked, so the test ends a long one.
+  const record = `{${t.stream}}:job:${job.id}`;
+  expect(await t.redis.pttl(record)).toBeCloseTo(3_600_000, -5);
+  await t.redis.pexpire(record, 0);
+  expect(await job.status()).toBeUndefined();
   await expect(job.result()).rejects.toMatchObject({ code: 'NOT_FOUND' });
   await app.admin.pause(t.stream, BY_GROUP);
   await app.admin.redrive(t.stream);
@@ -218,17 +222,17 @@ scenario(
     });
     const other = t.handler({ group: 'audit' });
     const app = await t.boot([handler, other]);
-    const submit = (what, key = what) =>
-      app.streams.submit(t.stream, what, { ...BY_GROUP, key, keepFor: 1000 });
+    const submit = (what, options = {}) =>
+      app.streams.submit(t.stream, what, { ...BY_GROUP, key: what, ...options });
     const jobs = [
       await submit('retrying'),
       await submit('suspended'),
-      await submit('in line', 'suspended'),
+      await submit('in line', { key: 'suspended' }),
     ];
     await untilState(jobs[1], 'suspended');
     await untilState(await submit('running'), 'running');
     await app.admin.pause(t.stream, BY_GROUP);
-    jobs.push(await submit('unread'));
+    jobs.push(await submit('unread', { keepFor: 1 }));
 
     for (const job of jobs.toReversed())
       expect([await job.cancel(), await job.cancel()]).toEqual([true, false]);
