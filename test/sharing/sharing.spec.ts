@@ -350,9 +350,13 @@ scenario.ownServer(
     const server = await t.server();
     const [redis, module] = [t.client(server.url), { connection: server.url, lease: 1000 }];
     const seen = [];
-    const limited = (max) =>
+    const limited = (max, concurrency = 1) =>
       t.handler(
-        { priorities: true, perKey: { concurrency: 2, rateLimit: { max, per: '1h' } } },
+        {
+          concurrency,
+          priorities: true,
+          perKey: { concurrency: 2, rateLimit: { max, per: '1h' } },
+        },
         (n) => seen.push(n),
       );
     const add = (app, from) =>
@@ -370,7 +374,7 @@ scenario.ownServer(
     await until(async () => (await redis.zcard(`{${t.stream}}:lines:${GROUP}`)) === 700);
     await second.close();
     await redis.del(`{${t.stream}}:turns:${GROUP}:2`);
-    await untilFinished(await t.boot([limited(1000)], module), t.stream);
+    await untilFinished(await t.boot([limited(1000, 10)], module), t.stream);
 
     expect(sorted(seen)).toEqual(range(1400));
     await until(async () => String(await lastingKeys(redis)) === t.stream);
