@@ -54,6 +54,7 @@ export function untilState(job: Job, state: string) {
 }
 
 export function aborted(signal: AbortSignal): Promise<unknown> {
+  if (signal.aborted) return Promise.resolve(signal.reason);
   return new Promise((resolve) => signal.addEventListener('abort', () => resolve(signal.reason)));
 }
 

@@ -197,7 +197,7 @@ const NO_CHANGES = {
   'a branch that reaches its stored step late': async ({ final }, ctx, isRerun) =>
     Promise.all([
       ctx.sleep('rest', 300).then(() => final(ctx, 'a')),
-      sleep(isRerun ? 200 : 0).then(() => final(ctx, 'b')),
+      (isRerun ? sleep(200) : Promise.resolve()).then(() => final(ctx, 'b')),
     ]),
   'a step inside a step': async ({ final }, ctx) => {
     await ctx.step('outer', () => sleep(1).then(() => final(ctx, 'b')));
