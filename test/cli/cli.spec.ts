@@ -7,7 +7,7 @@ import { startCluster } from '../../tools/redis/cluster.js';
 import { startRedis } from '../../tools/redis/index.js';
 import { startSentinel } from '../../tools/redis/sentinel.js';
 import { commandsOf } from '../docs/pages.js';
-import { startCli } from '../support/cli.js';
+import { CLI_WAIT_MS, startCli } from '../support/cli.js';
 import { FaultProxy } from '../support/proxy.js';
 import { until } from '../support/until.js';
 
@@ -174,9 +174,9 @@ test.concurrent(
     await add('_payload', '['.repeat(9000) + ']'.repeat(9000));
     await add('raw', Buffer.from([255, 27]));
     const tail = start('tail', 'orders', '--json');
-    await until(() => tail.output.stdout.includes('base64'));
+    await until(() => tail.output.stdout.includes('base64'), CLI_WAIT_MS);
     await add('_payload', '"live"');
-    await until(() => tail.output.stdout.includes('live'));
+    await until(() => tail.output.stdout.includes('live'), CLI_WAIT_MS);
     tail.child.kill('SIGINT');
 
     const { code, stdout } = await tail.ended;
@@ -193,7 +193,7 @@ test.concurrent(
 test.concurrent('tail hears what publish sends to a pattern', async () => {
   const { start, json } = await setUp();
   const tail = start('tail', '--channel', 'user:*', '--limit', '1', '--json');
-  await until(() => tail.output.stderr.includes('Listening'));
+  await until(() => tail.output.stderr.includes('Listening'), CLI_WAIT_MS);
 
   expect(await json('publish', 'user:7', '42', '--text')).toEqual({ subscriptions: 1 });
   expect(linesOf((await tail.ended).stdout)).toEqual([{ channel: 'user:7', payload: '42' }]);
@@ -265,7 +265,7 @@ test.concurrent(
     // The proxy runs in this process, so the redrive can't finish while the test is held up.
     const proxy = await owned(FaultProxy.start(server.port));
     const redrive = start('dlq', 'redrive', 'orders', '--json', '--url', proxy.url);
-    await until(async () => (await redis.xlen(letters)) < total);
+    await until(async () => (await redis.xlen(letters)) < total, CLI_WAIT_MS);
     redrive.child.kill('SIGINT');
 
     const { code, stdout } = await redrive.ended;
@@ -302,7 +302,7 @@ test.concurrent('a move forward keeps what arrives while the prompt waits', asyn
   await fail([1]);
   await app.streams.add('orders', 'counted');
   const { child, output, ended } = startAtTerminal('seek', 'orders', 'now');
-  await until(() => output.stderr.includes('skip 1 message'));
+  await until(() => output.stderr.includes('skip 1 message'), CLI_WAIT_MS);
   await app.streams.add('orders', 'late');
   child.stdin.end('y\n');
 
@@ -363,7 +363,7 @@ test.concurrent(
   async () => {
     const { start } = await setUp();
     const dashboard = start('dashboard', '--json');
-    await until(() => dashboard.output.stdout.endsWith('\n'));
+    await until(() => dashboard.output.stdout.endsWith('\n'), CLI_WAIT_MS);
     const url = new URL(JSON.parse(dashboard.output.stdout).url);
     const statusOf = (path, headers = {}) =>
       new Promise((resolve, reject) => {
@@ -424,7 +424,7 @@ test.concurrent('an answer covers only what was counted, and only a yes is a yes
   await fail([1, 2]);
   const letters = `{${prefix}orders}:dlq`;
   const { child, output, ended } = startAtTerminal('dlq', 'discard', 'orders');
-  await until(() => output.stderr.includes('delete 2 dead letters'));
+  await until(() => output.stderr.includes('delete 2 dead letters'), CLI_WAIT_MS);
   const [[, fields]] = await redis.xrange(letters, '-', '+');
   await redis.xadd(letters, '*', ...fields);
   child.stdin.end(' Yes\n');
@@ -432,7 +432,7 @@ test.concurrent('an answer covers only what was counted, and only a yes is a yes
   expect(await redis.xlen(letters)).toBe(1);
 
   const second = startAtTerminal('dlq', 'discard', 'orders');
-  await until(() => second.output.stderr.includes('delete 1 dead letter'));
+  await until(() => second.output.stderr.includes('delete 1 dead letter'), CLI_WAIT_MS);
   second.child.stdin.end('\n');
   expect((await second.ended).code).toBe(4);
   expect(await redis.xlen(letters)).toBe(1);

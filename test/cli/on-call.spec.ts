@@ -4,7 +4,7 @@ import { defineSignal, RetryLaterError } from 'nestjs-redis-messaging';
 import { Engine } from '../../libs/redis-messaging/src/engine.js';
 import { checkModuleOptions } from '../../libs/redis-messaging/src/options/module-options.js';
 import { startRedis } from '../../tools/redis/index.js';
-import { startCli } from '../support/cli.js';
+import { CLI_WAIT_MS, startCli } from '../support/cli.js';
 import { FaultProxy } from '../support/proxy.js';
 import { until } from '../support/until.js';
 
@@ -156,7 +156,7 @@ test.concurrent('Ctrl-C stops a search, which shows what it found and how to go 
   await redis.xadd(`${prefix}orders`, '*', '_payload', '"needle"');
   // The proxy runs in this process, so the search can't finish while the test is held up.
   const { child, output, ended } = startAtTerminal('find', 'orders', 'needle', '--url', proxy.url);
-  await until(() => output.stderr.includes('Searched'));
+  await until(() => output.stderr.includes('Searched'), CLI_WAIT_MS);
   child.kill('SIGINT');
 
   expect(await ended).toEqual({
@@ -189,7 +189,7 @@ test.concurrent('retry and skip touch only what was named and counted', async ()
   await until(() => runs.length === 4);
 
   const { child, output, ended } = startAtTerminal('skip', 'mails', '--key', 'news');
-  await until(() => output.stderr.includes('drop 2'));
+  await until(() => output.stderr.includes('drop 2'), CLI_WAIT_MS);
   await streams.add('mails', 'late', { key: 'news' });
   await untilRetrying(4);
   child.stdin.end('y\n');

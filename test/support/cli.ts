@@ -2,6 +2,9 @@ import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { join } from 'node:path';
 
+/** How long a test waits on the command line. Several start at once, which is slow on a busy machine. */
+export const CLI_WAIT_MS = 60_000;
+
 export interface CliOutput {
   stdout: string;
   stderr: string;
