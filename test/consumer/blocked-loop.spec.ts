@@ -1,5 +1,5 @@
 import { expect } from '@jest/globals';
-import { range, streamHandler } from '../support/handlers.js';
+import { range, sorted, streamHandler } from '../support/handlers.js';
 import { GROUP } from '../support/scenario.js';
 import { scenarios } from '../support/suite.js';
 import { until } from '../support/until.js';
@@ -34,7 +34,7 @@ scenario.ownServer(
     await until(() => other.calls.length === 3);
 
     // The first two were sent on separate connections, so Redis may have taken either first.
-    expect(other.payloads.toSorted()).toEqual(range(3));
+    expect(sorted(other.payloads)).toEqual(range(3));
     expect(app.eventsOf('connection')).toEqual([]);
   },
 );
