@@ -64,7 +64,7 @@ export const ENTRIES = {
   drainEncrypted: entry(OURS, 'drain', 'streams', 300_000, encrypted),
   drainBullmq: entry('BullMQ', 'drain', 'bullmq', 24_000, { sweep: bullmqAt(16, 32, 128, 512) }),
   drainBeeQueue: entry('bee-queue', 'drain', 'beeQueue', 36_000, {
-    sweep: eitherWay('removeOnComplete', concurrencies(16, 128, 512)),
+    sweep: eitherWay('removeOnComplete', concurrencies(128, 512, 2048)),
   }),
   drainAt10: entry('Concurrency 10', 'drain', 'streams', 300_000, {
     settings: { concurrency: 10 },
@@ -79,7 +79,7 @@ export const ENTRIES = {
   }),
   orderedGroupmq: entry('groupmq', 'drain', 'groupmq', 24_000, {
     settings: { ordered: true },
-    sweep: eitherWay('autoPipelining', concurrencies(8, 32, 128, 512)),
+    sweep: eitherWay('autoPipelining', concurrencies(32, 512, 1000)),
   }),
   orderedBatch: entry(OURS, 'drain', 'streams', 40_000, {
     settings: { ordered: true, batchSize: 100 },

@@ -11,11 +11,18 @@ import { describeFailure } from '../wire/failure.js';
 import type { StreamKeys } from '../wire/keys.js';
 import { decodeMessage } from '../wire/message.js';
 import type { OutboxRow, Refusal, RelayBatch, RelayStore, Target, View } from './relay-store.js';
-import { asRepeat, channelPlace, decodeBody, operationOf, tryDecodeBody } from './row-body.js';
+import { asRepeat, channelPlace, decodeBody, operationOf } from './row-body.js';
 
 /** Refusals that waiting won't cure. Any other error, a full Redis included, sets nothing aside. */
 const FINAL_REFUSAL =
   /WRONGTYPE|^NAMECLASH|^TOOLARGE|^NOPERM.*\bkeys?\b|exhausted the last possible ID|invalid bulk length/;
+
+/** The current batch, ready to be sent. */
+interface Claim {
+  readonly batch: RelayBatch;
+  readonly rows: readonly OutboxRow[];
+  readonly sending: Sending;
+}
 
 /** A batch's rows for one stream. */
 interface StreamRows {
@@ -38,26 +45,22 @@ export class BatchSender {
     private readonly onStreamFailure: (error: unknown) => void,
   ) {}
 
-  /** Claims and sends rows, in the order of their ids. Resolves to the batch, if this relay saw it to its end. */
-  async begin(
-    name: BatchName,
-    rows: readonly OutboxRow[],
-    view: View,
-  ): Promise<RelayBatch | undefined> {
+  /** Makes rows the current batch, in the order of their ids, unless the view is outdated. */
+  async claim(name: BatchName, rows: readonly OutboxRow[], view: View): Promise<Claim | undefined> {
     const range = [rows[0]!.id, rows.at(-1)!.id] as const;
     const batch = { ...name, range, streams: this.byStream(rows).map(({ target }) => target) };
     // First the deadline, and then the statement that shows the batch to be unfinished.
     const deadline = await this.engine.relayWriter.deadline();
     const claimed = await this.store.claim(batch, rows, view);
     const sending = { deadline, token: view.token, revision: view.revision + 1 };
-    return claimed && (await this.send(batch, claimed, sending)) ? batch : undefined;
+    return claimed && { batch, rows: claimed, sending };
   }
 
   /** Finishes the current batch, which was left halfway, and releases it. */
   async resume(batch: RelayBatch, { token, revision }: View): Promise<void> {
     const deadline = await this.engine.relayWriter.deadline();
     const rows = await this.store.rowsOf(batch);
-    if (await this.send(batch, rows, { deadline, token, revision }))
+    if (await this.send({ batch, rows, sending: { deadline, token, revision } }))
       await this.store.release(batch);
   }
 
@@ -80,11 +83,7 @@ export class BatchSender {
   }
 
   /** Resolves to `false` if the batch was parked, by this relay or another. */
-  private async send(
-    batch: RelayBatch,
-    rows: readonly OutboxRow[],
-    sending: Sending,
-  ): Promise<boolean> {
+  async send({ batch, rows, sending }: Claim): Promise<boolean> {
     const refused: Refused[] = [];
     const failed = await this.failuresAmong(this.byStream(rows), async (each) => {
       refused.push({ target: each.target, refusals: await this.add(batch, sending, each) });
@@ -230,7 +229,7 @@ function readRows(rows: readonly OutboxRow[]): {
   ];
   const heldKeys = new Set<string | null>();
   for (const row of rows) {
-    const body = heldKeys.has(row.orderingKey) ? undefined : tryDecodeBody(row.body);
+    const body = heldKeys.has(row.orderingKey) ? undefined : row.decoded;
     if (body) entries.push(operationOf(row.mayBeRepeat ? asRepeat(body) : body, row.age, row.time));
     else if (row.orderingKey !== null) heldKeys.add(row.orderingKey);
     (body ? readable : unreadable).push(row);

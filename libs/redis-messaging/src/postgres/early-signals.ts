@@ -2,7 +2,6 @@ import { performance } from 'node:perf_hooks';
 import type { Engine } from '../engine.js';
 import { batchesOf } from './batches.js';
 import type { OutboxRow, RelayStore } from './relay-store.js';
-import { tryDecodeBody } from './row-body.js';
 
 /** A pass over a long backlog is heavy for Postgres, so passes take at most this share of the time. */
 const MAX_BUSY_SHARE = 0.2;
@@ -39,9 +38,9 @@ export class EarlySignals {
     }
   }
 
-  private async sendFirst({ target, body }: OutboxRow, seen: Set<string>): Promise<void> {
+  private async sendFirst({ target, body, decoded }: OutboxRow, seen: Set<string>): Promise<void> {
     const { producer, runtime } = this.engine;
-    const { signal, fields } = tryDecodeBody(body) ?? {};
+    const { signal, fields } = decoded ?? {};
     if (!signal) return;
     const { keys } = runtime.sourceOf({ kind: 'stream', name: target[0], prefix: target[1] });
     const key = keys.signal(signal.name);

@@ -2,6 +2,7 @@ import type { BatchName } from '../streams/relay-writer.js';
 import type { Waiting } from './batches.js';
 import { boundToken } from './binding-store.js';
 import type { Database } from './database.js';
+import { type RowBody, tryDecodeBody } from './row-body.js';
 import { idList, type Sql, sql } from './sql.js';
 import { ROW_COLUMNS } from './tables.js';
 
@@ -43,6 +44,8 @@ export interface OutboxRow {
   readonly target: Target;
   readonly orderingKey: string | null;
   readonly body: string;
+  /** Unset for a publication, or if the body can't be read. */
+  readonly decoded: RowBody | undefined;
   /** The ms since it was added. */
   readonly age: number;
   /** When it was added, in epoch µs. */
@@ -307,6 +310,7 @@ export class RelayStore {
       target: [row.target!, row.is_prefixed === 'true'],
       orderingKey: row.ordering_key ?? null,
       body: row.body!,
+      decoded: tryDecodeBody(row.body!),
       age: Math.max(Number(row.age), 0),
       time: row.time!,
       mayBeRepeat: row.may_be_repeat === 'true',

@@ -129,15 +129,16 @@ export class Relay {
     let rows = batches[0] && (await this.store.read(batches[0]));
     for (let index = 0; rows?.length; index++) {
       const name = { sender: this.sender, number: ++this.batches };
+      const claim = await this.batchSender.claim(name, rows, { revision: revision + index, token });
+      if (!claim) break;
       const nextIds = this.loop.isStopped ? undefined : batches[index + 1];
-      // The next rows are read meanwhile. Their claim fails if anything has changed them since.
-      const [batch, nextRows]: [RelayBatch | undefined, OutboxRow[] | undefined] =
-        await Promise.all([
-          this.batchSender.begin(name, rows, { revision: revision + index, token }),
-          nextIds && this.store.read(nextIds).catch(() => undefined),
-        ]);
-      if (!batch) break;
-      [last, rows] = [batch, nextRows];
+      // Postgres reads the next rows while Redis takes these. Their claim fails if they have changed since.
+      const [nextRows, isFinished]: [OutboxRow[] | undefined, boolean] = await Promise.all([
+        nextIds && this.store.read(nextIds).catch(() => undefined),
+        this.batchSender.send(claim),
+      ]);
+      if (!isFinished) break;
+      [last, rows] = [claim.batch, nextRows];
     }
     if (last) await this.store.release(last);
   }
