@@ -29,11 +29,12 @@ export const CALLER_COSTS: Record<string, Cost> = {
         await follow(await streams.submit(`other-${index}`, index, { group: GROUP }));
       }
       await streams.consume(STREAM, { group: GROUP }, (value) => value);
-      const { bytesIn } = await spentOn(rig.redis, async () => {
+      const ask = async (): Promise<void> => {
         for (let sent = 0; sent < REQUESTS; sent++)
           await streams.request(STREAM, sent, { group: GROUP });
-      });
-      return bytesIn;
+      };
+      await ask();
+      return (await spentOn(rig.redis, ask)).bytesIn;
     }),
 
   'A caller is held up during 400 progress values of 1 MB': () =>
