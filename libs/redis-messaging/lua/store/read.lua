@@ -65,11 +65,4 @@ function read.list(room, consumer)
   return { found, 'behind' }
 end
 
--- Reads as the group does. `ordered_by` is the field that holds an ordered group's keys, or ''.
-function read.any(room, consumer, ordered_by)
-  if keys.list then return read.list(room, consumer) end
-  if ordered_by ~= '' then return require('store.read_ordered')(room, consumer, ordered_by) end
-  return read.stream(room, consumer)
-end
-
 return read

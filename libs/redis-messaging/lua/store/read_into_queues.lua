@@ -5,12 +5,12 @@
 local call = require('store.call')
 local consumers = require('wire.consumers')
 local queued = require('states.queued')
-local read = require('store.read')
+local read_any = require('store.read_any')
 
 return function()
   local room, ordered_by, own_rules = unpack(call.args)
   local entries, state, position, keyless =
-    unpack(read.any(tonumber(room), consumers.QUEUED, ordered_by))
+    unpack(read_any(tonumber(room), consumers.QUEUED, ordered_by))
   queued.enter_read(entries, cjson.decode(own_rules))
   if not queued.is_empty() then call.note_ready() end
   return call.reply({ {}, state, position or false, keyless or 0, #entries })

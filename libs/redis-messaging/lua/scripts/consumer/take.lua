@@ -22,7 +22,7 @@ if open_breaker then
     room = tonumber(free),
     turn = tonumber(turn),
     next_new = function()
-      local entries, state = unpack(require('store.read').any(1, call.consumer, ordered_by))
+      local entries, state = unpack(require('store.read_any')(1, call.consumer, ordered_by))
       local id, fields = unpack(entries[1] or {})
       return id and { ref = id, id = id, count = 1, entry = fields }, state ~= 'caught-up'
     end,

@@ -98,7 +98,7 @@ local function take_while_tripped()
     turn = tonumber(turn),
     rules = rules,
     next_new = function()
-      local entries, state = unpack(require('store.read').any(1, consumers.QUEUED, ordered_by))
+      local entries, state = unpack(require('store.read_any')(1, consumers.QUEUED, ordered_by))
       queued.enter_read(entries, rules)
       local found = dispatch({ rules = rules, types = types, count = 1, is_exact = is_exact })[1]
       return found, state ~= 'caught-up' and #entries == 0
