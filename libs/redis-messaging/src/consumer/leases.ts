@@ -147,10 +147,13 @@ export class Leases {
     return pause ?? this.period;
   }
 
+  /** In every second turn, since a consumer counts as alive for half a lease. */
   private async showLife(): Promise<void> {
-    await this.store.showLife();
+    if (this.turnsSinceSweep % 2 === 0) {
+      await this.store.showLife();
+      await this.store.announceTypes(this.options.types, 'running');
+    }
     this.nextSweepAt = Math.floor(this.store.time) + this.period;
-    await this.store.announceTypes(this.options.types, 'running');
   }
 
   private async sweep(activity: string | undefined): Promise<number> {

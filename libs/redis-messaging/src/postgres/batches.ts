@@ -1,7 +1,8 @@
 /** A row that waits: its id, and the bytes of its body. */
 export type Waiting = readonly [id: number, bytes: number];
 
-const BATCH_ROWS = 1000;
+/** A script may pass two values for each row to one command, and Lua takes fewer than 8,000. */
+const BATCH_ROWS = 2000;
 /** Half of the least that Redis can be set to take in a command. */
 const BATCH_BYTES = 2 ** 19;
 
