@@ -129,3 +129,23 @@ scenario.ownServer("a caller's stream is kept alive between its jobs", async (t)
   await redis.pexpire(key, 30_000);
   await until(async () => (await redis.pttl(key)) > 30_000);
 });
+
+scenario.ownServer(
+  'a result that is not kept reaches a caller whose stream has expired',
+  async (t) => {
+    const start = t.gate();
+    const { proxy, worker, caller, redis, changes } = await workerAndCaller(t, () =>
+      start.opened.then(() => 'exported'),
+    );
+    const job = await worker.streams.submit(t.stream, 'export', { ...BY_GROUP, keepFor: 1 });
+    const statuses = t.collect(caller.streams.job(t.stream, job.id).status$);
+    await until(() => statuses.at(-1)?.state === 'running');
+    proxy.down();
+    await redis.del(await changes());
+    start.open();
+    await until(async () => !(await job.status()));
+
+    proxy.up();
+    await until(() => statuses.at(-1).result === 'exported');
+  },
+);

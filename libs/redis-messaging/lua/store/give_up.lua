@@ -51,7 +51,7 @@ local function fail_request(message, ending)
   local watcher, token = watchers.caller_of(request_of(message) or '')
   if not watcher then return end
   local outcome = '{"id":"' .. message.id .. '","reason":"' .. ending.reason .. '","error":'
-  watchers.reply(watcher, { token, '!' .. outcome .. ending.failure .. '}' })
+  watchers.send(watcher, { token, '!' .. outcome .. ending.failure .. '}' })
 end
 
 -- Adds to the ending what a parent has to know of a job.

@@ -88,15 +88,18 @@ function jobs.set(job, name, value)
   redis.call('HSET', keys.job_prefix .. job.id, name, value)
 end
 
--- The record forgets those that have gone.
+-- A watcher with no stream has gone, or else will read the record. If the record will soon
+-- expire, its status is sent all the same.
 local function tell_watchers(job)
-  local status, is_final, left = job_record.status_of(job), job_record.has_ended(job), ''
+  local status, is_final = job_record.status_of(job), job_record.has_ended(job)
+  local is_last_chance = is_final and cjson.decode(job.terms).keepFor < watchers.LIFE_MS
   for watcher in string.gmatch(job.watchers, '%x+') do
-    if watchers.tell_status(watcher, job.id, status, is_final) then
-      left = left .. ' ' .. watcher
+    if is_last_chance then
+      watchers.send(watcher, status)
+    else
+      watchers.tell_status(watcher, job.id, status, is_final)
     end
   end
-  jobs.set(job, 'watchers', left ~= '' and left or nil)
 end
 
 local now_text

@@ -28,18 +28,18 @@ local function is_far_behind(key, fields)
   return redis.call('XLEN', key) * bytes > MAX_UNREAD_BYTES
 end
 
--- Returns false if the watcher has gone. One that is far behind is only told that the job is stale,
--- and then asks again. It always gets a final status, since the record may not be kept.
+-- Does nothing if the watcher has no stream. One that is far behind is only told that the job is
+-- stale, and then asks again. A final status is never left out.
 function watchers.tell_status(watcher, id, status, is_final)
   local key = keys.changes_prefix .. watcher
   local fields = not is_final and is_far_behind(key, status) and { 'stale', id } or status
-  return redis.call('XADD', key, 'NOMKSTREAM', '*', unpack(fields))
+  redis.call('XADD', key, 'NOMKSTREAM', '*', unpack(fields))
 end
 
--- `replies` has a token and a reply for each request.
-function watchers.reply(watcher, replies)
+-- Adds what can't be read again, such as replies to requests. It makes the stream if need be.
+function watchers.send(watcher, fields)
   local key = keys.changes_prefix .. watcher
-  redis.call('XADD', key, '*', unpack(replies))
+  redis.call('XADD', key, '*', unpack(fields))
   has_expiry[watcher] = has_expiry[watcher] or redis.call('PEXPIRE', key, watchers.LIFE_MS, 'NX')
 end
 

@@ -44,7 +44,7 @@ for _, message in ipairs(messages) do
   if is_request and is_current then reply(how, result) end
 end
 for watcher, fields in pairs(replies) do
-  watchers.reply(watcher, fields)
+  watchers.send(watcher, fields)
 end
 transition(messages, done)
 return call.reply(position.first_unfinished())
