@@ -25,9 +25,9 @@ const results = {
 };
 
 it.each([
-  ['drain', ['met', 'missed', 'missed', 'missed']],
+  ['drain', ['met', 'not measured', 'missed', 'missed', 'not measured', 'missed']],
   ['backlog', ['met', 'missed']],
-  ['latency', ['met', 'missed', 'met']],
+  ['latency', ['met', 'missed', 'met', 'missed']],
   ['idle', ['missed']],
   ['limited', ['met', 'missed']],
   ['add', ['not measured', 'not measured']],
@@ -54,7 +54,7 @@ it('takes row names as typed, and names an unknown one', () => {
 });
 
 it('prints a miss as a miss, and the capacity as an estimate', () => {
-  expect(report(results, rowsNamed('drain'), false)).toMatch(/0\.769 × +at least 1\.3 × +MISSED/);
+  expect(report(results, rowsNamed('drain'), false)).toMatch(/0\.769 × +at least 1\.45 × +MISSED/);
   expect(report(results, rowsNamed('drain'), true)).toMatch(
     /An estimate.*\| 5 µs +\| 200,000\/s +\| 1,200,000\/s/s,
   );
