@@ -1,4 +1,5 @@
 import { detached } from '../async/context.js';
+import { finishAll } from '../async/finish-all.js';
 import { decryptedSizeOf, hasCiphertext, withoutCiphertexts } from '../encryption/ciphertext.js';
 import {
   CANCEL_CHILDREN,
@@ -75,12 +76,6 @@ async function deliverAll(
       }),
     ),
   );
-}
-
-/** Rejects with the first error, but only once all have settled. */
-async function finishAll(work: readonly Promise<unknown>[]): Promise<void> {
-  await Promise.allSettled(work);
-  await Promise.all(work);
 }
 
 /** `args` has each set's token and members. */

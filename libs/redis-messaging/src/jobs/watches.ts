@@ -1,5 +1,6 @@
 import { detached } from '../async/context.js';
 import { nextTurn } from '../async/timers.js';
+import type { Cipher } from '../encryption/cipher.js';
 import { throughOutages } from '../redis/outages.js';
 import { READ_JOBS } from '../redis/scripts.generated.js';
 import type { Runtime } from '../runtime.js';
@@ -36,6 +37,7 @@ export class Watches {
     string,
     { watches: Watch[]; statuses: Promise<JobsReply[0]> }
   >();
+  private readonly cipher: Cipher;
   private readonly stores = new Map<string, GroupStore>();
 
   /** @param onStale Should call `check` soon. */
@@ -44,7 +46,9 @@ export class Watches {
     private readonly keys: StreamKeys,
     private readonly watcher: string,
     private readonly onStale: () => void,
-  ) {}
+  ) {
+    this.cipher = runtime.cipherOf(keys);
+  }
 
   get isEmpty(): boolean {
     return this.byId.size === 0;
@@ -172,7 +176,7 @@ export class Watches {
     if (watch.early) return void watch.early.push(fields);
     let snapshot: JobSnapshot;
     try {
-      snapshot = readSnapshot(this.runtime.cipherOf(this.keys).decryptRecord(fields));
+      snapshot = readSnapshot(this.cipher.decryptRecord(fields));
     } catch (error) {
       return this.fail(watch, error);
     }

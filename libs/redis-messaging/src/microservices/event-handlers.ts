@@ -1,5 +1,6 @@
 import type { MessageHandler } from '@nestjs/microservices';
 import { isObservable, lastValueFrom } from 'rxjs';
+import { finishAll } from '../async/finish-all.js';
 import type { RedisStreamsContext } from './context.js';
 import { requestScope } from './nest-hooks.js';
 
@@ -18,8 +19,6 @@ export function together(pattern: unknown, handlers: readonly MessageHandler[]):
   const calls = handlers as readonly ((...args: unknown[]) => unknown)[];
   return async (data: unknown, context: RedisStreamsContext) => {
     const scope = requestScope(pattern, data, context);
-    const runs = calls.map((call) => finished(call(scope, data, context)));
-    await Promise.allSettled(runs);
-    await Promise.all(runs);
+    await finishAll(calls.map((call) => finished(call(scope, data, context))));
   };
 }

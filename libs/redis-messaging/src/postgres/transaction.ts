@@ -78,7 +78,7 @@ export class Transaction {
     throw this.notOpen();
   }
 
-  /** The same for an `INSERT` that adds a row whenever `isCurrent`. Postgres plans it in half the time. */
+  /** The same for an `INSERT` that adds a row whenever `isCurrent`. Its rows show that, so it needs no outer query. */
   async insert(statement: (isCurrent: Sql) => Sql): Promise<void> {
     const rows = await this.send((isCurrent) => sql`${statement(isCurrent)} RETURNING 1 AS added`);
     if (rows.length === 0) throw this.notOpen();
