@@ -41,6 +41,27 @@ scenario.ownServer('a caller that is far behind skips to the latest progress', a
   await until(() => statuses.at(-1).result === 'exported');
 });
 
+scenario.ownServer('many small statuses make a caller skip no large one', async (t) => {
+  const [start, end] = [t.gate(), t.gate()];
+  const { proxy, worker, caller } = await workerAndCaller(t, async (_, ctx) => {
+    await start.opened;
+    for (const page of range(103))
+      await ctx.progress({ page, text: 'x'.repeat(page < 100 ? 1 : MIB / 4) });
+    await end.opened;
+  });
+  const job = await worker.streams.submit(t.stream, 'export', BY_GROUP);
+  const statuses = t.collect(caller.streams.job(t.stream, job.id).status$);
+  await until(() => statuses.at(-1)?.state === 'running');
+  proxy.down();
+  start.open();
+  await until(async () => (await job.status()).progress?.page === 102);
+  proxy.up();
+
+  await until(() => statuses.at(-1).progress?.page === 102);
+  expect(statuses.flatMap(({ progress }) => progress?.page ?? [])).toEqual(range(103));
+  end.open();
+});
+
 scenario.ownServer('a caller that has gone is told nothing', async (t) => {
   const start = t.gate();
   const { worker, caller, changes } = await workerAndCaller(t, async (_, ctx) => {

@@ -16,6 +16,7 @@ import {
   concat,
   EMPTY,
   finalize,
+  from,
   interval,
   lastValueFrom,
   map,
@@ -23,6 +24,7 @@ import {
   of,
   range,
   Subject,
+  switchMap,
   take,
   throwError,
   toArray,
@@ -233,6 +235,35 @@ scenario('a reply whose handler starts over fails, and repeats no value', async 
 
   await until(() => seen.length === 2);
   expect(seen).toMatchObject([1, { message: expect.stringContaining('started over') }]);
+});
+
+scenario.ownServer('an endless reply to a caller that has gone stops at 32 MiB', async (t) => {
+  const { url } = await t.server();
+  const options = { connection: url, prefix: '', shutdownTimeout: 0 };
+  const start = t.gate();
+  let [sent, isUnsubscribed] = [0, false];
+  const pages = from(start.opened).pipe(
+    switchMap(() => interval(1)),
+    map(() => `${++sent}`.padEnd(2 ** 18)),
+    finalize(() => (isUnsubscribed = true)),
+  );
+  const started = t.gate();
+  const handler = controller(MessagePattern('pages'), () => (started.open(), pages));
+  await serve(t, [handler], { ...options, maxMessageBytes: 2 ** 26 });
+  const client = clientOf(t, options);
+  const reply = failureOf(client.send('pages', 0));
+  await started.opened;
+  await client.close();
+  await reply;
+
+  start.open();
+  await until(() => isUnsubscribed);
+  const redis = t.client(url);
+  const [changes] = await redis.keys('*:changes:*');
+  expect(sent).toBeGreaterThan(128);
+  await until(async () =>
+    JSON.stringify(await redis.xrevrange(changes, '+', '-', 'COUNT', 1)).includes('32 MiB'),
+  );
 });
 
 scenario('send fails, and never hangs, where it gets no answer', async (t) => {

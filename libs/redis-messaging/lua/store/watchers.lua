@@ -1,4 +1,5 @@
 -- Tells the processes that wait for jobs. Each has a stream of its own, which it keeps alive.
+local bounded_streams = require('lib.bounded_streams')
 local keys = declare_keys('changes_prefix')
 
 local watchers = {}
@@ -19,21 +20,13 @@ function watchers.open(watcher)
   return true
 end
 
--- Whether the stream would hold too much, if each of its entries were as large as these fields.
-local function is_far_behind(key, fields)
-  local bytes = 0
-  for i = 1, #fields do
-    bytes = bytes + #tostring(fields[i])
-  end
-  return redis.call('XLEN', key) * bytes > MAX_UNREAD_BYTES
-end
-
 -- Does nothing if the watcher has no stream. One that is far behind is only told that the job is
 -- stale, and then asks again. A final status is never left out.
 function watchers.tell_status(watcher, id, status, is_final)
   local key = keys.changes_prefix .. watcher
-  local fields = not is_final and is_far_behind(key, status) and { 'stale', id } or status
-  redis.call('XADD', key, 'NOMKSTREAM', '*', unpack(fields))
+  local entry_id = is_final and '*' or bounded_streams.next_id(key, status, MAX_UNREAD_BYTES)
+  local fields = entry_id and status or { 'stale', id }
+  redis.call('XADD', key, 'NOMKSTREAM', entry_id or '*', unpack(fields))
 end
 
 -- Adds what can't be read again, such as replies to requests. It makes the stream if need be.

@@ -6,6 +6,8 @@ import { WATCHERS } from '../wire/constants.generated.js';
 import { JOB_REQUEST } from '../wire/entry.js';
 import { type RawEntry, valueIn } from '../wire/fields.js';
 
+const MAX_UNREAD_MIB = 32;
+
 /** Sends text to a request's caller while its handler runs. Await it, so that the reply comes after. */
 export type SendPart = (text: string) => Promise<void>;
 
@@ -21,6 +23,11 @@ export async function partSenderFor(
   const [, watcher, token] = /^([\da-f]+) (\d+)/.exec(request ?? '') ?? [];
   if (!watcher || !token) throw invalidMessage(`The entry ${id} has gone, or is no request.`);
   const cipher = runtime.cipherOf(keys);
-  return (text) =>
-    redis.run(ADD_PART, [keys.changes(watcher)], [token, cipher.encrypt(text), WATCHERS.LIFE_MS]);
+  return async (text) => {
+    const args = [token, cipher.encrypt(text), WATCHERS.LIFE_MS, MAX_UNREAD_MIB * 2 ** 20];
+    if (await redis.run<number>(ADD_PART, [keys.changes(watcher)], args)) return;
+    throw invalidMessage(
+      `The reply was stopped, since its caller has ${MAX_UNREAD_MIB} MiB of replies unread. The caller has gone or is blocked.`,
+    );
+  };
 }
