@@ -52,6 +52,8 @@ const calling = { callers: 128, settings: { concurrency: 128 } };
 const parents = { callers: 4, settings: { concurrency: 128 } };
 const waiting = { waits: true, settings: { concurrency: 128 } };
 const resting = { ...waiting, warmUp: 0, once: true };
+// Both sides run the workflow first, on another stream, so that their code is compiled alike.
+const afterWorkflow = { ...resting, warmUp: 20_000 };
 const prioritized = { fromBoot: true, settings: { priorities: true } };
 const fairAmong = (fairKeys: number): Extras => ({
   fromBoot: true,
@@ -173,8 +175,8 @@ export const ENTRIES = {
     ...parents,
     sweep: bullmqAt(32, 128, 512),
   }),
-  suspended: entry(OURS, 'suspended', 'streams', 1_000_000, { ...resting, timeLimitMs: 400_000 }),
-  noneSuspended: entry('None suspended', 'suspended', 'streams', 0, resting),
+  suspended: entry(OURS, 'suspended', 'streams', 1_000_000, { ...afterWorkflow, timeLimitMs: 400_000 }),
+  noneSuspended: entry('None suspended', 'suspended', 'streams', 0, afterWorkflow),
   fewSuspended: entry('1,000 suspended', 'heap', 'streams', 1000, resting),
   tripped: entry(OURS, 'tripped', 'streams', 50_000, resting),
   signal: entry(OURS, 'signal', 'streams', 20_000, waiting),
