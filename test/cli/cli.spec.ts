@@ -373,8 +373,8 @@ test.concurrent(
       });
 
     expect(url.hostname).toBe('127.0.0.1');
-    expect([await statusOf(''), await statusOf('api/overview')]).toEqual([200, 200]);
-    expect(await statusOf('/api/overview')).toBe(403);
+    expect([await statusOf(''), await statusOf('?call=overview')]).toEqual([200, 200]);
+    expect(await statusOf('/?call=overview')).toBe(403);
     expect(await statusOf(`/${'x'.repeat(32)}/`)).toBe(403);
     expect(await statusOf('', { host: `localhost.example:${url.port}` })).toBe(403);
     dashboard.child.kill('SIGINT');

@@ -69,8 +69,8 @@ async function serve(t, Adapter, options = {}, configure = (_nest) => {}) {
   return { app, url: await nest.getUrl() };
 }
 
-const post = (url, headers = {}) =>
-  ask(url, { method: 'POST', headers: { 'x-requested-with': 'test', ...headers } });
+const post = (url, headers = {}, body = '') =>
+  ask(url, { method: 'POST', body, headers: { 'x-requested-with': 'test', ...headers } });
 const isSubscribed = async (t, app) => (await app.pubsub.publish(t.channel, 'probe')) > 0;
 
 async function withDeadLetters(t, count) {
@@ -120,7 +120,7 @@ for (const Adapter of [ExpressAdapter, FastifyAdapter]) {
         ([, link]) => new URL(link, address),
       );
       const answers = await Promise.all(
-        [...links, `${url}/api/admin/queues/api/overview`].map((link) => ask(link)),
+        [...links, `${url}/api/admin/queues?call=overview`].map((link) => ask(link)),
       );
       expect(
         answers.map((answer) => `${answer.status} ${answer.headers['content-type'].split(';')[0]}`),
@@ -130,6 +130,24 @@ for (const Adapter of [ExpressAdapter, FastifyAdapter]) {
         '200 text/javascript',
         '200 application/json',
       ]);
+    }
+  });
+
+  on('its calls work where the global prefix leaves its path out', async (t) => {
+    const { url } = await serve(t, Adapter, {}, (nest) =>
+      nest.setGlobalPrefix('api', { exclude: ['ops'] }),
+    );
+    const answers = [await ask(`${url}/ops`), await ask(`${url}/ops?call=overview`)];
+    expect(answers.map(({ status }) => status)).toEqual([200, 200]);
+  });
+
+  on("a search's terms are read from the body, whoever has parsed it", async (t) => {
+    const { app, url } = await serve(t, Adapter);
+    await app.addAll(t.stream, ['Ada', 'Bob']);
+    for (const type of ['text/plain;charset=UTF-8', 'application/json']) {
+      const search = `${url}/ops?call=find&stream=${t.stream}`;
+      const { text } = await post(search, { 'content-type': type }, '{"term":"ada"}');
+      expect(JSON.parse(text).items).toMatchObject([{ payload: { line: 'Ada' } }]);
     }
   });
 
@@ -147,19 +165,19 @@ for (const Adapter of [ExpressAdapter, FastifyAdapter]) {
       (nest) =>
         nest.useGlobalGuards({ canActivate: (context) => !context.getArgs()[0].headers.banned }),
     );
-    for (const path of ['', '/', '?asset=app.js', '/api/overview', '/api/tail?pattern=none']) {
+    for (const path of ['', '/', '?asset=app.js', '?call=overview', '/?call=tail&pattern=none']) {
       const statuses = [];
       for (const headers of [{}, { cookie: 'secret', banned: '1' }, { cookie: 'secret' }])
         statuses.push((await open(`${url}/ops${path}`, { headers })).destroy().statusCode);
       expect([path, ...statuses]).toEqual([path, 403, 403, 200]);
     }
-    expect((await post(`${url}/ops/api/redrive?stream=${t.stream}`)).status).toBe(403);
+    expect((await post(`${url}/ops?call=redrive&stream=${t.stream}`)).status).toBe(403);
   });
 
   on('another site can trigger nothing, even with CORS on', async (t) => {
     await withDeadLetters(t, 2);
     const { app, url } = await serve(t, Adapter, {}, (nest) => nest.enableCors({ origin: true }));
-    const discard = `${url}/ops/api/discard?stream=${t.stream}&confirm=true`;
+    const discard = `${url}/ops?call=discard&stream=${t.stream}&confirm=true`;
     const refused = [
       await post(discard, { 'sec-fetch-site': 'cross-site' }),
       await post(discard, { 'sec-fetch-site': 'same-site' }),
@@ -177,7 +195,7 @@ for (const Adapter of [ExpressAdapter, FastifyAdapter]) {
     'a stalled live tail drops messages, says so, and does not hold up the shutdown',
     async (t) => {
       const { app, url } = await serve(t, Adapter);
-      const tail = () => open(`${url}/ops/api/tail?pattern=${t.channel}`);
+      const tail = () => open(`${url}/ops?call=tail&pattern=${t.channel}`);
       const [slow, stalled] = [await tail(), await tail()];
       for (const response of [slow, stalled])
         t.defer(() => response.on('error', () => {}).destroy());
@@ -202,7 +220,7 @@ scenario('read-only refuses every action on the server', async (t) => {
   const before = await app.admin.stats(t.stream);
   for (const action of ACTIONS) {
     const { status, text } = await post(
-      `${url}/ops/api/${action}?stream=${t.stream}&group=${GROUP}`,
+      `${url}/ops?call=${action}&stream=${t.stream}&group=${GROUP}`,
     );
     expect([status, text]).toEqual([403, '{"message":"This dashboard is read-only."}']);
   }
@@ -221,12 +239,15 @@ scenario('bad input is refused in words that name no method', async (t) => {
   await withDeadLetters(t, 1);
   const { url } = await serve(t, ExpressAdapter);
   const answers = [
-    await post(`${url}/ops/api/seek?stream=${t.stream}&group=${GROUP}&to=soon`),
-    await post(`${url}/ops/api/skip?stream=${t.stream}&group=${GROUP}&key=&confirm=true`),
-    await post(`${url}/ops/api/signal?stream=${t.stream}&name=a&id=1&payload={`),
-    await ask(`${url}/ops/api/message?stream=${t.stream}&id=${'x'.repeat(257)}`),
-    await ask(`${url}/ops/api/find?stream=${t.stream}`),
-    await ask(`${url}/ops/api/overview?after=x`),
+    await post(`${url}/ops?call=seek&stream=${t.stream}&group=${GROUP}&to=soon`),
+    await post(`${url}/ops?call=skip&stream=${t.stream}&group=${GROUP}&key=&confirm=true`),
+    await post(`${url}/ops?call=signal&stream=${t.stream}&name=a&id=1`, {}, '{"payload":"{"}'),
+    await ask(`${url}/ops?call=message&stream=${t.stream}&id=${'x'.repeat(257)}`),
+    await post(`${url}/ops?call=find&stream=${t.stream}`),
+    await post(`${url}/ops?call=find`, {}, '[1]'),
+    await post(`${url}/ops?call=find`, {}, JSON.stringify({ term: 'x'.repeat(2 ** 20) })),
+    await post(`${url}/ops?call=signal&stream=${t.stream}&name=a&id=1&confirm=true`),
+    await ask(`${url}/ops?call=overview&after=x`),
   ];
   for (const { status, text } of answers)
     expect([status, text]).toEqual([400, expect.not.stringContaining('RedisMessagingAdmin')]);
@@ -237,7 +258,7 @@ scenario('an empty selection is refused, and never means every letter', async (t
   const { app, url } = await serve(t, ExpressAdapter);
   for (const selection of ['ids=', 'group=', 'cause=', 'id=1-0'])
     expect(
-      (await post(`${url}/ops/api/discard?stream=${t.stream}&confirm=true&${selection}`)).status,
+      (await post(`${url}/ops?call=discard&stream=${t.stream}&confirm=true&${selection}`)).status,
     ).toBe(400);
   expect(await app.admin.deadLetters(t.stream)).toHaveLength(1);
 });
@@ -253,10 +274,10 @@ scenario(
     await new Promise((resolve) => server.listen(0, '127.0.0.1', resolve));
     t.defer(() => server.close());
     const url = `http://127.0.0.1:${server.address().port}`;
-    expect((await ask(`${url}/api/tail`)).status).toBe(400);
+    expect((await ask(`${url}?call=tail`)).status).toBe(400);
 
     for (const end of [(response) => response.destroy(), () => dashboard.close()]) {
-      const response = (await open(`${url}/api/tail?pattern=${t.channel}`)).on('error', () => {});
+      const response = (await open(`${url}?call=tail&pattern=${t.channel}`)).on('error', () => {});
       await until(() => isSubscribed(t, app));
       end(response);
       await until(async () => !(await isSubscribed(t, app)));

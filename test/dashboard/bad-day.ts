@@ -83,10 +83,13 @@ export function viewsOf(id: string): [name: string, place: Record<string, string
     ['find', { stream: 'orders', tab: 'find', term: '8412' }, 'The search is complete'],
     ['letters', { stream: 'orders', tab: 'letters' }, 'Next page'],
     ['pending', { stream: 'mail', tab: 'pending' }, 'Postponed'],
+    ['suspended', { stream: 'orders', tab: 'suspended' }, 'packed for 8412'],
     ['keys', { stream: 'mail', tab: 'keys' }, 'newsletter'],
     ['upcoming', { stream: 'orders', tab: 'upcoming' }, 'restock'],
     ['entries', { stream: 'orders', tab: 'entries' }, '"order":8479'],
     ['message', { stream: 'orders', message: id, group: 'fulfillment' }, 'It waits for the signal'],
+    ['find anywhere', { view: 'find', term: 'ada' }, 'The search is complete'],
+    ['all upcoming', { view: 'upcoming' }, 'restock'],
     ['channels', { view: 'channels' }, 'No channel has a subscriber'],
     ['mistyped', { stream: 'ordres' }, 'There is no stream'],
   ];

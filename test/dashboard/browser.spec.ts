@@ -203,7 +203,7 @@ const MARKUP = '<img src=x onerror=alert(1)>';
       await app.streams.add(t.stream, 1);
       await app.untilDeadLetters(t.stream, 1);
       const gate = t.gate();
-      await page.route('**/api/discard?*', (route) => gate.opened.then(() => route.continue()));
+      await page.route(/call=discard/, (route) => gate.opened.then(() => route.continue()));
       await go({ stream: t.stream, tab: 'letters' });
       await button('Discard all…').click();
       await see('Working…');

@@ -1,14 +1,24 @@
-import { get, type IncomingMessage, type RequestOptions } from 'node:http';
+import { type IncomingMessage, request, type RequestOptions } from 'node:http';
+
+type Options = RequestOptions & { body?: string };
 
 /** Not `fetch`'s pooled connections, which would outlive the test. */
-export async function ask(url: string, options: RequestOptions = {}) {
+export async function ask(url: string, options: Options = {}) {
   const response = await open(url, options);
   const text = Buffer.concat(await response.toArray()).toString();
   return { status: response.statusCode, headers: response.headers, text };
 }
 
-export function open(url: string, options: RequestOptions = {}): Promise<IncomingMessage> {
+export function open(url: string, { body, ...options }: Options = {}): Promise<IncomingMessage> {
   return new Promise((resolve, reject) =>
-    get(url, { agent: false, ...options }, resolve).on('error', reject),
+    request(url, { agent: false, ...options }, resolve)
+      .on('error', reject)
+      .end(body),
   );
+}
+
+/** Makes a call such as `letters?stream=orders` of the dashboard at `url`. A search is posted. */
+export function askFor(url: string, call: string, options: Options = {}) {
+  const method = call.startsWith('find') ? 'POST' : 'GET';
+  return ask(`${url}?call=${call.replace('?', '&')}`, { method, ...options });
 }

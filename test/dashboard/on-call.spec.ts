@@ -101,7 +101,7 @@ import { sharedBrowser } from './visit.js';
       await see(/^Stopped at [\d,]+ of about 2,000/);
 
       const gate = t.gate();
-      await page.route('**/api/find?*', (route) => gate.opened.then(() => route.continue()));
+      await page.route(/call=find/, (route) => gate.opened.then(() => route.continue()));
       await button('Search on').click();
       await see(/^Searching… [\d,]+ of about 2,000/);
       await button('Stop').click();

@@ -6,7 +6,7 @@ import { ownPostgres, payloadsIn, sharedPostgres } from '../support/postgres.js'
 import { scenarios } from '../support/suite.js';
 import { until } from '../support/until.js';
 import { expectAccessible } from './axe.js';
-import { ask } from './http.js';
+import { askFor } from './http.js';
 import { serveDashboard } from './serve.js';
 import { sharedBrowser } from './visit.js';
 
@@ -28,7 +28,7 @@ async function setAside(t, db, app, rows, redis = t.redis) {
 }
 
 async function call(url, path, options = {}) {
-  const { status, text } = await ask(`${url}/api/${path}`, options);
+  const { status, text } = await askFor(url, path, options);
   return { status, body: JSON.parse(text) };
 }
 

@@ -17,7 +17,7 @@ import {
 import { RedisStreamsClient, RedisStreamsServer } from 'nestjs-redis-messaging/microservices';
 import { Inbox, Outbox } from 'nestjs-redis-messaging/postgres';
 import { interval, lastValueFrom, map, take, toArray } from 'rxjs';
-import { ask } from '../dashboard/http.js';
+import { askFor } from '../dashboard/http.js';
 import { serveDashboard } from '../dashboard/serve.js';
 import { compile } from '../support/app.js';
 import { BY_GROUP, LONG, untilState, untilSuspended } from '../support/flows.js';
@@ -175,7 +175,7 @@ async function runEverything(t, redact?) {
   await until(async () => (await redis.hvals(`{down}:activity:${GROUP}`)).join().includes('Error'));
 
   const read = async (call) => {
-    const { status, text } = await ask(`${url}/api/${call}`);
+    const { status, text } = await askFor(url, call);
     expect([call, status]).toEqual([call, 200]);
     return text;
   };
@@ -228,7 +228,7 @@ scenario.ownServer(
     expect(JSON.parse(await read('find?stream=orders&term=done')).items).toHaveLength(1);
     expect(JSON.parse(await read('find?stream=orders&term=MARK')).items).toEqual([]);
     expect((await ask(url)).text).toContain('data-searches-text="false"');
-    expect((await ask(`${url}/api/find?stream=orders&text=MARK`)).status).toBe(400);
+    expect((await askFor(url, `find?stream=orders&text=MARK`)).status).toBe(400);
     expect((await app.admin.find('orders', { text: 'mark!PAYLOAD' })).matches).toHaveLength(3);
     expect((await app.admin.find('orders', { text: 'enc:' })).matches).toEqual([]);
 
@@ -302,7 +302,7 @@ scenario('"redact" gets no value under another stream\'s name or as another kind
   await app.untilDeadLetters(letters, 2);
   for (const stream of [t.stream, letters]) {
     for (const call of ['entries', 'letters'])
-      await ask(`${url}/api/${call}?stream=${encodeURIComponent(stream)}`);
+      await askFor(url, `${call}?stream=${encodeURIComponent(stream)}`);
   }
   expect(marksIn(JSON.stringify(given.headers))).toEqual([mark('header')]);
   expect(marksIn(JSON.stringify(given.payload))).toEqual([mark('payload')]);

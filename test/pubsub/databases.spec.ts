@@ -1,6 +1,6 @@
 import { expect } from '@jest/globals';
 import { defineChannel } from 'nestjs-redis-messaging';
-import { ask } from '../dashboard/http.js';
+import { askFor } from '../dashboard/http.js';
 import { serveDashboard } from '../dashboard/serve.js';
 import { startCli } from '../support/cli.js';
 import { broadcastHandler } from '../support/handlers.js';
@@ -35,7 +35,7 @@ scenario.ownServer('on database 1, every use of a channel needs channelPrefix', 
     await expect((async () => use())()).rejects.toMatchObject(REFUSED);
   }
   for (const path of ['channels', 'tail?pattern=*'])
-    expect((await ask(`${url}/api/${path}`)).text).toContain('channelPrefix');
+    expect((await askFor(url, path)).text).toContain('channelPrefix');
   await streams.add(t.stream, 'order');
   await until(() => handler.calls.length === 1);
 });

@@ -373,7 +373,7 @@ const MISTAKES = {
   ],
   'a signal that fails its schema': [
     (ctx, Packed) => ctx.waitFor('w', Packed.for('bad'), LONG),
-    /signal "packed" can't be read.*payload/,
+    /signal "packed" for ".+" can't be read.*payload/,
   ],
   'an epoch time as a duration': [(ctx) => ctx.sleep('w', Date.now()), /give new Date/],
   'an invalid date': [(ctx) => ctx.sleep('w', new Date(NaN)), /ctx.sleep: the time must be/],

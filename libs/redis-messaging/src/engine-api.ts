@@ -1,4 +1,5 @@
 // What both the main entry point and `/client` export. Nothing here may lead to Nest.
+export type { InStream, SearchOfAll, UpcomingInAll } from './admin/all-streams.js';
 export type { ChannelStats } from './admin/channels.js';
 export { ConfirmationRequiredError } from './admin/confirmation.js';
 export type { DeadLetterCause, LetterFilter, LetterSelection } from './admin/dead-letter-store.js';
@@ -11,6 +12,7 @@ export type { OpenWait, SignalName, TimelineStep } from './admin/timeline.js';
 export type { MessageState, PendingState } from './admin/message-state.js';
 export type { GroupOutcome } from './admin/outcomes.js';
 export type { FoundMessage, SearchProgress, SearchResult } from './admin/search.js';
+export type { AwaitedSignal, SentSignal } from './admin/signals.js';
 export type { Totals, Triage } from './admin/triage.js';
 export type { Upcoming, UpcomingMessage } from './admin/upcoming.js';
 export type { KeyBacklogs } from './admin/waiting-messages.js';

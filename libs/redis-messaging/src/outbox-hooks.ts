@@ -29,8 +29,11 @@ export interface OutboxAdmin {
   stats(): Promise<OutboxStats>;
   /** A page of the rows that Redis refused, oldest first. */
   setAside(query?: { limit?: number | string; after?: string }): Promise<SetAsideRow[]>;
-  /** Sends those rows again, or only the ones with `ids`. Resolves to how many. */
-  resend(selection?: { ids?: readonly string[] }): Promise<number>;
+  /**
+   * Sends those rows again, or only the ones with `ids`. Resolves to how many. With `confirm: false`
+   * it only counts, and throws a `ConfirmationRequiredError`, whose `confirmation` covers the counted rows.
+   */
+  resend(selection?: { ids?: readonly string[]; confirm?: boolean | string }): Promise<number>;
   /** Deletes those rows for good, and lets the ones behind them go. Resolves to how many. */
   discard(selection: { ids: readonly string[] }): Promise<number>;
 }

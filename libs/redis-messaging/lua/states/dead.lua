@@ -3,7 +3,7 @@
 -- - `letter_counts` has the number of letters of each group.
 -- - `kept_letters` has the letters that retention must keep, since they block a key or are
 --   unsettled.
--- - `locked_letters` has the letters of children that a plain redrive passes over.
+-- - `locked_letters` has the letters that a plain redrive passes over.
 -- - `late_lines` has the journal lines that have come for a letter from its children, by message
 --   id.
 local call = require('store.call')
@@ -25,8 +25,10 @@ local keys = declare_keys(
 
 local dead = { name = 'dead' }
 
--- The lock of a letter whose parent has been undone. Any other lock names the run that holds it.
+-- The locks of a letter whose parent has been undone, and of one whose message a move back has
+-- replayed. Any other lock names the parent's run that holds it.
 dead.PARENT_UNDONE = '1'
+dead.REPLAYED = 'replayed'
 
 -- A child's letter names its parent, since it may outlast the set that does.
 local function options_of(job)

@@ -2,6 +2,7 @@
 -- src/store.
 local flat = require('lib.flat')
 local lists = require('lib.lists')
+local walk = require('lib.walk')
 local keys = declare_keys('attempts')
 
 local attempts = {}
@@ -13,6 +14,16 @@ end
 -- Each message's record as JSON, or false.
 function attempts.read(messages)
   return lists.call('HMGET', keys.attempts, lists.pluck(messages, 'ref'))
+end
+
+-- Calls visit(ref, record) for about `count` records. They are the same ones at each call.
+function attempts.sample(count, visit)
+  walk.hash(keys.attempts, '', function(ref, record)
+    count = count - 1
+    visit(ref, cjson.decode(record))
+  end, function()
+    return count <= 0
+  end)
 end
 
 -- Stores the `attempts` of the messages that have them.

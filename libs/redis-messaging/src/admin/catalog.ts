@@ -10,6 +10,7 @@ const REST_FACTOR = 20;
 const QUICK_SEARCH = 50;
 /** A step that took longer was waiting, as through an outage, and cost Redis no more than this. */
 const LONGEST_STEP = 5;
+const SCHEDULED = ':scheduled';
 
 /** Finds an app's streams and queues with `SCAN`, which never holds Redis as `KEYS` would. */
 export class Catalog {
@@ -36,33 +37,47 @@ export class Catalog {
     return this.search;
   }
 
+  /** The same, and the streams that have only schedules so far. */
+  async listWithSchedules(): Promise<string[]> {
+    const { prefix } = this.runtime.settings;
+    const names = new Set(await this.list());
+    for await (const key of this.keysOf('hash', SCHEDULED, () => undefined)) {
+      const name = (await this.ownerOf(key.slice(0, -SCHEDULED.length))).slice(prefix.length);
+      if (this.isUsable(name) && new StreamKeys(name, prefix).scheduled === key) names.add(name);
+    }
+    return [...names].sort();
+  }
+
   private async scan(): Promise<string[]> {
-    const { redis, server, settings } = this.runtime;
     const found = new Set<string>();
+    const noteStep = (ms: number): void => void (this.took += Math.min(ms, LONGEST_STEP));
+    for await (const key of this.keysOf('stream', '', noteStep)) {
+      const name = await this.nameOf(key);
+      if (name !== undefined && this.isUsable(name)) found.add(name);
+    }
+    return [...found].sort();
+  }
+
+  /** The keys of a type that have the app's prefix, and end in `suffix`. */
+  private async *keysOf(
+    type: string,
+    suffix: string,
+    onStep: (ms: number) => void,
+  ): AsyncGenerator<string> {
+    const { redis, server, settings } = this.runtime;
+    const pattern = `*${escapeGlob(settings.prefix)}*${suffix}`;
     await server.discover();
     for (const master of server.masters()) {
       let cursor = '0';
       do {
-        const args = [
-          cursor,
-          'MATCH',
-          `*${escapeGlob(settings.prefix)}*`,
-          'COUNT',
-          1000,
-          'TYPE',
-          'stream',
-        ];
+        const args = [cursor, 'MATCH', pattern, 'COUNT', 1000, 'TYPE', type];
         const startedAt = performance.now();
         const [next, keys] = await redis.try(() => master.call<[string, string[]]>('scan', args));
-        this.took += Math.min(performance.now() - startedAt, LONGEST_STEP);
-        for (const key of keys) {
-          const name = await this.nameOf(String(key));
-          if (name !== undefined && this.isUsable(name)) found.add(name);
-        }
+        onStep(performance.now() - startedAt);
+        yield* keys.map(String);
         cursor = String(next);
       } while (cursor !== '0');
     }
-    return [...found].sort();
   }
 
   /** A helper stream stands for its owner, which may have been deleted from under its dead letters. */

@@ -5,11 +5,12 @@ import type { RetryingClient } from '../redis/retrying-client.js';
 import { COUNT_LETTERS, FIND_NAME_CONFLICT, LIST_LETTERS } from '../redis/scripts.generated.js';
 import { SCRIPT_BATCH } from '../store/delivery.js';
 import { describeStream } from '../store/stream-counts.js';
+import { type Cause, CauseLabel, causeOf } from '../wire/cause.js';
+import { DEAD } from '../wire/constants.generated.js';
 import { pairsOf } from '../wire/fields.js';
 import { timeOf } from '../wire/ids.js';
 import { type DeadLetter, presentLetter } from '../wire/presented-letter.js';
-import { type Cause, CauseLabel, causeOf } from './cause.js';
-import type { LetterDetail, ListedLetter } from './listed-letter.js';
+import { isUnsettled, type LetterDetail, type ListedLetter } from './listed-letter.js';
 import { notFound } from './not-found.js';
 
 /** Which dead letters are meant. With nothing set, all of them. */
@@ -20,6 +21,8 @@ export interface LetterFilter {
   readonly cause?: string;
   /** The message's `key`. Default: every key. */
   readonly key?: string | number;
+  /** Only the letters with steps to undo, or with children that had not ended. Default: `false`. */
+  readonly unsettled?: boolean;
 }
 
 /** Which dead letters to act on, and how to follow the work. */
@@ -78,17 +81,27 @@ export class DeadLetterStore {
     const letters: DeadLetter[] = [];
     for (let from = after ? `(${after}` : '-'; from && letters.length < limit;) {
       const room = limit - letters.length;
-      // Only the error tells a letter's cause, so the bodies of other causes are never fetched.
-      const [cursor, page] = filter.cause
+      // These two filters are applied here, so a body is fetched only once its letter has passed.
+      const isFilteredHere = filter.cause ?? filter.unsettled;
+      const [cursor, page] = isFilteredHere
         ? await this.readPage(from, '+', filter, SCRIPT_BATCH, 'error')
         : await this.readPage(from, '+', filter, room, 'fields');
-      const found = filter.cause
+      const found = isFilteredHere
         ? await Promise.all(page.slice(0, room).map(([id]) => this.read(String(id))))
         : page.map((letter) => this.present(letter));
       letters.push(...found.filter((letter) => letter !== undefined));
       from = cursor?.toString() ?? '';
     }
-    return letters;
+    const locks = await this.locksOn(letters.map(({ id }) => id));
+    return letters.map((letter, index) =>
+      locks[index] === DEAD.REPLAYED ? { ...letter, wasReplayed: true } : letter,
+    );
+  }
+
+  /** Each letter's lock, or `null`. See lua/states/dead.lua. */
+  async locksOn(ids: readonly string[]): Promise<(string | null)[]> {
+    const key = this.source.keys.lockedLetters;
+    return ids.length > 0 ? this.redis.call(key, 'hmget', [key, ...ids]) : [];
   }
 
   async count(filter: LetterFilter): Promise<number> {
@@ -194,13 +207,16 @@ export class DeadLetterStore {
   private async readPage(
     from: string,
     to: string,
-    { group = '', cause, key }: LetterFilter,
+    { group = '', cause, key, unsettled }: LetterFilter,
     limit: number,
     detail: LetterDetail,
   ): Promise<ListReply> {
-    const args = [from, to, group, limit, detail, ...(key === undefined ? [] : [key])];
+    const needed = unsettled ? 'summary' : detail;
+    const args = [from, to, group, limit, needed, ...(key === undefined ? [] : [key])];
     const [cursor, page] = await this.redis.run<ListReply>(LIST_LETTERS, [this.stream], args);
-    return [cursor, cause ? page.filter((letter) => this.causeOf(letter).id === cause) : page];
+    const matches = (letter: ListedLetter): boolean =>
+      (!cause || this.causeOf(letter).id === cause) && (!unsettled || isUnsettled(letter));
+    return [cursor, page.filter(matches)];
   }
 
   /** An outage leaves long runs of one error, which is worked out once. */

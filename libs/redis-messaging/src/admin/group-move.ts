@@ -3,6 +3,7 @@ import type { Argument } from '../redis/resp.js';
 import type { RetryingClient } from '../redis/retrying-client.js';
 import {
   FORGET_PASSED_IDS,
+  LOCK_REPLAYED,
   MOVE_GROUP,
   MOVED_RANGE,
   PENDING_RANGE,
@@ -130,12 +131,13 @@ export class GroupMove {
     const { lastId, added } = await describeStream(this.redis, this.keys);
     const entriesRead = added - (await this.entriesIn(target, lastId));
     await store.run(FORGET_PASSED_IDS, [], this.redis);
-    // Before the move, so that none can end unnoted between the two.
+    // Unfinished messages and dead letters are marked first, so that the replay never misses a mark.
     if (compareIds(target, position) < 0) {
       await this.pendingIn(`(${target}`, '+', 'pass-over');
       await this.pendingIn('-', '+', 'mark-originals');
       await this.movedIn(target, position, 'pass-over');
       await this.inPages(UNLINK_ENDED, '', []);
+      await this.inPages(LOCK_REPLAYED, '-', [target, position], this.redis.writer);
     }
     const args = [target, entriesRead, position, Number(mayCostMore)];
     const from = await store.run<string | null>(MOVE_GROUP, args, this.redis.writer);

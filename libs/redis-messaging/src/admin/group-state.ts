@@ -1,7 +1,7 @@
 import { Activity } from '../wire/activity.js';
-import { briefly, Failure } from '../wire/failure.js';
+import { type CountedError, ErrorTally } from '../wire/error-tally.js';
+import { Failure, isHandlerTimeout } from '../wire/failure.js';
 import { duration } from '../wire/format.js';
-import { CauseLabel, causeOf } from './cause.js';
 import type { OrderedKey } from './deadlock.js';
 import type { Stranded } from './versions.js';
 import { quoted } from './wording.js';
@@ -26,7 +26,7 @@ export interface Diagnosis {
   readonly state: GroupState;
   /** As a sentence for a person, with no error or other value of the user's. It is empty for a group that is fine. */
   readonly why: string;
-  /** Among its latest errors and those of a few waiting retries. For a tripped group, it is the last one. */
+  /** Among its latest errors and those of its unfinished messages. For a tripped group, it is the last one. */
   readonly commonestError: string | undefined;
 }
 
@@ -48,6 +48,7 @@ export interface Symptoms {
   readonly stranded: Stranded | undefined;
   /** Set while the breaker is open, with the latest failure and the ms until a trial is due. */
   readonly breaker: { readonly error: Failure; readonly trialIn: number } | undefined;
+  /** The last errors of some unfinished messages, which wait for a retry or are running it. */
   readonly retryErrors: readonly Failure[];
   readonly reports: readonly Activity[];
 }
@@ -57,10 +58,8 @@ const LIMITED_MS = 1000;
 const FOREIGN_HANG_MS = 300_000;
 
 export function diagnose(symptoms: Symptoms): Diagnosis {
-  const errors = [...symptoms.reports.flatMap((report) => report.errors), ...symptoms.retryErrors];
   const [state, why] = stateOf(symptoms);
-  const { breaker } = symptoms;
-  return { state, why, commonestError: commonestOf(breaker ? [breaker.error] : errors) };
+  return { state, why, commonestError: new ErrorTally(errorsOf(symptoms)).commonest() };
 }
 
 /** The worst state among some groups, as a number to sort by. */
@@ -109,13 +108,17 @@ function stateOf(symptoms: Symptoms): [GroupState, string] {
       `${heldKeys} ordered key(s) wait until their dead letters are redriven or discarded.`,
     ];
 
+  // Until that message succeeds, its next run is likely to hang too.
+  if (symptoms.retryErrors.some(isHandlerTimeout))
+    return ['stuck', 'A message ran past its timeout, and has not finished since.'];
+
   const total = (name: 'succeeded' | 'failed'): number =>
     reports.reduce((sum, report) => sum + report[name], 0);
   const [succeeded, failed] = [total('succeeded'), total('failed')];
   if (failed > 0 && failed >= succeeded)
     return ['failing', `${failed} of its latest ${failed + succeeded} run(s) failed.`];
   // After a restart, only Redis remembers.
-  if (succeeded === 0 && symptoms.retryErrors.length > 0)
+  if (succeeded === 0 && retrying > 0 && symptoms.retryErrors.length > 0)
     return ['failing', `${retrying} message(s) wait for a retry, and none has succeeded lately.`];
 
   if (lag === 0) return ['fine', ''];
@@ -146,14 +149,10 @@ function keysOf(keys: readonly OrderedKey[]): string {
     .join(' and ');
 }
 
-function commonestOf(errors: readonly Failure[]): string | undefined {
-  const tallies = new Map<string, { label: CauseLabel; count: number }>();
-  for (const error of errors) {
-    const found = causeOf('', JSON.stringify(briefly(error)));
-    const tally = tallies.get(found.id) ?? { label: new CauseLabel(found), count: 0 };
-    tally.label.add(found);
-    tally.count++;
-    tallies.set(found.id, tally);
-  }
-  return [...tallies.values()].sort((a, b) => b.count - a.count)[0]?.label.toString();
+function errorsOf({ breaker, reports, retryErrors }: Symptoms): CountedError[] {
+  if (breaker) return [[breaker.error, 1]];
+  const reported = reports.flatMap(({ errors, errorCounts }) =>
+    errors.map((error, index): CountedError => [error, errorCounts?.[index] ?? 1]),
+  );
+  return [...reported, ...retryErrors.map((error): CountedError => [error, 1])];
 }

@@ -18,3 +18,8 @@ export type ListedLetter = [
     standing: string,
   ],
 ];
+
+/** Whether it has steps to undo, or children that had not ended. It must have its summary. */
+export function isUnsettled([, , , , , summary]: ListedLetter): boolean {
+  return summary![1] === 1;
+}

@@ -1,4 +1,4 @@
-import { defineSignal, storedNameOf } from '../contracts/signal-contract.js';
+import { defineSignal, type Signal, storedNameOf } from '../contracts/signal-contract.js';
 import { SourceContract } from '../contracts/source-contract.js';
 import { Source } from '../contracts/source.js';
 import { RedisMessagingError } from '../errors.js';
@@ -19,6 +19,7 @@ import { StreamKeys } from '../wire/keys.js';
 import { Confirm, Question } from './confirmation.js';
 import { isDeclaredRepeat } from './due-schedules.js';
 import { notFound } from './not-found.js';
+import { readSentSignal, type SentSignal } from './signals.js';
 import { readScheduled, readUpcoming, type StoredTiming } from './upcoming.js';
 import { quoted } from './wording.js';
 
@@ -119,6 +120,10 @@ export class MessageRepairs {
     return added;
   }
 
+  sentSignal(name: string, id: string): Promise<SentSignal | undefined> {
+    return readSentSignal(this.runtime, this.keys, storedNameOf(this.signalOf(name, id)));
+  }
+
   async signal(
     name: string,
     id: string,
@@ -127,7 +132,7 @@ export class MessageRepairs {
     confirm: Confirm,
   ): Promise<boolean> {
     const { runtime, keys } = this;
-    const signal = defineSignal(this.source.contract as SourceContract, name).for(id);
+    const signal = this.signalOf(name, id);
     const stored = storedNameOf(signal);
     const { groups, exists } = await describeStream(runtime.redis, keys);
     if (!exists) throw notFound(keys.name, undefined, []);
@@ -138,12 +143,25 @@ export class MessageRepairs {
         `[${stored}`,
         `(${stored}:`,
       ]);
-    const consequence = `The signal "${name}" for "${id}" would wake ${waiters} message(s) of "${keys.name}", and any that waits for it in the next ${duration(signal.keepFor)}. ${replace ? 'It replaces the payload of one that was sent before. ' : ''}It can't be taken back.`;
+    const sent = await this.sentSignal(name, id);
+    const title = `The signal "${name}" for "${id}"`;
+    const waking = `${title} would wake ${waiters} message(s) of "${keys.name}", and any that waits for it in the next ${duration(signal.keepFor)}.`;
+    const replacing = sent
+      ? 'It replaces the payload of one that was sent before.'
+      : 'No such signal was sent before, so it replaces nothing.';
+    const consequence =
+      sent?.isKept && !replace
+        ? `${title} was sent before, so sending it again would change nothing.`
+        : `${waking} ${replace ? `${replacing} ` : ''}It can't be taken back.`;
     this.ask(['signal', stored, payload, replace], confirm, waiters, consequence);
     const { producer } = this.services;
     return await producer.prepareSignal('signal', signal, payload, undefined, (_, draft) =>
       producer.send(keys, { ...draft, replace }),
     );
+  }
+
+  private signalOf(name: string, id: string): Signal {
+    return defineSignal(this.source.contract as SourceContract, name).for(id);
   }
 
   /** Throws the question unless it has been answered. Returns the bounds that were agreed to. */

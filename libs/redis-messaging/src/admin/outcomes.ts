@@ -4,6 +4,7 @@ import { Runtime } from '../runtime.js';
 import { inBatches } from '../store/delivery.js';
 import { GroupStore } from '../store/group-store.js';
 import { describeStream } from '../store/stream-counts.js';
+import { DEAD } from '../wire/constants.generated.js';
 import { readLetter, StoredLetter } from '../wire/dead-letter.js';
 import { type Fields, RawEntry } from '../wire/fields.js';
 import { compareIds } from '../wire/ids.js';
@@ -23,6 +24,8 @@ export interface GroupOutcome extends Partial<Omit<PendingStatus, 'state' | 'idl
   /** For a dead letter: its own id, for `redrive` and `discard`, and why it was given up. */
   readonly letterId?: string;
   readonly reason?: JobFailureReason | undefined;
+  /** Set for a dead letter if a move back has since replayed its message. */
+  readonly wasReplayed?: boolean;
   /** If the message is a job of this group, until its `keepFor` has passed. */
   readonly job?: JobStatus | undefined;
   /** Set if that job has an id of its own. */
@@ -83,31 +86,39 @@ export async function locate(
       const [state, , , , contents, parent] = reply;
       const [fields, signals = []] = contents ?? [];
       const letterId = state ? undefined : letters.get(ids[index]!)?.get(group);
-      const [entry] = letterId
-        ? await redis.call<RawEntry[]>(keys.deadLetters, 'xrange', [
-            keys.deadLetters,
-            letterId,
-            letterId,
-          ])
-        : [];
-      if (!entry && !groups.includes(group)) continue;
-      const letter = entry && readLetter(entry[1]);
-      const failure = letter && {
-        state: PUBLIC_STATES.dead,
-        letterId,
-        reason: letter.reason,
-        error: readLetter(cipher.decryptEntry(entry[1])).error,
-        attempts: letter.attempts,
-      };
+      const letter = letterId ? await loadLetter(runtime, keys, letterId) : undefined;
+      if (!letter && !groups.includes(group)) continue;
       located[index]!.push({
-        outcome: { ...outcomeAt(group, reply, cipher), ...failure },
-        copy: fields ? readLetter(fields) : letter,
+        outcome: { ...outcomeAt(group, reply, cipher), ...letter?.outcome },
+        copy: fields ? readLetter(fields) : letter?.copy,
         signals,
         parent,
       });
     }
   }
   return located;
+}
+
+/** `undefined` if the letter has gone. */
+async function loadLetter(
+  runtime: Runtime,
+  keys: StreamKeys,
+  letterId: string,
+): Promise<{ copy: StoredLetter; outcome: Omit<GroupOutcome, 'group'> } | undefined> {
+  const { deadLetters, lockedLetters } = keys;
+  const [[entry], lock] = await Promise.all([
+    runtime.redis.call<RawEntry[]>(deadLetters, 'xrange', [deadLetters, letterId, letterId]),
+    runtime.redis.call<string | null>(lockedLetters, 'hget', [lockedLetters, letterId]),
+  ]);
+  if (!entry) return undefined;
+  const { reason, error, attempts } = readLetter(
+    runtime.cipherOf(keys).lenient.decryptEntry(entry[1]),
+  );
+  const replay = lock === DEAD.REPLAYED && { wasReplayed: true };
+  return {
+    copy: readLetter(entry[1]),
+    outcome: { state: PUBLIC_STATES.dead, letterId, reason, error, attempts, ...replay },
+  };
 }
 
 function outcomeAt(

@@ -38,7 +38,7 @@ export interface DeadLetterQuery extends PageQuery, LetterFilter {}
 export interface RedriveOptions extends LetterSelection {
   /** `false` only counts, and throws a `ConfirmationRequiredError`. Default: `true`. */
   confirm?: Confirm;
-  /** Also runs failed children whose parent has gone on without them. Default: `false`. */
+  /** Also runs locked letters: children whose parent has gone on, and messages that were replayed. Default: `false`. */
   unlock?: boolean;
 }
 
@@ -185,7 +185,7 @@ function cause(value: unknown, where: string): string {
 }
 
 const limit = wholeNumber(1, 10_000);
-const filter = { group: name, cause, key: keyText } as const;
+const filter = { group: name, cause, key: keyText, unsettled: flag } as const;
 const selection = { ...filter, ids: listOf(entryId), signal, onProgress: callable } as const;
 
 const offset = wholeNumber(0, 1_000_000);
@@ -210,6 +210,8 @@ const QUERIES = {
   message: { signal },
   upcoming: { limit, offset, signal },
   keyBacklogs: { limit, group: name, signal },
+  awaitedSignals: { group: name },
+  sentSignal: { name: typed, id: keyText },
   retryNow: { ...waiting, state: oneOf('retrying', 'suspended') },
   skip: { ...waiting, undo: flag },
   cancelJob: { id: anyId, confirm },

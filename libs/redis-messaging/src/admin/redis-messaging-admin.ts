@@ -8,6 +8,7 @@ import type { Runtime } from '../runtime.js';
 import { inBatches } from '../store/delivery.js';
 import type { StreamEntry } from '../wire/entry.js';
 import type { DeadLetter } from '../wire/presented-letter.js';
+import { listAllUpcoming, searchAll, type SearchOfAll, type UpcomingInAll } from './all-streams.js';
 import { Catalog } from './catalog.js';
 import { type ChannelStats, listChannels } from './channels.js';
 import { type DeadLetterCause, DeadLetterStore, type LetterFilter } from './dead-letter-store.js';
@@ -41,6 +42,7 @@ import {
 } from './queries.js';
 import { search, SearchResult } from './search.js';
 import { checkServers, type ServerReport } from './server-checks.js';
+import { type AwaitedSignal, countAwaitedSignals, type SentSignal } from './signals.js';
 import { listEntries } from './stream-entries.js';
 import { measureStream, statsOf, type StreamDetails, type StreamStats } from './stream-stats.js';
 import { Triage, triageOf } from './triage.js';
@@ -110,6 +112,12 @@ export class RedisMessagingAdmin {
     )) as SearchResult<Payload>;
   }
 
+  /** `find`, in every stream and queue under the prefix, in the order of their names. */
+  async findInAll(query: FindQuery): Promise<SearchOfAll> {
+    const checked = checkQuery('find', query);
+    return searchAll(this.runtime, await this.catalog.listWithSchedules(), checked);
+  }
+
   /** One message, and what each group has made of it. Resolves to `undefined` where Redis has no trace of it. */
   async message<Payload = unknown>(
     stream: AnySource,
@@ -137,6 +145,27 @@ export class RedisMessagingAdmin {
       await findSource(this.runtime, stream),
       page,
     )) as Upcoming<Payload>;
+  }
+
+  /** `upcoming`, for every stream under the prefix. */
+  async upcomingInAll(query?: OffsetQuery & Abortable): Promise<UpcomingInAll> {
+    const page = { limit: PAGE, ...checkQuery('upcoming', query) };
+    return listAllUpcoming(this.runtime, await this.catalog.listWithSchedules(), page);
+  }
+
+  /** The names of the signals that a group's suspended messages wait for, with a count for each. Up to 100. */
+  async awaitedSignals(stream: AnySource, query: GroupQuery): Promise<AwaitedSignal[]> {
+    const { group } = checkQuery('awaitedSignals', query, 'group');
+    return countAwaitedSignals(this.runtime, (await findSource(this.runtime, stream)).keys, group);
+  }
+
+  /** The latest send of a signal, or `undefined` if Redis has none. */
+  async sentSignal(
+    stream: AnySource,
+    query: Pick<SignalQuery, 'name' | 'id'>,
+  ): Promise<SentSignal | undefined> {
+    const { name, id } = checkQuery('sentSignal', query, 'name', 'id');
+    return (await this.repairs(stream)).sentSignal(name, id);
   }
 
   /** The keys with the most messages that wait to start or to be retried. It reads each of those. */

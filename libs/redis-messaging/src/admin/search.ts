@@ -81,7 +81,12 @@ const SIZE_COMMANDS: Record<SearchForm, string> = {
 /** Which key is next, where in it, and how many messages came before. */
 type Cursor = [area: number, position: string, searched: number];
 
+/** A call returns once it has about this many, by default. */
+export const MATCHES = 25;
 const LAST_ID = '18446744073709551615-18446744073709551615';
+
+/** A string, a separator or spaces. A string that was cut off runs to the end. */
+const JSON_TOKEN = /"(?:[^"\\]|\\.)*"?|[:,]|\s+/g;
 
 export async function search(
   runtime: Runtime,
@@ -90,7 +95,7 @@ export async function search(
 ): Promise<SearchResult> {
   const { redis } = runtime;
   const { keys } = source;
-  const { limit = 25, within = Infinity, after, signal, onProgress } = query;
+  const { limit = MATCHES, within = Infinity, after, signal, onProgress } = query;
   const criteria = criteriaOf({
     ...query,
     id: query.id && (await storedIdOf(runtime, keys, query.id)),
@@ -219,8 +224,23 @@ function criteriaOf({
   };
 }
 
-/** Lua lowers only ASCII letters, and a payload may hold the text as it is or escaped as JSON. */
+/** A piece of JSON that was copied from a page has other spaces than the stored payload. */
 function spellingsOf(text: string): string[] {
+  const layouts = /"\s*:/.test(text)
+    ? ['', ' '].map((space) =>
+        text
+          .replace(JSON_TOKEN, (token) => {
+            if (token.startsWith('"')) return token;
+            return token.trim() && token + space;
+          })
+          .trim(),
+      )
+    : [];
+  return [...new Set([text, ...layouts].flatMap(escapesOf))];
+}
+
+/** Lua lowers only ASCII letters, and a payload may hold the text as it is or escaped as JSON. */
+function escapesOf(text: string): string[] {
   const lower = text.toLowerCase();
   const cases = [
     text,
@@ -236,7 +256,7 @@ function spellingsOf(text: string): string[] {
     );
     return [each, json, ascii];
   });
-  return [...new Set(spellings.map(lowerAscii))];
+  return spellings.map(lowerAscii);
 }
 
 function lowerAscii(text: string): string {
@@ -248,14 +268,16 @@ function matchesAmong(
   { texts = [] }: Criteria,
   cipher: Cipher,
 ): RawEntry[] {
-  const hasText = (value: Written): boolean => {
+  const hasText = (name: Written, value: Written): boolean => {
     const lower = cipher.decrypt(value).toString().toLowerCase();
-    return texts.some((text) => lower.includes(text));
+    const member = `"${name.toString().toLowerCase()}":"${lower}"`;
+    return texts.some((text) => (text.includes('":') ? member : lower).includes(text));
   };
   return candidates
     .filter(
       ([, fields, unsearched]) =>
-        unsearched.length === 0 || unsearched.some((index) => hasText(fields[index]!)),
+        unsearched.length === 0 ||
+        unsearched.some((index) => hasText(fields[index - 1]!, fields[index]!)),
     )
     .map(([id, fields]) => [id, fields]);
 }

@@ -11,11 +11,8 @@ export async function checkSettled(
 ): Promise<void> {
   // Letters come first, so that one which is redriven meanwhile is found among the messages.
   let unsettledLetters = 0;
-  for await (const page of letters.scan({ group }, undefined, 'summary'))
-    for (const [, , , , , summary] of page) {
-      const [, isUnsettled] = summary!;
-      unsettledLetters += isUnsettled;
-    }
+  for await (const page of letters.scan({ group, unsettled: true }))
+    unsettledLetters += page.length;
   const messages = await waiting.countUnsettled();
   if (messages + unsettledLetters === 0) return;
 

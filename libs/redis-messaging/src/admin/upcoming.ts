@@ -26,6 +26,12 @@ export interface Upcoming<Payload = unknown> {
   readonly messages: UpcomingMessage<Payload>[];
 }
 
+export interface UpcomingPage {
+  readonly offset?: number;
+  readonly limit: number;
+  readonly signal?: AbortSignal | undefined;
+}
+
 /** `timing` is a `StoredTiming`, as JSON. */
 type ScheduledRow = [id: string, timing: string, fields: Fields];
 
@@ -43,7 +49,7 @@ export interface StoredTiming {
 export async function listUpcoming(
   runtime: Runtime,
   source: Source,
-  { offset = 0, limit, signal }: { offset?: number; limit: number; signal?: AbortSignal },
+  { offset = 0, limit, signal }: UpcomingPage,
 ): Promise<Upcoming> {
   let soonest: { id: string; due: number }[] = [];
   let cursor: string | null = '';

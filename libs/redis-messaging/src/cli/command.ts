@@ -1,4 +1,5 @@
 import type { MessagingClient } from '../client/messaging-client.js';
+import type { OutboxAdmin } from '../outbox-hooks.js';
 import type { FlagName, Flags } from './flags.js';
 import type { Terminal } from './terminal.js';
 
@@ -14,6 +15,8 @@ export interface Invocation {
   readonly engine: Services;
   readonly maxMessageBytes: number;
   readonly terminal: Terminal;
+  /** Connects to Postgres. Resolves to `undefined` if no database is given. */
+  readonly openOutbox: () => Promise<OutboxAdmin | undefined>;
 }
 
 export interface Command {

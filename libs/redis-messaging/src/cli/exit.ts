@@ -17,13 +17,14 @@ const EXIT_BY_CODE: Partial<Record<ErrorCode, number>> = {
   INVALID_PAYLOAD: EXIT.usage,
   BOOT_FAILED: EXIT.unreachable,
   REDIS_UNAVAILABLE: EXIT.unreachable,
+  POSTGRES_FAILED: EXIT.unreachable,
   CONFIRMATION_REQUIRED: EXIT.unconfirmed,
   STEPS_TO_UNDO: EXIT.unconfirmed,
   LETTER_LOCKED: EXIT.unconfirmed,
 };
 
 /** An error about an argument starts with the function that got it, and then may name an option. */
-const CALLER = /^(?:Redis[.\w]*|define\w+(?:\(".*?"\))?[.\w]*): (?:"(\w+)"|(the) )?/s;
+const CALLER = /^(?:(?:Redis|Outbox)[.\w]*|define\w+(?:\(".*?"\))?[.\w]*): (?:"(\w+)"|(the) )?/s;
 /** A URL typed in the wrong place is repeated in the error about that place. */
 const URL_CREDENTIALS = /:\/\/(?!\[user:password@]).*@/s;
 
@@ -59,6 +60,11 @@ function inOwnTerms(message: string): string {
     .replaceAll('unlock: true', '--unlock')
     .replaceAll('undo: true', '--undo')
     .replaceAll('undo: false', '--no-undo')
+    .replace(/^The connection\b/, '--postgres')
+    .replaceAll('"connection"', 'the Postgres URL')
+    .replace(/Run migrationSql.*/, 'Check the Postgres URL and --schema.')
+    .replace(`RedisMessagingModule's "bootTimeout"`, '--timeout')
+    .replace('from setAside', 'from "outbox list"')
     .replace('from deadLetterCauses', 'from "dlq causes"')
     .replace('the "next" of an earlier call', 'what an earlier search printed');
 }

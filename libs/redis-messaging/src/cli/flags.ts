@@ -21,6 +21,12 @@ export const FLAGS = {
   ca: { type: 'string', value: 'file', help: 'Use TLS, and trust the authority in this PEM file' },
   timeout: { type: 'string', value: 'duration', help: 'How long to wait for Redis. Default: 5s' },
   'allow-eviction': { type: 'boolean', help: 'Add or signal even if Redis can evict keys' },
+  postgres: {
+    type: 'string',
+    value: 'url',
+    help: "The outbox's database. Default: $REDIS_MESSAGING_POSTGRES_URL",
+  },
+  schema: { type: 'string', value: 'name', help: 'The Postgres module\'s "schema" option' },
   json: { type: 'boolean', help: 'Print JSON, one value to a line' },
   help: { type: 'boolean', short: 'h', help: 'Show help' },
   version: { type: 'boolean', short: 'v', help: 'Show the version' },
@@ -38,7 +44,18 @@ export const FLAGS = {
   limit: { type: 'string', short: 'n', value: 'count', help: 'Show no more than this many' },
   after: { type: 'string', value: 'id', help: 'Start after this dead letter' },
   yes: { type: 'boolean', short: 'y', help: 'Go ahead without asking' },
-  unlock: { type: 'boolean', help: 'Also run children whose parent has gone on without them' },
+  unlock: { type: 'boolean', help: 'Also run locked letters, whose work may have been done' },
+  unsettled: { type: 'boolean', help: 'Only letters with steps to undo, or children that run' },
+  signal: {
+    type: 'string',
+    value: 'name',
+    help: 'Only messages that wait for a signal of this name',
+  },
+  'handler-version': {
+    type: 'string',
+    value: 'number',
+    help: 'Only messages that began under this version',
+  },
   undo: { type: 'boolean', help: 'Undo their steps, and cancel their children' },
   'no-undo': {
     type: 'boolean',

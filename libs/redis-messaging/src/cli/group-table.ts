@@ -1,5 +1,6 @@
 import { GROUP_STATES, type GroupState } from '../admin/group-state.js';
-import type { GroupDetails, StreamDetails } from '../admin/stream-stats.js';
+import type { StreamDetails } from '../admin/stream-stats.js';
+import { hasVersions } from '../admin/summaries.js';
 import type { Totals } from '../admin/triage.js';
 import { count, duration, plural } from '../wire/format.js';
 import { shortLabel } from './format.js';
@@ -10,6 +11,7 @@ const HEADINGS = [
   'LENGTH',
   'GROUP',
   'LAG',
+  'READY',
   'PENDING',
   'RETRYING',
   'SUSPENDED',
@@ -67,7 +69,6 @@ function wordsFor(state: GroupState): string {
   return state.replace('-', ' ');
 }
 
-/** A group whose messages and processes all have version 1 gets no rows, since its handler may well set none. */
 function versionRowsOf({ name, groups }: StreamDetails): Cell[][] {
   return groups
     .filter(hasVersions)
@@ -81,13 +82,6 @@ function versionRowsOf({ name, groups }: StreamDetails): Cell[][] {
     );
 }
 
-function hasVersions({ versions, consumerList }: GroupDetails): boolean {
-  return (
-    Object.keys(versions).some((version) => version !== '1') ||
-    consumerList.some(({ version }) => version > 1)
-  );
-}
-
 function rowsOf({ name, kind, length, groups, deadLetters }: StreamDetails): Cell[][] {
   const dead = (count: number): Cell => (count > 0 ? ['red', count] : count);
   const rows = groups.map((group): Cell[] => [
@@ -95,6 +89,7 @@ function rowsOf({ name, kind, length, groups, deadLetters }: StreamDetails): Cel
     length,
     kind === 'queue' ? '(queue)' : group.name,
     group.lag,
+    group.ready,
     group.pending,
     group.retrying,
     group.suspended,
@@ -109,6 +104,7 @@ function rowsOf({ name, kind, length, groups, deadLetters }: StreamDetails): Cel
     rows.push([
       ['bold', name],
       length,
+      '-',
       '-',
       '-',
       '-',

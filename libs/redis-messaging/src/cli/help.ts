@@ -7,7 +7,7 @@ export const PROGRAM = 'redis-messaging';
 type Row = readonly [term: string, meaning: string];
 
 const EXIT_CODES = [
-  '0 done, 1 failed, 2 bad usage, 3 Redis is out of reach, 4 not confirmed,',
+  '0 done, 1 failed, 2 bad usage, 3 a server is out of reach, 4 not confirmed,',
   '5 doctor found a problem, 130 interrupted',
 ];
 

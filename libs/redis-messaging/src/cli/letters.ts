@@ -6,14 +6,14 @@ import type { Invocation } from './command.js';
 import { notFound } from './exit.js';
 import { existingStream } from './lookup.js';
 
-/** `--group`, `--cause` and `--key`, once the stream is known to exist. */
+/** The options that choose letters, once the stream is known to exist. */
 export async function filterOf({
   engine,
-  flags: { group, cause, key },
+  flags: { group, cause, key, unsettled },
   words: [stream],
 }: Invocation): Promise<LetterFilter> {
   await existingStream(engine, stream);
-  return { group, cause, key };
+  return { group, cause, key, unsettled };
 }
 
 /** The letters whose ids follow the stream's name. One that is missing fails them all. */

@@ -1,6 +1,6 @@
 import { realpathSync } from 'node:fs';
 import { createRequire } from 'node:module';
-import { openClient } from '../client/open-client.js';
+import { Engine } from '../engine.js';
 import type { MessagingEvent } from '../events.js';
 import { invalidOption } from '../options/checks.js';
 import type { Command, Invocation } from './command.js';
@@ -12,11 +12,13 @@ import { doctor } from './commands/doctor.js';
 import { find } from './commands/find.js';
 import { pause, removeGroup, resume, seek } from './commands/groups.js';
 import { keys } from './commands/keys.js';
+import { outboxDiscard, outboxList, outboxResend } from './commands/outbox.js';
 import { runRepeat } from './commands/run-repeat.js';
 import { add, publish } from './commands/send.js';
 import { show } from './commands/show.js';
 import { signal } from './commands/signal.js';
 import { status } from './commands/status.js';
+import { suspended } from './commands/suspended.js';
 import { tail } from './commands/tail.js';
 import { upcoming } from './commands/upcoming.js';
 import { retry, skip } from './commands/waiting.js';
@@ -24,6 +26,7 @@ import { EXIT, explain } from './exit.js';
 import { COMMON_FLAGS, type FlagName, type Flags, parseCommandLine } from './flags.js';
 import { PROGRAM, showHelp, showOverview, usageOf } from './help.js';
 import { toJson } from './format.js';
+import { OutboxLink } from './outbox-link.js';
 import { settingsOf } from './settings.js';
 import { Terminal } from './terminal.js';
 
@@ -32,6 +35,7 @@ const COMMANDS: readonly Command[] = [
   doctor,
   find,
   show,
+  suspended,
   upcoming,
   keys,
   tail,
@@ -53,6 +57,9 @@ const COMMANDS: readonly Command[] = [
   resume,
   seek,
   removeGroup,
+  outboxList,
+  outboxResend,
+  outboxDiscard,
   dashboard,
 ];
 
@@ -90,7 +97,9 @@ async function dispatch(typed: string[], flags: Flags, terminal: Terminal): Prom
   const rest = words.slice(command.name.split(' ').length);
   checkUsage(command, rest, flags);
   const settings = settingsOf(flags, process.env);
-  const engine = await openClient(settings, { logger: undefined, isPassive: true });
+  const engine = new Engine(settings);
+  await engine.connect();
+  const outbox = new OutboxLink(engine.runtime, flags, process.env);
   const outages = engine.admin.events$.subscribe((event) => noteOutage(terminal, event));
   try {
     return await command.run({
@@ -99,10 +108,11 @@ async function dispatch(typed: string[], flags: Flags, terminal: Terminal): Prom
       engine,
       maxMessageBytes: settings.maxMessageBytes,
       terminal,
+      openOutbox: () => outbox.open(),
     });
   } finally {
     outages.unsubscribe();
-    await engine.close();
+    await Promise.all([outbox.close(), engine.close()]);
   }
 }
 

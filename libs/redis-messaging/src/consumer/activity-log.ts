@@ -1,6 +1,7 @@
 import { HandlerSettings } from '../options/handler-options.js';
 import { Activity } from '../wire/activity.js';
-import { briefly, describeFailure, isPostponement } from '../wire/failure.js';
+import { ErrorTally } from '../wire/error-tally.js';
+import { describeFailure, isPostponement } from '../wire/failure.js';
 import { duration } from '../wire/format.js';
 import { Failed, Outcome } from './execute/outcome.js';
 import { Run } from './execute/run.js';
@@ -9,7 +10,9 @@ import { Run } from './execute/run.js';
 const WINDOW_MS = 60_000;
 const QUIET_WINDOW_MS = 900_000;
 const ENOUGH_OUTCOMES = 20;
-const ERRORS_KEPT = 5;
+const CAUSES_REPORTED = 3;
+/** The report adds up this many of the commonest causes of each tally. */
+const CAUSES_PER_TALLY = 10;
 const RUNS_REPORTED = 100;
 /** No run counts as stuck sooner, unless it is past its timeout. */
 const SHORTEST_HANG_MS = 60_000;
@@ -19,6 +22,7 @@ interface Tally {
   readonly since: number;
   succeeded: number;
   failed: number;
+  errors?: ErrorTally;
 }
 
 /** The runs in progress. */
@@ -28,7 +32,6 @@ type Runs = readonly Pick<Run, 'startedAt' | 'deliveries'>[];
 export class ActivityLog {
   private current: Tally;
   private earlier: Tally[] = [];
-  private errors: unknown[] = [];
   private longestRun = 0;
   private busySince: number | undefined;
 
@@ -43,7 +46,7 @@ export class ActivityLog {
     const failure = outcome.next === 'suspend' ? outcome.failure : isFailure(outcome) && outcome;
     if (failure) {
       this.current.failed++;
-      if (this.errors.push(failure.error) > ERRORS_KEPT) this.errors.shift();
+      (this.current.errors ??= new ErrorTally()).add(describeFailure(failure.error));
     } else if (outcome.next === 'acknowledge' || outcome.next === 'suspend') {
       this.current.succeeded++;
     }
@@ -67,10 +70,13 @@ export class ActivityLog {
     this.busySince = isFull ? (this.busySince ?? now) : undefined;
     const limits = LIMITS.filter((name) => !isFull && this.settings[name] !== undefined);
     if (succeeded + failed + runs.length + limits.length === 0 && !problem) return undefined;
+    const counted = this.earlier.flatMap((tally) => tally.errors?.top(CAUSES_PER_TALLY) ?? []);
+    const errors = new ErrorTally(counted).top(CAUSES_REPORTED);
     return {
       succeeded,
       failed,
-      errors: this.errors.map((error) => briefly(describeFailure(error))),
+      errors: errors.map(([error]) => error),
+      errorCounts: errors.map(([, count]) => count),
       started: Object.fromEntries(
         longest.map(({ deliveries, startedAt }) => [
           deliveries[0]!.ref,
@@ -83,7 +89,7 @@ export class ActivityLog {
     };
   }
 
-  private turnOver(now: number): Omit<Tally, 'since'> {
+  private turnOver(now: number): Pick<Tally, 'succeeded' | 'failed'> {
     const total = { succeeded: 0, failed: 0 };
     const kept: Tally[] = [];
     for (const tally of [this.current, ...this.earlier]) {
@@ -96,7 +102,6 @@ export class ActivityLog {
     }
     this.earlier = kept;
     this.current = { since: now, succeeded: 0, failed: 0 };
-    if (total.failed === 0) this.errors = [];
     return total;
   }
 

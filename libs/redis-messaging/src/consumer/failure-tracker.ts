@@ -1,4 +1,5 @@
 import { performance } from 'node:perf_hooks';
+import { isOutage } from '../redis/call-error.js';
 import type { KeepWaiting } from '../redis/replica-wait.js';
 import { describeFailure } from '../wire/failure.js';
 
@@ -22,7 +23,13 @@ export class FailureTracker {
     return isLasting ? this.description : undefined;
   }
 
+  /** An outage is the connection's problem, and ends when Redis is back. */
   note(action: string, error: unknown): void {
+    if (isOutage(error)) this.report(action, error);
+    else this.noteOwn(action, error);
+  }
+
+  private noteOwn(action: string, error: unknown): void {
     this.report(action, error);
     const now = performance.now();
     if (now - this.lastAt >= QUIET_MS) this.since = now;
@@ -33,7 +40,7 @@ export class FailureTracker {
   /** Waits for replicas until `signal` aborts, and counts each delay as a failure. */
   whileWaitingForReplicas(signal: AbortSignal): KeepWaiting {
     return (delay) => {
-      this.note('waiting for a replica', delay);
+      this.noteOwn('waiting for a replica', delay);
       return !signal.aborted;
     };
   }

@@ -15,7 +15,7 @@ import { Dashboard } from './dashboard.js';
 
 export type Guard = Type<CanActivate> | CanActivate;
 
-type Routed = { params: { call?: string; '*'?: string } };
+type Routed = { params: { '*'?: string }; body?: unknown };
 type Request = Routed & (IncomingMessage | { raw: IncomingMessage });
 type Reply = ServerResponse | { raw: ServerResponse; hijack(): void };
 
@@ -37,12 +37,13 @@ class Serve implements ExceptionFilter {
 
   catch(_: Admitted, host: ArgumentsHost): Promise<void> {
     const [request, reply] = host.getArgs<[Request, Reply]>();
-    const { call, '*': rest = '' } = request.params;
+    const { '*': rest = '' } = request.params;
     if ('hijack' in reply) reply.hijack();
     return this.dashboard.handle(
       'raw' in request ? request.raw : request,
       'hijack' in reply ? reply.raw : reply,
-      call ? `/api/${call}` : `/${rest}`,
+      `/${rest}`,
+      request.body,
     );
   }
 }
@@ -72,6 +73,6 @@ export class Mount {
     const slash = platform === 'fastify' && this.path ? ['*'] : [];
     const { prototype } = this.controller;
     const route = Object.getOwnPropertyDescriptor(prototype, 'route')!;
-    All(['', 'api/:call', ...slash])(prototype, 'route', route);
+    All(['', ...slash])(prototype, 'route', route);
   }
 }

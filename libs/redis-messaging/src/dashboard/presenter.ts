@@ -21,8 +21,13 @@ export class Presenter {
     private readonly stream: string,
   ) {}
 
+  /** The presenter of another stream's values. */
+  of(stream: string): Presenter {
+    return new Presenter(this.redact, stream);
+  }
+
   details(details: StreamDetails): StreamDetails {
-    const own = new Presenter(this.redact, details.name);
+    const own = this.of(details.name);
     const groups = details.groups.map((group) => ({
       ...group,
       commonestError: own.errorText(group.commonestError),
@@ -66,30 +71,41 @@ export class Presenter {
       version,
       undone,
       notUndone,
+      wasReplayed: given.wasReplayed,
       steps: showIfAny(Object.fromEntries(steps)),
       failedAt: given.failedAt.getTime(),
     };
   }
 
-  pending({ key, payload, error, retryAt, ...rest }: PendingEntry): Sent.Pending {
+  pending({ key, payload, error, retryAt, waits, wakesAt, ...rest }: PendingEntry): Sent.Pending {
     return {
       ...rest,
       key: showName(key),
       payload: this.payload(payload),
       error: error && this.error(error),
       retryAt: epochOf(retryAt),
+      waits: waits?.map(({ name, kind }) => ({ name, kind })),
+      wakesAt: epochOf(wakesAt),
     };
   }
 
   match(found: FoundMessage): Sent.Match {
     const { kind, time, groups } = found;
-    const outcomes = groups.map(({ group, state, job, isPostponed }) => ({
+    const outcomes = groups.map(({ group, state, job, jobId, isPostponed, wasReplayed }) => ({
       group,
       state,
+      jobId,
       isPostponed,
+      wasReplayed,
       job: job && { state: job.state },
     }));
-    return { ...this.entry(found), kind, time: epochOf(time), groups: outcomes };
+    return {
+      ...this.entry(found),
+      stream: this.stream,
+      kind,
+      time: epochOf(time),
+      groups: outcomes,
+    };
   }
 
   message(details: MessageDetails): Sent.Message {
@@ -106,12 +122,17 @@ export class Presenter {
 
   upcoming(given: UpcomingMessage): Sent.Upcoming {
     const { kind, name, recurrence, dueAt } = given;
-    return { ...this.entry(given), kind, name, recurrence, dueAt: epochOf(dueAt) };
+    const { stream } = this;
+    return { ...this.entry(given), stream, kind, name, recurrence, dueAt: epochOf(dueAt) };
   }
 
   setAside({ key, payload, addedAt, ...rest }: SetAsideRow): Sent.SetAside {
-    const shown = new Presenter(this.redact, rest.stream).payload(payload);
+    const shown = this.of(rest.stream).payload(payload);
     return { ...rest, key: showName(key), payload: shown, addedAt: addedAt.getTime() };
+  }
+
+  signal(payload: unknown): Sent.Shown {
+    return this.value('step', payload) ?? NO_PAYLOAD;
   }
 
   /** A trimmed entry and a `@Repeat` have none. */

@@ -1,7 +1,8 @@
 import type { ChannelStats } from '../admin/channels.js';
 import type { SeekResult } from '../admin/group-move.js';
 import type { GroupProgress, MessageDetails } from '../admin/message-details.js';
-import type { TimelineStep } from '../admin/timeline.js';
+import type { AwaitedSignal } from '../admin/signals.js';
+import type { OpenWait, TimelineStep } from '../admin/timeline.js';
 import type { GroupOutcome } from '../admin/outcomes.js';
 import type { PendingEntry } from '../admin/pending-entries.js';
 import type { FoundMessage, SearchProgress } from '../admin/search.js';
@@ -59,10 +60,13 @@ export interface Letter extends Entry {
   readonly steps: Shown | undefined;
   readonly undone: readonly string[];
   readonly notUndone: readonly string[];
+  readonly wasReplayed: boolean | undefined;
 }
 
 export interface Pending extends Omit<PendingEntry<Shown>, 'retryAt' | 'waits' | 'wakesAt'> {
   readonly retryAt: number | undefined;
+  readonly waits: Omit<OpenWait, 'until'>[] | undefined;
+  readonly wakesAt: number | undefined;
 }
 
 export interface ShownOutcome extends Omit<GroupOutcome, 'retryAt' | 'wakesAt' | 'job'> {
@@ -75,6 +79,7 @@ export interface ShownOutcome extends Omit<GroupOutcome, 'retryAt' | 'wakesAt' |
 }
 
 export interface Match extends Entry, Pick<FoundMessage, 'kind'> {
+  readonly stream: string;
   readonly time: number | undefined;
   readonly groups: ShownOutcome[];
 }
@@ -96,6 +101,7 @@ export interface Message extends Entry, Pick<MessageDetails, 'priority' | 'isInS
 }
 
 export interface Upcoming extends Entry, Pick<UpcomingMessage, 'kind' | 'name' | 'recurrence'> {
+  readonly stream: string;
   readonly dueAt: number | undefined;
 }
 
@@ -109,13 +115,14 @@ export interface SetAside {
   readonly payload: Shown;
 }
 
-/** The answer to `GET api/<name>`. */
+/** The answer to `GET ?call=<name>`. Only `find` is posted. With no stream, `find` and `upcoming` cover all. */
 export interface Reads {
   overview: Page<StreamDetails> & Omit<Triage, 'streams'>;
   stream: StreamDetails;
   causes: { readonly items: Cause[] };
   letters: Page<Letter>;
   pending: Page<Pending>;
+  signals: { readonly items: AwaitedSignal[] };
   entries: Page<Entry>;
   waiting: { readonly items: Shown[]; readonly hasMore: boolean };
   find: Page<Match> & SearchProgress;
@@ -128,7 +135,7 @@ export interface Reads {
   'set-aside': Page<SetAside> & { readonly total: number };
 }
 
-/** The answer to `POST api/<name>`. */
+/** The answer to `POST ?call=<name>`. */
 export interface Actions {
   redrive: number;
   discard: number;
@@ -167,5 +174,5 @@ export type TailStatus = 'listening' | 'interrupted' | 'refused';
 export type TailLine =
   { readonly channel: string; readonly payload: Shown } | { readonly notice: string };
 
-/** An event of `GET api/tail`. */
+/** An event of `GET ?call=tail`. */
 export type TailEvent = TailLine | { readonly status: TailStatus };

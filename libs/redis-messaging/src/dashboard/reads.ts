@@ -1,3 +1,4 @@
+import type { InStream } from '../admin/all-streams.js';
 import { type Calls, outboxOf } from './call.js';
 import type { Page, Reads } from './protocol.js';
 
@@ -38,6 +39,9 @@ export const READS: Calls<Reads> = {
       'id',
     );
   },
+  signals: async ({ admin, stream, options }) => ({
+    items: await admin.awaitedSignals(stream, options),
+  }),
   async entries({ admin, present, stream, options }): Promise<Reads['entries']> {
     const entries = await admin.entries(stream, { ...options, limit: MESSAGES + 1 });
     return pageOf(
@@ -55,8 +59,12 @@ export const READS: Calls<Reads> = {
   },
   async find({ admin, present, stream, options, searchesText, signal }): Promise<Reads['find']> {
     const slice = { limit: MESSAGES, within: SLICE_MS, inPayloads: searchesText, signal };
-    const { matches, ...progress } = await admin.find(stream, { ...options, ...slice });
-    return { ...progress, items: matches.map((each) => present.match(each)) };
+    const query = { ...options, ...slice };
+    const { matches, ...progress } = await (stream
+      ? admin.find(stream, query)
+      : admin.findInAll(query));
+    const items = matches.map((each) => present.of(streamOf(each, stream)).match(each));
+    return { ...progress, items };
   },
   async message({ admin, present, stream, options, signal }): Promise<Reads['message']> {
     const message = await admin.message(stream, options.id, { signal });
@@ -65,10 +73,12 @@ export const READS: Calls<Reads> = {
   async upcoming({ admin, present, stream, options, signal }): Promise<Reads['upcoming']> {
     const { offset, rest } = byOffset(options);
     const query = { ...rest, offset, limit: MESSAGES, signal };
-    const { messages, total } = await admin.upcoming(stream, query);
+    const { messages, total } = await (stream
+      ? admin.upcoming(stream, query)
+      : admin.upcomingInAll(query));
     return {
       total,
-      items: messages.map((each) => present.upcoming(each)),
+      items: messages.map((each) => present.of(streamOf(each, stream)).upcoming(each)),
       next: nextOffset(offset, MESSAGES, total),
     };
   },
@@ -94,6 +104,11 @@ export const READS: Calls<Reads> = {
     };
   },
 };
+
+/** An item names its stream if the call named none. */
+function streamOf(item: object, named: string): string {
+  return named || (item as InStream<object>).stream;
+}
 
 /** `found` holds one item more than the page where another page follows. */
 function pageOf<Key extends string, Item extends Record<Key, string>>(

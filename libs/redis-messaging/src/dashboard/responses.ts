@@ -12,6 +12,8 @@ const HEADERS = {
   // Compression and nginx would otherwise hold a live tail back.
   'cache-control': 'no-store, no-transform',
   'x-accel-buffering': 'no',
+  // The page tells its own refusals from a guard's by this.
+  'x-redis-messaging': 'dashboard',
 } as const;
 
 const STATUSES: Partial<Record<ErrorCode, number>> = {

@@ -3,7 +3,7 @@ import { type Duration, durationFrom } from './duration.js';
 
 /** What a stream keeps. Neither limit ever removes an entry that a group has yet to finish. */
 export interface RetentionOptions {
-  /** Finished entries older than this are removed. Default: no limit. */
+  /** Finished entries older than this are removed. On a stream with no group, every entry counts as finished. Default: no limit. */
   maxAge?: Duration;
   /** The oldest finished entries are removed while the stream is longer. Default: no limit. */
   maxLength?: number | string;

@@ -1,3 +1,4 @@
+import { confirm as checkConfirm, Question } from '../admin/confirmation.js';
 import { checkObject, invalidOption, listOf, mustBe, wholeNumber } from '../options/checks.js';
 import type { OutboxAdmin, OutboxStats, SetAsideRow } from '../outbox-hooks.js';
 import type { Runtime } from '../runtime.js';
@@ -65,8 +66,22 @@ export class PostgresOutboxAdmin implements OutboxAdmin {
   }
 
   async resend(selection: object = {}): Promise<number> {
-    const { ids } = checkObject({ ids: listOf(rowId) }, selection, 'OutboxAdmin.resend');
-    return this.repair(ids ? sql`id = ANY (${idList(ids)})` : sql`true`, true);
+    const checks = { ids: listOf(rowId), confirm: checkConfirm };
+    const { ids, confirm = true } = checkObject(checks, selection, 'OutboxAdmin.resend');
+    const isChosen = ids ? sql`id = ANY (${idList(ids)})` : sql`true`;
+    if (confirm === true) return this.repair(isChosen, true);
+
+    const question = new Question(['outbox.resend', this.database.prefix, ids]);
+    if (confirm) {
+      // A row with a lower id can be set aside later, so the last id alone is no bound.
+      const [lastId, agreed] = question.boundsOf(confirm);
+      const wasCounted = sql`${isChosen} AND id <= ${lastId}::bigint`;
+      const [count] = await this.count(wasCounted);
+      if (count <= Number(agreed)) return this.repair(wasCounted, true);
+    }
+    const [count, lastId] = await this.count(isChosen);
+    const consequence = `This would send ${count} row(s) that are set aside again, and the rows held behind them.`;
+    throw question.ask(consequence, count, [lastId, count]);
   }
 
   async discard(selection: object): Promise<number> {
@@ -102,6 +117,15 @@ export class PostgresOutboxAdmin implements OutboxAdmin {
       this.onRepair();
       return Number(row.count);
     }
+  }
+
+  private async count(isChosen: Sql): Promise<[count: number, lastId: string]> {
+    await this.binding.admit();
+    const { tables, prefix } = this.database;
+    const [row] = await this.database.query(sql`
+      SELECT count(*)::text AS count, coalesce(max(id), 0)::text AS last_id
+      FROM ${tables.outbox_set_aside} WHERE prefix = ${prefix} AND error IS NOT NULL AND ${isChosen}`);
+    return [Number(row!.count), row!.last_id!];
   }
 
   private inspect(

@@ -1,5 +1,5 @@
 import { checkPayload, leavesOut, type Source } from '../contracts/source.js';
-import { RedisMessagingError } from '../errors.js';
+import { ownCodeOf, RedisMessagingError } from '../errors.js';
 import type { Runtime } from '../runtime.js';
 import { decodeEntry, presentEntry, type StreamEntry, typeIn } from '../wire/entry.js';
 import type { RawEntry } from '../wire/fields.js';
@@ -11,7 +11,12 @@ export class UnreadableEntryError extends RedisMessagingError {
   override readonly name: string = 'UnreadableEntryError';
   readonly #entry: StreamEntry;
 
-  constructor(message: string, entry: StreamEntry) {
+  /** @param lacksKey The entry may be sound, and a process with its encryption key could read it. */
+  constructor(
+    message: string,
+    entry: StreamEntry,
+    readonly lacksKey: boolean = false,
+  ) {
     super('UNREADABLE_ENTRY', message);
     this.#entry = entry;
   }
@@ -46,6 +51,7 @@ export async function entryOf(
     throw new UnreadableEntryError(
       `The entry ${id} of "${keys.name}" can't be read: ${(error as Error).message} A replay can go on from '${idAfter(id)}'.`,
       presentEntry(id, inspect(runtime, source, fields)),
+      ownCodeOf(error) === 'MISSING_KEY',
     );
   }
 }

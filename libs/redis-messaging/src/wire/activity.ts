@@ -5,8 +5,10 @@ export interface Activity {
   /** Its latest outcomes. */
   readonly succeeded: number;
   readonly failed: number;
-  /** A few of the latest errors. */
+  /** Examples of the commonest errors among those outcomes. */
   readonly errors: readonly Failure[];
+  /** How many errors each example stands for. Default: one. */
+  readonly errorCounts?: readonly number[] | undefined;
   /** When its longest runs started, by ref. */
   readonly started: Readonly<Record<string, number>>;
   /** Why it is not getting on, as a clause. */

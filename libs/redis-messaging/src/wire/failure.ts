@@ -1,4 +1,4 @@
-import { isKeyWait } from '../errors.js';
+import { isKeyWait, RedisMessagingError } from '../errors.js';
 import { causeOf } from './error-cause.js';
 import { outlineMessage, outlineThrown } from './outline.js';
 import { isRecord } from './record.js';
@@ -50,6 +50,17 @@ export function isPostponement(error: unknown): boolean {
   } catch {
     return false;
   }
+}
+
+const PAST_TIMEOUT = 'The handler ran past its timeout of';
+
+export function handlerTimeout(ms: number): RedisMessagingError {
+  return new RedisMessagingError('HANDLER_TIMEOUT', `${PAST_TIMEOUT} ${ms} ms.`);
+}
+
+/** Whether a stored failure is a `handlerTimeout`. */
+export function isHandlerTimeout({ name, message }: Failure): boolean {
+  return name === 'RedisMessagingError' && message.startsWith(PAST_TIMEOUT);
 }
 
 /** A failure with no stack, and with its texts cut short. */

@@ -144,9 +144,12 @@ export class SignalWaits {
     );
   }
 
-  private read(wait: string, { name, schema }: Signal, payload: unknown): Eventually<unknown> {
+  private read(wait: string, { name, id, schema }: Signal, payload: unknown): Eventually<unknown> {
     return validate(schema, payload, (problem) =>
-      this.blame(wait, unrecoverable(`The signal "${name}" can't be read. ${problem} ${REPAIR}`)),
+      this.blame(
+        wait,
+        unrecoverable(`The signal "${name}" for "${id}" can't be read. ${problem} ${REPAIR}`),
+      ),
     );
   }
 

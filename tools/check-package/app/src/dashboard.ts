@@ -34,7 +34,7 @@ export async function checkDashboard(): Promise<void> {
     const [, script] = /<script[^>]* src="([^"]+)"/.exec(await read('')) ?? [];
     assert.ok(script, 'The page names no script.');
     assert.notEqual(await read(script), '');
-    assert.match(await read('api/overview'), /fulfillment/);
+    assert.match(await read('?call=overview'), /fulfillment/);
   } finally {
     await app.close();
   }

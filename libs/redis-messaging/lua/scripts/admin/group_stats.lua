@@ -14,16 +14,18 @@ local consumers = require('wire.consumers')
 local delayed = require('states.delayed')
 local flat = require('lib.flat')
 local ids = require('lib.ids')
+local job_record = require('wire.job_record')
 local letters = require('wire.letters')
 local losses = require('lib.losses')
+local pending_rows = require('store.pending')
 local position = require('store.position')
 local queued = require('states.queued')
 local running = require('states.running')
 local skipped = require('store.skipped')
 local walk = require('lib.walk')
-local keys = declare_keys('stream', 'list', 'retries', 'activity', 'lost_counts', 'paused')
+local keys = declare_keys('stream', 'list', 'activity', 'lost_counts', 'paused')
 
-local SAMPLED_RETRIES = 10
+local SAMPLED_RECORDS = 100
 
 local group = position.find_group()
 if not group then return call.reply() end
@@ -92,12 +94,14 @@ local function list_consumers(holders)
   return listed
 end
 
+-- The last errors of some pending messages, without their stacks.
 local function sample_errors()
   local errors = {}
-  for _, ref in ipairs(redis.call('ZRANGE', keys.retries, -SAMPLED_RETRIES, -1)) do
-    local record = attempts.of(ref)
-    if not record.isPostponed then errors[#errors + 1] = record.error end
-  end
+  attempts.sample(SAMPLED_RECORDS, function(ref, record)
+    if record.error and not record.isPostponed and pending_rows.row(ref) then
+      errors[#errors + 1] = job_record.without_stack(record.error)
+    end
+  end)
   return errors
 end
 
@@ -135,7 +139,7 @@ return call.reply({
     lag_age,
     longest_idle,
     census.keys_blocked_by_letters(),
-    retrying > 0 and sample_errors() or {},
+    pending > 0 and sample_errors() or {},
   },
   { ready - passed_over, held },
   open and { open.error, breaker.trial_in(open) },

@@ -26,11 +26,16 @@ local function is_full()
   return #matches >= room
 end
 
-local function has_text(value)
+-- A page shows a flat field as a member of an object, so a text may have the field's name too.
+local function has_text(name, value)
   local lower = string.lower(value)
   budget.spend_bytes(2 * #value * #wanted.texts)
   for _, text in ipairs(wanted.texts) do
     if string.find(lower, text, 1, true) then return true end
+    local member = not PAYLOADS[name]
+      and string.find(text, '":', 1, true)
+      and '"' .. string.lower(name) .. '":"' .. lower .. '"'
+    if member and string.find(member, text, 1, true) then return true end
   end
 end
 
@@ -44,7 +49,7 @@ local function match_texts(fields)
     local size = (string.sub(name, 1, 1) ~= '_' or PAYLOADS[name]) and #value or 0
     if size > MAX_SEARCHED_BYTES or size > 0 and string.sub(value, 1, #ENCRYPTED) == ENCRYPTED then
       unsearched[#unsearched + 1] = i
-    elseif size > 0 and has_text(value) then
+    elseif size > 0 and has_text(name, value) then
       return {}
     end
   end

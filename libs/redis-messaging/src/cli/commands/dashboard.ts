@@ -17,10 +17,11 @@ export const dashboard: Command = {
   summary: 'Serve the dashboard on this machine',
   details: ['It listens on loopback only. Its address holds a random token, new each time.'],
   examples: ['', '--port 4000 --read-only'],
-  flags: ['port', 'read-only'],
-  async run({ engine: { admin, pubsub }, flags, terminal }): Promise<void> {
+  flags: ['port', 'read-only', 'postgres', 'schema'],
+  async run({ engine: { admin, pubsub }, flags, terminal, openOutbox }): Promise<void> {
     const port = wholeNumber(0, 65_535)(flags.port ?? 0, '--port');
-    const pages = new Dashboard({ admin, pubsub, readOnly: flags['read-only'] ?? false });
+    const outbox = await openOutbox();
+    const pages = new Dashboard({ admin, pubsub, outbox, readOnly: flags['read-only'] ?? false });
     const token = randomBytes(24).toString('base64url');
     const server = createServer((request, response) => {
       const [, given = '', subPath = ''] = /^\/([^/?]*)([^?]*)/.exec(request.url ?? '') ?? [];

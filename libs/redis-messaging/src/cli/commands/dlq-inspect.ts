@@ -16,7 +16,7 @@ export const dlqList: Command = {
   summary: 'List dead letters, oldest first',
   details: ['A page holds 50, unless --limit is set.'],
   examples: ['orders', 'orders --group fulfillment --limit 1000 --json'],
-  flags: ['group', 'cause', 'key', 'limit', 'after'],
+  flags: ['group', 'cause', 'key', 'unsettled', 'limit', 'after'],
   async run(invocation): Promise<void> {
     const {
       engine,
@@ -34,19 +34,24 @@ export const dlqList: Command = {
     terminal.result(letters, () =>
       showTable(
         terminal,
-        ['ID', 'MESSAGE', 'KEY', 'GROUP', 'FAILED', 'REASON', 'RUNS', 'ERROR'],
+        ['ID', 'MESSAGE', 'KEY', 'GROUP', 'FAILED', 'REASON', 'RUNS', 'NOT UNDONE', 'ERROR'],
         letters.map((each) => [
           ['cyan', each.id],
           each.messageId,
           each.key ?? '-',
           each.group,
           ago(each.failedAt.getTime()),
-          each.reason,
+          reasonOf(each),
           each.attempts,
+          shortLabel(each.notUndone.join(', ')) || '-',
           shortError(each.error),
         ]),
       ),
     );
+    if (!terminal.isJson && letters.some(({ notUndone }) => notUndone.length > 0))
+      terminal.note(
+        'Steps that are not undone still stand. To go on, use "dlq redrive". To undo, use "dlq discard --undo".',
+      );
     if (found.length > limit)
       terminal.note(`There are more. Go on with --after ${letters.at(-1)!.id}`);
   },
@@ -94,7 +99,7 @@ export const dlqShow: Command = {
   summary: 'Show dead letters in full',
   details: ['With no ids, it shows the oldest. A very long payload is whole only with --json.'],
   examples: ['orders 1767225600000-0'],
-  flags: ['group', 'cause', 'key'],
+  flags: ['group', 'cause', 'key', 'unsettled'],
   async run(invocation): Promise<void> {
     const {
       engine,
@@ -117,6 +122,10 @@ function limitOf({ flags }: Invocation): number {
   return wholeNumber(1, 9999)(flags.limit ?? 50, '--limit');
 }
 
+function reasonOf({ reason, wasReplayed }: DeadLetter): string {
+  return wasReplayed ? `${reason}, and replayed since` : reason;
+}
+
 function showTable(terminal: Terminal, headings: string[], rows: Cell[][]): void {
   if (rows.length === 0) terminal.line(NONE);
   else terminal.table(headings, rows);
@@ -129,7 +138,7 @@ function showLetter(terminal: Terminal, letter: DeadLetter): void {
     Message: letter.messageId,
     Group: letter.group,
     Failed: moment(letter.failedAt),
-    Reason: letter.reason,
+    Reason: reasonOf(letter),
     Runs: String(letter.attempts),
     Version: String(letter.version),
     ...errorFields(error),

@@ -16,7 +16,7 @@ export const dlqRedrive: Command = {
   summary: 'Send dead letters back to their group',
   details: DETAILS,
   examples: ['orders --group fulfillment', 'orders 1767225600000-0 1767225600000-1'],
-  flags: ['group', 'cause', 'key', 'unlock'],
+  flags: ['group', 'cause', 'key', 'unsettled', 'unlock'],
   async run(invocation): Promise<number> {
     const {
       engine,
@@ -32,6 +32,11 @@ export const dlqRedrive: Command = {
     const exit = await work(invocation, 'Redrove', total, (watch) =>
       engine.admin.redrive(stream, { ...options, ...watch, confirm }),
     );
+    if (total > 0 && !invocation.terminal.isJson)
+      invocation.terminal.note([
+        'dim',
+        `Any that fail again come back. "status ${stream}" shows how they fare.`,
+      ]);
     if (exit === EXIT.done && !selection.ids) await noteRest(invocation, selection, spared);
     return exit;
   },
@@ -47,7 +52,7 @@ export const dlqDiscard: Command = {
     ...DETAILS,
   ],
   examples: ['orders 1767225600000-0', 'orders --group fulfillment --undo --yes'],
-  flags: ['group', 'cause', 'key', 'undo', 'no-undo', 'yes'],
+  flags: ['group', 'cause', 'key', 'unsettled', 'undo', 'no-undo', 'yes'],
   async run(invocation): Promise<number> {
     const {
       engine,
@@ -88,7 +93,7 @@ async function noteRest(
   const total = await invocation.engine.admin.countDeadLetters(invocation.words[0], filter);
   if (locked > 0) {
     invocation.terminal.note(
-      `That leaves ${plural(locked, 'locked dead letter')}: children whose parent has gone on from their failure. If their work is still needed, add --unlock.`,
+      `That leaves ${plural(locked, 'locked dead letter')}: children whose parent has gone on from their failure, or messages that were replayed. If their work is still needed, add --unlock.`,
     );
   }
   if (total <= locked) return;

@@ -1,14 +1,20 @@
 import type { FindQuery } from '../../admin/queries.js';
 import type { FoundMessage, SearchProgress } from '../../admin/search.js';
+import { ownCodeOf } from '../../errors.js';
 import { invalidOption } from '../../options/checks.js';
 import { count, plural } from '../../wire/format.js';
-import type { Command, Invocation } from '../command.js';
+import type { Command, Invocation, Services } from '../command.js';
 import { EXIT } from '../exit.js';
 import { moment, shortError, valueLine } from '../format.js';
 import { existingStream } from '../lookup.js';
 import { failureOf, outcomeOf } from '../outcome.js';
 import type { Terminal } from '../terminal.js';
 import { parseBound } from '../times.js';
+
+interface Subject {
+  readonly stream?: string | undefined;
+  readonly term?: string | undefined;
+}
 
 const KINDS: Readonly<Record<FoundMessage['kind'], string>> = {
   message: 'added',
@@ -20,15 +26,21 @@ const KINDS: Readonly<Record<FoundMessage['kind'], string>> = {
 
 export const find: Command = {
   name: 'find',
-  usage: '<stream> [term]',
-  arity: [1, Infinity],
+  usage: '[stream] [term]',
+  arity: [0, Infinity],
   summary: 'Find messages, and what each group made of them',
   details: [
     'The term is an id, a key, or text in the payload. A message must match the options too.',
+    'A term by itself is looked for in every stream. Put quotes around one that has spaces.',
     'It searches schedules, entries, unfinished messages and dead letters.',
     'Ctrl-C stops it, and shows what it has found.',
   ],
-  examples: ['orders 8412', 'orders --key customer-7 --from "2h ago"', 'orders --to "in 1h"'],
+  examples: [
+    '8412',
+    'orders 8412',
+    'orders --key customer-7 --from "2h ago"',
+    'orders --to "in 1h"',
+  ],
   flags: ['id', 'key', 'text', 'from', 'to', 'limit', 'after'],
   flagHelp: {
     text: 'Look for the term only in payloads',
@@ -38,28 +50,27 @@ export const find: Command = {
     after: 'Go on where an earlier search stopped',
   },
   async run(invocation): Promise<number> {
-    const {
-      engine,
-      terminal,
-      words: [stream],
-    } = invocation;
-    const query = queryOf(invocation);
-    await existingStream(engine, stream);
+    const { engine, terminal } = invocation;
+    const { stream, term } = await subjectOf(invocation);
+    const criteria = queryOf(invocation, term);
+    if (stream !== undefined) await existingStream(engine, stream);
     const signal = terminal.interruption();
-    const result = await engine.admin.find(stream, {
-      ...query,
+    const query: FindQuery = {
+      ...criteria,
       signal,
       onProgress: (progress) => terminal.progress(`Searched ${shareOf(progress)}. Ctrl-C stops.`),
-    });
+    };
+    const result = await (stream === undefined
+      ? engine.admin.findInAll(query)
+      : engine.admin.find(stream, query));
 
     const { matches, next } = result;
     const interrupted = signal.aborted && next !== undefined;
     terminal.result({ ...result, interrupted }, () => {
       for (const match of matches) showMatch(terminal, match);
       const found = matches.length > 0 ? plural(matches.length, 'message') : 'nothing';
-      terminal.line(
-        `Found ${found} ${next ? `after searching ${shareOf(result)}` : `in "${stream}"`}.`,
-      );
+      const place = stream ? `in "${stream}"` : 'in all streams';
+      terminal.line(`Found ${found} ${next ? `after searching ${shareOf(result)}` : place}.`);
     });
     if (next)
       terminal.note(
@@ -69,9 +80,27 @@ export const find: Command = {
   },
 };
 
-function queryOf({ flags, words: [, ...typed] }: Invocation): FindQuery {
+/** The first word is the stream, unless it is all that says what to find, and no stream has that name. */
+async function subjectOf({ engine, flags, words }: Invocation): Promise<Subject> {
+  const [first, ...rest] = words;
+  const isAlone =
+    words.length === 1 && (flags.id ?? flags.key ?? flags.from ?? flags.to) === undefined;
+  if (isAlone && (flags.text || !(await isStream(engine, first)))) return { term: first };
+  return { stream: first, term: rest.length > 0 ? rest.join(' ') : undefined };
+}
+
+/** A term may be no valid name at all. */
+async function isStream({ admin }: Services, word: string): Promise<boolean> {
+  try {
+    return (await admin.describe(word)).exists;
+  } catch (error) {
+    if (ownCodeOf(error) === 'INVALID_OPTION') return false;
+    throw error;
+  }
+}
+
+function queryOf({ flags }: Invocation, term: string | undefined): FindQuery {
   const { id, key, limit, after } = flags;
-  const term = typed.length > 0 ? typed.join(' ') : undefined;
   if ((term ?? id ?? key ?? flags.from ?? flags.to) === undefined)
     throw invalidOption('Say what to find: a term, --id, --key, --from or --to.');
   if (flags.text && term === undefined) throw invalidOption('--text needs a term to look for.');
@@ -86,9 +115,10 @@ function shareOf({ searched, total }: SearchProgress): string {
   return `${count(searched)} of about ${plural(total, 'message')}`;
 }
 
-function showMatch(terminal: Terminal, match: FoundMessage): void {
-  const { id, kind, time, type, key, payload, groups } = match;
+function showMatch(terminal: Terminal, match: FoundMessage & { readonly stream?: string }): void {
+  const { stream, id, kind, time, type, key, payload, groups } = match;
   terminal.line(
+    ['bold', stream ? `${stream}  ` : ''],
     ['cyan', id && `${id}  `],
     `${KINDS[kind]}${time ? ` ${moment(time)}` : ''}`,
     type === undefined ? '' : `  type=${type}`,
@@ -101,6 +131,7 @@ function showMatch(terminal: Terminal, match: FoundMessage): void {
     terminal.line(
       `  ${outcome.group.padEnd(width)}  `,
       outcomeOf(outcome),
+      outcome.jobId === undefined ? '' : `  job=${outcome.jobId}`,
       error ? `  ${shortError(error)}` : '',
     );
   }

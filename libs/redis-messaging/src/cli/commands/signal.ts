@@ -2,6 +2,7 @@ import type { ConfirmationRequiredError } from '../../admin/confirmation.js';
 import { plural } from '../../wire/format.js';
 import type { Command } from '../command.js';
 import { asRefusal, consent } from '../consent.js';
+import { valueLine } from '../format.js';
 import { existingStream } from '../lookup.js';
 import { valueOf } from '../payload.js';
 
@@ -30,7 +31,10 @@ export const signal: Command = {
     const question = (await engine.admin
       .signal(stream, query)
       .catch(asRefusal)) as ConfirmationRequiredError;
-    await consent(invocation, question);
+    const sent = await engine.admin.sentSignal(stream, { name, id });
+    const earlier = sent ? ` The earlier payload is ${valueLine(sent.payload)}.` : '';
+    const consequence = `${question.consequence}${earlier} The new payload is ${valueLine(payload)}.`;
+    await consent(invocation, { consequence, messages: question.messages });
     const { messages: waiting, confirmation: confirm } = question;
     const isSent = await engine.admin.signal(stream, { ...query, confirm });
 
@@ -41,7 +45,7 @@ export const signal: Command = {
           ? `Sent the ${title}. ${plural(waiting, 'message')} waited for it.`
           : [
               'yellow',
-              `The ${title} had been sent before, and keeps its first payload. --replace changes it.`,
+              `The ${title} had been sent before, and keeps its first payload, ${valueLine(sent?.payload)}. --replace changes it.`,
             ],
       ),
     );

@@ -2,13 +2,16 @@ import type { ChannelStats } from '../../admin/channels.js';
 import type { PendingEntry } from '../../admin/pending-entries.js';
 import { isOwnError } from '../../errors.js';
 import { invalidOption, wholeNumber } from '../../options/checks.js';
+import type { OutboxStats } from '../../outbox-hooks.js';
 import { duration, plural } from '../../wire/format.js';
 import type { Command, Invocation } from '../command.js';
+import { explain } from '../exit.js';
 import { shortError } from '../format.js';
 import { showGroups, showTotals } from '../group-table.js';
 import { existingStream, triageAll } from '../lookup.js';
 import { outcomeOf } from '../outcome.js';
 import type { Cell } from '../terminal.js';
+import { showOutbox } from './outbox.js';
 
 export const status: Command = {
   name: 'status',
@@ -17,10 +20,11 @@ export const status: Command = {
   summary: 'Show every group and its state, with trouble first',
   details: [
     'The totals cover every stream and queue, whatever --filter and --limit leave out.',
+    'With a database, it shows the outbox too.',
     'With a name, it shows that stream or queue, its consumers and its pending messages.',
   ],
   examples: ['', '--filter failing', 'orders --json'],
-  flags: ['filter', 'limit'],
+  flags: ['filter', 'limit', 'postgres', 'schema'],
   flagHelp: {
     limit:
       'The most streams, channels, or pending messages of a group. Default: 20, but every stream in a pipe',
@@ -49,6 +53,19 @@ async function channelsOf(
   }
 }
 
+/** Streams are still shown while Postgres is down. */
+async function outboxStatsOf({
+  openOutbox,
+  terminal,
+}: Invocation): Promise<OutboxStats | undefined> {
+  try {
+    return await (await openOutbox())?.stats();
+  } catch (error) {
+    terminal.note(['yellow', `The outbox can't be read. ${explain(error).message}`]);
+    return undefined;
+  }
+}
+
 async function showAll(invocation: Invocation, limit: number): Promise<void> {
   const {
     engine,
@@ -58,11 +75,12 @@ async function showAll(invocation: Invocation, limit: number): Promise<void> {
   const { streams, totals } = await triageAll(engine, filter);
   const found = filter === undefined ? await channelsOf(invocation, limit + 1) : [];
   const channels = found.slice(0, limit);
+  const outbox = await outboxStatsOf(invocation);
   // A script that searches the output must find every stream.
   const shown = given === undefined && !process.stdout.isTTY ? Infinity : limit;
   // A script gets every stream, in an order that doesn't change from run to run.
   const byName = streams.toSorted((a, b) => (a.name < b.name ? -1 : 1));
-  terminal.result({ streams: byName, channels, totals }, () => {
+  terminal.result({ streams: byName, channels, totals, outbox }, () => {
     if (streams.length > 0) showGroups(terminal, streams.slice(0, shown));
     else if (totals.streams > 0) terminal.line(`No stream, group or state matches "${filter}".`);
     else terminal.line('There are no streams or queues here. Check the URL and --prefix.');
@@ -75,6 +93,7 @@ async function showAll(invocation: Invocation, limit: number): Promise<void> {
       channels.map(({ name, subscribers }) => [name, subscribers]),
     );
     if (totals.streams > 0) showTotals(terminal, totals);
+    if (outbox) showOutbox(terminal, outbox);
   });
   if (found.length > limit) terminal.note('There are more channels. Raise --limit to see them.');
 }
@@ -116,6 +135,8 @@ async function showOne(
         entry.error ? shortError(entry.error) : '-',
       ]),
     );
+    if (stream.groups.some(({ suspended }) => suspended > 0))
+      terminal.note(['dim', `"suspended ${name}" lists the suspended messages.`]);
   });
   if (hasMore) terminal.note('There are more pending messages. Raise --limit to see them.');
 }

@@ -8,6 +8,7 @@ import { isKeyWait, RedisMessagingError } from '../../errors.js';
 import type { Delivery } from '../../store/delivery.js';
 import { leaseLost } from '../../store/denial.js';
 import type { Fault, Telemetry, TracedRun } from '../../telemetry-hooks.js';
+import { handlerTimeout } from '../../wire/failure.js';
 import type { StreamHandlerDefinition } from '../handler-definition.js';
 import { Inputs, type InputsHost } from './inputs.js';
 import type { ExecutorParts, Invoker } from './invoker.js';
@@ -185,10 +186,7 @@ export class Executor {
     for (const run of this.runs.list()) {
       const toTimeout = run.startedAt + timeout - now;
       const toAbandonment = toTimeout + this.host.abandonAfter;
-      if (toTimeout <= 0 && !run.abortedBy) {
-        const message = `The handler ran past its timeout of ${timeout} ms.`;
-        run.abort(new RedisMessagingError('HANDLER_TIMEOUT', message));
-      }
+      if (toTimeout <= 0 && !run.abortedBy) run.abort(handlerTimeout(timeout));
       if (toAbandonment <= 0) this.end(run);
       // No later than a run that starts now could time out, since `start` leaves a set alarm alone.
       else this.watchdog.ringIn(Math.min(toTimeout > 0 ? toTimeout : toAbandonment, timeout));

@@ -10,6 +10,9 @@ export const searchesText: boolean = dataset.searchesText === 'true';
 
 const READ_TIMEOUT_MS = 60_000;
 
+/** What a call fails with if a guard or a proxy has refused it. */
+export const SIGNED_OUT = 'Access was refused. Sign in again, and reload the page.';
+
 export class CallFailed extends Error {
   constructor(
     readonly refusal: Refusal,
@@ -30,7 +33,7 @@ export function encode(query: Query): string {
 /** Only the browser knows the page's address, since a proxy may have mapped it to another. */
 export function urlOf(call: string, query: Query): string {
   // The origin has no user and password, with which an address can't be fetched.
-  return `${location.origin}${location.pathname.replace(/\/$/, '')}/api/${call}?${encode(query)}`;
+  return `${location.origin}${location.pathname}?${encode({ call, ...query })}`;
 }
 
 export function read<Name extends keyof Reads>(
@@ -38,23 +41,38 @@ export function read<Name extends keyof Reads>(
   query: Query,
   signal: AbortSignal,
 ): Promise<Reads[Name]> {
-  const timeout = AbortSignal.timeout(READ_TIMEOUT_MS);
-  return call(name, query, { signal: AbortSignal.any([signal, timeout]) });
+  return call(name, query, { signal: withTimeout(signal) });
 }
 
+/** What a person searches for travels in the body, and so stays out of access logs. */
+export function find({ stream, ...criteria }: Query, signal: AbortSignal): Promise<Reads['find']> {
+  const body = JSON.stringify(criteria);
+  return call('find', { stream }, { method: 'POST', body, signal: withTimeout(signal) });
+}
+
+/** A signal's payload travels in the body too. The other arguments are in the query, for an audit log. */
 export function act<Name extends keyof Actions>(
   name: Name,
-  query: Query,
+  { payload, ...query }: Query,
   signal: AbortSignal,
 ): Promise<Actions[Name]> {
-  return call(name, query, { method: 'POST', headers: { 'x-requested-with': 'fetch' }, signal });
+  const headers = { 'x-requested-with': 'fetch' };
+  return call(name, query, { method: 'POST', headers, body: JSON.stringify({ payload }), signal });
+}
+
+function withTimeout(signal: AbortSignal): AbortSignal {
+  return AbortSignal.any([signal, AbortSignal.timeout(READ_TIMEOUT_MS)]);
 }
 
 async function call<Answer>(name: string, query: Query, init: RequestInit): Promise<Answer> {
-  const response = await fetch(urlOf(name, query), init).catch(() => {
+  const response = await fetch(urlOf(name, query), { ...init, redirect: 'manual' }).catch(() => {
     throw new CallFailed({ message: 'The server did not answer.' });
   });
-  const { ok, status } = response;
+  const { ok, status, type, headers } = response;
+  // An authenticating proxy redirects to its sign-in page.
+  const isRefused = status === 401 || status === 403 || type === 'opaqueredirect';
+  if (isRefused && !headers.has('x-redis-messaging'))
+    throw new CallFailed({ message: SIGNED_OUT }, 403);
   const body: unknown = await response.json().catch(() => undefined);
   if (ok && body !== undefined) return body as Answer;
   const refusal = (body ?? {}) as Partial<Refusal>;
@@ -63,6 +81,11 @@ async function call<Answer>(name: string, query: Query, init: RequestInit): Prom
       ? `The app did not answer (HTTP ${status}).`
       : `The answer (HTTP ${status}) is not the dashboard's. Reload the page.`;
   throw new CallFailed({ ...refusal, message: refusal.message ?? foreign }, status);
+}
+
+/** For a read that is tried again by itself. Only the user can mend a refusal. */
+export function withRetryNote(trouble: string): string {
+  return trouble === SIGNED_OUT ? trouble : `${trouble} Trying again…`;
 }
 
 /** As a sentence. The messages of pg have no full stop. */

@@ -2,15 +2,19 @@ import type { VNode } from 'preact';
 import { useLayoutEffect, useRef } from 'preact/hooks';
 import { Dialogs } from './actions/dialog.js';
 import { Toast } from './actions/toast.js';
-import { hasOutbox } from './api.js';
+import { hasOutbox, SIGNED_OUT } from './api.js';
 import { useRoute } from './route.js';
 import { Sidebar } from './sidebar.js';
+import { useFocusNearby } from './use-focus.js';
 import { useRead } from './use-read.js';
 import { Channels } from './views/channels.js';
+import { Find } from './views/find.js';
 import { Outbox } from './views/outbox.js';
 import { Overview } from './views/overview.js';
 import { Stream } from './views/stream.js';
+import { Upcoming } from './views/upcoming.js';
 import { Button } from './widgets/controls.js';
+import { Title } from './widgets/layout.js';
 
 export function App(): VNode {
   const { stream, view, tab, message, filter, after } = useRoute();
@@ -23,12 +27,15 @@ export function App(): VNode {
 
   const open = (): [heading: string, VNode] => {
     if (stream) return [stream, <Stream key={stream} name={stream} reading={details} />];
+    if (view === 'find') return titled('Find', <Find />);
+    if (view === 'upcoming') return titled('Upcoming', <Upcoming />);
     if (view === 'channels') return ['Channels', <Channels isRedisAway={Boolean(trouble)} />];
     if (view === 'outbox' && hasOutbox) return ['Outbox', <Outbox outbox={outbox} />];
     return ['Overview', <Overview overview={overview} outbox={outbox} />];
   };
   const [heading, content] = open();
 
+  useFocusNearby();
   const main = useRef<HTMLElement>(null);
   const hasMoved = useRef(false);
   useLayoutEffect(() => {
@@ -44,10 +51,10 @@ export function App(): VNode {
       <Button onPress={() => main.current?.focus()} kind="skip">
         Skip to content
       </Button>
-      <Sidebar streams={overview.value?.items} isDisconnected={Boolean(trouble)} outbox={outbox} />
+      <Sidebar streams={overview.value?.items} trouble={trouble} outbox={outbox} />
       <div class="content">
         <div class="banner" role="alert">
-          {trouble && `Disconnected. ${trouble} The figures from Redis may be stale. Trying again…`}
+          {trouble && bannerOf(trouble)}
         </div>
         <main ref={main} tabIndex={-1} class={trouble ? 'stack stale' : 'stack'}>
           {content}
@@ -57,4 +64,21 @@ export function App(): VNode {
       <Dialogs />
     </>
   );
+}
+
+function titled(heading: string, view: VNode): [heading: string, VNode] {
+  return [
+    heading,
+    <>
+      <Title text={heading}>
+        <span class="muted">in every stream and queue</span>
+      </Title>
+      {view}
+    </>,
+  ];
+}
+
+function bannerOf(trouble: string): string {
+  if (trouble === SIGNED_OUT) return trouble;
+  return `Disconnected. ${trouble} The figures from Redis may be stale. Trying again…`;
 }

@@ -12,7 +12,8 @@ export type Repeat<Value> = true | ((value: Value) => boolean);
 export interface ReaderOptions<Value> {
   readonly load: (signal: AbortSignal) => Promise<Value>;
   readonly repeat: Repeat<Value>;
-  readonly onValue: (value: Value) => void;
+  /** `isLive` says whether it will be read again. */
+  readonly onValue: (value: Value, isLive: boolean) => void;
   readonly onTrouble: (trouble: string) => void;
 }
 
@@ -37,8 +38,9 @@ export class Reader<Value> {
     try {
       const value = await load(signal);
       if (signal.aborted) return;
-      onValue(value);
-      this.plan(repeat === true || repeat(value), this.restAfter(performance.now() - startedAt));
+      const isLive = repeat === true || repeat(value);
+      onValue(value, isLive);
+      this.plan(isLive, this.restAfter(performance.now() - startedAt));
     } catch (error) {
       if (signal.aborted) return;
       onTrouble(messageOf(error));

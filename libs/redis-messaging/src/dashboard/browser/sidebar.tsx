@@ -2,7 +2,7 @@ import type { VNode } from 'preact';
 import type { StreamDetails } from '../../admin/stream-stats.js';
 import type { OutboxStats } from '../../outbox-hooks.js';
 import { count } from '../../wire/format.js';
-import { hasOutbox, isReadOnly } from './api.js';
+import { hasOutbox, isReadOnly, SIGNED_OUT } from './api.js';
 import { route } from './route.js';
 import { switchTheme } from './theme.js';
 import type { Reading } from './use-read.js';
@@ -10,13 +10,15 @@ import { Button, Link } from './widgets/controls.js';
 import { Badge } from './widgets/layout.js';
 import { GROUP_LOOKS, worstFirst } from './widgets/states.js';
 
+const VIEWS = { find: 'Find anywhere', upcoming: 'All upcoming', channels: 'Channels' } as const;
+
 interface SidebarProps {
   readonly streams: readonly StreamDetails[] | undefined;
-  readonly isDisconnected: boolean;
+  readonly trouble: string | undefined;
   readonly outbox: Reading<OutboxStats>;
 }
 
-export function Sidebar({ streams, isDisconnected, outbox }: SidebarProps): VNode {
+export function Sidebar({ streams, trouble, outbox }: SidebarProps): VNode {
   const { stream, view } = route();
   // Unlike the overview's cards, a link here keeps its place when a state changes.
   const byName = streams?.toSorted((a, b) => a.name.localeCompare(b.name)) ?? [];
@@ -31,9 +33,11 @@ export function Sidebar({ streams, isDisconnected, outbox }: SidebarProps): VNod
         <Link to={{}} isCurrent={!stream && !view}>
           Overview
         </Link>
-        <Link to={{ view: 'channels' }} isCurrent={view === 'channels'}>
-          Channels
-        </Link>
+        {Object.entries(VIEWS).map(([id, label]) => (
+          <Link key={id} to={{ view: id }} isCurrent={view === id}>
+            {label}
+          </Link>
+        ))}
         {hasOutbox && (
           <Link to={{ view: 'outbox' }} isCurrent={view === 'outbox'}>
             Outbox
@@ -51,7 +55,11 @@ export function Sidebar({ streams, isDisconnected, outbox }: SidebarProps): VNod
       </nav>
       <footer>
         <div class="status">
-          {isDisconnected ? <Badge tone="bad">Disconnected</Badge> : connection}
+          {trouble ? (
+            <Badge tone="bad">{trouble === SIGNED_OUT ? 'Signed out' : 'Disconnected'}</Badge>
+          ) : (
+            connection
+          )}
           {isReadOnly && <Badge>Read-only</Badge>}
         </div>
         <Button onPress={switchTheme}>Switch theme</Button>

@@ -8,15 +8,35 @@ export interface Reading<Value> {
   readonly value?: Value | undefined;
   /** When it came. */
   readonly at?: number | undefined;
+  /** Whether it is read again by itself. */
+  readonly isLive?: boolean | undefined;
   /** Why there is no value, or why it is stale. */
   readonly trouble?: string | undefined;
 }
 
-const onScreen = new Set<{ read(): Promise<void> }>();
+interface Refreshable {
+  read(): Promise<void>;
+}
+
+const onScreen = new Set<Refreshable>();
+/** The address at which the latest repair was made. */
+let repairedAt: string | undefined;
+
+/** Includes it in `refresh`, until the function that this returns is called. */
+export function putOnScreen(shown: Refreshable): () => void {
+  onScreen.add(shown);
+  return () => void onScreen.delete(shown);
+}
 
 /** Reads everything on the screen again. */
 export async function refresh(): Promise<void> {
   await Promise.all([...onScreen].map((reader) => reader.read()));
+}
+
+/** A repair's effects come later, as when letters fail again. So the lists at its address stay live. */
+export function followRepair(place: string): Promise<void> {
+  repairedAt = place;
+  return refresh();
 }
 
 /** Rows hold still while somebody works on them, but a list with none has nothing to disturb. */
@@ -43,18 +63,18 @@ export function useRead<Name extends keyof Reads>(
     let own: Reading<Reads[Name]> = {};
     const reader = new Reader({
       load: (signal) => read(name, query, signal),
-      repeat,
-      onValue: (value) => {
-        own = { value, at: Date.now() };
+      repeat: repeat === true || ((value) => location.hash === repairedAt || repeat(value)),
+      onValue: (value, isLive) => {
+        own = { value, at: Date.now(), isLive };
         setReading({ subject, ...own });
       },
       // The answer to another page must not pass for this one's.
       onTrouble: (trouble) => setReading({ subject, ...own, trouble }),
     });
-    onScreen.add(reader);
+    const takeOffScreen = putOnScreen(reader);
     void reader.read();
     return () => {
-      onScreen.delete(reader);
+      takeOffScreen();
       reader.stop();
     };
   }, [name, query && encode(query)]);

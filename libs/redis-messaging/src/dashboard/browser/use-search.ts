@@ -1,7 +1,8 @@
 import { useLayoutEffect, useState } from 'preact/hooks';
 import type { Match, Reads } from '../protocol.js';
-import { CallFailed, messageOf, type Query, read } from './api.js';
+import { CallFailed, find, messageOf, type Query } from './api.js';
 import { PERIOD_MS } from './reader.js';
+import { putOnScreen } from './use-read.js';
 
 export interface SearchState {
   readonly matches: readonly Match[];
@@ -11,6 +12,8 @@ export interface SearchState {
   readonly status: 'searching' | 'stopped' | 'done' | 'refused';
   readonly trouble?: string;
   readonly after?: string | undefined;
+  /** When its first slice came. */
+  readonly at?: number | undefined;
   /** It stops by itself once it has this many. */
   readonly wanted: number;
 }
@@ -35,12 +38,15 @@ const START: SearchState = {
 export function useSearch(query: Query): Search {
   const [state, setState] = useState(START);
 
+  // Refresh, or a repair, starts it anew.
+  useLayoutEffect(() => putOnScreen({ read: async () => setState({ ...START }) }), []);
+
   // Each new state asks for the slice after it.
   useLayoutEffect(() => {
     if (state.status !== 'searching') return undefined;
     const work = new AbortController();
     const step = async (): Promise<void> => {
-      const next = await read('find', { ...query, after: state.after }, work.signal).then(
+      const next = await find({ ...query, after: state.after }, work.signal).then(
         (slice) => withSlice(state, slice),
         (error: unknown) => withTrouble(state, error),
       );
@@ -65,16 +71,18 @@ export function useSearch(query: Query): Search {
   };
 }
 
-function withSlice({ matches: before, wanted }: SearchState, slice: Reads['find']): SearchState {
+function withSlice(state: SearchState, slice: Reads['find']): SearchState {
+  const { matches: before, wanted, at = Date.now() } = state;
   const { items, next, searched, total } = slice;
   // A message with copies in several groups can turn up twice. A listed job has no id.
-  const isNew = ({ id }: Match): boolean => id === '' || !before.some((old) => old.id === id);
+  const isNew = ({ stream, id }: Match): boolean =>
+    id === '' || !before.some((old) => old.id === id && old.stream === stream);
   const matches = [...before, ...items.filter(isNew)];
   const status = next === undefined ? 'done' : matches.length >= wanted ? 'stopped' : 'searching';
-  return { matches, searched, total, status, after: next, wanted };
+  return { matches, searched, total, status, after: next, wanted, at };
 }
 
 function withTrouble(state: SearchState, error: unknown): SearchState {
-  const isRefused = error instanceof CallFailed && (error.status === 400 || error.status === 404);
+  const isRefused = error instanceof CallFailed && [400, 403, 404].includes(error.status ?? 0);
   return { ...state, trouble: messageOf(error), status: isRefused ? 'refused' : 'searching' };
 }

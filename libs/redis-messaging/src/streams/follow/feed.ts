@@ -6,7 +6,7 @@ import type { CheckedFollowOptions } from '../../options/follow-options.js';
 import type { Runtime } from '../../runtime.js';
 import type { StreamEntry } from '../../wire/entry.js';
 import type { RawEntry } from '../../wire/fields.js';
-import { entryOf, ownCopyOf } from '../read-entry.js';
+import { entryOf, ownCopyOf, UnreadableEntryError } from '../read-entry.js';
 import { Follower } from './follower.js';
 import type { Tails } from './tails.js';
 
@@ -50,13 +50,14 @@ async function* follow(
 ): AsyncGenerator<StreamEntry, void> {
   const follower = new Follower(runtime, tails, source.keys, { key }, ended);
   const skip = (raw: RawEntry, error: unknown): undefined => {
+    if (error instanceof UnreadableEntryError && error.lacksKey) throw error;
     if (!reported.has(raw)) runtime.reportError('following, which skips an entry', error);
     reported.add(raw);
   };
 
   for await (const page of follower.pages(after)) {
     for (const raw of page) {
-      // An unreadable entry can't fail the feed, since its client would resume into it for ever.
+      // A damaged entry is skipped, or the client would resume into it for ever. A missing key fails the feed.
       const entry = await entryOf(runtime, source, ownCopyOf(raw)).catch((error) =>
         skip(raw, error),
       );

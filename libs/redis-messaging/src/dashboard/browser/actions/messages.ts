@@ -1,5 +1,6 @@
 import { plural } from '../../../wire/format.js';
-import type { Field } from './dialog.js';
+import type { Query } from '../api.js';
+import type { Answers, Field } from './dialog.js';
 import type { Group } from './groups.js';
 import { perform } from './perform.js';
 
@@ -75,11 +76,20 @@ export function runRepeat(query: One): Promise<boolean> {
   return perform({ name: 'run-repeat', query, verb: 'Run now', report });
 }
 
-export function sendSignal(stream: string, known?: { name: string; id: string }): Promise<boolean> {
+export function sendSignal(stream: string, known?: Answers): Promise<boolean> {
+  return askForSignal({ stream }, 'Send the signal', known);
+}
+
+/** A message keeps only its wait's name, which is usually the signal's too. */
+export function replaceSignal(stream: string, name: string): Promise<boolean> {
+  return askForSignal({ stream, replace: 'true' }, 'Replace the payload', { name });
+}
+
+function askForSignal(query: Query, verb: string, known: Answers | undefined): Promise<boolean> {
   return perform({
     name: 'signal',
-    query: { stream },
-    verb: 'Send the signal',
+    query,
+    verb,
     first: {
       text: 'You will be told first how many messages it would wake.',
       fields: SIGNAL_FIELDS,

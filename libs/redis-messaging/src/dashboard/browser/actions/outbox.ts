@@ -14,14 +14,12 @@ export function resendRow(id: string): Promise<boolean> {
   });
 }
 
-export function resendAllRows(total: number): Promise<boolean> {
+export function resendAllRows(): Promise<boolean> {
   return perform({
     name: 'outbox-resend',
-    query: {},
+    query: { confirm: 'false' },
     verb: 'Send all again',
-    first: {
-      text: `This would send every row that is set aside (${plural(total, 'row')} at the last count), and the rows held behind them.`,
-    },
+    ifNone: 'No row is set aside.',
     report: reportResent,
   });
 }

@@ -1,6 +1,6 @@
 import type { Actions, Refusal } from '../../protocol.js';
 import { act, CallFailed, messageOf, type Query } from '../api.js';
-import { refresh } from '../use-read.js';
+import { followRepair, refresh } from '../use-read.js';
 import { type Answers, ask, type Question } from './dialog.js';
 import { clearToast, sayDone, sayProblem, sayWorking } from './toast.js';
 
@@ -25,11 +25,13 @@ const STOPPABLE: ReadonlySet<keyof Actions> = new Set(['redrive', 'discard', 're
 const UNDO = 'Undo…';
 const NO_UNDO = 'No undo…';
 const UNLOCK = 'Unlock…';
+const REPLACE = 'Replace…';
 /** What each choice adds to the call. */
 const CHOICES: Record<string, Query> = {
   [UNDO]: { undo: 'true' },
   [NO_UNDO]: { undo: 'false' },
   [UNLOCK]: { unlock: 'true' },
+  [REPLACE]: { replace: 'true' },
 };
 const underWay = new Set<string>();
 
@@ -41,9 +43,10 @@ export async function perform<Name extends keyof Actions>(action: Action<Name>):
   const key = JSON.stringify([action.name, action.query]);
   if (underWay.has(key)) return false;
   underWay.add(key);
-  const isDone = await converse(action, location.hash);
+  const place = location.hash;
+  const isDone = await converse(action, place);
   // Until the screen shows the outcome, its buttons would only repeat the action.
-  if (isDone) void refresh().then(() => underWay.delete(key));
+  if (isDone) void followRepair(place).then(() => underWay.delete(key));
   else underWay.delete(key);
   return isDone;
 }
@@ -122,6 +125,7 @@ function alternativesOf(
   { code, unsettled = 0, spared = 0 }: Refusal,
 ): string[] {
   if (name === 'redrive' && (code === 'LETTER_LOCKED' || spared > 0)) return [UNLOCK];
+  if (name === 'signal' && spared > 0) return [REPLACE];
   if (name === 'discard' && code === 'STEPS_TO_UNDO') return [NO_UNDO, UNDO];
   return name === 'skip' && query.undo === undefined && unsettled + spared > 0 ? [NO_UNDO] : [];
 }

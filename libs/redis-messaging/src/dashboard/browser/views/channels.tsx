@@ -1,29 +1,28 @@
 import type { VNode } from 'preact';
-import { useState } from 'preact/hooks';
 import { count } from '../../../wire/format.js';
-import { route } from '../route.js';
+import { replaceWith, route } from '../route.js';
 import { useRead, whileEmpty } from '../use-read.js';
 import { Button, Pager, Refresh } from '../widgets/controls.js';
 import { Card, Empty, Loaded, Table, Title } from '../widgets/layout.js';
-import { LiveTail, type TailChoice } from './live-tail.js';
+import { LiveTail } from './live-tail.js';
 
 export function Channels({ isRedisAway }: { readonly isRedisAway: boolean }): VNode {
   const channels = useRead('channels', { after: route().after }, whileEmpty);
-  const [choice, choose] = useState<TailChoice>({ pattern: '*', isOn: false });
+  const choose = (pattern: string | undefined): void => replaceWith({ ...route(), pattern });
   const tail = (name: string): void => {
-    choose({ pattern: exactly(name), isOn: true });
+    choose(exactly(name));
     scrollTo(0, 0);
   };
   const controls = (
     <>
       <Pager next={channels.value?.next} />
-      <Refresh />
+      <Refresh of={channels} />
     </>
   );
   return (
     <>
       <Title text="Channels" />
-      <LiveTail choice={choice} isRedisAway={isRedisAway} onChoose={choose} />
+      <LiveTail pattern={route().pattern} isRedisAway={isRedisAway} onChoose={choose} />
       <Card title="Active channels" controls={controls}>
         <Loaded from={channels}>
           {({ items }) =>

@@ -9,7 +9,7 @@ import { Causes } from './causes.js';
 import { LetterList } from './letter-list.js';
 
 export function DeadLetters({ stream }: { readonly stream: StreamDetails }): VNode {
-  const { group, cause } = route();
+  const { group, cause, unsettled } = route();
   const { deadLetters: total } = stream.groups.find(({ name }) => name === group) ?? stream;
   // The causes cost a read of every letter, while the stream's figures are there anyway.
   const read = useRead(
@@ -27,7 +27,7 @@ export function DeadLetters({ stream }: { readonly stream: StreamDetails }): VNo
         chosen={group}
         choices={[['', `Every group · ${count(stream.deadLetters)}`], ...choices]}
       />
-      <Refresh />
+      <Refresh of={read} />
     </>
   );
   return (
@@ -47,7 +47,7 @@ export function DeadLetters({ stream }: { readonly stream: StreamDetails }): VNo
       </Card>
       {Boolean(causes.value?.items.length) && (
         // A selection lasts from page to page, but not into a list that doesn't hold it.
-        <LetterList key={JSON.stringify([group, cause])} stream={stream} />
+        <LetterList key={JSON.stringify([group, cause, unsettled])} stream={stream} />
       )}
     </>
   );

@@ -15,7 +15,7 @@ export function Entries({ stream }: { readonly stream: StreamDetails }): VNode {
   const controls = (
     <>
       <Pager next={entries.value?.next} />
-      <Refresh />
+      <Refresh of={entries} />
     </>
   );
   const none = isQueue ? (

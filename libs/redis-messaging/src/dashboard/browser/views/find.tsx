@@ -1,6 +1,5 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
-import type { StreamDetails } from '../../../admin/stream-stats.js';
 import { encode, messageOf, type Query, searchesText } from '../api.js';
 import { goTo, route } from '../route.js';
 import { parseTime, time } from '../time.js';
@@ -17,9 +16,10 @@ const FIELDS = [
   { name: 'to', label: 'To', isTime: true },
 ] as const;
 
-/** The search is in the address, so that it has a link and Back returns to it. */
-export function Find({ stream: { name: stream } }: { readonly stream: StreamDetails }): VNode {
+/** The search is in the address, so that it has a link and Back returns to it. With no stream there, it covers all. */
+export function Find(): VNode {
   const here = route();
+  const { stream, view, tab, group } = here;
   const [searches, setSearches] = useState(0);
   const submit = (form: HTMLFormElement): void => {
     const typed = new FormData(form) as Iterable<[string, string]>;
@@ -28,7 +28,7 @@ export function Find({ stream: { name: stream } }: { readonly stream: StreamDeta
       name,
       text === here[name] ? text : text.trim() || undefined,
     ]);
-    const place = { stream, tab: 'find', group: here.group, ...Object.fromEntries(given) } as Query;
+    const place = { stream, view, tab, group, ...Object.fromEntries(given) } as Query;
     // The same search again is no move, and has to start anew all the same.
     if (FIELDS.every(({ name }) => place[name] === here[name])) setSearches(searches + 1);
     else goTo(place);
@@ -48,7 +48,7 @@ export function Find({ stream: { name: stream } }: { readonly stream: StreamDeta
         ))}
         <button class="primary">Find</button>
       </form>
-      {resultsOf(stream, here, searches)}
+      {resultsOf(here, searches)}
     </>
   );
 }
@@ -77,7 +77,7 @@ function Field({ name, label, isTime, given }: FieldProps): VNode {
   );
 }
 
-function resultsOf(stream: string, { term, key, from, to }: Query, searches: number): VNode {
+function resultsOf({ stream, term, key, from, to }: Query, searches: number): VNode {
   try {
     const criteria = { term, key, from: from && timeIn('From', from), to: to && timeIn('To', to) };
     if (encode(criteria) !== '')

@@ -1,6 +1,7 @@
 import type { VNode } from 'preact';
 import { useMemo } from 'preact/hooks';
 import type { GroupDetails, StreamDetails } from '../../../admin/stream-stats.js';
+import { hasVersions } from '../../../admin/summaries.js';
 import { count, duration } from '../../../wire/format.js';
 import { move, pause, remove, resume } from '../actions/groups.js';
 import { samplesOf } from '../history.js';
@@ -54,9 +55,11 @@ function GroupCard({ stream, group }: GroupProps): VNode {
         {group.isPaused ? 'Resume' : 'Pause'}
       </Repair>
       {stream.kind === 'stream' && <Repair onPress={() => move(target)}>Move…</Repair>}
-      <Repair onPress={() => remove(target)} kind="danger">
-        Remove…
-      </Repair>
+      {group.consumers === 0 && (
+        <Repair onPress={() => remove(target)} kind="danger">
+          Remove…
+        </Repair>
+      )}
     </>
   );
   return (
@@ -67,14 +70,14 @@ function GroupCard({ stream, group }: GroupProps): VNode {
         <Fact label="Running">{count(group.running)}</Fact>
         <Fact label="Pending">{linked(group.pending, 'pending')}</Fact>
         <Fact label="Retrying">{linked(group.retrying, 'pending')}</Fact>
-        <Fact label="Suspended">{count(group.suspended)}</Fact>
+        <Fact label="Suspended">{linked(group.suspended, 'suspended')}</Fact>
         <Fact label="Oldest pending">
           {group.pending > 0 ? duration(group.oldestPendingAge) : '–'}
         </Fact>
         <Fact label="Dead letters" tone={group.deadLetters > 0 ? 'bad' : undefined}>
           {linked(group.deadLetters, 'letters')}
         </Fact>
-        <Fact label="Versions">{versionsOf(group)}</Fact>
+        <Fact label="Versions">{hasVersions(group) && versionsOf(group)}</Fact>
         <Fact label="Lost to trimming" tone="bad">
           {group.lost > 0 && count(group.lost)}
         </Fact>
@@ -89,14 +92,8 @@ function GroupCard({ stream, group }: GroupProps): VNode {
   );
 }
 
-/** Empty if all its messages and processes have version 1, since its handler may well set none. */
-function versionsOf({ versions, consumerList }: GroupDetails): string {
+function versionsOf({ versions }: GroupDetails): string {
   const counts = Object.entries(versions);
-  if (
-    counts.every(([version]) => version === '1') &&
-    consumerList.every(({ version }) => version === 1)
-  )
-    return '';
   return counts.map(([version, messages]) => `v${version}: ${count(messages)}`).join(' · ');
 }
 

@@ -24,7 +24,7 @@ function List({ target, choice }: { readonly target: Group; readonly choice: VNo
   const keys = useRead('keys', target, once);
   const controls = (
     <>
-      <Refresh />
+      <Refresh of={keys} />
       <Repair onPress={() => skipSomeKey(target)} kind="danger">
         Skip a key…
       </Repair>

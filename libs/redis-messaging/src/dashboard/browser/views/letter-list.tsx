@@ -3,22 +3,27 @@ import { useState } from 'preact/hooks';
 import type { StreamDetails } from '../../../admin/stream-stats.js';
 import { count, errorLine } from '../../../wire/format.js';
 import type { Letter } from '../../protocol.js';
-import { discard, redrive } from '../actions/letters.js';
+import type { Letters } from '../actions/letters.js';
 import { sayProblem } from '../actions/toast.js';
 import { isReadOnly } from '../api.js';
 import { route } from '../route.js';
 import { time } from '../time.js';
 import { once, useRead } from '../use-read.js';
-import { Button, Link, Pager, Repair } from '../widgets/controls.js';
-import { Card, Empty, Fact, Loaded } from '../widgets/layout.js';
+import { Button, Filter, Link, Pager } from '../widgets/controls.js';
+import { Badge, Card, Empty, Fact, Loaded } from '../widgets/layout.js';
 import { Code, EntryContents, MessageRow, Stack } from '../widgets/message-row.js';
+import { LetterRepairs, Replayed } from './letter-repairs.js';
 
 /** The ids travel in the address, and nginx takes none over 8 KB. */
 const MOST_SELECTED = 250;
+const KINDS = [
+  [undefined, 'Every letter'],
+  ['true', 'Steps still stand'],
+] as const;
 
 export function LetterList({ stream }: { readonly stream: StreamDetails }): VNode {
-  const { tab, group, cause, after } = route();
-  const filter = { stream: stream.name, group, cause };
+  const { tab, group, cause, unsettled, after } = route();
+  const filter = { stream: stream.name, group, cause, unsettled };
   const letters = useRead('letters', { ...filter, after }, once);
   const [selected, setSelected] = useState<readonly string[]>([]);
   const ids = letters.value?.items.map(({ id }) => id) ?? [];
@@ -32,25 +37,30 @@ export function LetterList({ stream }: { readonly stream: StreamDetails }): VNod
   };
   const checkbox = (label: string, own: readonly string[]): VNode | false =>
     !isReadOnly && (
-      <input
-        type="checkbox"
-        aria-label={label}
-        checked={own.length > 0 && own.every((id) => selected.includes(id))}
-        onChange={({ currentTarget }) => select(own, currentTarget.checked)}
-      />
+      <label class="check">
+        <input
+          type="checkbox"
+          aria-label={label}
+          checked={own.length > 0 && own.every((id) => selected.includes(id))}
+          onChange={({ currentTarget }) => select(own, currentTarget.checked)}
+        />
+      </label>
     );
-  const repair = async (run: typeof redrive, only?: readonly string[]): Promise<void> => {
+  const repair = async (
+    run: (letters: Letters) => Promise<boolean>,
+    only?: readonly string[],
+  ): Promise<void> => {
     if (!(await run({ ...filter, ids: only }))) return;
     setSelected((before) => before.filter((id) => only && !only.includes(id)));
   };
   const repairs = (scope: string, only?: readonly string[]): VNode => (
     // With the key, a focused button never goes from a few letters to all.
-    <div class="controls" key={scope}>
-      <Repair onPress={() => repair(redrive, only)}>Redrive{scope}</Repair>
-      <Repair onPress={() => repair(discard, only)} kind="danger">
-        Discard{scope}
-      </Repair>
-    </div>
+    <LetterRepairs
+      key={scope}
+      scope={scope}
+      hasSteps={Boolean(unsettled)}
+      run={(action) => repair(action, only)}
+    />
   );
 
   const title = cause ? 'Letters with this error' : group ? `Letters of ${group}` : 'All letters';
@@ -58,7 +68,12 @@ export function LetterList({ stream }: { readonly stream: StreamDetails }): VNod
     <Card
       title={title}
       beside={cause && <Link to={{ stream: stream.name, tab, group }}>Show every error</Link>}
-      controls={<Pager next={letters.value?.next} />}
+      controls={
+        <>
+          <Pager next={letters.value?.next} />
+          <Filter name="unsettled" label="Show" choices={KINDS} />
+        </>
+      }
     >
       {!isReadOnly && (ids.length > 0 || selected.length > 0) && (
         <div class="toolbar">
@@ -72,7 +87,7 @@ export function LetterList({ stream }: { readonly stream: StreamDetails }): VNod
       <Loaded from={letters}>
         {({ items }) =>
           items.length === 0 ? (
-            <Empty title="None left here">Other errors or pages still have letters.</Empty>
+            <Empty title="None left here">Other errors, filters or pages may have letters.</Empty>
           ) : (
             items.map((letter) => (
               <LetterRow
@@ -80,7 +95,7 @@ export function LetterList({ stream }: { readonly stream: StreamDetails }): VNod
                 stream={stream}
                 letter={letter}
                 checkbox={checkbox(`Select ${letter.messageId} of ${letter.group}`, [letter.id])}
-                repairs={repairs('', [letter.id])}
+                onRepair={(action) => repair(action, [letter.id])}
               />
             ))
           )
@@ -94,17 +109,19 @@ interface LetterRowProps {
   readonly stream: StreamDetails;
   readonly letter: Letter;
   readonly checkbox: ComponentChildren;
-  readonly repairs: ComponentChildren;
+  readonly onRepair: (action: (letters: Letters) => Promise<boolean>) => unknown;
 }
 
-function LetterRow({ stream, letter, checkbox, repairs }: LetterRowProps): VNode {
-  const { payload, error, group } = letter;
+function LetterRow({ stream, letter, checkbox, onRepair }: LetterRowProps): VNode {
+  const { payload, error, group, reason, notUndone, wasReplayed } = letter;
   const isOrphan = !stream.groups.some(({ name }) => name === group);
   const summary = (
     <>
       <span class="when">{time(letter.failedAt)}</span>
       <code class="clip">{payload.line}</code>
       <span class="clip muted">{errorLine(error)}</span>
+      {notUndone.length > 0 && <Badge tone="warn">Steps stand</Badge>}
+      {wasReplayed && <Badge tone="warn">Replayed since</Badge>}
     </>
   );
   const page = { stream: stream.name, message: letter.messageId, group };
@@ -122,7 +139,13 @@ function LetterRow({ stream, letter, checkbox, repairs }: LetterRowProps): VNode
       <Code label="Steps" value={letter.steps} />
       <Stack error={error} />
       {isOrphan && <p class="problem">Its group was removed, so it can only be discarded.</p>}
-      {repairs}
+      {wasReplayed && <Replayed />}
+      <LetterRepairs
+        hasSteps={notUndone.length > 0}
+        reason={reason}
+        isOrphan={isOrphan}
+        run={onRepair}
+      />
     </MessageRow>
   );
 }

@@ -1,19 +1,16 @@
 import type { VNode } from 'preact';
+import { useLayoutEffect, useState } from 'preact/hooks';
 import { time } from '../time.js';
 import { type Line, type Tail, useTail } from '../use-tail.js';
 import { Badge, Card, Empty, type Tone } from '../widgets/layout.js';
 import { Code, MessageRow } from '../widgets/message-row.js';
 
-export interface TailChoice {
-  readonly pattern: string;
-  readonly isOn: boolean;
-}
-
 interface LiveTailProps {
-  readonly choice: TailChoice;
+  /** What is being tailed, if anything is. */
+  readonly pattern: string | undefined;
   /** The server tells only of an outage that starts while it tails. */
   readonly isRedisAway: boolean;
-  readonly onChoose: (choice: TailChoice) => void;
+  readonly onChoose: (pattern: string | undefined) => void;
 }
 
 const STATUSES: Record<Tail['status'], [label: string, tone: Tone]> = {
@@ -24,10 +21,11 @@ const STATUSES: Record<Tail['status'], [label: string, tone: Tone]> = {
   reconnecting: ['Reconnecting, and missing messages', 'bad'],
 };
 
-export function LiveTail({ choice, isRedisAway, onChoose }: LiveTailProps): VNode {
-  const { pattern, isOn } = choice;
-  // A pasted name often brings a space along.
-  const { status, lines } = useTail(isOn ? pattern.trim() : undefined);
+export function LiveTail({ pattern, isRedisAway, onChoose }: LiveTailProps): VNode {
+  const isOn = pattern !== undefined;
+  const [typed, setTyped] = useState(pattern ?? '*');
+  useLayoutEffect(() => setTyped((before) => pattern ?? before), [pattern]);
+  const { status, lines } = useTail(pattern);
   const isCutOff = isRedisAway && status !== 'reconnecting';
   const [label, tone] = isOn ? STATUSES[isCutOff ? 'interrupted' : status] : ['Stopped'];
   const form = (
@@ -35,14 +33,18 @@ export function LiveTail({ choice, isRedisAway, onChoose }: LiveTailProps): VNod
       class="controls"
       onSubmit={(event) => {
         event.preventDefault();
-        onChoose({ pattern: pattern.trim() || '*', isOn: !isOn });
+        // A pasted name often brings a space along.
+        onChoose(isOn ? undefined : typed.trim() || '*');
       }}
     >
       <input
         aria-label="Channel or pattern"
-        value={pattern}
+        value={typed}
         spellcheck={false}
-        onInput={({ currentTarget }) => onChoose({ pattern: currentTarget.value, isOn: false })}
+        onInput={({ currentTarget }) => {
+          setTyped(currentTarget.value);
+          if (isOn) onChoose(undefined);
+        }}
       />
       <button class="primary" onClick={(event) => event.detail > 1 && event.preventDefault()}>
         {isOn ? 'Stop' : 'Start'}

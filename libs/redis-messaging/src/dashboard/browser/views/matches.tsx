@@ -1,13 +1,13 @@
 import type { VNode } from 'preact';
 import { count } from '../../../wire/format.js';
 import type { Match } from '../../protocol.js';
-import type { Query } from '../api.js';
+import { type Query, withRetryNote } from '../api.js';
 import { time } from '../time.js';
 import { type Search, useSearch } from '../use-search.js';
-import { Button } from '../widgets/controls.js';
+import { Button, Refresh } from '../widgets/controls.js';
 import { Badge, Card, Empty } from '../widgets/layout.js';
 import { EntryContents, MessageRow } from '../widgets/message-row.js';
-import { OutcomeBadge } from '../widgets/states.js';
+import { JobId, OutcomeBadge } from '../widgets/states.js';
 import { ScheduleRepairs } from './upcoming.js';
 
 const KINDS: Record<Exclude<Match['kind'], 'message'>, string> = {
@@ -18,7 +18,7 @@ const KINDS: Record<Exclude<Match['kind'], 'message'>, string> = {
 };
 
 interface MatchesProps {
-  readonly stream: string;
+  readonly stream: string | undefined;
   readonly criteria: Query;
 }
 
@@ -31,23 +31,28 @@ export function Matches({ stream, criteria }: MatchesProps): VNode {
       {progressOf(search)}
     </span>
   );
-  const controls = (isSearching || status === 'stopped') && (
+  const controls = (
     <>
-      <progress aria-label="Searched" value={searched} max={Math.max(total, 1)} />
-      <Button onPress={isSearching ? search.stop : search.goOn}>
-        {isSearching ? 'Stop' : 'Search on'}
-      </Button>
+      {(isSearching || status === 'stopped') && (
+        <>
+          <progress aria-label="Searched" value={searched} max={Math.max(total, 1)} />
+          <Button onPress={isSearching ? search.stop : search.goOn}>
+            {isSearching ? 'Stop' : 'Search on'}
+          </Button>
+        </>
+      )}
+      {!isSearching && <Refresh of={search} />}
     </>
   );
   return (
     <Card title={`${count(matches.length)} found`} beside={progress} controls={controls}>
       {trouble && (
         <p class="note bad" role="alert">
-          {trouble} {isSearching && 'Trying again…'}
+          {isSearching ? withRetryNote(trouble) : trouble}
         </p>
       )}
       {matches.map((match, at) => (
-        <Row key={match.id || at} stream={stream} match={match} />
+        <Row key={`${match.id || at} ${match.stream}`} match={match} namesStream={!stream} />
       ))}
       {status === 'done' && matches.length === 0 && (
         <Empty title="Nothing matches">
@@ -65,17 +70,24 @@ function progressOf({ status, searched, total }: Search): string {
   return status === 'searching' ? `Searching… ${extent}` : `Stopped${extent && ` at ${extent}`}.`;
 }
 
-function Row({ stream, match }: { readonly stream: string; readonly match: Match }): VNode {
-  const { id, kind, payload, groups } = match;
+function Row({
+  match,
+  namesStream,
+}: {
+  readonly match: Match;
+  readonly namesStream: boolean;
+}): VNode {
+  const { stream, id, kind, payload, groups } = match;
   const summary = (
     <>
       {match.time !== undefined && <span class="when">{time(match.time)}</span>}
+      {namesStream && <b class="clip name">{stream}</b>}
       <code class="clip">{payload.line}</code>
       <span class="outcomes">
         {kind !== 'message' && <Badge>{KINDS[kind]}</Badge>}
         {groups.map((outcome) => (
           <span key={outcome.group}>
-            {outcome.group} <OutcomeBadge outcome={outcome} />
+            {outcome.group} <OutcomeBadge outcome={outcome} /> <JobId id={outcome.jobId} />
           </span>
         ))}
       </span>

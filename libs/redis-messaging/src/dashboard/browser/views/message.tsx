@@ -1,7 +1,6 @@
 import type { VNode } from 'preact';
 import type { Message as Details, Progress } from '../../protocol.js';
-import { discard, redrive } from '../actions/letters.js';
-import { cancelJob, sendSignal } from '../actions/messages.js';
+import { cancelJob, replaceSignal } from '../actions/messages.js';
 import { route } from '../route.js';
 import { timeAndDistance, timeOfId } from '../time.js';
 import { useRead } from '../use-read.js';
@@ -9,7 +8,8 @@ import { Link, Refresh, Repair } from '../widgets/controls.js';
 import { Badge, Card, Empty, Fact, Loaded } from '../widgets/layout.js';
 import { Code, EntryContents, Stack } from '../widgets/message-row.js';
 import { OutcomeBadge } from '../widgets/states.js';
-import { RunFacts, WaitingRepairs } from './outcome.js';
+import { LetterRepairs, Replayed } from './letter-repairs.js';
+import { AwaitedSignals, RunFacts, WaitingRepairs } from './outcome.js';
 import { Timeline } from './timeline.js';
 
 interface MessageProps {
@@ -25,10 +25,15 @@ export function Message({ stream, id }: MessageProps): VNode {
   const groups = reading.value?.groups.toSorted(
     (a, b) => Number(b.group === chosen) - Number(a.group === chosen),
   );
+  const isByOwnId = groups?.some(({ jobId }) => jobId === id);
   const trimmed = reading.value?.isInStream === false && <Badge>No longer in the stream</Badge>;
   return (
     <>
-      <Card title={`Message ${id}`} beside={trimmed} controls={<Refresh />}>
+      <Card
+        title={`${isByOwnId ? 'Job' : 'Message'} ${id}`}
+        beside={trimmed}
+        controls={<Refresh of={reading} />}
+      >
         <Loaded from={reading}>
           {(message) =>
             message ? (
@@ -61,6 +66,7 @@ function Contents({ message }: { readonly message: Details }): VNode {
   return (
     <div class="body">
       <EntryContents entry={message}>
+        <Fact label="Entry">{id !== route().message && id}</Fact>
         <Fact label="Added">{timeOfId(id)}</Fact>
         <Fact label="Priority">{priority !== 'normal' && priority}</Fact>
         <Fact label="Expires">{expiresAt !== undefined && timeAndDistance(expiresAt)}</Fact>
@@ -100,15 +106,14 @@ function GroupCard({ stream, id, progress }: GroupProps): VNode {
             discarded, or had expired.
           </p>
         )}
-        {waitsFor.map((signal) => (
-          <p class="controls" key={JSON.stringify(signal)}>
-            <span>
-              It waits for the signal <b>{signal.name}</b> for <b>{signal.id}</b>.
-            </span>
-            <Repair onPress={() => sendSignal(stream, signal)}>Send it…</Repair>
-          </p>
-        ))}
-        {steps.length > 0 && <Timeline steps={steps} />}
+        {progress.wasReplayed && <Replayed />}
+        <AwaitedSignals stream={stream} signals={waitsFor} />
+        {steps.length > 0 && (
+          <Timeline
+            steps={steps}
+            onReplace={state === 'dead-letter' ? (name) => replaceSignal(stream, name) : undefined}
+          />
+        )}
         <Code label="Progress" value={job?.progress} />
         <Code label="Result" value={job?.result} />
         {error && <Stack error={error} />}
@@ -118,16 +123,17 @@ function GroupCard({ stream, id, progress }: GroupProps): VNode {
 }
 
 function Repairs({ stream, id, progress }: GroupProps): VNode {
-  const { group, state, job, letterId } = progress;
+  const { group, state, job, letterId, reason, steps } = progress;
   if (letterId) {
     const letter = { stream, group, ids: [letterId] };
+    const hasSteps = steps.some((step) => step.hasUndo && step.state !== 'undone');
     return (
-      <div class="controls" key={letterId}>
-        <Repair onPress={() => redrive(letter)}>Redrive</Repair>
-        <Repair onPress={() => discard(letter)} kind="danger">
-          Discard
-        </Repair>
-      </div>
+      <LetterRepairs
+        key={letterId}
+        hasSteps={hasSteps}
+        reason={reason}
+        run={(action) => action(letter)}
+      />
     );
   }
   return (

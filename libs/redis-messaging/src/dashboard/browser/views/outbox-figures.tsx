@@ -1,6 +1,7 @@
 import type { VNode } from 'preact';
 import type { OutboxStats } from '../../../outbox-hooks.js';
 import { count, duration } from '../../../wire/format.js';
+import { withRetryNote } from '../api.js';
 import type { Reading } from '../use-read.js';
 import { Fact } from '../widgets/layout.js';
 
@@ -23,7 +24,7 @@ export function OutboxFigures({ outbox: { value: stats, trouble }, kind }: Figur
       </dl>
       {trouble && (
         <p class={`note bad ${kind === 'tiles' ? 'card' : ''}`} role="alert">
-          The outbox can't be read. {trouble} Trying again…
+          The outbox can't be read. {withRetryNote(trouble)}
         </p>
       )}
     </>

@@ -17,14 +17,14 @@ export function Outbox({ outbox }: { readonly outbox: Reading<OutboxStats> }): V
   const latest = outbox.value?.setAside ?? total;
   const changed = (
     <span class="muted" role="status">
-      {items.length > 0 && latest !== total && 'The rows have changed. Refresh to see them.'}
+      {!rows.isLive && latest !== total && 'The rows have changed. Refresh to see them.'}
     </span>
   );
   const controls = (
     <>
       <Pager next={next} />
-      <Refresh />
-      {items.length > 0 && <Repair onPress={() => resendAllRows(latest)}>Send all again</Repair>}
+      <Refresh of={rows} />
+      {items.length > 0 && <Repair onPress={resendAllRows}>Send all again</Repair>}
     </>
   );
   const none = after ? (

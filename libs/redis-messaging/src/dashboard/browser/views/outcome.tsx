@@ -1,7 +1,8 @@
 import type { VNode } from 'preact';
+import type { SignalName } from '../../../admin/timeline.js';
 import { count, duration } from '../../../wire/format.js';
 import type { ShownOutcome } from '../../protocol.js';
-import { retryNow, skip, type Waiting } from '../actions/messages.js';
+import { retryNow, sendSignal, skip, type Waiting } from '../actions/messages.js';
 import { timeAndDistance } from '../time.js';
 import { Repair } from '../widgets/controls.js';
 import { Fact } from '../widgets/layout.js';
@@ -26,6 +27,26 @@ export function RunFacts({ outcome }: { readonly outcome: Omit<ShownOutcome, 'gr
       <Fact label="Failed runs">{attempts !== undefined && count(attempts)}</Fact>
       <Fact label="Crashes">{crashes ? count(crashes) : undefined}</Fact>
       <Fact label="Reason">{reason}</Fact>
+    </>
+  );
+}
+
+interface SignalsProps {
+  readonly stream: string;
+  readonly signals: readonly SignalName[];
+}
+
+export function AwaitedSignals({ stream, signals }: SignalsProps): VNode {
+  return (
+    <>
+      {signals.map(({ name, id }) => (
+        <p class="controls" key={JSON.stringify([name, id])}>
+          <span>
+            It waits for the signal <b>{name}</b> for <b>{id}</b>.
+          </span>
+          <Repair onPress={() => sendSignal(stream, { name, id })}>Send it…</Repair>
+        </p>
+      ))}
     </>
   );
 }

@@ -10,7 +10,7 @@ import { useRead, whileEmpty } from '../use-read.js';
 import { Pager, Refresh, Repair } from '../widgets/controls.js';
 import { Card, Empty, Fact, Loaded } from '../widgets/layout.js';
 import { Code, MessageRow, Stack } from '../widgets/message-row.js';
-import { OutcomeBadge } from '../widgets/states.js';
+import { JobId, OutcomeBadge } from '../widgets/states.js';
 import { OneGroup } from './one-group.js';
 import { RunFacts, WaitingRepairs } from './outcome.js';
 
@@ -27,7 +27,7 @@ function List({ target, choice }: { readonly target: Group; readonly choice: VNo
   const controls = (
     <>
       <Pager next={pending.value?.next} pinned={target} />
-      <Refresh />
+      <Refresh of={pending} />
       <Repair onPress={() => retryNow({ ...target, all: 'true' })}>Retry all now…</Repair>
       <Repair onPress={() => skip({ ...target, all: 'true' })} kind="danger">
         Skip all that waits…
@@ -56,6 +56,7 @@ function Row({ target, entry }: { readonly target: Group; readonly entry: Pendin
   const summary = (
     <>
       <span class="when">{timeOfId(messageId)}</span>
+      <JobId id={entry.jobId} />
       <code class="clip">{payload.line}</code>
       <span class="clip muted">{error && !isPostponed ? errorLine(error) : entry.consumer}</span>
       <span class="due">
@@ -68,7 +69,6 @@ function Row({ target, entry }: { readonly target: Group; readonly entry: Pendin
   return (
     <MessageRow summary={summary} page={{ ...target, message: messageId }}>
       <dl class="facts">
-        <Fact label="Job id">{entry.jobId}</Fact>
         <Fact label="Key">{entry.key}</Fact>
         <RunFacts outcome={entry} />
       </dl>

@@ -7,7 +7,17 @@ import { Link } from '../widgets/controls.js';
 import { Badge, Card, Table } from '../widgets/layout.js';
 import { GroupBadge, reasonOf, worstFirst } from '../widgets/states.js';
 
-const HEADINGS = ['Group', 'State', 'Throughput', 'Lag', 'Pending', 'Oldest', 'Dead letters'];
+const HEADINGS = [
+  'Group',
+  'State',
+  'Throughput',
+  'Lag',
+  'Ready',
+  'Pending',
+  'Oldest',
+  'Suspended',
+  'Dead letters',
+];
 
 /** One stream on the overview. */
 export function StreamCard({ stream }: { readonly stream: StreamDetails }): VNode {
@@ -33,7 +43,7 @@ export function StreamCard({ stream }: { readonly stream: StreamDetails }): VNod
 }
 
 function cellsOf(stream: string, group: GroupDetails): ComponentChildren[] {
-  const { name, pending, oldestPendingAge, deadLetters } = group;
+  const { name, ready, pending, suspended, oldestPendingAge, deadLetters } = group;
   const place = { stream, group: name };
   const samples = samplesOf(stream, name);
   const letters = (
@@ -41,13 +51,17 @@ function cellsOf(stream: string, group: GroupDetails): ComponentChildren[] {
       <Badge tone="bad">{count(deadLetters)}</Badge>
     </Link>
   );
+  const linked = (value: number, tab: string): VNode | string =>
+    value > 0 ? <Link to={{ ...place, tab }}>{count(value)}</Link> : '0';
   return [
     <Link to={place}>{name}</Link>,
     <GroupBadge state={group.state} />,
     <Sparkline samples={samples} series="rate" />,
     <Sparkline samples={samples} series="lag" />,
-    pending > 0 ? <Link to={{ ...place, tab: 'pending' }}>{count(pending)}</Link> : '0',
+    count(ready),
+    linked(pending, 'pending'),
     pending > 0 ? duration(oldestPendingAge) : '–',
+    linked(suspended, 'suspended'),
     deadLetters > 0 ? letters : '0',
   ];
 }

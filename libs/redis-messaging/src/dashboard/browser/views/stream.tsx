@@ -14,6 +14,7 @@ import { Groups } from './groups.js';
 import { Keys } from './keys.js';
 import { Message } from './message.js';
 import { Pending } from './pending.js';
+import { Suspended } from './suspended.js';
 import { Upcoming } from './upcoming.js';
 
 const TABS = [
@@ -21,6 +22,7 @@ const TABS = [
   { id: 'find', label: 'Find', View: Find },
   { id: 'letters', label: 'Dead letters', View: DeadLetters },
   { id: 'pending', label: 'Pending', View: Pending },
+  { id: 'suspended', label: 'Suspended', View: Suspended },
   { id: 'keys', label: 'Keys', View: Keys },
   { id: 'upcoming', label: 'Upcoming', View: Upcoming },
   { id: 'entries', label: 'Entries', View: Entries },
@@ -84,6 +86,7 @@ function Tabs({ stream }: { readonly stream: StreamDetails }): VNode {
 
 function tallyOf(tab: string, { deadLetters, groups }: StreamDetails): VNode | false {
   if (tab === 'letters') return deadLetters > 0 && <Badge tone="bad">{count(deadLetters)}</Badge>;
-  const pending = groups.reduce((sum, group) => sum + group.pending, 0);
-  return tab === 'pending' && pending > 0 && <Badge>{count(pending)}</Badge>;
+  if (tab !== 'pending' && tab !== 'suspended') return false;
+  const total = groups.reduce((sum, group) => sum + group[tab], 0);
+  return total > 0 && <Badge>{count(total)}</Badge>;
 }

@@ -2,7 +2,7 @@ import type { VNode } from 'preact';
 import { count, errorLine, plural } from '../../../wire/format.js';
 import type { Step } from '../../protocol.js';
 import { time, timeAndDistance } from '../time.js';
-import { Link } from '../widgets/controls.js';
+import { Link, Repair } from '../widgets/controls.js';
 import { Badge, type Tone } from '../widgets/layout.js';
 import { Code } from '../widgets/message-row.js';
 
@@ -17,19 +17,25 @@ const STATES: Record<Step['state'], readonly [label: string, tone?: Tone]> = {
   undone: ['Undone', 'warn'],
 };
 
+interface TimelineProps {
+  readonly steps: readonly Step[];
+  /** Set if a signal's payload can still be corrected. It gets the wait's name. */
+  readonly onReplace: ((name: string) => unknown) | undefined;
+}
+
 /** A message's steps, waits and children, in the order in which they began. */
-export function Timeline({ steps }: { readonly steps: readonly Step[] }): VNode {
+export function Timeline({ steps, onReplace }: TimelineProps): VNode {
   return (
     <ol class="timeline" aria-label="Steps">
       {steps.map((step) => (
-        <Item key={step.name} step={step} />
+        <Item key={step.name} step={step} onReplace={onReplace} />
       ))}
     </ol>
   );
 }
 
-function Item({ step }: { readonly step: Step }): VNode {
-  const { name, state, value, children, error } = step;
+function Item({ step, onReplace }: { readonly step: Step } & Omit<TimelineProps, 'steps'>): VNode {
+  const { name, kind, state, value, children, error } = step;
   const [label, tone] = STATES[state];
   return (
     <li class={tone}>
@@ -37,6 +43,9 @@ function Item({ step }: { readonly step: Step }): VNode {
         <b>{name}</b>
         <Badge tone={tone}>{label}</Badge>
         <span class="muted">{detailsOf(step)}</span>
+        {onReplace && kind === 'signal' && state === 'done' && (
+          <Repair onPress={() => onReplace(name)}>Replace its payload…</Repair>
+        )}
       </p>
       {error && (
         <p class="muted">

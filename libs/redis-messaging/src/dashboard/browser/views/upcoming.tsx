@@ -1,22 +1,24 @@
 import type { VNode } from 'preact';
-import type { StreamDetails } from '../../../admin/stream-stats.js';
 import { exactDuration, plural } from '../../../wire/format.js';
+import { REPEAT_STREAM_PREFIX } from '../../../wire/keys.js';
 import type { Upcoming as Schedule } from '../../protocol.js';
 import { cancelSchedule, runRepeat } from '../actions/messages.js';
 import { route } from '../route.js';
 import { dueIn, time } from '../time.js';
 import { useRead, whileEmpty } from '../use-read.js';
-import { Pager, Refresh, Repair } from '../widgets/controls.js';
+import { Link, Pager, Refresh, Repair } from '../widgets/controls.js';
 import { Badge, Card, Empty, Fact, Loaded } from '../widgets/layout.js';
 import { EntryContents, MessageRow } from '../widgets/message-row.js';
 
-export function Upcoming({ stream: { name } }: { readonly stream: StreamDetails }): VNode {
-  const upcoming = useRead('upcoming', { stream: name, after: route().after }, whileEmpty);
+/** Of the stream in the address, or else of all. */
+export function Upcoming(): VNode {
+  const { stream, after } = route();
+  const upcoming = useRead('upcoming', { stream, after }, whileEmpty);
   const { total, next } = upcoming.value ?? {};
   const controls = (
     <>
       <Pager next={next} />
-      <Refresh />
+      <Refresh of={upcoming} />
     </>
   );
   const beside = <span class="muted">{total ? plural(total, 'message') : ''}</span>;
@@ -31,7 +33,13 @@ export function Upcoming({ stream: { name } }: { readonly stream: StreamDetails 
         {({ items }) =>
           items.length === 0
             ? none
-            : items.map((schedule) => <Row key={schedule.id} stream={name} schedule={schedule} />)
+            : items.map((schedule) => (
+                <Row
+                  key={`${schedule.id} ${schedule.stream}`}
+                  schedule={schedule}
+                  namesStream={!stream}
+                />
+              ))
         }
       </Loaded>
     </Card>
@@ -39,17 +47,18 @@ export function Upcoming({ stream: { name } }: { readonly stream: StreamDetails 
 }
 
 function Row({
-  stream,
   schedule,
+  namesStream,
 }: {
-  readonly stream: string;
   readonly schedule: Schedule;
+  readonly namesStream: boolean;
 }): VNode {
-  const { id, kind, name, dueAt, recurrence, payload } = schedule;
+  const { stream, id, kind, name, dueAt, recurrence, payload } = schedule;
   const summary = (
     <>
       <span class="when">{dueAt === undefined ? 'Being stored' : time(dueAt)}</span>
       <span class="due">{dueAt !== undefined && dueIn(dueAt)}</span>
+      {namesStream && <b class="clip name">{stream}</b>}
       <code class="clip">{payload.line}</code>
       {name && <span class="clip name">{name}</span>}
       <Badge>{recurrence ? describe(recurrence) : kind}</Badge>
@@ -66,15 +75,22 @@ function Row({
   );
 }
 
-type RepairsProps = Pick<Schedule, 'id' | 'kind'> & { readonly stream: string };
+type RepairsProps = Pick<Schedule, 'stream' | 'id' | 'kind'>;
 
 export function ScheduleRepairs({ stream, id, kind }: RepairsProps): VNode {
   return (
     <div class="controls">
       {kind === 'repeat' && <Repair onPress={() => runRepeat({ stream, id })}>Run now…</Repair>}
-      <Repair onPress={() => cancelSchedule({ stream, id })} kind="danger">
-        Call off…
-      </Repair>
+      {stream.startsWith(REPEAT_STREAM_PREFIX) ? (
+        <p class="muted">
+          The app's code makes this repeat. To stop it, <Link to={{ stream }}>pause its group</Link>
+          .
+        </p>
+      ) : (
+        <Repair onPress={() => cancelSchedule({ stream, id })} kind="danger">
+          Call off…
+        </Repair>
+      )}
     </div>
   );
 }

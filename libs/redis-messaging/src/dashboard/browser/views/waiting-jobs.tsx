@@ -1,5 +1,6 @@
 import type { VNode } from 'preact';
 import { useRead, whileEmpty } from '../use-read.js';
+import { Refresh } from '../widgets/controls.js';
 import { Card, Empty, Loaded } from '../widgets/layout.js';
 import { Code, MessageRow } from '../widgets/message-row.js';
 
@@ -7,7 +8,7 @@ import { Code, MessageRow } from '../widgets/message-row.js';
 export function WaitingJobs({ queue }: { readonly queue: string }): VNode {
   const jobs = useRead('waiting', { stream: queue }, whileEmpty);
   return (
-    <Card title="Waiting jobs, newest first">
+    <Card title="Waiting jobs, newest first" controls={<Refresh of={jobs} />}>
       <Loaded from={jobs}>
         {({ items, hasMore }) => (
           <>

@@ -1,7 +1,9 @@
 import type { ComponentChildren, VNode } from 'preact';
+import { useLayoutEffect, useState } from 'preact/hooks';
+import { duration } from '../../../wire/format.js';
 import { isReadOnly, type Query } from '../api.js';
 import { goTo, linkTo, route } from '../route.js';
-import { refresh } from '../use-read.js';
+import { type Reading, refresh } from '../use-read.js';
 
 interface ButtonProps {
   readonly onPress: () => unknown;
@@ -23,8 +25,53 @@ export function Repair(props: ButtonProps): VNode | null {
   return isReadOnly ? null : <Button {...props} />;
 }
 
-export function Refresh(): VNode {
-  return <Button onPress={refresh}>Refresh</Button>;
+/** For a list or a message. One that holds still says how old it is. */
+export function Refresh({
+  of: { at, isLive },
+}: {
+  readonly of: Omit<Reading<never>, 'value'>;
+}): VNode {
+  const now = useClock();
+  const age = at && (now - at < 2000 ? 'Read just now' : `Read ${duration(now - at)} ago`);
+  return (
+    <>
+      <span class="age muted">{isLive ? 'Updates by itself' : age}</span>
+      <Button onPress={refresh}>Refresh</Button>
+    </>
+  );
+}
+
+function useClock(): number {
+  const [now, setNow] = useState(Date.now);
+  useLayoutEffect(() => {
+    const timer = setInterval(() => setNow(Date.now()), 1000);
+    return () => clearInterval(timer);
+  }, []);
+  return now;
+}
+
+interface FilterProps {
+  /** The part of the address that it sets. */
+  readonly name: string;
+  readonly label: string;
+  readonly choices: readonly (readonly [value: string | undefined, label: string])[];
+  /** What the links must keep, and the address doesn't say yet. */
+  readonly pinned?: Query;
+}
+
+/** Links that narrow a list. */
+export function Filter({ name, label, choices, pinned }: FilterProps): VNode {
+  const here: Query = { ...route(), ...pinned, after: undefined };
+  return (
+    <nav class="choices" aria-label={label}>
+      <span class="muted">{label}</span>
+      {choices.map(([value, text]) => (
+        <Link key={value ?? ''} to={{ ...here, [name]: value }} isCurrent={here[name] === value}>
+          {text}
+        </Link>
+      ))}
+    </nav>
+  );
 }
 
 interface LinkProps {
