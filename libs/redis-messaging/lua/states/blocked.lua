@@ -1,5 +1,5 @@
--- An earlier message of its ordered key has not ended. Once that has, this one becomes the key's
--- head and falls due among the retries. See `store.ordered_keys`.
+-- The message waits for an earlier message with the same ordered key. When its turn comes, it
+-- becomes the key's head and is added to `retries`, due at once. See `store.ordered_keys`.
 local claims = require('store.claims')
 local consumers = require('wire.consumers')
 local delayed = require('states.delayed')

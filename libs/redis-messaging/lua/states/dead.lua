@@ -1,11 +1,12 @@
--- It was given up, and is a dead letter in the stream that all groups share. Beside that stream:
+-- The message was given up, and is a dead letter in a stream that all groups share. The related
+-- keys are:
 --
 -- - `letter_counts` has the number of letters of each group.
--- - `kept_letters` has the letters that retention must keep, since they block a key or are
---   unsettled.
+-- - `kept_letters` has the letters that retention must keep, since they block an ordered key or are
+--   unsettled. A letter is unsettled if it has a step to undo or children that have not ended.
 -- - `locked_letters` has the letters of children that a plain redrive passes over.
--- - `late_lines` has the journal lines that have come for a letter from its children, by message
---   id.
+-- - `late_lines` has, by message id, the journal lines that came from a message's children after it
+--   became a dead letter.
 local call = require('store.call')
 local child_sets = require('store.child_sets')
 local jobs = require('store.jobs')
@@ -25,10 +26,12 @@ local keys = declare_keys(
 
 local dead = { name = 'dead' }
 
--- The lock of a letter whose parent has been undone. Any other lock names the run that holds it.
+-- The lock value for a child's letter once its parent has been undone. Any other value names the
+-- run that holds the lock.
 dead.PARENT_UNDONE = '1'
 
--- A child's letter names its parent, since it may outlast the set that does.
+-- Adds the parent's address to a child's options, since the dead letter may outlive the child set
+-- that stores that address.
 local function options_of(job)
   local options = cjson.decode(job.terms)
   local parent = options.set and not options.parent and child_sets.parent_of(options.set)
@@ -50,7 +53,8 @@ local function write_letter(message)
   return redis.call('XADD', keys.letters, '*', unpack(fields))
 end
 
--- Each message has its contents, and an `ending` of `store.give_up`, which gets the `letter`'s id.
+-- Each message has its contents and an `ending` from `store.give_up`. The new dead letter's id is
+-- stored in `ending.letter`.
 function dead.enter(messages)
   for _, message in ipairs(messages) do
     local ending = message.ending
@@ -62,12 +66,13 @@ function dead.enter(messages)
       redis.call('HSET', keys.kept_letters, ending.letter, message.id)
     end
     if ending.expects_outcomes then redis.call('HSETNX', keys.late_lines, message.id, '') end
-    -- A count is not worth a second letter, which a retry after an error here would write.
+    -- Errors are ignored here. If the script failed now, its retry would write a second letter.
     redis.pcall('HINCRBY', keys.letter_counts, call.group, 1)
   end
 end
 
--- Lets the messages' ordered keys go on at their next `transition`, and retention take the letters.
+-- Lets retention delete these letters. The messages' ordered keys are unblocked at their next
+-- `transition`.
 function dead.unblock(messages)
   lists.call('HDEL', keys.kept_letters, lists.pluck(messages, 'letter'))
   -- The field `passed` is retention's cursor.
@@ -98,8 +103,8 @@ end
 
 dead.update_jobs = jobs.finish
 
--- The message of a dead letter, with its contents, or nil. It also has the `letter`'s id, and all
--- of that letter's fields as `stored`. Its `journal` lacks the late lines.
+-- Loads the message in a dead letter, with its contents, or returns nil. `letter` is the letter's
+-- id, and `stored` has all the letter's fields. `journal` doesn't include the late lines.
 function dead.load(letter_id)
   local entry = (letter_id or '') ~= ''
     and redis.call('XRANGE', keys.letters, letter_id, letter_id)[1]
@@ -122,7 +127,8 @@ function dead.load(letter_id)
   }
 end
 
--- The lines that have come for a message's letter, or false if it expects none.
+-- The journal lines that arrived after the message became a dead letter, or false if the letter
+-- expects none.
 function dead.late_lines_of(id)
   return redis.call('HGET', keys.late_lines, id)
 end

@@ -1,5 +1,5 @@
--- It waits for a time: its retry, or another process's chance to take it. The sorted set `retries`
--- has the due time of each ref.
+-- The message waits for its retry, or waits so that another process has a chance to take it. The
+-- sorted set `retries` has the due time of each ref.
 local attempts = require('store.attempts')
 local claims = require('store.claims')
 local consumers = require('wire.consumers')
@@ -49,7 +49,7 @@ function delayed.hasten(ref, due)
   redis.call('ZADD', keys.retries, 'XX', 'LT', due, ref)
 end
 
--- Gives a due time to a ref that has lost its own. Returns 1 if it had.
+-- Sets a ref's due time if it has none. Returns 1 if the due time was missing, and otherwise 0.
 function delayed.restore(ref, due)
   return redis.call('ZADD', keys.retries, 'NX', due, ref)
 end

@@ -1,4 +1,5 @@
--- Its run has succeeded, or it has expired. Nothing of it is stored, but for a job's record.
+-- The message's run has succeeded, or the message has expired. Nothing is stored, except the record
+-- if it is a job.
 local jobs = require('store.jobs')
 local lists = require('lib.lists')
 
@@ -8,7 +9,8 @@ local function is_uncancelled(message)
   return not message.job.cancelled
 end
 
--- Each message has an `ending` for `jobs.finish`. A job that is being undone is never done.
+-- Each message has an `ending` for `jobs.finish`. A cancelled job is not marked as done, since its
+-- undo will end it.
 function done.update_jobs(messages)
   jobs.finish((lists.partition(messages, is_uncancelled)))
 end

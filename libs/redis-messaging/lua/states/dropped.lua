@@ -1,5 +1,5 @@
--- It was given up and needs no dead letter: it was cancelled, skipped or discarded, or its caller
--- got the error. Nothing of it is stored, but for a job's record.
+-- The message was given up and needs no dead letter: it was cancelled, skipped or discarded, or its
+-- caller got the error. Nothing is stored, except the record if it is a job.
 local jobs = require('store.jobs')
 
 local dropped = { name = 'dropped' }

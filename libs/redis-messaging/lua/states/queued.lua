@@ -1,13 +1,14 @@
--- Ready, in one of the queues of a group that has priorities, fair keys or shared limits.
--- `store.dispatch` decides which message leaves next.
+-- The message is ready, and waits in a queue of a group that has priorities, fair keys or shared
+-- limits. `store.dispatch` decides which message leaves next.
 --
 -- The pending list says which messages are queued. The rest is an index, which can be rebuilt:
 --
 -- - `queues`, a sorted set with a member for each message. See `wire.queue_members`.
 -- - The order of the queues. See `store.round_robin`.
--- - `queue_state`, a hash. `rules` and `options` say what the index was built for, and `rebuild`
---   how far a rebuild has got. Each priority's field counts how often it has been passed over. The
---   ref of each message that runs again has the time when it joined its queue.
+-- - `queue_state`, a hash. `rules` and `options` say what the index was built for, and `rebuild` is
+--   the cursor of a rebuild in progress. Each priority has a field that counts how often it has
+--   been passed over. Each retried or redriven message has a field, named by its ref, with the time
+--   when it joined its queue.
 -- - `queues_in_use`, a string that exists while any consumer takes from the queues.
 local budget = require('lib.budget')
 local call = require('store.call')
@@ -23,11 +24,11 @@ local keys = declare_keys('queues', 'queue_state', 'queues_in_use', 'attempts')
 
 local queued = { name = 'queued', is_pending = true }
 
--- A consumer with queues takes at least once a second.
+-- A consumer with queues takes at least once a second, and each take renews `queues_in_use`.
 local IN_USE_MS = '5000'
 local REBUILD_PAGE = 500
--- A process that stores no rules can keep adding members in its own layout. The index is then
--- rebuilt no more often than this.
+-- A process that stores no rules can keep adding members in a different layout. To avoid constant
+-- rebuilds, such a mismatch triggers a rebuild at most this often.
 local REBUILD_PAUSE_MS = 5000
 local MAX_PAGE = 64
 
@@ -54,15 +55,15 @@ local function store_rules(rules)
   redis.call('HSET', keys.queue_state, 'rules', layout_text(rules), 'options', options_text(rules))
 end
 
--- What `add` has gathered for `store`: the arguments of ZADD and their number, the queues of each
--- priority, and the set of all those.
+-- What `add` has buffered for `store`: the arguments of ZADD and their count, the queues that got a
+-- message by priority, and the same queues as a set.
 local members, size, joined, has_joined = {}, 0, {}, {}
 
 local function add(ref, count, fields, runs_again)
   local queue, priority = queue_members.queue_of(fields, layout, runs_again)
   local prefix = queue
   if runs_again then
-    -- A rebuild keeps the first time, and so the order.
+    -- HSETNX keeps the original join time during a rebuild, so the order doesn't change.
     redis.call('HSETNX', keys.queue_state, ref, string.format('%d', clock.tick()))
     prefix = queue .. '@' .. redis.call('HGET', keys.queue_state, ref)
   end
@@ -107,7 +108,8 @@ function queued.enter_read(entries, rules)
   store()
 end
 
--- A trimmed entry no longer tells its queue, so its member stays until a dispatch meets it.
+-- A message's queue is worked out from its entry. If the entry was trimmed, the member stays until
+-- a dispatch finds that it is stale.
 local function remove_by_ref(ref)
   layout = layout or stored_layout()
   local entry, joined_at = refs.entry(ref), redis.call('HGET', keys.queue_state, ref)
@@ -121,7 +123,8 @@ local function remove_by_ref(ref)
   end
 end
 
--- A message from `queued.shift` knows its `member`, and its dispatch sees to the queue's order.
+-- A message from `queued.shift` has its `member`, and the dispatch updates the round-robin order
+-- itself. Any other message is looked up by its ref.
 function queued.leave(messages)
   local shifted = lists.having(messages, 'member')
   lists.call('ZREM', keys.queues, lists.pluck(shifted, 'member'))
@@ -131,8 +134,8 @@ function queued.leave(messages)
   end
 end
 
--- For each queue that `shift` has left members in: a page of them, and the index of the next one if
--- that is not 2.
+-- For each queue in which `shift` has left members: the page that it loaded, and the index of the
+-- next member in that page (default 2).
 local pages, positions = {}, {}
 
 -- Returns a queue's next message, or nil, and whether another follows. The message stays in the
@@ -184,8 +187,8 @@ local function rebuild_page(cursor)
   end
 end
 
--- Makes the index fit the group's rules, and the `count` of messages in its pending list. If the
--- rules have changed or a part was deleted, the index is rebuilt, a page at each call.
+-- Makes the index match the group's rules and the `count` of queued messages in the pending list.
+-- If the rules have changed or part of the index was deleted, it is rebuilt, one page per call.
 --
 -- Returns whether the index is complete, and whether it is known to have no stale member.
 function queued.prepare(rules, count)
@@ -254,7 +257,7 @@ function queued.forget_state()
   redis.call('DEL', keys.queue_state)
 end
 
--- `scripts.consumer.renew` reads whether runs hold slots.
+-- `scripts.consumer.renew` reads the value to learn whether running messages hold slots.
 function queued.note_in_use(has_slots)
   redis.call('SET', keys.queues_in_use, has_slots and 'slots' or 'turns', 'PX', IN_USE_MS)
 end

@@ -1,5 +1,5 @@
--- Ready, after its process gave it back or lost its lease, or an open breaker kept it from
--- starting. That costs the message no attempt.
+-- The message is ready again, because its process gave it back or lost its lease, or an open
+-- breaker kept it from starting. This doesn't count as an attempt.
 local attempts = require('store.attempts')
 local claims = require('store.claims')
 local consumers = require('wire.consumers')
@@ -13,7 +13,7 @@ local function may_be_undo(message)
   return message.state.name == 'running' and refs.is_redriven(message.ref)
 end
 
--- It clears the marks of `scripts.consumer.mark_start`, since that run is over.
+-- Also clears the marks that `scripts.consumer.mark_start` set, since the marked run is over.
 function released.enter(messages)
   claims.move(messages, consumers.RELEASED)
   for i, stored in ipairs(attempts.read(messages)) do

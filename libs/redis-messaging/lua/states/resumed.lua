@@ -1,5 +1,6 @@
--- Ready, after a redrive or a wait. A copy of the message, with its journal, is an unread entry of
--- the group's redriven stream. It has no attempts there, so its retries start afresh.
+-- The message is ready again after a redrive or a wait. A copy of it, with its journal, is an
+-- unread entry in the group's redriven stream. The copy has no attempts, so its retries start
+-- afresh.
 local budget = require('lib.budget')
 local call = require('store.call')
 local claims = require('store.claims')
@@ -12,7 +13,8 @@ local keys = declare_keys('redriven')
 
 local resumed = { name = 'resumed' }
 
--- The stream may have been deleted within this millisecond, and no ref may be used twice.
+-- The redriven stream may have been deleted within this millisecond, and a ref must never be
+-- reused. So the first id of a new stream takes its sequence number from the microseconds.
 local function first_entry_id()
   local time = clock.tick()
   return string.format('%d-%d', math.floor(time / 1000), time % 1000 * 1000)
@@ -39,7 +41,7 @@ function resumed.update_jobs(messages)
   end
 end
 
--- Delivers up to `count` of them to a consumer, and returns them, each with its `entry`.
+-- Delivers up to `count` resumed messages to a consumer, and returns them, each with its `entry`.
 function resumed.read(count, consumer)
   if redis.call('EXISTS', keys.redriven) == 0 then return {} end
   local messages = {}

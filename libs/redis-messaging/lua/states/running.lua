@@ -11,8 +11,9 @@ function running.enter(messages)
   claims.deliver(lists.lacking(messages, 'entry'), call.consumer)
 end
 
--- The messages that a consumer names in its arguments. Each has `width` of them, and starts with a
--- ref and its delivery count, or '' if the owner doesn't matter. `at` is the index of its ref.
+-- Builds messages from a consumer's arguments. Each message takes `width` arguments. The first two
+-- are its ref and its delivery count, which is '' to skip the ownership check. `at` is the index of
+-- the message's ref in the arguments.
 function running.from_args(width, first)
   local args, messages = call.args, {}
   for at = first or 1, #args, width do
@@ -23,9 +24,10 @@ function running.from_args(width, first)
   return moved.identify(messages)
 end
 
--- A job is 'running' from the start of its run, and not while it only waits in a process's buffer.
--- It counts as `interrupted` until its handler throws or is suspended, since it may have done any
--- of its work in between. The value '2' stands for an earlier run, which a throw doesn't clear.
+-- A job is 'running' from the start of its run, not while it waits in a process's buffer. It counts
+-- as `interrupted` until its handler throws or is suspended, since a crash before then may leave
+-- any part of its work done. The value '2' means that an earlier run was interrupted, and a throw
+-- doesn't clear that value.
 function running.start_job(job, attempt)
   if job.undoing then return jobs.update(job, 'state', 'running') end
   local interrupted = job.interrupted and '2' or '1'

@@ -1,7 +1,8 @@
--- It waits for a signal, a time or its children. Its entry is acknowledged, and it is stored in:
+-- The message waits for a signal, a time or its children. Its entry is acknowledged, and the
+-- message is stored in:
 --
 -- - `suspended`, a hash with a packed copy of each message, by id.
--- - `timers`, a sorted set of when each is due.
+-- - `timers`, a sorted set of the time when each message is due.
 -- - `waiters`, a sorted set with `<signal><id>` for each signal that a message waits for.
 -- - `notifications`, a list of the signals that have come, whose waiters are not yet due.
 local budget = require('lib.budget')
@@ -39,7 +40,7 @@ function suspended.unpack(packed)
   return message
 end
 
--- Those of the ids that are suspended, as messages.
+-- Returns the suspended messages among these ids.
 function suspended.load(ids)
   local messages = {}
   for _, packed in ipairs(lists.call('HMGET', keys.suspended, ids)) do
@@ -102,7 +103,7 @@ function suspended.enter(messages)
   for _, message in ipairs(contents.load(messages)) do
     if not message.is_trimmed then entering[#entering + 1] = message end
   end
-  -- A replay and a redrive can make two copies of one message. They become one here.
+  -- A replay and a redrive can make two copies of one message. Their journals are merged here.
   local duplicates = suspended.load(lists.pluck(entering, 'id'))
   remove(duplicates)
   for _, duplicate in ipairs(duplicates) do
@@ -163,8 +164,8 @@ function suspended.make_due(ids, delay)
   return redis.call('ZADD', keys.timers, 'XX', 'LT', 'CH', unpack(values))
 end
 
--- Makes the waiters of the signals that have come due, up to `limit` of them. One signal may have
--- any number. Returns whether more may be left.
+-- Makes up to `limit` messages due whose signal has been sent. One signal may have any number of
+-- waiters. Returns whether more may be left.
 function suspended.notify_waiters(limit)
   local members, ids, finished = {}, {}, 0
   for _, signal in ipairs(redis.call('LRANGE', keys.notifications, 0, limit - 1)) do
@@ -197,7 +198,8 @@ function suspended.drop_timers(ids)
   lists.call('ZREM', keys.timers, ids)
 end
 
--- Makes some of the messages whose timer was deleted due. Returns whether there were any.
+-- If messages have lost their timers, makes those in a random sample due now. Returns whether any
+-- timer was missing.
 function suspended.rebuild_timers()
   if redis.call('ZCARD', keys.timers) >= redis.call('HLEN', keys.suspended) then return false end
   for _, id in ipairs(redis.call('HRANDFIELD', keys.suspended, 500)) do

@@ -1,6 +1,6 @@
--- Ready, after a decision to undo its steps. It is stored as a resumed message is, with the
--- decision in its journal. The new ref is a fence: an earlier run knows only the old one, so that
--- run can neither begin a step nor acknowledge the message.
+-- The message is ready to have its steps undone. It is stored like a resumed message, with the
+-- decision to undo in its journal. Its new ref acts as a fence: an earlier run knows only the old
+-- ref, so that run can neither begin a step nor acknowledge the message.
 local call = require('store.call')
 local jobs = require('store.jobs')
 local resumed = require('states.resumed')

@@ -3,14 +3,16 @@ local skipped = require('store.skipped')
 
 local unread = { name = 'unread' }
 
--- For messages that were read and never started, and that a move back has put ahead of the group.
+-- For messages that were read but never started, and that are ahead of the group's position again
+-- because the group was moved back.
 function unread.enter(messages)
   for _, message in ipairs(messages) do
     skipped.forget(message.id)
   end
 end
 
--- A read leaves this state by itself. Any other way has to keep reads from the entry.
+-- A read needs no call to this. A message that leaves in any other way is marked as skipped, so
+-- that later reads pass over its entry.
 function unread.leave(messages)
   for _, message in ipairs(messages) do
     skipped.add(message.id)

@@ -10,7 +10,7 @@ local keys = declare_keys('retries')
 
 local backlog = {}
 
--- A busy key has two or three fields.
+-- How many fields of the slots hash to sample. Each busy key has two or three fields.
 local SLOT_FIELDS_READ = 3000
 
 -- The queued messages whose key has no free slot.
@@ -22,15 +22,16 @@ local function count_behind_slots()
   return count
 end
 
--- The messages whose time has come, or that have been resumed, and that no take has seen yet. The
--- head of an ordered key that has come free is due as a retry is.
+-- Counts the messages that are due or resumed, and that no take has fetched yet. This includes the
+-- new head of an ordered key, which is stored in `retries`.
 function backlog.count_due()
   local _, woken = census.suspended()
   return woken + census.resumed() + redis.call('ZCOUNT', keys.retries, '-inf', '(' .. call.time())
 end
 
--- Returns how many messages are ready, and how many live consumers hold. What a dead consumer holds
--- is ready, since a new worker would recover it. `holders` are those of `census.holders`.
+-- Returns how many messages are ready, and how many are held by live consumers. A dead consumer's
+-- messages count as ready, since a new worker would recover them. `holders` are from
+-- `census.holders`.
 function backlog.count(holders, fallback_lease)
   local is_live, ready, held = {}, backlog.count_due() - count_behind_slots(), 0
   for _, holder in ipairs(holders) do

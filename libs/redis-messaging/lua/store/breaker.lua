@@ -18,7 +18,7 @@ local breaker = {}
 breaker.FAILED = 'x'
 breaker.SUCCEEDED = '.'
 
--- After so long with no run, the earlier runs no longer count.
+-- If no run is reported for this long, the earlier runs no longer count.
 local MEMORY_MS = 3600000
 
 -- The fields of the hash, or nil if the breaker is closed.
@@ -62,7 +62,8 @@ end
 
 local function has_failed_enough(latest, report)
   local options, streak = report.options, report.streak
-  -- A quiet group would use up a message's attempts before it has had `minimumRuns` runs.
+  -- In a quiet group, a message could use up its attempts before there are `minimumRuns` runs. So a
+  -- streak of failures that leaves a message one attempt also opens the breaker.
   if streak and string.sub(latest, -streak) == string.rep(breaker.FAILED, streak) then
     return true
   end
@@ -76,7 +77,7 @@ function breaker.count_runs(report)
   local marks, failure, options = report.marks, report.error, report.options
   local time, earlier = string.match(redis.call('GET', keys.latest_runs) or '0 ', '(%d+) (.*)')
   if call.time() - time > MEMORY_MS then earlier = '' end
-  -- At the default rate, an outage then opens it with `minimumRuns` failures, whatever came before.
+  -- With this window and the default rate, `minimumRuns` failures in a row always open the breaker.
   local size = 2 * options.minimumRuns
   -- Runs that are reported together have no known order, so they all count.
   local latest = string.sub(earlier .. marks, -math.max(size, #marks))

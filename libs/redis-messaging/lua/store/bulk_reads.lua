@@ -1,11 +1,12 @@
--- A bulk read is a plain XREADGROUP, which can pass over nothing. It also names an empty stream, so
--- Redis refuses it while that key is missing.
+-- A bulk read is a plain XREADGROUP, so it can't skip entries. To make it possible to forbid such
+-- reads, each also names an empty guard stream. Redis refuses the read while that stream is
+-- missing.
 local call = require('store.call')
 local keys = declare_keys('bulk_reads')
 
 local bulk_reads = {}
 
--- The next bulk read makes the key again.
+-- The guard stream may expire, since the next bulk read creates it again.
 local LIFE_MS = 60000
 
 function bulk_reads.allow()

@@ -13,7 +13,7 @@ call.args = { unpack(ARGV, 5) }
 
 local letters, has_ready, lost, has_events = {}, 0, 0, 0
 
--- The time that deadlines go by, in epoch ms.
+-- The time to compare deadlines with, in epoch ms.
 function call.time()
   return clock.now() + call.skew
 end

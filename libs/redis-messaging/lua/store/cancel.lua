@@ -47,8 +47,8 @@ local function end_as_gone(job)
   transition({ { id = job.id, state = dropped, job = job, ending = ending } }, dropped)
 end
 
--- The message of an open job. If that has gone in a way that no script saw, this ends the job, and
--- returns nil.
+-- Returns the message of an open job. If the message has vanished without any script noticing, as
+-- when it was trimmed, this ends the job and returns nil.
 function cancel.message_or_end(job)
   budget.spend()
   local message = find.by_id(job.id)
@@ -71,8 +71,9 @@ local function may_cancel(message)
   return true
 end
 
--- Cancels messages that have not ended, and returns how many it did. A job that is running is only
--- marked. Its consumer sees that, and so does its next transition.
+-- Cancels messages that have not ended, and returns how many it cancelled. A running job is only
+-- marked as cancelled. Its consumer polls for the mark, and its next transition checks the mark
+-- too.
 function cancel.messages(messages)
   local cancelled, dropping, giving_up = lists.partition(jobs.attach(messages), may_cancel), {}, {}
   for _, message in ipairs(cancelled) do
@@ -90,7 +91,8 @@ function cancel.messages(messages)
   return #cancelled
 end
 
--- The same for any job's id. A job that has failed can be cancelled while its letter is unsettled.
+-- Cancels a job by its id, and returns whether it did. A job that has failed can still be cancelled
+-- while its dead letter is unsettled.
 function cancel.job(id)
   local job = jobs.find(id)
   if not job then return false end

@@ -21,8 +21,8 @@ local census = {}
 
 local SAMPLE = 200
 
--- The consumers of both streams, as XINFO describes them. So a process may be there twice. Each
--- also has the `state` of its entries, and `is_in_source` if they are the source stream's.
+-- The consumers of the source and redriven streams, as XINFO describes them, so a process may be
+-- listed twice. Each also has the `state` of its entries, and `is_in_source` for the source stream.
 function census.holders()
   local holders = {}
   for _, stream in ipairs(refs.streams()) do
@@ -56,7 +56,8 @@ end
 function census.suspended()
   local total = redis.call('HLEN', keys.suspended)
   local due = redis.call('ZCOUNT', keys.timers, '-inf', '(' .. call.time())
-  -- One signal may wake any number of messages. Past the sample, each counts as one.
+  -- One signal may wake any number of messages. Signals beyond the sample count as one message
+  -- each.
   local signals = redis.call('LRANGE', keys.notifications, 0, SAMPLE - 1)
   due = due + redis.call('LLEN', keys.notifications) - #signals
   for _, signal in ipairs(signals) do
@@ -65,9 +66,9 @@ function census.suspended()
   return total, math.min(due, total)
 end
 
--- How many ordered keys wait for a dead letter. Past the size of the samples, it is a lower bound.
--- Either sample may be crowded: the first with letters that block no key, the second with keys that
--- are only busy.
+-- How many ordered keys are blocked by a dead letter. It samples kept letters and key heads, so in
+-- a large group the result is a lower bound. Both are sampled because kept letters may be mostly
+-- letters that block no key, and heads may be mostly keys that are only busy.
 function census.keys_blocked_by_letters()
   if not ordered_keys.are_in_use() then return 0 end
   local kept = redis.call('HRANDFIELD', keys.kept_letters, SAMPLE, 'WITHVALUES')

@@ -1,5 +1,6 @@
--- Tells when a child's generations can go. Their subject is the child's place under its parent, so
--- they are needed for as long as the parent can run again and submit another child there.
+-- Tracks when a child's generations can be deleted. Their subject is the child's place under its
+-- parent, so they are needed for as long as the parent can run again and submit another child
+-- there.
 --
 -- The field `<subject> parent` of `store.generations` holds a note as JSON: the `parent`'s address,
 -- the `ids` of the children that have had the place, and the `names` of the subject's other fields.
@@ -40,7 +41,7 @@ function child_generations.note_write(message, subject, name)
   save(subject, note)
 end
 
--- A child has been submitted to this place, which is a subject and perhaps a further word.
+-- Records that a child has been submitted. The first word of `place` is the subject.
 function child_generations.note_child(place, id)
   if has_any == nil then has_any = redis.call('EXISTS', keys.generations) == 1 end
   local subject = has_any and string.match(place, '^%S+')

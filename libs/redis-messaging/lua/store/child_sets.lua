@@ -1,6 +1,6 @@
--- The children that one step of a parent has in this stream. Their ids and outcomes gather in a
--- hash. The parent may be on another node of a Cluster, so news for it, and a cancel from it, go
--- into the group's cross-slot events.
+-- The children that one step of a parent has in this stream. Their ids and outcomes are collected
+-- in a hash. The parent may be on another Cluster node, so notifications to the parent, and cancels
+-- from the parent, go through the group's cross-slot events.
 local call = require('store.call')
 local failures = require('wire.failures')
 local flat = require('lib.flat')
@@ -8,8 +8,8 @@ local keys = declare_keys('set_prefix', 'cross_slot_events')
 
 local child_sets = {}
 
--- How long a set's mark outlasts the news of its end, so that a late run of its parent submits
--- nothing.
+-- How long a set is kept after it has ended, so that a late run of its parent doesn't submit the
+-- children again.
 child_sets.LIFE_MS = 86400000
 
 function child_sets.key_of(token)
@@ -31,8 +31,8 @@ function child_sets.parent_of(token)
   return parent or former
 end
 
--- The parent has the outcomes, so they go. Only a mark stays. Without a `total` and a `parent`, it
--- counts as a set that is gone, except that its children can't be submitted again.
+-- Deletes the outcomes once the parent has them, and leaves a marker. The marker has no `total` or
+-- `parent`, so it is treated as a deleted set, except that its children can't be submitted again.
 function child_sets.close(token)
   local key = child_sets.key_of(token)
   local parent, submitted = unpack(redis.call('HMGET', key, 'parent', 'submitted'))
@@ -56,7 +56,7 @@ function child_sets.notify_if_complete(token)
   call.note_events()
 end
 
--- Stores children's outcomes. Each of the list has a set's `token`, an `index` and an `outcome`.
+-- Stores children's outcomes. Each item has a set's `token`, an `index` and an `outcome`.
 function child_sets.record(outcomes)
   local by_token = {}
   for _, each in ipairs(outcomes) do

@@ -14,7 +14,7 @@ local has_checked_letters = false
 -- XCLAIM drops the row of a trimmed entry. Such a message gets `is_trimmed`, and `transition` then
 -- makes it a dead letter.
 local function claim(messages, consumer, with_fields)
-  -- If that key has the wrong type, this fails before any row is dropped.
+  -- If the dead-letter key has the wrong type, fail now, before XCLAIM drops any row.
   has_checked_letters = has_checked_letters or redis.call('XLEN', keys.letters)
   for _, part in ipairs(refs.by_stream(messages)) do
     if not with_fields then part.ids[#part.ids + 1] = 'JUSTID' end
@@ -40,7 +40,8 @@ function claims.move(messages, consumer)
   claim(messages, consumer, false)
 end
 
--- The same, as a new delivery. Each message gets its new `count`, and its fields as `entry`.
+-- Like `claims.move`, but counts as a new delivery. Each message gets its new `count`, and its
+-- fields as `entry`.
 function claims.deliver(messages, consumer)
   claim(messages, consumer, true)
 end

@@ -12,7 +12,7 @@ denials.UNDO_UNFINISHED = -3
 -- Another copy of the message may rely on the step that is to be undone.
 denials.SHARED = -4
 
--- Gives a `denial` to each message that is not the caller's, or whose job's cancel is due.
+-- Sets `denial` on each message that the caller no longer holds, or whose job has a pending cancel.
 function denials.check(messages)
   jobs.attach(owner.check(messages))
   for _, message in ipairs(messages) do

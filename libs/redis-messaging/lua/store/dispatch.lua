@@ -16,13 +16,14 @@ local running = require('states.running')
 local slots = require('store.slots')
 local transition = require('store.transition')
 
--- A lower priority gets a start once it has been passed over this often, which is one in 20.
+-- A lower priority gets a start once it has been passed over this many times: one start in 20.
 local MAX_PASSES = 19
--- A message that needs no run doesn't use that start up, unless this many come in a row.
+-- A message that needs no run doesn't use up the lower priority's start, unless this many such
+-- messages come in a row.
 local MAX_UNRUN = 1000
 
 local options, rules
--- The messages that have been chosen, of which the first have been delivered.
+-- The messages that have been chosen. The first `delivered_count` of them have been delivered.
 local chosen, chosen_count, delivered_count = {}, 0, 0
 local stale = {}
 
@@ -38,7 +39,8 @@ local function needs_run(message)
   return message.entry and require('store.needs_run')(message, options.types)
 end
 
--- Another program may have acknowledged the message, or a run whose lease had lapsed.
+-- A member is stale if its message was acknowledged by another program, or by a run whose lease had
+-- lapsed.
 local function is_stale(message)
   local row = pending.row(message.ref)
   return not row or row.consumer ~= consumers.QUEUED or row.count ~= message.count
@@ -56,7 +58,7 @@ local function hold_back(ring, queue, key)
   return wait > 0
 end
 
--- Gives a ring's next queue its turn. Returns the message that this has chosen, if any.
+-- Gives a ring's next queue its turn. Returns the chosen message, if any.
 local function serve(ring, queue)
   local key = (rules.keyConcurrency or rules.keyRateLimit) and queue_members.key_of(queue)
   if key and hold_back(ring, queue, key) then return nil end
@@ -73,7 +75,8 @@ local function serve(ring, queue)
   end
   chosen_count = chosen_count + 1
   chosen[chosen_count] = message
-  -- A second member of the same message shows as stale only once the message has been delivered.
+  -- If the index may be stale, deliver at once. A duplicate member of this message can only be
+  -- recognised as stale after the delivery.
   if chosen_count - delivered_count == claims.PAGE or not options.is_exact then deliver() end
   if key then key_limits.count(rules, key, message, needs_run) end
   return message

@@ -1,4 +1,4 @@
--- Ends a group's use of entries.
+-- Cleans up the entries that a group has finished with.
 local attempts = require('store.attempts')
 local call = require('store.call')
 local delayed = require('states.delayed')
@@ -28,7 +28,7 @@ function entries.finish(messages)
     journals.delete(messages)
     attempts.delete(messages)
   end
-  -- An acknowledgement needs no owner, so another run may have failed the message meanwhile.
+  -- A run can acknowledge without holding the lease, so another run may have scheduled a retry.
   delayed.leave(messages)
 end
 

@@ -10,7 +10,7 @@ local suspended = require('states.suspended')
 
 local find = {}
 
--- The state of a pending entry, by its consumer. Any other name is a process's.
+-- The state of a pending entry, by the name of its consumer. Any other name belongs to a process.
 local STATES = {
   [consumers.BLOCKED] = require('states.blocked'),
   [consumers.QUEUED] = require('states.queued'),
@@ -30,7 +30,7 @@ local function with_state(row, id)
   return row
 end
 
--- The messages for some rows of XPENDING. `mark` is their stream's.
+-- Builds messages from rows of XPENDING. `mark` is the prefix of their stream's refs.
 function find.in_rows(rows, mark)
   local messages = {}
   for i, row in ipairs(rows) do
@@ -57,8 +57,8 @@ function find.in_progress(id)
   return row and with_state(row, id)
 end
 
--- The same, or else the message if it is unread. It is nil for one that has ended, and for a dead
--- letter, which `states.dead` loads by the letter's id.
+-- Like `find.in_progress`, but also finds an unread message. Returns nil for a message that has
+-- ended, including a dead letter, which `states.dead` loads by the letter's id.
 function find.by_id(id)
   local message = find.in_progress(id)
   if message then return message end

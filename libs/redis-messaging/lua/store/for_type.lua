@@ -1,8 +1,8 @@
 -- The delayed messages that a process has left to others, since it has no method for their type. A
 -- consumer that has the method takes them before they are due, so the others need not keep looking.
 --
--- The sorted set has members as the queues do, with the SHA-1 of the type for a queue's name. The
--- delivery count in each tells whether the message has been taken since.
+-- The sorted set's members have the format of `wire.queue_members`, with the SHA-1 of the type as
+-- the queue's name. A member's delivery count shows whether the message has been taken since.
 local lists = require('lib.lists')
 local queue_members = require('wire.queue_members')
 local keys = declare_keys('for_type')

@@ -1,8 +1,9 @@
--- What a group remembers of its messages' steps beyond their journals, since a replay starts with
--- an empty one. Each field is `<subject> <name>`, and its value is `<generation> <state> <time>`.
+-- Facts about steps that must outlive a message's journal, since a replay starts with an empty
+-- journal. Each field is `<subject> <name>`, and its value is `<generation> <state> <time>`.
 --
--- The field `replayed` is the last id that a move back has covered. A message that was pending
--- during the move is no replay, so it is marked as `original`, with the number of that move.
+-- The field `replayed` is the highest id that is read again because the group was moved back. A
+-- message that was pending during the move is not a replay, so it is marked as `original`, with the
+-- number of that move.
 local clock = require('lib.clock')
 local ids = require('lib.ids')
 local refs = require('store.refs')
@@ -24,7 +25,7 @@ function generations.recall(field)
   return tonumber(generation), state
 end
 
--- The last id that a move back has covered, or false.
+-- The highest id that is read again because the group was moved back, or false.
 function generations.replayed_up_to()
   return redis.call('HGET', keys.generations, 'replayed')
 end
@@ -37,7 +38,7 @@ function generations.forget_replay()
   redis.call('HDEL', keys.generations, 'replayed')
 end
 
--- `move` is the number of the move back to judge by. Default: the latest.
+-- `move` is the number of the backward move to check against. Default: the latest.
 function generations.is_replay(message, move)
   if refs.is_redriven(message.ref) then
     return generations.recall(message.id .. ' replay') ~= nil
@@ -48,8 +49,8 @@ function generations.is_replay(message, move)
   return original_in ~= (move or generations.recall('moves back'))
 end
 
--- A message that leaves its stream takes the answer with it, so a later move back can't change
--- that.
+-- Records that a message is a replay before it leaves the source stream. From then on
+-- `generations.is_replay` uses this record, so moving the group back again can't change the answer.
 function generations.note_if_replay(message)
   if message.ref == message.id and generations.is_replay(message) then
     generations.remember(message.id, 'replay', 0, 'noted')

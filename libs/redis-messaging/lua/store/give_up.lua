@@ -1,16 +1,17 @@
 -- Decides what becomes of a message that is given up.
 --
--- With no decision to undo, it becomes a dead letter as it is. With one, it first gets that
--- decision in its journal and goes to the state `undoing`. The run that undoes it then gives it up
--- for good.
+-- If nobody has decided to undo its steps, the message becomes a dead letter as it is. Otherwise
+-- the decision is added to its journal, and it goes to the state `undoing`. The run that undoes the
+-- steps then gives the message up for good.
 --
 -- An ending has a `reason`, a `failure` as JSON, and may have:
 --
 -- - `attempts`: its failed runs. Default: those that Redis has counted.
 -- - `passes`: set if its steps are to be undone. See `Passes` in src/wire.
 -- - `is_quiet`: it needs no dead letter.
--- - `causes`: the failed children and the timeouts that it is given up for, as JSON.
--- - `has_effects` and `standing`: what a run that has undone it has left.
+-- - `causes`: the failed children and timeouts that caused the failure, as JSON.
+-- - `has_effects` and `standing`: set after an undo, to say whether any work remains in effect, and
+--   which steps.
 local attempts = require('store.attempts')
 local call = require('store.call')
 local child_sets = require('store.child_sets')
@@ -40,7 +41,7 @@ function give_up.cancellation(passes)
   return { reason = 'cancelled', failure = failures.CANCELLED, passes = passes, is_quiet = true }
 end
 
--- What the message's entry says of its caller, if it is a request.
+-- If the message is a request, returns the field of its entry that identifies the caller.
 local function request_of(message)
   local fields = flat.by_name(message.fields)
   local is_own = fields[entries.JOB_GROUP] == call.group and not fields['_dlq.id']
@@ -54,7 +55,7 @@ local function fail_request(message, ending)
   watchers.send(watcher, { token, '!' .. outcome .. ending.failure .. '}' })
 end
 
--- Adds to the ending what a parent has to know of a job.
+-- Adds to the ending which of the job's work may have taken effect, which its parent needs to know.
 local function describe_effects(ending, job, text, state)
   if ending.has_effects == nil then
     ending.has_effects = #state.finished > 0 or journal.has_begin_or_children(text)
@@ -94,8 +95,8 @@ local function decide(message, ending)
   local job, text = message.job, message.journal
   local state, was_decided = undo_state.of(text), journal.is_undoing(text)
   if message.is_trimmed then
-    -- A letter that was redriven or discarded is no loss to its handler, unless that has a step to
-    -- undo.
+    -- The handler reads dead letters, and this letter was redriven or discarded meanwhile. That is
+    -- no loss, unless the handler has already run and left steps or children to undo.
     if letters.is_letter_stream(keys.stream) and not (ending.has_run and state.is_unsettled) then
       message.ending, message.job = ending, false
       return dropped
@@ -111,7 +112,7 @@ local function decide(message, ending)
   end
   ending.attempts = ending.attempts or message.ref and attempts.of(message.ref).failures or 0
   if job and ending.reason == 'cancelled' then jobs.set(job, 'cancelled', '1') end
-  -- A request has no letter to go on from, so it is always undone.
+  -- A failed request leaves no dead letter to redrive, so its steps are always undone.
   ending.passes = ending.passes or request_of(message) and 'none' or nil
 
   if not was_decided and (ending.passes or message.is_trimmed) then
@@ -157,7 +158,8 @@ function give_up.as(message, ending)
   end)
 end
 
--- The same for a cancel or a skip. A message whose entry is gone becomes a letter that says so.
+-- Gives up messages that were cancelled or skipped. If a message's entry is gone, it becomes a dead
+-- letter with the reason 'trimmed'.
 function give_up.cancel_all(messages)
   carry_out(messages, function(message)
     return decide(message, give_up.cancellation('none'))
@@ -168,7 +170,7 @@ function give_up.cancel(message)
   give_up.cancel_all({ message })
 end
 
--- Ends messages at once. Their steps stay as they are, and their children go on.
+-- Cancels messages at once. Their steps are not undone, and their children keep running.
 function give_up.without_undo(messages)
   carry_out(messages, decide_without_undo)
 end

@@ -36,7 +36,8 @@ function group_keys.remove()
   queued.drop_all()
   breaker.close()
   redis.call('HDEL', keys.lost_counts, call.group)
-  -- The other generations keep a group that is made again from using the key of an undone step.
+  -- The rest of `generations` is kept, so that a recreated group doesn't reuse an undone step's
+  -- key.
   generations.forget_replay()
 end
 

@@ -1,14 +1,14 @@
--- The slots of a group's `globalConcurrency`. A run of one message has no stored slot: each message
--- that a process holds counts as one. For a batch handler, the hash `batch_slots` has how many
--- batches each consumer may run. They count only while that consumer holds a message, so whatever
--- ends its leases frees them.
+-- The slots of a group's `globalConcurrency`. For a single-message handler no slots are stored:
+-- each message that a process holds counts as one slot. For a batch handler, the hash `batch_slots`
+-- has how many batches each consumer may run. A consumer's slots count only while it holds a
+-- message, so they are freed whenever its leases end.
 local call = require('store.call')
 local flat = require('lib.flat')
 local keys = declare_keys('batch_slots')
 
 local group_slots = {}
 
--- Every take renews it.
+-- Every take renews this expiry.
 local LIFE_MS = '60000'
 
 -- How many more messages the caller may get. `held` has the number that each process holds, by its

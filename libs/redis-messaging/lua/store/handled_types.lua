@@ -7,7 +7,8 @@ local keys = declare_keys('handled_types')
 
 local handled_types = {}
 
--- A type is left to the processes that handle it until this long after one was last seen.
+-- Messages of a type are left for the processes that handle it, until no such process has been seen
+-- for this long.
 handled_types.KEPT_MS = 600000
 
 -- The ms since a process with a method for this type was seen.
@@ -15,8 +16,9 @@ function handled_types.absence_of(name)
   return clock.now() - (redis.call('ZSCORE', keys.handled_types, name) or 0)
 end
 
--- If a running process finds no recent trace of its own type, Redis has lost the set or has been
--- away. The other processes then get half a lease to name theirs. The member '' has that deadline.
+-- If a running process finds that its own type was not announced recently, Redis has lost the set
+-- or has been down. The other processes then get half a lease to announce their types. The score of
+-- the member '' is that deadline.
 function handled_types.note_gap(own_type)
   local lease, time = consumers.lease_of(call.consumer), clock.now()
   if handled_types.absence_of(own_type) <= lease then return end

@@ -23,7 +23,7 @@ end
 -- The record of one of this group's jobs, with its `id`, or nil.
 function jobs.find(id)
   local fields = redis.call('HGETALL', keys.job_prefix .. id)
-  -- It has room for the usual fields, since growing a table costs more than reading the record.
+  -- The nil fields preallocate the table, since growing it costs more than reading the record.
   local job = {
     id = id,
     group = nil,
@@ -51,8 +51,8 @@ local function set_life_of_ids(job, options, life)
   require('wire.own_ids').set_life(keys.own_id_prefix, job, options, life)
 end
 
--- Gives each message its `job`, or false if it is no job or its job has ended. A message that
--- already has either keeps it. Two entries of one message share its record.
+-- Sets each message's `job`, to false if it is not a job or its job has ended. A `job` that is
+-- already set is kept. Two entries of the same message share one record.
 function jobs.attach(messages)
   local found = {}
   for _, message in ipairs(messages) do
@@ -71,7 +71,7 @@ function jobs.is_cancel_due(message)
   return message.job and message.job.cancelled and not message.job.undoing
 end
 
--- Makes the records of new jobs. `options` has each one's, as JSON.
+-- Creates the records of new jobs. `options[i]` has the options of `ids[i]`, as JSON.
 function jobs.create(ids, options)
   job_record.index(keys.open_jobs, ids)
   for i, id in ipairs(ids) do
@@ -88,8 +88,8 @@ function jobs.set(job, name, value)
   redis.call('HSET', keys.job_prefix .. job.id, name, value)
 end
 
--- A watcher with no stream has gone, or else will read the record. If the record will soon
--- expire, its status is sent all the same.
+-- A watcher with no stream is skipped, since it has either gone or will read the record itself. But
+-- if the record will expire soon, the status is sent anyway.
 local function tell_watchers(job)
   local status, is_final = job_record.status_of(job), job_record.has_ended(job)
   local is_last_chance = is_final and cjson.decode(job.terms).keepFor < watchers.LIFE_MS
@@ -104,8 +104,8 @@ end
 
 local now_text
 
--- Takes names and values in turn, and tells the job's watchers. The record's version follows the
--- clock, so that it grows across a failover too.
+-- Sets fields, given as alternating names and values, and notifies the job's watchers. The record's
+-- version is based on the clock, so that it keeps increasing after a failover.
 function jobs.update(job, ...)
   local last = tonumber(job.version or 0)
   now_text = now_text or tostring(clock.now())
@@ -127,7 +127,7 @@ function jobs.note_moved(messages)
   lists.call('ZADD', keys.open_jobs, values)
 end
 
--- Starts the time for which ended jobs are kept, and gives children's outcomes to their parents.
+-- Sets the expiry of ended jobs' records, and reports the outcomes of children to their parents.
 function jobs.close(ended)
   local outcomes = {}
   for _, job in ipairs(ended) do
@@ -140,7 +140,7 @@ function jobs.close(ended)
     if outcome then
       outcomes[#outcomes + 1] = { token = options.set, index = options.index, outcome = outcome }
     end
-    -- The parent has had this child's failure already, so the new outcome goes in a set of its own.
+    -- The parent has already received this child's failure, so the new outcome goes in a new set.
     if job.lone then
       local token = options.set .. '/' .. job.id .. '.' .. job.version
       child_sets.open(token, 1, options.parent)
@@ -167,8 +167,8 @@ local function store_failure(job, ending)
     'unsettled', flag('is_unsettled'))
 end
 
--- Ends the messages' jobs. Each message's `ending` has a `result`, or else is one of
--- `store.give_up`. A job whose dead letter is unsettled is closed only when that letter goes.
+-- Ends the messages' jobs. Each message's `ending` either has a `result`, or is a failure from
+-- `store.give_up`. A job whose dead letter is unsettled is closed only when that letter is removed.
 function jobs.finish(messages)
   local closing = {}
   for _, message in ipairs(messages) do
@@ -186,9 +186,9 @@ function jobs.finish(messages)
   jobs.close(closing)
 end
 
--- Makes a new record for a job that is to run again, and returns it, or false if the job is done.
--- It keeps the signs that an earlier run may have taken effect. `letter` has those from its dead
--- letter, `was_interrupted` and `has_thrown`, since the old record may have expired.
+-- Creates a new record for a job that is to run again, and returns it, or false if the job is done.
+-- The flags that say that an earlier run may have taken effect are carried over. The old record may
+-- have expired, so `letter` has the dead letter's copies: `was_interrupted` and `has_thrown`.
 function jobs.reopen(id, options, letter)
   local old, key = jobs.find(id), jobs.key_of(id)
   if old and old.state == 'done' then return false end

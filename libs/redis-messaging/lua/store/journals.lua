@@ -1,7 +1,6 @@
--- The journals of messages that have an entry. Each is in the field `steps:<ref>`, beside the
--- message's attempts. A field can only be rewritten whole, so that one holds only the first 4 KB.
--- Each further write gets a field `steps:<ref>:<n>`, and `steps:<ref>:count` says how many there
--- are.
+-- The journals of messages that have an entry. Each is in the field `steps:<ref>` of the attempts
+-- hash. Appending to a field rewrites all of it, so that field holds only the first 4 KB. Each
+-- later write gets its own field `steps:<ref>:<n>`, and `steps:<ref>:count` counts those fields.
 local budget = require('lib.budget')
 local lists = require('lib.lists')
 local keys = declare_keys('attempts')
@@ -41,8 +40,9 @@ local function append(field, text, lines)
   return field .. ':' .. redis.call('HINCRBY', keys.attempts, field .. ':count', 1), lines
 end
 
--- If `may_start` is given, it gets the refs that have no journal yet, and returns a set of those
--- that may have one. The lines of the others are dropped.
+-- Writes the buffered lines. `may_start`, if given, is called with the refs that have no journal
+-- yet, and returns the set of refs that may start a journal. Lines for the other new refs are
+-- dropped.
 function journals.flush(may_start)
   local texts, values, count, allowed = lists.call('HMGET', keys.attempts, fields), {}, 0, nil
   if may_start then
@@ -83,14 +83,14 @@ end
 
 local may_exist
 
--- False if no message of the group has a journal or attempts. It asks once in a call.
+-- False if no message of the group has a journal or attempts. Cached for the script call.
 function journals.may_exist()
   if may_exist == nil then may_exist = redis.call('EXISTS', keys.attempts) == 1 end
   return may_exist
 end
 
--- Gives the messages the `lines` that their journals have got under their refs. Those may be far
--- larger than an entry, so they count against the budget.
+-- Sets each message's `lines` to the journal that is stored under its ref. A journal may be far
+-- larger than an entry, so it counts against the budget.
 function journals.attach(messages)
   if #messages == 0 or not journals.may_exist() then return end
   for i, text in ipairs(journals.read(messages)) do

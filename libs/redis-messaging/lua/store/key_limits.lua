@@ -14,7 +14,8 @@ function key_limits.wait(rules, key)
   return rules.keyRateLimit and starts.wait(keys.key_starts_prefix .. key, rules.keyRateLimit) or 0
 end
 
--- Counts a message that a consumer gets. `will_run(message)` says whether that is a start.
+-- Counts a delivered message against its key's limits. It counts against the rate limit only if
+-- `will_run(message)`.
 function key_limits.count(rules, key, message, will_run)
   if rules.keyConcurrency then slots.take(message.ref, key) end
   if rules.keyRateLimit and will_run(message) then

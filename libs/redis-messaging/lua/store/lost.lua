@@ -1,8 +1,9 @@
 -- Counts the entries that were trimmed or deleted before the group had read them.
 --
--- Of entries deleted in mid-stream, Redis keeps only the highest id, and it stops counting the
--- reads of a group that has yet to pass that id. So the key `read_count` takes over, as `<position>
--- <count>`. Once the group has caught up, the loss is what that count lacks of all entries added.
+-- If entries are deleted in mid-stream, Redis keeps only the highest deleted id, and stops counting
+-- a group's reads until the group passes that id. Meanwhile reads are counted in the key
+-- `read_count`, as `<position> <count>`. Once the group has caught up, the loss is the number of
+-- entries ever added, minus that count.
 local call = require('store.call')
 local letters = require('wire.letters')
 local losses = require('lib.losses')
@@ -53,7 +54,7 @@ function lost.count_read(group, last, count)
   group['last-delivered-id'], group['entries-read'] = last, nil
   local text = string.format('%s %d', last, group.own_count)
   redis.call('SET', keys.read_count, text, 'PX', READ_COUNT_LIFE_MS)
-  -- With no count in Redis, `lost.check` goes on looking at ours.
+  -- Clear Redis's own count, so that `lost.check` keeps using `read_count`.
   losses.set_count(keys.stream, group, -1)
   look(group)
 end

@@ -15,7 +15,7 @@ function moved.in_letter(letter_id)
   return 'd' .. letter_id
 end
 
--- The letter's id, if the place is one.
+-- The dead letter's id if the place is a dead letter, and otherwise nil.
 function moved.letter_at(place)
   return string.match(place or '', '^d(.*)')
 end
@@ -33,7 +33,7 @@ function moved.places_of(messages)
   return lists.call('HMGET', keys.moved, lists.pluck(messages, 'id'))
 end
 
--- Stores where the messages now are. `places` has one for each.
+-- Stores where the messages now are. `places[i]` is the place of `messages[i]`.
 function moved.set(messages, places)
   local values = {}
   for i, message in ipairs(messages) do
@@ -43,7 +43,7 @@ function moved.set(messages, places)
   lists.call('HSET', keys.moved, values)
 end
 
--- Forgets places that messages have left, unless a message has a newer one.
+-- Removes these places from the index. A message that has since moved on keeps its newer place.
 function moved.forget(messages, places)
   local current, fields = moved.places_of(messages), {}
   for i, message in ipairs(messages) do
@@ -53,7 +53,7 @@ function moved.forget(messages, places)
   lists.call('HDEL', keys.moved, fields)
 end
 
--- Gives each message its `id`, from its `ref`. A ref that the index lacks stands for itself.
+-- Sets each message's `id` from its `ref`. If the index lacks the ref, the ref is used as the id.
 function moved.identify(messages)
   local redriven = {}
   for i = 1, #messages do
@@ -67,7 +67,7 @@ function moved.identify(messages)
   return messages
 end
 
--- Adds a redriven message that the index lacks, as it lacks all that format 1 stored.
+-- Adds a redriven message that is missing from the index. Format 1 indexed no redriven messages.
 function moved.add_missing(ref, id)
   redis.call('HSET', keys.moved, ref, id)
   redis.call('HSETNX', keys.moved, id, ref)

@@ -1,8 +1,9 @@
 -- Whether the calling consumer will run a message that it has been delivered. It won't if the
 -- message has expired, has a type that the handler lacks, or is another group's dead letter.
 --
--- The consumer decides that for itself. This only keeps such a message from using up its key's rate
--- limit or its priority's start. `types` are the handler's `HandledTypes`, if its stream has any.
+-- The consumer makes that decision itself. This check only keeps such a message from counting
+-- against its key's rate limit, or from using up a low priority's turn. `types` are the handler's
+-- `HandledTypes`, if its stream has types.
 local call = require('store.call')
 local clock = require('lib.clock')
 local entries = require('wire.entries')
@@ -13,7 +14,8 @@ local letters = require('wire.letters')
 local refs = require('store.refs')
 local keys = declare_keys('stream')
 
--- The consumer's idea of the time is a little behind, and a run that it starts must be counted.
+-- The consumer's estimate of the time is a little behind, so it may run a message that has only
+-- just expired. This margin makes sure that such a run is counted.
 local CLOCK_MARGIN_MS = 100
 
 local function expiry_of(ref, fields)

@@ -1,8 +1,8 @@
 -- The keys of an ordered group. Each busy key has a chain of message ids, and only the first one,
 -- its head, may run.
 --
--- `heads` maps each head to its key. `chains` has `tail:<key>` for the last id of each chain, and
--- `next:<id>` for the id behind each other one.
+-- `heads` maps each head to its key. In `chains`, `tail:<key>` is the last id of a key's chain, and
+-- `next:<id>` is the id that follows `<id>`.
 local clock = require('lib.clock')
 local flat = require('lib.flat')
 local lists = require('lib.lists')
@@ -46,8 +46,8 @@ function ordered_keys.scan(cursor)
   return next_cursor, ids
 end
 
--- Takes the message behind `id` out of its chain, and returns whether it did. `fields` are that
--- message's. Only consumers know which field the group is ordered by, so any may have the key.
+-- Removes the message that follows `id` from its chain, and returns whether it did. `fields` are
+-- the follower's. Only consumers know which field holds the key, so every field's value is tried.
 function ordered_keys.unlink_follower(id, fields)
   local follower = ordered_keys.follower_of(id)
   local behind = ordered_keys.follower_of(follower)
@@ -98,8 +98,8 @@ function ordered_keys.flush()
   tails, is_followed, new_heads, new_links = {}, {}, {}, {}
 end
 
--- Passes on the keys of those messages that are heads. Each next message falls due at once, among
--- the retries. Returns whether there is any.
+-- For each message that is a head, makes its follower the new head, and adds the follower to
+-- `retries`, due at once. Returns whether there is any new head.
 function ordered_keys.pass_on(messages)
   local links = lists.pluck(messages, 'id', 'next:')
   local held = lists.call('HMGET', keys.heads, lists.pluck(messages, 'id'))

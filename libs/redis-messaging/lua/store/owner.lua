@@ -1,13 +1,13 @@
--- Checks that messages are still the calling consumer's. A message that a consumer names has a
--- `fence`, which is the delivery count that it got it with. That tells its delivery from a later
--- one of the same entry to the same consumer.
+-- Checks that the calling consumer still holds its messages. Each message that it names has a
+-- `fence`: the delivery count at the time when the consumer got the message. The count
+-- distinguishes that delivery from a later delivery of the same entry to the same consumer.
 local consumers = require('wire.consumers')
 local lists = require('lib.lists')
 local pending = require('store.pending')
 
 local owner = {}
 
--- The messages that have no fence, or that the caller holds. The latter lose their fence.
+-- Returns the messages that have no fence or that the caller still holds, and clears their fences.
 function owner.check(messages)
   local fenced = {}
   for i = 1, #messages do
@@ -23,8 +23,9 @@ function owner.check(messages)
   return owned
 end
 
--- For messages whose run has succeeded, which need no owner. It leaves out only those that are
--- running again, since the later run now holds their ordered key or their slot.
+-- For messages whose run has succeeded, which may be acknowledged even if the lease was lost.
+-- Leaves out only messages that are running again, since the later run now holds their ordered key
+-- or their slot.
 function owner.without_redelivered(messages)
   if #owner.check(messages) == #messages then return messages end
   return (

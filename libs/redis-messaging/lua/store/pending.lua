@@ -4,7 +4,7 @@ local refs = require('store.refs')
 
 local pending = {}
 
--- With this many more rows than messages, one call finds nearly all of a batch.
+-- Read this many more rows than there are messages, so that one XPENDING finds most of a batch.
 local SPARE_ROWS = 16
 
 -- A stream or a group that has gone has no rows.
@@ -14,7 +14,8 @@ local function read(key, ...)
   return rows
 end
 
--- Names the members of a row of XPENDING. `mark` is its stream's.
+-- Turns a row of XPENDING into a table with named fields. `mark` is the prefix of its stream's
+-- refs.
 function pending.name_row(row, mark)
   return { ref = mark .. row[1], consumer = row[2], idle = row[3], count = row[4] }
 end
@@ -26,11 +27,11 @@ function pending.row(ref)
   return row and pending.name_row(row, id == ref and '' or 'r')
 end
 
--- The delivery counts of those refs that the calling consumer holds, by ref.
+-- Maps each ref that the calling consumer holds to its delivery count.
 function pending.own_counts(list)
   local counts = {}
   if #list == 0 then return counts end
-  -- A batch tends to be of one stream, and in its order.
+  -- The refs of a batch are usually from one stream and in order, so try one range first.
   local key, first = refs.split(list[1])
   local last_key, last = refs.split(list[#list])
   local mark = string.sub(list[1], 1, -#first - 1)

@@ -20,7 +20,8 @@ function permits.available(limit, wanted)
   return starts.room(keys.starts, limit, math.min(wanted, MAX_PER_CALL))
 end
 
--- Grants permits that are available. Returns them as `Permits`, and the ms until there is another.
+-- Grants `count` permits, which must be available. Returns them as `Permits`, and the ms until the
+-- next permit is available.
 function permits.grant(limit, count)
   starts.add(keys.starts, limit, count)
   return { count, clock.now() }, starts.wait(keys.starts, limit)

@@ -15,7 +15,7 @@ function position.first_unfinished()
   local group = position.find_group()
   if not group then return false end
   local last_read = group['last-delivered-id']
-  -- After a move back, entries that are pending can lie ahead of others that are unread.
+  -- After the group was moved back, pending entries can lie beyond unread entries.
   local row = group.pending > 0
     and redis.call('XPENDING', keys.stream, call.group, '-', last_read, 1)[1]
   return row and row[1] or '(' .. last_read

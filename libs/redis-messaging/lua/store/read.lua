@@ -35,7 +35,8 @@ function read.stream(room, consumer, admit)
       local entry = page[i]
       position = entry[1]
       budget.spend(entry[2])
-      -- The ids that are ahead may be those of trimmed entries, and so end before this one.
+      -- `ahead` is limited to `count` ids, and some may be of trimmed entries. So the read can go
+      -- past the last of them, and a later entry must be checked on its own.
       if ahead[position] or may_skip and skipped.has(position) then
         skipped.give_back(position, ahead[position])
       elseif not admit or admit(entry) then

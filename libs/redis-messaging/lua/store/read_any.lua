@@ -1,4 +1,5 @@
--- Reads as the group does. `ordered_by` is the field that holds an ordered group's keys, or ''.
+-- Reads from a list, an ordered stream or a plain stream, whichever the group has. `ordered_by` is
+-- the field that holds an ordered group's keys, or ''.
 --
 -- It is apart from `store.read`, so that a plain read declares none of an ordered group's keys.
 local read = require('store.read')

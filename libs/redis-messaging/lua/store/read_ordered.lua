@@ -1,5 +1,5 @@
 -- `read.stream` for an ordered group, whose keys are in the field `by`. An entry whose key is busy
--- is blocked, and is not returned. The reply also counts those, and the entries that have no key.
+-- is blocked, and is not returned. The reply counts the entries with no key, and the blocked ones.
 local blocked = require('states.blocked')
 local entries = require('wire.entries')
 local ordered_keys = require('store.ordered_keys')

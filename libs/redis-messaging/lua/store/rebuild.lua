@@ -22,8 +22,8 @@ function rebuild.due_times(stream, cursor, total)
   return rows[size][1], restored > 0 or total > redis.call('ZCARD', keys.retries)
 end
 
--- If there are more due times than the `total` of waiting retries, this looks at some of them for
--- retries that were deleted with their pending rows. Returns whether it found any.
+-- If there are more due times than the `total` of waiting retries, this samples the due times for
+-- retries whose entry and pending row were deleted, and ends them. Returns whether it found any.
 function rebuild.deleted_retries(total)
   if redis.call('ZCARD', keys.retries) <= total then return false end
   local recovery, has_found = require('store.recovery'), false

@@ -12,8 +12,8 @@ local transition = require('store.transition')
 
 local recovery = {}
 
--- Most deaths are no message's fault. From this many on, a message is marked before it runs, and
--- only a death during a marked run counts against it.
+-- Most crashes are not caused by a message. After this many, a message is marked before it runs,
+-- and only a crash during a marked run counts against it.
 recovery.CRASHES_BEFORE_MARKING = 2
 
 local DECADES_MS = '1000000000000'
@@ -32,8 +32,8 @@ local function give_up(message, record)
   )
 end
 
--- A consumer of a version above 1 stores that before any step. So a message of its own with no
--- journal must not be taken for one of version 1.
+-- A consumer with a version above 1 stores its version only when a step begins. If it loses a
+-- message before then, this records the version, so the message is not mistaken for version 1.
 local function note_version(message)
   local version = consumers.version_of(message.consumer)
   if version > 1 and message.ref == message.id and journals.read({ message })[1] == '' then
@@ -42,8 +42,9 @@ local function note_version(message)
   end
 end
 
--- Returns how many it has recovered. If the consumer has not died, a lost reply has stranded them,
--- which is no crash. A message that keeps killing its process is given up, if `may_give_up`.
+-- Returns how many messages it recovered. If their consumer is still alive, a lost reply stranded
+-- them, which doesn't count as a crash. A message that keeps killing its process is given up, if
+-- `may_give_up`.
 function recovery.recover(messages, has_died, may_give_up)
   local releasing, given_up = {}, 0
   for i, stored in ipairs(attempts.read(messages)) do
@@ -67,7 +68,8 @@ function recovery.recover(messages, has_died, may_give_up)
 end
 
 -- Whether another program has deleted the entry of a message that has failed or crashed. Call it
--- for a ref that has no pending row. Whatever ends a message here deletes its attempts too.
+-- for a ref that has no pending row. This library deletes a message's attempts when it ends the
+-- message, so attempts with no entry point to another program.
 function recovery.was_deleted(ref)
   return attempts.read({ { ref = ref } })[1] and not refs.entry(ref)
 end
@@ -84,11 +86,12 @@ end
 
 -- Releases a page of the entries that another program has left with no owner, as XNACK does.
 function recovery.release_ownerless(stream, page)
-  -- XPENDING can't ask for them by consumer, but it counts them as delivered in 1970.
+  -- XPENDING can't select these entries by consumer, but it reports them as idle since 1970.
   local rows = redis.call('XPENDING', stream.key, call.group, 'IDLE', DECADES_MS, '-', '+', page)
   for _, row in ipairs(rows) do
     local id, _, _, count = unpack(row)
-    -- XNACK FATAL sets the count to 2^63 - 1, which can't grow, and so could fence no delivery.
+    -- XNACK FATAL sets the count to 2^63 - 1. That can't be incremented, so it is useless as a
+    -- fence.
     if count > 2 ^ 53 then
       row[4] = 1
       redis.call(

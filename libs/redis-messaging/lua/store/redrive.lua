@@ -26,7 +26,7 @@ local function late_lines_of(message)
   return dead.late_lines_of(message.id) or ''
 end
 
--- `options` are its job's, as JSON, or '' if it is no job.
+-- `options` are the job's options as JSON, or '' if the message is not a job.
 local function reopen(message, options)
   local reason = recorded(message, 'reason')
   -- The reason tells the next run that it is not the first.
@@ -51,7 +51,7 @@ local function send_back(messages)
   if messages[1] then interrupts.send(keys.interrupts) end
 end
 
--- Runs the messages again. A cancelled one keeps its decision, so it only tries its undo again.
+-- Runs the messages again. A cancelled message stays cancelled, so only its undo is tried again.
 function redrive.run_again(messages)
   for _, message in ipairs(messages) do
     local text = message.journal
@@ -62,7 +62,7 @@ function redrive.run_again(messages)
   send_back(messages)
 end
 
--- The same for a child whose parent submits it again, with these fields and job options.
+-- Redrives a child that its parent has submitted again, with these new fields and job options.
 function redrive.as_child(message, fields, options)
   message.fields, message.packed = fields, nil
   message.journal = journal.after_redrive(message.journal) .. late_lines_of(message)
@@ -70,7 +70,8 @@ function redrive.as_child(message, fields, options)
   send_back({ message })
 end
 
--- Cancels the messages of unsettled letters. See `Passes` in src/wire.
+-- Cancels the messages of unsettled letters, so that their steps are undone. See `Passes` in
+-- src/wire.
 function redrive.undo(messages, passes)
   for _, message in ipairs(messages) do
     local text, ending = message.journal .. late_lines_of(message), give_up.cancellation(passes)
@@ -82,7 +83,7 @@ function redrive.undo(messages, passes)
   send_back(messages)
 end
 
--- Their steps stay as they are, and their children go on.
+-- Deletes the letters. Their steps are not undone, and their children keep running.
 function redrive.discard(messages)
   local closing = {}
   for _, message in ipairs(messages) do
@@ -95,7 +96,7 @@ function redrive.discard(messages)
   transition(messages, dropped)
 end
 
--- Lets an ordered key go on, if a dead letter of this message blocks it. The letter stays.
+-- Unblocks an ordered key, if a dead letter of this message blocks it. The letter is kept.
 function redrive.unblock_key(id)
   local message =
     { id = id, letter = moved.letter_at(moved.place_of(id)), state = dropped, job = false }

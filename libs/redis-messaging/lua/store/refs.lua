@@ -1,5 +1,6 @@
 -- A group reads two streams: its source, and its own stream of the messages that were redriven or
--- woken. A ref names an entry in either. It is the entry's id, after an 'r' for the second stream.
+-- woken. A ref names an entry in either stream. It is the entry's id, with the prefix 'r' for the
+-- redriven stream.
 local lists = require('lib.lists')
 local keys = declare_keys('stream', 'redriven')
 

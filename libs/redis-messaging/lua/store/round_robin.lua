@@ -1,8 +1,8 @@
 -- The order in which a group's queues are served. This is part of the state `queued`.
 --
--- Each priority has a sorted set of its queues, by when they may next be served, in epoch µs. A
--- queue whose key is at its rate limit has a time in the future. One whose key has no free slot is
--- left out, until `store.slots` puts it back.
+-- Each priority has a sorted set of its queues, scored by when they may next be served, in epoch
+-- µs. If a queue's key is at its rate limit, the score is in the future. If its key has no free
+-- slot, the queue is left out until `store.slots` puts it back.
 local clock = require('lib.clock')
 local flat = require('lib.flat')
 local lists = require('lib.lists')
@@ -12,7 +12,8 @@ local keys = declare_keys('round_robin_prefix')
 local round_robin = {}
 
 local MAX_PAGE = 501
--- Times run ahead of the clock, by one µs for each queue that a call serves.
+-- Scores can be slightly ahead of the clock, since each queue that a call serves adds one µs. This
+-- margin lets such queues count as ready.
 local LEAD_MS = 2
 
 local function all_keys()
@@ -20,7 +21,7 @@ local function all_keys()
   return prefix .. '1', prefix .. '2', prefix .. '3'
 end
 
--- Adds the arguments of ZADD that put queues last, from the index `first` on.
+-- Appends ZADD arguments to `values` that move `queues`, from the index `first` on, to the back.
 local function append_last(values, queues, first)
   local size, format = #values, string.format
   for i = first, #queues do
@@ -29,7 +30,7 @@ local function append_last(values, queues, first)
   return values
 end
 
--- Puts queues of one priority last in their order, unless they are in it.
+-- Adds queues of one priority to the back of its order. Queues that are already there don't move.
 function round_robin.add(queues)
   local key = keys.round_robin_prefix .. queue_members.priority_of(queues[1])
   redis.call('ZADD', key, 'NX', unpack(append_last({}, queues, 1)))
@@ -56,8 +57,9 @@ function round_robin.wait()
   if first < math.huge then return math.max(math.ceil(first / 1000) - clock.now() - LEAD_MS, 0) end
 end
 
--- A ring is one call's view of a priority's order. Its `queues` are those that were `loaded`, and
--- then those that have been served and have more. `at` is the index of the next one.
+-- A ring is one script call's copy of a priority's order. The first `loaded` of its `queues` came
+-- from Redis. After them come queues that were served and still have messages. `at` is the index of
+-- the next queue to serve.
 local function load(ring, count)
   local ready_by = string.format('%d', math.max((clock.now() + LEAD_MS) * 1000, clock.tick()))
   ring.queues = redis.call('ZRANGE', ring.key, '-inf', ready_by, 'BYSCORE', 'LIMIT', '0', count)

@@ -1,7 +1,8 @@
 -- The rules of a group's queues. See `QueueRules` in src/store.
 --
--- During a deploy, processes may differ in their rules. All of them then follow the live consumer
--- that booted last. So a change applies at once, and lapses if its processes are withdrawn.
+-- During a deploy, processes may have different rules. They all follow the rules of the live
+-- consumer that booted last. So a change applies at once, and is reverted if the new processes
+-- stop.
 --
 -- The sorted set has `<consumer>\n<its rules as JSON>`, by when that consumer booted.
 local call = require('store.call')

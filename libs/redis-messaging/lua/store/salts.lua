@@ -1,18 +1,19 @@
--- What makes a group's step keys differ from those of another server, or of an earlier life of its
--- stream. It is one hash:
+-- The salt that makes a group's step keys differ from those on another server, or from those used
+-- before its stream was deleted and created again (an earlier life of the stream). It is one hash:
 --
 -- - `salt`: random text.
 -- - `switches`: ids in rising order. Entries after the first are salted, those after the second are
---   not, and so on. A worker of format 2 knows no salt, so keys have none while it may run them.
+--   not, and so on. A worker of format 2 doesn't use salts, so entries that such a worker may run
+--   are not salted.
 -- - `older_seen_at`: when such a worker was last seen.
--- - `fixed_up_to`: keys may have been made for entries up to this id, so no switch goes before it.
+-- - `fixed_up_to`: step keys may exist for entries up to this id, so no switch is added before it.
 -- - `witness`, `witness_digest`: an entry that the group has read. It shows whether a stream that
 --   has lost its group is still the same stream.
--- - `reused_up_to`, `life_salt`: an earlier life of the stream had ids up to this one, so entries
---   with those ids now get that salt.
+-- - `reused_up_to`, `life_salt`: an earlier life of the stream had ids up to `reused_up_to`. New
+--   entries that reuse those ids are salted with `life_salt`.
 -- - `has_survivors`: '1' if dead letters or moved messages may remain from an earlier life.
--- - `is_used`: set by the group's first key. Until then the hash expires, so a group with no steps
---   leaves nothing behind.
+-- - `is_used`: set when the group makes its first step key. Until then the hash has an expiry, so a
+--   group with no steps leaves nothing behind.
 local call = require('store.call')
 local clock = require('lib.clock')
 local consumers = require('wire.consumers')
@@ -26,7 +27,8 @@ local keys =
 
 local salts = {}
 
--- How long keys stay unsalted after an older worker was seen, so that a rollback changes none.
+-- How long step keys stay unsalted after an older worker was seen, so that a rollback to that
+-- worker doesn't change any key.
 salts.ROLLBACK_WINDOW_MS = 7 * 86400000
 local UNUSED_LIFE_MS = 365 * 86400000
 
@@ -64,7 +66,7 @@ local function is_in_window(older_seen_at)
   return clock.now() - older_seen_at < salts.ROLLBACK_WINDOW_MS
 end
 
--- Turns salting on or off for the entries after `id`, but for none that may have a key.
+-- Turns salting on or off for the entries after `id`, except those that may already have step keys.
 local function switch(record, id)
   local earlier, last = string.match(record.switches, '^(.-) ?(%S*)$')
   id = later(id, record.fixed_up_to)
@@ -146,13 +148,14 @@ local function save_at_boot(record)
   return tonumber(record.older_seen_at)
 end
 
--- For a group that has just been made. `older_seen_at` is when the caller's app last had an older
--- worker in any group. `was_flushed` says that the caller knew the group, and so its record too.
--- Returns the group's own `older_seen_at`.
+-- For a group that has just been created. `older_seen_at` is when the caller's app last had an
+-- older worker in any group. `was_flushed` means that the caller had used the group before it
+-- vanished, so the group had a salt record then. Returns the group's own `older_seen_at`.
 function salts.note_made(older_seen_at, was_flushed)
   local stored = load()
   local record = stored or new_record(older_seen_at)
-  -- With no record, survivors are an older release's, and a deleted stream can't tell their ids.
+  -- With no record, any surviving messages are from an older release. Their stream may have been
+  -- deleted, so their ids are unknown, and every id up to now is treated as used.
   if not stored and has_survivors() then record.fixed_up_to = clock.now() .. '-0' end
   if not stored and not is_in_window(older_seen_at) then
     -- A group of this name may have run the entries that are there already.
@@ -169,7 +172,8 @@ end
 function salts.note_found(group)
   local record, last_read = load() or new_record(clock.now()), group['last-delivered-id']
   local has_older, has_current = find_workers()
-  -- A worker of this format fixes what it has read as it leaves, so an older one has read the rest.
+  -- A worker of this format advances `fixed_up_to` when it stops. So if the group has read past
+  -- that id, an older worker must have read those entries.
   if not has_older and not has_current and ids.is_before(record.fixed_up_to, last_read) then
     if is_salting(record) then
       local salted_after = string.match(record.switches, '%S+$')
@@ -208,8 +212,8 @@ function salts.note_removed()
   end
 end
 
--- Returns the record, which from now on gives the same keys for all that the group has read. It is
--- nil if both the group and its record are gone.
+-- Returns the record, after fixing it so that step keys can't change for any entry that the group
+-- has read. Returns nil if both the group and its record are gone.
 function salts.use()
   local record, group = load(), position.find_group()
   if group then

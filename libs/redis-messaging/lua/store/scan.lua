@@ -25,7 +25,8 @@ local scan = {}
 
 local PENDING_PAGE = 200
 
--- Runs a page of one of the parts. Each part takes a cursor of its own, and returns the next.
+-- Runs one page of a scan that has several parts. Each part takes its own cursor and returns the
+-- next. The combined cursor is `<part>/<cursor>`.
 local function in_parts(parts, cursor, ...)
   local index, inner = string.match(cursor, '^(%d+)/(.*)')
   index = tonumber(index or 1)
@@ -154,13 +155,14 @@ end
 -- head of an ordered key comes after its followers, or ending the head would start them.
 scan.EVERY = { unread_page, followers_page, other_pending_page, redriven_page, suspended_page }
 scan.READ = { followers_page, other_pending_page, redriven_page, suspended_page }
--- All but the suspended messages, against that order, so that one which moves is not met twice.
+-- Every message that is not suspended. The order is the reverse of `EVERY`, so that a message which
+-- moves during the scan is not visited twice.
 scan.BACKLOG = { redriven_page, other_pending_page, followers_page, unread_page }
 -- The shortest route to every message of a state, by the state's name.
 scan.BY_STATE = { delayed = { other_pending_page, redriven_page }, suspended = { suspended_page } }
 
 -- Calls visit(message) for a page of the unfinished messages on a route, in a group that exists.
--- `range` has the `last` id to visit, and may have the only `id`.
+-- `range.last` is the last id to visit. If `range.id` is set, only that id is visited.
 function scan.page(route, cursor, range, visit)
   return in_parts(route, cursor, range, function(message)
     if not ids.is_before(range.last, message.id) then visit(message) end

@@ -40,7 +40,7 @@ function skipped.pass_over(id)
   redis.call('ZADD', keys.skipped, 0, member_of(id))
 end
 
--- True for both kinds.
+-- True if the id was added by either `skipped.add` or `skipped.pass_over`.
 function skipped.is_passed_over(id)
   return redis.call('ZSCORE', keys.skipped, member_of(id)) ~= false
 end
@@ -63,8 +63,8 @@ function skipped.forget_up_to(id)
   redis.call('ZREMRANGEBYLEX', keys.skipped, '-', '[!' .. member_of(id))
 end
 
--- A skipped entry that was trimmed is never read, so nothing else would forget it. Returns whether
--- more are left.
+-- Forgets a page of the skipped ids before `id`. A skipped entry that was trimmed is never read, so
+-- nothing else would remove its id. Returns whether more are left.
 function skipped.forget_before(id)
   local members =
     redis.call('ZRANGE', keys.skipped, '-', '(!' .. member_of(id), 'BYLEX', 'LIMIT', 0, FORGET_PAGE)
@@ -74,12 +74,12 @@ function skipped.forget_before(id)
   return #members == FORGET_PAGE
 end
 
--- While its group is removed, the set waits for a rollback.
+-- When the group is removed, the set is kept for a year, in case a rollback brings the group back.
 function skipped.expire()
   redis.call('PEXPIRE', keys.skipped, REMOVED_GROUP_LIFE_MS)
 end
 
--- Storing the set anew ends its expiry.
+-- Overwriting the set with itself clears its expiry.
 function skipped.persist()
   redis.call('ZUNIONSTORE', keys.skipped, 1, keys.skipped)
 end
@@ -88,8 +88,8 @@ function skipped.drop_all()
   redis.call('UNLINK', keys.skipped)
 end
 
--- Which of the next `count` entries after `position` a read must give back, by id. The value is
--- true, or its row of XPENDING if the entry is pending, as it can be after a move back.
+-- Finds the ids after `position` that a read of `count` entries must not deliver. Each id maps to
+-- true, or to its XPENDING row if it is pending, as it can be after the group was moved back.
 function skipped.ahead(position, count, has_pending)
   local found, after = {}, '(' .. member_of(position)
   for _, member in
@@ -107,8 +107,8 @@ function skipped.ahead(position, count, has_pending)
   return found
 end
 
--- A read takes an entry from whoever holds it. This acknowledges it, or puts it back as its row
--- was.
+-- Reverts the read of an entry that must not be delivered. A read takes a pending entry from its
+-- consumer, so this restores the old `row`. If the entry was not pending, it is acknowledged.
 function skipped.give_back(id, row)
   skipped.forget(id)
   if type(row) ~= 'table' then return redis.call('XACK', keys.stream, call.group, id) end

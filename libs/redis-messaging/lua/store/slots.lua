@@ -1,6 +1,7 @@
--- The slots of a group that limits the concurrency of each key. The hash has the key of each ref
--- that holds a slot, `count:<key>`, and `waits:<key>` for the key's queues that wait for a slot.
--- Each of those is there as the priority and the kind that start its name.
+-- The slots of a group that limits the concurrency of each key. The hash maps each ref that holds a
+-- slot to its key. `count:<key>` is the number of slots that a key uses. `waits:<key>` lists the
+-- key's queues that wait for a slot, each by the first two characters of its name: priority and
+-- kind.
 local call = require('store.call')
 local keys = declare_keys('slots')
 
@@ -42,7 +43,7 @@ function slots.take(ref, key)
   redis.call('HINCRBY', keys.slots, 'count:' .. key, '1')
 end
 
--- Puts one of a key's queues back in the round-robin order once the key has a free slot.
+-- Notes that a queue waits for a slot. It rejoins the round-robin order when its key frees a slot.
 function slots.wait(key, queue)
   local waiting = redis.call('HGET', keys.slots, 'waits:' .. key) or ''
   local start = string.sub(queue, 1, -#key - 1)

@@ -1,7 +1,7 @@
 -- Takes the messages that are ready, and that a read of new entries can't see.
 --
--- Released messages come first, in stream order. Then three kinds take turns: due ones, which are
--- retries and the heads of freed keys, resumed ones, and suspended ones whose wait is over.
+-- Released messages come first, in stream order. Then three kinds take turns: due messages (retries
+-- and the new heads of ordered keys), resumed messages, and suspended messages whose wait is over.
 local attempts = require('store.attempts')
 local blocked = require('states.blocked')
 local budget = require('lib.budget')
@@ -70,8 +70,8 @@ local function take_released(stream, limit)
   return false
 end
 
--- The first members of a sorted set of due times, if their time has come. Also notes when the next
--- is.
+-- Returns up to `count` due members of a sorted set of due times. If there are fewer, it also
+-- updates `next_due_in`.
 local function due_in(key, count)
   local time = call.time()
   local members = redis.call('ZRANGE', key, '-inf', '(' .. time, 'BYSCORE', 'LIMIT', 0, count)
@@ -89,7 +89,8 @@ local function in_pages(list, visit)
   end
 end
 
--- Each of the three takes up to `count` messages, and returns whether it may have more.
+-- `take_due`, `take_resumed` and `take_woken` each take up to `count` messages, and return whether
+-- there may be more.
 
 local function take_due(count)
   local due = due_in(keys.retries, count)
@@ -142,7 +143,8 @@ local function take_woken(count)
   return has_notifications or #due > 0
 end
 
--- A fourth such function, for up to `room` of the messages that were left for one of these types.
+-- Returns a function like `take_due`, which takes the messages that other processes have left for
+-- one of these types, up to `room` in total.
 local function take_for_types(types, room)
   return function(count)
     local left, messages =
@@ -161,7 +163,8 @@ local function take_for_types(types, room)
   end
 end
 
--- Makes the messages due that older processes have left to this consumer's version.
+-- Older processes delay messages that need a newer version. This makes them due now, if this
+-- consumer's version is high enough.
 local function call_in_newer()
   local version = consumers.version_of(call.consumer)
   if version == 1 then return end
@@ -172,13 +175,17 @@ local function call_in_newer()
   end
 end
 
--- Moves messages to the state `options.to`, whose entries `options.consumer` holds: up to `room` in
--- all, and up to `free` released ones. `turn` says which kind goes first. If other processes have
--- left messages for the caller's `types`, it takes up to `type_room` of those. With a
--- function `screen`, it takes no released message, and of the others only those that this returns.
+-- Takes up to `options.room` ready messages. The other options are:
 --
--- Returns the messages, each with its `entry`, and then what is left, which is 'released', 'due' or
--- nil, and the ms until more is due, if that is known.
+-- - `to` and `consumer`: the state to move them to, and the consumer that holds that state's
+--   entries.
+-- - `free`: the most released messages to take.
+-- - `turn`: decides which kind of message goes first.
+-- - `types` and `type_room`: take up to `type_room` messages that were left for these types.
+-- - `screen`: a function that filters the messages. If it is set, no released messages are taken.
+--
+-- Returns three values: the messages, each with its `entry`; what kind is left, which is
+-- 'released', 'due' or nil; and the ms until more is due, if known.
 function take.ready(options)
   to, taker, screen, taken, next_due_in = options.to, options.consumer, options.screen, {}, false
   for _, stream in ipairs(screen and {} or refs.streams()) do
@@ -199,7 +206,7 @@ function take.ready(options)
   return taken, nil, next_due_in
 end
 
--- Delivers some pending messages to the caller, and returns those that it could.
+-- Delivers these pending messages to the caller, and returns the messages that were delivered.
 function take.these(messages)
   to, taker, screen, taken = require('states.running'), call.consumer, nil, {}
   keep(messages)

@@ -27,7 +27,7 @@ local RELEASED = { 'released' }
 local LIMITED_MS = 1000
 
 local open, options
--- Set if a take at once would find more.
+-- Set if another take right away would find more messages.
 local has_more = false
 
 local function fields_of(message)
@@ -94,7 +94,7 @@ local function first_admitted(messages)
   end
 end
 
--- Goes round the released messages, but passes over the last trial's.
+-- Picks the next released message in rotation, skipping the message of the last trial.
 local function next_released()
   local function is_other(message)
     return message.ref ~= open.trial
@@ -113,7 +113,7 @@ local function next_new()
   return found
 end
 
--- Messages that have run and ones that have not take turns, since either kind may be the cause.
+-- Trials alternate between new and released messages, since either kind may be what is failing.
 local function take_trial()
   local first, second = next_new, next_released
   if open.trials % 2 == 1 then
@@ -128,8 +128,8 @@ local function take_trial()
 end
 
 -- `given_open` is from `breaker.find_open`. `given` has the `room` for messages, the `turn` of
--- `take.ready`, the group's `rules` if it has queues, and `next_new`. That function delivers one
--- message that a normal take would not find, if it can, and tells whether there is more to read.
+-- `take.ready`, the group's `rules` if it has queues, and the function `next_new`. That function
+-- delivers one unread or queued message, if it can, and also returns whether there is more to read.
 --
 -- Returns the messages, the ms until there may be more, and the trial's ref or false.
 return function(given_open, given)

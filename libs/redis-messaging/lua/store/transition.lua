@@ -45,7 +45,7 @@ local function free_keys(messages)
 end
 
 -- Returns the messages that are now in the state `to`. It leaves out those that are no longer the
--- caller's. It gives up those whose entry is gone, and those whose job's cancel is due.
+-- caller's. It gives up messages whose entry is gone, and those whose job has a pending cancel.
 return function(messages, to)
   messages = owner.check(messages)
   if #messages == 0 then return messages end
@@ -75,7 +75,7 @@ return function(messages, to)
     require('store.give_up').cancel(message)
   end
   for _, message in ipairs(trimmed) do
-    -- A claim also misses an entry that is no longer pending.
+    -- XCLAIM also skips an entry that is no longer pending, so check that it was really trimmed.
     require('store.contents').load({ message })
     if message.is_trimmed then
       require('store.give_up').as(message, { has_run = not to.is_pending })

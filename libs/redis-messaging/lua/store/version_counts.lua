@@ -1,7 +1,7 @@
 -- Counts a group's unfinished messages that have begun, and its letters with steps, by version.
 --
--- It reads a bounded number of journals. A message whose journal it has not read is counted under
--- every version that it has come across, and under 1.
+-- Only a bounded number of journals is read. A message whose journal was not read is counted under
+-- every version that was seen, and under version 1.
 local budget = require('lib.budget')
 local call = require('store.call')
 local consumers = require('wire.consumers')
@@ -27,20 +27,21 @@ local keys = declare_keys(
 local version_counts = {}
 
 local REDRIVEN_BUDGET, PENDING_BUDGET = 750, 500
--- A journal costs half an entry.
+-- Reading a journal is charged to the budget as half an entry.
 local JOURNAL_BYTES = 4096
 
 local counts, stranded, needed = { 0 }, 0, 0
 -- The highest version of a live consumer.
 local newest = 1
--- The fields of the hash of attempts and journals that no counted message accounts for.
+-- How many fields of the attempts hash belong to messages that have not been counted yet.
 local fields_left
 
 local function add(version, count)
   counts[version] = (counts[version] or 0) + count
 end
 
--- With one version, the messages that are left can only be of that one, so fewer are read.
+-- Sets the budget. If only version 1 has been seen, the remaining messages are counted under that
+-- version anyway, so fewer are read.
 local function allow(entries)
   entries = table.maxn(counts) > 1 and entries or entries / 20
   budget.reset(entries)
@@ -92,7 +93,7 @@ local function list_holders()
   return holders
 end
 
--- It decides as `versionOf` in src does. `otherwise` is for a message that has never run.
+-- Mirrors `versionOf` in src/workflow. `otherwise` is the version of a message that has never run.
 local function decide(text, has_run, otherwise)
   return versions.of(text) or journal.number_of(text, 'tried') or has_run and 1 or otherwise
 end
@@ -119,7 +120,7 @@ local function count_message(ref, earlier_lines, otherwise)
   end
 end
 
--- Returns how many it has not read.
+-- Counts the messages in the redriven stream. Returns how many were left unread.
 local function count_redriven()
   local left = redis.call('XLEN', keys.redriven)
   allow(REDRIVEN_BUDGET)
@@ -130,7 +131,8 @@ local function count_redriven()
   return left
 end
 
--- Returns how many it has not read, in all and by the version of the process that holds them.
+-- Counts the pending messages. Returns how many were left unread, in total and by the version of
+-- the process that holds them.
 local function count_pending(holders)
   local total_left, left_by_version, room = 0, {}, math.ceil(2 * allow(PENDING_BUDGET))
   for _, holder in ipairs(holders) do
@@ -151,8 +153,8 @@ local function count_pending(holders)
   return total_left, left_by_version
 end
 
--- Returns the counts by version, how many messages could run but for a version above that of every
--- live consumer, and the highest version among those.
+-- Returns the counts by version, how many messages can't run because they need a higher version
+-- than any live consumer has, and the highest version that those messages need.
 function version_counts.take()
   local unknown = count_letters()
   count_suspended()
@@ -161,7 +163,8 @@ function version_counts.take()
   unknown = unknown + count_redriven()
   local pending_left, held_left = count_pending(holders)
   for version, count in pairs(counts) do
-    -- A pending message that has run has a field of the hash, unless a process still holds it.
+    -- A pending message may have begun only if it has a field in the attempts hash, or if a process
+    -- still holds it.
     local may_have_begun = math.max(fields_left, 0) + (held_left[version] or 0)
     counts[version] = count + unknown + math.min(pending_left, may_have_begun)
   end

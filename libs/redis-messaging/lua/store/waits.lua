@@ -11,8 +11,9 @@ function waits.signal_key(signal)
   return keys.signal_prefix .. signal
 end
 
--- Returns nil if the wait is still open at `time`. Otherwise it returns when the wait ended, in
--- epoch µs, and any signal that ended it, with its payload unless that is the latest send's.
+-- Returns nil if the wait is still open at `time`. Otherwise returns when it ended, in epoch µs,
+-- the signal that ended it, if any, and that signal's payload. The payload is left out if it is
+-- from the latest send, since the signal's hash has that payload.
 function waits.end_of(wait, time, text)
   if wait.token then
     local outcomes = journal.outcomes_line(text, wait.token)
@@ -29,8 +30,8 @@ function waits.end_of(wait, time, text)
   return at, first, payload
 end
 
--- How long a parent sleeps on after a set of its children has ended, in ms. Each run goes through
--- all its sets, so a parent with many open ones gathers their outcomes first.
+-- How long to delay waking a parent after one set of its children has ended, in ms. Each run goes
+-- through all the parent's sets, so a parent with many open sets waits to collect several outcomes.
 function waits.gathering_time(open_sets)
   return open_sets > FEW_SETS and open_sets or 0
 end

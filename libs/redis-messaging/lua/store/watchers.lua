@@ -1,4 +1,5 @@
--- Tells the processes that wait for jobs. Each has a stream of its own, which it keeps alive.
+-- Notifies watchers, which are processes that wait for jobs. Each watcher has its own stream, and
+-- keeps renewing its expiry.
 local bounded_streams = require('lib.bounded_streams')
 local keys = declare_keys('changes_prefix')
 
@@ -11,7 +12,7 @@ local MAX_UNREAD_BYTES = 4 * 1024 * 1024
 
 local has_expiry = {}
 
--- Makes the watcher's stream if it is missing. Returns whether it was.
+-- Creates the watcher's stream if it is missing. Returns whether it created the stream.
 function watchers.open(watcher)
   local key = keys.changes_prefix .. watcher
   if redis.call('EXISTS', key) == 1 then return false end
@@ -20,8 +21,8 @@ function watchers.open(watcher)
   return true
 end
 
--- Does nothing if the watcher has no stream. One that is far behind is only told that the job is
--- stale, and then asks again. A final status is never left out.
+-- Does nothing if the watcher has no stream. A watcher that is far behind gets only a 'stale'
+-- notice, and then reads the job's record. A final status is always sent in full.
 function watchers.tell_status(watcher, id, status, is_final)
   local key = keys.changes_prefix .. watcher
   local entry_id = is_final and '*' or bounded_streams.next_id(key, status, MAX_UNREAD_BYTES)
@@ -29,14 +30,15 @@ function watchers.tell_status(watcher, id, status, is_final)
   redis.call('XADD', key, 'NOMKSTREAM', entry_id or '*', unpack(fields))
 end
 
--- Adds what can't be read again, such as replies to requests. It makes the stream if need be.
+-- Sends data that is stored nowhere else, such as the reply to a request. Creates the stream if it
+-- is missing.
 function watchers.send(watcher, fields)
   local key = keys.changes_prefix .. watcher
   redis.call('XADD', key, '*', unpack(fields))
   has_expiry[watcher] = has_expiry[watcher] or redis.call('PEXPIRE', key, watchers.LIFE_MS, 'NX')
 end
 
--- The watcher and the token in what a request's entry says of its caller.
+-- Parses the watcher and the token from the caller field of a request's entry.
 function watchers.caller_of(request)
   return string.match(request, '(%x+) (%d+)')
 end

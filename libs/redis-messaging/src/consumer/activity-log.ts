@@ -5,7 +5,10 @@ import { duration } from '../wire/format.js';
 import { Failed, Outcome } from './execute/outcome.js';
 import { Run } from './execute/run.js';
 
-/** Outcomes count for a minute. Where there are few, they count for longer than the longest default backoff. */
+/**
+ * Outcomes count for a minute. If there are few, they count for `QUIET_WINDOW_MS`, which is longer
+ * than the longest default backoff.
+ */
 const WINDOW_MS = 60_000;
 const QUIET_WINDOW_MS = 900_000;
 const ENOUGH_OUTCOMES = 20;
@@ -24,7 +27,7 @@ interface Tally {
 /** The runs in progress. */
 type Runs = readonly Pick<Run, 'startedAt' | 'deliveries'>[];
 
-/** Keeps what a consumer tells of itself. It is given the time, and knows no Redis. */
+/** Keeps the activity that a consumer reports about itself. It uses neither a clock nor Redis. */
 export class ActivityLog {
   private current: Tally;
   private earlier: Tally[] = [];
@@ -54,7 +57,10 @@ export class ActivityLog {
     if (ms > this.longestRun) this.longestRun = ms;
   }
 
-  /** `undefined` where there is nothing to tell. `toRedisTime` is what Redis's clock is ahead of `now`. */
+  /**
+   * Returns `undefined` if there is nothing to report. `toRedisTime` is how many ms Redis's clock
+   * is ahead of `now`.
+   */
   report(
     now: number,
     toRedisTime: number,
@@ -100,7 +106,10 @@ export class ActivityLog {
     return total;
   }
 
-  /** A long job is no hang, so it goes by the timeout and by how long runs have taken. */
+  /**
+   * Describes the run if it seems stuck. A long job is not stuck, so the threshold depends on the
+   * timeout and on how long earlier runs took.
+   */
   private hangOf(run: Runs[number] | undefined, now: number): string | undefined {
     const { timeout } = this.settings;
     const expected = timeout === Infinity ? HANG_WITH_NO_TIMEOUT_MS : timeout / 5;

@@ -115,7 +115,7 @@ export class Consumer {
     this.executor = this.newExecutor();
   }
 
-  /** Why the consumer is not getting on, if it isn't. */
+  /** Why the consumer is making no progress, or `undefined` if nothing is wrong. */
   get problem(): string | undefined {
     if (this.shared.isolation.holder === this) {
       return 'it runs a message alone, since that may have killed earlier processes, and all other stream handlers here wait';
@@ -161,7 +161,9 @@ export class Consumer {
     if (this.prefetcher.mayFetch) this.prefetcher.fetch(this.demand());
   }
 
-  /** Its other half: record each message's outcome, and go round again once the run has ended. */
+  /**
+   * The second half of the loop: this records each outcome, and `onRunEnd` then calls `pump` again.
+   */
   private record(delivery: Delivery, outcome: Outcome): void {
     this.writer.record(delivery, outcome);
     this.activity.noteOutcome(outcome);

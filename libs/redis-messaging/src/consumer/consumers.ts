@@ -35,7 +35,7 @@ export interface Registration {
 /** Every stream handler of one app. */
 export class Consumers {
   private readonly registered = new Map<string, Registration>();
-  /** The same, under each Redis key that holds their messages. */
+  /** The registrations, by each Redis key that holds their messages. */
   private readonly byKey = new Map<string, Set<Registration>>();
   /** Set by the Nest module: puts its enhancers around a function that `consume` was given. */
   enhance: ((handler: DeclaredHandler) => DeclaredHandler['call']) | undefined;
@@ -89,7 +89,8 @@ export class Consumers {
     if (this.state === 'stopped') {
       throw new RedisMessagingError('SHUTDOWN', `${declared.label}: the app is shutting down.`);
     }
-    // Looked up at the first message, since a provider's constructor may be here before the enhancers are.
+    // Enhanced at the first message, since a provider's constructor may call this before `enhance`
+    // is set.
     let enhanced: DeclaredHandler['call'] | undefined;
     const call: DeclaredHandler['call'] = (input, context) =>
       (enhanced ??= this.enhance?.(declared) ?? declared.call)(input, context);
@@ -97,7 +98,7 @@ export class Consumers {
     return { stop: () => this.remove(registration!) };
   }
 
-  /** The same for several. Where one is refused, none stays. */
+  /** Registers several handlers at run time. If any is refused, none stays registered. */
   async addAll(handlers: readonly DeclaredHandler[]): Promise<Registration[]> {
     const added: Registration[] = [];
     try {
@@ -111,7 +112,10 @@ export class Consumers {
     return added;
   }
 
-  /** For those that a provider's constructor has registered, before the features' overrides were known. */
+  /**
+   * Recomputes the settings of handlers that a provider's constructor registered before the
+   * features' overrides were known.
+   */
   applyOverrides(): void {
     for (const each of this.all) Object.assign(each, this.define(each.declared));
   }
@@ -138,7 +142,8 @@ export class Consumers {
   /** Makes every group, also those that run elsewhere, so that they miss nothing from now on. */
   async createGroups(registrations: readonly Registration[] = this.all): Promise<void> {
     if (registrations.length > 0) await refuseEviction(this.runtime.server);
-    // A group that skips history would look like one that has finished it, so those come last.
+    // A new group that skips the history would look to other new groups as if it had finished that
+    // history. So groups with a `startFrom` are created last.
     const rank = ({ handler }: Registration): number =>
       Number(handler.settings.startFrom !== 'unset');
     for (const registration of registrations.toSorted((a, b) => rank(a) - rank(b))) {
@@ -189,7 +194,10 @@ export class Consumers {
       this.usedOptions.add(handler.group);
   }
 
-  /** Neither key exists at the first boot, so Redis can't tell that one name has two uses. */
+  /**
+   * Refuses a name that is used for both a queue and a stream. Redis can't detect that at the first
+   * boot, since neither key exists yet.
+   */
   private refuseClash({ label, source: { keys } }: DeclaredHandler): void {
     for (const { handler } of [...this.under(keys.stream), ...this.under(keys.own)]) {
       const other = handler.source.keys;

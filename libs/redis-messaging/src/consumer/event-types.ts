@@ -20,12 +20,16 @@ const FORMAT = [
   'result',
 ] as const;
 
-/** Makes one handler of the methods that a group has for a stream's types, so that a key's order holds across them. */
+/**
+ * Joins a group's methods for a stream's types into one handler, so that messages with the same key
+ * stay in order across types.
+ */
 export function joinByType(handlers: readonly DeclaredHandler[]): DeclaredHandler[] {
   const groups = new Map<unknown, DeclaredHandler[]>();
   for (const handler of handlers) {
     const { kind, source, group } = handler;
-    // Some letters have no type, so a method on the whole contract may take those that no other does.
+    // Some dead letters have no type, so a method for the whole contract may take the letters that
+    // no other method takes.
     const isForType =
       kind === 'dead-letter' ? source.contract.schemas : source.contract.type && kind !== 'batch';
     const id = isForType ? JSON.stringify([source.keys.stream, group]) : handler;
@@ -56,7 +60,10 @@ export function handledTypesOf({ source }: StreamHandlerDefinition): HandledType
   return { field: typeField!, default: defaultType, handled };
 }
 
-/** What becomes of a message that the handler has no method for, or `undefined` where it has one. */
+/**
+ * The outcome of a message whose type the handler has no method for, or `undefined` if it has a
+ * method.
+ */
 export function outcomeOfOtherType(
   { kind, source, group }: StreamHandlerDefinition,
   delivery: Delivery,

@@ -2,12 +2,17 @@ import { performance } from 'node:perf_hooks';
 import type { KeepWaiting } from '../redis/replica-wait.js';
 import { describeFailure } from '../wire/failure.js';
 
-/** Failing work is tried again within 4 s, so a longer quiet means that it has come through. */
+/**
+ * Failing work is retried within 4 s, so a longer time with no error means that it has succeeded.
+ */
 const QUIET_MS = 4500;
 /** An error or two is no reason to call a consumer stuck. */
 const MIN_FAILING_MS = 1000;
 
-/** Reports a consumer's own errors, and tells a passing one from one that keeps it from getting on. */
+/**
+ * Reports a consumer's own errors, and distinguishes a brief failure from a lasting failure that
+ * stops its progress.
+ */
 export class FailureTracker {
   private since = 0;
   private lastAt = -Infinity;

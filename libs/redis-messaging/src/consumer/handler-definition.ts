@@ -18,7 +18,7 @@ export interface StreamHandlerDefinition {
   readonly label: string;
   /** For a dead-letter handler, the keys are those of the dead-letter stream. */
   readonly source: Source;
-  /** For a dead-letter handler, the stream whose messages failed, where that is known. */
+  /** For a dead-letter handler, the stream whose messages failed, if known. */
   readonly parent?: StreamKeys;
   /** For a `@Repeat`, when it ticks. */
   readonly recurrence?: Recurrence;

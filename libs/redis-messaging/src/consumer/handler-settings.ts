@@ -16,7 +16,10 @@ const UNKEYED = {
   startFrom: '0-0',
 } as const;
 
-/** The module's `defaults` speak of plain stream handlers. Other kinds start from these instead. */
+/**
+ * The module's `defaults` are meant for plain stream handlers. For other kinds, these override
+ * them.
+ */
 const KIND_DEFAULTS: Record<HandlerKind, Partial<HandlerSettings>> = {
   stream: {},
   batch: { perKey: undefined },
@@ -24,7 +27,7 @@ const KIND_DEFAULTS: Record<HandlerKind, Partial<HandlerSettings>> = {
   'dead-letter': UNKEYED,
 };
 
-/** Lays the module's defaults, the handler's own options and the overrides over one another. */
+/** Merges the module's defaults, the handler's own options and the overrides, in that order. */
 export function settingsOf(
   declared: DeclaredHandler,
   {
@@ -42,7 +45,8 @@ export function settingsOf(
   const settings = { ...HANDLER_DEFAULTS, ...defaults, ...KIND_DEFAULTS[kind], ...options };
   Object.assign(settings, ...matching, forced, kind === 'batch' ? {} : { size: 1 });
 
-  // Its messages get their permits as they leave their queues, and a permit soon lapses.
+  // Queued messages get their permits as they leave the queue. A permit soon lapses, so a batch
+  // must not wait to fill up.
   if (settings.rateLimit && queueRulesOf(settings)) settings.wait = 0;
 
   const contradiction =
@@ -54,7 +58,10 @@ export function settingsOf(
     : settings;
 }
 
-/** A tick that waits for its retry holds back the next, so it waits no longer than that one would. */
+/**
+ * Caps the backoff at the time until the next tick, since a tick that waits for its retry blocks
+ * the next tick.
+ */
 function untilNextTick(
   backoff: HandlerSettings['backoff'],
   recurrence: Recurrence,

@@ -2,8 +2,9 @@
 const HANDLERS_AT_FULL_PACE = 250;
 
 /**
- * Knows whether a group is idle: it has no message in any state, so nothing can fall due or be
- * released. Its consumer hears of a new entry, a redrive or a move, and so needn't look often.
+ * Tracks whether a group is idle: it has no message in any state, so nothing can fall due or be
+ * released. The consumer is notified of a new entry, a redrive or a move, so it can poll less
+ * often.
  */
 export class Idleness {
   /** `'asking'` means that no work has come since the latest sweep was sent. */
@@ -15,7 +16,7 @@ export class Idleness {
     private readonly onWork: () => void,
   ) {}
 
-  /** How many times longer than usual the consumer may go between looks. */
+  /** How many times longer than usual the consumer may wait between polls. */
   get slowdown(): number {
     return this.state === 'idle' ? Math.max(this.handlerCount() / HANDLERS_AT_FULL_PACE, 1) : 1;
   }

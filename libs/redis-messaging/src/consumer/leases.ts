@@ -20,7 +20,10 @@ export interface LeaseListener {
   activity(): Activity | undefined;
 }
 
-/** Five turns to a lease leave room for a missed renewal, and recover within 1.25 leases. */
+/**
+ * Renewing and sweeping five times per lease leaves room for a missed renewal, and recovers a dead
+ * consumer's messages within 1.25 leases.
+ */
 const TURNS_PER_LEASE = 5;
 
 /** Keeps the leases on what this consumer holds, and frees what others have let lapse. */
@@ -28,9 +31,14 @@ export class Leases {
   /** Every message from its arrival until Redis has recorded its outcome. */
   private readonly held = new Bag<Delivery>();
   private heldBytes = 0;
-  /** When the oldest request was sent that gave or renewed a lease in `held`. Its reply may have been late. */
+  /**
+   * The send time of the oldest request that claimed or last renewed a lease in `held`. The send
+   * time is used because the reply may have been delayed.
+   */
   private requestedAt = Infinity;
-  /** The same for the messages that have arrived since the last renewal began. */
+  /**
+   * Like `requestedAt`, but only for the messages that have arrived since the last renewal began.
+   */
   private newRequestedAt = Infinity;
   /** Set while something waits for a renewal. */
   private renewal: Deferred | undefined;
@@ -81,7 +89,10 @@ export class Leases {
     return false;
   }
 
-  /** `undefined` if `check` passes now. Otherwise it resolves once that does, or the consumer has stopped. */
+  /**
+   * Returns `undefined` if `check` passes now. Otherwise resolves once `check` passes, or the
+   * consumer has stopped.
+   */
   whenRenewed(): Promise<void> | undefined {
     if (this.upkeep.isStopped || this.check(performance.now())) return undefined;
     return this.renewal!.promise.then(() => this.whenRenewed());
@@ -120,7 +131,7 @@ export class Leases {
       batch.forEach((delivery, index) => {
         if (renewals[index] === 'kept' || !this.held.has(delivery)) return;
         this.drop([delivery]);
-        // A trimmed entry lives on only here, so it still gets its run.
+        // The entry was trimmed, so this process has the only copy of the message. Let it run.
         if (renewals[index] === 'trimmed') return;
         delivery.isLost = true;
         this.listener.lost(delivery);
@@ -133,7 +144,10 @@ export class Leases {
     this.listener.renewed();
   }
 
-  /** Resolves to the pause before the next turn. An idle consumer may only show that it is alive. */
+  /**
+   * Resolves to the pause before the next turn. An idle consumer may skip the sweep, and only show
+   * that it is alive.
+   */
   private async sweepIfDue(): Promise<number> {
     // A sweep or a sign of life would put our name back after we have left.
     if (this.upkeep.isStopped) return 0;
@@ -147,7 +161,10 @@ export class Leases {
     return pause ?? this.period;
   }
 
-  /** In every second turn, since a consumer counts as alive for half a lease. */
+  /**
+   * Shows life only every second turn, which is enough: a consumer counts as alive for half a
+   * lease.
+   */
   private async showLife(): Promise<void> {
     if (this.turnsSinceSweep % 2 === 0) {
       await this.store.showLife();

@@ -4,12 +4,15 @@ import type { Report } from '../events.js';
 import { LONGEST_KEY_DELAY_MS } from './execute/key-wait.js';
 import type { Outcome } from './execute/outcome.js';
 
-/** A message that still waits would have come back by then. */
+/**
+ * A message that still lacks its key is retried within this time, so a longer quiet means that none
+ * is waiting.
+ */
 const QUIET_MS = 1.5 * LONGEST_KEY_DELAY_MS;
 
 /**
- * Tells of messages that wait for an encryption key which this process lacks. The health check stays
- * up, since a restart brings no key and other messages still run.
+ * Reports messages that wait for an encryption key which this process lacks. The health check stays
+ * up, since a restart would not supply the key, and other messages still run.
  */
 export class MissingKeys {
   private keyId = '';

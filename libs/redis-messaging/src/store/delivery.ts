@@ -10,7 +10,7 @@ import type { TakenEntries } from './fetch-replies.js';
 /** What the group's scripts record of an unfinished message. */
 export interface Attempts {
   readonly failures?: number;
-  /** Processes that died with it since a run of it last ended. */
+  /** How many processes have died while holding the message, since a run of it last ended. */
   readonly crashes?: number;
   readonly batchLimit?: number;
   /** Format 1's `batchLimit` of 1. */
@@ -25,17 +25,17 @@ export interface Attempts {
   readonly isPostponed?: boolean;
 }
 
-/** A journal that says no more than the version of an earlier run. */
+/** Matches a journal that is empty, or records only the version of an earlier run. */
 const NO_STEPS = /^(\{"tried":\d+\}\n)*$/;
 
-/** After so many trials, a message that always fails uses up its attempts again. */
+/** After this many trials, a message's failed trials use up its attempts like any other failure. */
 const FREE_TRIALS = 1000;
 
-/** One handing of an entry to this consumer. */
+/** One delivery of an entry to this consumer. */
 export class Delivery {
   /** Failed runs before this one. */
   failures = 0;
-  /** Processes that died with it since a run of it last ended. */
+  /** How many processes have died while holding the message, since a run of it last ended. */
   crashes = 0;
   /** Whether a run of it has failed or crashed, even before a redrive. */
   hasRun = false;
@@ -52,7 +52,7 @@ export class Delivery {
   saves: WaitGroup | undefined = undefined;
   /** Set once its fields have shown it to be a job of this group. */
   job: JobMark | undefined = undefined;
-  /** What its fields say, where they were decoded before its run. */
+  /** The decoded fields, if they were decoded before the run. */
   envelope: Envelope | undefined = undefined;
   /** The async context that its handler's enhancers set up, for the log lines about it. */
   context: AsyncContext | undefined = undefined;
@@ -60,7 +60,7 @@ export class Delivery {
   arrivedAt = 0;
   /** Set once the message is no longer ours, so it must not start and can't be failed. */
   isLost = false;
-  /** Its place among the consumer's leases. */
+  /** Its index in the collection of deliveries that `Leases` holds. */
   place = 0;
   /** About what its entry takes in memory. */
   readonly bytes: number;

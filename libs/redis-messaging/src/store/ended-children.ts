@@ -10,7 +10,10 @@ interface Group {
 /** A child of which only its generations are left. See lua/store/child_generations.lua. */
 export type EndedChild = [subject: string, note: string, parentAddress: string];
 
-/** Forgets those whose parent, which may be on another node, can't run again. Resolves to their number. */
+/**
+ * Deletes the generations of each child whose parent can't run again. The parent may be on another
+ * node. Resolves to the number of children forgotten.
+ */
 export async function forgetEndedChildren(
   store: Group,
   children: readonly EndedChild[],

@@ -1,6 +1,9 @@
 import type { RawEntry } from '../wire/fields.js';
 
-/** `'behind'` means that there may be more to read at once, and `'skipping'` that some of it may be passed over. */
+/**
+ * `'behind'` means that there may be more entries to read right away. `'skipping'` means that too,
+ * but the next read must use the script, since entries may have to be skipped or counted.
+ */
 export type ReadState = 'behind' | 'skipping' | 'caught-up' | 'paused';
 
 export type ReadReply = [
@@ -8,22 +11,26 @@ export type ReadReply = [
   state: ReadState,
   position?: string | null,
   keyless?: number,
-  /** How many entries it has read and not returned, since they are now queued or blocked. */
+  /** How many entries were read but not returned, since they are now queued or blocked. */
   unreturned?: number,
 ];
 
 /** Redis is slow to reply with a script's nested lists, so the entries are in one flat list. */
 export type TakenEntries = [
-  /** For each entry: its ref, its delivery count, the length of its `Fields`, and then those. */
+  /**
+   * For each entry: its ref, its delivery count, the length of its `Fields`, and then the fields.
+   */
   values?: unknown[],
-  /** These two have a member for each entry, unless the group has no attempts or journals. */
+  /**
+   * `attempts` and `journals` have an item per entry. Both are missing if the group has neither.
+   */
   attempts?: (string | null)[],
   journals?: string[],
 ];
 
 /** What every take is told. */
 export type TakeArguments = readonly [
-  /** How many messages it may bring in all, and how many of those could start now. */
+  /** How many messages the take may return, and how many of those could start now. */
   room: number,
   free: number,
   /** Says which kind of ready message goes first. */
@@ -39,11 +46,14 @@ export type TakeArguments = readonly [
 export type TakeReply = [
   taken: TakenEntries,
   hasSuspended: 0 | 1,
-  /** Why no new entries may be read: the group is paused, its breaker is open, or released ones, which are older, remain. */
+  /**
+   * Why no new entries may be read: the group is paused, its breaker is open, or released messages
+   * remain, which are older and must go first.
+   */
   holdBack: 'paused' | 'tripped' | 'released' | null,
-  /** The ms until there is more to take, where that is known. */
+  /** The ms until there is more to take, if known. */
   nextDueIn: number | null,
-  /** The last id that the group has read, where nothing is left to take. */
+  /** The last id that the group has read. Set only if nothing is left to take. */
   position?: string | null,
   /** The ref of the message that is an open breaker's trial. */
   trial?: string | null,
@@ -66,14 +76,16 @@ type QueuesReply = [
 export interface BatchSlots {
   /** The most messages in a batch. */
   readonly size: number;
-  /** The slots that it needs for the messages that it holds. */
+  /** The slots that the consumer needs for the messages that it already holds. */
   readonly kept: number;
-  /** How many more messages would fit in those. */
+  /** How many more messages would fit in the kept slots. */
   readonly spare: number;
 }
 
 /** Starts that were granted at one time, in epoch ms on Redis's clock. */
 export type Permits = readonly [count: number, time: number];
 
-/** The permits granted, and if those are fewer than were wanted, the ms until another can be. */
+/**
+ * The permits granted and, if they are fewer than requested, the ms until the next is available.
+ */
 export type Grant = readonly [permits: Permits, wait: number];

@@ -47,7 +47,8 @@ export const GROUP_KEYS = {
   batch_slots: (keys, group) => keys.batchSlots(group),
   tripped: (keys, group) => keys.tripped(group),
   latest_runs: (keys, group) => keys.latestRuns(group),
-  // A script adds the end of these, which it learns only as it runs. They are in the stream's slot too.
+  // Prefixes of keys whose full names a script learns only as it runs. Those keys are in the
+  // stream's hash slot too.
   round_robin_prefix: (keys, group) => keys.roundRobin(group, ''),
   key_starts_prefix: (keys, group) => keys.keyStarts(group, ''),
   job_prefix: (keys) => keys.job(''),
@@ -55,7 +56,7 @@ export const GROUP_KEYS = {
   changes_prefix: (keys) => keys.changes(''),
   set_prefix: (keys) => keys.childSet(''),
   signal_prefix: (keys) => keys.signal(''),
-  // Only a queue has one, so it is nil for a stream.
+  // Only a list queue has this key, so it is nil for a stream.
   list: (keys) => keys.list,
 } satisfies Record<string, (keys: StreamKeys, group: string) => string | undefined>;
 
@@ -72,7 +73,7 @@ export type GroupReply<Result> = [
   hasReady: 0 | 1,
   /** How many entries it found to have been trimmed before they were read. */
   lost: number,
-  /** 1 if the group has news for a parent or for children. */
+  /** 1 if the group has cross-slot events to deliver to a parent or to children. */
   hasEvents: 0 | 1,
 ];
 

@@ -64,7 +64,10 @@ export interface ScriptRunner {
   ): Promise<Reply>;
 }
 
-/** A new group has no `startFrom`, on a stream whose history may have been run under another name. */
+/**
+ * Thrown if a new group has no `startFrom`, and the stream's existing entries may already have been
+ * handled by the same group under another name.
+ */
 export class UndecidedStartError extends RedisMessagingError {
   constructor(message: string) {
     super('BOOT_FAILED', message);
@@ -75,13 +78,19 @@ export class UndecidedStartError extends RedisMessagingError {
 export interface FinishRules {
   /** A dead letter keeps its ordered key. */
   readonly holdsKeys: boolean;
-  /** A run holds an ordered key or a slot, which a late acknowledgement must not free. */
+  /**
+   * A run holds an ordered key or a slot. An acknowledgement must then prove its delivery count, so
+   * that a late run can't free what a later run holds.
+   */
   readonly isFenced: boolean;
 }
 
 /** `'resumed'` means that a removed group was made again where it had stopped. */
 type Creation = 'found' | 'made' | 'resumed';
-/** Why another group's history counts: it is over a day old, or that group has no consumer, or was removed. */
+/**
+ * Why another group's history makes the start unclear: the entries that it finished are over a day
+ * old, it has no live consumer, or it was removed.
+ */
 type HistoryKind = 'old' | 'idle' | 'removed';
 
 type CreateReply =
@@ -93,10 +102,10 @@ type CreateReply =
 /** `'waits-first'` is for the message that began the wait for an unknown type. */
 type Passing = 'waits' | 'waits-first' | 'unwanted';
 
-/** A trimmed message has been given up. */
+/** `'trimmed'` means that the entry is gone, and the message has been given up. */
 export type Renewal = 'kept' | 'lost' | 'trimmed';
 
-/** A repair looks at a sample. If it forgets more children than this, it is worth another at once. */
+/** A repair checks a sample. If it forgets more children than this, another repair runs at once. */
 const MANY_FORGOTTEN = 5;
 
 const HISTORIES: Record<HistoryKind, (group: string) => string> = {
@@ -108,7 +117,7 @@ const HISTORIES: Record<HistoryKind, (group: string) => string> = {
 
 /** A consumer group's state in Redis, as one consumer sees it. Each change is one atomic script. */
 export class GroupStore {
-  /** What events say to name this group. */
+  /** The fields that identify this group in events. */
   readonly names: { readonly stream: string; readonly group: string };
   /** Unique to this start of this process. It carries the stored format, the lease, and the handler's version if that is over 1. */
   readonly consumer: string;
@@ -145,7 +154,8 @@ export class GroupStore {
    * Makes the group unless it exists.
    *
    * @param where Names the handler in errors.
-   * @param siblings The stream's groups in this app, none of which can be this one's former name.
+   * @param siblings The stream's groups in this app. They are in use, so this group can't be one of
+   * them renamed.
    */
   async create(startFrom: string, where: string, siblings: readonly string[]): Promise<void> {
     const isId = startFrom !== 'new' && startFrom !== 'unset';
@@ -155,10 +165,14 @@ export class GroupStore {
       await this.countUnread(this.finishedUpTo);
   }
 
-  /** Makes the group again where `error` says that it has vanished. Resolves to whether it did say so. */
+  /**
+   * Recreates the group if `error` says that it has vanished. Resolves to whether it was that
+   * error.
+   */
   async restoreAfter(error: unknown): Promise<boolean> {
     if (!isRefusal(error, 'NOGROUP')) return false;
-    // Ids that a program numbers itself may have been used again, for new entries.
+    // If a program sets its own ids, it may have reused them for new entries, so start from the
+    // beginning.
     const after =
       timeOf(this.finishedUpTo).getTime() < IDS.EARLIEST_CLOCK ? '0-0' : this.finishedUpTo;
     if ((await this.make(['restore', after], 'Making a vanished group again')) !== 'found') {
@@ -168,12 +182,14 @@ export class GroupStore {
     return true;
   }
 
-  /** Counts the entries after `position`, and has Redis keep that count where it can. */
+  /**
+   * Counts the entries after `position`, and stores the group's read count in Redis if possible.
+   */
   async countUnread(position: string): Promise<number> {
     const { redis } = this.runtime;
     const { added, lastId } = await describeStream(redis, this.keys);
     const unread = await countEntries(redis, this.keys, position, lastId);
-    // Where Redis takes no writes, the next caller counts again.
+    // If Redis refuses the write, the next caller counts again.
     await this.run(SET_ENTRIES_READ, [position, added - unread]).catch(() => undefined);
     return unread;
   }
@@ -226,7 +242,9 @@ export class GroupStore {
     this.noteProgress(await this.run(FINISH_JOBS, args));
   }
 
-  /** Resolves to the ms until the first of them is due, if any has a deadline. */
+  /**
+   * Resolves to the ms until the first of the messages is due, or `null` if none has a deadline.
+   */
   async suspend(records: readonly SuspendRecord[]): Promise<number | null> {
     const args = records.flatMap(({ delivery, waits, lines, recheckIn = '' }) => [
       ...fencingArgs([delivery]),
@@ -256,7 +274,7 @@ export class GroupStore {
     if (types) await this.run(ANNOUNCE_TYPES, [state, JSON.stringify(types)]);
   }
 
-  /** Resolves, for each, to whether it now waits for another process. */
+  /** Resolves to a flag per record: whether the message now waits for another process. */
   async passOn(records: readonly (OtherType & { delivery: Delivery })[]): Promise<boolean[]> {
     const passings = await this.run<Passing[]>(PASS_ON, [
       this.ownType ?? '',
@@ -331,7 +349,9 @@ export class GroupStore {
     };
   }
 
-  /** See lua/scripts/consumer/sweep.lua, which does the same. */
+  /**
+   * Resets this consumer's idle time, with the same read as lua/scripts/consumer/sweep.lua uses.
+   */
   async showLife(): Promise<void> {
     const { stream } = this.keys;
     const args = ['GROUP', this.name, this.consumer, 'COUNT', 1, 'STREAMS', stream, IDS.LAST];
@@ -367,7 +387,7 @@ export class GroupStore {
     return (await connection.call<unknown[]>('xrange', [this.keys.stream, id, id])).length > 0;
   }
 
-  /** What events say to name a message. */
+  /** The fields that identify a message in events. */
   about({ id, fields }: Delivery): { stream: string; group: string; id: string; key?: string } {
     const key = keyIn(fields);
     return { ...this.names, id, ...(key !== undefined && { key }) };

@@ -3,12 +3,13 @@ import { PROBE_MEMORY } from '../redis/scripts.generated.js';
 import { type Memory, readInfo } from '../redis/server-info.js';
 import type { Server } from '../redis/server.js';
 
-/** Stands in for the limit of a server that shows none. */
+/** The limit that is assumed if the server doesn't report a `maxmemory`. */
 const NOMINAL_LIMIT = 2 ** 27;
 
 /**
- * The memory and the `maxmemory` of a key's node, or `undefined` if it doesn't answer. A host may hide
- * them. Its server then counts as empty until it refuses writes, and as far past its limit from then on.
+ * The used memory and the `maxmemory` of a key's node, or `undefined` if the node doesn't answer.
+ * Some providers hide these figures. Such a server counts as empty while it accepts writes, and as
+ * far over its limit while it refuses them.
  */
 export async function memoryAt(server: Server, key: string): Promise<Memory | undefined> {
   try {

@@ -33,7 +33,10 @@ export interface SuspendRecord {
 /** A message's type, which the handler has no method for. */
 export interface OtherType {
   readonly type: string;
-  /** The handler's contract lacks it too, so a newer process may be on its way. */
+  /**
+   * The type is not in the handler's contract either, so a newer process that knows it may be
+   * starting.
+   */
   readonly isUnknown: boolean;
 }
 
@@ -57,17 +60,17 @@ export interface Ending {
   readonly isQuiet?: boolean;
   /** Set if somebody has decided to undo its steps. Otherwise they stay. */
   readonly passes?: Passes | undefined;
-  /** The failed children and the timeouts that it is given up for. */
+  /** The failed children and timeouts that caused the failure. */
   readonly causes?: readonly string[] | undefined;
-  /** Once it has been undone, whether some of its work stands. */
+  /** Set after an undo: whether some of the message's work remains in effect. */
   readonly hasEffects?: boolean;
-  /** Once it has been undone, its finished steps that stand. */
+  /** Set after an undo: the finished steps that were not undone. */
   readonly standing?: readonly string[];
 }
 
 /** The types that a handler's contract lists. */
 export interface AnnouncedTypes {
   readonly handled: readonly string[];
-  /** Those that it has no method for, and passes over. */
+  /** The types that the handler has no method for, and skips. */
   readonly ignored: readonly string[];
 }

@@ -1,21 +1,24 @@
 /** What a run waits for: a set of children, or a time and any signals that may come before it. */
 export interface Wait {
-  /** As JSON, to go into a line. */
+  /** The name as JSON, ready to go into a journal line. */
   readonly name: string;
   readonly token?: string | undefined;
-  /** Whether the run has their outcomes already. */
+  /** Whether the run already has the children's outcomes. */
   readonly hasOutcomes?: boolean;
-  /** In epoch ms. Where it is not yet known, it is `delay` from now. */
+  /** In epoch ms. If it is not set, the deadline is `delay` from now. */
   readonly deadline?: number | undefined;
   readonly delay?: number | undefined;
   /** When it began, once the journal has it. */
   readonly since?: number | undefined;
-  /** For a new wait that takes the place of an earlier one, when that began. */
+  /** If this wait replaces an earlier wait, when the earlier wait began. */
   readonly from?: number | undefined;
   readonly signals: readonly string[];
   /** Whether its outcome names the signal. */
   readonly isAny?: boolean | undefined;
-  /** It may stay open while its message runs, awaits a retry or is a dead letter. */
+  /**
+   * The wait is in a parallel branch, so it may stay open while its message runs, awaits a retry or
+   * is a dead letter.
+   */
   readonly isBeside?: true | undefined;
 }
 
@@ -24,14 +27,17 @@ export const WAIT_WEIGHT = 32;
 
 /** A write that only the run which holds a message may make. A `name` is JSON, to go into a line. */
 export type FencedWrite =
-  /** `generation` is set for a step with an undo, and is the least that it can be. */
+  /**
+   * `generation` is set for a step with an undo, and is the lowest generation that the step may
+   * get.
+   */
   | {
       readonly kind: 'begin';
       readonly name: string;
       readonly generation?: number | undefined;
       readonly hasThrown?: boolean;
     }
-  /** Makes no line, as for a step that has its line from an earlier run. */
+  /** Writes no line of its own, as for a step that an earlier run has already recorded. */
   | { readonly kind: 'check' }
   | { readonly kind: 'threw'; readonly name: string }
   | { readonly kind: 'undo' | 'undone'; readonly name: string; readonly generation: number }
@@ -39,7 +45,9 @@ export type FencedWrite =
 
 /** What the script needs to know of the message that a write is for. */
 export interface Writer {
-  /** What its step keys are made from: its id, or for a child its place under its parent. */
+  /**
+   * What the message's step keys are made from: its id or, for a child, its place under its parent.
+   */
   readonly subject: string;
   /** Whether none of its steps so far has had an undo. */
   readonly isFirst: boolean;

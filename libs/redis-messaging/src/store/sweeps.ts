@@ -19,7 +19,7 @@ export interface Sweep {
   readonly hasMore: boolean;
   /** Whether the group has anything that `GroupStore.repair` looks after. */
   readonly needsRepair: boolean;
-  /** Whether it has no message that it has read and not ended. */
+  /** Whether the group has no messages that it has read but not ended. */
   readonly isIdle: boolean;
 }
 
@@ -31,7 +31,7 @@ export type SweepReply = [
   hasMore: 0 | 1,
   firstUnfinished: string | null,
   repairableKeys: number,
-  /** Where it stopped among the waiting retries. */
+  /** Where the sweep stopped in its check of the waiting retries. */
   retryCursor: string,
   position: string,
   isIdle: 0 | 1,

@@ -4,11 +4,14 @@ import { WaitGroup } from '../async/wait-group.js';
 import { RedisMessagingError } from '../errors.js';
 import type { Journal } from '../wire/journal.js';
 
-/** How long a branch that runs beside others gets to reach its next step. It doubles with each failed attempt. */
+/**
+ * How long a parallel branch gets to reach its next step. The time doubles with each failed
+ * attempt.
+ */
 const FIRST_MOMENT_MS = 1000;
 const LONGEST_MOMENT_MS = 8000;
 
-/** Follows a handler on its way through some stored steps. */
+/** Tracks whether a handler reaches a given set of stored steps. */
 export class CatchUp {
   /** The stored outcomes that are on their way to the handler. */
   readonly replaying = new WaitGroup();
@@ -21,7 +24,10 @@ export class CatchUp {
     private readonly failures: number,
   ) {}
 
-  /** The time that other branches get. Only for required steps after a version line does the journal say whether there were any. */
+  /**
+   * The ms to wait for parallel branches. It is 0 if the journal shows that there were none, which
+   * it can show only if it has a version line and the unreached steps are all required.
+   */
   get moment(): number {
     const { isParallel, version, steps } = this.journal;
     const hasOptional = [...this.unreached].some((name) => steps.get(name)?.isOptional);
@@ -52,7 +58,7 @@ export class CatchUp {
     return ms > 0 && within(ms, (this.progress ??= new Deferred()).promise, signal);
   }
 
-  /** Resolves to whether the handler reaches all the steps, with no new one starting. */
+  /** Resolves to whether the handler reaches all the steps while new steps are held back. */
   async completes(): Promise<boolean> {
     do await this.replayed();
     while (this.unreached.size > 0 && (await this.progresses(this.moment)));

@@ -130,7 +130,10 @@ export class Children {
     });
   }
 
-  /** The journal names the set first, so that whatever becomes of this run, its children can be found. */
+  /**
+   * Writes the set to the journal before submitting it, so that the children can be found even if
+   * this run dies.
+   */
   private async submit(call: Call, memory: ChildrenMemory): Promise<void> {
     const { workflow } = this;
     const { journal, host, delivery, run } = workflow;
@@ -224,7 +227,10 @@ export class Children {
     return settled;
   }
 
-  /** Failed children are the cause if the error comes from theirs, or if the handler began nothing after it got their error. */
+  /**
+   * Names the steps whose failed children caused an error. A step counts if its children's error is
+   * in `chain`, or if the handler called no checkpoint after it got their error.
+   */
   causesOf(chain: readonly unknown[]): string[] {
     return [...this.failures]
       .filter(
@@ -235,7 +241,7 @@ export class Children {
   }
 }
 
-/** The key that an ordered group lines an entry up by, as `READ_ORDERED` finds it. */
+/** The key by which an ordered group orders an entry. It must match what `READ_ORDERED` uses. */
 function orderedKeyOf(fields: Fields, by: string | false): string | undefined {
   return by ? valueIn(fields, by) || keyIn(fields) : undefined;
 }

@@ -1,6 +1,9 @@
 /** What this package's other parts need of a context, which may come from its other build, ESM or CommonJS. */
 export interface ContextHooks {
-  /** What tells this work from all other: the stream's key, the group, the message, and any step that was undone before. */
+  /**
+   * What uniquely identifies this work: the stream's key, the group, the message and, inside a step
+   * that was undone before, the step's key.
+   */
   scope(): Promise<readonly string[]>;
   /** Runs an action that must not wait, and that no suspension may cut short. */
   uninterrupted<T>(action: () => T): Promise<Awaited<T>>;
@@ -8,7 +11,7 @@ export interface ContextHooks {
   supervise(call: Promise<void>): Promise<void | 'halted'>;
   /** Whether any step of the message has an undo. */
   hasUndo(): boolean;
-  /** Has the log lines about this message written in the caller's async context. */
+  /** Makes log lines about this message use the caller's async context. */
   logHere(): void;
 }
 

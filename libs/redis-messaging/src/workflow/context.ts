@@ -152,7 +152,10 @@ export class RunContext extends MessageContext {
     return (this.#knownWaiting ??= new Waiting(this.#workflow));
   }
 
-  /** Nothing starts in a run that has been halted, except inside a step that is in flight. A bad call rejects. */
+  /**
+   * Once the run is halted, no call starts, unless it is made inside a step that is still running.
+   * A call with bad arguments rejects, and doesn't throw.
+   */
   #call<T>(call: () => Promise<T>): Promise<T> {
     if (this.#run.isHalted && !this.#workflow.scope) return this.#run.goOnAfterHalt();
     try {

@@ -13,7 +13,7 @@ import { CANCELLATION } from '../wire/job.js';
 import type { Salts } from '../wire/salts.js';
 import type { ChildrenRecord } from '../wire/step-record.js';
 
-/** A step's failed attempt, which another is to follow after `delay` ms. */
+/** A failed attempt of a step that will be retried after `delay` ms. */
 export interface StepRetry {
   readonly step: string;
   readonly attempt: number;
@@ -21,17 +21,26 @@ export interface StepRetry {
   readonly error: unknown;
 }
 
-/** What a run needs from Redis. Each call waits through an outage. The testing module has one with no Redis. */
+/**
+ * What a run needs from Redis. Each call waits through an outage. The testing module implements
+ * this without Redis.
+ */
 export interface WorkflowHost {
   readonly maxMessageBytes: number;
   sourceOf(contract: SourceContract<never>): Source;
-  /** `undefined` unless a lease may have lapsed. A run that has lost its lease is aborted before this resolves. */
+  /**
+   * `undefined` unless a lease may have lapsed. If so, it resolves once the leases are renewed. A
+   * run that has lost its lease is aborted before then.
+   */
   whenLeasesRenewed(): Promise<void> | undefined;
   saltsFor(delivery: Delivery): Eventually<Salts>;
   saveLines(delivery: Delivery, lines: string): Promise<unknown>;
   /** Resolves to the lines that Redis has made. */
   writeJournal(delivery: Delivery, write: FencedWrite & Writer): Promise<string | Denial>;
-  /** The same, or to why the run must stop: it was denied, or can't decrypt those lines. */
+  /**
+   * Resolves to the lines that Redis has added, or to the error that stops the run: the write was
+   * denied, or the lines can't be decrypted.
+   */
   checkWaits(
     delivery: Delivery,
     waits: readonly Wait[],
@@ -44,7 +53,7 @@ export interface WorkflowHost {
   backoffAfter(backoff: HandlerSettings['backoff'], attempt: number, error: unknown): number;
   reportRetry(delivery: Delivery, retry: StepRetry): void;
   draftChildren: ChildJobs['draft'];
-  /** It stops trying once `signal` aborts. See `ChildJobs` for both. */
+  /** This method and the three below stop retrying once `signal` aborts. See `ChildJobs`. */
   submitChildren(
     delivery: Delivery,
     signal: AbortSignal,
@@ -61,12 +70,15 @@ export interface WorkflowHost {
   retireChildren(signal: AbortSignal, children: ChildrenRecord): Promise<unknown>;
 }
 
-/** Stores lines whoever holds the message, since they tell of something that has happened. The run's outcome waits for them. */
+/**
+ * Stores lines even if this run no longer holds the message, since they record something that has
+ * already happened. The run's outcome is not written until they are stored.
+ */
 export function saveLines(host: WorkflowHost, delivery: Delivery, lines: string): Promise<unknown> {
   return (delivery.saves ??= new WaitGroup()).during(host.saveLines(delivery, lines));
 }
 
-/** Why a run stops, where a script has refused its write. */
+/** The error that stops a run whose write a script has refused. */
 export function errorOf(denial: Denial): RedisMessagingError {
   switch (denial) {
     case Denial.LOST:

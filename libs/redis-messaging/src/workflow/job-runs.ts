@@ -20,7 +20,7 @@ export function isRequest({ job }: Delivery): boolean {
   return job?.request !== undefined;
 }
 
-/** A request has no record. */
+/** Whether the message has a job record. A request is a job without a record. */
 export function isTracked(delivery: Delivery): boolean {
   return delivery.job !== undefined && !isRequest(delivery);
 }
@@ -30,7 +30,7 @@ export class JobRuns {
   private readonly alarm = new Alarm(() => void this.poll());
   private isPolling = false;
 
-  /** @param runs All that are in progress. */
+  /** @param runs Returns the runs that are in progress. */
   constructor(
     private readonly handler: StreamHandlerDefinition,
     private readonly host: WorkflowHost,
@@ -54,7 +54,7 @@ export class JobRuns {
     return run.skipped ? undefined : call();
   }
 
-  /** Starts the jobs of a batch. It is `undefined` where there are none. */
+  /** Starts the jobs of a batch. Returns `undefined` if the batch has no jobs. */
   startAll(run: Run): Promise<unknown> | undefined {
     const jobs = run.members().filter(isTracked);
     return jobs.length === 0
@@ -62,7 +62,10 @@ export class JobRuns {
       : Promise.all(jobs.map((delivery) => this.start(run, delivery)));
   }
 
-  /** Calls the handler. A job that it has failed by itself was not interrupted. */
+  /**
+   * Calls the handler. If the handler itself fails a job, this records that the job threw, so that
+   * it doesn't count as interrupted.
+   */
   async watch(run: Run, call: () => unknown): Promise<unknown> {
     let failed: Iterable<Delivery> | undefined;
     try {
@@ -95,7 +98,7 @@ export class JobRuns {
     this.alarm.cancel();
   }
 
-  /** Marks a job as running, or skips it where it was cancelled. */
+  /** Marks a job as running. Skips the job if it was cancelled or its lease was lost. */
   private async start(run: Run, delivery: Delivery): Promise<void> {
     if (!this.isPolling && !this.alarm.isSet) this.alarm.ringIn(CANCEL_POLL_MS);
     const denial = await this.host.updateJob(delivery, [
@@ -127,7 +130,10 @@ export class JobRuns {
     return json;
   }
 
-  /** A batch shares one signal, so it runs on, and its cancelled members end as such afterwards. */
+  /**
+   * Aborts the runs whose job has been cancelled. A batch is not aborted, since its members share
+   * one signal. Its cancelled members end as cancelled after the run.
+   */
   private async poll(): Promise<void> {
     const running = (): Run[] =>
       this.runs().filter(

@@ -11,16 +11,16 @@ import type { Journal } from '../wire/journal.js';
 import { errorOf, type WorkflowHost } from './host.js';
 import { StepKeys } from './step-keys.js';
 
-/** Adds one run's lines to its message's journal, in Redis and here alike. */
+/** Adds one run's lines to its message's journal, both in Redis and in memory. */
 export class JournalWriter {
-  /** They are loaded by the time that `begin`, `write` or `checkWaits` is done. */
+  /** The keys are loaded by the time that `begin`, `write` or `checkWaits` resolves. */
   readonly keys: StepKeys;
   /** The bytes of the lines that are on their way to the journal. */
   private savingBytes = 0;
   private isFenced: boolean;
-  /** The steps whose begin line is this run's own. */
+  /** The steps whose begin line this run wrote. */
   private ownBegins: Set<string> | undefined;
-  /** Lines that go with the next write, and whether a step has to wait for that. */
+  /** Lines to send with the next write. If `areNotesDue`, no step may begin until they are sent. */
   private notes = '';
   private areNotesDue = false;
   private sendingNotes: Promise<void> | undefined;
@@ -40,22 +40,22 @@ export class JournalWriter {
     this.keys = new StepKeys(host, handler, delivery, journal);
   }
 
-  /** Adds a line at no cost in round trips. */
+  /** Adds a line without a round trip. It is sent with the next write. */
   note(line: JournalLine): void {
     const text = JSON.stringify(line);
     this.journal.add(text);
     this.notes += `${text}\n`;
   }
 
-  /** The same for a line that Redis must have before any step begins. */
+  /** Like `note`, for a line that Redis must have before any step begins. */
   noteFirst(line: JournalLine): void {
     this.note(line);
     this.areNotesDue = true;
   }
 
   /**
-   * Records that a step is about to begin, and that this run still holds the message. Until a
-   * message has a step with an undo, there is nothing for that to protect, and it costs nothing.
+   * Records that a step is about to begin, and checks that this run still holds the message. That
+   * only matters once the message has a step with an undo, so until then no begin line is written.
    */
   begin(name: string, hasUndo: boolean): Promise<unknown> | undefined {
     if (!hasUndo && !this.isFenced) return this.sendDueNotes() ?? this.keys.load();
@@ -69,8 +69,8 @@ export class JournalWriter {
   }
 
   /**
-   * Records the end of an attempt that gave no result. One that timed out stays open, since it may
-   * yet take effect. So does a step whose earlier attempt is open.
+   * Records the end of an attempt that gave no result. An attempt that timed out stays open, since
+   * it may still take effect. A step also stays open if an earlier attempt of it is open.
    */
   async noteThrow(name: string, hasTimedOut: boolean): Promise<void> {
     const { isOpen, threwAt } = this.journal.steps.get(name) ?? {};
@@ -85,7 +85,10 @@ export class JournalWriter {
     );
   }
 
-  /** It stores outcomes too, so it never overlaps a save: the journal here must have them in Redis's order. */
+  /**
+   * Checks the waits, and stores the outcomes of those that have ended. It never overlaps a save,
+   * since the journal in memory must have outcomes in the same order as Redis has them.
+   */
   async checkWaits(waits: () => Wait[]): Promise<void> {
     const checked = new Deferred();
     this.checking = checked.promise;
@@ -94,7 +97,7 @@ export class JournalWriter {
       // A salt that belongs in the journal must be there before the message leaves its stream.
       const loading = this.keys.load();
       if (loading) await loading;
-      // A step that begins meanwhile must not pass these notes.
+      // A step that begins meanwhile must wait until these notes are stored.
       if (this.areNotesDue) this.sendingNotes = checked.promise;
       const lines = await this.host.checkWaits(this.delivery, waits(), this.takeNotes());
       if (typeof lines === 'string') this.journal.read(lines);
@@ -106,7 +109,9 @@ export class JournalWriter {
     }
   }
 
-  /** Throws, and stops the run, where the message is no longer its own or has been cancelled. */
+  /**
+   * Throws and aborts the run if the run no longer holds the message, or the message was cancelled.
+   */
   async write(write: FencedWrite): Promise<void> {
     const [isFirst, notes] = [!this.journal.hasUndo, this.takeNotes()];
     const loading = this.keys.load();
@@ -120,7 +125,7 @@ export class JournalWriter {
     throw error;
   }
 
-  /** As `saveLines` does, and then here. */
+  /** Stores a line in Redis as `saveLines` does, and then adds it to the journal in memory. */
   async save(line: string, bytes: number = 0): Promise<void> {
     const unsaved = (this.delivery.saves ??= new WaitGroup());
     unsaved.begin();

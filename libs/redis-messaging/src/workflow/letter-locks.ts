@@ -26,7 +26,7 @@ export class LetterLocks {
     // A journal of format 2 has no line for the lock.
     const hasGoneOn = children.isLocked ?? (!journal.isParallel && journal.hasBegunAfter(step));
     if (!isLocked && !hasGoneOn) {
-      // The letters before that child's have been locked.
+      // Release the letters that were locked before the redriven child was found.
       await this.unlock(step);
       await writer.save(JSON.stringify({ reopened: children.set.children }));
       return workflow.startOver();

@@ -17,21 +17,27 @@ export interface StepContext {
 /** The options of `ctx.step`. */
 export interface StepOptions<Result> {
   /**
-   * Takes the step back, if its message is cancelled or throws `UnrecoverableError`. It gets the step's key, and
-   * `undefined` as the result where the step threw or was cut short, and so may or may not have acted.
+   * Reverses the step if its message is cancelled or throws `UnrecoverableError`. It gets the
+   * step's result and key. The result is `undefined` if the step threw or was interrupted, in which
+   * case the step may or may not have taken effect.
    */
   undo?: (result: Result | undefined, key: string) => unknown;
-  /** Further attempts of this step, up to 1,000, before it throws a `StepFailedError`. Default: its failures are the message's. */
+  /**
+   * How many times to retry this step, up to 1,000, before it throws a `StepFailedError`. Default:
+   * a failure of the step counts as a failure of the message.
+   */
   retries?: number | string;
-  /** The wait before each of those attempts, which holds no slot. Default: the handler's. */
+  /**
+   * The wait before each of the step's retries. It holds no slot. Default: the handler's backoff.
+   */
   backoff?: Backoff;
-  /** Then the attempt's `signal` aborts, and the attempt has failed. Default: none. */
+  /** How long one attempt may take. After that, its `signal` aborts and it fails. Default: none. */
   timeout?: Duration;
 }
 
 /** The options of `ctx.waitFor` and `ctx.waitForAny`. */
 export interface WaitOptions {
-  /** How long to wait, counted from the first run that gets here, or until when. */
+  /** A duration, counted from the first run that reaches this wait, or a date. */
   timeout: Duration | Date;
 }
 
@@ -93,14 +99,17 @@ export abstract class MessageContext {
     options: WaitOptions,
   ) => Promise<Payload | undefined>;
 
-  /** The same, for whichever of some signals was sent first. */
+  /** Like `waitFor`, but for whichever of several signals was sent first. */
   abstract readonly waitForAny: <Sent extends Signal<never, unknown>>(
     name: string,
     signals: readonly Sent[],
     options: WaitOptions,
   ) => Promise<Received<Sent> | undefined>;
 
-  /** Submits a job, once, and waits for its result. Rejects with a `JobFailedError` where it fails. */
+  /**
+   * Submits a job, once, and waits for its result. Rejects with a `JobFailedError` if the job
+   * fails.
+   */
   abstract readonly child: <Input = unknown, Result = unknown>(
     name: string,
     stream: string | StreamContract<Input, unknown, Result>,
@@ -119,6 +128,9 @@ export abstract class MessageContext {
   /** Undoes the message's steps and ends it as cancelled, with no dead letter. Write `return ctx.cancel(reason)`: it never settles. */
   abstract readonly cancel: (reason: string) => Promise<never>;
 
-  /** Shows any JSON in the job's status. It does nothing for a message that is no job, or while a run catches up with its stored steps. */
+  /**
+   * Shows any JSON value in the job's status. It does nothing if the message is not a job, or while
+   * the run is replaying its stored steps.
+   */
   abstract readonly progress: (value: unknown) => Promise<void>;
 }

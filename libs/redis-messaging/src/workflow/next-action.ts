@@ -3,8 +3,8 @@ import type { Journal } from '../wire/journal.js';
 /**
  * What a run does when its handler calls a step, a wait or a set of children.
  *
- * - `rethrow`: gives it the error that an earlier run went on from.
- * - `return`: gives it the stored outcome.
+ * - `rethrow`: throws the stored error that an earlier run caught.
+ * - `return`: returns the stored outcome.
  * - `start`: does the work, or goes on with work that has begun.
  * - `catch-up`: starts only if the handler first reaches every stored step.
  * - `block`: does nothing, since the message is being undone.
@@ -33,8 +33,9 @@ export function nextAction(
 }
 
 /**
- * Whether a run is checked for changed steps. A message that has waited or has an undo has a version
- * line, unless its journal is of format 1 or 2. Those lack throws, so a run may rightly differ from them.
+ * Whether a run is checked for changed steps. A message that has waited or has an undo has a
+ * version line, unless its journal is of format 1 or 2. Those formats don't record thrown errors,
+ * so a run can take a different path even though the code has not changed.
  */
 export function isChecked(journal: Journal, setsVersion: boolean): boolean {
   return journal.version !== undefined || (setsVersion && !journal.hasWaited && !journal.hasUndo);

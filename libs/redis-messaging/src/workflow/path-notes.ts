@@ -2,13 +2,16 @@ import type { Journal } from '../wire/journal.js';
 import type { JournalWriter } from './journal-writer.js';
 import { StepErrors } from './step-errors.js';
 
-/** Writes what later runs need in order to follow this run's path, and to tell a change from it. */
+/**
+ * Writes the journal lines that later runs need to follow this run's path through the handler, and
+ * to detect that the steps have changed.
+ */
 export class PathNotes {
   /** Whether the handler has called a checkpoint while another was open. */
   isParallel = false;
   private errors: StepErrors | undefined = undefined;
 
-  /** @param staysPlain Until they are checked, a batch's journals stay as format 2 has them. */
+  /** @param staysPlain Set for a batch. Its journals keep to format 2 until `beginChecking`. */
   constructor(
     private readonly journal: Journal,
     private readonly writer: JournalWriter,
@@ -43,7 +46,7 @@ export class PathNotes {
     if (this.isParallel) writer.note({ parallel: true });
   }
 
-  /** The handler is starting `name`, and so has gone on from its earlier errors. */
+  /** The handler is starting `name`, so it has caught its earlier errors. This records them. */
   noteGoingOn(name: string): void {
     const caught = this.errors?.goOnTo(name);
     if (!caught || this.isMute) return;
@@ -54,7 +57,10 @@ export class PathNotes {
     }
   }
 
-  /** Once the step around it has finished, no run reaches a step that `isNested`. */
+  /**
+   * A step that `isNested` is noted as optional, since no run reaches it once the outer step has
+   * finished.
+   */
   noteStart(name: string, isNested: boolean): void {
     const { journal, writer } = this;
     if (this.isChecking && this.isParallel && !journal.isParallel) writer.note({ parallel: true });
@@ -62,7 +68,7 @@ export class PathNotes {
     else if (!this.isMute && !journal.steps.get(name)?.isOptional) writer.note({ optional: name });
   }
 
-  /** @param inside The step with an undo that the handler has called `name` in, if any. */
+  /** @param inside The step with an undo inside which the handler has called `name`, if any. */
   notePlace(name: string, inside: string | undefined): void {
     if (this.journal.steps.get(name)?.outer !== inside) this.writer.note({ nested: name, inside });
   }

@@ -166,7 +166,10 @@ export class RedisHost implements WorkflowHost {
     );
   }
 
-  /** The handler would take an error of Redis's for a failure of its children. */
+  /**
+   * Retries a call until it succeeds or `signal` aborts. Otherwise the handler would mistake a
+   * Redis error for a failure of its children.
+   */
   private async persist(
     action: string,
     signal: AbortSignal,

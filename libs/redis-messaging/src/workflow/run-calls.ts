@@ -26,7 +26,10 @@ export class RunCalls<Result> {
     (writes) => void detached(() => this.send(writes)),
   );
   private lastSent: Promise<unknown> | undefined;
-  /** While any batch is being tried again, each waits for the one before it, so that they keep their order. */
+  /**
+   * How many batches are being retried. While there are any, each batch waits for the previous
+   * batch, to keep them in order.
+   */
   private failing = 0;
 
   constructor(

@@ -20,7 +20,7 @@ export class Sequencer {
     return new Promise((release) => void this.waiting.push({ position, release }));
   }
 
-  /** Keeps later outcomes back while the one whose turn it is needs a call to Redis. */
+  /** Holds back later outcomes while the current outcome waits for a call to Redis. */
   async pauseFor<T>(work: Promise<T>): Promise<T> {
     this.pauses++;
     try {
@@ -31,7 +31,10 @@ export class Sequencer {
     }
   }
 
-  /** A tick that a promise callback asks for comes once no such callback is left. */
+  /**
+   * Releases the next outcome in a tick that is scheduled from a microtask. Such a tick runs only
+   * once the microtask queue is empty, so the handler has gone as far as it can by then.
+   */
   private releaseSoon(): void {
     this.isReleasing = true;
     inMicrotask(() => afterTick(() => this.releaseFirst()));

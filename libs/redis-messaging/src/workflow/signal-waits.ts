@@ -39,7 +39,7 @@ class WaitCall<T> implements Checkpoint<T> {
 
 /** The checkpoints of `ctx.sleep`, `ctx.waitFor` and `ctx.waitForAny`. */
 export class SignalWaits {
-  /** The wait that gave each error about a signal's payload. */
+  /** Maps each error about an unreadable signal payload to the name of its wait. */
   private unreadable: Map<unknown, string> | undefined;
 
   /** The signals that this run has been handed, by their stored names. */
@@ -97,9 +97,10 @@ export class SignalWaits {
   }
 
   /**
-   * A wait is the cause if it has a payload that can't be read. Timeouts are the cause if the handler threw the
-   * error itself, and did not get it from a step or a child. Once a step has begun after a timeout,
-   * that timeout is the cause only of the handler's decision.
+   * Names the waits that caused an error. A wait whose payload can't be read is the cause.
+   * Otherwise timeouts are the cause, but only if the handler threw the error itself, and did not
+   * get it from a step or a child. A timeout that was followed by a step counts only if the error
+   * is the handler's decision to undo.
    */
   causesOf(chain: readonly unknown[], isDecision: boolean): string[] {
     const { workflow } = this;
@@ -155,7 +156,10 @@ export class SignalWaits {
     return error;
   }
 
-  /** A signal is stored beside its stream, where the scripts of no other can see it. */
+  /**
+   * Checks that the signal belongs to this handler's stream. A signal is stored beside its stream,
+   * so the scripts of another stream can't see it.
+   */
   private own(value: unknown, where: string): Signal {
     const signal = oneSignal(value, where);
     if (this.workflow.host.sourceOf(signal.source).keys.stream === this.keys.stream) return signal;

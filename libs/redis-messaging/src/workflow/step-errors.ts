@@ -8,7 +8,7 @@ const MAX_CAUGHT = 1000;
 export class StepErrors {
   private readonly all: (Omit<Caught, 'error'> & { readonly error: unknown })[] = [];
   private readonly counts = new Map<string, number>();
-  /** The handler has gone on from this many of them. */
+  /** How many of the errors in `all` the handler has caught and continued from. */
   private caughtCount = 0;
 
   get names(): Iterable<string> {
@@ -23,7 +23,10 @@ export class StepErrors {
     return this.all.some((each) => each.error === error);
   }
 
-  /** Whether there is another error that the handler has not gone on from. Two steps can throw one object. */
+  /**
+   * Whether the handler has an uncaught error other than `error`. Two steps can throw the same
+   * object, so two uncaught errors always count.
+   */
   hasUncaughtBesides(error: unknown): boolean {
     const uncaught = this.all.slice(this.caughtCount);
     return uncaught.length > 1 || uncaught.some((each) => each.error !== error);
@@ -36,8 +39,8 @@ export class StepErrors {
   }
 
   /**
-   * Notes that the step `next` is about to begin, and returns the errors that this leaves behind.
-   * Calling a step again is only another attempt, unless the step has spent its retries.
+   * Notes that the step `next` is about to begin, and returns the errors that now count as caught.
+   * Calling the failed step again is only another attempt, unless the step has used up its retries.
    */
   goOnTo(next: string): Caught[] {
     const from = this.caughtCount;
@@ -54,7 +57,7 @@ export class StepErrors {
     return this.caught(from);
   }
 
-  /** The errors that the handler has gone on from. */
+  /** The errors that the handler has caught and continued from. */
   caught(from: number = 0): Caught[] {
     return this.all
       .slice(from, this.caughtCount)

@@ -8,9 +8,9 @@ import type { Salts } from '../wire/salts.js';
 import { saveLines, type WorkflowHost } from './host.js';
 
 interface Identity {
-  /** Names the message within its group. Copies of one message have the same. */
+  /** Names the message within its group. Copies of one message have the same subject. */
   readonly subject: string;
-  /** What tells it from every other message, on any server. */
+  /** What distinguishes the message from every other message, on any server. */
   readonly scope: readonly string[];
   /** Another entry has had this identity, and may have finished. */
   readonly isReplay: boolean;
@@ -34,7 +34,10 @@ export class StepKeys {
     throw new Error("A step's key was needed before its salt had been loaded.");
   }
 
-  /** The other members can be used once this has resolved, or at once if it is `undefined`. */
+  /**
+   * Loads the identity, which the other members need. Returns `undefined` if there is no need to
+   * wait.
+   */
   load(): Promise<void> | undefined {
     if (this.known) return undefined;
     return (this.loading ??= this.identify());
@@ -51,7 +54,8 @@ export class StepKeys {
 
   private identify(): Promise<void> | undefined {
     const { delivery, journal } = this;
-    // A child goes by its place, which holds its parent's key. A replay of the parent gives it a new id.
+    // A child is identified by its place under its parent, which includes the parent's key. Its id
+    // would not do, since a replay of the parent gives the child a new id.
     const [place, mark] = delivery.job?.parent?.split(' ') ?? [];
     if (place !== undefined) this.setIdentity(place, mark === 'replay');
     else if (journal.salt !== undefined) this.useSalt(journal.salt);
@@ -67,7 +71,8 @@ export class StepKeys {
       this.useSalt(salts.firstOf(delivery.id));
       return undefined;
     }
-    // Once the message has left its stream, only this line tells it from the first with its id.
+    // The id has been used before. Once the message leaves its stream, only this line distinguishes
+    // it from the earlier message with that id.
     const line = JSON.stringify({ salt });
     return saveLines(host, delivery, `${line}\n`).then(() => {
       journal.add(line);

@@ -17,7 +17,7 @@ export class StepScope {
 /** What is known of one step's calls. */
 export interface StepHabit {
   calls: number;
-  /** One of them has outlasted its turn of the event loop. */
+  /** Set once a call has lasted longer than one turn of the event loop. */
   doesIo: boolean;
 }
 
@@ -52,7 +52,10 @@ export class StepScopes {
   }
 }
 
-/** Calls `action`. If `isTracked`, all that it starts is inside the scope until it has settled, callbacks included. */
+/**
+ * Calls `action`. If `isTracked`, everything that it starts, callbacks included, counts as inside
+ * the scope until `action` settles.
+ */
 export async function callInScope<T>(
   scope: StepScope,
   isTracked: boolean,

@@ -82,7 +82,7 @@ export class Step implements Checkpoint<unknown> {
     }
   }
 
-  /** Resolves once the journal has the result, or a failure that another attempt is to follow. */
+  /** Resolves once the journal has the step's result, or a failure that will be retried. */
   private async attempt(number: number): Promise<void> {
     const { workflow, name } = this;
     const attempt = new StepAttempt(workflow.run, number);
@@ -116,7 +116,7 @@ export class Step implements Checkpoint<unknown> {
         'TIMEOUT',
         `The step "${name}" ran past its timeout of ${options.timeout} ms.`,
       );
-    // The side effect has happened, however late, so whoever comes next should know.
+    // A result that arrives after the timeout is still stored, since its side effect has happened.
     return attempt.limit(acting, options.timeout, late, (result) => this.save(result, true));
   }
 
@@ -124,7 +124,7 @@ export class Step implements Checkpoint<unknown> {
   private async fail(error: unknown, { attempt, hasTimedOut }: StepAttempt): Promise<void> {
     const { workflow, name } = this;
     const { writer, run, host, delivery, parts } = workflow;
-    // The run was told to stop, so the attempt stays open: it was cut short.
+    // The run was aborted, so the attempt was interrupted. It is not recorded as a failure.
     if (run.abortedBy) throw error;
     const { retries, backoff = parts.handler.settings.backoff } = this.options;
     const isOwnFailure =
@@ -158,7 +158,10 @@ export class Step implements Checkpoint<unknown> {
     );
   }
 
-  /** A retry would repeat the side effect only to fail here again, so this failure is final. */
+  /**
+   * Stores the step's result. If it can't be stored, the error is unrecoverable, since a retry
+   * would repeat the side effect only to fail here again.
+   */
   private save(result: unknown, isLate: boolean): Promise<void> {
     const { journal, host, writer, path } = this.workflow;
     const mark = path.keepsErrors(this.name, isLate) ? ',"keepsErrors":true' : '';

@@ -6,7 +6,10 @@ import type { ChildrenRecord, StepRecord } from '../wire/step-record.js';
 export interface UndoPlan {
   /** In the order in which to undo them. */
   readonly steps: readonly StepRecord[];
-  /** The last step whose work may stand for good, and why. Nothing that began before its end is undone. */
+  /**
+   * The last step whose work may be permanent, and why. Nothing that began before it ended is
+   * undone.
+   */
   readonly barrier: { readonly name: string; readonly why: string } | undefined;
 }
 
@@ -35,7 +38,7 @@ export function planUndo(
   };
 }
 
-/** The finished steps and sets of children whose work stands. */
+/** The finished steps and sets of children whose work remains in effect. */
 export function standingSteps(journal: Journal): string[] {
   return [...journal.steps.values()]
     .filter(({ wait, children, endedAt, undo }) => {

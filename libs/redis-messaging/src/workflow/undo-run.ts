@@ -22,20 +22,28 @@ type Undo = (step: StepRecord) => Promise<unknown>;
 const LONGEST_QUOTE = 1500;
 
 /**
- * A run of a message whose steps are to be undone. An undo is a closure, so the handler runs from the
- * top to hand them over. It gets the stored outcomes, and starts nothing.
+ * A run that undoes a message's steps. An undo is a closure, so the handler must run from the top
+ * to supply the undos. It gets the stored outcomes, and starts no new work.
  */
 export class UndoRun implements UndoCollector {
   private readonly journal: Journal;
   private readonly decision: Decision;
   private plan: UndoPlan;
   private catchUp: CatchUp | undefined;
-  /** The undo of each step that the handler has reached, bound to the context in which it did. */
+  /**
+   * The undo of each step that the handler has reached, bound to the async context of that call.
+   */
   private readonly reached = new Map<string, Undo | undefined>();
-  /** The calls that have no stored outcome, by name, and how to fail those of steps. */
+  /**
+   * The names of the calls that have no stored outcome. `blockedSteps` has the promises of those
+   * that are steps, so that they can be rejected.
+   */
   private readonly blocked = new Set<string>();
   private readonly blockedSteps: Deferred<never>[] = [];
-  /** From then on, an error of the handler's may be one that this run gave it. */
+  /**
+   * Set once blocked steps have been rejected. An error from the handler may then be that
+   * rejection.
+   */
   private hasFailedSteps = false;
 
   constructor(private readonly workflow: Workflow) {
@@ -44,13 +52,14 @@ export class UndoRun implements UndoCollector {
     this.plan = planUndo(this.journal);
   }
 
-  /** Throws the error of an undo, or of a handler that has not handed them all over. */
+  /** Throws if an undo fails, or if the handler doesn't reach every step that is to be undone. */
   async run(callHandler: () => unknown): Promise<Outcome> {
     const { isFinishingUndo } = this.journal;
     const waits = isFinishingUndo ? [] : this.openChildren();
     if (waits.length > 0) return { next: 'suspend', waits };
 
-    // A child's own parent may undo what its children rely on.
+    // Lock failed children even if there is nothing to undo here, since this message's own parent
+    // may undo work that they rely on.
     if (this.plan.steps.length > 0 || this.workflow.delivery.job?.parent) await this.lockChildren();
     if (this.plan.steps.length > 0) await this.collect(callHandler);
     for (const step of this.plan.steps) await this.undo(step);
@@ -90,7 +99,9 @@ export class UndoRun implements UndoCollector {
     return call.promise;
   }
 
-  /** The decision has cancelled them. */
+  /**
+   * Waits for the sets of children that have not ended. The decision to undo has cancelled them.
+   */
   private openChildren(): Wait[] {
     return [...this.journal.steps.values()].flatMap(({ name, children }) =>
       children && !children.outcomes
@@ -146,8 +157,9 @@ export class UndoRun implements UndoCollector {
   }
 
   /**
-   * A journal of format 2 lacks the errors that its handler went on from. If the steps that are left
-   * lie behind such an error, this takes the handler there.
+   * A journal of format 2 doesn't record the errors that the handler caught. The remaining steps
+   * may come after such an error, so this rejects the blocked steps to send the handler down that
+   * path.
    */
   private failBlockedSteps(): boolean {
     const steps = this.blockedSteps.splice(0);
@@ -157,7 +169,10 @@ export class UndoRun implements UndoCollector {
     return steps.length > 0;
   }
 
-  /** The ms that a handler which has stopped gets, in case another of its branches is still on its way. */
+  /**
+   * How many ms to wait after the handler has stopped, in case another of its branches is still
+   * running.
+   */
   private patience({ moment }: CatchUp): number {
     const { calls } = this.workflow;
     return calls === 0 ? 0 : Math.max(moment, timeToGoOn(this.journal, calls));
@@ -175,7 +190,7 @@ export class UndoRun implements UndoCollector {
     await workflow.writer.write(step.undo ? { kind: 'check' } : { kind: 'undo', ...target });
     await undo(step);
     await workflow.writer.write({ kind: 'undone', ...target });
-    // The next undo has all the retries.
+    // Reset the failures, so that the next undo gets the full number of retries.
     workflow.delivery.failures = 0;
   }
 

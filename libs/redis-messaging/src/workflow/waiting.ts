@@ -30,7 +30,7 @@ export class Waiting {
   }
 }
 
-/** An error, and those behind it. */
+/** An error, its chain of causes, and the members of any `AggregateError` in that chain. */
 function chainOf(error: unknown, depth: number): unknown[] {
   if (!types.isNativeError(error) || depth === 0) return [error];
   const { cause, errors } = error as Partial<AggregateError>;

@@ -7,16 +7,24 @@ import type { Wait } from '../store/run-writes.js';
 import type { Journal } from '../wire/journal.js';
 import type { Workflow } from './workflow.js';
 
-/** While a step is in flight beside them, waits stay in memory and are looked at this often. */
+/** While a step is running beside them, waits stay in memory and are checked this often. */
 const POLL_PERIOD_MS = 200;
 const MAX_SIGNALS = 1000;
-/** How much longer than it took before a handler gets, to go on by itself. */
+/**
+ * The extra time that a handler gets to continue by itself, on top of twice what it took before.
+ */
 const GOING_ON_GRACE_MS = 5000;
-/** A message that is suspended in doubt runs again after this long. Each further time is eight times longer. */
+/**
+ * If the handler may not really have been waiting (see `Waits.suspend`), its message runs again
+ * after this long. Each further delay is eight times longer.
+ */
 const FIRST_RECHECK_MS = 2000;
 const RECHECK_FACTOR = 8;
 
-/** The ms that a handler gets to go on by itself after this many checkpoints, if it has done so before. */
+/**
+ * How many ms to delay a suspension after `calls` checkpoints. It is 0 unless an earlier run's
+ * handler continued by itself at that point, after it had been suspended.
+ */
 export function timeToGoOn(journal: Journal, calls: number): number {
   const ms = journal.resumedAfter?.get(calls);
   return ms === undefined ? 0 : 2 * ms + GOING_ON_GRACE_MS;
@@ -33,8 +41,8 @@ class OpenWait {
 }
 
 /**
- * The waits of one run that have yet to end. Every kind of wait comes through `until`. Once they are
- * all that the run has left to do, it is suspended.
+ * The waits of one run that have not ended. Every kind of wait goes through `until`. The run is
+ * suspended once it has nothing left to do but wait.
  */
 export class Waits {
   private readonly open = new Map<string, OpenWait>();
@@ -78,7 +86,7 @@ export class Waits {
     this.isWatching = false;
   }
 
-  /** Waits for `work`, or until the next look is due. */
+  /** Waits for `work`, or until the next check is due. */
   private async pause(work: Promise<void>): Promise<void> {
     if (!(await within(POLL_PERIOD_MS, work))) this.needsCheck = true;
   }
@@ -118,10 +126,11 @@ export class Waits {
   /**
    * A run that has been told to stop ends here too, with the outcome that its reason gives.
    *
-   * Nothing here can tell whether the handler awaits these waits or some work of its own. If it goes
-   * on by itself, the message runs again and lets it. That is likely if every wait was open when the
-   * handler got another outcome, since they may be the losers of a race. This process may end before
-   * the handler goes on, so such a message also runs again from time to time.
+   * There is no way to tell whether the handler is awaiting these waits or some work of its own. If
+   * it continues by itself after the suspension, the message runs again, and that run is given time
+   * to continue. This is likely if every wait was already open when the handler got another
+   * outcome, since the waits may have lost a `Promise.race`. This process may exit before the
+   * handler continues, so such a message also runs again from time to time.
    */
   private suspend(): void {
     const { run, host, delivery, journal, parts, calls, handedOver, stepFailure } = this.workflow;

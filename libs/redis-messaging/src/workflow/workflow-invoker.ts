@@ -78,7 +78,10 @@ export class WorkflowInvoker implements Invoker, ContextParts {
     return { ...ending, isQuiet, passes, causes };
   }
 
-  /** A run that leaves no journal still stores its version, wherever the next run would assume another. */
+  /**
+   * Stores the handler's version for a run that leaves no journal, if the next run would otherwise
+   * assume a different version.
+   */
   noteOutcome(delivery: Delivery, outcome: Outcome, run?: Run): void {
     if (delivery.journal !== '' || delivery.hasRun) return;
     const workflow = workflowOf(delivery, run);

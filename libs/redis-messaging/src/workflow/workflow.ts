@@ -31,9 +31,9 @@ export interface WorkflowParts {
   readonly endRun: (run: Run) => void;
 }
 
-/** Gets the handler's calls in a run that undoes. */
+/** Receives the handler's calls during a run that undoes steps. */
 export interface UndoCollector {
-  /** Returns whether it needs the handler to go on. */
+  /** Returns whether the handler must keep running to reach more steps. */
   reach(checkpoint: Checkpoint<unknown>): boolean;
   /** For a call that has no stored outcome. */
   block(call: Pick<Checkpoint<unknown>, 'name' | 'isWait'>): Promise<never>;
@@ -41,7 +41,10 @@ export interface UndoCollector {
 
 const MAX_STEPS = 1000;
 
-/** One run of one message, as its steps, waits and children share it. It carries out each `nextAction`. */
+/**
+ * The state that the steps, waits and children of one run share. For each of their calls, it
+ * carries out what `nextAction` decides.
+ */
 export class Workflow {
   readonly host: WorkflowHost;
   readonly journal: Journal;
@@ -55,11 +58,14 @@ export class Workflow {
   calls = 0;
   /** How many outcomes and errors the handler has been given. */
   handedOver = 0;
-  /** Whether it has begun any work that its journal didn't have. */
+  /** Whether this run has begun any work whose outcome was not in the journal. */
   hasStarted = false;
   /** The latest failure of a step that has retries of its own. */
   stepFailure: Fault = undefined;
-  /** Set once it has waited: names the timeouts, signals and children that have caused an error. */
+  /**
+   * Set once the run has used a wait. Names the timeouts, signals and children that caused an
+   * error.
+   */
   causesOf: ((error: unknown, isDecision: boolean) => string[]) | undefined = undefined;
   /** Set in a run that undoes. */
   collector: UndoCollector | undefined = undefined;
@@ -67,7 +73,10 @@ export class Workflow {
   private catchUp: CatchUp | undefined = undefined;
   private readonly isChecked: boolean;
   private readonly claimed = new Set<string>();
-  /** The latest scope whose callbacks can't be told from the handler's own code. */
+  /**
+   * The latest scope that runs without async tracking, so its callbacks can't be distinguished from
+   * the handler's own code.
+   */
   private untracked: StepScope | undefined = undefined;
   /** Of the outcomes that the handler has been given, the last in the journal. */
   private latest: StepRecord | undefined = undefined;
@@ -91,7 +100,7 @@ export class Workflow {
       this.catchUp = new CatchUp(new Set(requiredSteps(journal)), journal, delivery.failures);
   }
 
-  /** Work that the run outlasts, and that keeps it from being suspended. */
+  /** Work in progress that must finish before the run ends or is suspended. */
   get activity(): WaitGroup {
     return (this.run.work ??= new WaitGroup());
   }
@@ -101,7 +110,7 @@ export class Workflow {
     return scopeOf(this);
   }
 
-  /** Whether the handler is on ground that an earlier run has covered. */
+  /** Whether the handler is still replaying steps that an earlier run has stored. */
   get isCatchingUp(): boolean {
     if (this.hasStarted || !this.catchUp) return false;
     if (this.collector) return true;
@@ -110,7 +119,7 @@ export class Workflow {
     );
   }
 
-  /** Follows the handler to these steps, and not to all that are stored. */
+  /** Requires the handler to reach only these steps, and not every stored step. */
   catchUpWith(names: readonly string[]): CatchUp {
     return (this.catchUp = new CatchUp(new Set(names), this.journal, this.delivery.failures));
   }
@@ -134,7 +143,8 @@ export class Workflow {
       action === 'block'
         ? collector!.block(checkpoint)
         : this.replay(checkpoint, action === 'rethrow' ? errors : undefined);
-    // An error may come sooner than it did at first, before the handler has come to await it.
+    // A replayed error may arrive sooner than the original did, before the handler awaits it. That
+    // must not be an unhandled rejection.
     outcome.catch(() => undefined);
     return outcome;
   }
@@ -159,7 +169,8 @@ export class Workflow {
 
   async uninterrupted<T>(action: () => T): Promise<Awaited<T>> {
     if (this.run.isHalted && (this.run.hasEnded || !this.scope)) {
-      // Unlike a step it must throw, so that the transaction around it ends.
+      // A step would never settle here, but this must throw, so that the transaction around it
+      // ends.
       void this.run.goOnAfterHalt();
       throw this.run.abortedBy ?? unrecoverable('The run of this message is over.');
     }
@@ -182,7 +193,10 @@ export class Workflow {
     return this.endHalted(new RedisMessagingError('CANCELLED', reason));
   }
 
-  /** Ends the run, and the message runs again at once. The handler gets no error that is being presented, and no later outcome. */
+  /**
+   * Ends the run, so that the message runs again at once. The handler gets neither the outcome that
+   * is being handed over nor any later outcome.
+   */
   startOver(): void {
     this.isStartingOver = true;
     this.run.halt(GIVEN_BACK);
@@ -196,7 +210,10 @@ export class Workflow {
     void this.endHalted(new RedisMessagingError('SUSPENDED', 'The message will run again.'));
   }
 
-  /** Whether an earlier run went on from this outcome, to a step that this run has not reached. */
+  /**
+   * Whether an earlier run continued past this outcome, and began a step that this run has not
+   * reached.
+   */
   hasGoneFurther(name: string): boolean {
     const { steps } = this.journal;
     const { endedAt = Infinity } = steps.get(name)!;
@@ -217,11 +234,12 @@ export class Workflow {
 
   noteStart({ name, isWait, undo }: Checkpoint<unknown>): void {
     // Once the handler has failed, no error is stored, so that the retry calls the failed steps again.
-    // If another step has failed too, this may be its fallback, which therefore must not begin.
+    // If another step has failed too, this step may be its fallback, and so must not begin.
     const { handlerFault } = this.run;
     if (!handlerFault) this.path.noteGoingOn(name);
     else if (this.path.hasErrorBesides(handlerFault.error)) throw handlerFault.error;
-    // A wait or a step with an undo is refused inside a step.
+    // Only a plain step can be nested, since a wait or a step with an undo is refused inside a
+    // step.
     this.path.noteStart(name, !isWait && !undo && this.running.size > 0 && this.mayBeNested);
   }
 
@@ -307,7 +325,10 @@ export class Workflow {
     return this.unresolved === 1 && !this.sequencer.isBusy;
   }
 
-  /** With a `position` in the journal, it waits for the turn of that position. */
+  /**
+   * Gives the handler an outcome. If it has a `position` in the journal, earlier positions go
+   * first.
+   */
   private async handOver<T>(position: number | undefined, give: () => Eventually<T>): Promise<T> {
     this.activity.begin();
     try {
@@ -332,14 +353,20 @@ export class Workflow {
     return checkpoint.present(step);
   }
 
-  /** The handler may call the step again. */
+  /**
+   * Throws a step's error to the handler, and frees the name so that the step can be called again.
+   */
   private throwTo(name: string, error: unknown): never {
     this.claimed.delete(name);
     this.path.noteError(name, error, this.latest?.name);
     throw error;
   }
 
-  /** If the steps have changed, the run fails, and no `catch` can take that for a failure of the step. */
+  /**
+   * Waits for the handler to reach every stored step. If the steps have changed, this fails the
+   * whole run, so that no `catch` mistakes the error for a failure of the step. A batch's member
+   * throws instead.
+   */
   private async awaitCatchUp(name: string): Promise<void> {
     const { run, catchUp } = this;
     const hasCaughtUp = await this.activity.during(catchUp!.completes());

@@ -20,7 +20,7 @@ export interface BreakerListener {
   answered(): void;
 }
 
-/** Runs that end while Redis is slow to answer count only up to this many. */
+/** The most run results to buffer while Redis is slow to answer. Further runs are not counted. */
 const MAX_MARKS = 10_000;
 /** Stands for the handler's own code, outside its steps. */
 const NO_STEP = '';
@@ -28,7 +28,7 @@ const NO_STEP = '';
 /** Tells the group's breaker, which Redis keeps, how this consumer's runs end. */
 export class Breaker {
   private readonly calls = new WaitGroup();
-  /** Those of the run that is ending. */
+  /** The outcomes of the run that is ending. */
   private outcomes: Outcome[] = [];
   private marks = '';
   private failure: { readonly error: unknown; readonly step: string } | undefined;
@@ -44,7 +44,10 @@ export class Breaker {
     private readonly listener: BreakerListener,
   ) {}
 
-  /** A failure may have opened the breaker. Without this wait, all that was read ahead could fail first. */
+  /**
+   * No run starts while a failure is being reported, since it may open the breaker. Otherwise every
+   * prefetched message could fail before the breaker opens.
+   */
   get holdsRuns(): boolean {
     return this.failure !== undefined || this.isReportingFailure;
   }
@@ -90,7 +93,7 @@ export class Breaker {
     afterIo(() => void this.send());
   }
 
-  /** A report that fails is dropped, since a second one could count its runs twice. */
+  /** A report that fails is dropped, since sending it again could count its runs twice. */
   private async send(): Promise<void> {
     const { options, marks, failure, streak, trial, store } = this;
     [this.marks, this.failure, this.streak, this.trial] = ['', undefined, undefined, undefined];

@@ -8,10 +8,15 @@ export type EndedRun = Pick<
   'deliveries' | 'skipped' | 'hasCalledHandler' | 'failedMembers' | 'stepLog' | 'isUndo'
 >;
 
-/** What a run shows of the provider. */
+/**
+ * What a run shows about the health of the provider, which is the service that the handler calls.
+ */
 export interface Verdict {
   readonly result: RunResult;
-  /** Each failure that counts: those of the steps' own attempts, and then the run's or its members'. */
+  /**
+   * The failures that count: first the failed attempts of steps, then those of the run or its
+   * members.
+   */
   readonly errors: readonly unknown[];
   /** If a message or a step now has one attempt left, how many times it has failed. */
   readonly streak?: number | undefined;
@@ -20,10 +25,15 @@ export interface Verdict {
 /** The result of a batch is the first of these that any member has. */
 const PRECEDENCE: readonly RunResult[] = ['succeeded', 'failed', 'undecided', 'unused'];
 
-/** Fewer failures in a row are too common to open a breaker. It is the default of `retries`. */
+/**
+ * A shorter streak of failures is too common to open a breaker. This equals the default `retries`.
+ */
 const MIN_STREAK = 3;
 
-/** `outcomes` has one for each of the run's messages, in their order. `retries` is the handler's. */
+/**
+ * `outcomes` has an item for each of the run's messages, in order. `retries` is the handler's
+ * option.
+ */
 export function verdictOf(run: EndedRun, outcomes: readonly Outcome[], retries: number): Verdict {
   if (run.isUndo || !run.hasCalledHandler) return { result: 'unused', errors: [] };
   const results = run.deliveries.map((delivery, index) =>
@@ -42,7 +52,8 @@ export function verdictOf(run: EndedRun, outcomes: readonly Outcome[], retries: 
   const streak = [...steps, ...retried].find(
     (each) => each.failures === each.retries && each.failures >= MIN_STREAK,
   )?.failures;
-  // Members that fail one by one each use up an attempt, so one failure for all would open it too late.
+  // Members that fail individually each use up an attempt, so each counts. Counting them as one
+  // failure would open the breaker too late.
   return { result, errors: [...errors, ...(run.failedMembers ? own : own.slice(0, 1))], streak };
 }
 

@@ -1,4 +1,4 @@
-/** A failed attempt that another is to follow. */
+/** A failed attempt of a step that will be retried. */
 export interface RetriedStep {
   readonly step: string;
   readonly error: unknown;
@@ -6,10 +6,12 @@ export interface RetriedStep {
   readonly retries: number;
 }
 
-/** What a run's steps show of the provider. Only a handler with a breaker keeps one. */
+/**
+ * Records how a run's steps ended, for the breaker. Only a handler with a breaker keeps this log.
+ */
 export class StepLog {
   readonly finished: string[] = [];
-  /** Those that have started in this run and not finished, the latest last. */
+  /** The steps that have started in this run and not finished, the latest last. */
   private readonly unfinished = new Set<string>();
   private readonly retried: RetriedStep[] = [];
   private readonly givenUp = new Set<string>();
@@ -37,7 +39,10 @@ export class StepLog {
     this.givenUp.add(step);
   }
 
-  /** A step that has given up is no failure if the handler has gone on without it. */
+  /**
+   * The failed attempts that count for the breaker. If a step gave up and the handler continued
+   * without it, that step's attempts don't count.
+   */
   retriesThatCount(hasGoneOn: boolean): RetriedStep[] {
     return this.retried.filter(({ step }) => !hasGoneOn || !this.givenUp.has(step));
   }

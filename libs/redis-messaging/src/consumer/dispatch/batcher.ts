@@ -11,7 +11,7 @@ export interface Supply {
   shift(): Delivery;
 }
 
-/** A batch starts at this size, however few messages it has. */
+/** A batch starts once it holds this many bytes, however few messages it has. */
 const MAX_BATCH_BYTES = 16 * 2 ** 20;
 
 /** Collects the messages of a batch: `size` of them, or as many as come within `wait`. */
@@ -22,7 +22,10 @@ export class Batcher {
   private readonly keys = new Set<string>();
   private isOverdue = false;
   private readonly alarm: Alarm;
-  /** The delivery count of a message that has not waited for its key. A pass through a queue adds one. */
+  /**
+   * The delivery count of a message that has not waited for its key. Going through a queue adds one
+   * delivery.
+   */
   private readonly firstCount: number;
 
   constructor(
@@ -53,7 +56,8 @@ export class Batcher {
     if (this.members.length === 0) return false;
     const { batchLimit, isTrial } = this.members[0]!;
     if (this.isFull || this.isOverdue || batchLimit !== undefined || isTrial) return true;
-    // More messages may wait behind this batch's keys, and none of them could come meanwhile.
+    // A member has waited for its key, so more messages may be blocked behind this batch's keys.
+    // They can't arrive until the batch ends, so don't wait for more.
     if (this.keys.size > 0 && this.members.some(({ count }) => count > this.firstCount))
       return true;
     this.alarm.ringIn(this.settings.wait);

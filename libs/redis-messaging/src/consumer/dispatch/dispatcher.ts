@@ -27,9 +27,12 @@ export class Dispatcher {
   /** The most messages that one run takes. */
   private readonly runSize: number;
   private readonly batcher: Batcher | undefined;
-  /** In the order in which a run acquires them. One that can't be given back comes last. */
+  /**
+   * In the order in which a run acquires them. The rate limit is last, since a permit can't be
+   * released.
+   */
   private readonly limits: readonly Limit[];
-  /** All but the isolation, which a suspect takes last. */
+  /** Every limit except the isolation, which a suspect acquires last. */
   private readonly otherLimits: readonly Limit[];
 
   constructor(
@@ -86,7 +89,8 @@ export class Dispatcher {
 
   /** The messages of the next run, which keeps its slot until `release`. */
   next(): Delivery[] | undefined {
-    // Suspects go first, or they would get no permit. Looking for an ordinary message finds more.
+    // Suspects go first, or ordinary messages would take every permit. Looking for an ordinary
+    // message can find new suspects, so they are checked again afterwards.
     const deliveries = this.nextSuspect() ?? this.nextOrdinary() ?? this.nextSuspect();
     if (deliveries) this.running++;
     return deliveries;
@@ -123,7 +127,9 @@ export class Dispatcher {
     return suspect && (runsAlone(suspect) || isolation.acquire(1)) ? [suspects.shift()] : undefined;
   }
 
-  /** The next ordinary message. Suspects step aside, each with a slot of its own. */
+  /**
+   * The next ordinary message. Suspects ahead of it move to `suspects`, and each reserves a slot.
+   */
   private peek(): Delivery | undefined {
     const { buffer, suspects } = this.parts;
     for (let delivery; (delivery = buffer.peek());) {
@@ -140,7 +146,10 @@ export class Dispatcher {
     return undefined;
   }
 
-  /** Only a run may take a permit. With no rate limit, the run itself finds out, at no extra cost. */
+  /**
+   * Under a rate limit, this first settles a message that needs no run, so that it uses no permit.
+   * With no rate limit, the check is left to the run, where it costs nothing extra.
+   */
   private needsRun(delivery: Delivery): boolean {
     return !delivery.isLost && !(this.parts.rateLimiter && this.parts.settleUnrun(delivery));
   }

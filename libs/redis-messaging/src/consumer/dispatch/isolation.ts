@@ -10,8 +10,9 @@ export interface IsolationMember {
 }
 
 /**
- * Lets one message run with no other stream handler beside it in this process. That is the last
- * resort for finding what kills a process, so other work then gets as long again before the next.
+ * Lets one message run with no other stream handler running in this process. This is the last
+ * resort for finding what kills a process. Afterwards, other work gets an equal amount of time
+ * before the next message runs alone.
  */
 export class Isolation implements Limit {
   readonly members = new Set<IsolationMember>();
@@ -31,7 +32,10 @@ export class Isolation implements Limit {
     if (--this.runs === 0) this.holder?.wake();
   }
 
-  /** Stops other runs from starting, in its turn. Returns whether `member` is now alone. */
+  /**
+   * Stops other runs from starting, unless another member holds the isolation or it is other work's
+   * turn. Returns whether `member` is now alone.
+   */
   enter(member: IsolationMember): boolean {
     if (!this.holder && !this.othersTurn.isSet) {
       this.holder = member;

@@ -29,7 +29,8 @@ interface Held {
 
 /**
  * Lets messages start no faster than the group's rate limit, which Redis keeps. It asks for
- * permits when a message lacks one. A take from the group's queues brings them unasked.
+ * permits when a message has none. A take from the group's queues returns permits with its
+ * messages.
  */
 export class RateLimiter implements Limit {
   private held: Held[] = [];
@@ -47,7 +48,9 @@ export class RateLimiter implements Limit {
     return this.pause.isSet && this.held.length === 0;
   }
 
-  /** Whether it has permits that no message needs, as when one has turned out to be expired. */
+  /**
+   * Whether it holds permits that no message needs, as when a message turned out to have expired.
+   */
   get hasSpare(): boolean {
     return this.held.length > 0 && !this.client.hasUnstarted();
   }

@@ -15,21 +15,27 @@ export function runsAlone({ crashes }: Delivery): boolean {
 
 /** What `Suspects` needs from Redis. */
 export interface Marker {
-  /** Resolves to whether the message was marked, which it is not once it is another's. */
+  /**
+   * Resolves to whether the message was marked. It is not marked if another consumer now holds it.
+   */
   mark(delivery: Delivery, mark: 'started' | 'alone'): Promise<boolean>;
   /** Resolves once Redis has the outcome of every run that has ended. */
   flush(): Promise<void>;
 }
 
 /**
- * Starts the messages that may have killed a process, so that the next death blames few. Each is
- * marked in Redis first. One runs at first, beside all other work, and one more for each that has
- * survived. A message that was marked at a death then runs alone.
+ * Starts the messages that may have killed a process, in a way that narrows down the cause of the
+ * next crash. Each suspect is marked in Redis before it starts. At first only one suspect runs at a
+ * time, beside all other work, and each suspect that survives raises that limit by one. If a
+ * process dies while a suspect is marked, that suspect next runs alone.
  */
 export class Suspects {
   private waiting: Delivery[] = [];
   private first: 'unmarked' | 'marking' | 'marked' = 'unmarked';
-  /** Whether the first has its permit. Otherwise it could wait for one under its mark, or in isolation. */
+  /**
+   * Whether the first suspect has its rate-limit permit. It gets the permit first, so that it never
+   * waits for a permit while it is marked or holds the isolation.
+   */
   private hasPermit = false;
   private running = 0;
   private survivors = 0;
@@ -41,7 +47,7 @@ export class Suspects {
     private readonly marker: Marker,
   ) {}
 
-  /** Those that have yet to start. Each keeps a slot. */
+  /** How many suspects have yet to start. Each reserves a slot. */
   get count(): number {
     return this.waiting.length;
   }
@@ -50,7 +56,10 @@ export class Suspects {
     this.waiting.push(delivery);
   }
 
-  /** The one that may start now. `shift` then takes it. `permit` is called until it grants a start. */
+  /**
+   * The suspect that may start now, which `shift` then takes. `permit` is called until it grants a
+   * start.
+   */
   peek(permit: () => boolean): Delivery | undefined {
     while (this.waiting[0]?.isLost && this.first !== 'marking') this.dropFirst();
     const [delivery] = this.waiting;
@@ -79,7 +88,7 @@ export class Suspects {
     });
   }
 
-  /** Removes and returns those that have yet to start. */
+  /** Removes and returns the suspects that have yet to start. */
   drain(): Delivery[] {
     const { waiting } = this;
     this.waiting = [];

@@ -24,7 +24,7 @@ import {
 } from './outcome.js';
 import { Run } from './run.js';
 
-/** What an executor needs from the world. The testing module gives it one with no Redis. */
+/** The executor's dependencies. The testing module implements them without Redis. */
 export interface ExecutorHost extends InputsHost {
   newInvoker(parts: ExecutorParts): Invoker;
   /** How long past its timeout a run is waited for. */
@@ -90,7 +90,10 @@ export class Executor {
     }
   }
 
-  /** Tells the handler that a message now belongs to another consumer. Returns whether it had been called with it. */
+  /**
+   * Aborts the run of a message that now belongs to another consumer. Returns whether the handler
+   * had been called with the message.
+   */
   abortLost(delivery: Delivery): boolean {
     const run = this.runs.list().find(({ deliveries }) => deliveries.includes(delivery));
     run?.abort(leaseLost());
@@ -138,7 +141,7 @@ export class Executor {
   private settleEach(run: Run): void {
     const { deliveries, abortedBy, failedMembers, skipped, verdict } = run;
     const isInterrupted = abortedBy !== undefined && abortedBy.code !== 'HANDLER_TIMEOUT';
-    // Members of one attempt share a backoff, so that they come back together.
+    // Members with the same number of failures share a backoff, so that they are retried together.
     const shared = new Map<number, Failed>();
     const outcomeFor = (delivery: Delivery): Outcome => {
       const known = skipped?.get(delivery) ?? verdict;
@@ -190,7 +193,8 @@ export class Executor {
         run.abort(new RedisMessagingError('HANDLER_TIMEOUT', message));
       }
       if (toAbandonment <= 0) this.end(run);
-      // No later than a run that starts now could time out, since `start` leaves a set alarm alone.
+      // Ring within `timeout` at the latest. `start` doesn't reset an alarm that is set, so a run
+      // that starts now depends on this alarm too.
       else this.watchdog.ringIn(Math.min(toTimeout > 0 ? toTimeout : toAbandonment, timeout));
     }
   }

@@ -55,7 +55,11 @@ export class Inputs {
     }
   }
 
-  /** A letter gets notes in place of its values only if it is another group's, or may have been given up for those values. */
+  /**
+   * Decrypts a dead letter. Values that can't be decrypted are replaced with a note only if the
+   * letter is another group's, or if those values may be why it was given up. Otherwise this
+   * throws.
+   */
   private decryptLetter(delivery: Delivery): void {
     const { cipher } = this.host;
     try {
@@ -90,7 +94,10 @@ export class Inputs {
     return delivery.envelope ? undefined : EXPIRED;
   }
 
-  /** `undefined` if the message has expired. One that is half done, or was redriven, never does. */
+  /**
+   * Returns `undefined` if the message has expired. A message that has steps or was redriven never
+   * expires.
+   */
   open(delivery: Delivery): Envelope | undefined {
     const envelope =
       delivery.envelope ??
@@ -113,7 +120,10 @@ export class Inputs {
     );
   }
 
-  /** The stream holds every group's letters, and this one may have gone since it was read. One that has waited goes on. */
+  /**
+   * Returns `undefined` if the letter is another group's, or has been deleted since it was read. If
+   * the handler `hasWaited`, it continues even if the letter has been deleted.
+   */
   async openLetter(
     { id, fields }: Delivery,
     hasWaited: boolean,

@@ -3,9 +3,15 @@ import type { Inputs } from './inputs.js';
 import type { Failed, Outcome } from './outcome.js';
 import type { Run } from './run.js';
 
-/** The wrapper around a handler's call. It makes the handler's `ctx`, and all that stands on it. */
+/**
+ * The wrapper around a handler's call. It creates the handler's `ctx`, and provides the features
+ * that depend on it, such as steps and waits.
+ */
 export interface Invoker {
-  /** Calls the handler with the run's messages. One that it skips has succeeded. */
+  /**
+   * Calls the handler with the run's messages. A message that it leaves out gets the outcome given
+   * to `run.skip`, or else counts as a success.
+   */
   invoke(run: Run): unknown;
   /** The outcome of a message that the handler would not get. Throws if the message can't be read. */
   screen(delivery: Delivery): Outcome | undefined;

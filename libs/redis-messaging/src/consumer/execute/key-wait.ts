@@ -7,8 +7,9 @@ const SHORTEST_DELAY_MS = 1000;
 export const LONGEST_KEY_DELAY_MS = 60_000;
 
 /**
- * What becomes of a message under a key that this process lacks. Another process may have the key, or
- * a deploy may bring it, so the message is tried again for an hour at no cost in attempts.
+ * The outcome of a message that is encrypted with a key that this process lacks. Another process
+ * may have the key, or a deploy may add it, so the message is retried for an hour at no cost in
+ * attempts.
  */
 export function keyWaitOutcomeOf(
   error: MissingKeyError,

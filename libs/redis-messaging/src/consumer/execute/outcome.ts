@@ -36,7 +36,7 @@ export interface Retry {
   /** The message's failed runs from now on. */
   readonly failures: number;
   readonly error: unknown;
-  /** The largest batch that it may join from now on, where that changes. */
+  /** The largest batch that the message may join from now on. Set only if the limit changes. */
   readonly batchLimit?: number;
   /** Set if it waits for an encryption key: since when, in epoch ms. */
   readonly keyWaitSince?: number;
@@ -142,9 +142,10 @@ export function backoffAfter(
 }
 
 /**
- * What becomes of a member when its whole batch has failed, given what would if it had failed alone.
- * The batch is tried whole once more, and then in halves, so no message is given up for another's
- * fault. Halving is free and immediate, unless the handler fails at everything.
+ * The outcome of a member whose whole batch has failed. `own` is the outcome that it would get if
+ * it had failed alone. The batch is retried whole once, and then in halves, so that no message is
+ * given up for another's fault. Halving is immediate and costs no attempt, unless so many runs have
+ * failed in a row that an outage is likely.
  */
 export function batchOutcomeOf(
   own: Failed,

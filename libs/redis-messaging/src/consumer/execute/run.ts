@@ -7,7 +7,7 @@ import type { Fault, RunTrace } from '../../telemetry-hooks.js';
 import type { StepLog } from '../breaker/step-log.js';
 import type { Outcome } from './outcome.js';
 
-/** Shared, since a stack costs more than a quick step does. */
+/** One shared instance, since capturing a stack trace costs more than a quick step does. */
 const SUSPENDED = new RedisMessagingError('SUSPENDED', 'The message waits, and will run again.');
 
 /** One call of a handler, with one message or a batch of them. */
@@ -21,34 +21,37 @@ export class Run {
   thrown: Fault = undefined;
   /** The members of a batch that have failed on their own, with the error of each. */
   failedMembers: Map<Delivery, unknown> | undefined = undefined;
-  /** The messages that the handler never saw, since they had expired or were cancelled, with the outcome of each. */
+  /**
+   * The messages that never reached the handler, such as expired or cancelled ones, with their
+   * outcomes.
+   */
   skipped: Map<Delivery, Outcome> | undefined = undefined;
   /** Set once the handler itself has settled. Interceptors may go on, but the run waits for nothing more. */
   isHandlerDone = false;
   /** What the handler itself threw. Its other branches may still run until the interceptors are done. */
   handlerFault: Fault = undefined;
-  /** Set where the handler will never settle, since its wrapper has ended the run. */
+  /** Set if the handler will never settle, since the invoker has ended the run. */
   isHalted = false;
   /** The outcome that it was halted with. */
   verdict: Outcome | undefined = undefined;
   /** The error that it was halted with. */
   private haltedBy: Fault = undefined;
-  /** Called, once, if the handler does anything more after that. */
+  /** Called once if the handler does anything more after the run was halted. */
   onGoingOn: (() => void) | undefined = undefined;
   /** Called if the handler throws, in time to add to `work`. */
   onThrow: (() => void) | undefined = undefined;
   hasEnded = false;
-  /** These two are for the breaker. */
+  /** `isUndo` and `stepLog` are for the breaker. */
   isUndo = false;
   stepLog: StepLog | undefined = undefined;
   /** A job's result, as JSON. */
   result: string | undefined = undefined;
-  /** Work that the run outlasts, since its results would be lost with the run. */
+  /** Work that must finish before the run ends, or its results would be lost. */
   work: WaitGroup | undefined = undefined;
   /** What the wrapper around the handler keeps for each message. A `WeakMap` would slow steps by a fifth. */
   states: Map<Delivery, unknown> | undefined = undefined;
   trace: RunTrace | undefined = undefined;
-  /** Its place among the runs in progress. */
+  /** Its index in the executor's collection of runs in progress. */
   place = 0;
   /** Its listeners run in the context in which the handler first asked for the signal. */
   private stopping: { controller: AbortController; context: AsyncContext } | undefined = undefined;
@@ -69,7 +72,7 @@ export class Run {
     return this.stopping.controller.signal;
   }
 
-  /** What the run as a whole failed of, if it did. */
+  /** The error that failed the run as a whole, if any. */
   get fault(): Fault {
     if (this.verdict) return undefined;
     return this.abortedBy ? { error: this.abortedBy } : (this.haltedBy ?? this.thrown);
@@ -88,13 +91,19 @@ export class Run {
     throw this.abortedBy;
   }
 
-  /** A handler that has returned past its timeout, and never learnt of it, has done all of its work. */
+  /**
+   * Counts a run as a success if its handler returned after the timeout, but could not have noticed
+   * the abort. Such a handler has done all of its work.
+   */
   acceptLateSuccess(): void {
     if (this.abortedBy?.code !== 'HANDLER_TIMEOUT' || this.thrown || this.isHalted) return;
     if (this.maySucceedLate) this.abortedBy = undefined;
   }
 
-  /** Leaves the handler where it is. A run that was told to stop before keeps the outcome of that. */
+  /**
+   * Marks the handler as never going to settle. If the run was already aborted, the abort decides
+   * the outcome, and `verdict` is ignored.
+   */
   halt(verdict: Outcome | undefined): void {
     this.isHalted = true;
     if (!this.abortedBy) this.verdict = verdict;

@@ -3,7 +3,7 @@ import type { ReadState } from '../../store/fetch-replies.js';
 /**
  * What a prefetcher knows. It fetches in two ways, which may overlap:
  *
- * - A **read** claims entries that the group has never read. Once one has found the end of the
+ * - A **read** claims entries that the group has never read. Once a read has reached the end of the
  *   stream, the next is a **wait**, which blocks until there is more.
  * - A **take** claims all else: released, redriven and due messages. It also tells of a pause or an open breaker.
  */
@@ -12,23 +12,31 @@ export interface FetchState {
   readonly isReading: boolean;
   readonly isCaughtUp: boolean;
   readonly isTaking: boolean;
-  /** An overdue take goes even with no room, so that a busy consumer learns of a pause. */
+  /**
+   * An overdue take is sent even if there is no room, so that a busy consumer learns of a pause.
+   */
   readonly take: 'later' | 'due' | 'overdue';
   /** Reads and takes alternate, so that neither starves the other. */
   readonly tookLast: boolean;
-  /** New entries wait while the group is paused or tripped, and while released ones, which are older, remain. */
+  /**
+   * No new entries are read while the group is paused, its breaker is open, or released messages
+   * remain, which are older and must go first.
+   */
   readonly isHeldBack: boolean;
   /** Calls that are giving messages back. */
   readonly releasing: number;
-  /** Since the last take began, messages were given back or the breaker opened. Its answer may not show that. */
+  /**
+   * Messages were released or the breaker opened after the last take began, so its reply may be
+   * stale.
+   */
   readonly isTakeStale: boolean;
 }
 
 /** How many messages the consumer wants. */
 export interface Demand {
-  /** Those that could start right now. */
+  /** How many could start right now. */
   readonly free: number;
-  /** Those, and the read-ahead. */
+  /** `free` plus the read-ahead. */
   readonly room: number;
   /** How many of `room` may be new entries. */
   readonly newRoom: number;
@@ -58,12 +66,15 @@ export const INITIAL_FETCH_STATE: FetchState = {
   isTakeStale: false,
 };
 
-/** Whether a new entry may be read or kept. Otherwise it would pass an older one. */
+/** Whether a new entry may be read or kept. If not, it would overtake an older message. */
 export function admitsNew({ isHeldBack, releasing }: FetchState): boolean {
   return !isHeldBack && releasing === 0;
 }
 
-/** Whether what a take has brought may be kept. Otherwise it would pass what was just given back, or an open breaker. */
+/**
+ * Whether the messages from a take may be kept. If not, they would overtake messages that were just
+ * released, or start despite an open breaker.
+ */
 export function admitsTaken({ releasing, isTakeStale }: FetchState): boolean {
   return releasing === 0 && !isTakeStale;
 }

@@ -9,34 +9,41 @@ import { growthOf } from './growth.js';
 
 /** The share of `maxmemory` from which growth is slowed. */
 const CEILING = 1.4;
-/** A child's result lets its parent finish, so children may use the room that parents have left. */
+/** A child's result lets its parent finish, so children get a higher ceiling than parents do. */
 const CHILD_CEILING = 1.7;
 const MAX_PAUSE_MS = 10_000;
-/** For how many starts the runs that free memory can pay ahead. */
+/** The most credit that runs which free memory can build up, as a number of starts. */
 const MAX_CREDIT = 64;
-/** Over the ceiling, Redis is measured at most this often while runs end, and this often if none does. */
+/**
+ * Over the ceiling, Redis's memory is measured at most every `LOOK_PERIOD_MS` while runs are
+ * ending, and every `PAUSED_LOOK_PERIOD_MS` if none is.
+ */
 const LOOK_PERIOD_MS = 100;
 const PAUSED_LOOK_PERIOD_MS = 500;
 /** Redis is measured again once this share of the room under the ceiling may have been used. */
 const SHARE_BETWEEN_LOOKS = 1 / 8;
 /** Steps and children take memory that no outcome shows, at up to about this rate. */
 const UNSEEN_BYTES_PER_MS = 500_000;
-/** While Redis is being measured, runs go on until they have stored this much at least. */
+/**
+ * While a measurement is in flight, runs keep starting until they have stored at least this much.
+ */
 const MIN_BYTES_IN_FLIGHT = 2 ** 19;
 
 /**
  * Keeps a consumer from filling Redis far past `maxmemory`. Retries, dead letters, waits and results
  * must be stored even then, and may take much more memory than their entries.
  *
- * Over the ceiling, growth is a debt, and each run in progress counts as the latest growth. Runs that
- * free memory pay it off, and until then one message starts after each pause. Messages that are woken or due go on, unless it is results that grow.
+ * Over the ceiling, the bytes that outcomes add are counted as a debt. A run in progress is assumed
+ * to add as much as the latest outcome that added any. Runs that free memory reduce the debt. While
+ * there is debt, only one message starts after each pause. Woken and due messages are not held
+ * back, unless the growth comes from job results.
  */
 export class MemoryThrottle {
   private memory: Memory | undefined;
   private lookedAt = -Infinity;
   private isLooking = false;
   private bytesSinceLook = 0;
-  /** What the latest outcome that took memory was. */
+  /** The kind of the latest outcome that used more memory. */
   private cause: 'result' | 'child result' | 'other' = 'other';
   private latestGrowth = 0;
   private isGrowing = false;
@@ -105,7 +112,10 @@ export class MemoryThrottle {
     this.nextLook.cancel();
   }
 
-  /** What a run counts as until its outcome is known. A message that has waited has its record already. */
+  /**
+   * The growth to assume for a run until its outcome is known. A message that has been retried or
+   * suspended already has its record, so only a result can add more.
+   */
   private depositOf({ hasRun, isRedriven }: Delivery): number {
     return this.cause === 'other' && (hasRun || isRedriven) ? 0 : this.latestGrowth;
   }

@@ -5,15 +5,27 @@ import type { StreamHandlerDefinition } from '../handler-definition.js';
 
 /** A read fetches about this many milliseconds of work. At most two reads wait in memory. */
 const HORIZON_MS = 200;
-/** What has been fetched can't be passed by a higher priority or another key. */
+/**
+ * The horizon for a group with queues. It is short, since a message with a higher priority or
+ * another key can't overtake a message that has been fetched.
+ */
 const QUEUES_HORIZON_MS = 5;
-/** Redis can't limit a read in bytes, so this bounds its output buffer where entries are unexpectedly large. */
+/**
+ * Redis can't limit a read in bytes, so this bounds its output buffer if entries are unexpectedly
+ * large.
+ */
 const MAX_ENTRIES = 1000;
 const MAX_BYTES = 4 * 2 ** 20;
-/** Each read is up to this many times larger than all before it, so a short burst takes few reads. */
+/**
+ * The read-ahead is at most this many times the number of messages that have run. It grows quickly,
+ * so a short burst takes few reads.
+ */
 const GROWTH = 8;
 
-/** A list keeps its jobs for other programs, and under a limit read-ahead would only wait. */
+/**
+ * How many ms of work to read ahead. It is 0 for a list, whose jobs should stay available to other
+ * programs, and under a limit, since prefetched messages would only wait.
+ */
 export function horizonOf({ source, settings }: StreamHandlerDefinition): number {
   const { rateLimit, perKey, globalConcurrency } = settings;
   if (source.keys.list || rateLimit || perKey || globalConcurrency || awaitsOutcomes(settings))
@@ -22,8 +34,8 @@ export function horizonOf({ source, settings }: StreamHandlerDefinition): number
 }
 
 /**
- * Whether a message's outcome can free a key that goes next. Its slot is then filled only once
- * Redis has that outcome, or the take would pass over the key.
+ * Whether a message's outcome can unblock a key that should be served next. If so, the message's
+ * slot is refilled only once Redis has the outcome. An earlier take would skip that key.
  */
 export function awaitsOutcomes({ perKey, ordered, priorities }: HandlerSettings): boolean {
   return Boolean(perKey?.concurrency || (ordered && priorities));
@@ -40,7 +52,9 @@ export class PrefetchEstimator {
     private readonly horizon: number = HORIZON_MS,
   ) {}
 
-  /** Entries to hold beyond the free slots. It grows with those that have run, so it starts at none. */
+  /**
+   * How many entries to hold beyond the free slots. It starts at 0, and grows as messages are run.
+   */
   get readAhead(): number {
     if (this.runs === 0) return 0;
     const byTime = (this.concurrency * this.horizon) / Math.max(this.runTime, 0.001);

@@ -51,7 +51,10 @@ export interface PrefetchClient {
 export const TAKE_PERIOD_MS = 1000;
 /** Read-ahead that has not started by then goes back to the group. */
 const PREFETCH_TTL_MS = 1000;
-/** After this many lost races, a consumer pauses before it waits again, for up to this long. */
+/**
+ * After `FREE_RACES` lost races in a row, a consumer pauses before it waits again, for up to
+ * `LOSERS_PAUSE_MS`.
+ */
 const FREE_RACES = 3;
 const LOSERS_PAUSE_MS = 64;
 
@@ -96,7 +99,9 @@ export class Prefetcher {
     return mayFetch(this.state) && !this.stopping.signal.aborted;
   }
 
-  /** Starts the fetch that is next, if any. It overlaps with the work on the last. */
+  /**
+   * Starts the next fetch, if any. It runs while the messages of the previous fetch are handled.
+   */
   fetch(wanted: Demand): void {
     const demand = this.queues?.adjust(wanted, this.state.isCaughtUp) ?? wanted;
     const fetch = nextFetch(this.state, demand);
@@ -121,7 +126,7 @@ export class Prefetcher {
     if (delay !== null) this.takeIn(delay);
   }
 
-  /** The group's breaker is open, so what has not started goes back. */
+  /** The group's breaker is open, so this releases the messages that have not started. */
   noteTripped(): void {
     if (this.isTripped) return;
     this.isTripped = true;
@@ -168,7 +173,7 @@ export class Prefetcher {
         );
         this.notePosition(position, entries.length + unreturned);
         await this.acceptNew(entries, connection, requestedAt);
-        // A wait ends only after the reader has done its part, and these can start before that.
+        // A wait resolves only after the shared reader has finished, so start these entries now.
         if (fetch === 'wait' && entries.length > 0) this.client.wake();
         state = reached;
       } catch (error) {
@@ -181,7 +186,10 @@ export class Prefetcher {
     this.client.wake();
   }
 
-  /** A new entry wakes every consumer that waits, and one gets it. Those that keep losing wait less often. */
+  /**
+   * A new entry wakes every waiting consumer, but only one gets it. A consumer that keeps losing
+   * that race pauses before it waits again.
+   */
   private async wait(claim: Claim): Promise<void> {
     const excess = this.racesLost - FREE_RACES;
     if (excess > 0) await sleep(Math.min(2 ** excess, LOSERS_PAUSE_MS), this.stopping.signal);
@@ -196,7 +204,10 @@ export class Prefetcher {
     this.client.idleness.noteWork();
   }
 
-  /** From the first entry that didn't fit in the reply, they go back, for a take to fetch a few at a time. */
+  /**
+   * Buffers new entries. If an entry didn't fit in the reply, it and all later entries are
+   * released, so that takes fetch them a few at a time.
+   */
   private async acceptNew(
     entries: RawEntry[],
     connection: Connection,
@@ -208,7 +219,8 @@ export class Prefetcher {
     const cut = deliveries.findIndex(({ fields }) => fields.length === 0);
     const confirming = this.confirm(deliveries, connection, requestedAt);
     if (confirming) await confirming;
-    // What overlapped a release follows it back, or it would jump the queue.
+    // If this read overlapped a release, release its entries too, or they would overtake older
+    // ones.
     const kept = !admitsNew(this.state) ? 0 : cut < 0 ? deliveries.length : cut;
     const surplus = deliveries.splice(kept);
     this.enqueue(deliveries);
@@ -243,19 +255,25 @@ export class Prefetcher {
     this.apply({ type: 'took', isHeldBack: holdBack !== null, hasMore: nextDueIn === 0 });
     this.takeIn(Math.min(nextDueIn || period, period));
     if (holdBack === 'paused') this.releaseUnstarted();
-    // A wait sees neither a move back, nor anything while its connection is refused.
+    // Cancel the blocking read if the group was moved back or its connection is down, since the
+    // read would notice neither.
     const wasMovedBack = position && compareIds(position, before) < 0;
     if (wasMovedBack || !this.readers.isConnected(this.store)) this.readers.cancel(this.store);
     this.client.wake();
   }
 
-  /** An idle consumer can look less often only while its wait would hear of work. */
+  /**
+   * An idle consumer may take less often, but only while its blocking read would notify it of work.
+   */
   private takePeriodAfter(holdBack: TakeReply[2]): number {
     const isListening = holdBack === null && this.readers.isConnected(this.store);
     return TAKE_PERIOD_MS * (isListening ? this.client.idleness.slowdown : 1);
   }
 
-  /** No handler gets an entry that a failover could still undo, or it would run under two ids. */
+  /**
+   * Waits for replicas to confirm the read. If a handler got an entry that a failover then lost,
+   * the message could be sent again and run under two ids.
+   */
   private confirm(
     deliveries: Delivery[],
     connection: Connection,

@@ -12,11 +12,14 @@ import { type Demand, NO_DEMAND } from './fetch-state.js';
 
 /** How many entries one read puts in their queues. */
 const ENTRIES_PER_READ = 500;
-/** How long a take waits for the reads to reach the end of the stream, which may have an entry that goes first. */
+/**
+ * How long a take waits for reads to reach the end of the stream, since an unread entry may have to
+ * start first.
+ */
 const READ_WAIT_MS = 250;
 /** How long lower priorities wait for all due and woken messages to be queued, since one of those may go first. */
 const READY_WAIT_MS = 5000;
-/** Once Redis has been found full, entries are read only as they are needed for this long. */
+/** After Redis is found to be full, entries are read only on demand for this long. */
 const FULL_MS = 5000;
 
 /** Reads into a group's queues and takes from them, and decides how far to work ahead. */
@@ -24,7 +27,7 @@ export class QueueIntake {
   private readonly rules: string;
   /** On Redis's clock. The rules of the consumer that booted last are the group's. */
   private readonly bootedAt: number;
-  /** Only then can a message far down the backlog be the next to start. */
+  /** Whether priorities or keys can make a message far down the backlog the next to start. */
   private readonly reorders: boolean;
   /** Whether the queues had no new message at the last take, and no read has added any since. */
   private needsNew = false;

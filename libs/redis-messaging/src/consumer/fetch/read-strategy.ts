@@ -16,7 +16,9 @@ export type ReadStrategy = (
   isBehind: boolean,
 ) => Promise<ReadReply>;
 
-/** Redis limits a read by count alone. What a reply holds past this is dropped as it arrives. */
+/**
+ * Redis limits a read only by count. The part of a reply beyond this size is dropped as it arrives.
+ */
 const MAX_READ_BYTES = 16 * 2 ** 20;
 /** From this many entries on, passing them through Lua costs more than a second command does. */
 const BULK_READ_COUNT = 32;
@@ -72,7 +74,8 @@ async function readInBulk(
   const args = ['GROUP', name, consumer, 'COUNT', count, 'STREAMS', ...streams];
   try {
     const [checked, reply] = await Promise.all([
-      // If only the check fails, the entries are ours all the same.
+      // If only the position check fails, the entries have still been claimed, so they must be
+      // returned.
       store.run<string>(CHECK_POSITION, [], connection).catch(() => undefined),
       connection.call<StreamsReply>('xreadgroup', args, MAX_READ_BYTES),
     ]);

@@ -20,18 +20,29 @@ export interface OutcomeListener {
   recorded(deliveries: readonly Delivery[]): void;
   /** A retry will be due in `delay` ms. */
   parked(delay: number): void;
-  /** The same for a suspended message, unless only its children can wake it. */
+  /**
+   * A suspended message will be due in `delay` ms. It is `null` if only its children can wake it.
+   */
   suspended(delay: number | null): void;
 }
 
 type Recorded = { readonly delivery: Delivery };
 
-/** What a stored error may take. The members of a batch share theirs, and so come back together. */
+/**
+ * The bytes to budget for a stored error. The members of a batch share one error, which is counted
+ * once, so that they are written in one call and retried together.
+ */
 const ERROR_BYTES = 10_000;
-/** Ending a job, or suspending or giving up a message, copies its result or the message itself. */
+/**
+ * These calls are smaller, since ending a job copies its result, and suspending or giving up a
+ * message copies the message.
+ */
 const HEAVY_PER_CALL = 100;
 
-/** Turns outcomes into script calls. Those of one kind and one turn of the event loop travel together. */
+/**
+ * Turns outcomes into script calls. Outcomes of the same kind from the same turn of the event loop
+ * are sent in one call.
+ */
 export class OutcomeWriter {
   private readonly calls = new WaitGroup();
   private lastError: unknown;
@@ -148,7 +159,10 @@ export class OutcomeWriter {
     });
   }
 
-  /** A message that no other process wants gets its other outcome. */
+  /**
+   * Leaves messages to other processes. A message that none of them handles gets its `otherwise`
+   * outcome.
+   */
   private async passOn(records: readonly (PassedOn & Recorded)[]): Promise<void> {
     const isLeft = await this.retrier.run('leaving messages to another process', () =>
       this.store.passOn(records),
