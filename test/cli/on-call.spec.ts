@@ -295,3 +295,42 @@ test.concurrent('skip and cancel say what is past its point of no return', async
   expect((await cli('show', 'orders', ids[1])).stdout).toMatch(/Standing:? +charge, ship/);
   expect(refunds).toEqual([ids[0]]);
 });
+
+test.concurrent('with no stream, find and upcoming look at every stream', async () => {
+  const { streams, cli, json } = await setUp();
+  await streams.add('orders', { id: 8412 });
+  await streams.schedule('reviews', { order: 8412 }, { delay: '1h' });
+
+  const [found, pasted, upcoming, bare] = await Promise.all([
+    cli('find', '8412'),
+    json('find', '"id": 8412'),
+    cli('upcoming'),
+    cli('find', 'orders'),
+  ]);
+  expect(found.stdout).toMatch(/^orders {2}\d[^]*^reviews {2}[^]*Found 2 messages in all streams/m);
+  expect(pasted.matches).toMatchObject([{ stream: 'orders' }]);
+  expect(upcoming.stdout).toMatch(/^STREAM.*\nreviews /);
+  expect(bare).toMatchObject(refusal(2, 'Say what to find'));
+});
+
+test.concurrent('suspended lists messages by signal and version', async () => {
+  const { streams, cli, json, groupsOf } = await setUp();
+  const Packed = defineSignal('orders', 'packed');
+  await streams.consume('orders', { group: 'fulfillment', version: 2 }, (n, ctx) =>
+    n === 1 ? ctx.sleep(HOSTILE, '1h') : ctx.waitFor('packed', Packed.for(n), { timeout: '1h' }),
+  );
+  await streams.add('orders', 1);
+  await streams.submit('orders', 8412, { group: 'fulfillment', id: 'order-8412' });
+  await until(async () => (await groupsOf('orders')).fulfillment.suspended === 2);
+
+  const [all, packed, old] = await Promise.all([
+    cli('suspended', 'orders'),
+    json('suspended', 'orders', '--signal', 'packed', '--handler-version', '2'),
+    json('suspended', 'orders', '--handler-version', '1'),
+  ]);
+  expect(all.stdout).toMatch(/order-8412 +2 +packed for 8412[^]*^packed +1$/m);
+  expect(all.stdout).toContain('(sleep)');
+  expect(all.stdout).not.toContain('\u001b');
+  expect(packed.messages).toMatchObject([{ jobId: 'order-8412' }]);
+  expect(old.messages).toEqual([]);
+});

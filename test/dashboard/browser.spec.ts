@@ -120,7 +120,7 @@ const MARKUP = '<img src=x onerror=alert(1)>';
         )
           await page.keyboard.press('Tab');
         expect(presses).toBeLessThan(15);
-        const first = page.locator('.row > input').first();
+        const first = page.locator('.row input').first();
         await first.check();
         await page.getByText('Next page').press('Enter');
         await until(async () => !(await first.isChecked()));
@@ -253,9 +253,8 @@ const MARKUP = '<img src=x onerror=alert(1)>';
       await see(/^Throughput[1-9][\d.]*\/s$/);
       expect(await page.locator('svg.rate .line').getAttribute('d')).toMatch(/^M[\d.]+,100L/);
 
-      await button('Remove…').click();
-      await agree('Remove group');
-      await see('Stop them first');
+      // A group with a live consumer can't be removed.
+      expect(await button('Remove…').count()).toBe(0);
     });
 
     scenario(

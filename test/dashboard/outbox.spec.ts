@@ -36,6 +36,20 @@ describe('the API', () => {
   const databaseOf = sharedPostgres();
   const scenario = scenarios();
 
+  scenario('sending all again covers only the rows that were counted', async (t) => {
+    const db = databaseOf(t);
+    const { app, url } = await serveDashboard(t, [], { imports: [db.module()] });
+    await setAside(t, db, app, [[1], [2]]);
+    const { body } = await call(url, 'outbox-resend?confirm=false', ACTION);
+    expect(body).toMatchObject({ code: 'CONFIRMATION_REQUIRED', messages: 2 });
+    await setAside(t, db, app, [[3]]);
+    await t.redis.del(t.stream);
+
+    expect((await call(url, `outbox-resend?confirm=${body.confirmation}`, ACTION)).body).toBe(2);
+    await db.relayed();
+    expect(await payloadsIn(t, t.stream)).toEqual([1, 2]);
+  });
+
   scenario('rows set aside are counted, paged, discarded and sent again', async (t) => {
     const db = databaseOf(t);
     const { app, url } = await serveDashboard(t, [], { imports: [db.module()] });
@@ -126,12 +140,12 @@ describe('the API', () => {
     await button('Send again').dblclick();
     await see(/^Set aside26$/);
     await button('Send all again').dblclick();
-    await see('26 rows at the last count');
+    await see('would send 26 row(s)');
     await button('Send all again', page.getByRole('dialog')).dblclick();
     await see('No rows are set aside');
     await db.relayed();
     expect(await payloadsIn(t, t.stream)).toEqual(['held', ...range(27).map((_, n) => n)]);
-    expect(actions).toHaveLength(3);
+    expect(actions).toHaveLength(4);
   });
 
   scenario(
@@ -161,7 +175,7 @@ describe('the API', () => {
   scenario('an app without the module shows nothing of it, and asks nothing', async (t) => {
     const { page, go, see } = await visit(t, []);
     const calls = new Set();
-    page.on('request', (request) => calls.add(/\/api\/([\w-]+)/.exec(request.url())?.[1]));
+    page.on('request', (request) => calls.add(new URL(request.url()).searchParams.get('call')));
     await go({ view: 'outbox' });
     await see(/^Live$/);
     expect(await page.getByText(/outbox/i).count()).toBe(0);

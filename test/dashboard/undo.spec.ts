@@ -32,7 +32,7 @@ const MARKUP = '<img src=x onerror=alert(1)>';
     await see(/have steps to undo/);
     await page.reload();
     await button('Discard').click();
-    await button('Undo…').dblclick();
+    await button('Undo…', page.getByRole('dialog')).dblclick();
     await see(`will stand: "${MARKUP}", "label"`);
     expect(await app.admin.countDeadLetters(t.stream)).toBe(1);
     await agree('Discard');

@@ -265,6 +265,8 @@ scenario(
     await expect(streams.replay(partsOf(t))[Symbol.asyncIterator]().next()).rejects.toThrow(
       'the key "new"',
     );
+    const feed = streams.follow(partsOf(t), { after: '0-0' });
+    await expect(feed[Symbol.asyncIterator]().next()).rejects.toThrow('the key "new"');
     await expect(admin.find(partsOf(t), { text: 'order' })).rejects.toMatchObject(missing);
   },
 );

@@ -2,7 +2,6 @@
 -- src/store.
 local flat = require('lib.flat')
 local lists = require('lib.lists')
-local walk = require('lib.walk')
 local keys = declare_keys('attempts')
 
 local attempts = {}
@@ -16,14 +15,13 @@ function attempts.read(messages)
   return lists.call('HMGET', keys.attempts, lists.pluck(messages, 'ref'))
 end
 
--- Calls visit(ref, record) for about `count` records. They are the same ones at each call.
+-- Calls visit(ref, record) for the records among about `count` fields, which are the same at each
+-- call. The pattern leaves out the journals, which share this hash.
 function attempts.sample(count, visit)
-  walk.hash(keys.attempts, '', function(ref, record)
-    count = count - 1
-    visit(ref, cjson.decode(record))
-  end, function()
-    return count <= 0
-  end)
+  local page = redis.call('HSCAN', keys.attempts, 0, 'MATCH', '[0-9r]*', 'COUNT', count)[2]
+  for i = 1, #page, 2 do
+    visit(page[i], cjson.decode(page[i + 1]))
+  end
 end
 
 -- Stores the `attempts` of the messages that have them.

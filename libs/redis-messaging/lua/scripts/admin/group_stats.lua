@@ -25,7 +25,7 @@ local skipped = require('store.skipped')
 local walk = require('lib.walk')
 local keys = declare_keys('stream', 'list', 'activity', 'lost_counts', 'paused')
 
-local SAMPLED_RECORDS = 100
+local SAMPLED_FIELDS = 100
 
 local group = position.find_group()
 if not group then return call.reply() end
@@ -97,7 +97,7 @@ end
 -- The last errors of some pending messages, without their stacks.
 local function sample_errors()
   local errors = {}
-  attempts.sample(SAMPLED_RECORDS, function(ref, record)
+  attempts.sample(SAMPLED_FIELDS, function(ref, record)
     if record.error and not record.isPostponed and pending_rows.row(ref) then
       errors[#errors + 1] = job_record.without_stack(record.error)
     end
