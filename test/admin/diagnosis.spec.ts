@@ -1,5 +1,6 @@
 import { expect } from '@jest/globals';
-import { range } from '../support/handlers.js';
+import { aborted } from '../support/flows.js';
+import { decline, range } from '../support/handlers.js';
 import { GROUP } from '../support/scenario.js';
 import { scenarios } from '../support/suite.js';
 import { until } from '../support/until.js';
@@ -12,7 +13,7 @@ const groupOf = async (t, app) => (await app.admin.describe(t.stream)).groups[0]
 scenario('a group stays stuck while a message that timed out is retried', async (t) => {
   const [retry, end] = [t.gate(), t.gate()];
   const handler = t.handler({ timeout: 200, backoff: '1h', concurrency: 2 }, (n, { signal }) =>
-    n === 0 ? new Promise((_, reject) => signal.addEventListener('abort', reject)) : undefined,
+    n === 0 ? aborted(signal) : undefined,
   );
   const first = await t.boot([handler], QUICK);
   await first.addAll(t.stream, range(10));
@@ -29,6 +30,18 @@ scenario('a group stays stuck while a message that timed out is retried', async 
   });
   end.open();
   await until(async () => (await groupOf(t, app)).state === 'fine');
+});
+
+scenario('one timeout among many retries makes a group stuck', async (t) => {
+  const handler = t.handler({ timeout: 500, backoff: '1h', concurrency: 2 }, (n, { signal }) => {
+    if (n === 600) return aborted(signal);
+    return n % 2 === 0 ? decline() : undefined;
+  });
+  const app = await t.boot([handler], QUICK);
+  await app.addAll(t.stream, range(1201));
+  await until(async () => (await groupOf(t, app)).retrying === 601);
+
+  await until(async () => (await groupOf(t, app)).why.includes('ran past its timeout'));
 });
 
 scenario('the commonest error is not the latest', async (t) => {

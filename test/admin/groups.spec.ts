@@ -241,3 +241,32 @@ scenario('a mistyped stream or group never passes for done', async (t) => {
   await expect(admin.discard('odrers', { ids: ['1-0'] })).rejects.toMatchObject(notFound('odrers'));
   await expect(admin.pause(t.stream, {})).rejects.toMatchObject({ code: 'INVALID_OPTION' });
 });
+
+scenario('a move back passes over a dead letter, so that its message runs once more', async (t) => {
+  let isDown = true;
+  const handler = t.handler(
+    { retries: 0 },
+    (n) => n === 1 && isDown && Promise.reject(new Error('down')),
+  );
+  const app = await t.boot([handler]);
+  await app.addAll(t.stream, [0, 1, 2]);
+  await app.untilDeadLetters(t.stream, 1);
+  await t.drained();
+  isDown = false;
+
+  const back = { group: GROUP, to: 'beginning' };
+  await expect(app.admin.seek(t.stream, back)).rejects.toMatchObject({
+    messages: 2,
+    consequence: expect.stringContaining('1 dead letter(s) are not replayed'),
+  });
+  expect(await app.admin.seek(t.stream, { ...back, confirm: true })).toEqual({
+    replayed: 2,
+    skipped: 0,
+    deadLetters: 1,
+  });
+  await until(() => handler.calls.length === 5);
+  expect(await app.admin.redrive(t.stream)).toBe(1);
+  await until(() => handler.calls.length === 6);
+  await t.drained();
+  expect(handler.payloads).toEqual([0, 1, 2, 0, 2, 1]);
+});

@@ -301,12 +301,16 @@ test.concurrent('with no stream, find and upcoming look at every stream', async 
   await streams.add('orders', { id: 8412 });
   await streams.schedule('reviews', { order: 8412 }, { delay: '1h' });
 
-  const [found, pasted, upcoming, bare] = await Promise.all([
+  const [found, pasted, upcoming, bare, recent, mistyped] = await Promise.all([
     cli('find', '8412'),
     json('find', '"id": 8412'),
     cli('upcoming'),
     cli('find', 'orders'),
+    json('find', '8412', '--to', 'now'),
+    cli('find', 'ordres', '--to', 'now'),
   ]);
+  expect(recent.matches).toMatchObject([{ stream: 'orders' }]);
+  expect(mistyped).toMatchObject(refusal(1, 'Did you mean "orders"'));
   expect(found.stdout).toMatch(/^orders {2}\d[^]*^reviews {2}[^]*Found 2 messages in all streams/m);
   expect(pasted.matches).toMatchObject([{ stream: 'orders' }]);
   expect(upcoming.stdout).toMatch(/^STREAM.*\nreviews /);

@@ -142,12 +142,6 @@ import { sharedBrowser } from './visit.js';
     await until(async () => (await focused()) === '3');
     await until(() => log.length === 5);
     expect(log.slice(3).toSorted()).toEqual(['ship 1', 'undo charge 2']);
-
-    await app.admin.seek(t.stream, { ...BY_GROUP, to: 'beginning', confirm: true });
-    await page.getByRole('link', { name: 'Every letter' }).click();
-    await page.locator('summary', { hasText: 'Replayed since' }).first().click();
-    await button('Redrive').click();
-    await see('could do the work twice');
   });
 
   scenario('a refusal by a guard says to sign in again, and ends with the refusal', async (t) => {

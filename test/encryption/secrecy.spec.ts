@@ -17,7 +17,7 @@ import {
 import { RedisStreamsClient, RedisStreamsServer } from 'nestjs-redis-messaging/microservices';
 import { Inbox, Outbox } from 'nestjs-redis-messaging/postgres';
 import { interval, lastValueFrom, map, take, toArray } from 'rxjs';
-import { askFor } from '../dashboard/http.js';
+import { ask, askFor } from '../dashboard/http.js';
 import { serveDashboard } from '../dashboard/serve.js';
 import { compile } from '../support/app.js';
 import { BY_GROUP, LONG, untilState, untilSuspended } from '../support/flows.js';

@@ -91,3 +91,10 @@ export function effects() {
       }),
   };
 }
+
+/** Moves a group back to the start as an older release does, which replays dead messages too. */
+export async function replayBesideLetters(t: Scenario, stream: string = t.stream): Promise<void> {
+  const [id] = (await t.redis.xrevrange(stream, '+', '-', 'COUNT', 1))[0]!;
+  await t.redis.hset(`{${stream}}:generations:${GROUP}`, 'replayed', id);
+  await t.redis.xgroup('SETID', stream, GROUP, '0');
+}

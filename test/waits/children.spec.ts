@@ -9,6 +9,7 @@ import {
   giveUp,
   partHandler,
   partsOf,
+  replayBesideLetters,
   untilFinished,
   untilState,
   untilSuspended,
@@ -342,7 +343,8 @@ scenario(
     expect(await app.admin.redrive(partsOf(t))).toBe(0);
     expect(
       await app.admin.seek(partsOf(t), { ...BY_GROUP, to: 'beginning', confirm: true }),
-    ).toMatchObject({ replayed: 3 });
+    ).toMatchObject({ replayed: 0, deadLetters: 3 });
+    await replayBesideLetters(t, partsOf(t));
     await untilFinished(app, partsOf(t));
     expect(log).toEqual([]);
   },

@@ -4,6 +4,7 @@ import {
   BY_GROUP,
   effects,
   giveUp,
+  replayBesideLetters,
   untilFinished,
   untilState,
   untilSuspended,
@@ -62,7 +63,7 @@ for (const again of ['redrive', 'replay']) {
     expect(letter.steps).toEqual({});
 
     if (again === 'redrive') await app.admin.redrive(t.stream, { ids: [letter.id] });
-    else await app.admin.seek(t.stream, { ...BY_GROUP, to: 'beginning', confirm: true });
+    else await replayBesideLetters(t);
     await until(() => log.length === 5);
     await untilFinished(app, t.stream);
     expect(log).toEqual(['charge', 'token', 'undo charge', 'charge', 'token']);

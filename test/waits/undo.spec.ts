@@ -7,6 +7,7 @@ import {
   effects,
   giveUp,
   LONG,
+  replayBesideLetters,
   signalOf,
   untilFinished,
   untilSuspended,
@@ -77,7 +78,7 @@ scenario(
       await undoable(ctx, 'charge');
       await final(ctx, 'ship', () => isMended || giveUp());
     });
-    await app.admin.seek(t.stream, REPLAY);
+    await replayBesideLetters(t);
     const [stale] = await app.untilDeadLetters(t.stream, 2);
     isMended = true;
     await app.admin.redrive(t.stream, { ids: [stale.id] });
@@ -151,7 +152,7 @@ scenario(
     );
 
     isMended = true;
-    await app.admin.seek(t.stream, REPLAY);
+    await replayBesideLetters(t);
     const [, replayed] = await app.untilDeadLetters(t.stream, 2);
     expect(replayed.error.message).toMatch(/undo of this step began and never finished/);
     expect(log.splice(0)).toEqual(['reserve']);
@@ -378,7 +379,7 @@ scenario("W6: an old letter's redrive refunds nothing that a replay has shipped"
     await undoable(ctx, 'charge');
     await final(ctx, 'ship', () => log.length === 5 || giveUp());
   });
-  await app.admin.seek(t.stream, REPLAY);
+  await replayBesideLetters(t);
   await until(() => log.length === 5);
   await t.drained();
   await app.admin.redrive(t.stream);

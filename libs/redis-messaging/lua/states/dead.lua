@@ -4,7 +4,7 @@
 -- - `letter_counts` has the number of letters of each group.
 -- - `kept_letters` has the letters that retention must keep, since they block an ordered key or are
 --   unsettled. A letter is unsettled if it has a step to undo or children that have not ended.
--- - `locked_letters` has the letters that a plain redrive passes over.
+-- - `locked_letters` has the letters of children that a plain redrive passes over.
 -- - `late_lines` has, by message id, the journal lines that came from a message's children after it
 --   became a dead letter.
 local call = require('store.call')
@@ -26,10 +26,9 @@ local keys = declare_keys(
 
 local dead = { name = 'dead' }
 
--- The lock values for a child's letter once its parent has been undone, and for a letter whose
--- message a move back has replayed. Any other value names the run that holds the lock.
+-- The lock value for a child's letter once its parent has been undone. Any other value names the
+-- run that holds the lock.
 dead.PARENT_UNDONE = '1'
-dead.REPLAYED = 'replayed'
 
 -- Adds the parent's address to a child's options, since the dead letter may outlive the child set
 -- that stores that address.

@@ -15,13 +15,15 @@ function attempts.read(messages)
   return lists.call('HMGET', keys.attempts, lists.pluck(messages, 'ref'))
 end
 
--- Calls visit(ref, record) for the records among about `count` fields, which are the same at each
--- call. The pattern leaves out the journals, which share this hash.
-function attempts.sample(count, visit)
+-- The records among about `count` fields, by ref. They are the same at each call. The pattern
+-- leaves out the journals, which share this hash.
+function attempts.sample(count)
   local page = redis.call('HSCAN', keys.attempts, 0, 'MATCH', '[0-9r]*', 'COUNT', count)[2]
+  local records = {}
   for i = 1, #page, 2 do
-    visit(page[i], cjson.decode(page[i + 1]))
+    records[page[i]] = cjson.decode(page[i + 1])
   end
+  return records
 end
 
 -- Stores the `attempts` of the messages that have them.

@@ -6,7 +6,6 @@ import { COUNT_LETTERS, FIND_NAME_CONFLICT, LIST_LETTERS } from '../redis/script
 import { SCRIPT_BATCH } from '../store/delivery.js';
 import { describeStream } from '../store/stream-counts.js';
 import { type Cause, CauseLabel, causeOf } from '../wire/cause.js';
-import { DEAD } from '../wire/constants.generated.js';
 import { pairsOf } from '../wire/fields.js';
 import { timeOf } from '../wire/ids.js';
 import { type DeadLetter, presentLetter } from '../wire/presented-letter.js';
@@ -92,16 +91,7 @@ export class DeadLetterStore {
       letters.push(...found.filter((letter) => letter !== undefined));
       from = cursor?.toString() ?? '';
     }
-    const locks = await this.locksOn(letters.map(({ id }) => id));
-    return letters.map((letter, index) =>
-      locks[index] === DEAD.REPLAYED ? { ...letter, wasReplayed: true } : letter,
-    );
-  }
-
-  /** Each letter's lock, or `null`. See lua/states/dead.lua. */
-  async locksOn(ids: readonly string[]): Promise<(string | null)[]> {
-    const key = this.source.keys.lockedLetters;
-    return ids.length > 0 ? this.redis.call(key, 'hmget', [key, ...ids]) : [];
+    return letters;
   }
 
   async count(filter: LetterFilter): Promise<number> {

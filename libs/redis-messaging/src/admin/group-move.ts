@@ -2,8 +2,8 @@ import { invalidOption } from '../options/checks.js';
 import type { Argument } from '../redis/resp.js';
 import type { RetryingClient } from '../redis/retrying-client.js';
 import {
+  DEAD_RANGE,
   FORGET_PASSED_IDS,
-  LOCK_REPLAYED,
   MOVE_GROUP,
   MOVED_RANGE,
   PENDING_RANGE,
@@ -16,13 +16,16 @@ import { compareIds, idBefore } from '../wire/ids.js';
 import type { StreamKeys } from '../wire/keys.js';
 import { type Confirm, Question } from './confirmation.js';
 import type { GroupControl } from './group-control.js';
+import { deadLettersLeft } from './summaries.js';
 
 /** What moving a group did. */
 export interface SeekResult {
-  /** Entries that lay behind the group and were not pending. They will now run again. */
+  /** Entries that the group had finished. They will now run again. */
   readonly replayed: number;
   /** Entries that it had not started, and will now never run. */
   readonly skipped: number;
+  /** Set if a move back has passed over dead letters. Those messages run only when they are redriven. */
+  readonly deadLetters?: number;
 }
 
 /** A move, and what it costs from `position`. */
@@ -95,9 +98,10 @@ export class GroupMove {
       return { target, position, unread, setsPosition, replayed: 0, skipped: unread + unstarted };
     }
     const replayed = await this.finishedIn(target, position);
-    // If all that lies between is pending, it runs anyway, and a move could only run it twice.
+    const deadLetters = await this.deadIn(target, position, 'count');
+    // If nothing in between has finished, there is nothing to replay.
     const setsPosition = replayed > 0 || (await this.entriesIn(target, position)) === 0;
-    return { target, position, unread: 0, setsPosition, replayed, skipped: unstarted };
+    return { target, position, unread: 0, setsPosition, replayed, deadLetters, skipped: unstarted };
   }
 
   private async isCovered(plan: Plan, agreed: Agreement | undefined): Promise<boolean> {
@@ -119,6 +123,7 @@ export class GroupMove {
     return {
       replayed: plan.replayed > 0 ? plan.replayed + readSince : 0,
       skipped: Math.max(plan.unread - readSince, 0) + unstarted,
+      ...(plan.deadLetters ? { deadLetters: plan.deadLetters } : {}),
     };
   }
 
@@ -131,13 +136,13 @@ export class GroupMove {
     const { lastId, added } = await describeStream(this.redis, this.keys);
     const entriesRead = added - (await this.entriesIn(target, lastId));
     await store.run(FORGET_PASSED_IDS, [], this.redis);
-    // Unfinished messages and dead letters are marked first, so that the replay never misses a mark.
+    // These marks come before the move, so that the replay misses none of them.
     if (compareIds(target, position) < 0) {
       await this.pendingIn(`(${target}`, '+', 'pass-over');
       await this.pendingIn('-', '+', 'mark-originals');
       await this.movedIn(target, position, 'pass-over');
+      await this.deadIn(target, position, 'pass-over');
       await this.inPages(UNLINK_ENDED, '', []);
-      await this.inPages(LOCK_REPLAYED, '-', [target, position], this.redis.writer);
     }
     const args = [target, entriesRead, position, Number(mayCostMore)];
     const from = await store.run<string | null>(MOVE_GROUP, args, this.redis.writer);
@@ -147,12 +152,15 @@ export class GroupMove {
     return from;
   }
 
-  private consequenceOf({ replayed, skipped }: Plan, agreed: Agreement | undefined): string {
+  private consequenceOf(
+    { replayed, skipped, deadLetters }: Plan,
+    agreed: Agreement | undefined,
+  ): string {
     const effects = [
       replayed > 0 && `run ${replayed} message(s) again`,
       skipped > 0 && `skip ${skipped} message(s) that it has not run`,
     ].filter(Boolean);
-    const consequence = `Moving ${this.control.title} would ${effects.join(', and ')}.`;
+    const consequence = `Moving ${this.control.title} would ${effects.join(', and ')}.${deadLetters ? ` ${deadLettersLeft(deadLetters)}` : ''}`;
     return agreed
       ? `The group has gone on since the count, so it was not moved. Pause it to keep the count still. ${consequence}`
       : consequence;
@@ -166,7 +174,8 @@ export class GroupMove {
     const entries = await this.entriesIn(after, upTo);
     if (entries === 0) return 0;
     const pending = await this.pendingIn(`(${after}`, upTo, 'count');
-    return Math.max(entries - pending - (await this.movedIn(after, upTo, 'count')), 0);
+    const moved = await this.movedIn(after, upTo, 'count');
+    return Math.max(entries - pending - moved - (await this.deadIn(after, upTo, 'count')), 0);
   }
 
   private pendingIn(
@@ -180,6 +189,10 @@ export class GroupMove {
 
   private movedIn(after: string, upTo: string, action: 'count' | 'pass-over'): Promise<number> {
     return this.inPages(MOVED_RANGE, '', [after, upTo, action]);
+  }
+
+  private deadIn(after: string, upTo: string, action: 'count' | 'pass-over'): Promise<number> {
+    return this.inPages(DEAD_RANGE, '-', [after, upTo, action]);
   }
 
   /** Runs a script that takes a cursor before its arguments, and adds up its counts. */

@@ -24,8 +24,6 @@ const OBSTACLES = {
     "is a child whose parent has been undone, so it can't run on its own. Redrive the parent's letter instead",
   locked:
     'is a child whose parent has gone on from its failure, so running it could do the work twice. Discard it if the parent had a fallback. Pass unlock: true if the work is still needed',
-  replayed:
-    'was replayed when its group was moved back, so running it could do the work twice. Discard it if the replay has finished it. Pass unlock: true if the work is still needed',
 } as const;
 
 export interface Repair {
@@ -70,15 +68,14 @@ export class LetterRepair {
     }
     const { total, unsettled, spared } = tally;
     if (isUndecided && unsettled > 0) throw tally.undecided();
-    // Ids are consent enough, unless an undo would leave a step standing, or undo a replay's work.
-    const isRisky = undo && tally.standing.size + tally.overridden.replayed > 0;
-    if (confirm ?? (ids && !isRisky)) return this.remove(selection, upTo);
+    // Ids are consent enough, unless they let an undo go past a step that stands.
+    if (confirm ?? (ids && !(undo && tally.standing.size > 0))) return this.remove(selection, upTo);
 
     const consequence = action === 'discard' ? tally.ofDiscard(undo) : tally.ofRedrive();
     throw question.ask(consequence, total, [upTo], {
       fix: ids || undo ? HOW_TO_CONFIRM : `${HOW_TO_CONFIRM} Or name their "ids".`,
       unsettled,
-      spared: Object.values(spared).reduce((sum, count) => sum + count),
+      spared: spared.pastReturn + spared.withNoGroup + spared.locked,
     });
   }
 
@@ -126,13 +123,20 @@ export class LetterRepair {
       ? [await letters.find(selection.ids, selection)]
       : letters.scan(selection, upTo, tally || undo ? 'summary' : 'error');
     for await (const page of pages) {
-      const locks = await letters.locksOn(page.map(([id]) => id));
+      const locks = action === 'redrive' ? await this.locksOn(page) : undefined;
       yield page.filter((letter, index) =>
-        action === 'redrive'
+        locks
           ? this.canRedrive(letter, selection, groups, locks[index]!, tally)
-          : !undo || this.canUndo(letter, selection, groups, locks[index]!, tally),
+          : !undo || this.canUndo(letter, selection, groups, tally),
       );
     }
+  }
+
+  private async locksOn(page: readonly ListedLetter[]): Promise<(string | null)[]> {
+    const key = this.keys.lockedLetters;
+    return page.length > 0
+      ? this.runtime.redis.call(key, 'hmget', [key, ...page.map(([id]) => id)])
+      : [];
   }
 
   /** A letter that is locked, or has no body or no group, is passed over, unless it was asked for. Then it throws. */
@@ -145,38 +149,33 @@ export class LetterRepair {
   ): boolean {
     if (!this.hasGroup(String(group), selection, groups)) return false;
     const obstacle = obstacleOf(String(reason), lock);
-    if (!obstacle) return true;
-    const canUnlock = obstacle === 'locked' || obstacle === 'replayed';
-    if (canUnlock && this.repair.unlock) {
-      if (tally) tally.overridden[obstacle]++;
+    if (!obstacle || (obstacle === 'locked' && this.repair.unlock)) {
+      if (obstacle && tally) tally.unlocked++;
       return true;
     }
     if (selection.ids) {
       throw new RedisMessagingError(
-        canUnlock ? 'LETTER_LOCKED' : 'INVALID_OPTION',
+        obstacle === 'locked' ? 'LETTER_LOCKED' : 'INVALID_OPTION',
         `The dead letter ${id} ${OBSTACLES[obstacle]}. Nothing was redriven.`,
       );
     }
-    if (canUnlock && tally) tally.spared[obstacle]++;
+    if (obstacle === 'locked' && tally) tally.spared.locked++;
     return false;
   }
 
-  /** A letter that was replayed, or is past its point of no return, is undone only if it is named. */
+  /** Only a person who names a letter can undo it past its point of no return. */
   private canUndo(
     [, group, , , , summary]: ListedLetter,
     selection: LetterSelection,
     groups: readonly string[],
-    lock: string | null,
     tally: LetterTally | undefined,
   ): boolean {
     const [, isUnsettled, isPastReturn] = summary!;
     if (!isUnsettled) return true;
-    const risk = lock === DEAD.REPLAYED ? 'replayed' : isPastReturn === 1 && 'pastReturn';
-    const obstacle = this.hasGroup(String(group), selection, groups)
-      ? !selection.ids && risk
-      : 'withNoGroup';
-    if (tally && obstacle) tally.spared[obstacle]++;
-    else if (tally && risk === 'replayed') tally.overridden.replayed++;
+    const obstacle = !this.hasGroup(String(group), selection, groups)
+      ? 'withNoGroup'
+      : isPastReturn === 1 && !selection.ids && 'pastReturn';
+    if (obstacle && tally) tally.spared[obstacle]++;
     return !obstacle;
   }
 
@@ -191,7 +190,6 @@ export class LetterRepair {
 function obstacleOf(reason: string, lock: string | null): keyof typeof OBSTACLES | undefined {
   if (lock === DEAD.PARENT_UNDONE) return 'parentUndone';
   if (reason === 'trimmed') return 'trimmed';
-  if (lock === DEAD.REPLAYED) return 'replayed';
   return lock === null ? undefined : 'locked';
 }
 

@@ -10,18 +10,16 @@ const REDRIVES = {
   cancelled: 'were cancelled, and would only try their undo again',
 } as const;
 
-const REPLAYED = 'were replayed when their group was moved back';
-
 /** Counts the letters of a redrive or a discard, and says what would become of them. */
 export class LetterTally {
   /** The letters that the call would touch. */
   total = 0;
   /** Those among them that have steps to undo, or children that had not ended. */
   unsettled = 0;
-  /** Those among them that are touched in spite of their lock. */
-  readonly overridden = { locked: 0, replayed: 0 };
+  /** Those among them that are children whose parent has gone on. */
+  unlocked = 0;
   /** The letters that the call leaves as they are. */
-  readonly spared = { pastReturn: 0, withNoGroup: 0, locked: 0, replayed: 0 };
+  readonly spared = { pastReturn: 0, withNoGroup: 0, locked: 0 };
   private readonly stops = new Map<string, number>();
   /** Their steps with no undo, whose work an undo would leave. */
   readonly standing = new Set<string>();
@@ -38,14 +36,11 @@ export class LetterTally {
   }
 
   ofRedrive(): string {
-    const { overridden, spared } = this;
+    const { unlocked, spared } = this;
     const sentences = [
       this.ofRuns(),
-      overridden.locked > 0 &&
-        `${overridden.locked} of them are children whose parent has gone on from their failure. If it had a fallback, the work would be done twice.`,
-      overridden.replayed > 0 &&
-        `${overridden.replayed} of them ${REPLAYED}. If the replay finished them, the work would be done twice.`,
-      spared.replayed > 0 && `${spared.replayed} more stay locked, since they ${REPLAYED}.`,
+      unlocked > 0 &&
+        `${unlocked} of them are children whose parent has gone on from their failure. If it had a fallback, the work would be done twice.`,
       spared.locked > 0 &&
         `${spared.locked} more stay locked, since they are children whose parent has gone on from their failure.`,
     ];
@@ -63,8 +58,8 @@ export class LetterTally {
   }
 
   ofDiscard(undo: boolean | undefined): string {
-    const { total, unsettled, standing, overridden } = this;
-    const { pastReturn, withNoGroup, replayed } = this.spared;
+    const { total, unsettled, standing } = this;
+    const { pastReturn, withNoGroup } = this.spared;
     const sentences = [
       `This would delete ${total} dead letter(s) of "${this.stream}" for good.`,
       unsettled > 0 &&
@@ -74,9 +69,6 @@ export class LetterTally {
       undo &&
         standing.size > 0 &&
         `These steps have no undo, so whatever they did will stand: ${quoted([...standing])}.`,
-      overridden.replayed > 0 &&
-        `${overridden.replayed} of them ${REPLAYED}. If the replay finished them, finished work would be undone.`,
-      replayed > 0 && `${replayed} more ${REPLAYED}, and stay. To undo those too, name their ids.`,
       pastReturn > 0 &&
         `${pastReturn} more are past their point of no return, and stay. To undo those too, name their ids.`,
       withNoGroup > 0 && `${withNoGroup} more stay, since their group was removed and can't undo.`,

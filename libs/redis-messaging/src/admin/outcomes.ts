@@ -4,7 +4,6 @@ import { Runtime } from '../runtime.js';
 import { inBatches } from '../store/delivery.js';
 import { GroupStore } from '../store/group-store.js';
 import { describeStream } from '../store/stream-counts.js';
-import { DEAD } from '../wire/constants.generated.js';
 import { readLetter, StoredLetter } from '../wire/dead-letter.js';
 import { type Fields, RawEntry } from '../wire/fields.js';
 import { compareIds } from '../wire/ids.js';
@@ -24,8 +23,6 @@ export interface GroupOutcome extends Partial<Omit<PendingStatus, 'state' | 'idl
   /** For a dead letter: its own id, for `redrive` and `discard`, and why it was given up. */
   readonly letterId?: string;
   readonly reason?: JobFailureReason | undefined;
-  /** Set for a dead letter if a move back has since replayed its message. */
-  readonly wasReplayed?: boolean;
   /** If the message is a job of this group, until its `keepFor` has passed. */
   readonly job?: JobStatus | undefined;
   /** Set if that job has an id of its own. */
@@ -105,19 +102,15 @@ async function loadLetter(
   keys: StreamKeys,
   letterId: string,
 ): Promise<{ copy: StoredLetter; outcome: Omit<GroupOutcome, 'group'> } | undefined> {
-  const { deadLetters, lockedLetters } = keys;
-  const [[entry], lock] = await Promise.all([
-    runtime.redis.call<RawEntry[]>(deadLetters, 'xrange', [deadLetters, letterId, letterId]),
-    runtime.redis.call<string | null>(lockedLetters, 'hget', [lockedLetters, letterId]),
-  ]);
+  const key = keys.deadLetters;
+  const [entry] = await runtime.redis.call<RawEntry[]>(key, 'xrange', [key, letterId, letterId]);
   if (!entry) return undefined;
   const { reason, error, attempts } = readLetter(
     runtime.cipherOf(keys).lenient.decryptEntry(entry[1]),
   );
-  const replay = lock === DEAD.REPLAYED && { wasReplayed: true };
   return {
     copy: readLetter(entry[1]),
-    outcome: { state: PUBLIC_STATES.dead, letterId, reason, error, attempts, ...replay },
+    outcome: { state: PUBLIC_STATES.dead, letterId, reason, error, attempts },
   };
 }
 

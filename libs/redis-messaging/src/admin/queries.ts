@@ -38,7 +38,7 @@ export interface DeadLetterQuery extends PageQuery, LetterFilter {}
 export interface RedriveOptions extends LetterSelection {
   /** `false` only counts, and throws a `ConfirmationRequiredError`. Default: `true`. */
   confirm?: Confirm;
-  /** Also runs locked letters: children whose parent has gone on, and messages that were replayed. Default: `false`. */
+  /** Also runs failed children whose parent has gone on without them. Default: `false`. */
   unlock?: boolean;
 }
 

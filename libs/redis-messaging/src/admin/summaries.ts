@@ -23,3 +23,8 @@ export function waitsInWords({ waits = [], waitsFor = [] }: Waits): string {
     ...others.map(({ name, kind }) => `${name} (${kind === 'step' ? 'retry' : kind})`),
   ].join(', ');
 }
+
+/** What a move back says of the dead letters that it passes over. */
+export function deadLettersLeft(count: number): string {
+  return `${count} dead letter(s) are not replayed. Redrive them to run them again.`;
+}

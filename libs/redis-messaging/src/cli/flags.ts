@@ -44,7 +44,7 @@ export const FLAGS = {
   limit: { type: 'string', short: 'n', value: 'count', help: 'Show no more than this many' },
   after: { type: 'string', value: 'id', help: 'Start after this dead letter' },
   yes: { type: 'boolean', short: 'y', help: 'Go ahead without asking' },
-  unlock: { type: 'boolean', help: 'Also run locked letters, whose work may have been done' },
+  unlock: { type: 'boolean', help: 'Also run children whose parent has gone on without them' },
   unsettled: { type: 'boolean', help: 'Only letters with steps to undo, or children that run' },
   signal: {
     type: 'string',

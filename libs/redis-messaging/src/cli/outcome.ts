@@ -30,7 +30,7 @@ export function outcomeOf(outcome: MessageOutcome): readonly [Style, string] {
     case 'dead-letter':
       return [
         'red',
-        `dead letter ${outcome.letterId}: ${outcome.reason}, after ${plural(attempts, 'run')}${outcome.wasReplayed ? ', and replayed since' : ''}`,
+        `dead letter ${outcome.letterId}: ${outcome.reason}, after ${plural(attempts, 'run')}`,
       ];
     case 'finished':
       return endOf(outcome);

@@ -17,6 +17,7 @@ const CAUSES_REPORTED = 3;
 /** The report adds up this many of the commonest causes of each tally. */
 const CAUSES_PER_TALLY = 10;
 const RUNS_REPORTED = 100;
+const TIMEOUTS_REPORTED = 5;
 /** No run counts as stuck sooner, unless it is past its timeout. */
 const SHORTEST_HANG_MS = 60_000;
 const HANG_WITH_NO_TIMEOUT_MS = 300_000;
@@ -35,6 +36,7 @@ type Runs = readonly Pick<Run, 'startedAt' | 'deliveries'>[];
 export class ActivityLog {
   private current: Tally;
   private earlier: Tally[] = [];
+  private timedOut: string[] | undefined;
   private longestRun = 0;
   private busySince: number | undefined;
 
@@ -58,6 +60,10 @@ export class ActivityLog {
   /** For a run that ended by itself. */
   noteRun(ms: number): void {
     if (ms > this.longestRun) this.longestRun = ms;
+  }
+
+  noteTimeout(ref: string): void {
+    this.timedOut = [...(this.timedOut ?? []), ref].slice(-TIMEOUTS_REPORTED);
   }
 
   /**
@@ -89,6 +95,7 @@ export class ActivityLog {
           Math.round(startedAt + toRedisTime),
         ]),
       ),
+      timedOut: this.timedOut,
       stuck: this.hangOf(longest[0], now) ?? problem,
       limits,
       busyFor: Math.round(now - (this.busySince ?? now)),

@@ -176,6 +176,7 @@ export class Consumer {
     const now = performance.now();
     this.breaker?.noteRun(run);
     if (!abortedBy) this.activity.noteRun(now - startedAt);
+    else if (abortedBy.code === 'HANDLER_TIMEOUT') this.activity.noteTimeout(deliveries[0]!.ref);
     this.estimator.noteRun(now - startedAt, deliveries.length);
     this.dispatcher.release(deliveries);
     this.pump(now);

@@ -71,7 +71,6 @@ export class Presenter {
       version,
       undone,
       notUndone,
-      wasReplayed: given.wasReplayed,
       steps: showIfAny(Object.fromEntries(steps)),
       failedAt: given.failedAt.getTime(),
     };
@@ -91,12 +90,11 @@ export class Presenter {
 
   match(found: FoundMessage): Sent.Match {
     const { kind, time, groups } = found;
-    const outcomes = groups.map(({ group, state, job, jobId, isPostponed, wasReplayed }) => ({
+    const outcomes = groups.map(({ group, state, job, jobId, isPostponed }) => ({
       group,
       state,
       jobId,
       isPostponed,
-      wasReplayed,
       job: job && { state: job.state },
     }));
     return {

@@ -60,7 +60,6 @@ export interface Letter extends Entry {
   readonly steps: Shown | undefined;
   readonly undone: readonly string[];
   readonly notUndone: readonly string[];
-  readonly wasReplayed: boolean | undefined;
 }
 
 export interface Pending extends Omit<PendingEntry<Shown>, 'retryAt' | 'waits' | 'wakesAt'> {

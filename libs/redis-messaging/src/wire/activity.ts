@@ -11,6 +11,8 @@ export interface Activity {
   readonly errorCounts?: readonly number[] | undefined;
   /** When its longest runs started, by ref. */
   readonly started: Readonly<Record<string, number>>;
+  /** The refs of its latest runs that passed their timeout. Their records say whether they have finished since. */
+  readonly timedOut?: readonly string[] | undefined;
   /** Why it is not getting on, as a clause. */
   readonly stuck?: string | undefined;
   /** The limits that it runs under, where it has a free slot. */

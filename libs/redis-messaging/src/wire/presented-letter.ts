@@ -34,8 +34,6 @@ export abstract class DeadLetter<Payload = unknown> {
   abstract readonly undone: readonly string[];
   /** The steps whose `undo` has not. */
   abstract readonly notUndone: readonly string[];
-  /** Set by the admin if a move back has since replayed its message. The letter is then locked. */
-  abstract readonly wasReplayed?: boolean;
 }
 
 /** Splits a stored letter into what users see of it and the envelope of its message. */

@@ -94,14 +94,21 @@ local function list_consumers(holders)
   return listed
 end
 
--- The last errors of some pending messages, without their stacks.
-local function sample_errors()
-  local errors = {}
-  attempts.sample(SAMPLED_FIELDS, function(ref, record)
+-- The last errors of some pending messages, without their stacks. A sample could miss a lone
+-- timeout, so the messages that consumers report as timed out are added.
+local function sample_errors(listed_consumers)
+  local records, errors = attempts.sample(SAMPLED_FIELDS), {}
+  for _, consumer in ipairs(listed_consumers) do
+    local report = consumer[5] and cjson.decode(consumer[5]) or {}
+    for _, ref in ipairs(report.timedOut or {}) do
+      records[ref] = attempts.of(ref)
+    end
+  end
+  for ref, record in pairs(records) do
     if record.error and not record.isPostponed and pending_rows.row(ref) then
       errors[#errors + 1] = job_record.without_stack(record.error)
     end
-  end)
+  end
   return errors
 end
 
@@ -120,7 +127,7 @@ for _, holder in ipairs(holders) do
 end
 local pending_age, lag_age, longest_idle = measure_ages(holders)
 local ready, held = backlog.count(holders, fallback_lease)
-local open = breaker.find_open()
+local open, listed_consumers = breaker.find_open(), list_consumers(holders)
 
 return call.reply({
   count_unread(),
@@ -133,13 +140,13 @@ return call.reply({
   redis.call('EXISTS', keys.paused),
   last_read,
   flat.by_name(redis.call('XINFO', 'STREAM', keys.stream))['entries-added'],
-  list_consumers(holders),
+  listed_consumers,
   count_lost(),
   {
     lag_age,
     longest_idle,
     census.keys_blocked_by_letters(),
-    pending > 0 and sample_errors() or {},
+    pending > 0 and sample_errors(listed_consumers) or {},
   },
   { ready - passed_over, held },
   open and { open.error, breaker.trial_in(open) },

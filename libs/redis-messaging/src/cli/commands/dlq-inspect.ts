@@ -41,7 +41,7 @@ export const dlqList: Command = {
           each.key ?? '-',
           each.group,
           ago(each.failedAt.getTime()),
-          reasonOf(each),
+          each.reason,
           each.attempts,
           shortLabel(each.notUndone.join(', ')) || '-',
           shortError(each.error),
@@ -122,10 +122,6 @@ function limitOf({ flags }: Invocation): number {
   return wholeNumber(1, 9999)(flags.limit ?? 50, '--limit');
 }
 
-function reasonOf({ reason, wasReplayed }: DeadLetter): string {
-  return wasReplayed ? `${reason}, and replayed since` : reason;
-}
-
 function showTable(terminal: Terminal, headings: string[], rows: Cell[][]): void {
   if (rows.length === 0) terminal.line(NONE);
   else terminal.table(headings, rows);
@@ -138,7 +134,7 @@ function showLetter(terminal: Terminal, letter: DeadLetter): void {
     Message: letter.messageId,
     Group: letter.group,
     Failed: moment(letter.failedAt),
-    Reason: reasonOf(letter),
+    Reason: letter.reason,
     Runs: String(letter.attempts),
     Version: String(letter.version),
     ...errorFields(error),

@@ -93,7 +93,7 @@ async function noteRest(
   const total = await invocation.engine.admin.countDeadLetters(invocation.words[0], filter);
   if (locked > 0) {
     invocation.terminal.note(
-      `That leaves ${plural(locked, 'locked dead letter')}: children whose parent has gone on from their failure, or messages that were replayed. If their work is still needed, add --unlock.`,
+      `That leaves ${plural(locked, 'locked dead letter')}: children whose parent has gone on from their failure. If their work is still needed, add --unlock.`,
     );
   }
   if (total <= locked) return;

@@ -6,7 +6,7 @@ import { count, plural } from '../../wire/format.js';
 import type { Command, Invocation, Services } from '../command.js';
 import { EXIT } from '../exit.js';
 import { moment, shortError, valueLine } from '../format.js';
-import { existingStream } from '../lookup.js';
+import { existingStream, suggestionFor } from '../lookup.js';
 import { failureOf, outcomeOf } from '../outcome.js';
 import type { Terminal } from '../terminal.js';
 import { parseBound } from '../times.js';
@@ -80,13 +80,16 @@ export const find: Command = {
   },
 };
 
-/** The first word is the stream, unless it is all that says what to find, and no stream has that name. */
+/** The first word is the stream. A lone word is the term instead, if it doesn't name a stream. */
 async function subjectOf({ engine, flags, words }: Invocation): Promise<Subject> {
   const [first, ...rest] = words;
-  const isAlone =
-    words.length === 1 && (flags.id ?? flags.key ?? flags.from ?? flags.to) === undefined;
-  if (isAlone && (flags.text || !(await isStream(engine, first)))) return { term: first };
-  return { stream: first, term: rest.length > 0 ? rest.join(' ') : undefined };
+  if (words.length !== 1) return { stream: first, term: rest.join(' ') || undefined };
+  if (flags.text) return { term: first };
+  // Beside these options, a word that is close to a stream's name is taken for a typing error.
+  const isNarrowed = (flags.id ?? flags.key ?? flags.from ?? flags.to) !== undefined;
+  const meansStream =
+    (await isStream(engine, first)) || (isNarrowed && (await suggestionFor(engine, first)) !== '');
+  return meansStream ? { stream: first } : { term: first };
 }
 
 /** A term may be no valid name at all. */

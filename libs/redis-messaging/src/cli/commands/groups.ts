@@ -1,3 +1,4 @@
+import { deadLettersLeft } from '../../admin/summaries.js';
 import { plural } from '../../wire/format.js';
 import type { Command, Invocation } from '../command.js';
 import { withConsent } from '../consent.js';
@@ -46,9 +47,10 @@ export const seek: Command = {
     const to = place === END ? 'new' : place;
     const group = await chosenGroup(invocation);
     // With --yes there is no count to hold to, and a busy group would be asked about for ever.
-    const { replayed, skipped } = await withConsent(invocation, (confirm) =>
+    const { replayed, skipped, deadLetters } = await withConsent(invocation, (confirm) =>
       admin.seek(stream, { group, to, confirm: flags.yes ?? confirm }),
     );
+    if (deadLetters) terminal.note(deadLettersLeft(deadLetters));
     const effect = [
       skipped > 0 && `It skipped ${plural(skipped, 'message')}`,
       (replayed > 0 || skipped === 0) && `It will run ${plural(replayed, 'message')} again`,

@@ -50,14 +50,19 @@ export function find({ stream, ...criteria }: Query, signal: AbortSignal): Promi
   return call('find', { stream }, { method: 'POST', body, signal: withTimeout(signal) });
 }
 
-/** A signal's payload travels in the body too. The other arguments are in the query, for an audit log. */
+/** A signal's payload travels in the body too, as does `confirm`, which has a hash of it. The rest is in the query, for an audit log. */
 export function act<Name extends keyof Actions>(
   name: Name,
-  { payload, ...query }: Query,
+  { payload, confirm, ...query }: Query,
   signal: AbortSignal,
 ): Promise<Actions[Name]> {
   const headers = { 'x-requested-with': 'fetch' };
-  return call(name, query, { method: 'POST', headers, body: JSON.stringify({ payload }), signal });
+  return call(name, query, {
+    method: 'POST',
+    headers,
+    body: JSON.stringify({ payload, confirm }),
+    signal,
+  });
 }
 
 function withTimeout(signal: AbortSignal): AbortSignal {

@@ -1,4 +1,5 @@
 import type { SeekResult } from '../../../admin/group-move.js';
+import { deadLettersLeft } from '../../../admin/summaries.js';
 import { plural } from '../../../wire/format.js';
 import { parseTime, time } from '../time.js';
 import { perform } from './perform.js';
@@ -56,11 +57,12 @@ function positionOf(text: string): string {
   );
 }
 
-function describeMove({ replayed, skipped }: SeekResult): string {
+function describeMove({ replayed, skipped, deadLetters }: SeekResult): string {
   return [
     'Moved.',
     skipped > 0 && `${plural(skipped, 'message')} skipped.`,
     (replayed > 0 || skipped === 0) && `${plural(replayed, 'message')} will run again.`,
+    deadLetters && deadLettersLeft(deadLetters),
   ]
     .filter(Boolean)
     .join(' ');

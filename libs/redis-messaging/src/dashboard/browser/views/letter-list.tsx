@@ -12,7 +12,7 @@ import { once, useRead } from '../use-read.js';
 import { Button, Filter, Link, Pager } from '../widgets/controls.js';
 import { Badge, Card, Empty, Fact, Loaded } from '../widgets/layout.js';
 import { Code, EntryContents, MessageRow, Stack } from '../widgets/message-row.js';
-import { LetterRepairs, Replayed } from './letter-repairs.js';
+import { LetterRepairs } from './letter-repairs.js';
 
 /** The ids travel in the address, and nginx takes none over 8 KB. */
 const MOST_SELECTED = 250;
@@ -113,7 +113,7 @@ interface LetterRowProps {
 }
 
 function LetterRow({ stream, letter, checkbox, onRepair }: LetterRowProps): VNode {
-  const { payload, error, group, reason, notUndone, wasReplayed } = letter;
+  const { payload, error, group, reason, notUndone } = letter;
   const isOrphan = !stream.groups.some(({ name }) => name === group);
   const summary = (
     <>
@@ -121,7 +121,6 @@ function LetterRow({ stream, letter, checkbox, onRepair }: LetterRowProps): VNod
       <code class="clip">{payload.line}</code>
       <span class="clip muted">{errorLine(error)}</span>
       {notUndone.length > 0 && <Badge tone="warn">Steps stand</Badge>}
-      {wasReplayed && <Badge tone="warn">Replayed since</Badge>}
     </>
   );
   const page = { stream: stream.name, message: letter.messageId, group };
@@ -139,7 +138,6 @@ function LetterRow({ stream, letter, checkbox, onRepair }: LetterRowProps): VNod
       <Code label="Steps" value={letter.steps} />
       <Stack error={error} />
       {isOrphan && <p class="problem">Its group was removed, so it can only be discarded.</p>}
-      {wasReplayed && <Replayed />}
       <LetterRepairs
         hasSteps={notUndone.length > 0}
         reason={reason}

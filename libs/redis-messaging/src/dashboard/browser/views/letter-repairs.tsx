@@ -47,12 +47,3 @@ export function LetterRepairs({
     </div>
   );
 }
-
-export function Replayed(): VNode {
-  return (
-    <p class="problem">
-      Its group was moved back after this letter, which ran the message again. If that run finished
-      it, discard this letter.
-    </p>
-  );
-}

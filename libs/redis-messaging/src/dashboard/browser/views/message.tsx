@@ -8,7 +8,7 @@ import { Link, Refresh, Repair } from '../widgets/controls.js';
 import { Badge, Card, Empty, Fact, Loaded } from '../widgets/layout.js';
 import { Code, EntryContents, Stack } from '../widgets/message-row.js';
 import { OutcomeBadge } from '../widgets/states.js';
-import { LetterRepairs, Replayed } from './letter-repairs.js';
+import { LetterRepairs } from './letter-repairs.js';
 import { AwaitedSignals, RunFacts, WaitingRepairs } from './outcome.js';
 import { Timeline } from './timeline.js';
 
@@ -106,7 +106,6 @@ function GroupCard({ stream, id, progress }: GroupProps): VNode {
             discarded, or had expired.
           </p>
         )}
-        {progress.wasReplayed && <Replayed />}
         <AwaitedSignals stream={stream} signals={waitsFor} />
         {steps.length > 0 && (
           <Timeline

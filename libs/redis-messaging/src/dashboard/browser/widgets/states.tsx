@@ -69,9 +69,8 @@ export function JobId({ id }: { readonly id: string | undefined }): VNode | null
   return id === undefined ? null : <span class="job muted">job {id}</span>;
 }
 
-function lookOf({ state, isPostponed, wasReplayed, job }: Omit<ShownOutcome, 'group'>): Look {
+function lookOf({ state, isPostponed, job }: Omit<ShownOutcome, 'group'>): Look {
   if (state === 'retrying' && isPostponed) return ['Postponed'];
-  if (wasReplayed) return ['Dead letter, replayed since', 'warn'];
   // Only a job records how it ended.
   if (state === 'finished' && job?.state === 'cancelled') return ['Cancelled', 'warn'];
   if (state === 'finished' && job?.state === 'failed') return ['Failed', 'bad'];
