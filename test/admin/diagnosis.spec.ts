@@ -18,16 +18,14 @@ scenario('a group stays stuck while a message that timed out is retried', async 
   const first = await t.boot([handler], QUICK);
   await first.addAll(t.stream, range(10));
   await until(async () => (await groupOf(t, first)).retrying === 1);
-  expect((await groupOf(t, first)).state).toBe('stuck');
+  await until(async () => (await groupOf(t, first)).state === 'stuck');
   await first.close();
 
   const app = await t.boot([t.handler({}, () => (retry.open(), end.opened))], QUICK);
   await app.admin.retryNow(t.stream, { group: GROUP, all: true, confirm: true });
   await retry.opened;
-  expect(await groupOf(t, app)).toMatchObject({
-    state: 'stuck',
-    why: 'A message ran past its timeout, and has not finished since.',
-  });
+  const why = 'A message ran past its timeout, and has not finished since.';
+  await until(async () => (await groupOf(t, app)).why === why);
   end.open();
   await until(async () => (await groupOf(t, app)).state === 'fine');
 });

@@ -69,6 +69,7 @@ import { sharedBrowser } from './visit.js';
     await button('Replace its payload…').waitFor();
     await see('{"box":"secret"}');
 
+    await page.reload();
     await button('Send a signal…').click();
     await page.getByLabel('Name').fill('packed');
     await send('Send the signal', '{"box": 6}');
