@@ -1,4 +1,5 @@
--- Gives a job's `ParentLink`, or false if it is no child or its set has gone.
+-- Returns a job's `ParentLink`, or false if the job is not a child or its child set no longer
+-- exists.
 local child_sets = require('store.child_sets')
 
 return function(job)

@@ -7,7 +7,8 @@ local keys = declare_keys('activity')
 
 local reports = {}
 
--- Renewing a lease resets the idle time, so this asks the consumer's `Activity`.
+-- How long the message has been running. Renewing a lease resets the idle time, so this reads the
+-- start time from the consumer's `Activity` report.
 local function running_for(message)
   local consumer = message.consumer
   reports[consumer] = reports[consumer]

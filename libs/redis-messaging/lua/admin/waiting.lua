@@ -1,7 +1,8 @@
--- Selects among the messages that wait in a group. No message that a live process holds is one.
+-- Selects among the messages that wait in a group. It never selects a message that a live process
+-- holds.
 --
--- A script that uses this has the arguments: its task, a cursor ('' at first), a `WaitingSelection`
--- as JSON, and the most messages to select. Its result is a `WaitingReply`.
+-- A script that uses this module takes these arguments: its task, a cursor ('' at first), a
+-- `WaitingSelection` as JSON, and the most messages to select. Its result is a `WaitingReply`.
 local call = require('store.call')
 local consumers = require('wire.consumers')
 local contents = require('store.contents')
@@ -20,7 +21,8 @@ local waiting = {}
 local cursor, wanted, room = call.args[2], cjson.decode(call.args[3]), tonumber(call.args[4])
 local counts, unsettled_count, past_return_count = {}, 0, 0
 
--- If a group is ordered by another field than `_key`, only the head's key is known here.
+-- The message's key. If the group is ordered by a field other than `_key`, the key is known only
+-- for the message at the head of its chain.
 function waiting.key_of(message)
   local key = entries.key_of(message.fields)
   message.is_keyed_as_head = not key
@@ -35,8 +37,8 @@ local function is_wanted(message)
   return wanted.state or wanted.undo == false or not journal.is_undoing(message.journal)
 end
 
--- Calls visit(message) for each selected message of a page, with its contents. `route` is one of
--- `store.scan`'s.
+-- Calls visit(message) for each selected message of a page, with its contents loaded. `route` is
+-- one of the routes in `store.scan`, and says which states to look at.
 function waiting.page(route, visit)
   if not position.find_group() then
     cursor = false
@@ -58,12 +60,12 @@ function waiting.page(route, visit)
   end)
 end
 
--- The route to all that the selection may include.
+-- The scan route that covers every state which the selection may include.
 function waiting.route()
   return scan.BY_STATE[wanted.state] or scan.EVERY
 end
 
--- Counts a message under a name, which is its state's or its key.
+-- Adds 1 to the count for `name`, which is a state's name or a message key.
 function waiting.count(name)
   counts[name] = (counts[name] or 0) + 1
 end

@@ -21,13 +21,16 @@ export interface SearchOfAll extends Omit<SearchResult, 'matches'> {
   readonly matches: InStream<FoundMessage>[];
 }
 
-/** A page of what is to come in every stream. */
+/** A page of the scheduled, debounced and repeating messages of every stream. */
 export interface UpcomingInAll {
   readonly total: number;
   readonly messages: InStream<UpcomingMessage>[];
 }
 
-/** The stream to go on with, its own cursor, and the messages of the streams before it. */
+/**
+ * The stream to search next, the cursor within that stream, and how many messages were searched in
+ * earlier streams.
+ */
 type Cursor = [stream: string, after: string | undefined, searched: number];
 
 /** Searches the streams one after another. `streams` is sorted. */

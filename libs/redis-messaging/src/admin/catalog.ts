@@ -21,12 +21,12 @@ export class Catalog {
     );
   }
 
-  /** Their names, sorted. */
+  /** The names of the streams and queues, sorted. */
   list(): Promise<string[]> {
     return this.streams.names();
   }
 
-  /** Also has the streams that Redis knows only by their schedules. */
+  /** Like `list`, but includes streams that don't exist yet and have only scheduled messages. */
   async listWithSchedules(): Promise<string[]> {
     const names = await Promise.all([this.streams.names(), this.schedules.names()]);
     return [...new Set(names.flat())].sort();
@@ -38,7 +38,10 @@ export class Catalog {
     return new StreamKeys(name, prefix).scheduled === key ? name : undefined;
   }
 
-  /** A helper stream stands for its owner, which may have been deleted from under its dead letters. */
+  /**
+   * The name of the stream or queue that a key belongs to. A helper stream, such as the dead
+   * letters, gives its owner's name, so the owner is listed even if its own key was deleted.
+   */
   private async nameOf(key: string): Promise<string | undefined> {
     const { prefix } = this.runtime.settings;
     const { base, role } = helperStreamAt(key) ?? {};
@@ -60,7 +63,10 @@ export class Catalog {
     return (await this.runtime.redis.run(FIND_NAME_CONFLICT, [bare], [])) ? base : bare;
   }
 
-  /** A user's own stream may end in ":jobs" too. Only a queue's has a group of the queue's name. */
+  /**
+   * A user's own stream may end in ":jobs" too. Only a queue's stream has a group that is named
+   * after the queue.
+   */
   private async hasGroup(stream: string, group: string): Promise<boolean> {
     return (await describeStream(this.runtime.redis, { stream })).groups.includes(group);
   }

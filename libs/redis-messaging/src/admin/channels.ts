@@ -2,10 +2,13 @@ import type { Runtime } from '../runtime.js';
 import { pairsOf } from '../wire/fields.js';
 import { escapeGlob } from '../wire/keys.js';
 
-/** A channel that somebody listens to by name. Redis doesn't list those that only a pattern covers. */
+/** A channel with subscribers. Redis doesn't list a channel that has only pattern subscriptions. */
 export interface ChannelStats {
   readonly name: string;
-  /** Subscribed connections. Each process has one, however many observers it serves. */
+  /**
+   * The number of subscribed connections. A process counts once, however many observers it serves.
+   * Pattern subscriptions don't count.
+   */
   readonly subscribers: number;
 }
 

@@ -2,7 +2,11 @@ import { createHash } from 'node:crypto';
 import { RedisMessagingError } from '../errors.js';
 import { type Check, flag, invalidOption, mustBe } from '../options/checks.js';
 
-/** An error's `confirmation` agrees to what that error counted, and `true` to whatever there is. */
+/**
+ * Consent to a call that would skip, repeat or destroy work. The `confirmation` of a
+ * `ConfirmationRequiredError` agrees to the messages that the error counted. `true` agrees to
+ * whatever there is when the call runs.
+ */
 export type Confirm = boolean | string;
 
 export const HOW_TO_CONFIRM =
@@ -18,11 +22,17 @@ export class ConfirmationRequiredError extends RedisMessagingError {
     /** How many messages it would touch. */
     readonly messages: number,
     fix: string = HOW_TO_CONFIRM,
-    /** Pass it as `confirm` to the same call, which then touches only what was counted. */
+    /**
+     * Pass this as `confirm`, and the call touches only what was counted. It works in any process,
+     * for the same method, stream and options.
+     */
     readonly confirmation: string = '',
     /** How many of those messages have steps to undo, or children that run. */
     readonly unsettled: number = 0,
-    /** How many more it would leave as they are, since they can't be undone. */
+    /**
+     * How many further messages the call would leave alone, because they can't be undone or are
+     * locked.
+     */
     readonly spared: number = 0,
   ) {
     super('CONFIRMATION_REQUIRED', `${consequence} ${fix}`);
@@ -41,8 +51,9 @@ export const confirm: Check<Confirm> = (value, where) => {
 };
 
 /**
- * The question that one call asks. A confirmation holds the ids and counts that bound what was
- * counted, so any process can act on it, and a hash that ties them to the call and its arguments.
+ * The request for confirmation that one call makes. A confirmation holds the ids and counts that
+ * bound what was counted, so any process can act on it. It also holds a hash that ties those bounds
+ * to the call and its arguments.
  */
 export class Question {
   constructor(private readonly call: readonly unknown[]) {}
@@ -64,7 +75,9 @@ export class Question {
     );
   }
 
-  /** The bounds that `ask` was given. */
+  /**
+   * Returns the bounds that were passed to `ask`. Throws if the confirmation is from another call.
+   */
   boundsOf(confirmation: string): string[] {
     const bounds = confirmation.split('.').slice(1);
     if (confirmation === this.confirmationOf(bounds)) return bounds;

@@ -12,7 +12,7 @@ import { type DeadLetter, presentLetter } from '../wire/presented-letter.js';
 import { isUnsettled, type LetterDetail, type ListedLetter } from './listed-letter.js';
 import { notFound } from './not-found.js';
 
-/** Which dead letters are meant. With nothing set, all of them. */
+/** Selects dead letters. If no field is set, it selects them all. */
 export interface LetterFilter {
   /** Default: every group. */
   readonly group?: string;
@@ -26,24 +26,38 @@ export interface LetterFilter {
 
 /** Which dead letters to act on, and how to follow the work. */
 export interface LetterSelection extends LetterFilter {
-  /** Dead letters' own ids. */
+  /** Only the letters with these ids. Use a letter's `id`, not its `messageId`. */
   readonly ids?: readonly string[];
-  /** Stops the work between two steps. Each letter is then either done or untouched. */
+  /**
+   * Stops the work between two batches, and the call resolves to the count so far. Each letter is
+   * either done or untouched, even after a crash.
+   */
   readonly signal?: AbortSignal;
-  /** Called after each step, with the number of letters done so far. */
+  /** Called after each batch, with the number of letters done so far. */
   readonly onProgress?: (done: number) => void;
 }
 
-/** The dead letters of one group that failed in the same way. */
+/**
+ * The dead letters of one group that failed in the same way.
+ *
+ * Errors that differ only by an id or a quantity share a cause. An id is a word with a digit in it.
+ * HTTP statuses and error codes are not ids, so `answered 404` and `answered 503` are two causes.
+ * Two errors whose own `cause` differs are also two causes.
+ */
 export interface DeadLetterCause {
-  /** For the `cause` option of `deadLetters`, `redrive` and `discard`, with `group`. */
+  /**
+   * Pass this as the `cause` option of `deadLetters`, `redrive` or `discard`, together with
+   * `group`.
+   */
   readonly id: string;
   readonly group: string;
-  /** Their error, with examples where it varies: `Error: order <17, 18, …> timed out`. */
+  /**
+   * The letters' error, with examples of the parts that vary: `Error: order <17, 18, …> timed out`.
+   */
   readonly label: string;
   readonly count: number;
   readonly lastFailedAt: Date;
-  /** The oldest of them. */
+  /** The oldest letter with this cause. */
   readonly example: DeadLetter;
 }
 
@@ -58,10 +72,12 @@ interface CauseCount {
   count: number;
 }
 
-/** Causes past this many, as from errors that never repeat, are not told apart. */
+/**
+ * Bounds memory if errors never repeat. Letters with any further cause are left out of the counts.
+ */
 const MAX_CAUSES = 10_000;
 
-/** The dead letters of one stream. Every call to Redis is short, however many there are. */
+/** The dead letters of one stream. Every call to Redis is short, however many letters there are. */
 export class DeadLetterStore {
   private readonly stream: string;
   private last: { reason: string; error: string; cause: Cause } | undefined;
@@ -80,7 +96,8 @@ export class DeadLetterStore {
     const letters: DeadLetter[] = [];
     for (let from = after ? `(${after}` : '-'; from && letters.length < limit;) {
       const room = limit - letters.length;
-      // These two filters are applied here, so a body is fetched only once its letter has passed.
+      // `cause` and `unsettled` are checked here and not in Lua, so a letter's body is fetched only
+      // once the letter has matched.
       const isFilteredHere = filter.cause ?? filter.unsettled;
       const [cursor, page] = isFilteredHere
         ? await this.readPage(from, '+', filter, SCRIPT_BATCH, 'error')
@@ -101,7 +118,7 @@ export class DeadLetterStore {
     return count;
   }
 
-  /** The most common first. It reads every letter. */
+  /** Counts letters by group and cause, with the most common first. It reads every letter. */
   async causes(filter: LetterFilter, limit: number): Promise<DeadLetterCause[]> {
     if (filter.group) await this.checkNames(filter);
     const tallies = new Map<string, CauseCount>();
@@ -151,7 +168,10 @@ export class DeadLetterStore {
     return counts;
   }
 
-  /** A mistyped name must not pass for one with no dead letters. Resolves to the stream's groups. */
+  /**
+   * Throws if the stream or group is unknown, so that a mistyped name doesn't look like "no dead
+   * letters". Resolves to the stream's groups.
+   */
   async checkNames({ group }: LetterFilter): Promise<string[]> {
     const { keys } = this.source;
     const conflict = await this.redis.run<string | null>(FIND_NAME_CONFLICT, [keys.own], []);
@@ -170,12 +190,15 @@ export class DeadLetterStore {
     return found;
   }
 
-  /** The id of the newest letter that there has been. */
+  /** The id of the last letter that was added, even if that letter has been deleted. */
   async lastId(): Promise<string> {
     return (await describeStream(this.redis, { stream: this.stream })).lastId;
   }
 
-  /** Stops at `upTo`, or the letter that is newest now, or a redriven message that fails again would loop. */
+  /**
+   * Yields pages of letters up to `upTo`, which defaults to the newest letter at the start of the
+   * scan. Without that bound, a redrive would never end if its messages kept failing again.
+   */
   async *scan(
     filter: LetterFilter,
     upTo?: string,
@@ -209,7 +232,7 @@ export class DeadLetterStore {
     return [cursor, page.filter(matches)];
   }
 
-  /** An outage leaves long runs of one error, which is worked out once. */
+  /** Caches the last cause, since an outage leaves many letters in a row with the same error. */
   private causeOf([, , reason, error]: ListedLetter): Cause {
     if (this.last?.error !== error || this.last.reason !== reason)
       this.last = {

@@ -23,7 +23,11 @@ type Edge = readonly [holder: string, awaited: string];
 const MOST_GROUPS = 5;
 const MOST_PARENTS_PER_GROUP = 400;
 
-/** The keys that wait for each other's children, if this group has one of them. It follows parents into other streams. */
+/**
+ * Finds ordered keys that are deadlocked: each is held by a message whose child waits for another
+ * of the keys. Returns none unless at least one key is in the group `start`. The search follows
+ * parents into other streams.
+ */
 export async function findDeadlock(runtime: Runtime, start: GroupStore): Promise<OrderedKey[]> {
   const stores = new Map([[JSON.stringify(start.names), start]]);
   const edges: Edge[] = [];
@@ -53,7 +57,10 @@ class Ancestry {
 
   constructor(private readonly runtime: Runtime) {}
 
-  /** The keys held by a child's ancestors, as far up as each waits for nothing but children. */
+  /**
+   * The keys that a child's ancestors hold. It stops at the first ancestor that a deadline or a
+   * signal could wake.
+   */
   async keysAbove(link: ParentLink): Promise<HeldKey[]> {
     const [, token] = link;
     if (!this.known.has(token) && this.known.size < MOST_PARENTS_PER_GROUP)
@@ -76,7 +83,10 @@ function nodeOf({ names }: GroupStore, key: string): string {
   return JSON.stringify({ ...names, key: String(key) } satisfies OrderedKey);
 }
 
-/** Drops the edges that nothing leads to or that lead nowhere, until none is left to drop. */
+/**
+ * Finds the keys in cycles, by repeatedly dropping each edge that has no edge before it or none
+ * after it.
+ */
 function nodesInCycles(edges: readonly Edge[]): string[] {
   const holders = new Set(edges.map(([holder]) => holder));
   const awaited = new Set(edges.map(([, key]) => key));

@@ -6,10 +6,15 @@ import { readScheduled } from './upcoming.js';
 
 type DueReply = [count: number, time: number, repeats: [recurrence: string, lastTick: number][]];
 
-/** The index has the rows of all streams. Past 100,000 that are due, the count is a lower bound. */
+/**
+ * The schedule index is shared by all streams. If over 100,000 of its rows are due, the count is a
+ * lower bound.
+ */
 const MAX_PAGES = 100;
 
-/** How many of a stream's schedules and ticks are due, and have yet to enter it. */
+/**
+ * How many of a stream's schedules and ticks are due, but have not been added to the stream yet.
+ */
 export async function countDueSchedules(runtime: Runtime, keys: StreamKeys): Promise<number> {
   const { redis, settings, skew } = runtime;
   if (keys.list || !(await redis.call<number>(keys.scheduled, 'exists', [keys.scheduled])))
@@ -32,7 +37,7 @@ export async function countDueSchedules(runtime: Runtime, keys: StreamKeys): Pro
   return count;
 }
 
-/** Whether it is the stream of a `@Repeat`, which has no row in the index. */
+/** Whether the stream belongs to a `@Repeat`. Such a repeat has no row in the schedule index. */
 export function isDeclaredRepeat({ name }: StreamKeys): boolean {
   return name.startsWith(REPEAT_STREAM_PREFIX);
 }

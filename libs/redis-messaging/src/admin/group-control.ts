@@ -34,7 +34,7 @@ export class GroupControl {
     if (isPaused) await sleep(TAKE_PERIOD_MS * 1.25);
   }
 
-  /** Resolves to the number of unfinished messages that went with the group. */
+  /** Resolves to the number of unfinished messages that were dropped with the group. */
   async remove(confirm: Confirm, checkSettled: () => Promise<void>): Promise<number> {
     const { keys, group, runtime } = this;
     const question = new Question(['removeGroup', keys.stream, group]);
@@ -51,7 +51,8 @@ export class GroupControl {
       if (unfinished > 0 && !isUnbounded && String(bounds) !== String(agreed)) {
         const cost = `Removing ${this.title} would drop ${unfinished} message(s) that it has not finished`;
         if (!agreed) throw question.ask(`${cost}.`, unfinished, bounds);
-        // A count of a stream that is being written to never holds, so the second question says so.
+        // On a busy stream the count changes every time. So the second confirmation has no bounds,
+        // and its text says that it also covers later messages.
         const consequence = `The count has changed, so nothing was removed. ${cost}, and any more that reach it before you answer.`;
         throw question.ask(consequence, unfinished, []);
       }
@@ -63,7 +64,9 @@ export class GroupControl {
     }
   }
 
-  /** Throws if there is no such group, so that a mistyped name never passes for done. */
+  /**
+   * Throws if there is no such group, so that a call with a mistyped name never seems to succeed.
+   */
   async measure(): Promise<GroupFigures> {
     const state = await measureGroup(this.runtime, this.store);
     if (state) return state;
@@ -71,7 +74,7 @@ export class GroupControl {
     throw notFound(this.keys.name, this.group, groups);
   }
 
-  /** Ends the group's jobs and tells their parents, since no consumer is left to. */
+  /** Ends the removed group's jobs and tells their parents, since no consumer is left to do so. */
   private async tidyUp(): Promise<void> {
     while (await this.store.repair(this.runtime.redis.writer));
     await relayEvents(this.runtime, this.store);

@@ -22,20 +22,23 @@ import { deadLettersLeft } from './summaries.js';
 export interface SeekResult {
   /** Entries that the group had finished. They will now run again. */
   readonly replayed: number;
-  /** Entries that it had not started, and will now never run. */
+  /** Entries that the group had not started. They will now never run. */
   readonly skipped: number;
-  /** Set if a move back has passed over dead letters. Those messages run only when they are redriven. */
+  /**
+   * How many dead letters a move back has passed over, if any. Those messages run only when they
+   * are redriven.
+   */
   readonly deadLetters?: number;
 }
 
-/** A move, and what it costs from `position`. */
+/** A planned move, and how many messages it would replay or skip if it started from `position`. */
 interface Plan extends SeekResult {
-  /** The id to go on after. */
+  /** The new position. The group next reads the entry after this id. */
   readonly target: string;
   readonly position: string;
   /** The part of `skipped` that the group has not read. */
   readonly unread: number;
-  /** False if the position is right as it is. */
+  /** `false` if the group's position needs no change. */
   readonly setsPosition: boolean;
 }
 
@@ -48,7 +51,7 @@ type PendingAction =
   | 'pass-over'
   | 'mark-originals';
 
-/** Moves one group, at no greater cost than its caller has agreed to. */
+/** Moves one group. It never replays or skips more messages than the caller has confirmed. */
 export class GroupMove {
   private readonly keys: StreamKeys;
 
@@ -88,7 +91,8 @@ export class GroupMove {
       agreed?.target ?? (to === 'new' || compareIds(to, lastId) > 0 ? lastId : idBefore(to));
     const unstarted = await this.pendingIn('-', target, 'count-unstarted');
 
-    // A move that was agreed as one forward never turns into a replay.
+    // If the caller confirmed a forward move, it must not become a replay because the group has
+    // since passed the target.
     const isBack = [position, agreed?.position ?? position].every(
       (from) => compareIds(target, from) < 0,
     );
@@ -107,7 +111,7 @@ export class GroupMove {
   private async isCovered(plan: Plan, agreed: Agreement | undefined): Promise<boolean> {
     if (plan.replayed + plan.skipped === 0) return true;
     if (!agreed || plan.replayed > agreed.replayed || plan.skipped > agreed.skipped) return false;
-    // Equal counts may be of other entries, if the group has moved since.
+    // If the group has moved since the count, the same numbers may now stand for different entries.
     if (plan.unread > 0) return compareIds(plan.position, agreed.position) >= 0;
     return plan.replayed === 0 || (await this.finishedIn(agreed.position, plan.position)) === 0;
   }
@@ -136,7 +140,8 @@ export class GroupMove {
     const { lastId, added } = await describeStream(this.redis, this.keys);
     const entriesRead = added - (await this.entriesIn(target, lastId));
     await store.run(FORGET_PASSED_IDS, [], this.redis);
-    // These marks come before the move, so that the replay misses none of them.
+    // Mark the unfinished messages and dead letters before the move, so that the replay can't reach
+    // an entry that is not marked yet.
     if (compareIds(target, position) < 0) {
       await this.pendingIn(`(${target}`, '+', 'pass-over');
       await this.pendingIn('-', '+', 'mark-originals');
@@ -146,7 +151,8 @@ export class GroupMove {
     }
     const args = [target, entriesRead, position, Number(mayCostMore)];
     const from = await store.run<string | null>(MOVE_GROUP, args, this.redis.writer);
-    // After a move back, the replay itself forgets each one as it passes it.
+    // After a move back the marks must stay. The replay removes each mark as it passes over that
+    // entry.
     if (!from || compareIds(target, position) > 0)
       await store.run(FORGET_PASSED_IDS, [], this.redis);
     return from;

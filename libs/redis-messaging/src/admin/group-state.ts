@@ -18,32 +18,58 @@ export const GROUP_STATES = [
   'fine',
 ] as const;
 
-/** What is most worth knowing of a group right now. */
+/**
+ * A group's health. If several states apply, the group has the first of: paused, tripped,
+ * no-consumer, stuck, failing, limited, falling-behind.
+ *
+ * - `'stuck'`: a run hangs, or messages wait for something that needs a person. With no timeout, a
+ *   run hangs after five minutes, or three times its process's longest run if that is longer. The
+ *   search for deadlocked ordered keys covers the 200 oldest jobs that have not run, in each of up
+ *   to five groups.
+ *
+ * - `'failing'`: at least half of the latest runs failed, or retries wait and nothing has
+ *   succeeded. The latest runs are those of the last minute, or of up to 15 minutes if there are
+ *   fewer than 20. A `RetryLaterError` is not a failure.
+ *
+ * - `'falling-behind'`: a message that could start is over a minute old. For a queue, every slot
+ *   has been busy for that long.
+ */
 export type GroupState = (typeof GROUP_STATES)[number];
 
 /** A group's state, and the reason for it. */
 export interface Diagnosis {
   readonly state: GroupState;
-  /** As a sentence for a person, with no error or other value of the user's. It is empty for a group that is fine. */
+  /**
+   * The reason, as a sentence for a person. It quotes no error or payload, and is empty if the
+   * group is fine.
+   */
   readonly why: string;
-  /** Among its latest errors and those of its unfinished messages. For a tripped group, it is the last one. */
+  /**
+   * The most common of the group's latest errors and those of a sample of its unfinished messages.
+   * For a tripped group, it is the last error.
+   */
   readonly commonestError: string | undefined;
 }
 
-/** What a diagnosis goes by. */
+/** The facts from which a group's state is decided. */
 export interface Symptoms {
   readonly isPaused: boolean;
   readonly consumers: number;
   readonly lag: number;
   readonly pending: number;
   readonly retrying: number;
-  /** The age in ms of the oldest message that could start, were there a slot and no limit. `Infinity` in a list, whose jobs have no time. */
+  /**
+   * The age in ms of the oldest message that waits only for a slot or a limit. It is `Infinity` if
+   * jobs wait in a queue's list, since those jobs have no timestamp.
+   */
   readonly lagAge: number;
   /** How long another program's consumer has held a message. */
   readonly longestIdle: number;
   /** Ordered keys that wait for their dead letter. */
   readonly heldKeys: number;
-  /** Ordered keys whose messages each wait for a child that is in line for another of them. */
+  /**
+   * Deadlocked ordered keys: each is held by a message whose child waits for another of these keys.
+   */
   readonly deadlock: readonly OrderedKey[];
   readonly stranded: Stranded | undefined;
   /** Set while the breaker is open, with the latest failure and the ms until a trial is due. */
@@ -117,7 +143,7 @@ function stateOf(symptoms: Symptoms): [GroupState, string] {
   const [succeeded, failed] = [total('succeeded'), total('failed')];
   if (failed > 0 && failed >= succeeded)
     return ['failing', `${failed} of its latest ${failed + succeeded} run(s) failed.`];
-  // After a restart, only Redis remembers.
+  // A restart resets the consumers' counts of failures, but the waiting retries are still in Redis.
   if (succeeded === 0 && retrying > 0 && symptoms.retryErrors.length > 0)
     return ['failing', `${retrying} message(s) wait for a retry, and none has succeeded lately.`];
 
@@ -137,7 +163,7 @@ function stateOf(symptoms: Symptoms): [GroupState, string] {
   ];
 }
 
-/** Says where each key is, if they are not all in one group. */
+/** Lists the keys for a sentence. If they are in several groups, it names each key's group. */
 function keysOf(keys: readonly OrderedKey[]): string {
   const byPlace = new Map<string, string[]>();
   for (const { stream, group, key } of keys) {

@@ -5,10 +5,13 @@ import { escapeGlob } from '../wire/keys.js';
 /** A scan's result is reused for this many times as long as it took, so a large Redis is rarely scanned. */
 const REST_FACTOR = 20;
 const QUICK_SCAN_MS = 50;
-/** A step that took longer was waiting, as through an outage, and cost Redis no more than this. */
+/**
+ * The most that one SCAN call adds to a scan's cost. A slower call was waiting, as in an outage,
+ * and not keeping Redis busy.
+ */
 const LONGEST_STEP_MS = 5;
 
-/** Finds the app's keys of one type with `SCAN`, which never holds Redis as `KEYS` would. */
+/** Finds the app's keys of one type with `SCAN`, since `KEYS` would block Redis. */
 export class KeyScan {
   private found: Promise<string[]> | undefined;
   private staleAt = Infinity;
@@ -21,7 +24,7 @@ export class KeyScan {
     private readonly nameOf: (key: string) => Promise<string | undefined>,
   ) {}
 
-  /** Sorted. */
+  /** The names of the streams that were found, sorted. */
   names(): Promise<string[]> {
     if (!this.found || performance.now() >= this.staleAt) {
       this.staleAt = Infinity;

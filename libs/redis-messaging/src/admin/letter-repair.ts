@@ -12,7 +12,10 @@ import { LetterTally } from './letter-tally.js';
 import type { ListedLetter } from './listed-letter.js';
 import { notFound } from './not-found.js';
 
-/** An undo discards the letters that have nothing to undo. */
+/**
+ * What `REMOVE_LETTERS` does. With either kind of undo, a letter that has nothing to undo is
+ * discarded.
+ */
 type Removal = 'redrive' | 'unlock and redrive' | 'discard' | 'undo' | 'undo past any step';
 
 type RemovalReply = [seen: number, removed: number, hasEvents: 0 | 1];
@@ -32,7 +35,10 @@ export interface Repair {
   readonly undo?: boolean | undefined;
 }
 
-/** A redrive or a discard. Letters only arrive at the end, so the last id bounds what was counted. */
+/**
+ * A redrive or a discard. New letters always get higher ids, so a confirmation only needs the last
+ * id to leave them out.
+ */
 export class LetterRepair {
   constructor(
     private readonly runtime: Runtime,
@@ -68,7 +74,8 @@ export class LetterRepair {
     }
     const { total, unsettled, spared } = tally;
     if (isUndecided && unsettled > 0) throw tally.undecided();
-    // Ids are consent enough, unless they let an undo go past a step that stands.
+    // A call with `ids` needs no confirmation, unless its undo would leave the work of a step that
+    // has no undo.
     if (confirm ?? (ids && !(undo && tally.standing.size > 0))) return this.remove(selection, upTo);
 
     const consequence = action === 'discard' ? tally.ofDiscard(undo) : tally.ofRedrive();
@@ -139,7 +146,10 @@ export class LetterRepair {
       : [];
   }
 
-  /** A letter that is locked, or has no body or no group, is passed over, unless it was asked for. Then it throws. */
+  /**
+   * A letter that is locked, or has no body or no group, is passed over. It throws instead if `ids`
+   * names the letter, or if `group` names the removed group.
+   */
   private canRedrive(
     [id, group, reason]: ListedLetter,
     selection: LetterSelection,
@@ -163,7 +173,7 @@ export class LetterRepair {
     return false;
   }
 
-  /** Only a person who names a letter can undo it past its point of no return. */
+  /** A letter that is past its point of no return is undone only if `ids` names it. */
   private canUndo(
     [, group, , , , summary]: ListedLetter,
     selection: LetterSelection,
@@ -179,7 +189,10 @@ export class LetterRepair {
     return !obstacle;
   }
 
-  /** Throws for a removed group that was asked for. */
+  /**
+   * Whether the group still exists. Throws if it doesn't, and the caller selected letters by
+   * `group` or `ids`.
+   */
   private hasGroup(group: string, selection: LetterSelection, groups: readonly string[]): boolean {
     if (groups.includes(group)) return true;
     if (!selection.ids && selection.group === undefined) return false;

@@ -14,14 +14,17 @@ const REDRIVES = {
 export class LetterTally {
   /** The letters that the call would touch. */
   total = 0;
-  /** Those among them that have steps to undo, or children that had not ended. */
+  /** How many of `total` have steps to undo, or children that had not ended. */
   unsettled = 0;
-  /** Those among them that are children whose parent has gone on. */
+  /**
+   * How many of `total` are locked letters that the call would unlock: children whose parent has
+   * gone on.
+   */
   unlocked = 0;
   /** The letters that the call leaves as they are. */
   readonly spared = { pastReturn: 0, withNoGroup: 0, locked: 0 };
   private readonly stops = new Map<string, number>();
-  /** Their steps with no undo, whose work an undo would leave. */
+  /** The names of the letters' steps that have no undo. Their work would stay in place. */
   readonly standing = new Set<string>();
 
   constructor(private readonly stream: string) {}
@@ -76,7 +79,7 @@ export class LetterTally {
     return sentences.filter(Boolean).join(' ');
   }
 
-  /** For a discard that has not said what is to become of the unsettled letters. */
+  /** The error for a discard that covers unsettled letters and has no `undo` option. */
   undecided(): RedisMessagingError {
     return new RedisMessagingError(
       'STEPS_TO_UNDO',

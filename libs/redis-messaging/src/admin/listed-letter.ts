@@ -19,7 +19,10 @@ export type ListedLetter = [
   ],
 ];
 
-/** Whether it has steps to undo, or children that had not ended. It must have its summary. */
+/**
+ * Whether the letter has steps to undo, or children that had not ended. It must have been read with
+ * the detail `'summary'`.
+ */
 export function isUnsettled([, , , , , summary]: ListedLetter): boolean {
   return summary![1] === 1;
 }

@@ -17,15 +17,24 @@ import {
   type TimelineStep,
 } from './timeline.js';
 
-/** What one group has made of a message, in full. */
+/** A message's outcome in one group, with its steps and waits. */
 export interface GroupProgress extends GroupOutcome {
-  /** The handler's version under which it began, once it has stored a step. */
+  /**
+   * The handler version under which the message began. It is set once the message has stored a
+   * step.
+   */
   readonly version: number | undefined;
-  /** In the order in which they began. A finished message keeps none. */
+  /**
+   * The message's steps, waits and children, in the order in which they began. A finished message
+   * keeps none.
+   */
   readonly steps: TimelineStep[];
   /** The signals that would wake it. */
   readonly waitsFor: SignalName[];
-  /** For a child, until a day after all of its siblings have ended. */
+  /**
+   * The parent of a child message. It is known until a day after all of the parent's children in
+   * that set have ended.
+   */
   readonly parent: MessageLink<'id', string> | undefined;
 }
 

@@ -23,14 +23,14 @@ import { readSentSignal, type SentSignal } from './signals.js';
 import { readScheduled, readUpcoming, type StoredTiming } from './upcoming.js';
 import { quoted } from './wording.js';
 
-/** What the repairs of single messages work through. */
+/** The services that `MessageRepairs` calls. */
 export interface RepairServices {
   readonly producer: Producer;
   readonly scheduler: Scheduler;
   readonly jobs: Jobs;
 }
 
-/** Repairs that touch one job, schedule or signal of a stream. Each first says what it would do. */
+/** Repairs that touch one job, schedule or signal of a stream. Each asks for confirmation first. */
 export class MessageRepairs {
   private readonly keys: StreamKeys;
 
@@ -164,7 +164,10 @@ export class MessageRepairs {
     return defineSignal(this.source.contract as SourceContract, name).for(id);
   }
 
-  /** Throws the question unless it has been answered. Returns the bounds that were agreed to. */
+  /**
+   * Throws a `ConfirmationRequiredError` unless `confirm` is set. Returns the bounds that the
+   * confirmation holds.
+   */
   private ask(
     call: unknown[],
     confirm: Confirm,

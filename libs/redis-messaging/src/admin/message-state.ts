@@ -1,7 +1,14 @@
-/** `'held'` by a consumer, `'retrying'` later, `'released'` for any to take, or `'waiting'` for its key or its turn. */
+/**
+ * The state of a message that a group has read and not finished: `'held'` by a consumer,
+ * `'retrying'` later, `'released'` for any process to start, or `'waiting'` for its turn or for an
+ * earlier message with its key.
+ */
 export type PendingState = 'held' | 'retrying' | 'released' | 'waiting';
 
-/** Where a message is in one group. `'finished'` covers all that was acknowledged: handled, expired, skipped or discarded. */
+/**
+ * Where a message is in one group. `'finished'` covers every message that the group is done with:
+ * handled, expired, skipped, discarded, or added before the group's start.
+ */
 export type MessageState = 'unread' | PendingState | 'suspended' | 'dead-letter' | 'finished';
 
 /** What users call each state of docs/internals/states.md. */

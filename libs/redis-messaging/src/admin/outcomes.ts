@@ -14,7 +14,7 @@ import { type MessageState, PUBLIC_STATES, type StateName } from './message-stat
 import { type PendingReply, PendingStatus, pendingStatusOf } from './pending-entries.js';
 import { deadlineAt } from './timeline.js';
 
-/** What one group has made of a message so far. */
+/** A message's current state in one group. */
 export interface GroupOutcome extends Partial<Omit<PendingStatus, 'state' | 'idle'>> {
   readonly group: string;
   readonly state: MessageState;
@@ -23,13 +23,16 @@ export interface GroupOutcome extends Partial<Omit<PendingStatus, 'state' | 'idl
   /** For a dead letter: its own id, for `redrive` and `discard`, and why it was given up. */
   readonly letterId?: string;
   readonly reason?: JobFailureReason | undefined;
-  /** If the message is a job of this group, until its `keepFor` has passed. */
+  /**
+   * The job's status, if the message is a job of this group. It is kept until the job's `keepFor`
+   * has passed.
+   */
   readonly job?: JobStatus | undefined;
-  /** Set if that job has an id of its own. */
+  /** The id that the caller gave the job, if any. */
   readonly jobId?: string;
 }
 
-/** A `GroupOutcome`, with what it was made from. */
+/** A `GroupOutcome`, and the stored data behind it. */
 export interface Located {
   readonly outcome: GroupOutcome;
   /** The message's stored contents, from its dead letter, or from the group if `withCopies` is set. */
@@ -45,7 +48,7 @@ type LocationReply = [
   pending: PendingReply | null,
   wakesAt: string | null,
   job: Fields | null,
-  /** Its fields have the form of a dead letter's. */
+  /** The fields are stored in the same format as a dead letter's. */
   contents: [fields: Fields, signals: string[]] | null,
   parent: ParentLink | null,
 ];
@@ -138,7 +141,10 @@ function outcomeAt(
   };
 }
 
-/** The id of each message's latest letter in each group. No letter is older than its message. */
+/**
+ * The id of each message's latest letter in each group. A letter is never older than its message,
+ * so the scan starts at the time of the oldest message.
+ */
 async function lettersOf(
   { redis }: Runtime,
   keys: StreamKeys,

@@ -18,25 +18,33 @@ export interface PendingEntry<Payload = unknown> {
   readonly id: string;
   /** The id that handlers see as `ctx.id`. */
   readonly messageId: string;
-  /** Set for a job that has an id of its own. */
+  /** The id that the caller gave the job, if any. */
   readonly jobId?: string;
   readonly state: PendingState | 'suspended';
-  /** The handler's version under which it began, unless it has yet to. */
+  /**
+   * The handler version under which the message began. It is unset if the message has not begun.
+   */
   readonly version?: number;
-  /** Who holds it, in the state `'held'`. */
+  /** The consumer that holds the message, in the state `'held'`. */
   readonly consumer: string | undefined;
-  /** The ms since it changed hands, its lease was renewed, or it was suspended. */
+  /**
+   * The ms since the message was last delivered or claimed, had its lease renewed, or was
+   * suspended.
+   */
   readonly idle: number;
   /** In the state `'held'`, the ms since its run started. */
   readonly runningFor: number | undefined;
-  /** Its last run threw a `RetryLaterError` or lacked an encryption key, which is no failure. */
+  /**
+   * Whether the last run threw a `RetryLaterError` or lacked an encryption key. Neither counts as a
+   * failure.
+   */
   readonly isPostponed: boolean;
   readonly key: string | undefined;
   /** Failed runs so far. */
   readonly attempts: number;
   /** Processes that died while they held it. */
   readonly crashes: number;
-  /** Why its last failed run did. */
+  /** The error of the last failed run. */
   readonly error: Failure | undefined;
   readonly retryAt: Date | undefined;
   /** For a suspended message: its open waits, the signals that would wake it, and its first deadline. */
@@ -64,7 +72,7 @@ export type PendingReply = [
   run: [consumer: string, runningFor: number] | null,
 ];
 
-/** Its fields have the form of a dead letter's. It has none if its entry was trimmed. */
+/** `fields` are in the same format as a dead letter's, or `null` if the entry was trimmed. */
 type PendingRow = [
   ref: string,
   id: string,

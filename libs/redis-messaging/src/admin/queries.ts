@@ -27,7 +27,7 @@ import type { PendingState } from './message-state.js';
 export interface PageQuery {
   /** From 1 to 10,000. Default: 100. */
   limit?: number | string;
-  /** The `id`, or else the `name`, of the last item of the page before. */
+  /** The `id` of the last item of the previous page, or its `name` if items have no id. */
   after?: string;
 }
 
@@ -38,15 +38,31 @@ export interface DeadLetterQuery extends PageQuery, LetterFilter {}
 export interface RedriveOptions extends LetterSelection {
   /** `false` only counts, and throws a `ConfirmationRequiredError`. Default: `true`. */
   confirm?: Confirm;
-  /** Also runs failed children whose parent has gone on without them. Default: `false`. */
+  /**
+   * Also redrives locked letters: failed children whose parent has gone on without them. A child
+   * whose parent was undone is never redriven. Default: `false`.
+   */
   unlock?: boolean;
 }
 
 /** The options of `RedisMessagingAdmin.discard`. */
 export interface DiscardOptions extends LetterSelection {
-  /** Needed without `ids`, and to undo past a step: the error's `confirmation`, or `true`. `false` always asks. */
+  /**
+   * The error's `confirmation`, or `true`. It is needed without `ids`. With `ids`, it is needed
+   * only if `undo: true` would leave the work of a step that has no undo. `false` always asks. A
+   * confirmation leaves out letters that arrived after the count.
+   */
   confirm?: Confirm;
-  /** Needed if a letter has steps to undo. `true` undoes them and cancels its message, and `false` leaves them. */
+  /**
+   * Needed if a letter has steps to undo, or children that had not ended.
+   *
+   * `true` cancels the children, undoes the steps and ends the message as cancelled. The group's
+   * handler runs the undo after `discard` has resolved. If an undo fails for good, the message gets
+   * a new letter. A letter that is past its point of no return stays, unless `ids` names it.
+   *
+   * `false` only deletes the letter. Its steps stay as they are, its children go on, and a parent
+   * that waits for it sees it fail.
+   */
   undo?: boolean;
 }
 
@@ -57,25 +73,41 @@ export interface GroupQuery {
 
 /** The options of `RedisMessagingAdmin.pending`. */
 export interface PendingQuery extends PageQuery, GroupQuery {
-  /** Only the messages in this state. Default: all but the suspended ones. */
+  /**
+   * Only the messages in this state. Suspended messages are listed soonest deadline first. Default:
+   * all but the suspended ones.
+   */
   state?: PendingState | 'suspended';
   /** The same as `state: 'retrying'`. Default: `false`. */
   retrying?: boolean;
-  /** Only the suspended messages that wait for a signal of this name. */
+  /**
+   * Only the suspended messages that wait for a signal of this name, in the order of the signals'
+   * ids.
+   */
   waitingFor?: string;
-  /** Only the messages that began under this version. With no `state`, suspended ones are listed too. */
+  /**
+   * Only the messages that began under this version. With no `state`, the suspended messages are
+   * listed too, after the others. Only suspended messages above version 1 have an index. For the
+   * rest, the call reads messages until the page is full.
+   */
   version?: number | string;
 }
 
 /** The options of `RedisMessagingAdmin.removeGroup`. */
 export interface RemoveGroupOptions extends GroupQuery {
-  /** Needed where the call would drop, skip or repeat messages: the error's `confirmation`, or `true`. */
+  /**
+   * The error's `confirmation`, or `true`. It is needed if the call would drop, skip or repeat
+   * messages.
+   */
   confirm?: Confirm;
 }
 
 /** The options of `RedisMessagingAdmin.seek`. */
 export interface SeekOptions extends RemoveGroupOptions {
-  /** The first entry to run from now on: an id, a time, `'beginning'` or `'new'`. */
+  /**
+   * The first entry to run from now on: an id, a time, `'beginning'` or `'new'`. An id or time
+   * after the last entry means `'new'`.
+   */
   to: Position;
 }
 
@@ -85,9 +117,12 @@ export interface ChannelQuery extends PageQuery {
   pattern?: string;
 }
 
-/** The options of `RedisMessagingAdmin.triage` and `upcoming`, whose order changes as you page. */
+/**
+ * The options of `RedisMessagingAdmin.triage` and `upcoming`. These lists are paged by offset,
+ * since their order can change between pages.
+ */
 export interface OffsetQuery extends Pick<PageQuery, 'limit'> {
-  /** How many to leave out. Default: 0. */
+  /** How many items to skip, up to 1,000,000. Default: 0. */
   offset?: number | string;
 }
 
@@ -97,9 +132,12 @@ export interface TriageQuery extends OffsetQuery {
   filter?: string;
 }
 
-/** For a call that may read much. */
+/** The option of a call that can take long. */
 export interface Abortable {
-  /** Stops it between two steps. */
+  /**
+   * Stops the call between two batches. `find` then resolves to its matches so far, and a confirmed
+   * `retryNow` or `skip` to its count so far. Other calls reject.
+   */
   signal?: AbortSignal;
 }
 
@@ -109,30 +147,41 @@ export interface FindQuery extends Abortable {
   term?: string | number;
   /** An entry's id, or the own id of a job or a schedule. */
   id?: OwnId;
+  /** The message's exact key. A repeat's name and a `debounceKey` count as keys. */
   key?: string | number;
   /** Text in the payload, in any letter case. */
   text?: string | number;
   /** `false` makes a `term` match only ids and keys, and refuses `text`. Default: `true`. */
   inPayloads?: boolean;
-  /** When it was added, or when a schedule is due. */
+  /**
+   * `from` and `to` bound the time when a message was added, or when a schedule is due. A job in a
+   * queue's list has no time, so it never matches either.
+   */
   from?: Position;
   to?: Position;
-  /** The call returns once it has about this many. Default: 25. */
+  /** The call returns once it has about this many matches. From 1 to 1,000. Default: 25. */
   limit?: number | string;
-  /** It also returns after this long. Default: no limit. */
+  /** The call also returns after this long. Default: no limit. */
   within?: Duration;
   /** The `next` of the call before. */
   after?: string;
+  /** Called after each batch, with the number of messages searched so far. */
   onProgress?: (progress: { readonly searched: number; readonly total: number }) => void;
 }
 
-/** For a repair. Without `confirm`, it only counts, and throws a `ConfirmationRequiredError`. */
+/**
+ * The option of a repair. Without `confirm`, the call only counts, and throws a
+ * `ConfirmationRequiredError`.
+ */
 export interface Confirmable {
-  /** That error's `confirmation`, or `true`. */
+  /** The `confirmation` of the `ConfirmationRequiredError`, or `true`. */
   confirm?: Confirm;
 }
 
-/** Which of a group's waiting messages a repair is for. Give one of `id`, `key` and `all`. */
+/**
+ * Selects waiting messages of a group for a repair. Give one of `id`, `key` and `all`. A
+ * confirmation leaves out messages that were added, or began to wait, after the count.
+ */
 export interface WaitingQuery extends GroupQuery, Confirmable, Abortable {
   /** As in `ctx.id`, or a job's own id. */
   id?: OwnId;
@@ -142,24 +191,35 @@ export interface WaitingQuery extends GroupQuery, Confirmable, Abortable {
 
 /** The options of `RedisMessagingAdmin.retryNow`. */
 export interface RetryNowQuery extends WaitingQuery {
-  /** `'suspended'` runs the handlers of suspended messages again, and ends no wait. Default: `'retrying'`. */
+  /**
+   * `'suspended'` runs the handlers of suspended messages again, as after a deploy that removed
+   * their wait. It ends no wait that is still in the code, and no backoff of a step's own retries.
+   * Default: `'retrying'`.
+   */
   state?: 'retrying' | 'suspended';
 }
 
 /** The options of `RedisMessagingAdmin.skip`. */
 export interface SkipQuery extends WaitingQuery {
-  /** `false` drops the messages as they are: no step is undone, and their children go on. Default: `true`. */
+  /**
+   * `false` drops the messages as they are: no step is undone, and their children go on. That
+   * includes messages that are being undone or are past their point of no return. In a group with
+   * no live consumer, it also includes messages that dead processes held. A job ends as cancelled,
+   * with its finished steps in `standing`. Default: `true`.
+   */
   undo?: boolean;
 }
 
-/** The options of the admin's repairs of one job or schedule. A repeat goes by its name too. */
+/** The options of a repair of one job or schedule. For a repeat, `id` may be its name. */
 export interface IdQuery extends Confirmable {
   id: OwnId;
 }
 
 /** The options of `RedisMessagingAdmin.cancelSchedule`. */
 export interface ScheduleQuery extends IdQuery {
-  /** Means the repeat with this name, where a schedule has the same text as its own id. */
+  /**
+   * Chooses the repeat, if `id` is both a repeat's name and a schedule's own id. Default: `false`.
+   */
   isRepeat?: boolean;
 }
 
@@ -170,7 +230,11 @@ export interface SignalQuery extends Confirmable {
   id: string | number;
   /** Default: `null`. */
   payload?: unknown;
-  /** Gives a signal that was sent before this payload. Messages that have woken keep the old one. Default: `false`. */
+  /**
+   * If the signal was sent before, replaces its payload. Messages that have already read a valid
+   * payload keep it. If the old payload failed the handler's schema, also redrive the dead letter.
+   * Default: `false`.
+   */
   replace?: boolean;
 }
 
@@ -247,7 +311,9 @@ type Queries = typeof QUERIES;
 export type CheckedFindQuery = Checked<Queries['find']>;
 export type CheckedPendingQuery = Checked<Queries['pending']>;
 
-/** Checks the options of one of the admin's methods. `required` names those that it can't do without. */
+/**
+ * Checks the options of one of the admin's methods. `required` names the options that must be set.
+ */
 export function checkQuery<
   Method extends keyof Queries,
   Key extends keyof Queries[Method] & string = never,

@@ -54,7 +54,12 @@ import { KeyBacklogs, WaitingMessages } from './waiting-messages.js';
 
 const PAGE = 100;
 
-/** Inspects and repairs streams and queues. Where a method takes a stream, it takes a queue too. */
+/**
+ * Inspects and repairs streams and queues. A method that takes a stream takes a queue too.
+ *
+ * An unknown group throws `NOT_FOUND`, and so does changing or searching an unknown stream. Other
+ * reads of an unknown stream are empty.
+ */
 export class RedisMessagingAdmin {
   /** What happens in this process: retries, dead letters, recoveries, drops and outages. */
   readonly events$: Observable<MessagingEvent>;
@@ -68,24 +73,29 @@ export class RedisMessagingAdmin {
     this.catalog = new Catalog(runtime);
   }
 
-  /** The outbox, where the app has `RedisMessagingPostgresModule`. */
+  /** The outbox's admin API, if the app has `RedisMessagingPostgresModule`. */
   get outbox(): OutboxAdmin | undefined {
     return this.runtime.outbox?.admin;
   }
 
-  /** Whether the app has the `encryption` option. What the admin gives is decrypted. */
+  /** Whether the app has the `encryption` option. The admin's methods return decrypted values. */
   get hasEncryption(): boolean {
     return this.runtime.settings.encryption !== undefined;
   }
 
-  /** A page of the streams and queues under the prefix, by name, each in full. */
+  /**
+   * A page of the streams and queues under the prefix, sorted by name, each as `describe` gives it.
+   *
+   * It finds keys with `SCAN`. If a scan takes over 50 ms, the names are reused for 20 times as
+   * long, so a new stream may show late. A queue shows once an app with its handler has booted.
+   */
   async overview(query?: PageQuery): Promise<StreamDetails[]> {
     const { limit = PAGE, after = '' } = checkQuery('overview', query);
     const page = (await this.catalog.list()).filter((name) => name > after).slice(0, limit);
     return Promise.all(page.map((name) => this.describe(name)));
   }
 
-  /** Every stream and queue, with trouble first, and their totals. */
+  /** A page of the streams and queues, with the worst state first, and the totals of them all. */
   async triage(query?: TriageQuery): Promise<Triage> {
     const { filter = '', offset = 0, limit = PAGE } = checkQuery('triage', query);
     const all: StreamDetails[] = [];
@@ -99,7 +109,14 @@ export class RedisMessagingAdmin {
     );
   }
 
-  /** Searches a stream's schedules, entries, unfinished messages and dead letters. A stopped search returns what it has. */
+  /**
+   * Searches a stream's schedules or a queue's list, and then the entries, newest first. Last come
+   * suspended, redriven and dead messages whose entry has been trimmed. A message with copies in
+   * several groups can turn up in two calls. An aborted search returns its matches so far.
+   *
+   * Redis does the matching. Encrypted payloads, and those over 256 KB, are searched in this
+   * process.
+   */
   async find<Payload = unknown>(
     stream: AnySource,
     query: FindQuery,
@@ -118,7 +135,10 @@ export class RedisMessagingAdmin {
     return searchAll(this.runtime, await this.catalog.listWithSchedules(), checked);
   }
 
-  /** One message, and what each group has made of it. Resolves to `undefined` where Redis has no trace of it. */
+  /**
+   * One message, with its outcome and steps in each group. Resolves to `undefined` if Redis has no
+   * trace of the message.
+   */
   async message<Payload = unknown>(
     stream: AnySource,
     id: OwnId,
@@ -134,7 +154,10 @@ export class RedisMessagingAdmin {
     return details as MessageDetails<Payload> | undefined;
   }
 
-  /** A page of the stream's scheduled, debounced and repeating messages, soonest first. */
+  /**
+   * A page of the stream's scheduled, debounced and repeating messages, soonest first. It reads the
+   * due time of every schedule.
+   */
   async upcoming<Payload = unknown>(
     stream: AnySource,
     query?: OffsetQuery & Abortable,
@@ -168,7 +191,10 @@ export class RedisMessagingAdmin {
     return (await this.repairs(stream)).sentSignal(name, id);
   }
 
-  /** The keys with the most messages that wait to start or to be retried. It reads each of those. */
+  /**
+   * The keys with the most messages that wait to start or to be retried. It reads every waiting
+   * message, and stops at 200,000 keys or about a million messages.
+   */
   async keyBacklogs(
     stream: AnySource,
     query: GroupQuery & Abortable & Pick<PageQuery, 'limit'>,
@@ -192,7 +218,7 @@ export class RedisMessagingAdmin {
     };
   }
 
-  /** A page of the stream's entries, newest first. For a queue, those of the jobs in progress. */
+  /** A page of the stream's entries, newest first. For a queue, it lists the jobs in progress. */
   async entries(stream: AnySource, query?: PageQuery): Promise<StreamEntry[]> {
     const { limit = PAGE, after } = checkQuery('entries', query);
     return listEntries(this.runtime, await findSource(this.runtime, stream), limit, after);
@@ -204,7 +230,11 @@ export class RedisMessagingAdmin {
     return listWaitingJobs(this.runtime, await findSource(this.runtime, queue), limit);
   }
 
-  /** A page of what a group has read and not finished, with the last error of each, or of its suspended messages. */
+  /**
+   * A page of the messages that a group has read and not finished, each with its last error. The
+   * oldest come first, and redriven or woken messages last. Suspended messages are listed only if
+   * the query asks for them.
+   */
   async pending(stream: AnySource, query: PendingQuery): Promise<PendingEntry[]> {
     const selection = { limit: PAGE, ...checkQuery('pending', query, 'group') };
     return listUnfinished(this.runtime, await findSource(this.runtime, stream), selection);
@@ -232,7 +262,10 @@ export class RedisMessagingAdmin {
     return this.lettersOf(await findSource(this.runtime, stream)).count(checked);
   }
 
-  /** The stream's dead letters, counted by group and error. The most common come first. */
+  /**
+   * The stream's dead letters, counted by group and error, with the most common first. It reads
+   * every letter.
+   */
   async deadLetterCauses(
     stream: AnySource,
     query?: Pick<DeadLetterQuery, 'group' | 'limit'>,
@@ -241,49 +274,90 @@ export class RedisMessagingAdmin {
     return this.lettersOf(await findSource(this.runtime, stream)).causes(filter, limit);
   }
 
-  /** Sends dead letters back to the group that failed, from attempt 1. Resolves to how many. */
+  /**
+   * Sends dead letters back to the group that failed, from attempt 1. Resolves to how many. With no
+   * options, it sends every letter without asking.
+   *
+   * A message goes on from where it stopped. If its steps were undone, it runs them again under new
+   * keys. If it was cancelled, it only tries its undo again.
+   *
+   * It passes over a letter that is locked, has no body, or belongs to a removed group. If `ids`
+   * names such a letter, it throws `LETTER_LOCKED`, `INVALID_OPTION` or `NOT_FOUND` respectively.
+   */
   async redrive(stream: AnySource, options?: RedriveOptions): Promise<number> {
     const { confirm = true, unlock, ...selection } = checkQuery('redrive', options);
     return (await this.repair(stream, { action: 'redrive', unlock })).run(selection, confirm);
   }
 
-  /** Deletes dead letters for good: those with the given `ids`, or with `confirm` all that match. Letters with steps to undo need `undo`. */
+  /**
+   * Deletes dead letters for good, and resolves to how many. Without `ids`, it needs `confirm`. If
+   * a letter has steps to undo and `undo` is not set, it deletes nothing and throws
+   * `STEPS_TO_UNDO`.
+   */
   async discard(stream: AnySource, options: DiscardOptions): Promise<number> {
     const { confirm, undo, ...selection } = checkQuery('discard', options);
     return (await this.repair(stream, { action: 'discard', undo })).run(selection, confirm);
   }
 
-  /** Makes waiting retries due now, or suspended messages. Resolves to how many. */
+  /**
+   * Makes waiting retries due, so that they can start within a second. With `state: 'suspended'`,
+   * it wakes suspended messages instead. Resolves to how many.
+   */
   async retryNow(stream: AnySource, query: RetryNowQuery): Promise<number> {
     const checked = checkQuery('retryNow', query, 'group');
     return (await this.waiting(stream, checked)).retryNow(checked);
   }
 
-  /** Drops messages that wait in a group, and undoes their steps unless `undo` is `false`. Resolves to how many. */
+  /**
+   * Drops a group's messages that are unread, in line, waiting for a retry or suspended. Resolves
+   * to how many.
+   *
+   * Like a cancel, it undoes their steps, cancels their children, tells their callers and leaves no
+   * dead letter. It spares running messages and the jobs in a queue's list. Unless `undo` is
+   * `false`, it also spares messages that are being undone or are past their point of no return. If
+   * every selected message is past that point, the `ConfirmationRequiredError` says so, with
+   * `messages` 0.
+   */
   async skip(stream: AnySource, query: SkipQuery): Promise<number> {
     const checked = checkQuery('skip', query, 'group');
     return (await this.waiting(stream, checked)).skip(checked);
   }
 
-  /** Cancels a job, also one that is running or has failed with steps to undo. Resolves to `false` if it had ended, or is past its point of no return. */
+  /**
+   * Cancels a job, even if it is running or has failed with steps to undo. Resolves to `false` if
+   * the job had ended, or is past its point of no return. In the second case the
+   * `ConfirmationRequiredError` says so, with `messages` 0.
+   */
   async cancelJob(stream: AnySource, query: IdQuery): Promise<boolean> {
     const { id, confirm = false } = checkQuery('cancelJob', query, 'id');
     return (await this.repairs(stream)).cancelJob(id, confirm);
   }
 
-  /** Cancels a scheduled message, a debounced one or a repeat. Resolves to `false` where there is none. */
+  /**
+   * Cancels a scheduled message, a debounced message or a repeat. Resolves to `false` if none has
+   * this id. A `@Repeat` can't be cancelled, so pause its group.
+   */
   async cancelSchedule(stream: AnySource, query: ScheduleQuery): Promise<boolean> {
     const { id, isRepeat = false, confirm = false } = checkQuery('cancelSchedule', query, 'id');
     return (await this.repairs(stream)).cancelSchedule(id, isRepeat, confirm);
   }
 
-  /** Adds a repeat's message now, beside its ticks. Resolves to the message's id. */
+  /**
+   * Adds a repeat's message now, and moves no tick. Resolves to the message's id. One confirmation
+   * runs the repeat once.
+   *
+   * For a `@Repeat`, it throws `GROUP_IN_USE` while the last tick is unfinished. If several event
+   * types have a repeat of the same name, give the id from `upcoming`.
+   */
   async runRepeat(stream: AnySource, query: IdQuery): Promise<string> {
     const { id, confirm = false } = checkQuery('runRepeat', query, 'id');
     return (await this.repairs(stream)).runRepeat(id, confirm);
   }
 
-  /** Sends a signal by its name, with no schema. Resolves to `false` where it had been sent before. */
+  /**
+   * Sends a signal by its name. Only the handler checks the payload against a schema. Resolves to
+   * `false` if the signal had been sent before.
+   */
   async signal(stream: AnySource, query: SignalQuery): Promise<boolean> {
     const {
       name,
@@ -295,7 +369,15 @@ export class RedisMessagingAdmin {
     return (await this.repairs(stream)).signal(name, id, payload, replace, confirm);
   }
 
-  /** Stops a group from starting messages, in every process, until `resume`. Running ones finish. */
+  /**
+   * Stops a group from starting messages until `resume`, in every process, including those that
+   * boot later. Running messages finish. Retries and redriven messages wait. Messages that a
+   * process had read ahead become `'released'`, and run first on `resume`.
+   *
+   * It resolves after 1.25 s, when consumers have had time to notice. It doesn't wait for their
+   * answer, so a stalled process learns of the pause late. Another program's consumer is not
+   * paused.
+   */
   async pause(stream: AnySource, query: GroupQuery): Promise<void> {
     await (await this.control(stream, checkQuery('pause', query, 'group'))).setPaused(true);
   }
@@ -305,14 +387,45 @@ export class RedisMessagingAdmin {
     await (await this.control(stream, checkQuery('resume', query, 'group'))).setPaused(false);
   }
 
-  /** Makes `to` a group's next entry. It needs `confirm` to run messages again or to skip any. */
+  /**
+   * Makes `to` a group's next entry. It needs `confirm` to run messages again or to skip any. A
+   * queue has no history, and can't be moved.
+   *
+   * A move back replays the entries that retention has kept, and passes over unfinished messages
+   * and dead letters. In an ordered group, replayed messages line up behind the pending messages
+   * with their key. If the group has finished more messages since the count, the call asks again,
+   * so pause a busy group first.
+   *
+   * A confirmed move forward never skips messages that were added after the count. If the group has
+   * passed the target by then, it stays where it is.
+   *
+   * In either direction, `'released'` and `'waiting'` messages before `to` are skipped if they have
+   * never run. A message that a consumer holds, or that has failed or stored a step, still runs,
+   * and counts as neither `replayed` nor `skipped`. To make consumers give back what they have read
+   * ahead, pause the group first.
+   */
   async seek(stream: AnySource, options: SeekOptions): Promise<SeekResult> {
     const checked = checkQuery('seek', options, 'group', 'to');
     const move = new GroupMove(this.runtime.redis, await this.control(stream, checked));
     return move.seek(checked.to, checked.confirm ?? false);
   }
 
-  /** Removes a group that has no live consumer, and nothing to undo. Resolves to the unfinished messages that it dropped. */
+  /**
+   * Removes a group with its retries, steps and suspended messages. Resolves to the number of
+   * unfinished messages that it dropped. A queue's list and the group's dead letters stay.
+   *
+   * It throws `GROUP_IN_USE` while the group has a live consumer. It throws `STEPS_TO_UNDO` while a
+   * message or letter has steps to undo or children that run, even with `confirm: true`. So `skip`
+   * those messages and `discard` those letters first, with `undo: true` while the handler is still
+   * deployed, or with `undo: false`.
+   *
+   * If the count changes before you confirm, it asks again. That second confirmation also covers
+   * messages that arrive later.
+   *
+   * If the group is made again, as by a rollback, it goes on after the last entry that it had read.
+   * It still passes over skipped messages, and the jobs that failed with it. `startFrom` can make
+   * it start later, but never earlier.
+   */
   async removeGroup(stream: AnySource, options: RemoveGroupOptions): Promise<number> {
     const checked = checkQuery('removeGroup', options, 'group');
     const source = await findSource(this.runtime, stream);
@@ -322,7 +435,10 @@ export class RedisMessagingAdmin {
     );
   }
 
-  /** Looks at each primary for what would lose or stall messages. It changes nothing. */
+  /**
+   * Checks each primary for anything that would lose or stall messages: eviction, persistence,
+   * replicas, memory, untrimmed streams and slow subscribers. It changes nothing.
+   */
   checkServers(): Promise<ServerReport> {
     return checkServers(this.runtime);
   }

@@ -26,7 +26,7 @@ export interface FoundMessage<Payload = unknown> extends StreamEntry<Payload> {
   readonly kind: 'message' | 'listed' | UpcomingMessage['kind'];
   /** When it was added, or when a schedule is due. */
   readonly time: Date | undefined;
-  /** What each group has made of it. Only a `'message'` has any. */
+  /** The message's outcome in each group. It is empty unless `kind` is `'message'`. */
   readonly groups: GroupOutcome[];
 }
 
@@ -50,7 +50,7 @@ interface Criteria {
   readonly id?: string | undefined;
   readonly key?: string | undefined;
   readonly orKey?: string | undefined;
-  /** In lower case, as far as they are ASCII. */
+  /** The texts to find, with their ASCII letters in lower case. */
   readonly texts?: readonly string[] | undefined;
   /** The range of ids. */
   readonly first: string;
@@ -59,7 +59,11 @@ interface Criteria {
 
 type SearchReply = [cursor: string | null, seen: number, matches: Candidate[]];
 
-/** With `unsearched` values, given by their index among the fields, it matches only if one of those has a text. */
+/**
+ * A possible match. `unsearched` has the indexes in `fields` of the values that Lua did not search,
+ * because they are encrypted or too large. If there are any, the entry matches only if one of those
+ * values contains a text.
+ */
 type Candidate = [id: string, fields: Fields, unsearched: number[]];
 
 /** How a key stores its messages. */
@@ -78,10 +82,13 @@ const SIZE_COMMANDS: Record<SearchForm, string> = {
   list: 'llen',
 };
 
-/** Which key is next, where in it, and how many messages came before. */
+/**
+ * The index of the Redis key to search next, the position in that key, and how many messages have
+ * been searched.
+ */
 type Cursor = [area: number, position: string, searched: number];
 
-/** A call returns once it has about this many, by default. */
+/** By default, a call returns once it has about this many matches. */
 export const MATCHES = 25;
 const LAST_ID = '18446744073709551615-18446744073709551615';
 
@@ -100,7 +107,8 @@ export async function search(
     ...query,
     id: query.id && (await storedIdOf(runtime, keys, query.id)),
   });
-  // With no key at all, to find nothing would pass for an answer.
+  // With no `encryption` option, an encrypted payload must throw. Otherwise the search would report
+  // no match for payloads that it could not read.
   const cipher = runtime.settings.encryption
     ? runtime.cipherOf(keys).lenient
     : runtime.cipherOf(keys);
@@ -206,7 +214,8 @@ function criteriaOf({
     );
   if (text !== undefined && !inPayloads)
     throw invalidOption('Payloads are not searched here. Look for an id or a key.');
-  // An order's number may have a hyphen too, but no id from a clock is that short.
+  // A term counts as an entry id only if it starts with a 13-digit timestamp. An order number such
+  // as 2024-17 has a hyphen too.
   const exact = id ?? (term !== undefined && /^\d{13}-\d+$/.test(term) ? term : undefined);
   const words = text ?? (term === exact ? undefined : term);
   const entryId = exact !== undefined && parseId(exact) ? exact : undefined;
@@ -224,7 +233,10 @@ function criteriaOf({
   };
 }
 
-/** A piece of JSON that was copied from a page has other spaces than the stored payload. */
+/**
+ * The ways in which a payload may spell the text. JSON that was copied from the dashboard has
+ * different whitespace than the stored payload.
+ */
 function spellingsOf(text: string): string[] {
   const layouts = /"\s*:/.test(text)
     ? ['', ' '].map((space) =>

@@ -28,13 +28,19 @@ export interface ServerReport {
   /** How many primaries were checked. */
   readonly servers: number;
   readonly problems: ServerProblem[];
-  /** What is worth knowing, and is no failure. */
+  /** Facts that are worth knowing, but are not problems. */
   readonly notes: string[];
-  /** What a server would not tell, as a managed one may not. */
+  /**
+   * The checks that could not be made, because a server refused a command or left a fact out.
+   * Managed services often do.
+   */
   readonly unchecked: string[];
 }
 
-/** Well under Redis's default limits of 8 and 32 MB, and far over what a healthy subscriber owes. */
+/**
+ * The size of output buffer at which a subscriber is reported. It is well under Redis's default
+ * limits of 8 and 32 MB, and far over a healthy subscriber's buffer.
+ */
 const WORRYING_BUFFER = 2 ** 20;
 
 export async function checkServers(runtime: Runtime): Promise<ServerReport> {
@@ -180,7 +186,10 @@ function checkMemory(memory: Memory, streams: StreamSize[], redis: string): Serv
   ];
 }
 
-/** Retention is the app's option, which Redis doesn't know. What shows is that nothing was ever removed. */
+/**
+ * Retention is an option of the app, so Redis can't tell whether it is set. Instead, this reports
+ * large streams that have never been trimmed.
+ */
 function checkGrowth(memory: Memory, streams: StreamSize[], redis: string): ServerProblem[] {
   return streams
     .filter(({ wasTrimmed }) => !wasTrimmed)

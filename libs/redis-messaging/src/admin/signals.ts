@@ -27,7 +27,10 @@ const MAX_NAMES = 100;
 /** A row of the waiters' index starts with the JSON of a signal's name and id. */
 const NAME_IN_ROW = /^\[("(?:[^"\\]|\\.)*")/;
 
-/** In the order of their names. It skips from name to name, so the number of messages doesn't matter. */
+/**
+ * Counts the waits for each signal name, sorted by name. It jumps from name to name in the index,
+ * so its cost doesn't grow with the number of messages.
+ */
 export async function countAwaitedSignals(
   { redis }: Runtime,
   keys: StreamKeys,

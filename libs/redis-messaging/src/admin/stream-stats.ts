@@ -14,11 +14,25 @@ import { countVersions, tallyLetters, type Versions } from './versions.js';
 /** How far one group has come. */
 export interface GroupStats {
   readonly name: string;
-  /** Messages that have yet to start: unread, redriven, woken, given back, or waiting for their key. */
+  /**
+   * Messages that have yet to start: unread, redriven, woken, released, waiting for their key or
+   * their turn, or in a queue's list.
+   */
   readonly lag: number;
-  /** Messages that a new worker could start now. With `running`, it is the figure to scale on. */
+  /**
+   * Messages that a new worker could start now. `ready + running` is the figure to scale on, and is
+   * right even with no worker up.
+   *
+   * It includes due retries, waits that are over, due schedules and ticks, and the messages of a
+   * dead process once its lease is over. It leaves out messages that are known to wait behind an
+   * ordered key, or behind a key that is at its `perKey.concurrency`. That is known only once a
+   * worker has read the message.
+   *
+   * It is 0 while the group is paused. While the breaker is open it is 0, or 1 if a trial is due
+   * and there is a message for the trial.
+   */
   readonly ready: number;
-  /** Messages that live consumers hold. */
+  /** Messages that live consumers hold, including those that they have read ahead. */
   readonly running: number;
   /** Messages that a consumer holds, and those that are `retrying`. */
   readonly pending: number;
@@ -27,7 +41,16 @@ export interface GroupStats {
   /** Messages that wait for a time, a signal or children. They are neither lag nor pending. */
   readonly suspended: number;
   readonly deadLetters: number;
-  /** Unfinished messages that have begun, and dead letters that have steps, by the version under which they began. */
+  /**
+   * Unfinished messages that have begun, and dead letters that have steps, by the version under
+   * which they began.
+   *
+   * The cost doesn't grow with the backlog. Suspended messages are counted from an index, and each
+   * dead letter is read once, up to about 20,000 in a call. Of the other messages, about 1,000 are
+   * read, or about 50 if no version above 1 is found. A message that was not read counts under 1
+   * and under every other version that was found, so the counts can be too high. A message that was
+   * suspended by a release with no `version` option counts under 1 until it next runs.
+   */
   readonly versions: Versions;
   /** Consumers that have been heard from within their lease. */
   readonly consumers: number;
@@ -53,12 +76,17 @@ export interface ConsumerStats {
 
 /** A group, in full. */
 export interface GroupDetails extends GroupStats, Diagnosis {
-  /** The age in ms of the oldest pending message, or 0 where there is none. */
+  /**
+   * The ms since the oldest pending message was added, redriven or woken, or 0 if none is pending.
+   */
   readonly oldestPendingAge: number;
   readonly isPaused: boolean;
   /** The last id that the group has read. */
   readonly position: string;
-  /** The messages that lie behind the group. It grows with throughput, and a seek or redrive moves it. */
+  /**
+   * How many messages the group is done with. Its growth is the group's throughput, but a seek or a
+   * redrive changes it too.
+   */
   readonly finished: number;
   /** Entries that another program trimmed before the group had read them. */
   readonly lost: number;
@@ -69,18 +97,21 @@ export interface GroupDetails extends GroupStats, Diagnosis {
 export interface StreamDetails extends StreamStats {
   readonly name: string;
   readonly kind: 'stream' | 'queue';
-  /** `false` where Redis has nothing under this name, as after a typing error. */
+  /** `false` if Redis has nothing under this name, as after a typing error. */
   readonly exists: boolean;
   /** Messages ever added, trimmed ones included. */
   readonly added: number;
-  /** The id of the newest entry that there has been, or `'0-0'`. */
+  /** The id of the last entry that was added, even if it has been trimmed, or `'0-0'`. */
   readonly lastId: string;
   /** Dead letters of every group, also of one that has been removed. */
   readonly deadLetters: number;
   readonly groups: GroupDetails[];
 }
 
-/** What one look at a group gives. Its `ready` leaves out schedules, and counts as if nothing stopped the group. */
+/**
+ * The figures from one `GROUP_STATS` call. Here `ready` leaves out due schedules, and ignores a
+ * pause or an open breaker.
+ */
 export interface GroupFigures extends Omit<
   GroupDetails,
   'deadLetters' | 'versions' | keyof Diagnosis
@@ -176,7 +207,7 @@ export function statsOf(group: GroupDetails): GroupStats {
 
 function readyOf(figures: GroupFigures, keys: StreamKeys, dueSchedules: number): number {
   const { isPaused, lag, pending, suspended, symptoms } = figures;
-  // The tick of a `@Repeat` waits for the one before.
+  // A `@Repeat` adds no tick while its previous tick is unfinished.
   const isTickHeld = isDeclaredRepeat(keys) && lag + pending + suspended > 0;
   const ready = isPaused ? 0 : figures.ready + (isTickHeld ? 0 : dueSchedules);
   return symptoms.breaker ? Number(symptoms.breaker.trialIn === 0 && ready > 0) : ready;

@@ -2,7 +2,10 @@
 import type { GroupDetails } from './stream-stats.js';
 import type { OpenWait, SignalName } from './timeline.js';
 
-/** Whether its versions are worth showing. If all are 1, its handler may well set none. */
+/**
+ * Whether a group's versions are worth showing. If they are all 1, the handler probably sets no
+ * `version`.
+ */
 export function hasVersions({ versions, consumerList }: GroupDetails): boolean {
   return (
     Object.keys(versions).some((version) => version !== '1') ||

@@ -22,7 +22,7 @@ export interface SuspendedSelection {
   readonly version?: number | undefined;
 }
 
-/** Its fields have the form of a dead letter's. */
+/** `fields` are in the same format as a dead letter's. */
 type SuspendedRow = [
   cursor: string,
   fields: Fields,
@@ -32,14 +32,19 @@ type SuspendedRow = [
   ownId: string | null,
 ];
 
-/** Starts the `id` of a suspended entry. The rest is the script's cursor, in a form that a URL can hold. */
+/**
+ * The prefix of a suspended entry's `id`. The rest of the id is the script's cursor, in base64url.
+ */
 const MARK = 's';
 
 export function isSuspendedCursor(after: string): boolean {
   return after.startsWith(MARK);
 }
 
-/** Soonest deadline first, or in the order of their index if one is used. See lua/scripts/admin/list_suspended.lua. */
+/**
+ * Lists suspended messages, soonest deadline first. With `waitingFor` or a version above 1, they
+ * come in the order of the waiters' index instead. See lua/scripts/admin/list_suspended.lua.
+ */
 export async function listSuspended(
   runtime: Runtime,
   source: Source,

@@ -8,20 +8,29 @@ import { backoffOf, type ChildrenRecord, isBackoff, type StepRecord } from '../w
 export interface TimelineStep {
   readonly name: string;
   readonly kind: 'step' | 'sleep' | 'signal' | 'children';
-  /** A step that is `'begun'` has no result yet, and may or may not have acted. One that is `'retrying'` waits for a retry of its own. */
+  /**
+   * A `'begun'` step has no result yet, and may or may not have acted. A `'retrying'` step waits
+   * for its own next attempt.
+   */
   readonly state:
     'begun' | 'threw' | 'retrying' | 'waiting' | 'done' | 'timed-out' | 'undoing' | 'undone';
   /** A step's result, or a signal's payload. */
   readonly value: unknown;
   readonly hasUndo: boolean;
-  /** Its last stored error: the one that spent its own retries, or one that the handler went on from. */
+  /**
+   * The step's last stored error. It is stored if the step used up its own retries, or if the
+   * handler caught the error and went on.
+   */
   readonly error?: Pick<Failure, 'name' | 'message'> & { readonly wasCaught: boolean };
   /** For a step with retries of its own, how often it has failed. */
   readonly failures?: number;
   /** For a wait: when it began, and its deadline. For a step that is `'retrying'`, `until` is its next attempt. */
   readonly since?: Date;
   readonly until?: Date;
-  /** `ids` are those of the first 100. */
+  /**
+   * For a set of children: where they run and how many have ended. `ids` has the first 100
+   * children.
+   */
   readonly children?: MessageLink<'ids', string[]> & {
     readonly total: number;
     readonly ended: number;
@@ -33,7 +42,10 @@ export type MessageLink<Name extends string, Value> = {
   readonly group: string;
 } & Readonly<Record<Name, Value>>;
 
-/** A wait that has not ended. One of the kind `'step'` is the backoff before that step's next attempt. */
+/**
+ * A wait that has not ended. If `kind` is `'step'`, the wait is the backoff before that step's next
+ * attempt.
+ */
 export type OpenWait = Pick<TimelineStep, 'name' | 'kind' | 'until'>;
 
 /** A signal, as in `defineSignal(stream, name).for(id)`. */
@@ -44,7 +56,7 @@ export interface SignalName {
 
 const CHILDREN_SHOWN = 100;
 
-/** In the order in which they began. */
+/** A message's steps, waits and children, in the order in which they began. */
 export function timelineOf(runtime: Runtime, journal: Journal): Promise<TimelineStep[]> {
   return Promise.all(
     stepsOf(journal).map(async (step) => ({
@@ -68,7 +80,10 @@ export function signalNamesOf(stored: readonly string[]): SignalName[] {
   });
 }
 
-/** A suspended message's first deadline, from its due time. One that waits only for children has none. */
+/**
+ * A suspended message's first deadline, from its due time. A message that waits only for children
+ * has no deadline.
+ */
 export function deadlineAt(due: string | null): Date | undefined {
   return Number.isFinite(Number(due ?? NaN)) ? new Date(Number(due)) : undefined;
 }

@@ -9,7 +9,10 @@ export interface Totals {
   readonly retrying: number;
   readonly suspended: number;
   readonly deadLetters: number;
-  /** These two only grow, so their change gives a rate. */
+  /**
+   * The change in `added` or `finished` over time gives a rate. Either can also fall: `finished`
+   * after a move back or a redrive, and both if a stream is deleted.
+   */
   readonly added: number;
   readonly finished: number;
   /** How many groups are in each state. */
@@ -18,11 +21,14 @@ export interface Totals {
 
 /** Every stream and queue at a glance. */
 export interface Triage {
-  /** Of all of them, whatever the filter and the page. */
+  /** The totals of every stream and queue, regardless of the filter and the page. */
   readonly totals: Totals;
-  /** How many pass the filter. */
+  /** How many streams and queues pass the filter. */
   readonly matching: number;
-  /** A page of those: by their worst group's state, then those with dead letters, then by name. */
+  /**
+   * A page of the matching streams, sorted by their worst group's state. Within a state, streams
+   * with dead letters come first, and then the order is by name.
+   */
   readonly streams: StreamDetails[];
 }
 

@@ -11,7 +11,10 @@ import { isSuspendedCursor, listSuspended } from './suspended-entries.js';
 
 const WHERE = 'RedisMessagingAdmin.pending';
 
-/** Lists a group's pending messages or its suspended ones. A `version` alone lists both, as `stats` counts both. */
+/**
+ * Lists a group's pending messages or its suspended messages. A `version` with no `state` lists
+ * both, to match the `versions` of `stats`.
+ */
 export async function listUnfinished(
   runtime: Runtime,
   source: Source,

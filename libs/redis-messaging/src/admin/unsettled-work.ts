@@ -3,13 +3,17 @@ import type { DeadLetterStore } from './dead-letter-store.js';
 import type { GroupControl } from './group-control.js';
 import type { WaitingMessages } from './waiting-messages.js';
 
-/** Throws if a group with no live consumer has steps to undo or children that run, which nothing could end once it is removed. */
+/**
+ * Throws if the group has steps to undo or children that run. Once the group is removed, nothing
+ * could undo those steps or cancel those children. The group must have no live consumer.
+ */
 export async function checkSettled(
   { group, title }: GroupControl,
   letters: DeadLetterStore,
   waiting: WaitingMessages,
 ): Promise<void> {
-  // Letters come first, so that one which is redriven meanwhile is found among the messages.
+  // Count the letters first. If a letter is redriven meanwhile, it is then counted among the
+  // messages and not missed.
   let unsettledLetters = 0;
   for await (const page of letters.scan({ group, unsettled: true }))
     unsettledLetters += page.length;

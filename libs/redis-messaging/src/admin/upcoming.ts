@@ -8,7 +8,10 @@ import { presentEntry, StreamEntry } from '../wire/entry.js';
 import type { Fields } from '../wire/fields.js';
 import { ownIdField, ownIdIn, repeatField, scheduleIndexKey, StreamKeys } from '../wire/keys.js';
 
-/** A message that has yet to enter its stream. Its `id` is the one for `cancelSchedule` and `runRepeat`, and its own if it has one. */
+/**
+ * A message that has yet to enter its stream. Pass its `id` to `cancelSchedule` or `runRepeat`. If
+ * the sender gave the message an id, `id` is that id.
+ */
 export interface UpcomingMessage<Payload = unknown> extends StreamEntry<Payload> {
   readonly kind: 'scheduled' | 'debounced' | 'repeat';
   /** When it is next due. A schedule has none while its sender is still storing it. */
@@ -19,7 +22,7 @@ export interface UpcomingMessage<Payload = unknown> extends StreamEntry<Payload>
   readonly recurrence?: Recurrence;
 }
 
-/** A page of what is to come. */
+/** A page of a stream's scheduled, debounced and repeating messages. */
 export interface Upcoming<Payload = unknown> {
   readonly total: number;
   /** The soonest first. */
@@ -41,7 +44,7 @@ export interface StoredTiming {
   readonly due?: number;
   readonly recurrence?: string;
   readonly after?: number;
-  /** How often it has been run out of turn. */
+  /** How often `runRepeat` has run this repeat. */
   readonly extraRuns?: number;
 }
 
@@ -74,7 +77,7 @@ export async function listUpcoming(
   return { total, messages: await readUpcoming(runtime, source, [...ids]) };
 }
 
-/** Leaves out those that have gone. */
+/** Reads the schedules with these ids, and leaves out any that no longer exist. */
 export async function readUpcoming(
   runtime: Runtime,
   source: Source,

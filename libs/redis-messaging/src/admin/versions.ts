@@ -16,16 +16,19 @@ export interface Stranded {
 type VersionsReply = [
   /** Versions and counts in turn. */
   counts: number[],
-  /** Messages that could run, but for a version above that of every live consumer. */
+  /** How many messages can't run, because they need a higher version than any live consumer has. */
   stranded: number,
-  /** The highest version among those. */
+  /** The highest version that those messages need. */
   needed: number,
 ];
 
-/** About 20,000 letters. The next call goes on from there. */
+/** Limits one call to about 20,000 letters. The next call goes on from there. */
 const MOST_PAGES_TALLIED = 50;
 
-/** Reads the stream's letters that are new since the last call, by any process. */
+/**
+ * Adds the stream's new dead letters to the counts by version. The counts are in Redis, so a letter
+ * that any process has counted is not read again.
+ */
 export async function tallyLetters({ redis }: Runtime, keys: StreamKeys): Promise<void> {
   const scriptKeys = [keys.deadLetters, keys.deadLetterVersions];
   for (let page = 0; page < MOST_PAGES_TALLIED; page++)

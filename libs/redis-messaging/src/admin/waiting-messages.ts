@@ -15,7 +15,7 @@ import type { RetryNowQuery, SkipQuery } from './queries.js';
 export interface KeyBacklogs {
   /** The largest first. */
   readonly keys: { readonly key: string; readonly messages: number }[];
-  /** `false` where the count stopped early, so that the figures are lower bounds. */
+  /** `false` if the count stopped early. The figures are then lower bounds. */
   readonly isComplete: boolean;
 }
 
@@ -32,18 +32,22 @@ export interface Target {
 interface WaitingSelection {
   readonly id?: string | undefined;
   readonly key?: string | undefined;
-  /** No message that was added after this id. */
+  /** Leaves out messages that were added after this id. */
   readonly last: string;
-  /** Nor any that began to wait after this time, such as one that was running then and has failed since. */
+  /**
+   * Leaves out messages that began to wait after this time, such as a message that was running then
+   * and has failed since.
+   */
   readonly until: number;
   /** Default: every state. */
   readonly state?: Extract<StateName, 'delayed' | 'suspended'> | undefined;
   /**
-   * Set for a skip. `true` leaves the messages that are being undone or are past their point of no return.
-   * `false` takes them, and also those that dead consumers hold in a group with no live one.
+   * Set for a skip. `true` leaves out the messages that are being undone or are past their point of
+   * no return. `false` includes them. If the group has no live consumer, `false` also includes the
+   * messages that dead consumers hold.
    */
   readonly undo?: boolean | undefined;
-  /** For other programs' consumers. */
+  /** The lease to assume for other programs' consumers, in ms. */
   readonly lease: number;
 }
 
@@ -67,7 +71,7 @@ interface Tally {
   spared: number;
 }
 
-/** One of the repairs, with all that sets it apart from the others. */
+/** What differs between `retryNow` and `skip`. */
 interface Repair extends Pick<WaitingSelection, 'state' | 'undo'> {
   readonly method: 'retryNow' | 'skip';
   readonly action: Action;
@@ -88,7 +92,7 @@ const WORDS: Partial<Record<MessageState, string>> = {
   held: 'held by a process that has gone',
 };
 
-/** Counts, hastens and skips the messages that wait in one group. */
+/** Counts, retries and skips the messages that wait in one group. */
 export class WaitingMessages {
   constructor(
     private readonly runtime: Runtime,
@@ -109,7 +113,10 @@ export class WaitingMessages {
     return { keys: largest.map(([key, messages]) => ({ key, messages })), isComplete };
   }
 
-  /** The messages with steps to undo or children that run. In a group with a live consumer, it misses those that are held. */
+  /**
+   * Counts the messages with steps to undo or children that run. If the group has a live consumer,
+   * messages that consumers hold are not counted.
+   */
   async countUnsettled(): Promise<number> {
     const selection = await this.selectionOf({ undo: false });
     return (await sumOf(this.visit('unsettled', selection, Infinity))).unsettled;
@@ -158,7 +165,10 @@ export class WaitingMessages {
     return sentences.filter(Boolean).join(' ');
   }
 
-  /** A confirmation holds the last id, the time and the count, so that it touches only what was waiting then. */
+  /**
+   * A confirmation holds the last id, the time and the count. So the confirmed call touches only
+   * the messages that were waiting at the count.
+   */
   private async repair(
     { id: givenId, key, all, confirm = false, signal }: Target,
     { method, action, state, undo, consequenceOf }: Repair,
@@ -211,7 +221,8 @@ export class WaitingMessages {
     const isRepair = task === 'retry' || task === 'skip' || task === 'drop';
     let room = Math.min(most, Number.MAX_SAFE_INTEGER);
     for (let cursor: string | null = ''; cursor !== null && room > 0;) {
-      // A repair that is stopped says how far it got. A count would be wrong.
+      // An aborted repair resolves to its count so far. An aborted count throws, since a partial
+      // count would be wrong.
       if (isRepair && signal?.aborted) return;
       signal?.throwIfAborted();
       const [next, flat, unsettled, spared]: WaitingReply = await this.control.store.run(

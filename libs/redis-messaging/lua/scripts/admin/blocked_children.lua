@@ -1,7 +1,7 @@
 #!lua flags=no-writes
--- Finds the children that wait for an ordered key while an ancestor holds another. It looks at the
--- group's oldest jobs that have not run, since a job that can never start soon becomes one of
--- those.
+-- Finds the children that wait for an ordered key while an ancestor holds another key. It looks
+-- only at the group's oldest jobs that have not run, since a deadlocked job is soon among the
+-- oldest.
 --
 -- Result: a `BlockedChild` for each.
 local blocked = require('states.blocked')

@@ -1,8 +1,9 @@
 #!lua flags=no-writes
--- Looks at a parent that only its children can wake.
+-- Reads the ordered key that a suspended parent holds, and the link to that parent's own parent.
 --
--- Arguments: its id, and a set's token. Result: a `BlockedParent`, or nil if it doesn't wait for
--- that set, or has a deadline or a signal to wake it.
+-- Arguments: the parent's id, and a child set's token.
+-- Result: a `BlockedParent`. It is nil if the parent doesn't wait for that set, or if a deadline or
+-- a signal could wake the parent.
 local call = require('store.call')
 local jobs = require('store.jobs')
 local journal = require('wire.journal')

@@ -1,5 +1,5 @@
 #!lua flags=no-writes
--- Says what `cancel_job` would find.
+-- Reports whether `cancel_job` could cancel a job, and changes nothing.
 --
 -- Arguments: the job's id. Result: nil if there is nothing to cancel. Otherwise a JSON array of the
 -- steps that put the job past its point of no return, which is empty if it can be cancelled.

@@ -1,7 +1,7 @@
 #!lua flags=allow-oom
 -- @read-mostly
--- Reads the number of dead letters of each group. Given new counts that add up, it stores those.
--- They only save a scan, so a server that refuses writes still answers.
+-- Reads the number of dead letters of each group. If counts are passed and their sum is the
+-- stream's length, it stores them. Stored counts only save a scan, so a refused write is ignored.
 --
 -- Keys: dead letters, their counts. Arguments: a group and its count, for each group.
 -- Result: the same pairs, or nil if they don't add up, because another program changed the stream.

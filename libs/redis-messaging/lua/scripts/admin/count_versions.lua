@@ -1,6 +1,6 @@
 #!lua flags=no-writes
--- Counts a group's messages by version. It is one script, so no message can slip between two
--- states.
+-- Counts a group's messages by version. It is one script, so a message can't be missed by changing
+-- state during the count.
 --
 -- Result: a `VersionsReply`.
 local call = require('store.call')

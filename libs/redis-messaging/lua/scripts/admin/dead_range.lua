@@ -2,8 +2,8 @@
 -- Counts the group's dead letters whose entry lies in a range, in a page of letters. A replay of
 -- that entry would leave the letter in place, and the letter's redrive would do the work again.
 --
--- Arguments: a cursor ('-' at first), the id that the range starts after, its last id, and 'count',
--- or 'pass-over' to also keep a replay from those entries.
+-- Arguments: a cursor ('-' at first), the id that the range starts after, the range's last id, and
+-- an action. 'count' only counts. 'pass-over' also marks the entries so that a replay skips them.
 -- Result: the next cursor (nil at the end), and the count.
 local call = require('store.call')
 local ids = require('lib.ids')

@@ -1,5 +1,5 @@
 #!lua flags=no-writes
--- Checks that a name's helper keys are its own.
+-- Checks that no other stream or queue shares this name's helper keys.
 --
 -- Keys: the stream or list. Result: why the name can't be used, or nil.
 local names = require('wire.names')

@@ -1,5 +1,5 @@
 #!lua flags=allow-oom
--- Forgets the skipped ids that lie behind the group, since no read is on its way to them.
+-- Forgets the skipped ids up to the group's position, since the group will not read those entries.
 local call = require('store.call')
 local position = require('store.position')
 local skipped = require('store.skipped')

@@ -35,8 +35,9 @@ local function age_of(time)
   return math.max(clock.now() - time, 0)
 end
 
--- Redis's own lag can be missing, or wrong after a trim, so a short backlog is counted. A long one
--- is taken from Redis. It is false if Redis has no figure.
+-- Counts the unread entries. Redis's own lag can be missing, or wrong after a trim, so a short
+-- backlog is counted entry by entry. For a long backlog this returns Redis's lag, or false if Redis
+-- has no figure.
 local function count_unread()
   local length, count = redis.call('XLEN', keys.stream), 0
   if keys.list then return length - group.pending end
@@ -56,14 +57,14 @@ local function count_lost()
   return count + select(2, losses.removed_before(keys.stream, group))
 end
 
--- The ages in ms of the oldest pending message, and of the oldest that could start, and the longest
--- that another program's consumer has held a message.
+-- Returns three times in ms: the age of the oldest pending message, the age of the oldest message
+-- that could start, and the longest that another program's consumer has held a message.
 local function measure_ages(holders)
   local following = redis.call('XRANGE', keys.stream, '(' .. last_read, '+', 'COUNT', 1)[1]
   local pending_age, lag_age, longest_idle = 0, following and age_of(ids.time_of(following[1])), 0
   for _, holder in ipairs(holders) do
     local state, oldest = holder.state, holder.state ~= blocked and census.oldest_of(holder)
-    -- A queued message is lag, and may be behind a limit.
+    -- A queued message counts as lag and not as pending. It may be waiting for a limit.
     if oldest and state == queued then
       local waited = oldest.count == 1 and age_of(oldest.added_at) or 0
       lag_age = math.max(lag_age or 0, oldest.idle, waited)

@@ -1,8 +1,8 @@
 #!lua flags=no-writes
 -- Reads a page of dead letters, each with its error but not the stack.
 --
--- Keys: dead letters. Arguments: from, to, group ('' for all), limit, a `LetterDetail`, and any
--- key.
+-- Keys: dead letters.
+-- Arguments: from, to, group ('' for all), limit, a `LetterDetail`, and optionally a message key.
 -- Result: a `ListReply`.
 local job_record = require('wire.job_record')
 local journal = require('wire.journal')

@@ -2,7 +2,7 @@
 -- Reads a page of the messages that a group has read and not finished.
 --
 -- Arguments: the ref to go on after ('' at first), a limit, the only version to list (0 for any),
--- and then the only states, if not all are wanted.
+-- and then the names of the states to list (none for all).
 -- Result: the ref to go on after (nil at the end), and a `PendingRow` for each message.
 local budget = require('lib.budget')
 local call = require('store.call')

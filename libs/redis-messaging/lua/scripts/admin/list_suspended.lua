@@ -1,8 +1,10 @@
 #!lua flags=no-writes
--- Reads a page of a group's suspended messages, from an index, so that their number doesn't matter.
+-- Reads a page of a group's suspended messages. It uses an index, so the cost doesn't grow with the
+-- number of messages.
 --
--- The waiters' index has them by a signal's name and by a version above 1. The timers have them
--- all, soonest first. A cursor is a member of the first, or a due time, a space and an id.
+-- The waiters' index lists messages by signal name, and by version if that is above 1. The timers
+-- list every suspended message, soonest first. For the waiters' index, a cursor is a member of that
+-- index. For the timers, it is a due time, a space and an id.
 --
 -- Arguments: a cursor ('' at first), a limit, the only version to list (0 for any), and the start
 -- of the stored names of the signals to list ('' for any).
@@ -21,8 +23,8 @@ local after, limit, version = call.args[1], tonumber(call.args[2]), tonumber(cal
 local signal_start = call.args[4] ~= '' and call.args[4]
 local index_start = signal_start or version > 1 and versions.mark(version)
 
--- Many messages may share a due time, and the cursor's own may have gone. So this is a binary
--- search among those of its time.
+-- The rank of the first timer after the cursor. The cursor's message may have woken, so ZRANK can't
+-- be used. Many messages may share its due time, so this does a binary search among them.
 local function rank_after(due, id)
   local low = redis.call('ZCOUNT', keys.timers, '-inf', '(' .. due)
   local high = redis.call('ZCOUNT', keys.timers, '-inf', due)
@@ -37,7 +39,8 @@ local function rank_after(due, id)
   return low
 end
 
--- Both of these return up to `count` places, each with a `cursor` and a message's `id`.
+-- This function and the next return up to `count` places, each with a `cursor` and a message's
+-- `id`.
 
 local function places_by_time(count)
   local first, places = after == '' and 0 or rank_after(string.match(after, '(%S+) (.*)')), {}
@@ -59,7 +62,7 @@ local function places_in_index(count)
   return places
 end
 
--- A message that waits for several signals of the name is listed at the first of them.
+-- A message that waits for several signals of this name is listed once, under the first signal.
 local function is_wanted(message, place)
   if version > 0 and (versions.of(message.journal) or 1) ~= version then return false end
   for _, signal in ipairs(signal_start and message.signals or {}) do
@@ -68,7 +71,8 @@ local function is_wanted(message, place)
   return true
 end
 
--- Version 1 has no index. Its count tells when a first page has them all.
+-- Version 1 has no index, but the number of its messages is known. So a first page can stop as soon
+-- as it has found them all.
 local left = math.huge
 if version == 1 and after == '' then
   local marked = redis.call('ZLEXCOUNT', keys.waiters, versions.range_of_marks())

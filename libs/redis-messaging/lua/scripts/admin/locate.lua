@@ -1,5 +1,5 @@
 #!lua flags=no-writes
--- Finds what one group has of some messages, apart from their dead letters.
+-- Finds the state of some messages in one group. It doesn't look at dead letters.
 --
 -- Arguments: 1 to get each message's contents too, then the ids. Result: a `LocationReply` for
 -- each.

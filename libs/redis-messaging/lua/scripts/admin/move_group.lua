@@ -1,9 +1,10 @@
 #!lua flags=allow-oom
--- Moves a group's position, unless that has changed in a way that makes the move cost more than
--- was counted. A group that has read past the target of a forward move stays where it is.
+-- Moves a group's position. It refuses if the position has changed since the count, so that the
+-- move would replay or skip more than was counted. If the group has read past the target of a
+-- forward move, the group stays where it is.
 --
--- Arguments: the id to go on after, the number of entries ever added up to it, the position that
--- was counted from, and 1 if a move back may start from a later position.
+-- Arguments: the target (the id to go on after), the number of entries ever added up to the target,
+-- the group's position at the count, and 1 if a move back may start from a later position.
 -- Result: the position that the group had, or nil if the move must be counted again.
 local bulk_reads = require('store.bulk_reads')
 local call = require('store.call')
@@ -19,7 +20,7 @@ local keys = declare_keys('stream', 'interrupts')
 local target, entries_read, counted_from, may_be_later = unpack(call.args)
 if not position.find_group() then return call.reply() end
 
--- The move would erase the trace of a loss that no consumer has seen yet.
+-- Record any entries that were trimmed unread first, since the move would erase the evidence.
 local from = lost.check()['last-delivered-id']
 if ids.is_before(from, counted_from) then return call.reply() end
 if ids.is_before(target, counted_from) then
@@ -35,7 +36,8 @@ end
 local info = flat.by_name(redis.call('XINFO', 'STREAM', keys.stream))
 local least = info['entries-added'] - info.length
 if ids.is_before(target, info['max-deleted-entry-id']) then
-  -- It leaves the entries that wait, and those up to the target count as read too.
+  -- Retention keeps waiting entries while it deletes later ones. The kept entries up to the target
+  -- count as read too.
   walk.stream(keys.stream, '-', target, function()
     least = least + 1
   end)

@@ -2,8 +2,8 @@
 -- Counts a page of the group's suspended or resumed messages whose first entry lies in a range and
 -- is not pending. A replay of that entry would run the message a second time, without its steps.
 --
--- Arguments: a cursor ('' at first), the id that the range starts after, its last id, and 'count',
--- or 'pass-over' to also keep a replay from those entries.
+-- Arguments: a cursor ('' at first), the id that the range starts after, the range's last id, and
+-- an action. 'count' only counts. 'pass-over' also marks the entries so that a replay skips them.
 -- Result: the next cursor (nil at the end), and the count.
 local call = require('store.call')
 local ids = require('lib.ids')

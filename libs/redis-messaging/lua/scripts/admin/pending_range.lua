@@ -39,7 +39,7 @@ local function waits_to_start(message)
   return message.state == blocked or message.state == queued or message.state == released
 end
 
--- Gives `is_unstarted` to the messages that were read and have never run.
+-- Sets `is_unstarted` on the messages that were read and have never run.
 local function mark_unstarted(messages)
   local waiting, without_attempts = lists.partition(messages, waits_to_start), {}
   for i, record in ipairs(attempts.read(waiting)) do
@@ -54,9 +54,10 @@ local function is_unstarted(message)
   return message.is_unstarted
 end
 
--- Whether the message can become unread, and so run once, in its turn. A key's chain is taken apart
--- from its head, and only while the group is paused, since between two calls a consumer would start
--- the rest. A trimmed entry stays, to become a dead letter.
+-- Whether the message can be made unread again, so that it runs once, in stream order. The messages
+-- of an ordered key are made unread starting from the head. If the head has followers, the group
+-- must be paused, or a consumer could start the followers between two calls. A message whose entry
+-- was trimmed stays pending, to become a dead letter.
 local function can_be_unread(message)
   if not message.is_unstarted then return false end
   if not ids.is_before(group['last-delivered-id'], message.id) then return false end
@@ -74,7 +75,8 @@ local function pass_over(message)
   skipped.pass_over(message.id)
 end
 
--- Moves back are numbered. A pending message is no replay of this one, so its steps can be undone.
+-- Each move back has a number. A message that was pending at this move is recorded as an original
+-- run and not a replay, so that its steps can still be undone.
 local move
 local function mark_original(message)
   if not generations.is_replay(message, move - 1) then
@@ -82,7 +84,8 @@ local function mark_original(message)
   end
 end
 
--- `visit` returns whether a message counts. Those that count go to the state `to`, if there is one.
+-- `visit` returns whether to count a message. If the action has a `to`, the counted messages move
+-- to that state.
 local ACTIONS = {
   ['count'] = { visit = has_entry },
   ['count-unstarted'] = { visit = is_unstarted, needs_marks = true },
@@ -104,9 +107,10 @@ local is_ordered = step.to and ordered_keys.are_in_use()
 local cursor, count, batch = false, 0, {}
 for i, message in ipairs(messages) do
   if step.visit(message) then
-    -- A repair ends the job of a skipped message, with the reason that it was skipped.
+    -- The skipped message's job is not ended here. A later repair ends it, with the reason that it
+    -- was skipped.
     count, message.job = count + 1, false
-    -- Each head passes its key on before its follower is looked at.
+    -- Move a head at once, so that its follower has become the head by the time it is visited.
     if is_ordered and ordered_keys.held_by(message.id) then
       transition({ message }, step.to)
     else

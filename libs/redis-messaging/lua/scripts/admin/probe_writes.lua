@@ -1,3 +1,3 @@
 #!lua flags=allow-oom
--- Does nothing. Redis takes it for a write, and so refuses it under MISCONF or NOREPLICAS.
+-- Does nothing. Redis treats the script as a write, and so refuses it under MISCONF or NOREPLICAS.
 return 1

@@ -1,8 +1,10 @@
 #!lua flags=no-writes
 -- Reads one scheduled entry.
 --
--- Keys: scheduled entries. Arguments: its id, its own id or a repeat's name, and that as a repeat's
--- plain field and as an own id's field, or '' to leave own ids out.
+-- Keys: scheduled entries.
+-- Arguments: the text to look up (a schedule's id, an own id or a repeat's name), the hash field
+-- for a repeat with that name and no event type, and the hash field for that own id ('' to leave
+-- own ids out).
 -- Result: a `ScheduledRow`, or nil.
 local schedules = require('wire.schedules')
 

@@ -1,5 +1,6 @@
 #!lua flags=allow-oom
--- Lets retention take a page of the letters that it kept for a group which has been removed.
+-- Takes a removed group's letters off retention's list of letters to keep, a page at a time, so
+-- that retention can delete them.
 --
 -- Arguments: a cursor, which is '0' at first. Result: the next cursor, or '0' at the end.
 local call = require('store.call')
@@ -9,7 +10,7 @@ local keys = declare_keys('letters', 'kept_letters')
 
 local cursor, page = unpack(redis.call('HSCAN', keys.kept_letters, call.args[1], 'COUNT', 50))
 for id in pairs(flat.by_name(page)) do
-  -- The field `passed` is retention's cursor, which has to start again.
+  -- The field `passed` is retention's cursor. Deleting it makes retention scan from the start.
   local letter = id ~= 'passed' and redis.call('XRANGE', keys.letters, id, id)[1]
   if not letter or letters.get(letter[2], 'group') == call.group then
     redis.call('HDEL', keys.kept_letters, id, 'passed')

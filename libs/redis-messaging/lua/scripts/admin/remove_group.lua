@@ -1,7 +1,7 @@
 #!lua flags=allow-oom
--- Destroys a group and all that is kept for it. Its dead letters stay, and so does a queue's list.
--- So do its position and its skipped ids, from which `create_group` can go on.
--- It does nothing if a consumer has joined, or a message has arrived, since the count.
+-- Destroys a group and the data that is kept for it. Its dead letters and a queue's list stay. Its
+-- position and skipped ids stay too, so that `create_group` can go on from there. The script does
+-- nothing if a consumer has joined, or a message has arrived, since the count.
 --
 -- Arguments: the lease for other programs' consumers, then the result of `lastIdsOf` at the count,
 -- or nothing to drop whatever there is. Result: 1 if the group was removed.
@@ -25,7 +25,9 @@ local function has_new_messages()
   end
 end
 
--- A position matters only while the stream has entries up to it, or the group has left work.
+-- Stores the group's position, and drops other removed groups' positions that no longer matter. A
+-- position matters only while the stream has entries up to it, or the group has left skipped ids or
+-- open jobs.
 local function remember_position(last_read)
   local first = redis.call('XRANGE', keys.stream, '-', '+', 'COUNT', 1)[1]
   local function has_entries_up_to(id)

@@ -1,7 +1,7 @@
 #!lua flags=allow-oom
--- Redrives, undoes or discards dead letters of one group. A redrive passes over a child's letter
--- that is locked for its parent, unless it may unlock it. An undo discards the letters that have
--- nothing to undo.
+-- Redrives, undoes or discards dead letters of one group. 'redrive' passes over a child's locked
+-- letter. 'unlock and redrive' runs that letter too, unless its parent was undone. An undo discards
+-- the letters that have nothing to undo.
 --
 -- Arguments: a `Removal`, then the letters' ids, each once. Result: a `RemovalReply`.
 local budget = require('lib.budget')

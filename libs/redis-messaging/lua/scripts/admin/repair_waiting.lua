@@ -2,8 +2,8 @@
 -- Acts on a page of the messages that wait in a group. See `admin.waiting`. The task is one of:
 --
 -- - 'retry': makes delayed or suspended messages due now.
--- - 'skip': cancels them, so that their steps are undone and their callers are told.
--- - 'drop': the same, but their steps stay as they are, and their children go on.
+-- - 'skip': cancels the messages, so that their steps are undone and their callers are told.
+-- - 'drop': cancels the messages, but undoes no step and lets their children go on.
 local call = require('store.call')
 local cancel = require('store.cancel')
 local delayed = require('states.delayed')
@@ -59,7 +59,8 @@ end
 local act, batch = TASKS[call.args[1]], {}
 waiting.page(waiting.route(), function(message)
   waiting.count(message.state.name)
-  -- The next message of its key shows that key only once it has become the head.
+  -- Act on a head at once. The key of the next message in its chain is known only once that message
+  -- has become the head.
   if message.is_keyed_as_head then return act({ message }) end
   batch[#batch + 1] = message
 end)

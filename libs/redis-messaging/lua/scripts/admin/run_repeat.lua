@@ -1,9 +1,10 @@
 #!lua flags=allow-oom
--- Adds a repeat's message out of turn, and moves no tick.
+-- Adds a repeat's message now, and moves no tick.
 --
--- Arguments: its id, its `extraRuns` when that was agreed to, then for a `@Repeat` the tick's
--- fields.
--- Result: the message's id, or 'gone', 'repeated' or 'busy'.
+-- Arguments: the repeat's id, its `extraRuns` at the time of the confirmation, and for a `@Repeat`
+-- the tick's fields.
+-- Result: the message's id. Or 'gone' if there is no such repeat, 'repeated' if `extraRuns` has
+-- changed, or 'busy' if a `@Repeat` has an unfinished tick.
 local call = require('store.call')
 local census = require('store.census')
 local clock = require('lib.clock')
@@ -17,7 +18,7 @@ if not fields then return call.reply('gone') end
 if (timing.extraRuns or 0) ~= extra_runs then return call.reply('repeated') end
 if #tick > 0 and census.has_unfinished() then return call.reply('busy') end
 
--- Adding an entry changes its list of fields, so it gets a copy.
+-- `entries.add` changes the list of fields that it is given, so pass a copy.
 local added =
   entries.add(keys.stream, #tick > 0 and tick or { unpack(fields) }, ttl and clock.now() + ttl)
 timing.extraRuns = extra_runs + 1

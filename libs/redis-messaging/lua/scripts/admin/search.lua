@@ -2,7 +2,7 @@
 -- Searches a page of one key. A copy of an entry that is still in the stream is left out, since the
 -- stream's own search finds it.
 --
--- Keys: the one to search, stream.
+-- Keys: the key to search, stream.
 -- Arguments: that key's `SearchForm`, a cursor ('' at first), the most matches, `Criteria` as JSON.
 -- Result: a `SearchReply`.
 local budget = require('lib.budget')
@@ -12,7 +12,8 @@ local letters = require('wire.letters')
 local schedules = require('wire.schedules')
 local walk = require('lib.walk')
 
--- A larger value would hold Redis up, so it is left to the caller, as an encrypted one is.
+-- Searching a larger value would block Redis, so the caller searches it. The caller also searches
+-- encrypted values.
 local MAX_SEARCHED_BYTES = 256 * 1024
 local ENCRYPTED = '\1enc:'
 local LIST_PAGE = 10
@@ -26,7 +27,7 @@ local function is_full()
   return #matches >= room
 end
 
--- A page shows a flat field as a member of an object, so a text may have the field's name too.
+-- The dashboard shows flat fields as a JSON object, so a copied text may include a field's name.
 local function has_text(name, value)
   local lower = string.lower(value)
   budget.spend_bytes(2 * #value * #wanted.texts)
@@ -56,7 +57,8 @@ local function match_texts(fields)
   return #unsearched > 0 and unsearched or nil
 end
 
--- The same for all the criteria. `alias` counts as a second key.
+-- Checks an entry against the id, key and texts, and returns a result like that of `match_texts`.
+-- `alias` counts as a second key.
 local function match(id, fields, alias)
   seen = seen + 1
   local key, or_key = (wanted.key or wanted.orKey) and entries.key_of(fields), wanted.orKey
@@ -96,7 +98,8 @@ function SEARCHES.entries(cursor)
   return cursor
 end
 
--- An entry in the form of a letter is never older than its message.
+-- A dead letter or a resumed copy is never older than its message, so the search can start at the
+-- first time of the range.
 function SEARCHES.letters(cursor)
   local from = cursor == '' and string.match(wanted.first, '^%d+') or cursor
   return walk.stream(searched, from, '+', function(_, fields)
@@ -128,7 +131,7 @@ function SEARCHES.scheduled(cursor)
   end)
 end
 
--- Newest first. A job that is pushed meanwhile shifts the others, so one may be seen twice, and
+-- Newest first. A job that is pushed meanwhile shifts the others, so a job may be seen twice, but
 -- none is missed.
 function SEARCHES.list(cursor)
   local index = tonumber(cursor) or 0

@@ -1,6 +1,6 @@
 #!lua flags=allow-oom
--- Pauses a group, or resumes it and closes its breaker. Its consumers find out at their next take,
--- which an idle one makes at once.
+-- Pauses a group, or resumes it and closes its breaker. Consumers find out at their next take. The
+-- interrupt makes an idle consumer take at once.
 --
 -- Arguments: 1 to pause. Result: 1 if it has closed the breaker.
 local breaker = require('store.breaker')

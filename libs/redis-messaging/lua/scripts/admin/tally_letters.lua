@@ -1,12 +1,12 @@
 #!lua flags=allow-oom
 -- @read-mostly
--- Stores the versions of a page of new dead letters. That only saves work, so a server that refuses
--- writes is no error.
+-- Adds a page of new dead letters to the stored counts by version. The stored counts only save
+-- work, so a refused write is ignored.
 --
 -- Keys: dead letters, their versions. Result: 1 if there are more to store.
 local letter_versions = require('wire.letter_versions')
 
--- The tally expires only so that a stream which another program deletes leaves nothing for good.
+-- The tally expires so that it doesn't stay forever if another program deletes the stream.
 local LIFE_MS = '2592000000'
 
 local letters, hash = unpack(KEYS)

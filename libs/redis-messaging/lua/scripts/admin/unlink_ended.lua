@@ -1,7 +1,7 @@
 #!lua flags=allow-oom
--- Takes the messages that have ended out of a page of an ordered group's chains. One that is
--- skipped while blocked stays in its chain until its turn. A replay would give it that place back,
--- ahead of earlier messages that are replayed.
+-- Removes ended messages from a page of an ordered group's chains. A message that is skipped while
+-- blocked stays in its chain until its turn. If it were replayed, it would get that old place back,
+-- and run ahead of earlier messages that are replayed too.
 --
 -- Arguments: a cursor ('' at first).
 -- Result: the next cursor (nil at the end), and 0.
