@@ -32,12 +32,12 @@ scenario('a group stays stuck while a message that timed out is retried', async 
 
 scenario('one timeout among many retries makes a group stuck', async (t) => {
   const handler = t.handler({ timeout: 500, backoff: '1h', concurrency: 2 }, (n, { signal }) => {
-    if (n === 600) return aborted(signal);
+    if (n === 1500) return aborted(signal);
     return n % 2 === 0 ? decline() : undefined;
   });
   const app = await t.boot([handler], QUICK);
-  await app.addAll(t.stream, range(1201));
-  await until(async () => (await groupOf(t, app)).retrying === 601);
+  await app.addAll(t.stream, range(3001));
+  await until(async () => (await groupOf(t, app)).retrying === 1501);
 
   await until(async () => (await groupOf(t, app)).why.includes('ran past its timeout'));
 });

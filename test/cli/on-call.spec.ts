@@ -338,3 +338,19 @@ test.concurrent('suspended lists messages by signal and version', async () => {
   expect(packed.messages).toMatchObject([{ jobId: 'order-8412' }]);
   expect(old.messages).toEqual([]);
 });
+
+test.concurrent("a dead letter is redriven by its job's own id", async () => {
+  const { streams, cli } = await setUp();
+  let runs = 0;
+  await streams.consume('invoices', { group: 'billing', retries: 0 }, () => {
+    if (++runs === 1) throw new Error('The bank is down.');
+  });
+  const job = await streams.submit('invoices', 1, { group: 'billing', id: '8412' });
+  await until(async () => (await job.status()).state === 'failed');
+
+  expect((await cli('dlq', 'redrive', 'invoices', '8412')).stdout).toBe('Redrove 1 dead letter.\n');
+  await until(async () => (await job.status()).state === 'done');
+  expect(await cli('dlq', 'redrive', 'invoices', '8412')).toMatchObject(
+    refusal(1, 'has no dead letter'),
+  );
+});

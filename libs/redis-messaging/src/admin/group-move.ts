@@ -197,8 +197,23 @@ export class GroupMove {
     return this.inPages(MOVED_RANGE, '', [after, upTo, action]);
   }
 
-  private deadIn(after: string, upTo: string, action: 'count' | 'pass-over'): Promise<number> {
-    return this.inPages(DEAD_RANGE, '-', [after, upTo, action]);
+  /** Counts messages, since a replay by an older release may have given one a second letter. */
+  private async deadIn(
+    after: string,
+    upTo: string,
+    action: 'count' | 'pass-over',
+  ): Promise<number> {
+    const dead = new Set<string>();
+    for (let from: string | null = '-'; from !== null;) {
+      const [cursor, ids]: [string | null, string[]] = await this.control.store.run(
+        DEAD_RANGE,
+        [from, after, upTo, action],
+        this.redis,
+      );
+      for (const id of ids) dead.add(id);
+      from = cursor;
+    }
+    return dead.size;
   }
 
   /** Runs a script that takes a cursor before its arguments, and adds up its counts. */

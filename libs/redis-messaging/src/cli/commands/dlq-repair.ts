@@ -8,7 +8,10 @@ import { undoOf } from '../flags.js';
 import { filterOf, namedLetters } from '../letters.js';
 
 const SHARED = { usage: '<stream> [ids]', arity: [1, Infinity] } as const;
-const DETAILS = ['With no ids, it takes all that match. Ctrl-C stops it, and loses nothing.'];
+const DETAILS = [
+  "An id is a dead letter's, or a job's own.",
+  'With no ids, it takes all that match. Ctrl-C stops it, and loses nothing.',
+];
 
 export const dlqRedrive: Command = {
   ...SHARED,
