@@ -25,6 +25,7 @@ const ratio = (metric: Metric, entry: EntryId, name: string, limit?: Target['lim
 const rate = (value: number, entry: EntryId, name: string, goal = false): Target =>
   ratio('rate', entry, name, { bound: 'at least', value, goal });
 
+/** docs/reference/performance.md has the method that all rows share. */
 export const ROWS: Row[] = [
   {
     name: 'drain',
@@ -60,6 +61,7 @@ export const ROWS: Row[] = [
     ours: 'ordered',
     targets: [rate(5, 'orderedGroupmq', 'groupmq'), rate(8, 'orderedGroupmq', 'groupmq', true)],
   },
+  // Redis does the same work with batches, and the last batch waits 100 ms to fill.
   {
     name: 'ordered-batch',
     title: 'Drain in order, in batches of 100',
@@ -72,6 +74,7 @@ export const ROWS: Row[] = [
     ours: 'priorities',
     targets: [rate(2, 'prioritiesBullmq', 'BullMQ'), rate(4, 'prioritiesBullmq', 'BullMQ', true)],
   },
+  // The fair rows spread 100,000 messages evenly over their keys, and are timed from the boot.
   {
     name: 'fair',
     title: 'Drain fairly, 1,000 keys',
@@ -91,6 +94,7 @@ export const ROWS: Row[] = [
       rate(4, 'drainBullmq', 'BullMQ, plain', true),
     ],
   },
+  // Once the backlog has been read, 20 messages of other keys are timed from `add` to the handler.
   {
     name: 'limited',
     title: "Other keys, with 200,000 behind one key's limit",
@@ -186,6 +190,7 @@ export const ROWS: Row[] = [
     ours: 'idle',
     targets: [{ metric: 'commands', limit: { bound: 'at most', value: 2 } }],
   },
+  // Another process stores the repeats on the handler's stream. None is due for five months.
   {
     name: 'repeats-idle',
     title: 'Idle, with 100,000 repeats that are not due',
@@ -245,6 +250,8 @@ export const ROWS: Row[] = [
       rate(8, 'childrenBullmq', "BullMQ's flows", true),
     ],
   },
+  // The heap is read after a garbage collection. Each worker then drains three times, and the
+  // median counts. The longest script is from `SLOWLOG`, over all of this.
   {
     name: 'suspended',
     title: 'With 1,000,000 suspended messages',
@@ -267,6 +274,7 @@ export const ROWS: Row[] = [
     ours: 'tripped',
     targets: [{ metric: 'redisLoad', limit: { bound: 'below', value: 2 } }],
   },
+  // Timed from the first add until the last message has finished.
   {
     name: 'signal',
     title: 'Step, signal, step',
@@ -305,6 +313,7 @@ export const ROWS: Row[] = [
       rate(0.9, 'bareInsert', 'A bare INSERT', true),
     ],
   },
+  // Four in ten transactions stay open for 5 to 150 ms after their `add`.
   {
     name: 'outbox-delay',
     title: 'From a commit to the handler',
