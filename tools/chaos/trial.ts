@@ -21,6 +21,7 @@ export class Trial {
   readonly report: Report;
   readonly fleet: Fleet;
   private readonly audits: Audit[];
+  private readonly draining: Set<Audit>;
   private isOver = false;
 
   constructor(
@@ -33,6 +34,7 @@ export class Trial {
     this.report = new Report(seed, options.isFull);
     this.fleet = new Fleet(options, dir, topology, database, this.report);
     this.audits = WORKLOADS.flatMap((workload) => workload.audits(topology, this.fleet, database));
+    this.draining = new Set(this.audits);
     for (const audit of this.audits) this.fleet.listeners.push(audit.read.bind(audit));
   }
 
@@ -58,9 +60,8 @@ export class Trial {
 
   /** The workers must tidy up while they run, and leave nothing when they go. */
   private async settle(): Promise<void> {
-    let found: string[] = [];
-    const isTidy = async (): Promise<boolean> => (found = await this.leftovers()).length === 0;
-    await cameTrue(isTidy, phaseLimit(this.options), TIDY_POLL_MS);
+    const isTidy = await cameTrue(() => this.isTidy(), phaseLimit(this.options), TIDY_POLL_MS);
+    const found = isTidy ? [] : await this.leftovers();
     await this.fleet.retire('worker');
     for (const leftover of new Set([...found, ...(await this.leftovers())])) {
       this.report.violation('left over', leftover);
@@ -68,9 +69,20 @@ export class Trial {
     this.isOver = true;
   }
 
+  /**
+   * A full look reads every saga and key, which slows the workers, since their traffic goes through
+   * this process. So it waits until each audit has been tidy once.
+   */
+  private async isTidy(): Promise<boolean> {
+    for (const audit of this.draining) {
+      if ((await audit.leftovers()).length > 0) return false;
+      this.draining.delete(audit);
+    }
+    return (await this.leftovers()).length === 0;
+  }
+
   private async leftovers(): Promise<string[]> {
     const found = (await Promise.all(this.audits.map((audit) => audit.leftovers()))).flat();
-    // Looking at every key slows the workers, whose traffic goes through this process.
     return found.length > 0 ? found : leakedKeys(this.topology);
   }
 
