@@ -175,7 +175,10 @@ export const ENTRIES = {
     ...parents,
     sweep: bullmqAt(32, 128, 512),
   }),
-  suspended: entry(OURS, 'suspended', 'streams', 1_000_000, { ...afterWorkflow, timeLimitMs: 400_000 }),
+  suspended: entry(OURS, 'suspended', 'streams', 1_000_000, {
+    ...afterWorkflow,
+    timeLimitMs: 400_000,
+  }),
   noneSuspended: entry('None suspended', 'suspended', 'streams', 0, afterWorkflow),
   fewSuspended: entry('1,000 suspended', 'heap', 'streams', 1000, resting),
   tripped: entry(OURS, 'tripped', 'streams', 50_000, resting),
