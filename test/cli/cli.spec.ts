@@ -276,8 +276,14 @@ test.concurrent(
 );
 
 test.concurrent('seek replays and skips only with --yes', async () => {
-  const { cli, json, group, fail } = await setUp();
-  await fail([1, 2, 3]);
+  const { app, cli, json, group } = await setUp();
+  const handler = await app.streams.consume('orders', { group: 'fulfillment' }, () => undefined);
+  for (const order of [1, 2, 3]) await app.streams.add('orders', order);
+  await until(async () => {
+    const { lag, pending } = await group();
+    return lag + pending === 0;
+  });
+  await handler.stop();
 
   expect(await cli('seek', 'orders', '2h', 'ago')).toMatchObject({
     code: 4,
@@ -295,6 +301,17 @@ test.concurrent('seek replays and skips only with --yes', async () => {
   expect((await group()).lag).toBe(3);
   expect(await json('seek', 'orders', 'now', '--yes')).toMatchObject({ skipped: 3 });
   expect((await group()).lag).toBe(0);
+});
+
+test.concurrent('seek says how many dead letters it does not replay', async () => {
+  const { cli, json, fail } = await setUp();
+  await fail([1, 2, 3]);
+
+  expect(await cli('seek', 'orders', '2h', 'ago')).toMatchObject({
+    code: 0,
+    stderr: expect.stringContaining('3 dead letter(s) are not replayed'),
+  });
+  expect(await json('seek', 'orders', 'beginning')).toMatchObject({ replayed: 0, deadLetters: 3 });
 });
 
 test.concurrent('a move forward keeps what arrives while the prompt waits', async () => {

@@ -10,7 +10,7 @@ import { decline, range } from '../support/handlers.js';
 import { GROUP } from '../support/scenario.js';
 import { scenarios } from '../support/suite.js';
 import { until } from '../support/until.js';
-import { ask, open } from './http.js';
+import { ask, findAll, open } from './http.js';
 
 const scenario = scenarios();
 const ACTIONS = [
@@ -145,9 +145,8 @@ for (const Adapter of [ExpressAdapter, FastifyAdapter]) {
     const { app, url } = await serve(t, Adapter);
     await app.addAll(t.stream, ['Ada', 'Bob']);
     for (const type of ['text/plain;charset=UTF-8', 'application/json']) {
-      const search = `${url}/ops?call=find&stream=${t.stream}`;
-      const { text } = await post(search, { 'content-type': type }, '{"term":"ada"}');
-      expect(JSON.parse(text).items).toMatchObject([{ payload: { line: 'Ada' } }]);
+      const items = await findAll(`${url}/ops`, t.stream, 'ada', { 'content-type': type });
+      expect(items).toMatchObject([{ payload: { line: 'Ada' } }]);
     }
   });
 

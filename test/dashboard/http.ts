@@ -22,3 +22,19 @@ export function askFor(url: string, call: string, options: Options = {}) {
   const method = call.startsWith('find') ? 'POST' : 'GET';
   return ask(`${url}?call=${call.replace('?', '&')}`, { method, ...options });
 }
+
+/** Every match of a search. One call searches for a limited time, so a busy machine may need several. */
+export async function findAll(url: string, stream: string, term: string, headers = {}) {
+  const items = [];
+  let after;
+  do {
+    const { text } = await askFor(url, `find?stream=${stream}`, {
+      headers: { 'x-requested-with': 'test', ...headers },
+      body: JSON.stringify({ term, after }),
+    });
+    const page = JSON.parse(text);
+    items.push(...page.items);
+    after = page.next;
+  } while (after);
+  return items;
+}

@@ -17,7 +17,7 @@ import {
 import { RedisStreamsClient, RedisStreamsServer } from 'nestjs-redis-messaging/microservices';
 import { Inbox, Outbox } from 'nestjs-redis-messaging/postgres';
 import { interval, lastValueFrom, map, take, toArray } from 'rxjs';
-import { ask, askFor } from '../dashboard/http.js';
+import { ask, askFor, findAll } from '../dashboard/http.js';
 import { serveDashboard } from '../dashboard/serve.js';
 import { compile } from '../support/app.js';
 import { BY_GROUP, LONG, untilState, untilSuspended } from '../support/flows.js';
@@ -194,7 +194,7 @@ async function runEverything(t, redact?) {
     ...[done, refused, waiting].map(({ id }) => `message?stream=orders&id=${id}`),
   ];
   const answers = (await Promise.all(calls.map(read))).join();
-  return { server, db, app, url, read, answers };
+  return { server, db, app, url, answers };
 }
 
 /** A reply in parts and a failed request, over the microservices transport. */
@@ -224,9 +224,9 @@ async function requestThrough(t, options) {
 scenario.ownServer(
   'no value is in the clear in Redis, Postgres, a span or the dashboard',
   async (t) => {
-    const { server, db, app, url, read, answers } = await runEverything(t);
-    expect(JSON.parse(await read('find?stream=orders&term=done')).items).toHaveLength(1);
-    expect(JSON.parse(await read('find?stream=orders&term=MARK')).items).toEqual([]);
+    const { server, db, app, url, answers } = await runEverything(t);
+    expect(await findAll(url, 'orders', 'done')).toHaveLength(1);
+    expect(await findAll(url, 'orders', 'MARK')).toEqual([]);
     expect((await ask(url)).text).toContain('data-searches-text="false"');
     expect((await askFor(url, `find?stream=orders&text=MARK`)).status).toBe(400);
     expect((await app.admin.find('orders', { text: 'mark!PAYLOAD' })).matches).toHaveLength(3);
@@ -265,7 +265,7 @@ scenario.ownServer(
         .map((each) => `${stream}/${kind}/${each.slice(5)}`)
         .join(' ');
     };
-    const { read, answers } = await runEverything(t, redact);
+    const { url, answers } = await runEverything(t, redact);
     expect(marksIn(answers)).toEqual([]);
     for (const shown of `orders/payload/payload orders/headers/header orders/step/step orders/step/signal
     orders/result/result orders/progress/progress orders/error/decision orders/error/spent down/error/breaker
@@ -275,7 +275,7 @@ scenario.ownServer(
       expect(answers).toContain(shown);
     expect(answers).toContain('threw');
     expect(answers).toContain('must not be async');
-    expect(JSON.parse(await read('find?stream=orders&term=MARK')).items).toHaveLength(3);
+    expect(await findAll(url, 'orders', 'MARK')).toHaveLength(3);
   },
 );
 

@@ -57,7 +57,7 @@ export const seek: Command = {
     ]
       .filter(Boolean)
       .join('. ');
-    terminal.result({ stream, group, replayed, skipped }, () =>
+    terminal.result({ stream, group, replayed, skipped, deadLetters }, () =>
       terminal.line(`Moved the group "${group}" of "${stream}". ${effect}.`),
     );
   },
