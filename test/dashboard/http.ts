@@ -29,10 +29,11 @@ export async function findAll(url: string, stream: string, term: string, headers
   let after;
   do {
     const { text } = await askFor(url, `find?stream=${stream}`, {
-      headers: { 'x-requested-with': 'test', ...headers },
+      headers: { 'content-type': 'text/plain', ...headers },
       body: JSON.stringify({ term, after }),
     });
     const page = JSON.parse(text);
+    if (!page.items) throw new Error(text);
     items.push(...page.items);
     after = page.next;
   } while (after);
