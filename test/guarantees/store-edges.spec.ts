@@ -81,5 +81,17 @@ scenario('one take loads only a few large journals', async (t) => {
   const keys = keysFor(TAKE, stream, GROUP);
   const args = [GROUP, 'taker', 0, 0, 100, 100, 0, '', '', 0];
   const [[[, , journals]]] = await t.redis.eval(TAKE.source, keys.length, ...keys, ...args);
-  expect(journals.map((text) => text.length)).toEqual(range(16).fill(300_005));
+  expect(journals.map((text) => text.length)).toEqual(range(14).fill(300_005));
+});
+
+scenario('one take loads a single released entry if that is large', async (t) => {
+  const stream = new StreamKeys(t.stream, '');
+  await t.redis.xgroup('CREATE', t.stream, GROUP, '0', 'MKSTREAM');
+  for (const _ of range(3)) await t.redis.xadd(t.stream, '*', 'scan', 'x'.repeat(5_000_000));
+  await t.redis.xreadgroup('GROUP', GROUP, '_released', 'COUNT', 3, 'STREAMS', t.stream, '>');
+
+  const keys = keysFor(TAKE, stream, GROUP);
+  const args = [GROUP, 'taker', 0, 0, 100, 100, 0, '', '', 0];
+  await t.redis.eval(TAKE.source, keys.length, ...keys, ...args);
+  expect(await t.redis.xpending(t.stream, GROUP, '-', '+', 3, 'taker')).toHaveLength(1);
 });

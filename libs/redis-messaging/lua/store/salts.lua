@@ -150,8 +150,9 @@ end
 
 -- For a group that has just been created. `older_seen_at` is when the caller's app last had an
 -- older worker in any group. `was_flushed` means that the caller had used the group before it
--- vanished, so the group had a salt record then. Returns the group's own `older_seen_at`.
-function salts.note_made(older_seen_at, was_flushed)
+-- vanished, so the group had a salt record then. `last_id` is the stream's last generated id.
+-- Returns the group's own `older_seen_at`.
+function salts.note_made(older_seen_at, was_flushed, last_id)
   local stored = load()
   local record = stored or new_record(older_seen_at)
   -- With no record, any surviving messages are from an older release. Their stream may have been
@@ -159,7 +160,7 @@ function salts.note_made(older_seen_at, was_flushed)
   if not stored and has_survivors() then record.fixed_up_to = clock.now() .. '-0' end
   if not stored and not is_in_window(older_seen_at) then
     -- A group of this name may have run the entries that are there already.
-    switch(record, was_flushed and '0-0' or describe_stream()['last-generated-id'])
+    switch(record, was_flushed and '0-0' or last_id)
   elseif stored and has_started_over(record) then
     record.reused_up_to, record.life_salt, record.witness = record.fixed_up_to, new_salt(), ''
     record.has_survivors = (has_survivors() or redis.call('XLEN', keys.letters) > 0) and '1' or '0'

@@ -47,25 +47,21 @@ local function drop(message)
   transition({ message }, dropped)
 end
 
--- Returns whether any are left.
+-- Takes one message at a time, since a consumer releases the entries that were too large for one
+-- reply. Returns whether any are left.
 local function take_released(stream, limit)
   while stream.key == keys.stream or redis.call('EXISTS', stream.key) == 1 do
-    local count = math.max(math.min(limit - #taken, claims.PAGE), 1)
-    local rows = redis.call('XPENDING', stream.key, call.group, '-', '+', count, consumers.RELEASED)
-    if #rows == 0 then return false end
+    local row = redis.call('XPENDING', stream.key, call.group, '-', '+', 1, consumers.RELEASED)[1]
+    if not row then return false end
     if #taken >= limit or not budget.is_left() then return true end
-    local messages = {}
-    for _, row in ipairs(rows) do
-      local message = pending.name_row(row, stream.mark)
-      message.id, message.state = message.ref, released
-      if stream.key == keys.stream and skipped.has(message.id) then
-        skipped.forget(message.id)
-        drop(message)
-      else
-        messages[#messages + 1] = message
-      end
+    local message = pending.name_row(row, stream.mark)
+    message.id, message.state = message.ref, released
+    if stream.key == keys.stream and skipped.has(message.id) then
+      skipped.forget(message.id)
+      drop(message)
+    else
+      keep(moved.identify({ message }))
     end
-    keep(moved.identify(messages))
   end
   return false
 end

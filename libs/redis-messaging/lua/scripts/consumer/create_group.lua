@@ -160,6 +160,6 @@ else
   redis.call('XGROUP', 'CREATE', keys.stream, call.group, id, 'MKSTREAM')
 end
 lost.check()
-older_seen_at = salts.note_made(older_seen_at, way == 'restore')
+older_seen_at = salts.note_made(older_seen_at, way == 'restore', last_id)
 local outcome = resumes and 'resumed' or 'made'
 return call.reply({ outcome, position.first_unfinished(), clock.now(), older_seen_at })
