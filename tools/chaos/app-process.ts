@@ -19,6 +19,12 @@ export interface Silence {
   readonly culprit?: LedgerRecord;
 }
 
+/** A time in which a connection to Redis was down. `to` is `Infinity` until it is back. */
+interface Outage {
+  readonly from: number;
+  to: number;
+}
+
 /** One life of a producer or worker, and what its ledger has shown so far. */
 export class AppProcess {
   readonly role: Role;
@@ -33,7 +39,7 @@ export class AppProcess {
   private readonly child: ChildProcess;
   private readonly ledger: LedgerReader;
   private readonly counts: number[] = [];
-  private readonly disconnections: number[] = [];
+  private readonly outages: Outage[] = [];
   private readonly signalled = new Set<NodeJS.Signals | null>();
   private culprit: LedgerRecord | undefined;
 
@@ -90,12 +96,12 @@ export class AppProcess {
   mayHaveLostLeaseIn(start: number, end: number): boolean {
     return (
       this.wasSilentAround(start, end) ||
-      (this.wasDisconnectedIn(start, end) && end - start > LEASE / 2)
+      this.outagesIn(start, end).some(({ from }) => end - Math.min(from, start) > LEASE / 2)
     );
   }
 
   wasDisconnectedIn(start: number, end: number): boolean {
-    return this.disconnections.some((time) => start <= time && time <= end);
+    return this.outagesIn(start, end).length > 0;
   }
 
   count(kind: Kind): number {
@@ -119,10 +125,15 @@ export class AppProcess {
       this.counts[kind] = this.count(kind) + 1;
       if (kind === Kind.Sending) this.nextMessage = record.message + this.assignment.stride;
       if (kind === Kind.Stalled) this.silences.push({ from: time - record.value, to: time });
-      if (kind === Kind.Disconnected) this.disconnections.push(time);
+      if (kind === Kind.Disconnected) this.outages.push({ from: time, to: Infinity });
+      if (kind === Kind.Reconnected && this.outages.length > 0) this.outages.at(-1)!.to = time;
       if (kind === Kind.Exiting) this.culprit = record;
       this.onRecord(record);
     }
+  }
+
+  private outagesIn(start: number, end: number): Outage[] {
+    return this.outages.filter(({ from, to }) => from <= end && start <= to);
   }
 
   private noteEnd(code: number | null, signal: NodeJS.Signals | null): string | undefined {

@@ -6,6 +6,8 @@ export enum Kind {
   /** The event loop stood still for `value` ms. */
   Stalled,
   Disconnected,
+  /** Every connection to Redis is back. */
+  Reconnected,
   /** The app has done one of the things that a fault ordered. */
   Obeyed,
   Sending,

@@ -49,7 +49,8 @@ process.on('disconnect', () => process.exit(1));
 const app = await NestFactory.createApplicationContext(AppModule, { logger: ['error', 'warn'] });
 app.enableShutdownHooks(['SIGTERM']);
 app.get(RedisMessagingAdmin).events$.subscribe((event) => {
-  if (event.type === 'connection' && event.status === 'lost') ledger.write(Kind.Disconnected);
+  if (event.type !== 'connection') return;
+  ledger.write(event.status === 'lost' ? Kind.Disconnected : Kind.Reconnected);
 });
 
 let lastPulse = performance.now();
