@@ -101,8 +101,7 @@ export class GroupMove {
       const setsPosition = compareIds(position, target) < 0;
       return { target, position, unread, setsPosition, replayed: 0, skipped: unread + unstarted };
     }
-    const replayed = await this.finishedIn(target, position);
-    const deadLetters = await this.deadIn(target, position, 'count');
+    const { replayed, deadLetters } = await this.replayOf(target, position);
     // If nothing in between has finished, there is nothing to replay.
     const setsPosition = replayed > 0 || (await this.entriesIn(target, position)) === 0;
     return { target, position, unread: 0, setsPosition, replayed, deadLetters, skipped: unstarted };
@@ -113,7 +112,8 @@ export class GroupMove {
     if (!agreed || plan.replayed > agreed.replayed || plan.skipped > agreed.skipped) return false;
     // If the group has moved since the count, the same numbers may now stand for different entries.
     if (plan.unread > 0) return compareIds(plan.position, agreed.position) >= 0;
-    return plan.replayed === 0 || (await this.finishedIn(agreed.position, plan.position)) === 0;
+    if (plan.replayed === 0) return true;
+    return (await this.replayOf(agreed.position, plan.position)).replayed === 0;
   }
 
   /** Resolves to `undefined`, with nothing changed, if the plan is out of date. */
@@ -176,12 +176,17 @@ export class GroupMove {
     return countEntries(this.redis, this.keys, after, upTo);
   }
 
-  private async finishedIn(after: string, upTo: string): Promise<number> {
+  /** What a move back over this range would run again, and the dead letters that it would pass. */
+  private async replayOf(
+    after: string,
+    upTo: string,
+  ): Promise<Pick<SeekResult, 'replayed' | 'deadLetters'>> {
     const entries = await this.entriesIn(after, upTo);
-    if (entries === 0) return 0;
+    if (entries === 0) return { replayed: 0 };
     const pending = await this.pendingIn(`(${after}`, upTo, 'count');
     const moved = await this.movedIn(after, upTo, 'count');
-    return Math.max(entries - pending - moved - (await this.deadIn(after, upTo, 'count')), 0);
+    const deadLetters = await this.deadIn(after, upTo, 'count');
+    return { replayed: Math.max(entries - pending - moved - deadLetters, 0), deadLetters };
   }
 
   private pendingIn(
