@@ -1,5 +1,5 @@
 import { expect } from '@jest/globals';
-import { TAKE } from '../../libs/redis-messaging/src/redis/scripts.generated.js';
+import { READ, TAKE } from '../../libs/redis-messaging/src/redis/scripts.generated.js';
 import { keysFor } from '../../libs/redis-messaging/src/store/group-script.js';
 import { StreamKeys } from '../../libs/redis-messaging/src/wire/keys.js';
 import { BY_GROUP, partHandler, partsOf, untilFinished } from '../support/flows.js';
@@ -84,14 +84,32 @@ scenario('one take loads only a few large journals', async (t) => {
   expect(journals.map((text) => text.length)).toEqual(range(14).fill(300_005));
 });
 
-scenario('one take loads a single released entry if that is large', async (t) => {
-  const stream = new StreamKeys(t.stream, '');
-  await t.redis.xgroup('CREATE', t.stream, GROUP, '0', 'MKSTREAM');
-  for (const _ of range(3)) await t.redis.xadd(t.stream, '*', 'scan', 'x'.repeat(5_000_000));
-  await t.redis.xreadgroup('GROUP', GROUP, '_released', 'COUNT', 3, 'STREAMS', t.stream, '>');
+const readAs = (t, consumer) =>
+  t.redis.xreadgroup('GROUP', GROUP, consumer, 'COUNT', 3, 'STREAMS', t.stream, '>');
+const TAKE_ARGS = [100, 100, 0, '', '', 0];
+const LARGE_ENTRIES = [
+  { kind: 'new', script: READ, args: [100], prepare: () => undefined },
+  { kind: 'released', script: TAKE, args: TAKE_ARGS, prepare: (t) => readAs(t, '_released') },
+  {
+    kind: 'due',
+    script: TAKE,
+    args: TAKE_ARGS,
+    async prepare(t, stream, ids) {
+      await readAs(t, '_retrying');
+      await t.redis.zadd(stream.retries(GROUP), ...ids.flatMap((id) => [0, id]));
+    },
+  },
+];
 
-  const keys = keysFor(TAKE, stream, GROUP);
-  const args = [GROUP, 'taker', 0, 0, 100, 100, 0, '', '', 0];
-  await t.redis.eval(TAKE.source, keys.length, ...keys, ...args);
-  expect(await t.redis.xpending(t.stream, GROUP, '-', '+', 3, 'taker')).toHaveLength(1);
-});
+for (const { kind, script, args, prepare } of LARGE_ENTRIES) {
+  scenario(`one script loads a single ${kind} entry if that is large`, async (t) => {
+    const stream = new StreamKeys(t.stream, '');
+    await t.redis.xgroup('CREATE', t.stream, GROUP, '0', 'MKSTREAM');
+    const add = () => t.redis.xadd(t.stream, '*', 'scan', 'x'.repeat(5_000_000));
+    await prepare(t, stream, await Promise.all(range(3).map(add)));
+
+    const keys = keysFor(script, stream, GROUP);
+    await t.redis.eval(script.source, keys.length, ...keys, GROUP, 'taker', 0, 0, ...args);
+    expect(await t.redis.xpending(t.stream, GROUP, '-', '+', 3, 'taker')).toHaveLength(1);
+  });
+}

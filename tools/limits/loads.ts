@@ -22,19 +22,14 @@ export const LOADS: Record<string, Load> = {
   'The same, for a batch handler at its defaults': smallThenLarge(45, 8_000_000, 'batch'),
 
   async '100,000 retries waiting'(rig: Rig): Promise<void> {
-    await parkRetries(rig);
+    await parkRetries(rig, RETRIES, 100);
     const end = Date.now() + 5_000;
     const sent = await sendUntil(rig, 'five seconds to pass', () => Date.now() > end);
     await rig.until('the new messages to run', () => rig.progress.succeeded >= sent);
   },
 
-  async '100,000 retries due at once'(rig: Rig): Promise<void> {
-    await parkRetries(rig);
-    const retries = KEYS.retries(GROUP);
-    await rig.redis.zunionstore(retries, 1, retries, 'WEIGHTS', 0);
-    const isEmpty = async (): Promise<boolean> => (await rig.redis.exists(retries)) === 0;
-    await finish(rig, RETRIES + (await sendUntil(rig, 'the retries to run', isEmpty)));
-  },
+  '100,000 retries due at once': dueAtOnce(RETRIES, 100),
+  '45 retries of 8 MB due at once': dueAtOnce(45, 8_000_000),
 
   async '100,000 dead letters redriven'(rig: Rig): Promise<void> {
     await rig.fill(LETTERS, jobOf(100, { outcome: 'dead-letter' }));
@@ -66,12 +61,22 @@ function smallThenLarge(count: number, bytes: number, kind: WorkerKind): Load {
   };
 }
 
-async function parkRetries(rig: Rig): Promise<void> {
-  await rig.fill(RETRIES, jobOf(100, { outcome: 'retry' }));
+function dueAtOnce(count: number, bytes: number): Load {
+  return async (rig) => {
+    await parkRetries(rig, count, bytes);
+    const retries = KEYS.retries(GROUP);
+    await rig.redis.zunionstore(retries, 1, retries, 'WEIGHTS', 0);
+    const isEmpty = async (): Promise<boolean> => (await rig.redis.exists(retries)) === 0;
+    await finish(rig, count + (await sendUntil(rig, 'the retries to run', isEmpty)));
+  };
+}
+
+async function parkRetries(rig: Rig, count: number, bytes: number): Promise<void> {
+  await rig.fill(count, jobOf(bytes, { outcome: 'retry' }));
   rig.startWorker(BUSY);
   await rig.until(
     'every message to wait for its retry',
-    async () => (await rig.redis.zcard(KEYS.retries(GROUP))) === RETRIES,
+    async () => (await rig.redis.zcard(KEYS.retries(GROUP))) === count,
   );
 }
 

@@ -2,7 +2,11 @@
 -- clients have their turn.
 local budget = {}
 
+local MAX_PAGE = 8
+
 local left = 500
+-- The cost of the largest value that this call has loaded.
+local largest = 0
 
 function budget.is_left()
   return left > 0
@@ -14,11 +18,21 @@ function budget.spend(fields)
   for i = 1, count do
     bytes = bytes + #fields[i]
   end
-  left = left - 1 - count * 0.02 - bytes / 8192
+  left = left - 1 - count * 0.02
+  budget.spend_bytes(bytes)
 end
 
 function budget.spend_bytes(bytes)
-  left = left - bytes / 8192
+  local cost = bytes / 8192
+  left = left - cost
+  if cost > largest then largest = cost end
+end
+
+-- How many of `wanted` entries to load with the next command. An entry's size is unknown until it
+-- is loaded. So a call loads one first, and then as many as would fit at the largest size so far.
+function budget.page_size(wanted)
+  local fitting = largest > 0 and math.floor(left / largest) or 1
+  return math.min(wanted, MAX_PAGE, math.max(fitting, 1))
 end
 
 function budget.reset(entries)

@@ -9,8 +9,9 @@ local losses = {}
 
 -- Returns how many entries the group should have read by now, or nil if that is not known, and how
 -- many of them it never read. The third value says whether an entry after its position was deleted.
-function losses.removed_before(stream, group)
-  local info = flat.by_name(redis.call('XINFO', 'STREAM', stream))
+-- A caller that has the stream's XINFO passes it as `info`.
+function losses.removed_before(stream, group, info)
+  info = info or flat.by_name(redis.call('XINFO', 'STREAM', stream))
   local position, count = group['last-delivered-id'], group.own_count or group['entries-read']
   local has_gap = ids.is_before(position, info['max-deleted-entry-id'])
   local function shortfall_from(total)

@@ -10,8 +10,6 @@ local trimming = {}
 trimming.MAX_STEPPED_OVER = 500
 
 local MAX_PER_XTRIM = 1000
--- Any entry may be large.
-local PAGE = 8
 
 local function earlier_of(a, b)
   return a and ids.is_before(a, b) and a or b
@@ -84,13 +82,14 @@ function trimming.remove_between(stream, bound, most)
     local has_more = ids.after(kept[i - 1]) ~= kept[i]
     while has_more and most > 0 and budget.is_left() do
       local from, to, found = '(' .. kept[i - 1], '(' .. kept[i], {}
-      local page = redis.call('XRANGE', stream, from, to, 'COUNT', math.min(most, PAGE))
+      local size = budget.page_size(most)
+      local page = redis.call('XRANGE', stream, from, to, 'COUNT', size)
       for n, entry in ipairs(page) do
         found[n], last = entry[1], entry[1]
         budget.spend(entry[2])
       end
       if #found > 0 then most = most - redis.call('XDEL', stream, unpack(found)) end
-      has_more = #found == PAGE
+      has_more = #found == size
     end
   end
   return last

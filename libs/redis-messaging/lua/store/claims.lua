@@ -6,9 +6,6 @@ local keys = declare_keys('letters')
 
 local claims = {}
 
--- Any entry may be large, so entries are loaded this many at a time, while the budget lasts.
-claims.PAGE = 8
-
 local has_checked_letters = false
 
 -- XCLAIM drops the row of a trimmed entry. Such a message gets `is_trimmed`, and `transition` then

@@ -77,7 +77,8 @@ local function serve(ring, queue)
   chosen[chosen_count] = message
   -- If the index may be stale, deliver at once. A duplicate member of this message can only be
   -- recognised as stale after the delivery.
-  if chosen_count - delivered_count == claims.PAGE or not options.is_exact then deliver() end
+  local is_page_full = chosen_count - delivered_count >= budget.page_size(options.count)
+  if is_page_full or not options.is_exact then deliver() end
   if key then key_limits.count(rules, key, message, needs_run) end
   return message
 end

@@ -27,7 +27,7 @@ function read.stream(room, consumer, admit)
   local position, may_skip = group['last-delivered-id'], true
   local read_count, is_caught_up = 0, false
   while #admitted < room and budget.is_left() and not is_caught_up do
-    local count = math.min(room - #admitted, claims.PAGE)
+    local count = budget.page_size(room - #admitted)
     local ahead = may_skip and skipped.ahead(position, count, group.pending > 0) or {}
     may_skip = next(ahead) ~= nil
     local page = claims.read_new(keys.stream, count, consumer)

@@ -6,7 +6,6 @@ local attempts = require('store.attempts')
 local blocked = require('states.blocked')
 local budget = require('lib.budget')
 local call = require('store.call')
-local claims = require('store.claims')
 local consumers = require('wire.consumers')
 local delayed = require('states.delayed')
 local dropped = require('states.dropped')
@@ -79,9 +78,11 @@ end
 
 -- Calls back with one page of a list after another, while the budget lasts.
 local function in_pages(list, visit)
-  for first = 1, #list, claims.PAGE do
-    if not budget.is_left() then return end
-    visit({ unpack(list, first, math.min(first + claims.PAGE - 1, #list)) })
+  local visited = 0
+  while visited < #list and budget.is_left() do
+    local size = budget.page_size(#list - visited)
+    visit({ unpack(list, visited + 1, visited + size) })
+    visited = visited + size
   end
 end
 
@@ -113,7 +114,7 @@ end
 local function take_resumed(count)
   local messages = {}
   repeat
-    local wanted = math.min(count - #messages, claims.PAGE)
+    local wanted = budget.page_size(count - #messages)
     local page = resumed.read(wanted, taker)
     for _, message in ipairs(page) do
       messages[#messages + 1] = message
@@ -144,7 +145,7 @@ end
 local function take_for_types(types, room)
   return function(count)
     local left, messages =
-      require('store.for_type').pop(types, math.min(count, room, claims.PAGE)), {}
+      require('store.for_type').pop(types, budget.page_size(math.min(count, room))), {}
     for _, member in ipairs(left) do
       local message = pending.row(member.ref)
       if message and message.consumer == consumers.DELAYED and message.count == member.count then

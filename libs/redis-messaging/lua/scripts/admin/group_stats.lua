@@ -30,23 +30,25 @@ local SAMPLED_FIELDS = 100
 local group = position.find_group()
 if not group then return call.reply() end
 local last_read, fallback_lease = group['last-delivered-id'], tonumber(call.args[1])
+-- This copies two entries, which may be large, so it is read once.
+local info = flat.by_name(redis.call('XINFO', 'STREAM', keys.stream))
 
 local function age_of(time)
   return math.max(clock.now() - time, 0)
 end
 
--- Counts the unread entries. Redis's own lag can be missing, or wrong after a trim, so a short
--- backlog is counted entry by entry. For a long backlog this returns Redis's lag, or false if Redis
--- has no figure.
+-- Returns the number of unread entries, and the id of the first. Redis's own lag can be missing, or
+-- wrong after a trim, so a short backlog is counted entry by entry. For a long backlog the number
+-- is Redis's lag, or false if Redis has no figure.
 local function count_unread()
-  local length, count = redis.call('XLEN', keys.stream), 0
-  if keys.list then return length - group.pending end
-  if #redis.call('XRANGE', keys.stream, '-', last_read, 'COUNT', 1) == 0 then return length end
-  local is_long = walk.stream(keys.stream, '(' .. last_read, '+', function()
-    count = count + 1
+  local oldest = info['first-entry'] and info['first-entry'][1]
+  if not oldest or ids.is_before(last_read, oldest) then return info.length, oldest end
+  local count, first = 0, nil
+  local is_long = walk.stream(keys.stream, '(' .. last_read, '+', function(id)
+    count, first = count + 1, first or id
   end)
-  if not is_long then return count end
-  return group.lag and math.min(group.lag, length)
+  if not is_long then return count, first end
+  return group.lag and math.min(group.lag, info.length), first
 end
 
 local function count_lost()
@@ -54,20 +56,20 @@ local function count_lost()
   -- Queues and dead letters delete their own entries.
   if keys.list or letters.is_letter_stream(keys.stream) then return count end
   if not losses.are_possible(keys.stream, group) then return count end
-  return count + select(2, losses.removed_before(keys.stream, group))
+  return count + select(2, losses.removed_before(keys.stream, group, info))
 end
 
 -- Returns three times in ms: the age of the oldest pending message, the age of the oldest message
 -- that could start, and the longest that another program's consumer has held a message.
-local function measure_ages(holders)
-  local following = redis.call('XRANGE', keys.stream, '(' .. last_read, '+', 'COUNT', 1)[1]
-  local pending_age, lag_age, longest_idle = 0, following and age_of(ids.time_of(following[1])), 0
+local function measure_ages(holders, first_unread)
+  local pending_age, longest_idle = 0, 0
+  local lag_age = first_unread and age_of(ids.time_of(first_unread)) or 0
   for _, holder in ipairs(holders) do
     local state, oldest = holder.state, holder.state ~= blocked and census.oldest_of(holder)
     -- A queued message counts as lag and not as pending. It may be waiting for a limit.
     if oldest and state == queued then
       local waited = oldest.count == 1 and age_of(oldest.added_at) or 0
-      lag_age = math.max(lag_age or 0, oldest.idle, waited)
+      lag_age = math.max(lag_age, oldest.idle, waited)
     elseif oldest then
       pending_age = math.max(pending_age, age_of(oldest.added_at))
     end
@@ -75,7 +77,7 @@ local function measure_ages(holders)
       longest_idle = math.max(longest_idle, oldest.idle)
     end
   end
-  return pending_age, lag_age or 0, longest_idle
+  return pending_age, lag_age, longest_idle
 end
 
 local function list_consumers(holders)
@@ -126,12 +128,13 @@ for _, holder in ipairs(holders) do
   end
   if holder.state == delayed then retrying = retrying + holder.pending end
 end
-local pending_age, lag_age, longest_idle = measure_ages(holders)
+local unread, first_unread = count_unread()
+local pending_age, lag_age, longest_idle = measure_ages(holders, first_unread)
 local ready, held = backlog.count(holders, fallback_lease)
 local open, listed_consumers = breaker.find_open(), list_consumers(holders)
 
 return call.reply({
-  count_unread(),
+  keys.list and info.length - group.pending or unread,
   waiting,
   keys.list and redis.call('LLEN', keys.list) or 0,
   pending,
@@ -140,7 +143,7 @@ return call.reply({
   pending_age,
   redis.call('EXISTS', keys.paused),
   last_read,
-  flat.by_name(redis.call('XINFO', 'STREAM', keys.stream))['entries-added'],
+  info['entries-added'],
   listed_consumers,
   count_lost(),
   {

@@ -7,16 +7,13 @@ local budget = require('lib.budget')
 local call = require('store.call')
 local child_sets = require('store.child_sets')
 
--- Any outcome may be large.
-local PAGE = 8
-
 local set, index, outcomes = child_sets.key_of(call.args[1]), tonumber(call.args[2]), {}
 local parent, total = unpack(redis.call('HMGET', set, 'parent', 'total'))
 total = tonumber(total or 0)
 budget.reset(1000)
 while index < total and budget.is_left() do
   local names = {}
-  for i = 1, math.min(total - index, PAGE) do
+  for i = 1, budget.page_size(total - index) do
     names[i] = string.format('outcome:%d', index + i - 1)
   end
   for _, outcome in ipairs(redis.call('HMGET', set, unpack(names))) do
