@@ -3,11 +3,14 @@ import { Redis } from 'ioredis';
 import type { RedisServer } from './index.js';
 
 const SETTLE_TIMEOUT_MS = 60_000;
+/** On a busy machine, copying the data of a long run of the fault suite takes over a minute. */
+const SYNC_TIMEOUT_MS = 300_000;
 
 /** A replica syncs at once, and its offset leaves 0 within a second, which makes it electable. */
 export const QUICK_REPLICATION = [
   ['--repl-diskless-sync-delay', '0'],
   ['--repl-ping-replica-period', '1'],
+  ['--rdbcompression', 'no'],
 ].flat();
 
 export type Ask = <Reply = string>(
@@ -46,15 +49,16 @@ export function passwordArgs(password?: string): string[] {
 export async function settle<T>(
   goal: string,
   look: () => Promise<T | false | undefined>,
+  timeout: number = SETTLE_TIMEOUT_MS,
 ): Promise<T> {
-  const deadline = Date.now() + SETTLE_TIMEOUT_MS;
+  const deadline = Date.now() + timeout;
   let cause: unknown;
   while (Date.now() < deadline) {
     const answer = await look().catch((error: unknown) => void (cause = error));
     if (answer) return answer;
     await sleep(100);
   }
-  throw new Error(`Waited ${SETTLE_TIMEOUT_MS} ms in vain for ${goal}.`, { cause });
+  throw new Error(`Waited ${timeout} ms in vain for ${goal}.`, { cause });
 }
 
 /** What each node that is alive answers. */
@@ -84,12 +88,13 @@ export function replicaOf(
   primary: RedisServer,
 ): Promise<RedisServer> {
   let goal: number | undefined;
-  return settle(`a replica of port ${primary.port}`, async () => {
+  const look = async (): Promise<RedisServer | false | undefined> => {
     const info = await ask(primary, 'info', 'replication');
     const [, port, offset] = /port=(\d+),state=online,offset=([1-9]\d*)/.exec(info) ?? [];
     goal = port ? (goal ?? Number(/master_repl_offset:(\d+)/.exec(info)![1])) : undefined;
     return Number(offset) >= goal! && nodes.find((node) => node.port === Number(port));
-  });
+  };
+  return settle(`a replica of port ${primary.port}`, look, SYNC_TIMEOUT_MS);
 }
 
 /** Ends servers for good. A clean stop would wait for lagging replicas. */
