@@ -31,6 +31,12 @@ scenario.ownServer('rows that are set aside are shown, discarded and sent again'
   expect(elsewhere).toMatchObject({ code: 2, stderr: expect.stringContaining('is for the Redis') });
 
   const [first] = JSON.parse(list.stdout).rows;
+  const [partlyMissing, missing] = await Promise.all([
+    cli('outbox', 'discard', first.id, '9998', '9999'),
+    cli('outbox', 'discard', '9999'),
+  ]);
+  expect(partlyMissing).toMatchObject({ code: 4, stderr: expect.stringContaining('delete 1 row') });
+  expect(missing).toMatchObject({ code: 1, stderr: expect.stringContaining('delete 0 row') });
   expect((await cli('outbox', 'discard', first.id, '--yes')).stdout).toBe('Discarded 1 row.\n');
   expect((await cli('outbox', 'resend', '--yes')).stdout).toContain('Put 2 rows back');
   await db.relayed();

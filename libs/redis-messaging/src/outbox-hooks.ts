@@ -34,8 +34,11 @@ export interface OutboxAdmin {
    * it only counts, and throws a `ConfirmationRequiredError`, whose `confirmation` covers the counted rows.
    */
   resend(selection?: { ids?: readonly string[]; confirm?: boolean | string }): Promise<number>;
-  /** Deletes those rows for good, and lets the ones behind them go. Resolves to how many. */
-  discard(selection: { ids: readonly string[] }): Promise<number>;
+  /**
+   * Deletes those rows for good, and lets the ones behind them go. Resolves to how many. `confirm`
+   * works as for `resend`.
+   */
+  discard(selection: { ids: readonly string[]; confirm?: boolean | string }): Promise<number>;
 }
 
 /** A job whose row has been committed, and has yet to reach Redis. */

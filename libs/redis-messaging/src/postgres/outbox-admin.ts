@@ -1,4 +1,4 @@
-import { confirm as checkConfirm, Question } from '../admin/confirmation.js';
+import { type Confirm, confirm as checkConfirm, Question } from '../admin/confirmation.js';
 import { checkObject, invalidOption, listOf, mustBe, wholeNumber } from '../options/checks.js';
 import type { OutboxAdmin, OutboxStats, SetAsideRow } from '../outbox-hooks.js';
 import type { Runtime } from '../runtime.js';
@@ -20,6 +20,14 @@ function rowId(value: unknown, where: string): string {
   if (/^\d{1,18}$/.test(id)) return id;
   throw mustBe("a row's id, from setAside", value, where);
 }
+
+const SELECTION = { ids: listOf(rowId), confirm: checkConfirm };
+const CONSEQUENCES = {
+  resend: (count: number) =>
+    `This would send ${count} row(s) that are set aside again, and the rows held behind them.`,
+  discard: (count: number) =>
+    `This would delete ${count} row(s) that are set aside, for good. Any rows held behind them would be sent without them.`,
+};
 
 /** The rows of one app's prefix, for a person. */
 export class PostgresOutboxAdmin implements OutboxAdmin {
@@ -66,28 +74,14 @@ export class PostgresOutboxAdmin implements OutboxAdmin {
   }
 
   async resend(selection: object = {}): Promise<number> {
-    const checks = { ids: listOf(rowId), confirm: checkConfirm };
-    const { ids, confirm = true } = checkObject(checks, selection, 'OutboxAdmin.resend');
-    const isChosen = ids ? sql`id = ANY (${idList(ids)})` : sql`true`;
-    if (confirm === true) return this.repair(isChosen, true);
-
-    const question = new Question(['outbox.resend', this.database.prefix, ids]);
-    if (confirm) {
-      // A row with a lower id can be set aside later, so the last id alone is no bound.
-      const [lastId, agreed] = question.boundsOf(confirm);
-      const wasCounted = sql`${isChosen} AND id <= ${lastId}::bigint`;
-      const [count] = await this.count(wasCounted);
-      if (count <= Number(agreed)) return this.repair(wasCounted, true);
-    }
-    const [count, lastId] = await this.count(isChosen);
-    const consequence = `This would send ${count} row(s) that are set aside again, and the rows held behind them.`;
-    throw question.ask(consequence, count, [lastId, count]);
+    const { ids, confirm } = checkObject(SELECTION, selection, 'OutboxAdmin.resend');
+    return this.repair(await this.confirmed('resend', ids, confirm), true);
   }
 
   async discard(selection: object): Promise<number> {
-    const { ids } = checkObject({ ids: listOf(rowId) }, selection, 'OutboxAdmin.discard');
+    const { ids, confirm } = checkObject(SELECTION, selection, 'OutboxAdmin.discard');
     if (!ids) throw invalidOption('OutboxAdmin.discard: "ids" is required.');
-    return this.repair(sql`id = ANY (${idList(ids)})`, false);
+    return this.repair(await this.confirmed('discard', ids, confirm), false);
   }
 
   /**
@@ -117,6 +111,27 @@ export class PostgresOutboxAdmin implements OutboxAdmin {
       this.onRepair();
       return Number(row.count);
     }
+  }
+
+  /** The condition for the rows that `confirm` covers. If it covers none, this throws the question. */
+  private async confirmed(
+    action: keyof typeof CONSEQUENCES,
+    ids: readonly string[] | undefined,
+    confirm: Confirm = true,
+  ): Promise<Sql> {
+    const isChosen = ids ? sql`id = ANY (${idList(ids)})` : sql`true`;
+    if (confirm === true) return isChosen;
+
+    const question = new Question([`outbox.${action}`, this.database.prefix, ids]);
+    if (confirm) {
+      // A row with a lower id can be set aside later, so the last id alone is no bound.
+      const [lastId, agreed] = question.boundsOf(confirm);
+      const wasCounted = sql`${isChosen} AND id <= ${lastId}::bigint`;
+      const [count] = await this.count(wasCounted);
+      if (count <= Number(agreed)) return wasCounted;
+    }
+    const [count, lastId] = await this.count(isChosen);
+    throw question.ask(CONSEQUENCES[action](count), count, [lastId, count]);
   }
 
   private async count(isChosen: Sql): Promise<[count: number, lastId: string]> {

@@ -2,8 +2,7 @@ import { invalidOption, wholeNumber } from '../../options/checks.js';
 import type { OutboxAdmin, OutboxStats } from '../../outbox-hooks.js';
 import { ago, count, duration, plural } from '../../wire/format.js';
 import type { Command, Invocation } from '../command.js';
-import { consent, failIfNone, withConsent } from '../consent.js';
-import { notFound } from '../exit.js';
+import { failIfNone, withConsent } from '../consent.js';
 import { shortLabel, valueLine } from '../format.js';
 import { POSTGRES_URL } from '../outbox-link.js';
 import type { Terminal } from '../terminal.js';
@@ -74,10 +73,9 @@ export const outboxDiscard: Command = {
   async run(invocation): Promise<void> {
     const { terminal, words: ids } = invocation;
     const outbox = await outboxOf(invocation);
-    const consequence = `This would delete ${plural(ids.length, 'row')} for good. Any rows held behind them would be sent without them.`;
-    await consent(invocation, { consequence, messages: ids.length });
-    const deleted = await outbox.discard({ ids });
-    if (deleted === 0) throw notFound('No such row is set aside. "outbox list" shows their ids.');
+    const deleted = await withConsent(invocation, (confirm) =>
+      outbox.discard({ ids, confirm }).catch(failIfNone),
+    );
     terminal.result({ count: deleted }, () =>
       terminal.line(`Discarded ${plural(deleted, 'row')}.`),
     );
