@@ -94,7 +94,7 @@ const LARGE_ENTRIES = [
     kind: 'due',
     script: TAKE,
     args: TAKE_ARGS,
-    async prepare(t, stream, ids) {
+    prepare: async (t, stream, ids) => {
       await readAs(t, '_retrying');
       await t.redis.zadd(stream.retries(GROUP), ...ids.flatMap((id) => [0, id]));
     },
