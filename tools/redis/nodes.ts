@@ -3,7 +3,7 @@ import { Redis } from 'ioredis';
 import type { RedisServer } from './index.js';
 
 const SETTLE_TIMEOUT_MS = 60_000;
-/** On a busy machine, copying the data of a long run of the fault suite takes over a minute. */
+/** On a busy machine, copying the data of a long run of the fault suite can take over a minute. */
 const SYNC_TIMEOUT_MS = 300_000;
 
 /** A replica syncs at once, and its offset leaves 0 within a second, which makes it electable. */
